@@ -1,0 +1,161 @@
+"""A small blocking client of the supervisor."""
+
+import contextlib
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Generator
+from typing import Any, cast
+
+from protocol.errors import Code, Refusal
+from protocol.frames import BlockingChannel
+from protocol.home import Home
+from protocol.records import ClientKind
+from protocol.requests import AnyRequest, Envelope, Request, Response, Result, Stop
+
+START_SECONDS = 30
+# -P keeps the current folder off the import path, so that a project's own `worker/` cannot shadow ours.
+SUPERVISOR_COMMAND = (sys.executable, "-P", "-m", "supervisor")
+
+
+class NotRunning(Refusal):
+    def __init__(self) -> None:
+        super().__init__(Code.SERVICE_UNAVAILABLE, "TinyHarness is not running. Run `tinyharness start`.")
+
+
+class ConnectionLost(Refusal):
+    def __init__(self) -> None:
+        super().__init__(
+            Code.SERVICE_UNAVAILABLE,
+            "The service ended before it answered. See what it recorded with `tinyharness sessions`.",
+        )
+
+
+def response_type(request: Request[Any]) -> Any:
+    return cast(Any, Response)[request.answer]
+
+
+def unwrap(response: Response[Result]) -> Result:
+    if response.error:
+        raise Refusal(response.error.code, response.error.message)
+    return cast(Result, response.result)
+
+
+class Client:
+    """Every method raises `Refusal` for a request that was not carried out."""
+
+    def __init__(
+        self, home: Home, kind: ClientKind = "terminal", variables: dict[str, str] | None = None
+    ) -> None:
+        self.home = home
+        self._kind = kind
+        self._variables = variables
+
+    def ask(self, request: Request[Result]) -> Result:
+        with contextlib.closing(self.stream(request)) as answers:
+            return next(answers)
+
+    def stream(self, request: Request[Result]) -> Generator[Result, None, None]:
+        with self._connect() as connection:
+            channel = BlockingChannel(connection)
+            try:
+                channel.send(Envelope(cast(AnyRequest, request), self._kind, self._variables))
+                while True:
+                    yield unwrap(channel.receive(response_type(request)))
+            except (EOFError, ConnectionError):
+                raise ConnectionLost from None
+
+    def is_running(self) -> bool:
+        try:
+            self._connect().close()
+        except NotRunning:
+            return False
+        return True
+
+    def start_service(self) -> None:
+        """Return once a supervisor answers. Of several that start at once, the lease leaves one."""
+        deadline = time.monotonic() + START_SECONDS
+        while not self.is_running():
+            if time.monotonic() > deadline:
+                raise Refusal(
+                    Code.SERVICE_UNAVAILABLE, f"The service does not answer. See {self.home.log_file}."
+                )
+            if self._lease_is_free():
+                self._launch()
+            else:
+                time.sleep(0.02)
+
+    def stop_service(self) -> None:
+        """Return once every process has ended. The supervisor is the last, and its lease goes with it."""
+        try:
+            with contextlib.closing(self.stream(Stop())) as answers:
+                list(answers)
+        except (NotRunning, ConnectionLost):
+            pass
+
+    def _connect(self) -> socket.socket:
+        connection = socket.socket(socket.AF_UNIX)
+        try:
+            with self.home.socket_address() as address:
+                connection.connect(address)
+        except (FileNotFoundError, NotADirectoryError, ConnectionError):
+            connection.close()
+            raise NotRunning from None
+        except OSError as error:
+            connection.close()
+            raise self._unusable(error) from None
+        return connection
+
+    def _unusable(self, error: OSError) -> Refusal:
+        return Refusal(
+            Code.STORAGE_FAILED,
+            f"Cannot use {self.home.state} ({error.strerror}). Set TINYHARNESS_HOME to a folder of your own.",
+        )
+
+    def _lease_is_free(self) -> bool:
+        try:
+            self.home.create()
+            folder = os.open(self.home.run, os.O_RDONLY)
+        except OSError as error:
+            raise self._unusable(error) from None
+        try:
+            fcntl.flock(folder, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        finally:
+            os.close(folder)
+        return True
+
+    def _launch(self) -> None:
+        ours, theirs = socket.socketpair()
+        environment = dict(os.environ)
+        if "TINYHARNESS_HOME" in environment or self.home != Home.from_environment():
+            environment["TINYHARNESS_HOME"] = str(self.home.state)
+        try:
+            log = os.open(self.home.log_file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+        except OSError as error:
+            raise self._unusable(error) from None
+        with ours:
+            with theirs, open(log, "wb"):
+                starter = subprocess.Popen(
+                    [*SUPERVISOR_COMMAND, "--detach", str(theirs.fileno())],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    pass_fds=[theirs.fileno()],
+                    cwd="/",
+                    env=environment,
+                    start_new_session=True,
+                )
+            starter.wait()
+            try:
+                unwrap(BlockingChannel(ours).receive(Response[None]))
+            except EOFError:
+                message = f"The service could not start. See {self.home.log_file}."
+                raise Refusal(Code.SERVICE_UNAVAILABLE, message) from None
+            except Refusal as refusal:
+                if refusal.code != Code.ALREADY_RUNNING:
+                    raise

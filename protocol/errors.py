@@ -1,0 +1,35 @@
+"""Expected outcomes carry a stable code. Defects raise anything else."""
+
+from enum import StrEnum, auto
+
+
+class Code(StrEnum):
+    ALREADY_RUNNING = auto()
+    BAD_CONFIG = auto()
+    BAD_REQUEST = auto()
+    DIRTY_SOURCE = auto()
+    GIT_FAILED = auto()
+    INTERNAL_ERROR = auto()
+    KEY_CONFLICT = auto()
+    NO_SUCH_SESSION = auto()
+    NOT_A_REPOSITORY = auto()
+    NOT_IN_CONTROL = auto()
+    NOTHING_PENDING = auto()
+    PORT_IN_USE = auto()
+    PROVIDER_FAILED = auto()
+    READ_ONLY = auto()
+    SERVICE_STOPPED = auto()
+    SERVICE_UNAVAILABLE = auto()
+    SESSION_BUSY = auto()
+    STORAGE_FAILED = auto()
+    TOO_LARGE = auto()
+    UNKNOWN_COMMAND = auto()
+
+
+class Refusal(Exception):
+    """A request that was not carried out. The message says why, and what to do next."""
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message

@@ -1,0 +1,235 @@
+"""From records to state. It reads no clock, disk or random source, so live and recovered state agree.
+
+The supervisor folds a record before it writes it: what this module rejects never reaches a journal.
+"""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from protocol import records as r
+from protocol.conversation import Reply
+from protocol.session import Approval, Attempt, Operation, Session, Span, Turn
+from protocol.states import (
+    APPROVAL_MOVES,
+    ATTEMPT_MOVES,
+    OPERATION_MOVES,
+    TURN_MOVES,
+    ApprovalState,
+    AttemptState,
+    IllegalTransition,
+    OperationState,
+    TurnState,
+    move,
+)
+from protocol.tools import Effect
+
+
+def fold(entries: Iterable[r.Entry], session: Session | None = None) -> Session:
+    for entry in entries:
+        session = apply(session, entry)
+    if session is None:
+        raise IllegalTransition("the journal is empty")
+    return session
+
+
+def apply(session: Session | None, entry: r.Entry) -> Session:
+    expected = session.number + 1 if session else 1
+    _require(entry.number == expected, f"record {expected} is missing")
+    if session is None:
+        if not isinstance(entry.record, r.SessionCreated):
+            raise IllegalTransition("a journal begins with session_created")
+        return Session(entry.record, entry.number, entry.at)
+    try:
+        return _session(replace(session, number=entry.number, last_activity=entry.at), entry)
+    except KeyError as missing:
+        raise IllegalTransition(f"record {entry.number} names {missing}, which does not exist") from None
+
+
+def _require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise IllegalTransition(otherwise)
+
+
+def _session(session: Session, entry: r.Entry) -> Session:
+    match record := entry.record:
+        case r.SessionCreated():
+            raise IllegalTransition("a session is created once")
+        case r.ControlTaken():
+            return replace(session, last_controller=record.client)
+        case r.SettingsChanged():
+            return replace(session, overrides={**session.overrides, **record.values})
+        case r.VariablesChanged():
+            return replace(session, variables=record.variables)
+        case r.TurnAccepted():
+            _require(record.turn not in session.turns, f"{record.turn} exists")
+            turn = Turn(
+                record.turn,
+                record.key,
+                record.prompt,
+                record.settings,
+                record.keyed,
+                entry.at,
+                record.continues,
+            )
+            return replace(
+                session,
+                turns={**session.turns, turn.id: turn},
+                open_turn_ids=(*session.open_turn_ids, turn.id),
+                last_controller=record.client,
+            )
+        case r.OperationFact(turn=None):
+            return replace(session, operations=_operations(session.operations, record, entry.number))
+        case _:
+            assert record.turn is not None
+            before = session.turns[record.turn]
+            turn = _turn(before, record, entry.number)
+            session = replace(session, turns={**session.turns, turn.id: turn})
+            return _close(session, turn) if before.is_open and not turn.is_open else session
+
+
+def _close(session: Session, ended: Turn) -> Session:
+    session = replace(session, open_turn_ids=tuple(t for t in session.open_turn_ids if t != ended.id))
+    if ended.state is TurnState.COMPLETED or ended.started is None:
+        return session
+    # The prompts behind it were written on the assumption that it would complete.
+    held = {turn.id: replace(turn, held=True) for turn in session.open_turns}
+    return replace(session, turns={**session.turns, **held})
+
+
+def _become(turn: Turn, state: TurnState, reason: str | None = None) -> Turn:
+    return replace(turn, state=move(TURN_MOVES, turn.id, turn.state, state), reason=reason)
+
+
+def _turn(turn: Turn, record: r.Record, number: int) -> Turn:
+    match record:
+        case r.TurnReleased():
+            return replace(turn, held=False)
+        case r.TurnStarted():
+            _require(not turn.held, f"{turn.id} is held")
+            return replace(_become(turn, TurnState.RUNNING), started=turn.started or number)
+        case r.TurnResumed():
+            return replace(_become(turn, TurnState.QUEUED), resumes=turn.resumes + 1)
+        case r.AttentionNeeded():
+            turn = _become(turn, TurnState.NEEDS_ATTENTION, record.reason)
+            return replace(turn, changes=record.changes, started=turn.started or number)
+        case r.RecoveryChosen():
+            _require(
+                not turn.operations_in(OperationState.UNCERTAIN), f"{turn.id} has an uncertain operation"
+            )
+            return replace(_become(turn, TurnState.QUEUED), changes=r.Changes())
+        case r.StopOrdered():
+            _require(turn.is_open, f"{turn.id} has ended")
+            return replace(turn, stop=turn.stop or record)
+        case r.CheckpointTaken(edge="before"):
+            _require(not turn.in_span, f"{turn.id} already has a checkpoint before it")
+            return replace(turn, spans=(*turn.spans, Span(record.manifest)))
+        case r.CheckpointTaken():
+            _require(turn.spans, f"{turn.id} has no checkpoint before it")
+            return replace(turn, spans=(*turn.spans[:-1], replace(turn.spans[-1], after=record.manifest)))
+        case r.TurnEnded():
+            return _end(turn, record)
+        case r.AttemptFact():
+            _require(turn.state is TurnState.RUNNING, f"{turn.id} is not running")
+            return replace(turn, attempts={**turn.attempts, record.attempt: _attempt(turn, record, number)})
+        case r.OperationFact():
+            return _turn_with_operation(turn, record, number)
+        case _:
+            raise IllegalTransition(f"{type(record).__name__} does not belong to a turn")
+
+
+def _end(turn: Turn, record: r.TurnEnded) -> Turn:
+    parts: list[Attempt | Operation] = [*turn.attempts.values(), *turn.operations.values()]
+    _require(not any(part.is_open for part in parts), f"{turn.id} has open work")
+    turn = _become(turn, record.state, record.reason)
+    _require(not turn.is_open, f"{record.state} is no ending")
+    return replace(turn, commit=record.commit, changes=record.changes, notes=record.notes, held=False)
+
+
+def _attempt(turn: Turn, record: r.AttemptFact, number: int) -> Attempt:
+    if isinstance(record, r.AttemptPrepared):
+        _require(record.attempt not in turn.attempts, f"{record.attempt} exists")
+        parts: list[Attempt | Operation] = [*turn.attempts.values(), *turn.operations.values()]
+        _require(not any(part.is_open for part in parts), f"{turn.id} has open work")
+        return Attempt(
+            record.attempt, number, record.purpose, record.model, record.input_estimate, record.retry_of
+        )
+    attempt = turn.attempts[record.attempt]
+
+    def become(state: AttemptState) -> Attempt:
+        return replace(attempt, state=move(ATTEMPT_MOVES, attempt.id, attempt.state, state))
+
+    match record:
+        case r.TextStreamed():
+            partial = Reply(attempt.partial.text + record.text, attempt.partial.reasoning + record.reasoning)
+            return replace(become(AttemptState.IN_FLIGHT), partial=partial)
+        case r.AttemptCompleted():
+            return replace(
+                become(AttemptState.COMPLETE), partial=Reply(), reply=record.reply, usage=record.usage
+            )
+        case r.AttemptAbandoned():
+            return replace(become(record.state), reason=record.reason, usage=record.usage)
+        case _:
+            raise IllegalTransition(f"{type(record).__name__} does not belong to an attempt")
+
+
+def _turn_with_operation(turn: Turn, record: r.OperationFact, number: int) -> Turn:
+    turn = replace(turn, operations=_operations(turn.operations, record, number))
+    operation = turn.operations[record.operation]
+    match record:
+        case r.ApprovalRequested():
+            return _become(turn, TurnState.AWAITING_APPROVAL)
+        case r.ApprovalAnswered():
+            return _become(turn, TurnState.QUEUED)
+        case r.IntentCommitted() if operation.kind == "commit":
+            retrying = turn.state is TurnState.COMPLETED_UNCOMMITTED
+            return turn if retrying else _become(turn, TurnState.COMMITTING)
+        case r.IntentCommitted():
+            _require(turn.state is TurnState.RUNNING and not turn.stop, f"{turn.id} is not running")
+            _require(operation.effect is Effect.READ or turn.in_span, f"{operation.id} has no checkpoint")
+    return turn
+
+
+def _operations(known: dict[str, Operation], record: r.OperationFact, number: int) -> dict[str, Operation]:
+    if isinstance(record, r.OperationProposed):
+        _require(record.operation not in known, f"{record.operation} exists")
+        operation = Operation(
+            record.operation, number, record.kind, record.attempt, record.call, record.retry_of
+        )
+    else:
+        operation = _operation(known[record.operation], record)
+    return {**known, operation.id: operation}
+
+
+def _operation(operation: Operation, record: r.OperationFact) -> Operation:
+    approval = operation.approval
+
+    def become(state: OperationState) -> Operation:
+        return replace(operation, state=move(OPERATION_MOVES, operation.id, operation.state, state))
+
+    def answered(state: ApprovalState, note: str = "") -> Approval:
+        if approval is None:
+            raise IllegalTransition(f"{operation.id} has no approval")
+        return replace(approval, state=move(APPROVAL_MOVES, approval.id, approval.state, state), note=note)
+
+    match record:
+        case r.ApprovalRequested():
+            asked = Approval(record.approval, record.hash, record.preview, record.risk)
+            return replace(become(OperationState.AWAITING_APPROVAL), approval=asked)
+        case r.ApprovalAnswered(allowed=True):
+            return replace(
+                become(OperationState.READY), approval=answered(ApprovalState.ALLOWED, record.note)
+            )
+        case r.ApprovalAnswered():
+            return replace(operation, approval=answered(ApprovalState.DENIED, record.note))
+        case r.IntentCommitted():
+            _require(not approval or approval.hash == record.hash, f"{operation.id} is not what was approved")
+            return replace(become(OperationState.INTENT_COMMITTED), intended=True, evidence=record.evidence)
+        case r.OperationDoubted():
+            return replace(become(OperationState.UNCERTAIN), finding=record.finding)
+        case r.OperationEnded():
+            unanswered = approval and approval.state is ApprovalState.PENDING
+            final = answered(ApprovalState.VOID) if unanswered else approval
+            return replace(become(record.state), result=record.result, approval=final)
+        case _:
+            raise IllegalTransition(f"{type(record).__name__} does not belong to an operation")

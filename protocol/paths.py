@@ -1,0 +1,14 @@
+"""What a path in a tool call means. The supervisor and the worker must agree on it."""
+
+import os
+from pathlib import Path
+
+
+def resolve(worktree: Path, name: str) -> Path:
+    """With `~`, `..` and every symbolic link followed."""
+    return Path(os.path.realpath(worktree / os.path.expanduser(name)))
+
+
+def printable(name: str | bytes) -> str:
+    """A file name that is not UTF-8 cannot go into JSON as it is."""
+    return os.fsencode(name).decode(errors="backslashreplace")

@@ -1,0 +1,262 @@
+"""The facts that a journal holds.
+
+This is a stored format. Tags are spelled out so that a rename cannot change them, and a field
+that is added needs a default.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+
+from protocol.conversation import Reply, ToolCall, Usage
+from protocol.settings import Settings
+from protocol.states import AttemptState, OperationState, TurnState
+
+CHANGES_LISTED = 500
+
+ClientKind = Literal["terminal", "browser", "telegram", "editor"]
+Purpose = Literal["turn", "commit_message"]
+OperationKind = Literal["tool", "create", "commit"]
+RecoveryChoice = Literal["continue", "retry", "stop"]
+
+
+class FileEvidence(msgspec.Struct, frozen=True, tag="file"):
+    path: str
+    before: str | None
+    """SHA-256 of the file; None if there was none."""
+    after: str
+
+
+class CommitEvidence(msgspec.Struct, frozen=True, tag="commit"):
+    parent: str
+    tree: str
+    message: str
+
+
+Evidence = FileEvidence | CommitEvidence
+
+
+class Change(msgspec.Struct, frozen=True, omit_defaults=True):
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+    unexplained: bool = False
+    """Found after a crash, and no intent accounts for it."""
+
+
+class Changes(msgspec.Struct, frozen=True):
+    """The first of the files that changed, and how many there are in all."""
+
+    listed: tuple[Change, ...] = ()
+    total: int = 0
+
+
+class Commit(msgspec.Struct, frozen=True):
+    id: str
+    message: str
+
+
+class Fact(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
+    pass
+
+
+# The session
+
+
+class SessionCreated(Fact, frozen=True, tag="session_created"):
+    session: str
+    project: str
+    git_dir: str
+    """The source repository's common Git directory."""
+    source_branch: str | None
+    base: str
+    branch: str
+    worktree: str
+
+
+class ControlTaken(Fact, frozen=True, tag="control_taken"):
+    client: ClientKind
+
+
+class SettingsChanged(Fact, frozen=True, tag="settings_changed"):
+    """By a slash command. Keys are spelled as in a config file."""
+
+    values: dict[str, Any]
+
+
+class VariablesChanged(Fact, frozen=True, tag="variables_changed"):
+    """The command line's setting variables and PATH, for other clients to use. Never a key."""
+
+    variables: dict[str, str]
+
+
+# Turns
+
+
+class TurnFact(Fact, frozen=True):
+    turn: str
+
+
+class TurnAccepted(TurnFact, frozen=True, tag="turn_accepted"):
+    key: str
+    prompt: str
+    client: ClientKind
+    settings: Settings
+    keyed: bool = False
+    """Its endpoint had a key, so it must not be resumed without one."""
+    continues: str | None = None
+
+
+class TurnReleased(TurnFact, frozen=True, tag="turn_released"):
+    """The user let a held prompt run."""
+
+
+class TurnStarted(TurnFact, frozen=True, tag="turn_started"):
+    """It took the run slot, for the first time or again."""
+
+
+class TurnResumed(TurnFact, frozen=True, tag="turn_resumed"):
+    """It was cut off with nothing in doubt, and went back into the queue by itself."""
+
+    cause: str
+
+
+class AttentionNeeded(TurnFact, frozen=True, tag="attention_needed"):
+    reason: str
+    changes: Changes = Changes()
+
+
+class RecoveryChosen(TurnFact, frozen=True, tag="recovery_chosen"):
+    choice: Literal["continue", "retry"]
+
+
+class StopOrdered(TurnFact, frozen=True, tag="stop_ordered"):
+    """Recorded before anything is signalled, so that no crash can forget it."""
+
+    ending: TurnState
+    reason: str
+
+
+class CheckpointTaken(TurnFact, frozen=True, tag="checkpoint_taken"):
+    edge: Literal["before", "after"]
+    manifest: str
+
+
+class TurnEnded(TurnFact, frozen=True, tag="turn_ended"):
+    state: TurnState
+    reason: str | None = None
+    commit: Commit | None = None
+    changes: Changes = Changes()
+    notes: tuple[str, ...] = ()
+
+
+# Attempts
+
+
+class AttemptFact(TurnFact, frozen=True):
+    attempt: str
+
+
+class AttemptPrepared(AttemptFact, frozen=True, tag="attempt_prepared"):
+    purpose: Purpose
+    model: str
+    input_estimate: int
+    retry_of: str | None = None
+
+
+class TextStreamed(AttemptFact, frozen=True, tag="text_streamed"):
+    """A partial piece: shown to the user, never sent to a model."""
+
+    text: str = ""
+    reasoning: str = ""
+
+
+class AttemptCompleted(AttemptFact, frozen=True, tag="attempt_completed"):
+    reply: Reply
+    usage: Usage
+
+
+class AttemptAbandoned(AttemptFact, frozen=True, tag="attempt_abandoned"):
+    state: AttemptState
+    reason: str
+    usage: Usage
+
+
+# Operations
+
+
+class OperationFact(Fact, frozen=True):
+    turn: str | None
+    """None for the session's own operations."""
+    operation: str
+
+
+class OperationProposed(OperationFact, frozen=True, tag="operation_proposed"):
+    kind: OperationKind
+    attempt: str | None = None
+    call: ToolCall | None = None
+    retry_of: str | None = None
+
+
+class ApprovalRequested(OperationFact, frozen=True, tag="approval_requested"):
+    approval: str
+    hash: str
+    preview: str = ""
+    risk: str | None = None
+
+
+class ApprovalAnswered(OperationFact, frozen=True, tag="approval_answered"):
+    allowed: bool
+    note: str = ""
+
+
+class IntentCommitted(OperationFact, frozen=True, tag="intent_committed"):
+    """Durable before the effect begins. From here on the effect may have happened."""
+
+    hash: str = ""
+    evidence: Evidence | None = None
+
+
+class OperationDoubted(OperationFact, frozen=True, tag="operation_doubted"):
+    finding: str
+
+
+class OperationEnded(OperationFact, frozen=True, tag="operation_ended"):
+    state: OperationState
+    result: str = ""
+
+
+Record = (
+    SessionCreated
+    | ControlTaken
+    | SettingsChanged
+    | VariablesChanged
+    | TurnAccepted
+    | TurnReleased
+    | TurnStarted
+    | TurnResumed
+    | AttentionNeeded
+    | RecoveryChosen
+    | StopOrdered
+    | CheckpointTaken
+    | TurnEnded
+    | AttemptPrepared
+    | TextStreamed
+    | AttemptCompleted
+    | AttemptAbandoned
+    | OperationProposed
+    | ApprovalRequested
+    | ApprovalAnswered
+    | IntentCommitted
+    | OperationDoubted
+    | OperationEnded
+)
+
+
+class Entry(msgspec.Struct, frozen=True):
+    """A record in its place in a journal."""
+
+    number: int
+    at: float
+    """Seconds since the Unix epoch."""
+    generation: int
+    record: Record

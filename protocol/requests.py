@@ -1,0 +1,227 @@
+"""What a client can ask. Each connection carries one request, and each request names its answer's type."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+import msgspec
+
+from protocol import views as v
+from protocol.conversation import Usage
+from protocol.records import ClientKind, RecoveryChoice
+from protocol.settings import ApprovalPolicy
+
+PROMPT_LIMIT = 2 * 1024 * 1024
+
+Result = TypeVar("Result")
+
+
+class Request(msgspec.Struct, Generic[Result], frozen=True, kw_only=True, tag=True):
+    answer: ClassVar[Any]
+
+
+class GetStatus(Request[v.Status], frozen=True):
+    answer = v.Status
+
+
+class Stop(Request[None], frozen=True):
+    answer = None
+
+
+class KillWorker(Request[v.Status], frozen=True):
+    answer = v.Status
+
+
+class Diagnose(Request[list[v.Check]], frozen=True):
+    answer = list[v.Check]
+
+
+# Sessions
+
+
+class NewSession(Request[v.SessionView], frozen=True):
+    answer = v.SessionView
+    repository: str
+
+
+class ListSessions(Request[list[v.SessionView]], frozen=True):
+    answer = list[v.SessionView]
+
+
+class Show(Request[v.SessionView], frozen=True):
+    answer = v.SessionView
+    session: str
+    turns: bool = True
+
+
+class Follow(Request[v.Update], frozen=True):
+    """Answered again after every change. A slow reader misses states in between, never the latest."""
+
+    answer = v.Update
+    session: str
+    last_turns: int = 20
+
+
+class Wait(Request[v.TurnView], frozen=True):
+    """Answered once the turn has ended or waits for a person."""
+
+    answer = v.TurnView
+    session: str
+    turn: str | None = None
+
+
+class GetDiff(Request[v.DiffView], frozen=True):
+    answer = v.DiffView
+    session: str
+    turn: str | None = None
+
+
+class Verify(Request[v.Verification], frozen=True):
+    answer = v.Verification
+    session: str
+
+
+class Complete(Request[list[v.Completion]], frozen=True):
+    """Completions for a partly typed slash command."""
+
+    answer = list[v.Completion]
+    text: str
+
+
+# Requests that change a session. They are answered as soon as the change is durable.
+
+
+class SessionChange(Request[Result], frozen=True, kw_only=True):
+    session: str
+    take_control: bool = False
+
+
+class Send(SessionChange[v.TurnView], frozen=True):
+    answer = v.TurnView
+    prompt: str
+    key: str
+    """Sending the same key again returns the same turn and starts nothing."""
+
+
+class AnswerApproval(SessionChange[v.TurnView], frozen=True):
+    answer = v.TurnView
+    allow: bool
+    approval: str | None = None
+    note: str = ""
+
+
+class Cancel(SessionChange[v.TurnView], frozen=True):
+    """Stop the current turn, or withdraw the queued one that is named."""
+
+    answer = v.TurnView
+    turn: str | None = None
+
+
+class Release(SessionChange[v.TurnView], frozen=True):
+    answer = v.TurnView
+    turn: str | None = None
+
+
+class Recover(SessionChange[v.TurnView], frozen=True):
+    answer = v.TurnView
+    choice: RecoveryChoice
+
+
+class RetryCommit(SessionChange[v.TurnView], frozen=True):
+    answer = v.TurnView
+
+
+class TakeControl(SessionChange[v.SessionView], frozen=True):
+    answer = v.SessionView
+
+
+class RunCommand(SessionChange[v.CommandResult], frozen=True):
+    answer = v.CommandResult
+    line: str
+
+
+# Settings
+
+
+class GetSettings(Request[v.SettingsView], frozen=True):
+    answer = v.SettingsView
+    session: str | None = None
+
+
+class GetTrust(Request[v.TrustView], frozen=True):
+    answer = v.TrustView
+    repository: str
+
+
+class Trust(Request[v.TrustView], frozen=True):
+    answer = v.TrustView
+    repository: str
+    digest: str
+
+
+class FindProviders(Request[list[v.Offer]], frozen=True):
+    answer = list[v.Offer]
+
+
+class ListModels(Request[list[str]], frozen=True):
+    answer = list[str]
+    backend: str
+    base_url: str
+    key: str | None = None
+
+
+class SaveSetup(Request[Usage], frozen=True):
+    """Tries the model, and saves the choice only if it answers. The answer is what the trial used."""
+
+    answer = Usage
+    backend: str
+    base_url: str
+    model: str
+    approval_policy: ApprovalPolicy
+    key: str | None = None
+    store_key: bool = False
+
+
+AnyRequest = (
+    GetStatus
+    | Stop
+    | KillWorker
+    | Diagnose
+    | NewSession
+    | ListSessions
+    | Show
+    | Follow
+    | Wait
+    | GetDiff
+    | Verify
+    | Complete
+    | Send
+    | AnswerApproval
+    | Cancel
+    | Release
+    | Recover
+    | RetryCommit
+    | TakeControl
+    | RunCommand
+    | GetSettings
+    | GetTrust
+    | Trust
+    | FindProviders
+    | ListModels
+    | SaveSetup
+)
+
+
+class Envelope(msgspec.Struct, frozen=True):
+    request: AnyRequest
+    client: ClientKind
+    variables: dict[str, str] | None = None
+    """From a command line: its setting variables, keys and PATH."""
+
+
+class Problem(msgspec.Struct, frozen=True):
+    code: str
+    message: str
+
+
+class Response(msgspec.Struct, Generic[Result], frozen=True):
+    result: Result | None = None
+    error: Problem | None = None

@@ -1,0 +1,78 @@
+"""What a confined process may touch, and the messages between the supervisor and a runner."""
+
+from typing import Literal
+
+import msgspec
+
+Level = Literal["full", "reduced", "seatbelt", "none"]
+
+
+class Policy(msgspec.Struct, frozen=True):
+    """Everything is read-only unless named. Where paths nest, the longer one wins."""
+
+    level: Level
+    writable: tuple[str, ...] = ()
+    read_only: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()
+    temporary: str | None = None
+    """The private folder that stands in for /tmp."""
+    network: bool = False
+
+
+class Findings(msgspec.Struct, frozen=True):
+    """What a confined probe tried, and found that it could not do."""
+
+    writes_confined: bool = False
+    state_hidden: bool = False
+    network_blocked: bool = False
+    sockets_blocked: bool = False
+    private_loopback: bool = False
+    metadata_protected: bool = False
+    signals_blocked: bool = False
+
+
+class Run(msgspec.Struct, frozen=True, tag=True):
+    argv: tuple[str, ...]
+    cwd: str
+    environment: dict[str, str]
+    timeout: float
+    stdin: bytes = b""
+
+
+class Pause(msgspec.Struct, frozen=True, tag=True):
+    """Freeze what earlier commands left running."""
+
+
+class Resume(msgspec.Struct, frozen=True, tag=True):
+    pass
+
+
+Order = Run | Pause | Resume
+
+
+class Ready(msgspec.Struct, frozen=True, tag=True):
+    """The sandbox stands, and the runner takes orders."""
+
+
+class Progress(msgspec.Struct, frozen=True, tag=True):
+    output: str
+
+
+class Finished(msgspec.Struct, frozen=True, tag=True):
+    output: str
+    exit_code: int
+    timed_out: bool = False
+    truncated: bool = False
+
+
+class Signalled(msgspec.Struct, frozen=True, tag=True):
+    processes: int
+
+
+class Unavailable(msgspec.Struct, frozen=True, tag=True):
+    """The sandbox could not be built, so nothing was run."""
+
+    reason: str
+
+
+Notice = Ready | Progress | Finished | Signalled | Unavailable

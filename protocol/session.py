@@ -1,0 +1,215 @@
+"""A session's state. Only the fold makes these, and nothing changes one in place."""
+
+from typing import Any
+
+import msgspec
+
+from protocol.conversation import Reply, ToolCall, Usage
+from protocol.records import (
+    Changes,
+    ClientKind,
+    Commit,
+    Evidence,
+    OperationKind,
+    Purpose,
+    SessionCreated,
+    StopOrdered,
+)
+from protocol.settings import Settings
+from protocol.states import (
+    ATTEMPT_MOVES,
+    OPEN_TURN_STATES,
+    OPERATION_MOVES,
+    ApprovalState,
+    AttemptState,
+    OperationState,
+    TurnState,
+)
+from protocol.tools import TOOLS, Effect
+
+
+class Approval(msgspec.Struct, frozen=True):
+    id: str
+    hash: str
+    preview: str
+    risk: str | None
+    state: ApprovalState = ApprovalState.PENDING
+    note: str = ""
+
+
+class Operation(msgspec.Struct, frozen=True):
+    id: str
+    number: int
+    kind: OperationKind
+    attempt: str | None
+    call: ToolCall | None
+    retry_of: str | None
+    state: OperationState = OperationState.PROPOSED
+    approval: Approval | None = None
+    intended: bool = False
+    evidence: Evidence | None = None
+    finding: str | None = None
+    result: str = ""
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPERATION_MOVES
+
+    @property
+    def effect(self) -> Effect:
+        """What is not known to be harmless counts as a command."""
+        return TOOLS[self.call.name].effect if self.call and self.call.name in TOOLS else Effect.COMMAND
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    id: str
+    number: int
+    purpose: Purpose
+    model: str
+    input_estimate: int
+    retry_of: str | None
+    state: AttemptState = AttemptState.PREPARED
+    partial: Reply = Reply()
+    reply: Reply | None = None
+    usage: Usage = Usage()
+    reason: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in ATTEMPT_MOVES
+
+
+class Span(msgspec.Struct, frozen=True):
+    """Two checkpoints between which the worktree was the turn's. Changes outside one are the user's."""
+
+    before: str
+    after: str | None = None
+
+
+class Turn(msgspec.Struct, frozen=True):
+    id: str
+    key: str
+    prompt: str
+    settings: Settings
+    keyed: bool
+    accepted_at: float
+    continues: str | None
+    state: TurnState = TurnState.QUEUED
+    reason: str | None = None
+    started: int | None = None
+    """The number of the record that first started it."""
+    held: bool = False
+    resumes: int = 0
+    stop: StopOrdered | None = None
+    attempts: dict[str, Attempt] = {}
+    operations: dict[str, Operation] = {}
+    spans: tuple[Span, ...] = ()
+    changes: Changes = Changes()
+    commit: Commit | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def is_open(self) -> bool:
+        return self.state in OPEN_TURN_STATES
+
+    @property
+    def in_span(self) -> bool:
+        return bool(self.spans) and self.spans[-1].after is None
+
+    def replies(self, purpose: Purpose = "turn") -> list[Reply]:
+        return [a.reply for a in self.attempts.values() if a.reply and a.purpose == purpose]
+
+    @property
+    def answer(self) -> str | None:
+        """The model's final message, once it is durable."""
+        replies = self.replies()
+        return replies[-1].text if replies and not replies[-1].calls else None
+
+    def operations_in(self, state: OperationState) -> list[Operation]:
+        return [operation for operation in self.operations.values() if operation.state is state]
+
+    @property
+    def pending(self) -> Operation | None:
+        return next(iter(self.operations_in(OperationState.AWAITING_APPROVAL)), None)
+
+    def operations_by_call(self) -> dict[tuple[str | None, str], Operation]:
+        """For each call, the operation that answers it: the latest, in the place of the first."""
+        return {(op.attempt, op.call.id): op for op in self.operations.values() if op.call}
+
+    def next_attempt_id(self) -> str:
+        return f"{self.id}-a{len(self.attempts) + 1}"
+
+    def next_operation_id(self, skip: int = 0) -> str:
+        return f"{self.id}-o{len(self.operations) + 1 + skip}"
+
+
+class Session(msgspec.Struct, frozen=True):
+    origin: SessionCreated
+    number: int
+    """Of the latest record."""
+    last_activity: float
+    turns: dict[str, Turn] = {}
+    open_turn_ids: tuple[str, ...] = ()
+    operations: dict[str, Operation] = {}
+    last_controller: ClientKind | None = None
+    overrides: dict[str, Any] = {}
+    variables: dict[str, str] | None = None
+
+    @property
+    def id(self) -> str:
+        return self.origin.session
+
+    @property
+    def is_created(self) -> bool:
+        return any(
+            o.kind == "create" and o.state is OperationState.SUCCEEDED for o in self.operations.values()
+        )
+
+    @property
+    def open_turns(self) -> list[Turn]:
+        return [self.turns[turn] for turn in self.open_turn_ids]
+
+    @property
+    def current_turn(self) -> Turn | None:
+        """The open turn that has the worktree, or is the next to get it."""
+        ready = [turn for turn in self.open_turns if not turn.held]
+        return min(ready, key=lambda turn: turn.started is None, default=None)
+
+    @property
+    def started_turns(self) -> list[Turn]:
+        """In the order in which they ran, which a held prompt can make differ from that of `turns`."""
+        return sorted((t for t in self.turns.values() if t.started), key=lambda turn: turn.started or 0)
+
+    @property
+    def latest_turn(self) -> Turn | None:
+        """The turn that ran last."""
+        return next(reversed(self.started_turns), None)
+
+    @property
+    def controller(self) -> ClientKind | None:
+        return self.last_controller if self.open_turn_ids else None
+
+    @property
+    def has_open_work(self) -> bool:
+        return not self.is_created or self.current_turn is not None or self.open_commit is not None
+
+    @property
+    def open_commit(self) -> tuple[Turn, Operation] | None:
+        """A commit that was begun and not settled. Nothing follows one, so it is the last operation."""
+        turn = self.latest_turn
+        last = next(reversed(turn.operations.values()), None) if turn else None
+        if turn and last and last.kind == "commit" and last.state is OperationState.INTENT_COMMITTED:
+            return turn, last
+        return None
+
+    def carried_by(self, turn: str | None = None) -> list[Turn]:
+        """The earlier turns whose uncommitted changes go into this turn's commit, or the next one's."""
+        carried: list[Turn] = []
+        for earlier in self.started_turns:
+            if earlier.id == turn:
+                break
+            if earlier.state is TurnState.COMPLETED:
+                carried.clear()
+            elif earlier.spans and not earlier.is_open:
+                carried.append(earlier)
+        return carried

@@ -1,0 +1,215 @@
+"""What clients are shown. Scripts depend on these fields: add to them, and never change one."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from protocol.conversation import Usage
+from protocol.records import Change, ClientKind, Evidence, OperationKind, Purpose, RecoveryChoice
+from protocol.sandbox import Findings, Level
+from protocol.states import ApprovalState, AttemptState, OperationState, SessionState, TurnState
+
+
+class View(msgspec.Struct, frozen=True, kw_only=True):
+    pass
+
+
+class SandboxView(View, frozen=True):
+    level: Level
+    summary: str
+    enforced: Findings
+    advice: str | None = None
+
+
+class Status(View, frozen=True):
+    running: bool
+    supervisor_pid: int | None = None
+    worker_pid: int | None = None
+    gateway_pid: int | None = None
+    url: str | None = None
+    sandbox: SandboxView | None = None
+    version: str | None = None
+
+
+class Pending(View, frozen=True):
+    id: str
+    tool: str
+    input: dict[str, Any]
+    hash: str
+    summary: str
+    preview: str
+    risk: str | None
+
+
+class Route(View, frozen=True):
+    model: str
+    reason: str
+
+
+class AttemptView(View, frozen=True):
+    id: str
+    state: AttemptState
+    purpose: Purpose
+    retry_of: str | None
+    usage: Usage
+    reason: str | None
+
+
+class OperationView(View, frozen=True):
+    id: str
+    tool: str | None
+    state: OperationState
+    kind: OperationKind
+    summary: str
+    retry_of: str | None
+    evidence: Evidence | None
+    finding: str | None
+    """What recovery found, for an operation that was cut off."""
+
+
+class TurnView(View, frozen=True):
+    id: str
+    state: TurnState
+    prompt: str
+    answer: str | None
+    commit: str | None
+    commit_message: str | None
+    reason: str | None
+    pending: Pending | None
+    route: Route
+    usage: Usage
+    attempts: list[AttemptView]
+    operations: list[OperationView]
+    changes: list[Change]
+    change_count: int
+    notes: list[str]
+    choices: list[RecoveryChoice]
+    """What `recover` accepts for this turn now."""
+    waits_for_person: bool
+    behind: str | None
+    """The turn that a queued one waits for."""
+    held: bool
+    resumes: int
+    continues: str | None
+
+
+class SessionView(View, frozen=True):
+    id: str
+    title: str
+    last_activity: str
+    project: str
+    branch: str
+    worktree: str
+    state: SessionState
+    journal: str
+    transcript: str
+    trace: str
+    reason: str | None = None
+    waits_for_person: bool = False
+    stalled: bool = False
+    """Nothing in it can go on until `reason` is put right."""
+    controller: ClientKind | None = None
+    carries: list[str] = []
+    """The turns whose uncommitted changes the next commit will include."""
+    usage: Usage = Usage()
+    turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
+
+
+class Speech(View, frozen=True, tag="speech"):
+    """What the model said in one attempt, so far."""
+
+    id: str
+    turn: str
+    state: AttemptState
+    text: str
+    reasoning: str
+    reason: str | None
+
+
+class Action(View, frozen=True, tag="action"):
+    """One tool call. While a command runs, `result` holds its output so far."""
+
+    id: str
+    turn: str
+    tool: str
+    summary: str
+    input: dict[str, Any]
+    state: OperationState
+    result: dict[str, Any]
+    approval: ApprovalState | None
+    preview: str
+    note: str
+
+
+class Update(View, frozen=True):
+    """What differs from the previous update, oldest first. The first one holds everything."""
+
+    session: SessionView
+    turns: list[TurnView]
+    steps: list[Speech | Action]
+    earlier_turns: int = 0
+    """How many turns precede those that are followed."""
+
+
+class DiffView(View, frozen=True):
+    diff: str
+
+
+class Verification(View, frozen=True):
+    ok: bool
+    problems: list[str]
+
+
+class Table(View, frozen=True):
+    columns: list[str]
+    rows: list[list[str]]
+
+
+class CommandResult(View, frozen=True):
+    """`text` stands alone. A client that can draw a table may show `heading` and `table` instead."""
+
+    text: str
+    heading: str | None = None
+    table: Table | None = None
+
+
+class Completion(View, frozen=True):
+    text: str
+    description: str = ""
+
+
+class TrustView(View, frozen=True):
+    project: str
+    trusted: bool
+    digest: str
+    """Names the content that was shown, so that only that content can be trusted."""
+    settings: list[str]
+    """What the project's files ask for that takes effect only with trust."""
+
+
+class SettingsView(View, frozen=True):
+    configured: bool
+    """False until something names a backend."""
+    backend: str
+    base_url: str
+    model: str
+    mode: str
+    approval_policy: str
+    warnings: list[str]
+    untrusted: TrustView | None
+
+
+class Offer(View, frozen=True):
+    """A server found running, or a key found in the environment."""
+
+    backend: str
+    label: str
+    base_url: str
+    found: str
+
+
+class Check(View, frozen=True):
+    name: str
+    outcome: Literal["ok", "warning", "problem"]
+    detail: str
+    advice: str | None = None
