@@ -1,0 +1,64 @@
+"""Puts the mechanisms together, in the one order that works: namespaces first, Landlock last."""
+
+import os
+import sys
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from protocol.sandbox import Policy
+from worker.sandbox import landlock, linux, namespaces, seatbelt, seccomp
+
+_PROCESS_FOLDERS = ("/dev/shm", "/dev/pts", "/dev/ptmx")
+
+
+def confine_worker(policy: Policy) -> None:
+    """The worker keeps the network, for its provider, and its process id, so that it can be ended."""
+    # Landlock and seccomp bind only the calling thread.
+    if sys.platform == "linux" and len(os.listdir("/proc/self/task")) != 1:
+        raise OSError("the worker has more than one thread")
+    policy = _with_our_own_code(policy)
+    if policy.level == "full":
+        namespaces.unshare(0)
+        namespaces.build_view(policy)
+    _restrict(policy)
+
+
+def prepare_for_commands(policy: Policy) -> None:
+    """Call before forking: the next child is the first process of the new namespaces."""
+    if policy.level == "full":
+        namespaces.unshare(namespaces.PROCESSES | (0 if policy.network else namespaces.NETWORK))
+
+
+def confine_commands(policy: Policy) -> None:
+    """Call in that child."""
+    policy = _with_our_own_code(policy)
+    if policy.level == "full":
+        namespaces.build_view(policy)
+        namespaces.mount_process_folders()
+        if not policy.network:
+            namespaces.start_loopback()
+        policy = replace(policy, writable=(*policy.writable, *_PROCESS_FOLDERS))
+    _restrict(policy)
+
+
+def _restrict(policy: Policy) -> None:
+    if policy.level == "seatbelt":
+        seatbelt.restrict(policy)
+    elif policy.level == "full":
+        linux.drop_privileges()
+        # The mounts have already hidden what must be hidden.
+        landlock.restrict((*policy.writable, *(["/tmp"] if policy.temporary else [])), (), ())
+    elif policy.level == "reduced":
+        linux.drop_privileges()
+        landlock.restrict(policy.writable, policy.read_only, policy.hidden)
+        seccomp.deny_sockets(but_internet=policy.network)
+
+
+def _with_our_own_code(policy: Policy) -> Policy:
+    """Python imports lazily, and may be installed inside a folder that is covered."""
+    covered = [Path(path) for path in (*policy.hidden, "/tmp", "/var/tmp", "/run")]
+    packages = Path(__file__).parents[2]
+    ours = [Path(sys.prefix), Path(sys.base_prefix), packages / "worker", packages / "protocol"]
+    inside = [str(p.resolve()) for p in ours if any(folder in p.resolve().parents for folder in covered)]
+    return replace(policy, read_only=(*policy.read_only, *inside))

@@ -1,0 +1,57 @@
+"""This process's descendants. On Linux orphans are handed to it, so none gets away by daemonizing."""
+
+import contextlib
+import os
+import signal
+import sys
+from typing import TYPE_CHECKING
+
+from worker.sandbox import linux
+
+if TYPE_CHECKING:
+    import psutil
+
+
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+
+
+def reap() -> tuple[dict[int, int], bool]:
+    """The exit codes of the children that have ended, and whether any is left."""
+    ended = {}
+    try:
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            ended[child[0]] = os.waitstatus_to_exitcode(child[1])
+    except ChildProcessError:
+        return ended, False
+    return ended, True
+
+
+def descendants() -> "set[psutil.Process]":
+    if not reap()[1]:
+        return set()
+    import psutil  # Most turns leave nothing running, and never pay for this import.
+
+    return set(psutil.Process().children(recursive=True))
+
+
+def signal_all(number: signal.Signals, but: "set[psutil.Process] | None" = None) -> int:
+    """Signals each descendant by its id, again and again until no new one has been forked."""
+    reached = set(but or ())
+    while fresh := descendants() - reached:
+        import psutil
+
+        for process in fresh:
+            # psutil checks that the id still belongs to the same process.
+            with contextlib.suppress(psutil.Error):
+                process.send_signal(number)
+        reached |= fresh
+    return len(reached) - len(but or ())
+
+
+def end_all() -> None:
+    signal_all(signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()

@@ -1,0 +1,91 @@
+"""A private view of the machine: read-only files, hidden secrets, and for commands their own network."""
+
+import fcntl
+import os
+import socket
+import struct
+from pathlib import Path
+
+from protocol.sandbox import Policy
+from worker.sandbox.linux import call
+
+MOUNTS, IPC, USERS, PROCESSES, NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+
+_NOSUID, _NODEV, _NOEXEC, _BIND, _RECURSIVE, _PRIVATE = 2, 4, 8, 0x1000, 0x4000, 0x40000
+_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
+_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+# Services listen here, and a read-only mount does not stop a connection.
+_SOCKET_FOLDERS = ("/run", "/var/tmp")
+_STILL_NEEDED = ("/etc/resolv.conf", "/run/current-system")
+
+
+def unshare(kinds: int) -> None:
+    user, group = os.getuid(), os.getgid()
+    call("unshare", USERS | MOUNTS | IPC | kinds)
+    Path("/proc/self/setgroups").write_text("deny")
+    Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
+    Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
+
+
+def start_loopback() -> None:
+    with socket.socket() as control:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+
+
+def build_view(policy: Policy) -> None:
+    _mount(None, "/", None, _RECURSIVE | _PRIVATE)
+    needed = [os.path.realpath(path) for path in _STILL_NEEDED] + list(_STILL_NEEDED[1:])
+    # Each is opened now, because a folder above it may be about to be hidden.
+    shown = {path: (_pin(path), False) for path in (*policy.read_only, *needed) if os.path.exists(path)}
+    shown |= {path: (_pin(path), True) for path in policy.writable}
+    if policy.temporary:
+        shown["/tmp"] = (_pin(policy.temporary), True)
+    _set_read_only("/", True, _AT_RECURSIVE)
+
+    covers = []
+    for path in sorted({*shown, *policy.hidden, *_SOCKET_FOLDERS}, key=lambda path: len(Path(path).parts)):
+        if path in shown:
+            _show(path, *shown[path])
+        elif os.path.isdir(path):
+            _mount("tmpfs", path, "tmpfs", _NOSUID | _NODEV, "mode=755")
+            covers.append(path)
+        elif os.path.exists(path):
+            _mount(os.devnull, path, None, _BIND)
+    for path in covers:
+        _set_read_only(path, True)
+
+
+def mount_process_folders() -> None:
+    """For the first process of a new process namespace."""
+    _mount("proc", "/proc", "proc", _NOSUID | _NODEV | _NOEXEC)
+    _mount("tmpfs", "/dev/shm", "tmpfs", _NOSUID | _NODEV, "mode=1777")
+    _mount("devpts", "/dev/pts", "devpts", _NOSUID | _NOEXEC, "newinstance,ptmxmode=666")
+    _mount("/dev/pts/ptmx", "/dev/ptmx", None, _BIND)
+
+
+def _pin(path: str) -> int:
+    return os.open(path, os.O_PATH)
+
+
+def _show(path: str, pinned: int, writable: bool) -> None:
+    source = f"/proc/self/fd/{pinned}"
+    if os.path.realpath(path) != path and writable:
+        raise OSError(f"{path} leads through a symbolic link")
+    if os.path.isdir(source):
+        os.makedirs(path, exist_ok=True)
+    elif not os.path.exists(path):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        Path(path).touch()
+    _mount(source, path, None, _BIND | _RECURSIVE)
+    _set_read_only(path, not writable)
+    os.close(pinned)
+
+
+def _mount(source: str | None, target: str, kind: str | None, flags: int, options: str | None = None) -> None:
+    names = [None if name is None else os.fsencode(name) for name in (source, target, kind, options)]
+    call("mount", *names[:3], flags, names[3])
+
+
+def _set_read_only(path: str, read_only: bool, flags: int = 0) -> None:
+    change = struct.pack("QQQQ", *((_READ_ONLY, 0) if read_only else (0, _READ_ONLY)), 0, 0)
+    call("syscall", _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(path), flags, change, len(change))

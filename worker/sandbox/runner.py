@@ -1,0 +1,173 @@
+"""Runs commands in one sandbox, and ends them all when its pipe to the supervisor closes.
+
+It is two processes. The inner one is confined and starts the commands. The outer one, the keeper,
+is out of their reach, and watches the pipe in case a command has stopped the inner one.
+"""
+
+import contextlib
+import os
+import resource
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from protocol.frames import BlockingChannel
+from protocol.sandbox import (
+    Finished,
+    Order,
+    Pause,
+    Policy,
+    Progress,
+    Ready,
+    Resume,
+    Run,
+    Signalled,
+    Unavailable,
+)
+from worker.sandbox import confine, family, linux
+from worker.sandbox.output import Output
+
+PROCESS_LIMIT = 4096
+PROGRESS_SECONDS = 0.1
+PIPE_BYTES = 1024 * 1024
+
+
+def main() -> None:
+    channel = BlockingChannel(socket.socket(fileno=os.dup(0)))
+    with contextlib.suppress(EOFError, ConnectionError):
+        policy: Policy = channel.receive(Policy)
+        try:
+            _yield_to_the_service()
+            family.adopt_orphans()
+            confine.prepare_for_commands(policy)
+            alive, held_by_inner = os.pipe()
+            if inner := os.fork():
+                os.close(held_by_inner)
+                return _keep(channel.socket, alive, inner)
+            confine.confine_commands(policy)
+            _shield_from_commands(policy)
+        except OSError as error:
+            return channel.send(Unavailable(str(error)))
+        Runner(channel, policy).serve()
+
+
+def _yield_to_the_service() -> None:
+    """A runaway command is the first to wait for a core, and the first that the kernel kills for memory."""
+    os.nice(5)
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("800")
+
+
+def _shield_from_commands(policy: Policy) -> None:
+    family.adopt_orphans()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    limit = PROCESS_LIMIT
+    if sys.platform == "linux":
+        linux.prctl(linux.PR_SET_DUMPABLE, 0)
+        if policy.level != "full":
+            # Without a user namespace the limit counts all of the user's threads.
+            limit += int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
+    allowed = resource.getrlimit(resource.RLIMIT_NPROC)[0]
+    if allowed == resource.RLIM_INFINITY or limit < allowed:
+        resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
+
+
+def _keep(pipe: socket.socket, alive: int, inner: int) -> None:
+    watch = select.poll()
+    watch.register(pipe, select.POLLHUP)
+    watch.register(alive, select.POLLHUP)
+    watch.poll()
+    if sys.platform == "linux":
+        # It is our child and not yet waited for, so the id is still its own.
+        os.kill(inner, signal.SIGKILL)
+        os.waitpid(inner, 0)
+    family.end_all()
+
+
+class Runner:
+    def __init__(self, channel: BlockingChannel, policy: Policy) -> None:
+        self._channel = channel
+        self._temporary = policy.temporary
+        # Pipes of commands that have returned. Reading them keeps a server that logs from blocking.
+        self._leftover: set[int] = set()
+        self._child_ended, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+
+    def serve(self) -> None:
+        self._channel.send(Ready())
+        while True:
+            while self._channel.socket.fileno() not in self._wait([self._channel.socket.fileno()], None):
+                family.reap()
+            match order := self._channel.receive(Order):
+                case Run():
+                    self._channel.send(self._run(order))
+                case Pause():
+                    self._channel.send(Signalled(family.signal_all(signal.SIGSTOP)))
+                case Resume():
+                    self._channel.send(Signalled(family.signal_all(signal.SIGCONT)))
+
+    def _wait(self, wanted: list[int], seconds: float | None) -> list[int]:
+        ready = select.select([*wanted, self._child_ended, *self._leftover], [], [], seconds)[0]
+        for pipe in set(ready).difference(wanted):
+            if not os.read(pipe, PIPE_BYTES):
+                self._leftover.remove(pipe)
+                os.close(pipe)
+        return ready
+
+    def _run(self, order: Run) -> Finished:
+        earlier = family.descendants()
+        pipe, theirs = os.pipe()
+        self._leftover.add(pipe)
+        try:
+            with tempfile.TemporaryFile(dir=self._temporary) as stdin:
+                stdin.write(order.stdin)
+                stdin.seek(0)
+                # A session of its own: no terminal to prompt on, and `kill 0` stops at the command.
+                command = subprocess.Popen(
+                    order.argv,
+                    cwd=order.cwd,
+                    env=order.environment,
+                    stdin=stdin,
+                    stdout=theirs,
+                    stderr=theirs,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            return Finished(f"Cannot start {order.argv[0]}: {error}", 127)
+        finally:
+            os.close(theirs)
+        command.returncode = 0  # We reap it ourselves, along with the orphans.
+        with contextlib.closing(Output(self._temporary)) as output:
+            code = self._collect(command.pid, pipe, output, time.monotonic() + order.timeout)
+            if code is None:
+                family.signal_all(signal.SIGKILL, but=earlier)
+            return Finished(output.text(), -1 if code is None else code, code is None, output.truncated)
+
+    def _collect(self, command: int, pipe: int, output: Output, deadline: float) -> int | None:
+        """The exit code, as soon as the command itself exits, whoever still holds its pipe."""
+        wanted = [pipe]
+        shown, show_at = 0, time.monotonic() + PROGRESS_SECONDS
+        while time.monotonic() < deadline:
+            code = family.reap()[0].get(command)
+            if pipe in self._wait(wanted, PROGRESS_SECONDS if code is None else 0) and wanted:
+                if data := os.read(pipe, PIPE_BYTES):
+                    output.add(data)
+                else:
+                    wanted.clear()
+            if code is not None:
+                return code
+            if output.size > shown and time.monotonic() > show_at:
+                self._channel.send(Progress(output.text()))
+                shown, show_at = output.size, time.monotonic() + PROGRESS_SECONDS
+        return None
+
+
+if __name__ == "__main__":
+    main()

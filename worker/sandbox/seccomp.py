@@ -1,0 +1,65 @@
+"""Denies sockets where there is no network namespace to do it."""
+
+import ctypes
+import errno
+import os
+import socket
+import struct
+
+from worker.sandbox.linux import PR_SET_SECCOMP, prctl
+
+# For each machine: its audit architecture, and the numbers of socket and socketpair.
+_MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
+_IO_URING_SETUP, _X32_CALLS = 425, 0x40000000
+_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
+_CALL, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
+_VERDICTS = {"deny": 0x50000 | errno.EPERM, "allow": 0x7FFF0000}
+_FILTER_MODE = 2
+
+# An operation, its value, and the labels to jump to if a test holds or does not.
+Instruction = tuple[int, int, str | None, str | None]
+
+
+def deny_sockets(*, but_internet: bool) -> None:
+    machine = os.uname().machine
+    if machine not in _MACHINES:
+        raise OSError(f"no seccomp filter for {machine}")
+    architecture, socket_call, pair_call = _MACHINES[machine]
+    internet = "allow" if but_internet else "deny"
+    code = _assemble(
+        (_LOAD, _ARCHITECTURE, None, None),
+        (_IF_EQUAL, architecture, None, "deny"),
+        (_LOAD, _CALL, None, None),
+        (_IF_AT_LEAST, _X32_CALLS, "deny", None),
+        (_IF_EQUAL, _IO_URING_SETUP, "deny", None),
+        (_IF_EQUAL, pair_call, "pair", None),
+        (_IF_EQUAL, socket_call, None, "allow"),
+        (_LOAD, _FIRST_ARGUMENT, None, None),
+        (_IF_EQUAL, socket.AF_INET, internet, None),
+        (_IF_EQUAL, socket.AF_INET6, internet, "deny"),
+        "pair",  # One end of a datagram pair could still be pointed at any socket.
+        (_LOAD, _SECOND_ARGUMENT, None, None),
+        (_AND, 0xF, None, None),
+        (_IF_EQUAL, socket.SOCK_STREAM, "allow", None),
+        (_IF_EQUAL, socket.SOCK_SEQPACKET, "allow", "deny"),
+        "deny",
+        (_RETURN, _VERDICTS["deny"], None, None),
+        "allow",
+        (_RETURN, _VERDICTS["allow"], None, None),
+    )
+    buffer = ctypes.create_string_buffer(code)
+    prctl(PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(code) // 8, ctypes.addressof(buffer)))
+
+
+def _assemble(*lines: Instruction | str) -> bytes:
+    program: list[Instruction] = []
+    labels: dict[str, int] = {}
+    for line in lines:
+        if isinstance(line, str):
+            labels[line] = len(program)
+        else:
+            program.append(line)
+    return b"".join(
+        struct.pack("HBBI", operation, *(labels[to] - here - 1 if to else 0 for to in targets), value)
+        for here, (operation, value, *targets) in enumerate(program)
+    )

@@ -1,0 +1,1 @@
+"""The tools that a worker carries out itself. Commands are run by the supervisor, through a runner."""
