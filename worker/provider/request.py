@@ -16,7 +16,7 @@ Json = dict[str, Any]
 def request_body(model: str, system: str, history: Sequence[Message], tools: Sequence[str] = ()) -> bytes:
     messages: list[Json] = [{"role": "system", "content": system}]
     for message in history:
-        # A turn that failed leaves its prompt unanswered, and some chat templates demand that roles alternate.
+        # A failed turn leaves its prompt unanswered, and some chat templates demand that roles alternate.
         if isinstance(message, Prompt) and messages[-1]["role"] == "user":
             messages[-1]["content"] += f"\n\n{message.text}"
         else:

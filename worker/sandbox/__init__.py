@@ -1,1 +1,1 @@
-"""Confinement by the operating system. Every step raises `OSError` if it fails, so nothing runs unconfined."""
+"""Confinement by the operating system. A step that fails raises `OSError`, so nothing runs unconfined."""

@@ -1,0 +1,1 @@
+"""The one long-lived process, and the only writer of journals."""

@@ -1,0 +1,1 @@
+"""Immutable, content-addressed manifests of whole worktrees."""

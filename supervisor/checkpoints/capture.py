@@ -1,0 +1,148 @@
+"""Taking a checkpoint. A walk of the worktree is the truth; an unchanged file costs one stat."""
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from protocol.paths import printable
+from supervisor.checkpoints.store import PART_BYTES, CheckpointError, Folder, Kind, Manifest, Node, Store
+
+DEPTH_LIMIT = 200
+# A file written this recently could be written again without its times changing.
+_CLOCK_TICK_NS, _COARSE_CLOCK_TICK_NS = 50_000_000, 2_000_000_000
+_TRIES = 3
+_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+Signature = tuple[int, int, int, int, int]
+Seen = dict[bytes, tuple[Signature, bytes]]
+_decode_seen = msgspec.msgpack.Decoder(Seen).decode
+
+
+def _signature(facts: os.stat_result) -> Signature:
+    return facts.st_size, facts.st_mtime_ns, facts.st_ctime_ns, facts.st_ino, facts.st_mode
+
+
+class _Changing(Exception):
+    pass
+
+
+class Capture:
+    def __init__(self, store: Store, session: str, check_cancelled: Callable[[], None]) -> None:
+        self._store = store
+        self._session = session
+        self._check_cancelled = check_cancelled
+        self._began = time.time_ns()
+        self._seen: dict[bytes, bytes] = {}
+        self._written: list[bytes] = []
+        self.files = 0
+
+    def take(self, worktree: Path, head: str, staged: bytes) -> str:
+        """Returns the checkpoint's id once all of it is synced, and what was new has been read back."""
+        store = self._store
+        with store.writing():
+            query = "SELECT folder, files FROM seen WHERE session = ?"
+            self._seen = dict(store.database.execute(query, (self._session,)))
+            root = self._folder(None, bytes(worktree), b"")
+            gone = [(self._session, folder) for folder in self._seen]
+            store.database.executemany("DELETE FROM seen WHERE session = ? AND folder = ?", gone)
+            checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged)))
+        with store.reading():
+            for digest in self._written:
+                store.verify(digest)
+        return checkpoint.hex()
+
+    def _folder(self, parent: int | None, name: bytes, path: bytes) -> bytes:
+        self._check_cancelled()
+        if path.count(b"/") > DEPTH_LIMIT:
+            raise CheckpointError(
+                f"{printable(path[:200])}… is nested deeper than the limit of {DEPTH_LIMIT}."
+            )
+        stored = self._seen.pop(path, None)
+        before: Seen = _decode_seen(stored) if stored else {}
+        now: Seen = {}
+        listing: Folder = {}
+        current = b""
+        try:
+            descriptor = os.open(name, _OPEN | os.O_DIRECTORY, dir_fd=parent)
+            try:
+                for current in sorted(map(os.fsencode, os.listdir(descriptor))):
+                    if path or current != b".git":
+                        listing[current] = self._node(descriptor, current, path, before, now)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            where = printable(path + current or name)
+            raise CheckpointError(f"Cannot take a checkpoint of {where} ({error.strerror}).") from None
+        if now != before:
+            row = (self._session, path, msgspec.msgpack.encode(now))
+            self._store.database.execute("REPLACE INTO seen VALUES (?, ?, ?)", row)
+        return self._put(msgspec.msgpack.encode(listing))
+
+    def _node(self, folder: int, name: bytes, path: bytes, before: Seen, now: Seen) -> Node:
+        facts = os.lstat(name, dir_fd=folder)
+        permissions = stat.S_IMODE(facts.st_mode)
+        if stat.S_ISDIR(facts.st_mode):
+            return Node(Kind.FOLDER, permissions, self._folder(folder, name, path + name + b"/"))
+        self.files += 1
+        if stat.S_ISLNK(facts.st_mode):
+            return Node(Kind.LINK, 0, self._put(os.readlink(name, dir_fd=folder)))
+        if not stat.S_ISREG(facts.st_mode):
+            return Node(Kind.SPECIAL, 0, b"")
+        known = before.get(name)
+        if known is None or known[0] != _signature(facts):
+            known = self._file(folder, name, path)
+        changed_at = known[0][2]
+        if changed_at < self._began - (_CLOCK_TICK_NS if changed_at % 10**9 else _COARSE_CLOCK_TICK_NS):
+            now[name] = known
+        return Node(Kind.FILE, permissions, known[1])
+
+    def _file(self, folder: int, name: bytes, path: bytes) -> tuple[Signature, bytes]:
+        for _ in range(_TRIES):
+            descriptor = os.open(name, _OPEN, dir_fd=folder)
+            try:
+                facts = os.fstat(descriptor)
+                if facts.st_size < PART_BYTES:
+                    digest = self._put(os.read(descriptor, facts.st_size + 1))
+                else:
+                    digest = self._put_large(descriptor)
+                if _signature(os.fstat(descriptor)) == _signature(facts):
+                    return _signature(facts), digest
+            except _Changing:
+                pass
+            finally:
+                os.close(descriptor)
+        raise CheckpointError(f"{printable(path + name)} keeps changing. Stop the program that writes to it.")
+
+    def _put(self, content: bytes) -> bytes:
+        digest = hashlib.sha256(content).digest()
+        if not self._store.has(digest):
+            self._store.put_parts(digest, [content])
+            self._written.append(digest)
+        return digest
+
+    def _put_large(self, descriptor: int) -> bytes:
+        """In two passes and bounded memory: the first finds out whether it is stored already."""
+
+        def parts(total: "hashlib._Hash") -> Iterator[bytes]:
+            os.lseek(descriptor, 0, os.SEEK_SET)
+            while part := os.read(descriptor, PART_BYTES):
+                self._check_cancelled()
+                total.update(part)
+                yield part
+
+        first, second = hashlib.sha256(), hashlib.sha256()
+        for _ in parts(first):
+            pass
+        digest = first.digest()
+        if not self._store.has(digest):
+            self._store.put_parts(digest, parts(second))
+            if second.digest() != digest:
+                self._store.database.execute("DELETE FROM objects WHERE digest = ?", (digest,))
+                raise _Changing
+            self._written.append(digest)
+        return digest

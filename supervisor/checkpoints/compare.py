@@ -1,0 +1,102 @@
+"""What differs between checkpoints. Call these inside `Store.reading`."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import pygit2
+
+from protocol.frames import MIB
+from protocol.paths import printable
+from protocol.session import Span
+from supervisor.checkpoints.store import Kind, Node, Store
+
+_LARGEST_DIFFED_FILE = 2 * MIB
+
+
+class Difference(NamedTuple):
+    before: Node | None
+    after: Node | None
+
+
+Delta = dict[bytes, Difference]
+
+
+def is_content(node: Node | None) -> bool:
+    """A file or a link: what Git can hold."""
+    return node is not None and node.kind in (Kind.FILE, Kind.LINK)
+
+
+def between(store: Store, before: str, after: str) -> Delta:
+    return dict(_differences(store, store.manifest(before).root, store.manifest(after).root, b""))
+
+
+def _differences(
+    store: Store, old: bytes | None, new: bytes | None, prefix: bytes
+) -> Iterator[tuple[bytes, Difference]]:
+    if old == new:
+        return
+    olds, news = (store.folder(digest) if digest else {} for digest in (old, new))
+    for name in sorted(olds.keys() | news.keys()):
+        sides = olds.get(name), news.get(name)
+        itself = Difference(*map(without_children, sides))
+        if itself.before != itself.after:
+            yield prefix + name, itself
+        inside = (node.digest if node and node.kind is Kind.FOLDER else None for node in sides)
+        yield from _differences(store, next(inside), next(inside), prefix + name + b"/")
+
+
+def without_children(node: Node | None) -> Node | None:
+    """A folder differs in itself only by being there, and by its permissions."""
+    return Node(Kind.FOLDER, node.permissions, b"") if node and node.kind is Kind.FOLDER else node
+
+
+def across(store: Store, spans: Iterable[Span]) -> Delta:
+    """What changed within the spans, and not what changed only between them."""
+    delta: Delta = {}
+    for span in spans:
+        for path, (before, after) in between(store, span.before, span.after or span.before).items():
+            delta[path] = Difference(delta[path].before if path in delta else before, after)
+    return {path: delta[path] for path in sorted(delta) if delta[path].before != delta[path].after}
+
+
+def lookup(store: Store, checkpoint: str, path: bytes) -> Node | None:
+    node: Node | None = Node(Kind.FOLDER, 0, store.manifest(checkpoint).root)
+    for name in path.split(b"/"):
+        node = store.folder(node.digest).get(name) if node and node.kind is Kind.FOLDER else None
+    return without_children(node)
+
+
+def reachable(store: Store, checkpoints: Iterable[str]) -> set[bytes]:
+    """Every object that these checkpoints need."""
+    needed: set[bytes] = set()
+    walked: set[bytes] = set()
+    for checkpoint in checkpoints:
+        needed.add(bytes.fromhex(checkpoint))
+        folders = [store.manifest(checkpoint).root]
+        while folders:
+            if (digest := folders.pop()) not in walked:
+                walked.add(digest)
+                nodes = store.folder(digest).values()
+                folders += (node.digest for node in nodes if node.kind is Kind.FOLDER)
+                needed.update(node.digest for node in nodes if is_content(node))
+    return needed | walked
+
+
+def as_diff(store: Store, delta: Delta, limit: int) -> str:
+    patches, size = [], 0
+    for path, sides in delta.items():
+        if size > limit:
+            patches.append("[The rest is not shown.]\n")
+            break
+        name = printable(path)
+        digests = [node.digest if node and is_content(node) else None for node in sides]
+        if any(digest and store.size(digest) > _LARGEST_DIFFED_FILE for digest in digests):
+            patches.append(f"diff --git a/{name} b/{name}\nThe file is too large to show.\n")
+            continue
+        old, new = (store.get(digest) if digest else None for digest in digests)
+        patch = pygit2.Patch.create_from(old, new, old_as_path=name, new_as_path=name)
+        patches.append(
+            patch.data.decode(errors="replace") or f"diff --git a/{name} b/{name}\nIts mode changed.\n"
+        )
+        size += len(patches[-1])
+    return "".join(patches).removesuffix("\n")

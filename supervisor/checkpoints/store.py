@@ -1,0 +1,123 @@
+"""One project's objects, each named by the SHA-256 of its content. An object is never changed.
+
+A folder is an object that lists its children, so whatever did not change costs no space.
+"""
+
+import contextlib
+import enum
+import hashlib
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from protocol.frames import MIB
+from supervisor.storage import make_folder, open_database, transaction
+
+FORMAT = 1
+PART_BYTES = 4 * MIB
+_SCHEMA = """
+CREATE TABLE objects (digest BLOB NOT NULL, part INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (digest, part));
+CREATE TABLE seen (session TEXT NOT NULL, folder BLOB NOT NULL, files BLOB NOT NULL, UNIQUE (session, folder))
+"""
+
+
+class CheckpointError(Exception):
+    """A checkpoint cannot be taken or read. The argument is a sentence for the user."""
+
+
+class Kind(enum.IntEnum):
+    FILE = 0
+    LINK = 1
+    FOLDER = 2
+    SPECIAL = 3
+    """A socket, FIFO or device: noted, and left alone."""
+
+
+class Node(msgspec.Struct, frozen=True, array_like=True):
+    kind: Kind
+    permissions: int
+    digest: bytes
+
+
+Folder = dict[bytes, Node]
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    root: bytes
+    head: str
+    staged: bytes
+    """How the index differs from HEAD, as `git diff-index --cached -z` prints it."""
+
+
+class Store:
+    """Use it inside `reading` or `writing`, which admit one thread at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.Lock()
+        self._connection: sqlite3.Connection | None = None
+
+    @property
+    def database(self) -> sqlite3.Connection:
+        if self._connection is None:
+            make_folder(self.path.parent)
+            self._connection = open_database(self.path, _SCHEMA, FORMAT)
+        return self._connection
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        with self._lock:
+            try:
+                yield
+            except (OSError, sqlite3.Error) as error:
+                self.close()
+                raise CheckpointError(f"storage_failed: cannot use {self.path} ({error}).") from error
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        with self.reading(), transaction(self.database):
+            yield
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def has(self, digest: bytes) -> bool:
+        return bool(self.database.execute("SELECT 1 FROM objects WHERE digest = ?", (digest,)).fetchone())
+
+    def put_parts(self, digest: bytes, parts: Iterable[bytes]) -> None:
+        rows = ((digest, number, part) for number, part in enumerate(parts))
+        self.database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
+
+    def parts(self, digest: bytes) -> Iterator[bytes]:
+        """Raises after the last part unless they add up to the digest. Missing never means empty."""
+        found, count = hashlib.sha256(), 0
+        for (part,) in self.database.execute(
+            "SELECT data FROM objects WHERE digest = ? ORDER BY part", (digest,)
+        ):
+            found.update(part)
+            count += 1
+            yield part
+        if not count or found.digest() != digest:
+            raise CheckpointError(f"Object {digest.hex()[:12]} in {self.path} is missing or damaged.")
+
+    def verify(self, digest: bytes) -> None:
+        for _ in self.parts(digest):
+            pass
+
+    def get(self, digest: bytes) -> bytes:
+        return b"".join(self.parts(digest))
+
+    def size(self, digest: bytes) -> int:
+        query = "SELECT total(length(data)) FROM objects WHERE digest = ?"
+        return int(self.database.execute(query, (digest,)).fetchone()[0])
+
+    def folder(self, digest: bytes) -> Folder:
+        return msgspec.msgpack.decode(self.get(digest), type=Folder)
+
+    def manifest(self, checkpoint: str) -> Manifest:
+        return msgspec.msgpack.decode(self.get(bytes.fromhex(checkpoint)), type=Manifest)

@@ -1,0 +1,6 @@
+"""Slash commands, the same for every client."""
+
+from supervisor.commands import models
+from supervisor.commands.registry import Registry
+
+REGISTRY = Registry(*models.COMMANDS)

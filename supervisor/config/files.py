@@ -1,0 +1,92 @@
+"""Reading and writing our JSON files. A mistake in one is reported with its file, line and key."""
+
+import dataclasses
+import json
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from protocol.errors import Code, Refusal
+from protocol.frames import MIB
+from supervisor.storage import replace_file
+
+FORMAT = 1
+FILE_LIMIT = MIB
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class JsonFile:
+    path: Path
+    text: str = ""
+    values: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    def place(self, key: str) -> str:
+        """For a key such as `provider.maxRetries`."""
+        position = 0
+        for name in re.findall(r"[^.\[\]\d][^.\[\]]*", key):
+            position = max(position, self.text.find(json.dumps(name, ensure_ascii=False), position))
+        return f"{self.path}, line {self.text.count(chr(10), 0, position) + 1}, key {key}"
+
+    def convert(self, kind: type[T]) -> T:
+        try:
+            return msgspec.convert(self.values, kind)
+        except msgspec.ValidationError as error:
+            problem, key = split_error(error)
+            raise mistake(self.place(key), problem) from None
+
+
+def split_error(error: msgspec.ValidationError) -> tuple[str, str]:
+    problem, _, key = str(error).partition(" - at `$.")
+    return problem, key.removesuffix("`")
+
+
+def mistake(place: object, problem: str) -> Refusal:
+    return Refusal(Code.BAD_CONFIG, f"{place}: {problem.rstrip('.')}. Correct it and try again.")
+
+
+def read_text(path: Path) -> str:
+    """Empty if there is no such file."""
+    try:
+        if not path.is_file():
+            return ""
+        if path.stat().st_size > FILE_LIMIT:
+            raise mistake(path, f"the file is over the limit of {FILE_LIMIT // MIB} MiB")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise mistake(path, f"cannot read it ({error.strerror})") from None
+    except UnicodeDecodeError:
+        raise mistake(path, "the file is not saved as UTF-8") from None
+
+
+def read_json(path: Path) -> JsonFile:
+    text = read_text(path)
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for key, value in pairs:
+            if values.setdefault(key, value) != value:
+                raise mistake(JsonFile(path, text).place(key), "it is given twice, with different values")
+        return values
+
+    try:
+        values = json.loads(text, object_pairs_hook=without_repeats) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise mistake(f"{path}, line {error.lineno}", f"this is not valid JSON ({error.msg})") from None
+    except (RecursionError, ValueError):
+        raise mistake(path, "it is nested too deeply, or holds an endless number") from None
+    if not isinstance(values, dict):
+        raise mistake(f"{path}, line 1", "it must hold one JSON object")
+    file = JsonFile(path, text, values)
+    if (version := values.pop("version", FORMAT)) != FORMAT:
+        raise mistake(file.place("version"), f"this TinyHarness reads version {FORMAT}, not {version!r}")
+    return file
+
+
+def write_json(path: Path, values: dict[str, Any]) -> None:
+    replace_file(
+        path, json.dumps({"version": FORMAT, **values}, indent=2, ensure_ascii=False).encode() + b"\n"
+    )

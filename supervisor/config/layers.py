@@ -1,0 +1,120 @@
+"""One source of settings, checked by itself so that a mistake can be blamed on the right place."""
+
+import dataclasses
+import io
+import typing
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dotenv
+import msgspec
+
+from protocol.backends import BACKENDS
+from protocol.errors import Refusal
+from protocol.settings import SETTING_VARIABLES, Settings
+from protocol.tools import TOOLS
+from supervisor.config.files import JsonFile, mistake, read_text, split_error
+
+_BACKEND_NAMES = {alias: b.name for b in BACKENDS.values() for alias in (b.name, *b.aliases)}
+
+
+@dataclasses.dataclass
+class Layer:
+    values: dict[str, Any] = dataclasses.field(default_factory=dict)
+    warnings: list[str] = dataclasses.field(default_factory=list)
+
+
+def checked_url(url: str, place: str) -> str:
+    url = url.strip().rstrip("/")
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not url.isprintable() or " " in url:
+        raise mistake(place, "expected a URL such as http://localhost:8080/v1")
+    if parts.username or parts.password or parts.query:
+        raise mistake(place, "a base URL is recorded with each turn, so it may hold no password or query")
+    return url
+
+
+def checked_layer(given: Mapping[str, Any], place: Callable[[str], str], *, strict: bool = True) -> Layer:
+    layer = Layer()
+    layer.values = values = _known(given, Settings, "", place, layer.warnings)
+    try:
+        settings = msgspec.convert(values, Settings, strict=strict)
+    except msgspec.ValidationError as error:
+        problem, key = split_error(error)
+        raise mistake(place(key), problem) from None
+    if "backend" in values:
+        if (name := settings.backend.strip().lower()) not in _BACKEND_NAMES:
+            raise mistake(place("backend"), f"{settings.backend!r} is not one of {', '.join(BACKENDS)}")
+        values["backend"] = _BACKEND_NAMES[name]
+    if settings.base_url:
+        values["baseUrl"] = checked_url(settings.base_url, place("baseUrl"))
+    if "tools" in values:
+        names = dict.fromkeys(name.strip().lower() for name in settings.tools if name.strip())
+        layer.warnings += [
+            f"{place('tools')}: there is no tool {name!r}." for name in names if name not in TOOLS
+        ]
+        values["tools"] = [name for name in names if name in TOOLS]
+        if not names:
+            del values["tools"]
+    return layer
+
+
+def _known(
+    given: Mapping[str, Any], kind: Any, prefix: str, place: Callable[[str], str], warnings: list[str]
+) -> dict[str, Any]:
+    fields = {field.encode_name.lower(): field for field in msgspec.structs.fields(kind)}
+    values = {}
+    for key, value in given.items():
+        field = fields.get(key.lower())
+        if field is None:
+            warnings.append(f"{place(prefix + key)}: this version has no such setting, so it is ignored.")
+            continue
+        if typing.get_origin(field.type) is typing.Literal:
+            value = value.strip().lower() if isinstance(value, str) else value
+            if value not in (allowed := typing.get_args(field.type)):
+                raise mistake(place(prefix + key), f"{value!r} is not one of {', '.join(allowed)}")
+        elif isinstance(field.default, msgspec.Struct) and isinstance(value, dict):
+            value = _known(value, field.type, f"{prefix}{key}.", place, warnings)
+        values[field.encode_name] = value
+    return values
+
+
+def file_layer(file: JsonFile) -> Layer:
+    return checked_layer(file.values, file.place)
+
+
+def variable_layer(name: str, value: str, place: str) -> Layer:
+    key = SETTING_VARIABLES[name]
+    return checked_layer({key: value.split(",") if key == "tools" else value}, lambda _: place, strict=False)
+
+
+def variables_layers(variables: Mapping[str, str], place: str = "", *, lenient: bool = False) -> list[Layer]:
+    """One for each variable, the mode last: among variables, a mode overrides the rest."""
+    layers = []
+    for name in SETTING_VARIABLES:
+        try:
+            if value := variables.get(name, "").strip():
+                layers.append(variable_layer(name, value, f"{place}{name}"))
+        except Refusal as refusal:
+            if not lenient:
+                raise
+            layers.append(
+                Layer(warnings=[f"{refusal.message.rpartition('. Correct')[0]}, so it is ignored."])
+            )
+    return layers
+
+
+def dotenv_layers(path: Path) -> list[Layer]:
+    """Lenient, because the file is the project's own: its BACKEND may well be a database."""
+    try:
+        text = read_text(path)
+    except Refusal as refusal:
+        return [Layer(warnings=[refusal.message])]
+    found = dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False) if text else {}
+    return variables_layers({name: value or "" for name, value in found.items()}, f"{path}, ", lenient=True)

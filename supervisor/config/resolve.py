@@ -1,0 +1,81 @@
+"""The effective settings. Later wins: defaults, the user's file, the project's files, variables, commands."""
+
+import dataclasses
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from protocol.backends import BACKENDS, KEY_VARIABLES
+from protocol.errors import Code, Refusal
+from protocol.home import Home
+from protocol.session import Session
+from protocol.settings import Settings, client_variables
+from protocol.views import TrustView
+from supervisor.config.files import read_json
+from supervisor.config.layers import Layer, checked_url, file_layer, variables_layers
+from supervisor.config.modes import PRESETS
+from supervisor.config.trust import ProjectSettings
+
+
+@dataclasses.dataclass(frozen=True)
+class Resolved:
+    settings: Settings
+    configured: bool
+    warnings: list[str]
+    trust: TrustView | None
+
+
+def without_keys(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in client_variables(variables).items() if name not in KEY_VARIABLES}
+
+
+def variables_for(session: Session | None, sent: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Those that the client sent, else the session's latest, else the service's own."""
+    latest = session.variables if session else None
+    return without_keys(next(found for found in (sent, latest, os.environ) if found is not None))
+
+
+def user_layer(home: Home) -> Layer:
+    return file_layer(read_json(home.config_file))
+
+
+def resolve(home: Home, session: Session | None, sent: Mapping[str, str] | None = None) -> Resolved:
+    variables = variables_for(session, sent)
+    project = ProjectSettings(home, Path(session.origin.project)) if session else None
+    layers = [
+        user_layer(home),
+        *(project.layers() if project else ()),
+        *variables_layers(variables),
+        Layer(session.overrides if session else {}),
+    ]
+    values: dict[str, Any] = {}
+    for layer in layers:
+        values = _merge(values, layer.values)
+    backend = BACKENDS[values.get("backend", Settings().backend)]
+    if url := variables.get(backend.url_variable or ""):
+        values["baseUrl"] = checked_url(url, backend.url_variable or "")
+    settings = msgspec.convert(values, Settings, strict=False)
+    if not (settings.url and settings.model):
+        raise Refusal(
+            Code.BAD_CONFIG, "The backend `compatible` needs a base URL and a model. Run `tinyharness setup`."
+        )
+    warnings = [warning for layer in layers for warning in layer.warnings]
+    return Resolved(
+        settings, "backend" in values or "baseUrl" in values, warnings, project.view if project else None
+    )
+
+
+def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(earlier)
+    if later.get("backend", earlier.get("backend")) != earlier.get("backend", later.get("backend")):
+        # They were chosen for another server, which must not get this one's key.
+        merged.pop("baseUrl", None)
+        merged.pop("modelOverride", None)
+    if later.get("mode") in PRESETS:
+        merged |= PRESETS[later["mode"]].values(int(earlier.get("maxSteps", Settings().max_steps)))
+    for key, value in later.items():
+        merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
+    return merged

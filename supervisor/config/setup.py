@@ -1,0 +1,90 @@
+"""The first run: find a server, list its models, try one, save the choice."""
+
+from collections.abc import Mapping
+
+from protocol.backends import BACKENDS, Endpoint
+from protocol.conversation import Usage
+from protocol.errors import Code, Refusal
+from protocol.jobs import Listing, Surveyed, SurveyJob, TrialJob, Tried
+from protocol.requests import ListModels, SaveSetup
+from protocol.views import Offer
+from supervisor.config.files import read_json, write_json
+from supervisor.config.layers import checked_url
+from supervisor.processes.sandbox import errand_policy
+from supervisor.service import Service
+
+
+async def _survey(service: Service, endpoints: list[Endpoint]) -> list[Listing]:
+    policy = errand_policy(service.home, (await service.sandbox()).level)
+    answer = await service.workers.errand(SurveyJob(policy, endpoints))
+    if not isinstance(answer, Surveyed) or len(answer.listings) != len(endpoints):
+        raise Refusal(Code.PROVIDER_FAILED, "The worker gave no usable answer. Try again.")
+    return service.redactor.struct(answer).listings
+
+
+async def list_models(service: Service, endpoint: Endpoint) -> list[str]:
+    (listing,) = await _survey(service, [endpoint])
+    if listing.problem:
+        raise Refusal(Code.PROVIDER_FAILED, listing.problem)
+    return listing.models
+
+
+async def find_providers(service: Service, variables: Mapping[str, str]) -> list[Offer]:
+    """Only local servers are contacted. A key is offered without being sent anywhere."""
+    local: dict[str, Endpoint] = {}
+    keys = []
+    for backend in BACKENDS.values():
+        url = service.keys.url_of(backend, variables)
+        if backend.local:
+            local.setdefault(url, service.keys.endpoint(backend.name, url))
+        elif service.keys.knows(url):
+            found = f"a key from {backend.key_variable} or an earlier set-up"
+            keys.append(Offer(backend=backend.name, label=backend.label, base_url=url, found=found))
+    listings = await _survey(service, list(local.values()))
+    running = [
+        Offer(
+            backend=endpoint.backend,
+            label=BACKENDS[endpoint.backend].label,
+            base_url=endpoint.base_url,
+            found=f"running, with {len(listing.models)} model{'s' * (len(listing.models) != 1)}",
+        )
+        for endpoint, listing in zip(local.values(), listings, strict=True)
+        if not listing.problem
+    ]
+    return running + keys
+
+
+def chosen_endpoint(service: Service, choice: ListModels | SaveSetup) -> Endpoint:
+    if choice.backend not in BACKENDS:
+        raise Refusal(Code.BAD_CONFIG, f"There is no such backend. Choose from {', '.join(BACKENDS)}.")
+    key = (choice.key or "").strip()
+    service.redactor.learn(key)
+    return service.keys.endpoint(
+        choice.backend, checked_url(choice.base_url, "The base URL"), key=key or None
+    )
+
+
+async def save(service: Service, choice: SaveSetup) -> Usage:
+    endpoint = chosen_endpoint(service, choice)
+    if not (model := choice.model.strip()):
+        raise Refusal(Code.BAD_CONFIG, "Choose a model.")
+    existing = read_json(service.home.config_file).values
+    policy = errand_policy(service.home, (await service.sandbox()).level)
+    tried = await service.workers.errand(TrialJob(policy, endpoint, model))
+    if not isinstance(tried, Tried) or tried.problem:
+        problem = tried.problem if isinstance(tried, Tried) else None
+        raise Refusal(
+            Code.PROVIDER_FAILED, service.redactor.text(problem or "The worker gave no usable answer.")
+        )
+    if endpoint.key:
+        service.keys.remember(endpoint.base_url, endpoint.key)
+        if choice.store_key:
+            service.keys.store(endpoint.base_url, endpoint.key)
+    chosen = {
+        "backend": choice.backend,
+        "baseUrl": endpoint.base_url,
+        "modelOverride": model,
+        "approvalPolicy": choice.approval_policy,
+    }
+    write_json(service.home.config_file, existing | chosen)
+    return tried.usage

@@ -1,0 +1,63 @@
+"""A cloned repository is untrusted. Its settings apply only as far as they cannot hurt the user."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from protocol.home import Home
+from protocol.views import TrustView
+from supervisor.config.files import read_json, write_json
+from supervisor.config.layers import Layer, dotenv_layers, file_layer
+
+# A list of what is harmless, so that a setting added later needs trust until someone says otherwise.
+_HARMLESS_KEYS = frozenset({"maxSteps", "systemPrompt", "provider"})
+_STRICTEST = {"approvalPolicy": "always", "outsideWorkspace": "deny"}
+
+
+class _Trusted(msgspec.Struct):
+    projects: dict[str, str] = {}
+
+
+def _needs_trust(key: str, value: Any) -> bool:
+    return key not in _HARMLESS_KEYS and (key not in _STRICTEST or _STRICTEST[key] != value)
+
+
+class ProjectSettings:
+    """Read from the source checkout, never from a worktree, which the model can write."""
+
+    def __init__(self, home: Home, project: Path) -> None:
+        self._record = home.state / "trust.json"
+        self._layers = [
+            file_layer(read_json(project / "agent.config.json")),
+            *dotenv_layers(project / ".env"),
+            *dotenv_layers(project / ".env.local"),
+        ]
+        asked = [
+            f"{key}: {msgspec.json.encode(value).decode()}"
+            for layer in self._layers
+            for key, value in layer.values.items()
+            if _needs_trust(key, value)
+        ]
+        digest = hashlib.sha256(msgspec.json.encode(asked)).hexdigest()
+        trusted = not asked or self._trusted().get(str(project)) == digest
+        self.view = TrustView(project=str(project), trusted=trusted, digest=digest, settings=asked)
+
+    def _trusted(self) -> dict[str, str]:
+        return read_json(self._record).convert(_Trusted).projects
+
+    def trust(self) -> None:
+        write_json(self._record, {"projects": self._trusted() | {self.view.project: self.view.digest}})
+        self.view = msgspec.structs.replace(self.view, trusted=True)
+
+    def layers(self) -> list[Layer]:
+        if self.view.trusted:
+            return self._layers
+        return [
+            Layer(
+                {key: value for key, value in layer.values.items() if not _needs_trust(key, value)},
+                layer.warnings,
+            )
+            for layer in self._layers
+        ]

@@ -1,0 +1,1 @@
+"""The control socket, and the answer to each request."""

@@ -1,0 +1,61 @@
+"""One request, and who made it."""
+
+import contextlib
+import dataclasses
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from typing import Any, TypeVar
+
+from protocol import records as r
+from protocol.requests import SessionChange
+from protocol.session import Session
+from protocol.views import TurnView
+from supervisor.config.resolve import without_keys
+from supervisor.rules import requests
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession
+from supervisor.sessions.views import turn_view
+from supervisor.turns.driver import try_to_lift_fault
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    service: Service
+    client: r.ClientKind
+    variables: dict[str, str] | None
+    reply: Callable[[object], Awaitable[None]]
+    """For a request that is answered more than once."""
+
+    @contextlib.asynccontextmanager
+    async def session(self, prefix: str) -> AsyncIterator[LiveSession]:
+        async with self.service.sessions.use(prefix) as session:
+            await try_to_lift_fault(session)
+            yield session
+
+    async def change(
+        self, session: LiveSession, request: SessionChange[Any], rule: Callable[[Session], Sequence[r.Record]]
+    ) -> Sequence[r.Record]:
+        """Every change from a client passes here, so none can miss the check of who is in control."""
+
+        def if_in_control(state: Session) -> list[r.Record]:
+            return [*requests.control(state, self.client, request.take_control), *rule(state)]
+
+        return await session.decide(if_in_control)
+
+    def new_variables(self, state: Session) -> list[r.Record]:
+        sent = None if self.variables is None else without_keys(self.variables)
+        return [] if sent is None or sent == state.variables else [r.VariablesChanged(sent)]
+
+    def view(self, session: LiveSession, turn: str) -> TurnView:
+        return turn_view(session, session.state.turns[turn], self.service.sessions.in_line())
+
+
+Handler = TypeVar("Handler", bound=Callable[[Call, Any], Awaitable[object]])
+HANDLERS: dict[type, Callable[[Call, Any], Awaitable[object]]] = {}
+
+
+def handles(request: type) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        HANDLERS[request] = handler
+        return handler
+
+    return register

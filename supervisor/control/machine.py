@@ -1,0 +1,108 @@
+"""The requests about the service and its settings."""
+
+import os
+
+from protocol import __version__
+from protocol import requests as q
+from protocol import views as v
+from protocol.conversation import Usage
+from protocol.errors import Code, Refusal
+from protocol.states import HOLDING_THE_SLOT
+from supervisor import doctor
+from supervisor.config import setup
+from supervisor.config.resolve import resolve, variables_for
+from supervisor.config.trust import ProjectSettings
+from supervisor.control.call import Call, handles
+from supervisor.git.source import find_source
+from supervisor.processes.workers import Worker
+from supervisor.service import Service
+
+
+def _named_worker(service: Service) -> Worker | None:
+    """Of the turn that is running, else of one that waits for an approval."""
+    turns = [turn for session in service.sessions.in_line() for turn in session.open_turns]
+    turns.sort(key=lambda turn: turn.state not in HOLDING_THE_SLOT)
+    return next((service.busy_workers[turn.id] for turn in turns if turn.id in service.busy_workers), None)
+
+
+@handles(q.GetStatus)
+async def status(call: Call, _: object) -> v.Status:
+    service = call.service
+    sandbox = await service.sandbox()
+    worker = _named_worker(service)
+    return v.Status(
+        running=True,
+        supervisor_pid=os.getpid(),
+        worker_pid=worker.child.process.pid if worker and worker.child.process.returncode is None else None,
+        gateway_pid=service.gateway.pid,
+        url=service.gateway.url,
+        sandbox=sandbox,
+        version=__version__,
+    )
+
+
+@handles(q.KillWorker)
+async def kill_worker(call: Call, request: q.KillWorker) -> v.Status:
+    if worker := _named_worker(call.service):
+        await worker.child.end()
+    return await status(call, request)
+
+
+@handles(q.Diagnose)
+async def diagnose(call: Call, _: q.Diagnose) -> list[v.Check]:
+    return await doctor.examine(call.service, call.variables)
+
+
+@handles(q.GetSettings)
+async def get_settings(call: Call, request: q.GetSettings) -> v.SettingsView:
+    state = None
+    if request.session:
+        async with call.session(request.session) as session:
+            state = session.state if session.state.number else None
+    resolved = resolve(call.service.home, state, call.variables)
+    settings = resolved.settings
+    return v.SettingsView(
+        configured=resolved.configured,
+        backend=settings.backend,
+        base_url=settings.url,
+        model=settings.model,
+        mode=settings.mode,
+        approval_policy=settings.approval_policy,
+        warnings=resolved.warnings,
+        untrusted=resolved.trust if resolved.trust and not resolved.trust.trusted else None,
+    )
+
+
+async def _project(call: Call, folder: str) -> ProjectSettings:
+    return ProjectSettings(call.service.home, (await find_source(call.service.children, folder)).root)
+
+
+@handles(q.GetTrust)
+async def get_trust(call: Call, request: q.GetTrust) -> v.TrustView:
+    return (await _project(call, request.repository)).view
+
+
+@handles(q.Trust)
+async def trust(call: Call, request: q.Trust) -> v.TrustView:
+    project = await _project(call, request.repository)
+    if project.view.digest != request.digest:
+        raise Refusal(
+            Code.NOTHING_PENDING, "The project's settings changed after they were shown. Look again."
+        )
+    project.trust()
+    return project.view
+
+
+@handles(q.FindProviders)
+async def find_providers(call: Call, _: q.FindProviders) -> list[v.Offer]:
+    return await setup.find_providers(call.service, variables_for(None, call.variables))
+
+
+@handles(q.ListModels)
+async def list_models(call: Call, request: q.ListModels) -> list[str]:
+    return await setup.list_models(call.service, setup.chosen_endpoint(call.service, request))
+
+
+@handles(q.SaveSetup)
+async def save_setup(call: Call, request: q.SaveSetup) -> Usage:
+    return await setup.save(call.service, request)

@@ -1,0 +1,144 @@
+"""The requests that only look at sessions."""
+
+import functools
+from typing import NoReturn
+
+import msgspec
+import trio
+
+from protocol import requests as q
+from protocol import views as v
+from protocol.errors import Code, Refusal
+from protocol.frames import MIB
+from protocol.session import Attempt, Operation, Turn
+from supervisor.checkpoints import compare
+from supervisor.checkpoints.store import CheckpointError
+from supervisor.commands import REGISTRY
+from supervisor.concurrency import first_of
+from supervisor.control.call import Call, handles
+from supervisor.journal import catalogue
+from supervisor.layout import SessionFiles, session_ids
+from supervisor.rules import queue
+from supervisor.sessions.live import LiveSession, read_session
+from supervisor.sessions.verification import verify
+from supervisor.sessions.views import session_view, step_view, summarize
+from supervisor.turns.workspace import Workspace
+
+DIFF_BYTES = 8 * MIB
+UPDATE_PAUSE_SECONDS = 0.02
+
+
+@handles(q.ListSessions)
+async def list_sessions(call: Call, _: q.ListSessions) -> list[v.SessionView]:
+    home, loaded = call.service.home, dict(call.service.sessions.loaded)
+    views = [session_view(each) for each in loaded.values() if each.state.is_created or each.damage]
+    others = [name for name in session_ids(home) if name not in loaded]
+    async with call.service.cataloguing:
+        views += await trio.to_thread.run_sync(catalogue.summaries, home, others, _summarize_saved)
+    return sorted(views, key=lambda view: (view.last_activity, view.id), reverse=True)
+
+
+def _summarize_saved(files: SessionFiles) -> v.SessionView | None:
+    state, reading = read_session(files)
+    return summarize(files, state, reading.damage) if state.is_created or reading.damage else None
+
+
+@handles(q.Show)
+async def show(call: Call, request: q.Show) -> v.SessionView:
+    async with call.session(request.session) as session:
+        await session.refresh()
+        turns = [call.view(session, turn) for turn in session.state.turns] if request.turns else msgspec.UNSET
+        return msgspec.structs.replace(session_view(session), turns=turns)
+
+
+def _named_or(session: LiveSession, name: str | None, default: Turn | None) -> Turn:
+    turn = session.state.turns.get(name) if name else default
+    if turn is None:
+        raise Refusal(Code.NOTHING_PENDING, "There is no such turn in this session. Send a prompt first.")
+    return turn
+
+
+@handles(q.Wait)
+async def wait(call: Call, request: q.Wait) -> v.TurnView:
+    async with call.session(request.session) as session:
+        state = session.state
+        fallback = next(iter(state.open_turns), None) or next(reversed(state.turns.values()), None)
+        name = _named_or(session, request.turn, state.current_turn or fallback).id
+
+        def is_at_rest() -> bool:
+            turn = session.state.turns[name]
+            if session.state.open_commit and session.state.open_commit[0] is turn:
+                return False
+            return not turn.is_open or queue.waits_for_person(session.state, turn)
+
+        await session.changed.until(lambda: session.fault or session.damage or is_at_rest())
+        if not is_at_rest():
+            raise session.fault or Refusal(Code.READ_ONLY, session.damage or "")
+        return call.view(session, name)
+
+
+@handles(q.Follow)
+async def follow(call: Call, request: q.Follow) -> NoReturn:
+    """State is immutable, so what has changed is whatever is no longer the same object."""
+    async with call.session(request.session) as session:
+        skipped = max(0, len(session.state.turns) - max(request.last_turns, 1))
+        seen: dict[str, object] = {}
+        sent: dict[str, object] = {}
+
+        def is_new(known: dict[str, object], name: str, value: object) -> bool:
+            before, known[name] = known.get(name), value
+            return before is not value and before != value
+
+        while True:
+            wake_ups = (session.changed.next.wait, call.service.sessions.changed.next.wait)
+            followed = list(session.state.turns.values())[skipped:]
+            # The last two and the open ones can look different because of other turns.
+            turns = [t for t in followed if is_new(seen, t.id, t) or t.is_open or t in followed[-2:]]
+            steps = []
+            for turn in turns:
+                parts: list[Attempt | Operation] = [*turn.attempts.values(), *turn.operations.values()]
+                for part in sorted(parts, key=lambda part: part.number):
+                    if is_new(seen, part.id, part) or part.is_open:
+                        steps.append(step_view(turn, part, session.live))
+            update = v.Update(
+                session=session_view(session),
+                turns=[view for turn in turns if is_new(sent, turn.id, view := call.view(session, turn.id))],
+                steps=[step for step in steps if step and is_new(sent, step.id, step)],
+                earlier_turns=skipped,
+            )
+            if is_new(sent, "", update.session) or update.turns or update.steps:
+                await call.reply(update)
+                await trio.sleep(UPDATE_PAUSE_SECONDS)
+            await first_of(*wake_ups)
+
+
+@handles(q.GetDiff)
+async def diff(call: Call, request: q.GetDiff) -> v.DiffView:
+    async with call.session(request.session) as session:
+        ended = [turn for turn in session.state.started_turns if not turn.is_open or turn.changes.total]
+        turn = _named_or(session, request.turn, ended[-1]) if ended else None
+        workspace = Workspace(call.service, session)
+        if turn is None or not (turn.commit or turn.changes.total):
+            return v.DiffView(diff="")
+        if turn.commit:
+            return v.DiffView(
+                diff=await workspace.worktree.diff(f"{turn.commit.id}^", turn.commit.id, DIFF_BYTES)
+            )
+        try:
+            files = await workspace.changed_files(list(turn.spans))
+            return v.DiffView(
+                diff=await workspace.read(functools.partial(compare.as_diff, delta=files, limit=DIFF_BYTES))
+            )
+        except CheckpointError as error:
+            raise Refusal(Code.STORAGE_FAILED, str(error)) from None
+
+
+@handles(q.Verify)
+async def verify_session(call: Call, request: q.Verify) -> v.Verification:
+    async with call.session(request.session) as session:
+        return await verify(call.service, session)
+
+
+@handles(q.Complete)
+async def complete(_: Call, request: q.Complete) -> list[v.Completion]:
+    return REGISTRY.complete(request.text)

@@ -1,0 +1,77 @@
+"""`doctor`: what works, what does not, and how to put it right."""
+
+import re
+import shutil
+from collections.abc import Mapping
+
+from protocol.errors import Refusal
+from protocol.views import Check
+from supervisor.config.resolve import resolve
+from supervisor.config.setup import list_models
+from supervisor.git.program import Git
+from supervisor.service import Service
+
+OLDEST_GIT = (2, 36)
+GIB = 1024**3
+
+
+async def examine(service: Service, variables: Mapping[str, str] | None) -> list[Check]:
+    return [await _git(service), await _sandbox(service), _disk(service), *await _model(service, variables)]
+
+
+async def _git(service: Service) -> Check:
+    try:
+        version = await Git(service.children).text("version")
+    except Refusal as refusal:
+        return Check(name="Git", outcome="problem", detail=refusal.message)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_GIT:
+        return Check(name="Git", outcome="ok", detail=version)
+    advice = "Install Git {}.{} or later: older ones cannot be told to sync a commit.".format(*OLDEST_GIT)
+    return Check(name="Git", outcome="problem", detail=version, advice=advice)
+
+
+async def _sandbox(service: Service) -> Check:
+    found = await service.sandbox()
+    return Check(
+        name="Sandbox",
+        outcome="ok" if found.level == "full" else "warning",
+        detail=found.summary,
+        advice=found.advice,
+    )
+
+
+def _disk(service: Service) -> Check:
+    free = shutil.disk_usage(service.home.state).free / GIB
+    detail = f"{free:.1f} GiB free in {service.home.state}"
+    if free >= 1:
+        return Check(name="Disk", outcome="ok", detail=detail)
+    return Check(
+        name="Disk", outcome="warning", detail=detail, advice="Free some: a turn stops when it cannot record."
+    )
+
+
+async def _model(service: Service, variables: Mapping[str, str] | None) -> list[Check]:
+    try:
+        resolved = resolve(service.home, None, variables)
+    except Refusal as refusal:
+        return [Check(name="Settings", outcome="problem", detail=refusal.message)]
+    checks = [Check(name="Settings", outcome="warning", detail=warning) for warning in resolved.warnings]
+    if not resolved.configured:
+        return [
+            *checks,
+            Check(
+                name="Model", outcome="problem", detail="None is set up.", advice="Run `tinyharness setup`."
+            ),
+        ]
+    settings = resolved.settings
+    try:
+        models = await list_models(service, service.keys.endpoint_for(settings))
+    except Refusal as refusal:
+        return [*checks, Check(name="Model", outcome="problem", detail=refusal.message)]
+    if settings.model in models:
+        return [*checks, Check(name="Model", outcome="ok", detail=f"{settings.model} at {settings.url}")]
+    detail = f"{settings.url} answers, but does not list {settings.model}."
+    return [
+        *checks,
+        Check(name="Model", outcome="warning", detail=detail, advice="Choose one with `tinyharness setup`."),
+    ]

@@ -1,0 +1,1 @@
+"""Git: the program for writing, pygit2 for reading."""

@@ -1,0 +1,101 @@
+"""The Git calls that can run a project's own code, through hooks or filters. They run in a sandbox."""
+
+import os
+import shutil
+
+from protocol.sandbox import Run
+from supervisor.git.program import DURABLE, INERT, GitFailed, options
+from supervisor.git.worktree import Worktree
+from supervisor.processes.children import Children
+from supervisor.processes.runner import Runner, RunnerLost
+from supervisor.processes.sandbox import Confinement
+from supervisor.storage import writing_to
+
+TIMEOUT_SECONDS = 600
+# The folder of packs is read-only here, so even a huge file must become a loose object.
+_SETTINGS = (*DURABLE, "core.fsmonitor=false", "core.bigFileThreshold=1024g", "core.splitIndex=false")
+
+
+class ConfinedGit:
+    """It stages in an index of its own, so that what the user has staged is neither committed nor lost."""
+
+    def __init__(
+        self, children: Children, worktree: Worktree, confinement: Confinement, path: str | None
+    ) -> None:
+        self._worktree = worktree
+        self._index = worktree.git_dir / "tinyharness-index"
+        with writing_to(worktree.common_dir):
+            self._runner = Runner(children, confinement.policy(network=False, committing=True))
+        self._environment = confinement.environment(path) | {
+            "GIT_DIR": str(worktree.git_dir),
+            "GIT_WORK_TREE": str(worktree.path),
+        }
+
+    async def stage(self, parent: str, paths: list[bytes]) -> str:
+        """Returns the tree of the parent with these paths as they are on disk."""
+        self._remove_index()
+        with writing_to(self._index):
+            # A copy has the stat data, which saves Git from reading every file again.
+            shutil.copy2(self._worktree.git_dir / "index", self._index)
+        root = bytes(self._worktree.path)
+        present = [path for path in paths if is_plain_file(root, path)]
+        await self._run("read-tree", "--reset", parent)
+        if absent := sorted(set(paths).difference(present)):
+            await self._run("update-index", "--force-remove", "-z", "--stdin", names=absent)
+        if present:
+            await self._run("update-index", "--add", "--replace", "-z", "--stdin", names=present)
+        return (await self._run("write-tree")).split()[-1]
+
+    async def commit(self, message: str) -> str:
+        """Returns what the hooks printed."""
+        return await self._run(
+            "commit", "-q", "--cleanup=whitespace", "-F", "-", stdin=message.encode(), hooks=True
+        )
+
+    async def refresh_index(self, paths: list[bytes]) -> None:
+        """Brings the real index up to the new commit, for these paths alone."""
+        if paths:
+            literal = [b":(literal)" + path for path in paths]
+            arguments = ("reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul")
+            await self._run(*arguments, names=literal, own_index=False)
+
+    async def end(self) -> None:
+        await self._runner.end()
+        self._remove_index()
+
+    def _remove_index(self) -> None:
+        for file in (self._index, self._index.with_suffix(".lock")):
+            file.unlink(missing_ok=True)
+
+    async def _run(
+        self,
+        *arguments: str,
+        names: list[bytes] | None = None,
+        stdin: bytes = b"",
+        hooks: bool = False,
+        own_index: bool = True,
+    ) -> str:
+        argv = ("git", *options(*_SETTINGS, *(() if hooks else INERT)), *arguments)
+        environment = self._environment | ({"GIT_INDEX_FILE": str(self._index)} if own_index else {})
+        stdin = b"".join(name + b"\0" for name in names) if names else stdin
+        try:
+            done = await self._runner.run(
+                Run(argv, str(self._worktree.path), environment, TIMEOUT_SECONDS, stdin)
+            )
+        except RunnerLost as lost:
+            raise GitFailed(f"git {arguments[0]} failed. {lost}") from None
+        output = done.output.strip()
+        if done.timed_out:
+            raise GitFailed(
+                f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} seconds. {output}".strip()
+            )
+        if done.exit_code != 0:
+            raise GitFailed(f"git {arguments[0]} failed: {output or f'exit code {done.exit_code}'}")
+        return output
+
+
+def is_plain_file(root: bytes, path: bytes) -> bool:
+    """A file or link that is really at this path, and not reached through a link to a folder."""
+    full = os.path.join(root, path)
+    reached_directly = os.path.realpath(os.path.dirname(full)) == os.path.dirname(full)
+    return reached_directly and (os.path.islink(full) or os.path.isfile(full))

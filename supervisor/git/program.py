@@ -1,0 +1,54 @@
+"""Our own calls of the `git` program. They run no hook, and nothing else that a worktree could supply."""
+
+from collections.abc import Mapping
+
+from protocol.errors import Code, Refusal
+from supervisor.processes.children import Children, Completed, inherit
+
+# Git does not sync loose objects or refs unless asked, and must leave no process behind.
+DURABLE = ("core.fsync=committed,index", "core.fsyncMethod=fsync", "gc.auto=0", "maintenance.auto=false")
+INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false")
+
+
+def options(*settings: str) -> list[str]:
+    return [word for setting in settings for word in ("-c", setting)]
+
+
+class GitFailed(Refusal):
+    def __init__(self, message: str) -> None:
+        super().__init__(Code.GIT_FAILED, message)
+
+
+class Git:
+    def __init__(self, children: Children, *where: str, environment: Mapping[str, str] | None = None) -> None:
+        self._children = children
+        self._command = ["git", *where, "--literal-pathspecs", *options(*DURABLE, *INERT)]
+        self._environment = inherit("GIT_CONFIG_GLOBAL") | {
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_TERMINAL_PROMPT": "0",
+        }
+        self._environment |= environment or {}
+
+    async def attempt(self, *arguments: str, stdin: bytes = b"", limit: int | None = None) -> Completed:
+        try:
+            return await self._children.run([*self._command, *arguments], self._environment, stdin, limit)
+        except FileNotFoundError:
+            raise GitFailed("Git is not installed, or not on the service's PATH. Install it.") from None
+
+    async def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
+        return _checked(arguments[0], await self.attempt(*arguments, stdin=stdin)).output
+
+    async def text(self, *arguments: str, limit: int | None = None) -> str:
+        done = _checked(arguments[0], await self.attempt(*arguments, limit=limit))
+        text = done.output.decode(errors="replace").removesuffix("\n")
+        return text.rpartition("\n")[0] + "\n[The rest is not shown.]" if done.truncated else text
+
+    async def names(self, *arguments: str) -> list[bytes]:
+        """For a command that ends each item with NUL."""
+        return (await self.output(*arguments)).split(b"\0")[:-1]
+
+
+def _checked(subcommand: str, done: Completed) -> Completed:
+    if done.code != 0:
+        raise GitFailed(f"git {subcommand} failed: {done.errors or f'exit code {done.code}'}")
+    return done

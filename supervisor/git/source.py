@@ -1,0 +1,72 @@
+"""The user's own checkout, which is only ever looked at."""
+
+import dataclasses
+import os
+from pathlib import Path
+
+from protocol.errors import Code, Refusal
+from protocol.home import Home
+from protocol.paths import printable
+from supervisor.git.program import Git
+from supervisor.processes.children import Children
+
+_HARNESS_FILES = (b"agent.config.json", b".small-harness/", b".sessions/")
+_NAMED = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    root: Path
+    git_dir: Path
+    git: Git
+
+    async def head(self) -> tuple[str, str | None]:
+        """The commit, and the branch unless HEAD is detached."""
+        found = await self.git.attempt("rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD")
+        if found.code != 0:
+            raise Refusal(Code.NOT_A_REPOSITORY, f"{self.root} has no commit yet. Make a first commit there.")
+        commit, name = found.output.decode(errors="replace").split()
+        return commit, None if name == "HEAD" else name.removeprefix("refs/heads/")
+
+    async def require_clean(self, home: Home) -> None:
+        folders = [path for path in (home.config, home.state, home.data) if self.root in path.parents]
+        ours = (*_HARNESS_FILES, *(bytes(path.relative_to(self.root)) + b"/" for path in folders))
+        lines = await self.git.names("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
+        dirty = [
+            printable(line[3:]) for line in lines if not (line[:2] == b"??" and _is_among(line[3:], ours))
+        ]
+        if dirty:
+            raise Refusal(
+                Code.DIRTY_SOURCE,
+                f"{self.root} has uncommitted changes in {name_some(dirty)}. Commit or stash them first.",
+            )
+
+
+def _is_among(name: bytes, ours: tuple[bytes, ...]) -> bool:
+    return any(name.startswith(each) if each.endswith(b"/") else name == each for each in ours)
+
+
+def name_some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+async def find_source(children: Children, folder: str) -> Source:
+    path = Path(os.path.expanduser(folder))
+    if "\0" in folder or not path.is_absolute() or not os.path.isdir(path):
+        raise Refusal(
+            Code.NOT_A_REPOSITORY, f"There is no folder {folder}. Give the full path of a Git checkout."
+        )
+    arguments = ("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-common-dir")
+    found = await Git(children, "-C", str(path)).attempt(*arguments)
+    if found.code != 0:
+        cause = f" ({found.errors.splitlines()[0]})" if "ownership" in found.errors else ""
+        raise Refusal(
+            Code.NOT_A_REPOSITORY,
+            f"{path} is not a Git checkout{cause}. Choose one, or run `git init` and make a first commit.",
+        )
+    lines = found.output.splitlines()
+    if len(lines) != 2 or any(printable(line).encode() != line for line in lines):
+        raise Refusal(Code.NOT_A_REPOSITORY, "The path has a line break or is not UTF-8. Rename the folder.")
+    root, git_dir = (Path(line.decode()) for line in lines)
+    return Source(root, git_dir, Git(children, "-C", str(root)))

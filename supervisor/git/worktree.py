@@ -1,0 +1,133 @@
+"""A session's worktree and branch. Calls name the Git directory, and never trust the `.git` file."""
+
+import contextlib
+import dataclasses
+import shutil
+from pathlib import Path
+from typing import Literal
+
+import pygit2
+
+from protocol.paths import printable
+from protocol.records import CHANGES_LISTED, Change, Changes, SessionCreated
+from supervisor.git.program import Git, GitFailed
+from supervisor.layout import slug
+from supervisor.processes.children import Children
+
+_KINDS: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
+
+
+def branch_name(session: str, source_branch: str | None) -> str:
+    """Each session has a folder of refs to itself, so that its commit can be kept from all other refs."""
+    return f"tinyharness/{session}/{slug(source_branch or 'work')}"
+
+
+@dataclasses.dataclass(frozen=True)
+class CommitObject:
+    id: str
+    tree: str
+    parents: list[str]
+    message: str
+
+
+class Worktree:
+    def __init__(self, children: Children, origin: SessionCreated) -> None:
+        self.origin = origin
+        self.path = Path(origin.worktree)
+        self.ref = f"refs/heads/{origin.branch}"
+        self.common_dir = Path(origin.git_dir)
+        self.git_dir = self.common_dir / "worktrees" / self.path.name
+        self.repository = Git(children, f"--git-dir={self.common_dir}")
+        self.git = Git(
+            children,
+            *("-C", str(self.path), f"--git-dir={self.git_dir}", f"--work-tree={self.path}"),
+            environment={"GIT_COMMON_DIR": str(self.common_dir)},
+        )
+
+    async def create(self, source: Git) -> None:
+        await source.output(
+            "worktree", "add", "-q", "--lock", "-b", self.origin.branch, str(self.path), self.origin.base
+        )
+
+    async def discard_unfinished(self) -> None:
+        """Only for a worktree whose creation was never acknowledged, so that it can hold nobody's work."""
+        for folder in (self.path, self.git_dir):
+            shutil.rmtree(folder, ignore_errors=True)
+        self.remove_our_locks()
+        await self.repository.attempt("update-ref", "-d", self.ref, self.origin.base)
+
+    async def read_commit(self, name: str) -> CommitObject:
+        try:
+            commit = pygit2.Repository(str(self.common_dir)).revparse_single(name).peel(pygit2.Commit)
+            parents = [str(parent) for parent in commit.parent_ids]
+            return CommitObject(
+                str(commit.id), str(commit.tree_id), parents, commit.raw_message.decode(errors="replace")
+            )
+        except (pygit2.GitError, KeyError, ValueError):
+            # libgit2 cannot open reftable, SHA-256 or partial repositories.
+            text = await self.repository.text(
+                "log", "-1", "--no-show-signature", "--format=%H%n%T%n%P%n%B", name, "--"
+            )
+            commit_id, tree, parent_ids, message = text.split("\n", 3)
+            return CommitObject(commit_id, tree, parent_ids.split(), message)
+
+    async def require_on_branch(self) -> None:
+        found = await self.git.attempt("symbolic-ref", "-q", "HEAD")
+        if found.output.decode(errors="replace").strip() != self.ref:
+            raise GitFailed(
+                f"The worktree is not on its branch. Run `git switch {self.origin.branch}` in {self.path}."
+            )
+
+    async def visible_paths(self) -> set[bytes]:
+        """What Git tracks or does not ignore."""
+        return set(await self.git.names("ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+
+    async def paths_between(self, old: str, new: str) -> list[bytes]:
+        return await self.repository.names("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
+
+    async def diff(self, old: str, new: str, limit: int) -> str:
+        return await self.repository.text(
+            "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, limit=limit
+        )
+
+    async def changes_between(self, old: str, new: str) -> Changes:
+        words = await self.repository.names(
+            "diff-tree", "-r", "-z", "--name-status", "--no-renames", old, new
+        )
+        pairs = list(zip(words[::2], words[1::2], strict=True))
+        first = (
+            Change(printable(path), _KINDS.get(status, "modified")) for status, path in pairs[:CHANGES_LISTED]
+        )
+        return Changes(tuple(first), len(pairs))
+
+    async def recent_subjects(self) -> list[str]:
+        text = await self.repository.text(
+            "log", "-8", "--no-show-signature", "--format=%s", self.ref, "--", limit=2000
+        )
+        return text.splitlines()
+
+    def folders_a_commit_writes(self) -> list[Path]:
+        own_refs = Path(self.ref).parent
+        folders = [self.git_dir, self.common_dir / "objects"]
+        if (self.common_dir / "reftable").is_dir():
+            folders.append(self.common_dir / "reftable")
+        else:
+            # Packing refs removes their empty folders.
+            for folder in (self.common_dir / own_refs, self.common_dir / "logs" / own_refs):
+                folder.mkdir(parents=True, exist_ok=True)
+                folders.append(folder)
+        return [folder.resolve() for folder in (*folders, self.common_dir / "lfs") if folder.is_dir()]
+
+    def parts_a_commit_leaves(self) -> list[Path]:
+        pointers = [self.git_dir / name for name in ("commondir", "gitdir", "locked", "config.worktree")]
+        return [*pointers, self.common_dir / "objects/pack", self.common_dir / "objects/info"]
+
+    def remove_our_locks(self) -> None:
+        """Only when an open intent of ours explains them, and its processes are known to be gone."""
+        for lock in (
+            self.git_dir / "index.lock",
+            self.git_dir / "HEAD.lock",
+            self.common_dir / f"{self.ref}.lock",
+        ):
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                lock.unlink()

@@ -1,0 +1,1 @@
+"""The journal, which is the truth, and the projections that are derived from it."""

@@ -1,0 +1,62 @@
+"""A summary of each session, so that listing them opens no journal.
+
+It is only a cache. A row counts while its journal's files are as they were when it was written.
+"""
+
+import contextlib
+import sqlite3
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from protocol.home import Home
+from protocol.views import SessionView
+from supervisor.journal.projections import file_stamp
+from supervisor.layout import SessionFiles
+from supervisor.storage import NewerFormat, open_database, remove_database, transaction
+
+FORMAT = 1
+_SCHEMA = "CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp TEXT NOT NULL, summary BLOB NOT NULL)"
+
+Summarize = Callable[[SessionFiles], SessionView | None]
+
+
+def summaries(home: Home, sessions: list[str], summarize: Summarize) -> list[SessionView]:
+    path = home.state / "catalogue.db"
+    known = _load(path)
+    found, fresh = [], []
+    for session in sessions:
+        files = SessionFiles(home, session)
+        stamp = _stamp(files.journal)
+        summary = known.get((session, stamp))
+        if summary is None and (summary := summarize(files)):
+            fresh.append((session, stamp, msgspec.json.encode(summary)))
+        if summary:
+            found.append(summary)
+    if fresh:
+        with (
+            contextlib.suppress(OSError, sqlite3.Error),
+            contextlib.closing(open_database(path, _SCHEMA, FORMAT)) as connection,
+            transaction(connection),
+        ):
+            connection.executemany("REPLACE INTO sessions VALUES (?, ?, ?)", fresh)
+    return found
+
+
+def _stamp(journal: Path) -> str:
+    log = file_stamp(Path(f"{journal}-wal"))
+    # Merely reading a journal can leave an empty log behind.
+    return repr((file_stamp(journal), log if log and log[1] else None))
+
+
+def _load(path: Path) -> dict[tuple[str, str], SessionView]:
+    try:
+        with contextlib.closing(open_database(path, _SCHEMA, FORMAT)) as connection:
+            rows = connection.execute("SELECT id, stamp, summary FROM sessions")
+            return {
+                (session, stamp): msgspec.json.decode(body, type=SessionView) for session, stamp, body in rows
+            }
+    except (OSError, sqlite3.Error, msgspec.DecodeError, NewerFormat):
+        remove_database(path)
+        return {}

@@ -1,0 +1,113 @@
+"""One session's journal: an append-only SQLite file. When `append` returns, the records are on disk."""
+
+import contextlib
+import dataclasses
+import hashlib
+import sqlite3
+import zlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from protocol.fold import apply
+from protocol.records import Entry, Record
+from protocol.session import Session
+from protocol.states import IllegalTransition
+from supervisor.storage import NewerFormat, StorageFailed, open_database, transaction, writing_to
+
+FORMAT = 1
+INLINE_BYTES = 64 * 1024
+
+_SCHEMA = """
+CREATE TABLE blobs (hash TEXT PRIMARY KEY, content BLOB NOT NULL);
+CREATE TABLE records (
+    number INTEGER PRIMARY KEY, at REAL NOT NULL, generation INTEGER NOT NULL,
+    body BLOB, blob TEXT REFERENCES blobs, crc INTEGER NOT NULL
+);
+CREATE TRIGGER no_update BEFORE UPDATE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END;
+CREATE TRIGGER no_delete BEFORE DELETE ON records BEGIN SELECT RAISE(ABORT, 'append-only'); END
+"""
+_READ = """
+SELECT number, at, generation, CAST(coalesce(body, content, '') AS BLOB), crc
+FROM records LEFT JOIN blobs ON blob = hash ORDER BY number
+"""
+_NOT_THE_FILES_FAULT = ("SQLITE_FULL", "SQLITE_IOERR_SHM", "SQLITE_BUSY", "SQLITE_NOMEM")
+_decode_record = msgspec.json.Decoder(Record).decode
+
+
+class Journal:
+    """The writer. It opens the file only when there is something to write."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+
+    def append(self, entries: Sequence[Entry]) -> None:
+        with writing_to(self.path):
+            connection = self._connection = self._connection or open_database(self.path, _SCHEMA, FORMAT)
+            with transaction(connection):
+                for entry in entries:
+                    _insert(connection, entry)
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+
+def _insert(connection: sqlite3.Connection, entry: Entry) -> None:
+    body = msgspec.json.encode(entry.record)
+    blob = hashlib.sha256(body).hexdigest() if len(body) > INLINE_BYTES else None
+    if blob:
+        connection.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?)", (blob, body))
+    # The number is the primary key, so a second writer could not fork the history either.
+    row = (entry.number, entry.at, entry.generation, None if blob else body, blob, zlib.crc32(body))
+    connection.execute("INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)", row)
+
+
+@dataclasses.dataclass
+class Reading:
+    """As much of a journal as makes sense, and why there is no more."""
+
+    entries: list[Entry] = dataclasses.field(default_factory=list)
+    session: Session | None = None
+    damage: str | None = None
+
+
+def read_journal(path: Path, *, thorough: bool = False) -> Reading:
+    """Never changes the file, whatever state it is in."""
+    reading = Reading()
+    try:
+        for entry in _entries(path, thorough):
+            reading.session = apply(reading.session, entry)
+            reading.entries.append(entry)
+    except NewerFormat as refusal:
+        reading.damage = refusal.message
+    except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError, IllegalTransition) as error:
+        if getattr(error, "sqlite_errorname", "").startswith(_NOT_THE_FILES_FAULT):
+            raise StorageFailed(path, error) from error
+        reading.damage = (
+            f"The journal cannot be read past record {len(reading.entries)} ({error}). "
+            f"It is kept as it is, at {path}. Start a new session to go on."
+        )
+    return reading
+
+
+def _entries(path: Path, thorough: bool) -> Iterator[Entry]:
+    # With no log to replay, SQLite need not create its side files, which a full disk would refuse.
+    how = "mode=ro" if Path(f"{path}-wal").exists() else "mode=ro&immutable=1"
+    with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{how}", uri=True)) as connection:
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT:
+            raise NewerFormat(path, version)
+        # Otherwise SQLite refuses the whole of a file that has lost its end.
+        connection.execute("PRAGMA writable_schema=ON")
+        for number, at, generation, body, crc in connection.execute(_READ):
+            if zlib.crc32(body) != crc:
+                raise sqlite3.DatabaseError("wrong checksum")
+            yield Entry(number, at, generation, _decode_record(body))
+        connection.execute("PRAGMA writable_schema=OFF")
+        check = "integrity_check" if thorough else "quick_check"
+        if (finding := connection.execute(f"PRAGMA {check}(1)").fetchone()[0]) != "ok":
+            raise sqlite3.DatabaseError(" ".join(finding.split()))

@@ -1,0 +1,51 @@
+"""The folders and files under a `Home`."""
+
+import hashlib
+import re
+from pathlib import Path
+
+from protocol.home import Home
+from protocol.records import SessionCreated
+
+
+def slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", name).strip("-")[:40] or "project"
+
+
+class SessionFiles:
+    def __init__(self, home: Home, session: str) -> None:
+        self.id = session
+        self.folder = home.state / "sessions" / session
+        self.journal = self.folder / "journal.db"
+        self.transcript = self.folder / "transcript.jsonl"
+        self.trace = self.folder / "trace.jsonl"
+        self.open_mark = home.state / "open" / session
+        self.temporary = home.data / "tmp" / session
+
+
+def _names(folder: Path) -> list[str]:
+    return sorted(path.name for path in folder.glob("[0-9a-f]*"))
+
+
+def session_ids(home: Home) -> list[str]:
+    return _names(home.state / "sessions")
+
+
+def open_session_ids(home: Home) -> list[str]:
+    return _names(home.state / "open")
+
+
+def worktree_folder(home: Home, project: Path, session: str) -> Path:
+    return home.data / "worktrees" / f"{slug(project.name)}-{session}"
+
+
+def _project_key(origin: SessionCreated) -> str:
+    return f"{slug(Path(origin.project).name)}-{hashlib.sha256(origin.project.encode()).hexdigest()[:12]}"
+
+
+def checkpoint_file(home: Home, origin: SessionCreated) -> Path:
+    return home.state / "checkpoints" / f"{_project_key(origin)}.db"
+
+
+def cache_folder(home: Home, origin: SessionCreated) -> Path:
+    return home.data / "cache" / _project_key(origin)

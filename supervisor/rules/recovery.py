@@ -1,0 +1,90 @@
+"""The recovery table. Its outcome is ordinary records, so recovery can itself be killed and repeated."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from protocol import records as r
+from protocol.conversation import estimated_usage
+from protocol.session import Operation, Turn
+from protocol.states import AttemptState, OperationState, TurnState
+from protocol.tools import Effect, error_result
+from supervisor.rules.requests import give_up_on
+
+RESUME_LIMIT = 3
+
+
+def settle(turn: Turn, hashes: Mapping[str, str | None], cause: str) -> list[r.Record]:
+    """Closes what was in progress. `hashes` has the present hash of each file that an open intent names."""
+    records: list[r.Record] = [
+        r.AttemptAbandoned(
+            turn.id,
+            attempt.id,
+            AttemptState.INTERRUPTED,
+            cause,
+            estimated_usage(attempt.input_estimate, attempt.partial.text + attempt.partial.reasoning),
+        )
+        for attempt in turn.attempts.values()
+        if attempt.is_open
+    ]
+    for count, operation in enumerate(turn.operations_in(OperationState.INTENT_COMMITTED)):
+        if operation.effect is Effect.READ:
+            again = turn.next_operation_id(count)
+            records += [
+                r.OperationProposed(turn.id, again, "tool", operation.attempt, operation.call, operation.id),
+                r.OperationEnded(turn.id, operation.id, OperationState.CANCELLED, error_result(cause)),
+            ]
+        else:
+            records.append(_settle_effect(turn, operation, hashes))
+    return records
+
+
+def _settle_effect(turn: Turn, operation: Operation, hashes: Mapping[str, str | None]) -> r.Record:
+    evidence = operation.evidence
+    if not isinstance(evidence, r.FileEvidence):
+        return r.OperationDoubted(turn.id, operation.id, "It was started, and no result was recorded.")
+    found = hashes[evidence.path]
+    if found == evidence.after:
+        result = msgspec.json.encode({"written": True, "path": evidence.path, "verified": True}).decode()
+        return r.OperationEnded(turn.id, operation.id, OperationState.SUCCEEDED, result)
+    # The old hash proves nothing: the write may have happened, and someone may have put it back.
+    present = "is as it was before" if found == evidence.before else "is neither as before nor as intended"
+    return r.OperationDoubted(turn.id, operation.id, f"{evidence.path} {present}.")
+
+
+def needs_a_decision(turn: Turn) -> bool:
+    """For a settled turn that was running. Anything but a read may have changed what the model believes."""
+    if turn.answer is not None and not turn.operations_in(OperationState.UNCERTAIN):
+        return False
+    return any(op.intended and op.effect is not Effect.READ for op in turn.operations.values())
+
+
+def ask_for_decision(turn: Turn, cause: str, changes: r.Changes) -> r.Record:
+    uncertain = turn.operations_in(OperationState.UNCERTAIN)
+    situation = (
+        "The outcome of one operation is uncertain" if uncertain else "It had already begun to make changes"
+    )
+    return r.AttentionNeeded(turn.id, f"{cause} {situation}, so nothing was run again.", changes)
+
+
+def resume(turn: Turn, cause: str) -> r.Record:
+    if turn.resumes < RESUME_LIMIT:
+        return r.TurnResumed(turn.id, cause)
+    ending = TurnState.FAILED if turn.answer is None else TurnState.COMPLETED_UNCOMMITTED
+    return r.StopOrdered(turn.id, ending, f"{cause} The turn had already been resumed {RESUME_LIMIT} times.")
+
+
+def end_as_ordered(turn: Turn, changes: r.Changes, notes: tuple[str, ...] = ()) -> list[r.Record]:
+    """For a settled turn. It leaves each call with exactly one result."""
+    assert turn.stop
+    not_run = error_result("The turn was stopped before this call ran.")
+    return [
+        *(
+            give_up_on(turn, operation.id)
+            if operation.state is OperationState.UNCERTAIN
+            else r.OperationEnded(turn.id, operation.id, OperationState.CANCELLED, not_run)
+            for operation in turn.operations.values()
+            if operation.is_open
+        ),
+        r.TurnEnded(turn.id, turn.stop.ending, turn.stop.reason, changes=changes, notes=notes),
+    ]

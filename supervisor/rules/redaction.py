@@ -1,0 +1,59 @@
+"""Keeps credentials out of the journal, and so out of the model's history, which is derived from it."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+MARKER = "(redacted)"
+SHORTEST_SECRET = 16
+_SECRET_NAME = re.compile(r"(?i)(api_?-?key|access_?-?key|token|secret|password|authorization)$")
+
+T = TypeVar("T")
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._secrets: list[str] = []
+
+    def learn(self, secret: str) -> None:
+        """Shorter values, such as the placeholder keys of local servers, would match ordinary text."""
+        if len(secret) >= SHORTEST_SECRET and secret not in self._secrets:
+            self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MARKER)
+        return text
+
+    def occurs_in(self, content: bytes) -> bool:
+        return any(secret.encode() in content for secret in self._secrets)
+
+    def struct(self, value: T) -> T:
+        """Every string in it, however deep."""
+        return msgspec.convert(self.data(msgspec.to_builtins(value)), type(value))
+
+    def data(self, value: Any, *, by_name: bool = False) -> Any:
+        """With `by_name`, also the text of fields that are named like secrets."""
+        match value:
+            case str():
+                return self.text(value)
+            case list() | tuple():
+                return [self.data(item, by_name=by_name) for item in value]
+            case dict():
+                return {
+                    self.text(name): MARKER
+                    if by_name and isinstance(item, str) and _SECRET_NAME.search(name)
+                    else self.data(item, by_name=by_name)
+                    for name, item in value.items()
+                }
+        return value
+
+    def split(self, text: str) -> tuple[str, str]:
+        """For a stream: what is safe to show now, and an ending that may turn out to begin a secret."""
+        text = self.text(text)
+        longest = len(self._secrets[0]) if self._secrets else 0
+        for start in range(max(0, len(text) - longest + 1), len(text)):
+            if any(secret.startswith(text[start:]) for secret in self._secrets):
+                return text[:start], text[start:]
+        return text, ""

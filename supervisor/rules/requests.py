@@ -1,0 +1,120 @@
+"""What a person's request adds to a journal, or why it is refused."""
+
+from protocol import records as r
+from protocol.errors import Code, Refusal
+from protocol.session import Session, Turn
+from protocol.settings import Settings
+from protocol.states import OperationState, TurnState
+from protocol.tools import error_result
+
+QUEUE_LIMIT = 100
+CONTINUE_PROMPT = "Continue from where you were stopped."
+
+
+def control(session: Session, client: r.ClientKind, take: bool) -> list[r.Record]:
+    if session.controller in (None, client):
+        return []
+    if take:
+        return [r.ControlTaken(client)]
+    raise Refusal(
+        Code.NOT_IN_CONTROL,
+        f"The {session.controller} controls this turn. Take control first (--take-control).",
+    )
+
+
+def turn_with_key(session: Session, key: str, prompt: str) -> Turn | None:
+    turn = next((turn for turn in session.turns.values() if turn.key == key), None)
+    if turn and turn.prompt != prompt:
+        raise Refusal(
+            Code.KEY_CONFLICT, "That key was used for another prompt. Send this one with a new key."
+        )
+    return turn
+
+
+def accept(
+    session: Session,
+    key: str,
+    prompt: str,
+    client: r.ClientKind,
+    settings: Settings,
+    *,
+    keyed: bool,
+    continues: str | None = None,
+) -> list[r.Record]:
+    if turn_with_key(session, key, prompt):
+        return []
+    if len(session.open_turn_ids) >= QUEUE_LIMIT:
+        raise Refusal(Code.TOO_LARGE, f"{QUEUE_LIMIT} prompts are already waiting. Let some finish first.")
+    return [
+        r.TurnAccepted(
+            f"{session.id}-{len(session.turns) + 1}", key, prompt, client, settings, keyed, continues
+        )
+    ]
+
+
+def answer_approval(session: Session, approval: str | None, allow: bool, note: str) -> list[r.Record]:
+    turn = session.current_turn
+    operation = turn.pending if turn and not turn.stop else None
+    if not (turn and operation and operation.approval) or approval not in (None, operation.approval.id):
+        raise Refusal(
+            Code.NOTHING_PENDING, "That approval is not pending. It may have been answered already."
+        )
+    answered = r.ApprovalAnswered(turn.id, operation.id, allow, note)
+    if allow:
+        return [answered]
+    result = error_result(f"The user denied this call. {note}".strip())
+    return [answered, r.OperationEnded(turn.id, operation.id, OperationState.DENIED, result)]
+
+
+def _open_turn(session: Session, named: str | None, default: Turn | None, otherwise: str) -> Turn:
+    turn = session.turns.get(named) if named else default
+    if turn is None or not turn.is_open:
+        raise Refusal(Code.NOTHING_PENDING, otherwise)
+    return turn
+
+
+def cancel(session: Session, named: str | None) -> list[r.Record]:
+    default = session.current_turn or next(iter(session.open_turns), None)
+    turn = _open_turn(session, named, default, "There is no open turn to stop.")
+    if turn.started is None:
+        return [r.TurnEnded(turn.id, TurnState.INTERRUPTED, "Withdrawn before it started.")]
+    return [r.StopOrdered(turn.id, TurnState.INTERRUPTED, "Stopped by you.")]
+
+
+def release(session: Session, named: str | None) -> list[r.Record]:
+    first_held = next((turn for turn in session.open_turns if turn.held), None)
+    return [r.TurnReleased(_open_turn(session, named, first_held, "No prompt is held.").id)]
+
+
+def choices(session: Session, turn: Turn) -> list[r.RecoveryChoice]:
+    if turn.state is TurnState.NEEDS_ATTENTION and not turn.stop:
+        can_retry = any(operation.call for operation in turn.operations_in(OperationState.UNCERTAIN))
+        return ["continue", "retry", "stop"] if can_retry else ["continue", "stop"]
+    unfinished = turn.state in (TurnState.INTERRUPTED, TurnState.FAILED)
+    return ["continue"] if unfinished and not session.current_turn and turn is session.latest_turn else []
+
+
+def recover(session: Session, choice: r.RecoveryChoice) -> list[r.Record]:
+    turn = session.current_turn
+    if turn is None or turn.state is not TurnState.NEEDS_ATTENTION or turn.stop:
+        raise Refusal(Code.NOTHING_PENDING, "No turn needs a recovery decision.")
+    if choice == "stop":
+        return [r.StopOrdered(turn.id, TurnState.INTERRUPTED, f"Stopped by you. {turn.reason}")]
+    uncertain = turn.operations_in(OperationState.UNCERTAIN)
+    again = [operation for operation in uncertain if operation.call and choice == "retry"]
+    return [
+        *(
+            r.OperationProposed(turn.id, turn.next_operation_id(n), old.kind, old.attempt, old.call, old.id)
+            for n, old in enumerate(again)
+        ),
+        *(give_up_on(turn, operation.id) for operation in uncertain),
+        r.RecoveryChosen(turn.id, choice),
+    ]
+
+
+def give_up_on(turn: Turn, operation: str) -> r.OperationEnded:
+    result = error_result(
+        "This call was cut off. It is unknown whether it ran in full, in part or not at all. "
+        "Check before you rely on it or repeat it."
+    )
+    return r.OperationEnded(turn.id, operation, OperationState.UNKNOWN, result)

@@ -1,0 +1,59 @@
+"""The long-lived parts of a supervisor, which every request and turn shares."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from protocol.home import Home
+from protocol.records import SessionCreated
+from protocol.views import SandboxView
+from supervisor.checkpoints.store import Store
+from supervisor.config.keys import Keyring
+from supervisor.layout import checkpoint_file
+from supervisor.processes import sandbox
+from supervisor.processes.children import Children
+from supervisor.processes.gateway import Gateway
+from supervisor.processes.workers import Worker, Workers
+from supervisor.rules.redaction import Redactor
+from supervisor.sessions.live import LiveSession
+from supervisor.sessions.registry import Sessions
+
+
+class Service:
+    def __init__(
+        self, home: Home, generation: int, children: Children, on_open_work: Callable[[LiveSession], None]
+    ) -> None:
+        self.home = home
+        self.generation = generation
+        self.children = children
+        self.scratch = home.run / "scratch"
+        self.redactor = Redactor()
+        self.keys = Keyring(home, self.redactor)
+        self.gateway = Gateway(home, children)
+        self.redactor.learn(self.gateway.token)
+        self.workers = Workers(children)
+        self.sessions = Sessions(home, generation, self.redactor, on_open_work)
+        self.slot = trio.Lock()
+        """Makes looking at the queue and recording a start one step."""
+        self.cataloguing = trio.Lock()
+        self.busy_workers: dict[str, Worker] = {}
+        self.creating: set[str] = set()
+        self.stopping = trio.Event()
+        self._stores: dict[Path, Store] = {}
+        self._sandbox: SandboxView | None = None
+        self._probing = trio.Lock()
+
+    async def sandbox(self) -> SandboxView:
+        async with self._probing:
+            self._sandbox = self._sandbox or await sandbox.probe(self.children, self.scratch)
+            return self._sandbox
+
+    def store(self, origin: SessionCreated) -> Store:
+        path = checkpoint_file(self.home, origin)
+        return self._stores.setdefault(path, Store(path))
+
+    def close(self) -> None:
+        self.sessions.close()
+        for store in self._stores.values():
+            store.close()

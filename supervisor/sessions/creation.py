@@ -1,0 +1,80 @@
+"""Making a session. Until its `create` operation has succeeded, nobody has been told of it."""
+
+import secrets
+import shutil
+import time
+
+import trio
+
+from protocol import records as r
+from protocol.states import OperationState
+from protocol.views import SessionView
+from supervisor.git.source import find_source
+from supervisor.git.worktree import Worktree, branch_name
+from supervisor.journal.store import Journal
+from supervisor.layout import SessionFiles, worktree_folder
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession, mark_open
+from supervisor.sessions.views import session_view
+from supervisor.storage import make_folder, sync_folder, writing_to
+
+
+async def create(service: Service, folder: str) -> SessionView:
+    source = await find_source(service.children, folder)
+    base, source_branch = await source.head()
+    await source.require_clean(service.home)
+    name = secrets.token_hex(6)
+    path = worktree_folder(service.home, source.root, name)
+    branch = branch_name(name, source_branch)
+    origin = r.SessionCreated(
+        name, str(source.root), str(source.git_dir), source_branch, base, branch, str(path)
+    )
+    operation = f"{name}-o1"
+    opening: list[r.Record] = [
+        origin,
+        r.OperationProposed(None, operation, "create"),
+        r.IntentCommitted(None, operation),
+    ]
+
+    service.creating.add(name)
+    try:
+        await trio.to_thread.run_sync(_begin_journal, service, SessionFiles(service.home, name), opening)
+        async with service.sessions.use(name) as session:
+            try:
+                with writing_to(path.parent):
+                    make_folder(path.parent)
+                await Worktree(service.children, origin).create(source.git)
+                await session.record(r.OperationEnded(None, operation, OperationState.SUCCEEDED))
+            except Exception:
+                await discard(service, session)
+                raise
+            return session_view(session)
+    finally:
+        service.creating.discard(name)
+
+
+def _begin_journal(service: Service, files: SessionFiles, opening: list[r.Record]) -> None:
+    """The folder appears with its journal in it, so a session without one is damaged and not half made."""
+    staging = service.scratch / files.id
+    journal = Journal(staging / files.journal.name)
+    with writing_to(files.folder):
+        make_folder(staging)
+        try:
+            journal.append(
+                [r.Entry(n, time.time(), service.generation, each) for n, each in enumerate(opening, 1)]
+            )
+        finally:
+            journal.close()
+        sync_folder(staging)
+        mark_open(files)
+        make_folder(files.folder.parent)
+        staging.rename(files.folder)
+        sync_folder(files.folder.parent)
+
+
+async def discard(service: Service, session: LiveSession) -> None:
+    await Worktree(service.children, session.state.origin).discard_unfinished()
+    service.sessions.forget(session)
+    with writing_to(session.files.folder):
+        shutil.rmtree(session.files.folder.rename(service.scratch / session.files.id))
+        session.files.open_mark.unlink(missing_ok=True)

@@ -1,0 +1,151 @@
+"""A session that the service has open. `state` is the fold of what is durable, never ahead of it."""
+
+import contextlib
+import time
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import trio
+
+from protocol.errors import Code, Refusal
+from protocol.fold import fold
+from protocol.records import Entry, Record, SessionCreated
+from protocol.session import Session
+from supervisor.concurrency import Signal
+from supervisor.journal.projections import Projections
+from supervisor.journal.store import Journal, Reading, read_journal
+from supervisor.layout import SessionFiles
+from supervisor.rules.redaction import Redactor
+from supervisor.storage import StorageFailed, make_folder, sync_folder, writing_to
+
+
+class Live(NamedTuple):
+    """Output that clients see before it is journaled: of an attempt, or of a running command."""
+
+    id: str
+    text: str
+    reasoning: str = ""
+
+
+def read_session(files: SessionFiles) -> tuple[Session, Reading]:
+    reading = read_journal(files.journal)
+    if reading.session is None and reading.damage is None:
+        reading.damage = f"The journal at {files.journal} is empty. Start a new session to go on."
+    unreadable = Session(SessionCreated(files.id, "", "", None, "", "", ""), 0, 0)
+    return reading.session or unreadable, reading
+
+
+def mark_open(files: SessionFiles) -> None:
+    """Before the first record of any open work, so that start-up need look at no other session."""
+    with writing_to(files.open_mark):
+        make_folder(files.open_mark.parent)
+        files.open_mark.touch()
+        sync_folder(files.open_mark.parent)
+
+
+class LiveSession:
+    """Creating one reads its journal, so do that in a thread."""
+
+    def __init__(
+        self,
+        files: SessionFiles,
+        generation: int,
+        redactor: Redactor,
+        on_change: Callable[["LiveSession"], None],
+    ) -> None:
+        self.files = files
+        self._generation = generation
+        self._redactor = redactor
+        self._on_change = on_change
+        self._journal = Journal(files.journal)
+        self._projections = Projections(files)
+        self._writing = trio.Lock()
+        self._in_doubt = False
+        self.changed = Signal()
+        self.effects = trio.Lock()
+        """Held by whatever is changing the worktree or the branch."""
+        self.live: Live | None = None
+        self.fault: Refusal | None = None
+        """Why its open work cannot go on for now."""
+        self.state, self.damage = self._load()
+
+    def _load(self) -> tuple[Session, str | None]:
+        self._journal.close()
+        state, reading = read_session(self.files)
+        # Beside a damaged journal, the projections may hold more than can be read from it.
+        if not reading.damage:
+            self._projections.rebuild(reading.entries)
+            self._unmark_if_idle(state)
+        return state, reading.damage
+
+    async def record(self, *records: Record) -> None:
+        await self.decide(lambda _: records)
+
+    async def decide(self, rule: Callable[[Session], Sequence[Record]]) -> Sequence[Record]:
+        """Applies a rule to the latest state, and makes what it returns durable in one transaction."""
+        async with self._writing:
+            if self._in_doubt:
+                await self._reload()
+            if self.damage:
+                raise Refusal(Code.READ_ONLY, self.damage)
+            records = [self._redactor.struct(record) for record in rule(self.state)]
+            if records:
+                first, now = self.state.number + 1, time.time()
+                entries = [
+                    Entry(first + n, now, self._generation, record) for n, record in enumerate(records)
+                ]
+                after = fold(entries, self.state)
+                try:
+                    await trio.to_thread.run_sync(self._write, entries, after)
+                except StorageFailed:
+                    # A commit that failed may still have reached the disk. Only the disk can say.
+                    self._in_doubt = True
+                    raise
+                self.state = after
+                self.announce()
+            return records
+
+    def _write(self, entries: list[Entry], after: Session) -> None:
+        if after.has_open_work and not self.state.has_open_work:
+            mark_open(self.files)
+        self._journal.append(entries)
+        self._projections.append(entries, self.state)
+        self._unmark_if_idle(after)
+
+    def _unmark_if_idle(self, state: Session) -> None:
+        if not state.has_open_work:
+            with contextlib.suppress(OSError):  # A mark too many costs one journal read at the next start.
+                self.files.open_mark.unlink()
+
+    async def _reload(self) -> None:
+        self.state, self.damage = await trio.to_thread.run_sync(self._load)
+        self._in_doubt = False
+        self.announce()
+
+    async def refresh(self) -> None:
+        """Before anything is answered that names the projections."""
+        async with self._writing:
+            if self._in_doubt or not (self.damage or self._projections.are_current):
+                await self._reload()
+
+    async def check(self) -> list[str]:
+        """Compares the state in memory and the projections with a fresh reading of the journal."""
+        await self.refresh()
+        async with self._writing:
+            reading = await trio.to_thread.run_sync(lambda: read_journal(self.files.journal, thorough=True))
+            if problem := reading.damage or self.damage:
+                return [problem]
+            differing = await trio.to_thread.run_sync(self._projections.differing, reading.entries)
+            problems = [f"{path} does not match the journal." for path in differing]
+            return problems + ["The service's state is not the journal's."] * (reading.session != self.state)
+
+    def show(self, live: Live | None) -> None:
+        self.live = live
+        self.changed.fire()
+
+    def announce(self) -> None:
+        self.changed.fire()
+        self._on_change(self)
+
+    def close(self) -> None:
+        self._journal.close()

@@ -1,0 +1,171 @@
+"""From a session's state to what clients are shown."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from protocol import views as v
+from protocol.conversation import total_usage
+from protocol.session import Attempt, Operation, Session, Turn
+from protocol.states import AttemptState, OperationState, SessionState, TurnState
+from supervisor.journal.projections import timestamp
+from supervisor.layout import SessionFiles
+from supervisor.rules import messages, queue, requests
+from supervisor.sessions.live import Live, LiveSession
+
+
+def summarize(
+    files: SessionFiles, session: Session, damage: str | None, fault: str | None = None
+) -> v.SessionView:
+    turn = session.current_turn or next(iter(session.open_turns), None) or session.latest_turn
+    state = _state(turn, damage, fault)
+    return v.SessionView(
+        id=session.id,
+        title=messages.title(session) if session.number else "Unreadable session",
+        last_activity=timestamp(session.last_activity),
+        project=session.origin.project,
+        branch=session.origin.branch,
+        worktree=session.origin.worktree,
+        state=state,
+        journal=str(files.journal),
+        transcript=str(files.transcript),
+        trace=str(files.trace),
+        reason=damage or fault or (turn.reason if turn and state is not SessionState.IDLE else None),
+        waits_for_person=not damage and turn is not None and queue.waits_for_person(session, turn),
+        stalled=bool(damage or fault),
+        controller=None if damage else session.controller,
+        carries=[] if session.current_turn else [earlier.id for earlier in session.carried_by()],
+        usage=total_usage(
+            attempt.usage for each in session.turns.values() for attempt in each.attempts.values()
+        ),
+    )
+
+
+def _state(turn: Turn | None, damage: str | None, fault: str | None) -> SessionState:
+    if damage:
+        return SessionState.READ_ONLY
+    if fault or (turn and turn.state is TurnState.NEEDS_ATTENTION):
+        return SessionState.NEEDS_ATTENTION
+    if turn and turn.state is TurnState.COMPLETED_UNCOMMITTED:
+        return SessionState.COMPLETED_UNCOMMITTED
+    return SessionState.ACTIVE if turn and turn.is_open else SessionState.IDLE
+
+
+def _fault(session: LiveSession) -> str | None:
+    return f"{session.fault.code}: {session.fault.message}" if session.fault else None
+
+
+def session_view(session: LiveSession) -> v.SessionView:
+    return summarize(session.files, session.state, session.damage, _fault(session))
+
+
+def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v.TurnView:
+    state = session.state
+    ahead = queue.behind(in_line, state, turn)
+    chosen = "the model in your settings" if turn.settings.model_override else "the backend's default model"
+    return v.TurnView(
+        id=turn.id,
+        state=turn.state,
+        prompt=turn.prompt,
+        answer=turn.answer,
+        commit=turn.commit.id if turn.commit else None,
+        commit_message=turn.commit.message if turn.commit else None,
+        reason=_reason(session, turn, ahead),
+        pending=_pending(turn.pending) if not (turn.stop or session.damage) else None,
+        route=v.Route(model=turn.settings.model, reason=f"{chosen}, on {turn.settings.backend}"),
+        usage=total_usage(attempt.usage for attempt in turn.attempts.values()),
+        attempts=[
+            v.AttemptView(
+                id=a.id, state=a.state, purpose=a.purpose, retry_of=a.retry_of, usage=a.usage, reason=a.reason
+            )
+            for a in turn.attempts.values()
+        ],
+        operations=[_operation(operation) for operation in turn.operations.values()],
+        changes=list(turn.changes.listed),
+        change_count=turn.changes.total,
+        notes=list(turn.notes),
+        choices=[] if session.damage else requests.choices(state, turn),
+        waits_for_person=queue.waits_for_person(state, turn),
+        behind=ahead.id if ahead else None,
+        held=turn.held,
+        resumes=turn.resumes,
+        continues=turn.continues,
+    )
+
+
+def _reason(session: LiveSession, turn: Turn, ahead: Turn | None) -> str | None:
+    if not turn.is_open:
+        return turn.reason
+    if stalled := session.damage or _fault(session):
+        return stalled
+    if turn.stop:
+        return f"Stopping. {turn.stop.reason}"
+    if turn.state is TurnState.QUEUED:
+        return queue.why_queued(session.state, turn, ahead)
+    if turn.pending and turn.pending.call:
+        return f"Waiting for you to allow or deny {turn.pending.call.name}."
+    last = next(reversed(turn.attempts.values()), None)
+    return turn.reason or (last.reason if last and last.state is AttemptState.FAILED else None)
+
+
+def _pending(operation: Operation | None) -> v.Pending | None:
+    if not (operation and operation.call and operation.approval):
+        return None
+    approval = operation.approval
+    return v.Pending(
+        id=approval.id,
+        tool=operation.call.name,
+        input=operation.call.arguments,
+        hash=approval.hash,
+        summary=messages.summary(operation),
+        preview=approval.preview,
+        risk=approval.risk,
+    )
+
+
+def _operation(operation: Operation) -> v.OperationView:
+    return v.OperationView(
+        id=operation.id,
+        tool=operation.call.name if operation.call else None,
+        state=operation.state,
+        kind=operation.kind,
+        summary=messages.summary(operation),
+        retry_of=operation.retry_of,
+        evidence=operation.evidence,
+        finding=operation.finding,
+    )
+
+
+def step_view(turn: Turn, step: Attempt | Operation, live: Live | None) -> v.Speech | v.Action | None:
+    """None for what is no part of the conversation: side calls, and our own operations."""
+    live = live if live and live.id == step.id and step.is_open else None
+    if isinstance(step, Attempt):
+        if step.purpose != "turn":
+            return None
+        said = live or step.reply or step.partial
+        return v.Speech(
+            id=step.id,
+            turn=turn.id,
+            state=step.state,
+            text=said.text,
+            reasoning=said.reasoning,
+            reason=step.reason,
+        )
+    if step.call is None:
+        return None
+    running = live and step.state is OperationState.INTENT_COMMITTED
+    return v.Action(
+        id=step.id,
+        turn=turn.id,
+        tool=step.call.name,
+        summary=messages.summary(step),
+        input=step.call.arguments,
+        state=step.state,
+        result={"output": live.text}
+        if live and running
+        else msgspec.json.decode(step.result or "{}", type=dict[str, Any]),
+        approval=step.approval.state if step.approval else None,
+        preview=step.approval.preview if step.approval else "",
+        note=step.approval.note if step.approval else "",
+    )

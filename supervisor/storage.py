@@ -1,0 +1,122 @@
+"""Durable files and databases, and the one error that their failures become."""
+
+import contextlib
+import os
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from protocol.errors import Code, Refusal
+
+
+class StorageFailed(Refusal):
+    def __init__(self, where: Path, cause: object) -> None:
+        detail = cause.strerror if isinstance(cause, OSError) and cause.strerror else cause
+        super().__init__(
+            Code.STORAGE_FAILED, f"Cannot write to {where} ({detail}). Free some space or check the disk."
+        )
+
+
+class NewerFormat(Refusal):
+    def __init__(self, path: Path, version: object) -> None:
+        super().__init__(
+            Code.READ_ONLY, f"{path} has format {version}, from a newer TinyHarness. Upgrade to use it."
+        )
+
+
+@contextlib.contextmanager
+def writing_to(where: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.Error) as error:
+        raise StorageFailed(where, error) from error
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(folder: Path) -> None:
+    """Private, and certain to be there after a power cut."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+        sync_folder(folder.parent)
+
+
+def replace_file(path: Path, content: bytes) -> None:
+    """Private, and whole or not at all. A link that the user put in its place is kept."""
+    path = path.resolve()
+    with writing_to(path):
+        descriptor, staging = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+            os.replace(staging, path)
+        finally:
+            Path(staging).unlink(missing_ok=True)
+        sync_folder(path.parent)
+
+
+def open_database(path: Path, schema: str, version: int) -> sqlite3.Connection:
+    """For writing, with every commit synced. Callers make sure that one thread uses it at a time."""
+    is_new = not path.exists()
+    if is_new:
+        # Not for an existing file: closing any descriptor of it would drop SQLite's locks.
+        path.touch(0o600)
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        found = connection.execute("PRAGMA user_version").fetchone()[0]
+        if found > version:
+            raise NewerFormat(path, found)
+        connection.executescript(
+            "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA checkpoint_fullfsync=ON"
+        )
+        mode = connection.execute("PRAGMA journal_mode=WAL").fetchone()[0]
+        if (mode, connection.execute("PRAGMA synchronous").fetchone()[0]) != ("wal", 2):
+            raise sqlite3.OperationalError("this file system cannot give SQLite a synced write-ahead log")
+        if found == 0:
+            connection.executescript(f"BEGIN; {schema}; PRAGMA user_version={version}; COMMIT")
+        if is_new:
+            sync_folder(path.parent)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+@contextlib.contextmanager
+def transaction(connection: sqlite3.Connection) -> Iterator[None]:
+    connection.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        connection.execute("COMMIT")
+    finally:
+        if connection.in_transaction:
+            connection.execute("ROLLBACK")
+
+
+def remove_database(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def check_file_system(folder: Path) -> None:
+    """Refuses a folder in which a journal could not keep its promises."""
+    trial = folder / "trial.db"
+    try:
+        remove_database(trial)
+        open_database(trial, "CREATE TABLE trial(x)", 1).close()
+        remove_database(trial)
+    except (OSError, sqlite3.Error) as error:
+        message = (
+            f"Cannot keep journals in {folder} ({error}). Set TINYHARNESS_HOME to a local disk with room."
+        )
+        raise Refusal(Code.STORAGE_FAILED, message) from error

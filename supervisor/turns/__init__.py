@@ -1,0 +1,1 @@
+"""Carrying out turns: the effects that the rules decide on."""

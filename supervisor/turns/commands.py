@@ -1,0 +1,52 @@
+"""A turn's shell commands. They share one sandbox, and a second one if any is allowed the network."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from protocol.sandbox import Run
+from protocol.tools import Shell
+from supervisor.processes.runner import Runner
+from supervisor.processes.sandbox import Confinement
+from supervisor.turns.context import TurnContext
+
+LONGEST_TIMEOUT_SECONDS = 24 * 60 * 60
+
+
+class Commands:
+    def __init__(self, context: TurnContext, confinement: Confinement) -> None:
+        self._context = context
+        self._confinement = confinement
+        children = context.service.children
+        self._runners = {
+            online: Runner(children, confinement.policy(network=online)) for online in (False, True)
+        }
+
+    async def run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
+        order = Run(
+            (_shell(), "-c", tool.command),
+            str(self._confinement.bounds.worktree),
+            self._confinement.environment(self._context.search_path, network=tool.network),
+            min(tool.timeout, LONGEST_TIMEOUT_SECONDS),
+        )
+        done = await self._runners[tool.network].run(order, show)
+        flags = {"timedOut": done.timed_out, "truncated": done.truncated}
+        result = {"output": done.output or "(no output)", "exitCode": done.exit_code}
+        return result | {name: True for name, is_set in flags.items() if is_set}
+
+    async def pause(self) -> bool:
+        """Whether anything was left running."""
+        return sum([await runner.pause() for runner in self._runners.values()]) > 0
+
+    async def resume(self) -> None:
+        for runner in self._runners.values():
+            await runner.resume()
+
+    async def end(self) -> None:
+        for runner in self._runners.values():
+            await runner.end()
+
+
+def _shell() -> str:
+    """Not the user's own: models write for Bash, and approval reads commands as Bash does."""
+    return "/bin/bash" if os.path.exists("/bin/bash") else "bash"

@@ -1,0 +1,253 @@
+"""The commit protocol: stage exactly the turn's delta, journal it, run `git commit`, then look at the branch.
+
+Whether a commit was made is never taken from Git's exit code. `settle` reads the branch, the same
+way after a commit as after a crash, so none is made twice and none is claimed that did not happen.
+"""
+
+import contextlib
+import dataclasses
+from typing import NoReturn, Self
+
+import msgspec
+
+from protocol import records as r
+from protocol.jobs import Draft
+from protocol.paths import printable
+from protocol.session import Operation, Turn
+from protocol.states import OperationState, TurnState
+from supervisor.checkpoints.compare import Delta
+from supervisor.checkpoints.store import CheckpointError
+from supervisor.concurrency import first_of
+from supervisor.git.confined import ConfinedGit
+from supervisor.git.program import GitFailed
+from supervisor.git.source import name_some
+from supervisor.git.worktree import CommitObject
+from supervisor.rules import messages
+from supervisor.turns.context import Stopped, TurnContext
+from supervisor.turns.workspace import listed, spans_to_commit
+
+DRAFT_DIFF_BYTES = 8000
+
+
+@dataclasses.dataclass
+class Staged:
+    parent: CommitObject | None = None
+    tree: str | None = None
+    files: Delta = dataclasses.field(default_factory=dict)
+    checkpoint: str | None = None
+    """The worktree as it was when this was staged, if the turn's own last checkpoint still shows that."""
+    problem: str | None = None
+
+    @property
+    def differs(self) -> bool:
+        return self.parent is not None and self.tree not in (None, self.parent.tree)
+
+
+class Committer:
+    def __init__(self, context: TurnContext) -> None:
+        self._context = context
+        self._workspace = context.workspace
+        self._worktree = context.workspace.worktree
+        self._git: ConfinedGit | None = None
+        self._staged: Staged | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._git:
+            await self._git.end()
+
+    async def _confined(self) -> ConfinedGit:
+        if self._git is None:
+            confinement = await self._workspace.confinement()
+            self._git = ConfinedGit(
+                self._context.service.children, self._worktree, confinement, self._context.search_path
+            )
+        return self._git
+
+    async def _stage(self) -> Staged:
+        if self._staged is None:
+            staged = Staged()
+            try:
+                was_open = self._context.turn.in_span
+                await self._workspace.close_span(self._context.id)
+                staged.checkpoint = self._context.turn.spans[-1].after if was_open else None
+                staged.files = await self._files()
+                if staged.files:
+                    await self._worktree.require_on_branch()
+                    staged.parent = await self._worktree.read_commit(self._worktree.ref)
+                    staged.tree = await (await self._confined()).stage(staged.parent.id, list(staged.files))
+            except (CheckpointError, GitFailed) as error:
+                staged.problem = str(error)
+            self._staged = staged
+        return self._staged
+
+    async def _files(self) -> Delta:
+        return await self._workspace.changed_files(
+            spans_to_commit(self._context.session.state, self._context.turn)
+        )
+
+    async def request_for_draft(self) -> Draft | None:
+        staged = await self._stage()
+        if not (staged.differs and staged.parent and staged.tree):
+            return None
+        try:
+            diff = await self._worktree.diff(staged.parent.id, staged.tree, DRAFT_DIFF_BYTES)
+            return Draft(diff, await self._worktree.recent_subjects())
+        except GitFailed:
+            return None
+
+    async def commit(self) -> None:
+        """For a turn whose final message is durable. It ends the turn, or asks for attention."""
+        context = self._context
+        staged = await first_of(self._stage, self._until_stopped)
+        try:
+            if staged.problem:
+                raise GitFailed(staged.problem)
+            if not (staged.differs and staged.parent and staged.tree):
+                return await self._nothing_to_commit(staged)
+            # Hooks may change files, and those changes are the turn's too.
+            checkpoint = staged.checkpoint or await self._workspace.capture()
+        except (CheckpointError, GitFailed) as error:
+            ended = r.TurnEnded(
+                context.id, TurnState.COMPLETED_UNCOMMITTED, str(error), changes=listed(staged.files)
+            )
+            return await self._record(ended)
+
+        operation = context.turn.next_operation_id()
+        message = messages.commit_message(context.session.state, context.turn)
+        await self._record(
+            r.CheckpointTaken(context.id, "before", checkpoint),
+            r.OperationProposed(context.id, operation, "commit"),
+            r.IntentCommitted(
+                context.id, operation, evidence=r.CommitEvidence(staged.parent.id, staged.tree, message)
+            ),
+        )
+        git = await self._confined()
+        try:
+            output = await first_of(lambda: git.commit(message), self._until_stopped)
+        except (GitFailed, Stopped) as error:
+            await git.end()
+            return await self.settle(str(error))
+        await self.settle("Git reported no error, yet there is no commit.", output, cut_off=False)
+
+    async def _until_stopped(self) -> NoReturn:
+        await self._context.session.changed.until(
+            lambda: self._context.turn.is_open and self._context.turn.stop
+        )
+        raise Stopped
+
+    async def _record(self, *records: r.Record) -> None:
+        await (self._context.advance if self._context.turn.is_open else self._context.session.record)(
+            *records
+        )
+
+    async def _nothing_to_commit(self, staged: Staged) -> None:
+        commit, note = None, "No commit: nothing that Git tracks was changed."
+        spans = spans_to_commit(self._context.session.state, self._context.turn)
+        if staged.parent:
+            first = await self._workspace.read(lambda store: store.manifest(spans[0].before))
+            if first.head != staged.parent.id:
+                commit, note = (
+                    r.Commit(staged.parent.id, staged.parent.message),
+                    "These changes were already committed.",
+                )
+        await self._record(*self._completed(commit, listed(staged.files) if commit else r.Changes(), [note]))
+
+    def _completed(self, commit: r.Commit | None, changes: r.Changes, notes: list[str]) -> list[r.Record]:
+        carried = self._context.session.state.carried_by(self._context.id) if commit else []
+        if carried:
+            notes = [
+                *notes,
+                f"It includes the uncommitted changes of turn {name_some([t.id for t in carried])}.",
+            ]
+        note = (f"Committed with turn {self._context.id}.",)
+        return [
+            *(
+                r.TurnEnded(turn.id, TurnState.COMPLETED, commit=commit, changes=turn.changes, notes=note)
+                for turn in carried
+                if turn.state is TurnState.COMPLETED_UNCOMMITTED
+            ),
+            r.TurnEnded(
+                self._context.id, TurnState.COMPLETED, commit=commit, changes=changes, notes=tuple(notes)
+            ),
+        ]
+
+    async def settle(self, if_absent: str, output: str = "", *, cut_off: bool = True) -> None:
+        """For an open commit intent, once Git is no longer running."""
+        context = self._context
+        operation = list(context.turn.operations.values())[-1]
+        intended = operation.evidence
+        assert isinstance(intended, r.CommitEvidence)
+        if cut_off:
+            self._worktree.remove_our_locks()
+        notes = [f"Git hooks said:\n{output}"] if output else []
+        try:
+            made = await self._find(intended, notes)
+            doubt = None
+        except GitFailed as error:
+            made, doubt = None, error.message
+        changes = r.Changes()
+        try:
+            if made:
+                await (await self._confined()).refresh_index(
+                    await self._worktree.paths_between(intended.parent, made.id)
+                )
+        except GitFailed as error:
+            notes.append(f"The index still shows the files as before the commit. {error.message}")
+        finally:
+            await self.__aexit__()
+        with contextlib.suppress(CheckpointError, GitFailed):
+            await self._workspace.close_span(context.id)
+            changes = (
+                await self._worktree.changes_between(intended.parent, made.id)
+                if made
+                else listed(await self._files())
+            )
+
+        def outcome(_: object) -> list[r.Record]:
+            if made is None:
+                return _without_commit(context.turn, operation, doubt, if_absent, changes)
+            result = msgspec.json.encode({"commit": made.id}).decode()
+            ended = r.OperationEnded(context.id, operation.id, OperationState.SUCCEEDED, result)
+            return [ended, *self._completed(r.Commit(made.id, made.message), changes, notes)]
+
+        await context.session.decide(outcome)
+
+    async def _find(self, intended: r.CommitEvidence, notes: list[str]) -> CommitObject | None:
+        """The intended commit, or None if the branch has not moved. Anything else raises."""
+        await self._worktree.require_on_branch()
+        tip = await self._worktree.read_commit(self._worktree.ref)
+        if tip.id == intended.parent:
+            return None
+        if tip.parents != [intended.parent]:
+            raise GitFailed(
+                f"The branch is at {tip.id[:12]}, which is not one commit after {intended.parent[:12]}."
+            )
+        if tip.tree != intended.tree:
+            adjusted = await self._worktree.paths_between(intended.tree, tip.tree)
+            if strangers := set(adjusted) - set(
+                await self._worktree.paths_between(intended.parent, intended.tree)
+            ):
+                names = name_some(sorted(map(printable, strangers)))
+                raise GitFailed(f"Commit {tip.id[:12]} also changes {names}, which the turn did not.")
+            notes.append(f"A Git hook adjusted {name_some(list(map(printable, adjusted)))}.")
+        if tip.message.split() != intended.message.split():
+            notes.append("A Git hook adjusted the message.")
+        return tip
+
+
+def _without_commit(
+    turn: Turn, operation: Operation, doubt: str | None, failure: str, changes: r.Changes
+) -> list[r.Record]:
+    if doubt and turn.is_open:
+        reason = f"The commit is not as intended. {doubt} Look at the branch; to continue accepts it."
+        return [r.OperationDoubted(turn.id, operation.id, doubt), r.AttentionNeeded(turn.id, reason, changes)]
+    reason = doubt or failure
+    failed = r.OperationEnded(
+        turn.id, operation.id, OperationState.FAILED, msgspec.json.encode({"error": reason}).decode()
+    )
+    if turn.is_open and turn.stop:
+        return [failed, r.TurnEnded(turn.id, TurnState.INTERRUPTED, turn.stop.reason, changes=changes)]
+    return [failed, r.TurnEnded(turn.id, TurnState.COMPLETED_UNCOMMITTED, reason, changes=changes)]

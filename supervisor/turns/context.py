@@ -1,0 +1,70 @@
+"""What the parts of one running turn share."""
+
+import dataclasses
+from typing import NoReturn
+
+import trio
+
+from protocol import records as r
+from protocol.session import Turn
+from protocol.states import TurnState
+from supervisor.concurrency import first_of
+from supervisor.rules import queue
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession
+from supervisor.turns.workspace import Workspace
+
+
+class Stopped(Exception):
+    """A stop has been recorded. Whoever catches this finds the reason in the turn's state."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TurnContext:
+    service: Service
+    session: LiveSession
+    workspace: Workspace
+    id: str
+
+    @property
+    def turn(self) -> Turn:
+        return self.session.state.turns[self.id]
+
+    @property
+    def search_path(self) -> str | None:
+        return (self.session.state.variables or {}).get("PATH")
+
+    async def advance(self, *records: r.Record) -> None:
+        """Records a step forward, unless a stop got there first."""
+
+        def unless_stopped(_: object) -> tuple[r.Record, ...]:
+            if self.turn.stop:
+                raise Stopped
+            return records
+
+        await self.session.decide(unless_stopped)
+        if self.turn.stop and any(isinstance(record, r.StopOrdered) for record in records):
+            raise Stopped
+
+    async def fail(self, reason: str) -> NoReturn:
+        await self.advance(r.StopOrdered(self.id, TurnState.FAILED, reason))
+        raise Stopped
+
+    async def until_stopped(self) -> NoReturn:
+        await self.session.changed.until(lambda: self.turn.stop or not self.turn.is_open)
+        raise Stopped
+
+    async def take_slot(self) -> None:
+        await first_of(self._take_slot, self.until_stopped)
+
+    async def _take_slot(self) -> None:
+        sessions = self.service.sessions
+
+        def is_next() -> bool:
+            return queue.may_start(sessions.in_line(), self.turn)
+
+        while self.turn.state is not TurnState.RUNNING:
+            await sessions.changed.until(is_next)
+            async with self.service.slot:
+                await self.session.decide(lambda _: [r.TurnStarted(self.id)] if is_next() else [])
+            await trio.lowlevel.checkpoint()

@@ -1,0 +1,116 @@
+"""A session's worktree as its checkpoints see it."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+import trio
+
+from protocol import records as r
+from protocol.paths import printable
+from protocol.session import Session, Span, Turn
+from supervisor.checkpoints import compare
+from supervisor.checkpoints.capture import Capture
+from supervisor.checkpoints.compare import Delta, is_content
+from supervisor.checkpoints.store import CheckpointError, Store
+from supervisor.git.program import GitFailed
+from supervisor.git.worktree import Worktree
+from supervisor.processes.sandbox import Confinement
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession
+
+T = TypeVar("T")
+
+
+class Workspace:
+    def __init__(self, service: Service, session: LiveSession) -> None:
+        self._service = service
+        self._session = session
+        self._store = service.store(session.state.origin)
+        self.worktree = Worktree(service.children, session.state.origin)
+
+    async def confinement(self) -> Confinement:
+        level = (await self._service.sandbox()).level
+        return Confinement(self._service.home, level, self.worktree)
+
+    async def capture(self) -> str:
+        try:
+            head = await self.worktree.read_commit(self.worktree.ref)
+            staged = await self.worktree.git.output(
+                "diff-index", "--cached", "-z", "--no-renames", head.id, "--"
+            )
+        except GitFailed as error:
+            raise CheckpointError(f"Cannot take a checkpoint: {error.message}") from None
+        capture = Capture(self._store, self._session.files.id, trio.from_thread.check_cancelled)
+        return await trio.to_thread.run_sync(capture.take, self.worktree.path, head.id, staged)
+
+    async def close_span(self, turn: str) -> None:
+        """Call once nothing of the turn's is running. Whatever changes from here on is the user's."""
+        if self._session.state.turns[turn].in_span:
+            await self._session.record(r.CheckpointTaken(turn, "after", await self.capture()))
+
+    async def read(self, look: Callable[[Store], T]) -> T:
+        def locked() -> T:
+            with self._store.reading():
+                return look(self._store)
+
+        return await trio.to_thread.run_sync(locked)
+
+    async def changed_files(self, spans: list[Span]) -> Delta:
+        """The files changed in these spans that Git tracks or does not ignore."""
+        delta = await self.read(lambda store: compare.across(store, spans)) if spans else {}
+        files = {path: sides for path, sides in delta.items() if any(map(is_content, sides))}
+        visible = await self.worktree.visible_paths() if files else set()
+        return {path: sides for path, sides in files.items() if path in visible}
+
+    async def changes_so_far(self, turn: str, *, after_crash: bool) -> tuple[r.Changes, tuple[str, ...]]:
+        """For a turn that stops short. It must be able to stop even if this fails, so a failure is a note."""
+        try:
+            await self.close_span(turn)
+            state = self._session.state.turns[turn]
+            files = await self.changed_files(list(state.spans))
+        except (CheckpointError, GitFailed) as error:
+            return r.Changes(), (f"The changed files could not be listed. {error}",)
+        return listed(files, _explained_by(state) if after_crash else None), ()
+
+    async def file_hash(self, path: Path) -> str | None:
+        return await trio.to_thread.run_sync(_file_hash, path)
+
+    async def clear_temporary(self) -> None:
+        await trio.to_thread.run_sync(shutil.rmtree, self._session.files.temporary, True)
+
+
+def spans_to_commit(session: Session, turn: Turn) -> list[Span]:
+    return [span for each in (*session.carried_by(turn.id), turn) for span in each.spans]
+
+
+def _explained_by(turn: Turn) -> set[tuple[str, str]] | None:
+    """The paths and contents that this turn's intents account for. A command accounts for anything."""
+    intents = [op for op in turn.operations.values() if op.intended and op.effect != "read"]
+    writes = [op.evidence for op in intents if isinstance(op.evidence, r.FileEvidence)]
+    return {(write.path, write.after) for write in writes} if len(writes) == len(intents) else None
+
+
+def listed(files: Delta, explained: set[tuple[str, str]] | None = None) -> r.Changes:
+    def change(path: str, sides: compare.Difference) -> r.Change:
+        known = explained is None or (sides.after and (path, sides.after.digest.hex()) in explained)
+        if not is_content(sides.after):
+            return r.Change(path, "deleted", not known)
+        return r.Change(path, "modified" if is_content(sides.before) else "added", not known)
+
+    first: Iterable[bytes] = list(files)[: r.CHANGES_LISTED]
+    return r.Changes(tuple(change(printable(path), files[path]) for path in first), len(files))
+
+
+def _file_hash(path: Path) -> str | None:
+    """None only for a file that is certainly absent. What cannot be read has a hash that matches nothing."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except FileNotFoundError:
+        return None
+    except OSError:
+        return "unreadable"
