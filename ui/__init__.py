@@ -1,0 +1,1 @@
+"""The clients. They render state and send requests, and decide nothing."""

@@ -1,0 +1,101 @@
+"""Views as text for people."""
+
+from protocol.states import OperationState, TurnState
+from protocol.views import Pending, SessionView, Status, TurnView
+from ui import words
+from ui.cli.plumbing import say
+
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+_PREVIEW_LINES = 80
+_CHANGES_SHOWN = 20
+
+
+def diff(text: str, *, aside: bool = False) -> None:
+    for line in text.split("\n") if text else ():
+        say(line, aside=aside, fg=_DIFF_COLOURS.get(line[:1]))
+
+
+def table(rows: list[list[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        say("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def status(view: Status) -> None:
+    if not view.running:
+        return say("TinyHarness is not running.")
+    worker = f", worker {view.worker_pid}" if view.worker_pid else ""
+    say(f"TinyHarness {view.version} is running (supervisor {view.supervisor_pid}{worker}).")
+    say(f"Browser: {view.url}")
+    if view.sandbox:
+        say(f"Sandbox: {view.sandbox.summary} {view.sandbox.advice or ''}".strip())
+    return None
+
+
+def session(view: SessionView) -> None:
+    say(f"{view.title} ({view.id})", bold=True)
+    state = f"{words.state(view.state)}. {view.reason or ''}".strip(". ")
+    table([["State", state], ["Project", view.project], ["Branch", view.branch], ["Worktree", view.worktree]])
+    for each in view.turns or ():
+        say(f"\n> {each.prompt}", bold=True)
+        if each.answer:
+            say(each.answer)
+        outcome(each, view.id, aside=False)
+
+
+def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
+    """How the turn stands, and what can be done about it."""
+
+    def line(text: str, **style: object) -> None:
+        say(text, aside=aside, newline=True, **style)
+
+    headline = words.state(turn.state).capitalize()
+    colour = (
+        "green"
+        if turn.state is TurnState.COMPLETED
+        else "red"
+        if turn.state is TurnState.FAILED
+        else "yellow"
+    )
+    if turn.commit:
+        headline = f"Committed {turn.commit[:10]} {(turn.commit_message or '').partition(chr(10))[0]}"
+    line(f"{headline}: {turn.reason}" if turn.reason else headline, fg=colour)
+    for operation in turn.operations:
+        if operation.state is OperationState.UNCERTAIN:
+            line(words.reveal(f"  Uncertain: {operation.tool or operation.kind} {operation.summary}"))
+            line(f"    {words.evidence(operation)}")
+    for change in turn.changes[:_CHANGES_SHOWN]:
+        line(f"  {change.kind:8} {change.path}{' (origin unknown)' * change.unexplained}")
+    if turn.change_count > _CHANGES_SHOWN:
+        line(f"  and {turn.change_count - _CHANGES_SHOWN} more")
+    for note in turn.notes:
+        line(note)
+    if turn.pending:
+        _pending(turn.pending, aside)
+    for step, effect in _next_steps(turn):
+        line(f"  tinyharness {step.format(session_id):34} {effect}".rstrip())
+    if turn.attempts:
+        line(f"{turn.route.model} · {words.usage(turn.usage)}", dim=True)
+
+
+def _pending(pending: Pending, aside: bool) -> None:
+    say(f"  {pending.tool}: {words.subject(pending)}", aside=aside, bold=True)
+    lines = words.reveal(pending.preview).split("\n")
+    diff("\n".join(lines[:_PREVIEW_LINES]), aside=aside)
+    if len(lines) > _PREVIEW_LINES:
+        say(f"  and {len(lines) - _PREVIEW_LINES} more lines, which --json shows", aside=aside)
+    if pending.risk:
+        say(f"  {pending.risk}", aside=aside, fg="yellow")
+
+
+def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
+    if turn.pending:
+        return [("approve {}", ""), ("deny {}", "")]
+    if turn.held:
+        return [("release {}", "let it run"), (f"cancel {{}} --turn {turn.id}", "withdraw it")]
+    if turn.state is TurnState.COMPLETED_UNCOMMITTED:
+        return [("commit {}", "try the commit again"), ("path {}", "the worktree, to finish by hand")]
+    return [
+        (f"recover {{}} {choice}", words.CHOICES[choice] if len(turn.choices) > 1 else "")
+        for choice in turn.choices
+    ]

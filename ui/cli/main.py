@@ -1,0 +1,52 @@
+"""The `tinyharness` executable. A command's module is imported only when that command runs."""
+
+import importlib
+import sys
+
+import click
+
+from protocol import __version__
+
+_MODULES = {
+    "sessions": "new sessions show path diff verify command",
+    "turns": "send wait approve deny cancel release recover commit",
+    "service": "open serve start stop status kill-worker doctor demo",
+    "settings": "setup trust",
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF:
+            return None
+        members = vars(importlib.import_module(f"ui.cli.{_MODULE_OF[cmd_name]}")).values()
+        return next(
+            member for member in members if isinstance(member, click.Command) and member.name == cmd_name
+        )
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-V", "--version", message="tinyharness %(version)s")
+def tinyharness() -> None:
+    """A coding agent that loses nothing and repeats nothing. With no command, it opens in the browser."""
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments in ([], ["--json"]):
+        arguments = ["open", *arguments]
+    try:
+        sys.exit(tinyharness.main(arguments, "tinyharness", standalone_mode=False))
+    except click.UsageError as error:
+        if "--json" in arguments:
+            from ui.cli.plumbing import USAGE, refuse
+
+            refuse("usage", error.format_message(), as_json=True, exit_code=USAGE)
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)

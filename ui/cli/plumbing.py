@@ -1,0 +1,83 @@
+"""What every command shares: `--json`, refusals, exit codes, and a client of the service."""
+
+import functools
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+import msgspec
+
+from protocol.client import Client
+from protocol.errors import Refusal
+from protocol.home import Home
+from protocol.settings import client_variables
+from ui.words import inert
+
+FAILED, USAGE, WAITS_FOR_A_PERSON, INTERRUPTED = 1, 2, 3, 130
+
+session_argument = click.argument("session")
+take_control_option = click.option(
+    "--take-control", is_flag=True, help="Take the turn over from another client."
+)
+
+
+def client(*, start: bool = True) -> Client:
+    connected = Client(Home.from_environment(), "terminal", client_variables(os.environ))
+    if start:
+        connected.start_service()
+    return connected
+
+
+def say(text: str = "", *, aside: bool = False, newline: bool = True, **style: Any) -> None:
+    """The only way that text reaches the terminal. An aside goes to stderr."""
+    coloured = any(style.values()) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    click.echo(click.style(inert(text), **style) if coloured else inert(text), err=aside, nl=newline)
+
+
+def print_json(value: object) -> None:
+    # JSON leaves the C1 controls unescaped, and some terminals obey them.
+    text = (
+        msgspec.json.encode(value).decode().translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
+    )
+    click.echo(text.encode())
+
+
+def report(value: Any, for_people: Callable[[Any], object], exit_code: int = 0) -> None:
+    (print_json if wants_json() else for_people)(value)
+    sys.exit(exit_code)
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def can_prompt() -> bool:
+    return sys.stdin.isatty() and not wants_json()
+
+
+def refuse(code: str, message: str, as_json: bool, exit_code: int = FAILED) -> None:
+    if as_json:
+        print_json({"error": {"code": code, "message": message}})
+    else:
+        say(message, aside=True, fg="red")
+    sys.exit(exit_code)
+
+
+def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @functools.wraps(function)
+        def run(as_json: bool, **arguments: Any) -> None:
+            click.get_current_context().meta["json"] = as_json
+            try:
+                function(**arguments)
+            except Refusal as refusal:
+                refuse(refusal.code, refusal.message, as_json)
+            except (KeyboardInterrupt, click.Abort):
+                refuse("interrupted", "Interrupted.", as_json, INTERRUPTED)
+
+        with_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+        return click.command(name)(with_json(run))
+
+    return decorate

@@ -1,0 +1,89 @@
+"""Waiting for a turn. It outlasts a crash of the service, and for people it shows the turn as it goes."""
+
+import contextlib
+from collections.abc import Callable
+from typing import TypeVar
+
+from protocol.client import Client, ConnectionLost, NotRunning
+from protocol.requests import Follow, Wait
+from protocol.states import OPEN_TURN_STATES, AttemptState, OperationState
+from protocol.views import Action, Speech, TurnView
+from ui.cli.plumbing import say
+
+RECONNECTS = 5
+T = TypeVar("T")
+
+
+def persist(client: Client, request: Callable[[], T]) -> T:
+    """Only for what is safe to ask twice. An orderly stop is a refusal, and is not undone here."""
+    for _ in range(RECONNECTS):
+        with contextlib.suppress(ConnectionLost, NotRunning):
+            return request()
+        client.start_service()
+    return request()
+
+
+def wait_quietly(client: Client, session: str, turn: str | None) -> TurnView:
+    return persist(client, lambda: client.ask(Wait(session, turn)))
+
+
+class Progress:
+    """Everything here goes to stderr. On a terminal the answer is left as it streamed."""
+
+    def __init__(self, client: Client, session: str, turn: TurnView, *, from_start: bool) -> None:
+        self._client = client
+        self._session = session
+        self._turn = turn.id
+        past = [a.id for a in turn.attempts if a.state not in (AttemptState.PREPARED, AttemptState.IN_FLIGHT)]
+        past += [
+            o.id for o in turn.operations if o.state in (OperationState.SUCCEEDED, OperationState.FAILED)
+        ]
+        self._done: set[str] = set() if from_start else set(past)
+        self._printed: dict[str, int] = {}
+        self._reason: str | None = None
+        self.last_speech = ""
+
+    def wait(self) -> TurnView:
+        persist(self._client, self._follow)
+        return wait_quietly(self._client, self._session, self._turn)
+
+    def _follow(self) -> None:
+        with contextlib.closing(self._client.stream(Follow(self._session, last_turns=101))) as updates:
+            for update in updates:
+                turn = next((turn for turn in update.turns if turn.id == self._turn), None)
+                for step in update.steps:
+                    if step.turn == self._turn and step.id not in self._done:
+                        self._speech(step) if isinstance(step, Speech) else self._action(step)
+                if update.session.stalled or (
+                    turn and (turn.waits_for_person or turn.state not in OPEN_TURN_STATES)
+                ):
+                    return
+                if turn and turn.behind and turn.reason != self._reason:
+                    say(turn.reason or "", aside=True, dim=True)
+                    self._reason = turn.reason
+
+    def _speech(self, speech: Speech) -> None:
+        say(speech.text[self._printed.get(speech.id, 0) :], aside=True, newline=False)
+        self._printed[speech.id] = max(len(speech.text), self._printed.get(speech.id, 0))
+        if speech.state not in (AttemptState.PREPARED, AttemptState.IN_FLIGHT):
+            self._done.add(speech.id)
+            self.last_speech = speech.text
+            if self._printed[speech.id]:
+                say(aside=True)
+            if speech.reason:
+                say(speech.reason, aside=True, fg="yellow")
+
+    def _action(self, action: Action) -> None:
+        if action.state in (OperationState.PROPOSED, OperationState.READY, OperationState.AWAITING_APPROVAL):
+            return
+        if action.id not in self._printed:
+            self._printed[action.id] = 0
+            say(f"· {action.tool} {action.summary}".strip(), aside=True, dim=True)
+        if action.state is not OperationState.INTENT_COMMITTED:
+            self._done.add(action.id)
+            if problem := action.result.get("error") or action.result.get("exitCode"):
+                say(
+                    f"  {problem}" if isinstance(problem, str) else f"  exit code {problem}",
+                    aside=True,
+                    dim=True,
+                )

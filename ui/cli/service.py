@@ -1,0 +1,129 @@
+"""The commands that start, stop or examine the service."""
+
+import http.client
+import os
+import sys
+import webbrowser
+from urllib.parse import urlencode, urlsplit
+
+from protocol import requests as q
+from protocol.client import START_SECONDS, SUPERVISOR_COMMAND, Client, ConnectionLost, NotRunning
+from protocol.errors import Code, Refusal
+from protocol.views import Check, Status
+from ui.cli import display, plumbing
+from ui.cli.plumbing import client, command, report, say
+
+_MARKS = {"ok": ("ok", "green"), "warning": ("warning", "yellow"), "problem": ("PROBLEM", "red")}
+
+
+def _status(connected: Client, request: q.Request[Status]) -> Status:
+    try:
+        return connected.ask(request)
+    except (NotRunning, ConnectionLost):
+        return Status(running=False)
+
+
+def _with_working_link(connected: Client) -> Status:
+    link = urlsplit(connected.ask(q.GetStatus()).url or "")
+    connection = http.client.HTTPConnection(link.netloc, timeout=START_SECONDS)
+    try:
+        connection.request("GET", f"/?{link.query}")
+        connection.getresponse()
+    except (OSError, http.client.HTTPException):
+        message = f"The browser gateway does not answer. See {connected.home.log_file}."
+        raise Refusal(Code.SERVICE_UNAVAILABLE, message) from None
+    finally:
+        connection.close()
+    return connected.ask(q.GetStatus())
+
+
+def _show_in_browser(url: str) -> None:
+    say(url)
+    has_display = sys.platform == "darwin" or any(
+        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
+    )
+    if not has_display:
+        port = urlsplit(url).port
+        say(
+            f"No display here. Reach it with `ssh -L {port}:127.0.0.1:{port}`, or use `tinyharness send`.",
+            aside=True,
+        )
+    else:
+        webbrowser.open(url)
+
+
+@command("open")
+def open_browser() -> None:
+    """Start the service and open it in the browser."""
+    report(_with_working_link(client()), lambda status: _show_in_browser(status.url))
+
+
+@command("serve")
+def serve() -> None:
+    """Run the service in the foreground."""
+    if client(start=False).is_running():
+        raise Refusal(Code.ALREADY_RUNNING, "TinyHarness is already running. End it with `tinyharness stop`.")
+    os.execv(sys.executable, [*SUPERVISOR_COMMAND, *["--json"] * plumbing.wants_json()])
+
+
+@command("start")
+def start() -> None:
+    """Start the service in the background."""
+    report(_with_working_link(client()), display.status)
+
+
+@command("stop")
+def stop() -> None:
+    """Stop the service. An open turn is recovered at the next start."""
+    client(start=False).stop_service()
+    report(Status(running=False), display.status)
+
+
+@command("status")
+def status() -> None:
+    """Say whether the service runs, and what its sandbox enforces."""
+    report(_status(client(start=False), q.GetStatus()), display.status)
+
+
+@command("kill-worker")
+def kill_worker() -> None:
+    """Kill the running turn's worker, to watch the recovery."""
+    report(_status(client(start=False), q.KillWorker()), display.status)
+
+
+@command("doctor")
+def doctor() -> None:
+    """Check Git, the sandbox, the disk, the settings and the model."""
+
+    def for_people(checks: list[Check]) -> None:
+        for check in checks:
+            mark, colour = _MARKS[check.outcome]
+            say(f"{mark:9}", newline=False, fg=colour)
+            say(f"{check.name}: {check.detail} {check.advice or ''}".strip())
+
+    try:
+        checks = client().ask(q.Diagnose())
+    except Refusal as refusal:
+        checks = [Check(name="Service", outcome="problem", detail=refusal.message)]
+    report(checks, for_people, plumbing.FAILED if any(check.outcome == "problem" for check in checks) else 0)
+
+
+@command("demo")
+def demo() -> None:
+    """Try TinyHarness on a sample repository, with a scripted model. It needs no key."""
+    from ui.demo.model import PROMPT
+    from ui.demo.stage import demo_service, wait_for_end
+
+    with demo_service() as (connected, session):
+        link = urlsplit(_with_working_link(connected).url or "")
+        url = link._replace(path=f"/sessions/{session.id}", fragment=urlencode({"prompt": PROMPT})).geturl()
+        if plumbing.wants_json():
+            plumbing.print_json({"url": url, "home": str(connected.home.state), "session": session})
+        else:
+            say(
+                "The model is scripted; everything else is real. Ctrl-C ends the demo and deletes it.",
+                aside=True,
+            )
+            _show_in_browser(url)
+        sys.stdout.flush()
+        wait_for_end()

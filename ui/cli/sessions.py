@@ -1,0 +1,88 @@
+"""The commands that make or look at sessions."""
+
+import os
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from protocol import requests as q
+from protocol.views import SessionView, Verification
+from ui import words
+from ui.cli import display, plumbing
+from ui.cli.plumbing import client, command, report, say, session_argument, take_control_option
+
+
+@command("new")
+@click.argument("repository", default=".")
+def new(repository: str) -> None:
+    """Start a session on a clean Git checkout, and print its id."""
+
+    def for_people(session: SessionView) -> None:
+        say(f"Branch {session.branch}, in {session.worktree}", aside=True, dim=True)
+        say(session.id)
+
+    report(client().ask(q.NewSession(os.path.abspath(os.path.expanduser(repository)))), for_people)
+
+
+@command("sessions")
+def sessions() -> None:
+    """List the sessions, latest activity first."""
+
+    def row(session: SessionView) -> list[str]:
+        when = datetime.fromisoformat(session.last_activity).astimezone().strftime("%Y-%m-%d %H:%M")
+        state = "waits for you" if session.waits_for_person else words.state(session.state)
+        return [session.id, when, state, Path(session.project).name, session.title]
+
+    def for_people(found: list[SessionView]) -> None:
+        if not found:
+            say("No sessions yet. Start one with `tinyharness new`.", aside=True)
+        display.table([row(session) for session in found])
+
+    report(client().ask(q.ListSessions()), for_people)
+
+
+@command("show")
+@session_argument
+def show(session: str) -> None:
+    """Show a session and its turns."""
+    report(client().ask(q.Show(session)), display.session)
+
+
+@command("path")
+@session_argument
+def path(session: str) -> None:
+    """Print the worktree's path, for cd or an editor."""
+    report(client().ask(q.Show(session, turns=False)), lambda view: say(view.worktree))
+
+
+@command("diff")
+@session_argument
+@click.option("--turn", help="An earlier turn's id.")
+def diff(session: str, turn: str | None) -> None:
+    """Show what the latest turn changed."""
+    report(client().ask(q.GetDiff(session, turn)), lambda view: display.diff(view.diff))
+
+
+@command("verify")
+@session_argument
+def verify(session: str) -> None:
+    """Check the journal, projections, checkpoints and branch."""
+
+    def for_people(found: Verification) -> None:
+        say("\n".join(found.problems) or "The journal, projections, checkpoints and branch agree.")
+
+    found = client().ask(q.Verify(session))
+    report(found, for_people, 0 if found.ok else plumbing.FAILED)
+
+
+@command("command")
+@session_argument
+@click.argument("line")
+@take_control_option
+def slash_command(session: str, line: str, take_control: bool) -> None:
+    """Run a slash command, such as /help."""
+    report(
+        client().ask(q.RunCommand(line, session=session, take_control=take_control)),
+        lambda done: say(done.text),
+    )

@@ -1,0 +1,112 @@
+"""The commands that set TinyHarness up."""
+
+import os
+from collections.abc import Sequence
+from typing import cast
+
+import click
+
+from protocol import requests as q
+from protocol.backends import BACKENDS
+from protocol.client import Client
+from protocol.errors import Code, Refusal
+from protocol.settings import ApprovalPolicy
+from protocol.views import TrustView
+from ui import words
+from ui.cli import plumbing
+from ui.cli.plumbing import command, report, say
+
+_MODELS_LISTED = 30
+
+
+def _choose(question: str, options: Sequence[str], default: int = 1) -> int:
+    for number, option in enumerate(options, 1):
+        say(f"  {number}. {option}", aside=True)
+    chosen: int = click.prompt(question, default, type=click.IntRange(1, len(options)), err=True)
+    return chosen - 1
+
+
+def _choose_server(client: Client) -> tuple[str, str, str | None]:
+    say("Looking for model servers and keys…", aside=True)
+    offers = client.ask(q.FindProviders())
+    others = [BACKENDS[name] for name in ("openai", "openrouter", "compatible")]
+    labels = [f"{offer.label} at {offer.base_url}: {offer.found}" for offer in offers]
+    chosen = _choose(
+        "Which server", labels + [f"{backend.label}, with a key that you enter" for backend in others]
+    )
+    if chosen < len(offers):
+        return offers[chosen].backend, offers[chosen].base_url, None
+    backend = others[chosen - len(offers)]
+    url = backend.base_url or click.prompt("Base URL, such as http://localhost:8000/v1", err=True)
+    default = None if backend.needs_key else ""
+    return (
+        backend.name,
+        url,
+        click.prompt("API key", default, hide_input=True, show_default=False, err=True) or None,
+    )
+
+
+def _choose_model(client: Client, listing: q.ListModels) -> str:
+    models = client.ask(listing)
+    if 0 < len(models) <= _MODELS_LISTED:
+        return models[_choose("Which model", models)]
+    say(", ".join(models) or "The server lists no models.", aside=True)
+    return str(click.prompt("Model", err=True))
+
+
+@command("setup")
+@click.option("--backend", type=click.Choice(list(BACKENDS), case_sensitive=False))
+@click.option("--base-url")
+@click.option("--model")
+@click.option("--approval", type=click.Choice(list(words.POLICIES), case_sensitive=False))
+@click.option("--store-key", is_flag=True, help="Keep the key in auth.json, readable only by you.")
+def setup(
+    backend: str | None, base_url: str | None, model: str | None, approval: str | None, store_key: bool
+) -> None:
+    """Choose a model, try it, and save the choice."""
+    if not (plumbing.can_prompt() or ((backend or base_url) and model)):
+        raise Refusal(
+            Code.BAD_REQUEST, "With no terminal to ask on, give --model, and --backend or --base-url."
+        )
+    client = plumbing.client()
+    if backend or base_url:
+        named = BACKENDS[backend or "compatible"]
+        backend, key = named.name, os.environ.get(named.key_variable or "")
+        base_url = base_url or os.environ.get(named.url_variable or "") or named.base_url
+    else:
+        backend, base_url, key = _choose_server(client)
+        if BACKENDS[backend].needs_key or key:
+            store_key = store_key or click.confirm(
+                "Keep the key in auth.json, for after a restart", True, err=True
+            )
+    model = model or _choose_model(client, q.ListModels(backend, base_url, key))
+    if approval is None and plumbing.can_prompt():
+        options = [f"{name}. {meaning}" for name, meaning in words.POLICIES.values()]
+        approval = list(words.POLICIES)[_choose("How much may run unasked", options)]
+    say(f"Trying {model}…", aside=True)
+    used = client.ask(
+        q.SaveSetup(backend, base_url, model, cast(ApprovalPolicy, approval or "always"), key, store_key)
+    )
+    saved = f"{model} answered ({words.usage(used)}). Saved in {client.home.config_file}."
+    report({"config": str(client.home.config_file), "usage": used}, lambda _: say(saved))
+
+
+@command("trust")
+@click.argument("repository", default=".")
+def trust(repository: str) -> None:
+    """Show a project's own settings, and trust them as they are now."""
+    client = plumbing.client()
+    shown = client.ask(q.GetTrust(os.path.abspath(os.path.expanduser(repository))))
+    for setting in shown.settings:
+        say(f"  {words.reveal(setting)}", aside=True)
+    if not shown.trusted and plumbing.can_prompt():
+        click.confirm("Trust these settings", abort=True, err=True)
+
+    def for_people(view: TrustView) -> None:
+        say(
+            f"Trusted, until they change: {view.project}"
+            if view.settings
+            else "The project asks for nothing that needs trust."
+        )
+
+    report(client.ask(q.Trust(shown.project, shown.digest)), for_people)

@@ -1,0 +1,161 @@
+"""The commands that start, answer, stop or wait for a turn."""
+
+import contextlib
+import sys
+import uuid
+
+import click
+
+from protocol import requests as q
+from protocol.client import Client
+from protocol.errors import Code, Refusal
+from protocol.records import RecoveryChoice
+from protocol.states import TurnState
+from protocol.views import TurnView
+from ui.cli import display, plumbing
+from ui.cli.plumbing import command, report, say, session_argument, take_control_option
+from ui.cli.progress import Progress, persist, wait_quietly
+
+_EXIT_CODES = {TurnState.FAILED: plumbing.FAILED, TurnState.INTERRUPTED: plumbing.INTERRUPTED}
+_turn_option = click.option("--turn", help="A queued turn's id.")
+_id_option = click.option("--id", "approval", help="Answer only this approval.")
+
+
+def _see_through(
+    client: Client, session: str, turn: TurnView, *, is_new: bool = False, stopping: bool = False
+) -> None:
+    progress = Progress(client, session, turn, from_start=is_new)
+    try:
+        turn = (
+            wait_quietly(client, session, turn.id) if plumbing.wants_json() or stopping else progress.wait()
+        )
+    except KeyboardInterrupt:
+        if not is_new:
+            raise
+        with contextlib.suppress(Refusal):  # It may have ended, or another client may have taken it over.
+            client.ask(q.Cancel(session=session, turn=turn.id))
+        turn = wait_quietly(client, session, turn.id)
+
+    streamed = sys.stdout.isatty() and sys.stderr.isatty() and progress.last_speech == turn.answer
+    _conclude(turn, session, answer=not streamed, stopping=stopping)
+
+
+def _conclude(turn: TurnView, session: str, *, answer: bool = True, stopping: bool = False) -> None:
+    def for_people(turn: TurnView) -> None:
+        if answer and turn.answer:
+            say(turn.answer)
+        display.outcome(turn, session)
+
+    ending = 0 if stopping else _EXIT_CODES.get(turn.state, 0)
+    report(turn, for_people, plumbing.WAITS_FOR_A_PERSON if turn.waits_for_person else ending)
+
+
+def _warn(client: Client, session: str) -> None:
+    with contextlib.suppress(Refusal):  # Sending reports it.
+        settings = client.ask(q.GetSettings(session))
+        for warning in settings.warnings:
+            say(warning, aside=True, fg="yellow")
+        if settings.untrusted:
+            project = settings.untrusted.project
+            say(
+                f"Some settings in {project} are ignored until you run `tinyharness trust` there.",
+                aside=True,
+                fg="yellow",
+            )
+        if carried := client.ask(q.Show(session, turns=False)).carries:
+            say(
+                f"This turn's commit will include the uncommitted changes of turn {', '.join(carried)}.",
+                aside=True,
+            )
+
+
+@command("send")
+@session_argument
+@click.argument("prompt")
+@click.option("--key", help="Sending the same key again returns the same turn and starts nothing.")
+@click.option("--no-wait", is_flag=True, help="Return as soon as the prompt is recorded.")
+@take_control_option
+def send(session: str, prompt: str, key: str | None, no_wait: bool, take_control: bool) -> None:
+    """Start a turn. A PROMPT of - is read from standard input."""
+    if prompt == "-":
+        given = sys.stdin.buffer.read(q.PROMPT_LIMIT + 1)
+        if len(given) > q.PROMPT_LIMIT:
+            raise Refusal(
+                Code.TOO_LARGE,
+                f"A prompt may have {q.PROMPT_LIMIT >> 20} MiB. Put it in a file, and name that.",
+            )
+        prompt = given.decode("utf-8-sig", errors="surrogateescape")
+    client = plumbing.client()
+    _warn(client, session)
+    request = q.Send(prompt, key or uuid.uuid4().hex, session=session, take_control=take_control)
+    turn = persist(client, lambda: client.ask(request))
+    if no_wait:
+        report(turn, lambda turn: say(turn.id))
+    _see_through(client, session, turn, is_new=True)
+
+
+@command("wait")
+@session_argument
+def wait(session: str) -> None:
+    """Wait until the session's turn has ended or needs you."""
+    _conclude(wait_quietly(plumbing.client(), session, None), session)
+
+
+def _change(request: q.SessionChange[TurnView], *, stopping: bool = False) -> None:
+    client = plumbing.client()
+    _see_through(client, request.session, client.ask(request), stopping=stopping)
+
+
+@command("approve")
+@session_argument
+@_id_option
+@take_control_option
+def approve(session: str, approval: str | None, take_control: bool) -> None:
+    """Allow the pending call, then wait."""
+    _change(q.AnswerApproval(True, approval, session=session, take_control=take_control))
+
+
+@command("deny")
+@session_argument
+@_id_option
+@click.option("--note", default="", help="Tell the model why, or what to do instead.")
+@take_control_option
+def deny(session: str, approval: str | None, note: str, take_control: bool) -> None:
+    """Deny the pending call, then wait."""
+    _change(q.AnswerApproval(False, approval, note, session=session, take_control=take_control))
+
+
+@command("cancel")
+@session_argument
+@_turn_option
+@take_control_option
+def cancel(session: str, turn: str | None, take_control: bool) -> None:
+    """Stop the turn and keep its files, or withdraw a queued one."""
+    _change(q.Cancel(turn, session=session, take_control=take_control), stopping=True)
+
+
+@command("release")
+@session_argument
+@_turn_option
+@take_control_option
+def release(session: str, turn: str | None, take_control: bool) -> None:
+    """Let a held prompt run, then wait."""
+    _change(q.Release(turn, session=session, take_control=take_control))
+
+
+@command("recover")
+@session_argument
+@click.argument("choice", type=click.Choice(["continue", "retry", "stop"], case_sensitive=False))
+@take_control_option
+def recover(session: str, choice: RecoveryChoice, take_control: bool) -> None:
+    """Decide how a turn that was cut off goes on, then wait."""
+    _change(q.Recover(choice, session=session, take_control=take_control), stopping=choice == "stop")
+
+
+@command("commit")
+@session_argument
+@take_control_option
+def commit(session: str, take_control: bool) -> None:
+    """Try the latest turn's commit again."""
+    turn = plumbing.client().ask(q.RetryCommit(session=session, take_control=take_control))
+    _conclude(turn, session, answer=False)

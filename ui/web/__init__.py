@@ -1,0 +1,1 @@
+"""The browser client: a gateway that renders HTML, and the page that shows it."""

@@ -1,0 +1,49 @@
+"""`POST /api/NAME`: the supervisor's own requests, as JSON."""
+
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from protocol import requests as q
+from protocol.errors import Code, Refusal
+from ui.web.supervisor import SUPERVISOR
+
+REQUESTS: dict[str, type[q.Request[Any]]] = {
+    "status": q.GetStatus,
+    "sessions": q.ListSessions,
+    "new": q.NewSession,
+    "show": q.Show,
+    "send": q.Send,
+    "wait": q.Wait,
+    "answer-approval": q.AnswerApproval,
+    "cancel": q.Cancel,
+    "release": q.Release,
+    "recover": q.Recover,
+    "commit": q.RetryCommit,
+    "diff": q.GetDiff,
+    "verify": q.Verify,
+    "take-control": q.TakeControl,
+    "command": q.RunCommand,
+    "complete": q.Complete,
+    "settings": q.GetSettings,
+    "trust": q.Trust,
+    "providers": q.FindProviders,
+    "models": q.ListModels,
+    "setup": q.SaveSetup,
+}
+
+
+def json_response(value: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
+
+
+async def call(request: web.Request) -> web.Response:
+    kind = REQUESTS.get(request.match_info["name"])
+    if kind is None:
+        raise web.HTTPNotFound
+    try:
+        asked = msgspec.json.decode(await request.read(), type=kind)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise Refusal(Code.BAD_REQUEST, f"The request is malformed: {error}.") from None
+    return json_response(await request.app[SUPERVISOR].ask(asked))

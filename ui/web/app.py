@@ -1,0 +1,61 @@
+"""The route table, and how a refusal is shown."""
+
+from pathlib import Path
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from protocol.errors import Code, Refusal
+from protocol.frames import MIB
+from protocol.home import Home
+from ui.web import api, events, guards, pages
+from ui.web.supervisor import SUPERVISOR, Supervisor
+
+BODY_LIMIT = 16 * MIB
+_STATUSES: dict[str, int] = {
+    Code.BAD_REQUEST: 400,
+    Code.NO_SUCH_SESSION: 404,
+    Code.TOO_LARGE: 413,
+    Code.INTERNAL_ERROR: 500,
+    Code.SERVICE_STOPPED: 503,
+    Code.SERVICE_UNAVAILABLE: 503,
+}
+
+
+def create_app(home: Home, token: str) -> web.Application:
+    app = web.Application(middlewares=[show_refusals, guards.guard], client_max_size=BODY_LIMIT)
+    app[SUPERVISOR], app[guards.TOKEN] = Supervisor(home), token
+    app.on_response_prepare.append(guards.add_headers)
+    app.add_routes(
+        [
+            web.get("/", pages.sessions),
+            web.get("/new", pages.new_session),
+            web.get("/setup", pages.setup),
+            web.get("/sessions/{session}", pages.conversation),
+            web.get("/parts/sessions", pages.session_list),
+            web.get("/parts/sessions/{session}/settings", pages.settings),
+            web.get("/parts/sessions/{session}/diff", pages.diff),
+            web.get("/parts/sessions/{session}/events", events.stream, allow_head=False),
+            web.post("/api/{name}", api.call),
+            web.static("/static", Path(__file__).parent / "static"),
+        ]
+    )
+    return app
+
+
+@web.middleware
+async def show_refusals(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        try:
+            return await handler(request)
+        except web.HTTPRequestEntityTooLarge:
+            raise Refusal(
+                Code.TOO_LARGE, f"The request is over the limit of {BODY_LIMIT // MIB} MiB."
+            ) from None
+    except Refusal as refusal:
+        status = refusal.status if isinstance(refusal, guards.Forbidden) else _STATUSES.get(refusal.code, 409)
+        if request.path.startswith(("/api/", "/parts/")):
+            return api.json_response({"error": {"code": refusal.code, "message": refusal.message}}, status)
+        if isinstance(refusal, guards.Forbidden):
+            return web.Response(text=refusal.message, status=status)
+        return pages.page("refusal.html", status, message=refusal.message)

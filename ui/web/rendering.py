@@ -1,0 +1,47 @@
+"""The templates. Everything is escaped unless `markdown` made it."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import PurePath
+from typing import Any
+
+import jinja2
+
+from ui import words
+from ui.web import diffs
+from ui.web.markdown import markdown
+
+_UNITS = (("d", 86400), ("h", 3600), ("min", 60))
+
+
+def _ago(timestamp: str) -> str:
+    seconds = (datetime.now(UTC) - datetime.fromisoformat(timestamp)).total_seconds()
+    return next(
+        (f"{int(seconds // size)} {unit} ago" for unit, size in _UNITS if seconds >= size), "just now"
+    )
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("ui.web"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals["words"] = words
+_templates.filters |= {
+    "markdown": markdown,
+    "ago": _ago,
+    "diff_files": diffs.parse,
+    "folder_name": lambda path: PurePath(path).name,
+    "json": lambda value: json.dumps(value, ensure_ascii=False),
+}
+
+
+def render(template: str, **values: Any) -> str:
+    return _templates.get_template(template).render(values)
+
+
+def macro(name: str, *arguments: Any) -> str:
+    return str(getattr(_templates.get_template("parts.html").module, name)(*arguments))

@@ -1,0 +1,87 @@
+"""Wording that every client shares."""
+
+import json
+import unicodedata
+
+from protocol.conversation import Usage
+from protocol.records import CommitEvidence, FileEvidence
+from protocol.views import OperationView, Pending
+
+POLICIES = {
+    "always": ("Ask every time", "Each edit and each command waits for you."),
+    "dangerous-only": (
+        "Ask, except to look",
+        "Commands that only inspect run unasked. Edits and the rest wait.",
+    ),
+    "never": (
+        "Work unasked",
+        "Edits and confined, offline commands run. The network and outside reads still ask.",
+    ),
+}
+CHOICES = {
+    "continue": "tell the model what is unknown, and go on",
+    "retry": "run what is uncertain again",
+    "stop": "end the turn and keep the files",
+}
+
+
+def reveal(text: str) -> str:
+    """For what a person approves: every character that could hide or reorder others is spelled out."""
+    return "".join(c if c in "\n\t " or (c.isprintable() and not _is_blank(c)) else _escape(c) for c in text)
+
+
+def _is_blank(character: str) -> bool:
+    name = "" if character.isascii() else unicodedata.name(character, "")
+    return any(word in name for word in ("FILLER", "VARIATION SELECTOR", "BLANK", "GRAPHEME JOINER"))
+
+
+def _escape(character: str) -> str:
+    return character.encode("unicode_escape").decode()
+
+
+_CONTROLS = {
+    code: _escape(chr(code)) for code in (*range(0x20), *range(0x7F, 0xA0)) if chr(code) not in "\n\t"
+}
+
+
+def inert(text: str) -> str:
+    """For a terminal: no control character is left that could move the cursor or start a sequence."""
+    return text.replace("\r\n", "\n").translate(_CONTROLS)
+
+
+def state(name: str) -> str:
+    return "not committed" if name == "completed_uncommitted" else name.replace("_", " ")
+
+
+def evidence(operation: OperationView) -> str:
+    match known := operation.evidence:
+        case FileEvidence():
+            before = (known.before or "no file")[:12]
+            return f"{operation.finding} SHA-256 before: {before}; intended: {known.after[:12]}."
+        case CommitEvidence():
+            return f"{operation.finding} Intended: tree {known.tree[:12]} on parent {known.parent[:12]}."
+    return operation.finding or ""
+
+
+def subject(pending: Pending) -> str:
+    """The whole of what an approval is about, unshortened."""
+    return reveal(str(pending.input.get("command") or pending.input.get("path") or json.dumps(pending.input)))
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _tokens(number: int) -> str:
+    return str(number) if number < 1000 else f"{number / 1000:.1f}k"
+
+
+def usage(used: Usage) -> str:
+    parts = [f"{_tokens(used.input_tokens)} in", f"{_tokens(used.output_tokens)} out"]
+    if used.estimated:
+        parts[-1] += " (estimated)"
+    if used.cost_usd is None:
+        parts.append("cost unknown")
+    elif used.cost_usd:
+        parts.append(f"${used.cost_usd:.{2 if used.cost_usd >= 0.01 else 4}f}")
+    return " · ".join(parts)
