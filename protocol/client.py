@@ -14,7 +14,7 @@ from protocol.errors import Code, Refusal
 from protocol.frames import BlockingChannel
 from protocol.home import Home
 from protocol.records import ClientKind
-from protocol.requests import AnyRequest, Envelope, Request, Response, Result, Stop
+from protocol.requests import AnyRequest, Envelope, Ping, Request, Response, Result, Stop
 
 START_SECONDS = 30
 # -P keeps the current folder off the import path, so that a project's own `worker/` cannot shadow ours.
@@ -70,9 +70,11 @@ class Client:
 
     def is_running(self) -> bool:
         try:
-            self._connect().close()
-        except NotRunning:
-            return False
+            self.ask(Ping())  # Connecting is not enough: a dying supervisor's socket still accepts.
+        except Refusal as refusal:
+            if refusal.code in (Code.SERVICE_UNAVAILABLE, Code.SERVICE_STOPPED):
+                return False
+            raise
         return True
 
     def start_service(self) -> None:
@@ -90,11 +92,8 @@ class Client:
 
     def stop_service(self) -> None:
         """Return once every process has ended. The supervisor is the last, and its lease goes with it."""
-        try:
-            with contextlib.closing(self.stream(Stop())) as answers:
-                list(answers)
-        except (NotRunning, ConnectionLost):
-            pass
+        with contextlib.suppress(NotRunning, ConnectionLost):
+            list(self.stream(Stop()))
 
     def _connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)

@@ -18,6 +18,12 @@ class Request(msgspec.Struct, Generic[Result], frozen=True, kw_only=True, tag=Tr
     answer: ClassVar[Any]
 
 
+class Ping(Request[str], frozen=True):
+    """Answered with the service's version."""
+
+    answer = str
+
+
 class GetStatus(Request[v.Status], frozen=True):
     answer = v.Status
 
@@ -181,7 +187,8 @@ class SaveSetup(Request[Usage], frozen=True):
 
 
 AnyRequest = (
-    GetStatus
+    Ping
+    | GetStatus
     | Stop
     | KillWorker
     | Diagnose

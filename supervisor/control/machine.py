@@ -25,6 +25,11 @@ def _named_worker(service: Service) -> Worker | None:
     return next((service.busy_workers[turn.id] for turn in turns if turn.id in service.busy_workers), None)
 
 
+@handles(q.Ping)
+async def ping(_: Call, __: q.Ping) -> str:
+    return __version__
+
+
 @handles(q.GetStatus)
 async def status(call: Call, _: object) -> v.Status:
     service = call.service

@@ -1,6 +1,9 @@
 """Why a request failed, in words for the user, and whether asking again could help."""
 
 import email.utils
+import os
+import socket
+import ssl
 import time
 
 import msgspec
@@ -20,11 +23,14 @@ class ProviderError(Exception):
 
 
 def unreachable(endpoint: Endpoint, cause: BaseException) -> ProviderError:
-    while cause.__cause__:
-        cause = cause.__cause__
-    detail = (
-        getattr(cause, "strerror", None) if not isinstance(cause, ExceptionGroup) else "connection refused"
-    )
+    while (
+        deeper := cause.exceptions[0]
+        if isinstance(cause, ExceptionGroup)
+        else cause.__cause__ or cause.__context__
+    ):
+        cause = deeper
+    is_system_error = isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError | socket.gaierror)
+    detail = os.strerror(number) if is_system_error and (number := getattr(cause, "errno", None)) else None
     return ProviderError(
         f"No answer from {endpoint.base_url} ({detail or str(cause) or type(cause).__name__}). "
         "Start the server, or choose another with `tinyharness setup`.",

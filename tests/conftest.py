@@ -1,0 +1,68 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support", "tests.recovery")
+
+from tests.support.desk import Desk  # noqa: E402
+from tests.support.forkserver import ForkServer  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not os.environ.get("TINYHARNESS_REAL_MODEL_URL"):
+        config.hook.pytest_deselected(items=[item for item in items if "real_model" in item.keywords])
+        items[:] = [item for item in items if "real_model" not in item.keywords]
+
+
+def pytest_terminal_summary(terminalreporter):
+    reports = terminalreporter.stats.get("passed", [])
+    counts = [value for report in reports for name, value in report.user_properties if name == "crashes"]
+    if counts:
+        single, double = map(sum, zip(*counts, strict=True))
+        terminalreporter.line(
+            f"Crash matrix: {single} single crashes, {double} with a second during recovery."
+        )
+
+
+@pytest.fixture(scope="session")
+def forks():
+    server = ForkServer() if hasattr(os, "pidfd_open") else None
+    yield server
+    if server:
+        server.close()
+
+
+@pytest.fixture(scope="session")
+def scratch():
+    """Not under /tmp, which the sandbox covers: a guard must not pass only because of where a test lives."""
+    parent = Path.home() / ".cache"
+    parent.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix="tinyharness-tests-", dir=parent) as folder:
+        yield Path(folder).resolve()
+
+
+@pytest.fixture
+def make_desk(scratch, forks, request):
+    def make(**options):
+        desk = Desk(Path(tempfile.mkdtemp(dir=scratch)), **{"forks": forks, **options})
+        request.addfinalizer(desk.close)
+        return desk
+
+    return make
+
+
+@pytest.fixture
+def desk(make_desk):
+    return make_desk()
+
+
+@pytest.fixture
+def plain_desk(make_desk):
+    """Every process is started exactly as it is for a user."""
+    return make_desk(forks=None)

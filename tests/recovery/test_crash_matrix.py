@@ -1,0 +1,113 @@
+"""SIGKILL before and after every journal commit, spawn, effect and projection write of a turn.
+
+A rehearsal counts the points, and each is then the place of one crash. Where a crash leads to a kind
+of recovery not seen before, each point of that recovery is the place of a second one.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from tests.recovery import invariants
+from tests.recovery.director import Crash, Director, Point
+from tests.support.desk import Desk, eventually, is_gone
+from tests.support.needs import need
+
+SHARDS = 16
+# They run beside the turn, so a replay need not reach them in the same order, or at all.
+_BACKGROUND = ("spawn python worker", "spawn python worker.sandbox.probe")
+
+
+@pytest.fixture
+def play(scratch, forks):
+    need(forks, "Linux, to fork instrumented processes")
+
+    def play(*crashes, sabotage=None):
+        with (
+            contextlib.closing(Director(crashes)) as director,
+            contextlib.closing(Desk(Path(tempfile.mkdtemp(dir=scratch)), forks)) as desk,
+        ):
+            desk.env["APPROVAL_POLICY"] = "always"
+            desk.instruments = [["tests.recovery.points:install", director.address]]
+            desk.instruments += [[f"tests.recovery.sabotage:{sabotage}"]] * bool(sabotage)
+            user = invariants.User(desk.open(invariants.FILES))
+            director.armed = True
+            try:
+                user.see_through("once")
+                director.armed = False
+                invariants.check(user)
+                _check_what_the_director_saw(desk, director)
+            except BaseException as error:
+                error.add_note(f"Crashes: {', then '.join(map(str, crashes))}")
+                raise
+            return director
+
+    return play
+
+
+def _check_what_the_director_saw(desk, director):
+    kept = {entry.number: entry.record.__struct_config__.tag for entry in desk.entries()}
+    assert director.durable.items() <= kept.items(), "lost: a record whose commit had returned"
+    assert director.count("effect shell", "after") <= 1, "repeated: the command"
+    assert director.count("effect rename", "after") <= 1, "repeated: the write"
+    desk.stop()
+    eventually(lambda: all(map(is_gone, director.processes.values())))
+    assert desk.commands("") == []
+
+
+def _recovery(director):
+    """From the first crash until the turn runs again, waits for its approval again, or ends."""
+    restarts = ("journal attempt_prepared", "journal approval_", "journal intent_committed")
+    after = (crash for crash in director.acts[1] if crash.victim == "supervisor")
+    return list(itertools.takewhile(lambda crash: not crash.point.label.startswith(restarts), after))
+
+
+def _is_first_of_its_kind(folder, victim, recovery):
+    kind = [victim, *(crash.point.label for crash in recovery if crash.point.label.startswith("journal"))]
+    try:
+        (folder / hashlib.sha256(repr(kind).encode()).hexdigest()).touch(exist_ok=False)
+    except FileExistsError:
+        return False
+    return True
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize("shard", range(SHARDS))
+def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
+    play, shard, tmp_path_factory, worker_id, record_property
+):
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared if worker_id == "master" else shared.parent
+    crashes = sorted(play().acts[0])
+    kinds = {crash.point.label.split()[0] for crash in crashes}
+    assert kinds == {"journal", "projection", "spawn", "effect", "mark"}
+    mine = [crash for crash in crashes if hashlib.sha256(str(crash).encode()).digest()[0] % SHARDS == shard]
+
+    single = double = 0
+    for crash in mine:
+        director = play(crash)
+        if director.crashes:
+            # Only whether a worker is alive, and what runs in the background, can differ from the rehearsal.
+            assert crash.victim == "worker" or crash.point.label in _BACKGROUND, f"never reached: {crash}"
+            continue
+        single += 1
+        if _is_first_of_its_kind(shared, crash.victim, recovery := _recovery(director)):
+            double += sum(not play(crash, second).crashes for second in recovery)
+    assert single
+    record_property("crashes", (single, double))
+
+
+def test_without_the_intent_commit_the_matrix_fails(play):
+    crash = Crash("supervisor", Point("effect shell", "after", 1))
+    with pytest.raises(AssertionError, match="repeated: shell"):
+        play(crash, sabotage="record_a_commands_intent_with_its_result")
+
+
+def test_without_the_key_check_the_matrix_fails(play):
+    crash = Crash("supervisor", Point("journal variables_changed+turn_accepted", "after", 1))
+    with pytest.raises(AssertionError, match="repeated: a prompt became two turns"):
+        play(crash, sabotage="ignore_idempotency_keys")

@@ -1,0 +1,138 @@
+"""Forks supervisors and workers from one process that has already imported them.
+
+They are the real code in real processes; this only saves the second that each spends on imports.
+It is also the only way in for the tests' own instruments, so a released build has no switch for any.
+"""
+
+import contextlib
+import ctypes
+import fcntl
+import functools
+import gc
+import importlib
+import json
+import os
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+FORKED = {"worker": "worker.main", "worker.sandbox.runner": "worker.sandbox.runner"}
+PR_SET_PTRACER = 0x59616D61
+
+
+class ForkServer:
+    def __init__(self):
+        self._folder = tempfile.TemporaryDirectory()
+        self.address = f"{self._folder.name}/socket"
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:
+            listener.bind(self.address)
+            listener.listen(64)
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", "tests.support.forkserver", str(listener.fileno())],
+                cwd=Path(__file__).parents[2],
+                env={"PATH": os.environ["PATH"], "LANG": "C.UTF-8"},
+                stdin=subprocess.PIPE,
+                pass_fds=[listener.fileno()],
+            )
+
+    def close(self):
+        self._process.communicate()
+        self._folder.cleanup()
+
+
+class Forked:
+    """As much of `trio.Process` as the supervisor uses."""
+
+    def __init__(self, address, role, environment, descriptors, instruments):
+        order = {"role": role, "env": environment, "as": list(descriptors), "instruments": instruments}
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as server:
+            server.connect(address)
+            socket.send_fds(server, [json.dumps(order).encode()], list(descriptors.values()))
+            pid, (self._handle,), *_ = socket.recv_fds(server, 32, 1)
+        self.pid = int(pid)
+
+    def __del__(self):
+        os.close(self._handle)
+
+    def poll(self):
+        return 0 if select.select([self._handle], [], [], 0)[0] else None
+
+    returncode = property(poll)
+
+    async def wait(self):
+        import trio
+
+        with open(os.dup(self._handle)) as own:
+            await trio.lowlevel.wait_readable(own)
+
+
+def _become(order, received, connection, address):
+    os.setsid()
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    handle = os.pidfd_open(os.getpid())
+    socket.send_fds(connection, [b"%d" % os.getpid()], [handle])
+    connection.detach()
+    moved = [fcntl.fcntl(descriptor, fcntl.F_DUPFD, 500) for descriptor in received]
+    os.closerange(3, 500)
+    for descriptor, number in zip(moved, order["as"], strict=True):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.environ.clear()
+    os.environ.update(order["env"])
+    ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
+    for name, *arguments in order["instruments"]:
+        module, function = name.split(":")
+        getattr(importlib.import_module(module), function)(order["role"], *arguments)
+    if order["role"] != "supervisor":
+        return sys.modules[FORKED[order["role"]]].main()
+    _fork_our_children(address, order["instruments"])
+    starter = socket.socket(fileno=3)
+    starter.set_inheritable(False)
+    return sys.modules["supervisor.lifecycle"].run(starter)
+
+
+def _fork_our_children(address, instruments):
+    import trio
+
+    open_process = trio.lowlevel.open_process
+
+    async def fork_or_open(command, **options):
+        if command[-1] not in FORKED:
+            return await open_process(command, **options)
+        descriptors = {0: options["stdin"].fileno(), 2: 2} | {each: each for each in options["pass_fds"]}
+        return Forked(address, command[-1], options["env"], descriptors, instruments)
+
+    trio.lowlevel.open_process = fork_or_open
+
+
+def _serve(listener):
+    for module in ("supervisor.lifecycle", "psutil", "anyio._backends._trio", "httpcore", *FORKED.values()):
+        importlib.import_module(module)
+    worker = sys.modules["worker.main"]
+    worker.load_certificates = functools.cache(worker.load_certificates)
+    worker.load_certificates()
+    gc.freeze()
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    address = listener.getsockname()
+    while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+        with listener.accept()[0] as connection:
+            message, received, *_ = socket.recv_fds(connection, 1 << 16, 8)
+            if message and os.fork() == 0:
+                try:
+                    listener.detach()
+                    with contextlib.suppress(SystemExit, BrokenPipeError):
+                        _become(json.loads(message), received, connection, address)
+                except BaseException:
+                    traceback.print_exc()
+                os._exit(0)
+            for descriptor in received:
+                os.close(descriptor)
+
+
+if __name__ == "__main__":
+    _serve(socket.socket(fileno=int(sys.argv[1])))
