@@ -67,12 +67,16 @@ async def probe(children: Children, scratch: Path) -> SandboxView:
     for level in levels:
         with tempfile.TemporaryDirectory(dir=scratch) as folder, trio.move_on_after(PROBE_SECONDS):
             done = await children.run(python_module("worker.sandbox.probe", level, folder), inherit())
-            found = msgspec.json.decode(done.output, type=Findings) if done.code == 0 else Findings()
-            if found.writes_confined and found.state_hidden and found.network_blocked:
-                return SandboxView(
-                    level=level, summary=_SUMMARIES[level], enforced=found, advice=_ADVICE.get(level)
-                )
+            if done.code == 0 and (found := describe(level, done.output)):
+                return found
     return SandboxView(level="none", summary=_SUMMARIES["none"], enforced=Findings(), advice=_ADVICE["none"])
+
+
+def describe(level: Level, probe_output: bytes) -> SandboxView | None:
+    found = msgspec.json.decode(probe_output, type=Findings)
+    if not (found.writes_confined and found.state_hidden and found.network_blocked):
+        return None
+    return SandboxView(level=level, summary=_SUMMARIES[level], enforced=found, advice=_ADVICE.get(level))
 
 
 def _hidden(home: Home) -> tuple[Path, ...]:
@@ -103,6 +107,10 @@ class Confinement:
         worktree = self._worktree
         writable = [worktree.path, *self.bounds.own]
         read_only = [worktree.path / ".git", worktree.common_dir]
+        if any(Path(folder) in Path.home().resolve().parents for folder in ("/tmp", "/var/tmp")):
+            read_only.append(
+                Path.home().resolve()
+            )  # Or the private /tmp would cover the user's own settings.
         if committing:
             writable += worktree.folders_a_commit_writes()
             read_only += worktree.parts_a_commit_leaves()

@@ -57,6 +57,7 @@ class User:
             elif turn.state == "needs_attention":
                 self.ask(q.Recover("continue", session=session))
             else:
+                assert len(turn.operations) < 50, turn.reason
                 self.ask(q.RetryCommit(session=session))
         return turn
 

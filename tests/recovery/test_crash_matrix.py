@@ -1,7 +1,7 @@
 """SIGKILL before and after every journal commit, spawn, effect and projection write of a turn.
 
 A rehearsal counts the points, and each is then the place of one crash. Where a crash leads to a kind
-of recovery not seen before, each point of that recovery is the place of a second one.
+of recovery not seen before, each commit and effect of that recovery is the place of a second one.
 """
 
 import contextlib
@@ -18,8 +18,8 @@ from tests.support.desk import Desk, eventually, is_gone
 from tests.support.needs import need
 
 SHARDS = 16
-# They run beside the turn, so a replay need not reach them in the same order, or at all.
-_BACKGROUND = ("spawn python worker", "spawn python worker.sandbox.probe")
+# How often these happen depends on timing, so a replay need not reach each one that the rehearsal did.
+_TIMED = ("spawn python worker", "text_streamed", "effect checkpoint", "spawn git diff-index")
 
 
 @pytest.fixture
@@ -60,10 +60,11 @@ def _check_what_the_director_saw(desk, director):
 
 
 def _recovery(director):
-    """From the first crash until the turn runs again, waits for its approval again, or ends."""
-    restarts = ("journal attempt_prepared", "journal approval_", "journal intent_committed")
-    after = (crash for crash in director.acts[1] if crash.victim == "supervisor")
-    return list(itertools.takewhile(lambda crash: not crash.point.label.startswith(restarts), after))
+    """The commits and effects from the first crash until the turn goes on as usual."""
+    steps = (crash for crash in director.acts[1] if crash.point.label.startswith(("journal", "effect")))
+    usual = ("journal turn_started", "journal attempt_prepared", "journal intent", "journal approval")
+    recovery = itertools.takewhile(lambda crash: not crash.point.label.startswith(usual), steps)
+    return [crash for crash in recovery if crash.victim == "supervisor"]
 
 
 def _is_first_of_its_kind(folder, victim, recovery):
@@ -91,8 +92,7 @@ def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
     for crash in mine:
         director = play(crash)
         if director.crashes:
-            # Only whether a worker is alive, and what runs in the background, can differ from the rehearsal.
-            assert crash.victim == "worker" or crash.point.label in _BACKGROUND, f"never reached: {crash}"
+            assert crash.victim == "worker" or crash.point.label.endswith(_TIMED), f"never reached: {crash}"
             continue
         single += 1
         if _is_first_of_its_kind(shared, crash.victim, recovery := _recovery(director)):

@@ -26,7 +26,7 @@ from tests.support.forkserver import Forked
 from tests.support.model import Model
 
 KEY = "sk-planted-0123456789abcdefghijklmnopqrstuv"
-EXECUTABLE = Path(sys.executable).with_name("tinyharness")
+EXECUTABLE = Path(os.environ.get("TINYHARNESS_UNDER_TEST") or Path(sys.executable).with_name("tinyharness"))
 PATIENCE_SECONDS = 60
 
 
@@ -87,7 +87,7 @@ def refused(code):
 
 class Desk:
     def __init__(self, root, forks=None, state="state"):
-        self.root = root
+        self.root = self.cwd = root
         self.forks = forks
         self.instruments = []
         self.home = Home.at(root / state)
@@ -156,13 +156,30 @@ class Desk:
     def cli(self, *arguments, stdin="", **options):
         command = [EXECUTABLE, *map(str, arguments)]
         return subprocess.run(
-            command, cwd=self.root, env=self.env, input=stdin, capture_output=True, text=True, **options
+            command, cwd=self.cwd, env=self.env, input=stdin, capture_output=True, text=True, **options
         )
 
     def json(self, *arguments, exit_code=0):
         done = self.cli(*arguments, "--json")
         assert done.returncode == exit_code, done.stdout + done.stderr
         return json.loads(done.stdout)
+
+    @contextlib.contextmanager
+    def in_background(self, *arguments):
+        self.start()
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.PIPE,
+            "text": True,
+        }
+        with subprocess.Popen(
+            [EXECUTABLE, *map(str, arguments)], cwd=self.cwd, env=self.env, **streams
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     # The service
 

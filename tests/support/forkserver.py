@@ -110,12 +110,33 @@ def _fork_our_children(address, instruments):
     trio.lowlevel.open_process = fork_or_open
 
 
+def _probe_once():
+    """The machine does not change between tests."""
+    import trio
+
+    from supervisor.processes import children, sandbox
+
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            children.python_module("worker.sandbox.probe", "full", folder), capture_output=True
+        )
+    if done.returncode == 0:
+        found = sandbox.describe("full", done.stdout)
+
+        async def probe(*_):
+            await trio.lowlevel.checkpoint()
+            return found
+
+        sandbox.probe = probe
+
+
 def _serve(listener):
     for module in ("supervisor.lifecycle", "psutil", "anyio._backends._trio", "httpcore", *FORKED.values()):
         importlib.import_module(module)
     worker = sys.modules["worker.main"]
     worker.load_certificates = functools.cache(worker.load_certificates)
     worker.load_certificates()
+    _probe_once()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     address = listener.getsockname()

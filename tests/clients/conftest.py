@@ -1,0 +1,35 @@
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.needs import need
+
+expect.set_options(timeout=30_000)
+_QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        installed = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
+        path = next(filter(None, installed), playwright.chromium.executable_path)
+        need(os.path.exists(path), "Chromium")
+        with playwright.chromium.launch(executable_path=path, args=_QUIET) as launched:
+            yield launched
+
+
+@pytest.fixture
+def page(browser):
+    """Any script error or broken security policy fails the test. A refusal's status code is no error."""
+    errors = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on(
+            "console",
+            lambda message: "Failed to load resource" in message.text or errors.append(message.text),
+        )
+        yield page
+    assert errors == []

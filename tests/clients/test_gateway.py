@@ -1,0 +1,90 @@
+"""The gateway's guards, on every route that it has."""
+
+import contextlib
+import http.client
+import json
+from urllib.parse import urlsplit
+
+import pytest
+
+from protocol import requests as q
+from protocol.home import Home
+from ui.web.api import REQUESTS
+from ui.web.app import BODY_LIMIT, create_app
+
+
+class Visitor:
+    def __init__(self, desk):
+        self.link = urlsplit(desk.ask(q.GetStatus()).url)
+        self.token = self.link.query.removeprefix("token=")
+        self.own = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+
+    def request(self, method, path, headers, body=b"{}"):
+        with contextlib.closing(http.client.HTTPConnection(self.link.netloc, timeout=60)) as connection:
+            connection.request(method, path, body if method == "POST" else None, headers)
+            response = connection.getresponse()
+            response.body = (
+                b"" if "event-stream" in response.getheader("Content-Type", "") else response.read()
+            )
+            return response
+
+    def api(self, name, **fields):
+        response = self.request("POST", f"/api/{name}", self.own, json.dumps(fields))
+        return response.status, json.loads(response.body)
+
+
+def every_route(session):
+    for route in create_app(Home.from_environment(), "").router.routes():
+        path = route.resource.canonical.replace("{session}", session).replace("/static", "/static/style.css")
+        yield from {(route.method, path.replace("{name}", name)) for name in REQUESTS}
+
+
+@pytest.fixture
+def visitor(desk):
+    return Visitor(desk.open())
+
+
+def test_every_route_refuses_every_kind_of_stranger(desk, visitor):
+    strangers = [
+        ({"Authorization": ""}, 401),
+        ({"Authorization": "Bearer wrong", "Cookie": f"tinyharness-{visitor.link.port}=wrong"}, 401),
+        ({"Host": f"other.test:{visitor.link.port}"}, 403),
+        ({"Origin": f"http://127.0.0.1:{visitor.link.port + 1}"}, 403),
+        ({"Origin": "null"}, 403),
+        ({"Sec-Fetch-Site": "same-site"}, 403),
+    ]
+    forms = [({"Content-Type": kind}, 415) for kind in ("text/plain", "application/x-www-form-urlencoded")]
+    routes = list(every_route(desk.id))
+    assert len(routes) > len(REQUESTS) + 10
+    for method, path in routes:
+        for change, status in strangers + forms * (method == "POST"):
+            response = visitor.request(method, path, visitor.own | change)
+            assert response.status == status, (method, path, change)
+            assert desk.id.encode() not in response.body
+        welcome = visitor.request(method, path, visitor.own)
+        assert welcome.status in (200, 400), (method, path)
+        assert welcome.getheader("Content-Security-Policy").startswith(
+            "default-src 'none'; script-src 'self';"
+        )
+        assert not welcome.getheader("Access-Control-Allow-Origin")
+
+
+def test_the_link_signs_in_and_never_redirects_elsewhere(visitor):
+    response = visitor.request("GET", f"//other.test/?{visitor.link.query}", {})
+    assert (response.status, response.getheader("Location")) == (303, "/other.test/")
+    assert {"HttpOnly", "SameSite=Strict"} <= set(response.getheader("Set-Cookie").split("; "))
+
+
+def test_oversized_and_malformed_requests_are_refused(desk, visitor):
+    assert visitor.request("POST", "/api/send", visitor.own, b" " * (BODY_LIMIT + 1)).status == 413
+    status, body = visitor.api("send", session=desk.id, key="k", prompt="x" * (q.PROMPT_LIMIT + 1))
+    assert (status, body["error"]["code"]) == (413, "too_large")
+    for malformed in (b"[", b"\xff", b'{"session": 1}', b'{"x":' + b"[" * 100_000):
+        assert visitor.request("POST", "/api/send", visitor.own, malformed).status == 400
+
+
+def test_a_script_can_run_a_turn_over_http(desk, visitor):
+    assert visitor.api("send", session=desk.id, prompt="Hello.", key="k")[0] == 200
+    status, turn = visitor.api("wait", session=desk.id)
+    assert (status, turn["state"], turn["answer"]) == (200, "completed", "Done.")
+    assert visitor.api("show", session="ffffffffffff0")[0] == 404
