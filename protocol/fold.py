@@ -61,6 +61,12 @@ def _session(session: Session, entry: r.Entry) -> Session:
             return replace(session, overrides={**session.overrides, **record.values})
         case r.VariablesChanged():
             return replace(session, variables=record.variables)
+        case r.GrantMade():
+            return replace(session, grants={**session.grants, entry.number: record.grant})
+        case r.GrantRevoked():
+            return replace(
+                session, grants={n: grant for n, grant in session.grants.items() if n != record.number}
+            )
         case r.TurnAccepted():
             _require(record.turn not in session.turns, f"{record.turn} exists")
             turn = Turn(
@@ -214,7 +220,7 @@ def _operation(operation: Operation, record: r.OperationFact) -> Operation:
 
     match record:
         case r.ApprovalRequested():
-            asked = Approval(record.approval, record.hash, record.preview, record.risk)
+            asked = Approval(record.approval, record.hash, record.preview, record.risk, record.offers)
             return replace(become(OperationState.AWAITING_APPROVAL), approval=asked)
         case r.ApprovalAnswered(allowed=True):
             return replace(

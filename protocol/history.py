@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from protocol.conversation import Message, Prompt, ToolResult
+from protocol.conversation import Message, Prompt, Reply, ToolResult
 from protocol.session import Session, Turn
 
 
@@ -14,13 +14,17 @@ def turn_messages(turn: Turn) -> Iterator[Message]:
     """Calls that are still open have no result yet. The worker answers them before it asks again."""
     yield Prompt(turn.prompt)
     answers = turn.operations_by_call()
-    for attempt in turn.attempts.values():
-        reply = attempt.reply
+    # A call that the user made is told as one of the model's, the only way that providers accept a result.
+    own = tuple(
+        operation.call for (attempt, _), operation in answers.items() if attempt is None and operation.call
+    )
+    replies = [(a.id, a.reply) for a in turn.attempts.values() if a.purpose == "turn" and a.reply]
+    for attempt, reply in [(None, Reply(calls=own)), *replies]:
         # Providers reject an assistant message with neither text nor calls.
-        if attempt.purpose != "turn" or reply is None or not (reply.text or reply.calls):
+        if not (reply.text or reply.calls):
             continue
         yield reply
         for call in reply.calls:
-            operation = answers[attempt.id, call.id]
+            operation = answers[attempt, call.id]
             if not operation.is_open:
                 yield ToolResult(call.id, operation.result)

@@ -17,6 +17,7 @@ CHANGES_LISTED = 500
 ClientKind = Literal["terminal", "browser", "telegram", "editor"]
 Purpose = Literal["turn", "commit_message"]
 OperationKind = Literal["tool", "create", "commit"]
+Scope = Literal["once", "call", "similar"]
 RecoveryChoice = Literal["continue", "retry", "stop"]
 
 
@@ -31,6 +32,7 @@ class CommitEvidence(msgspec.Struct, frozen=True, tag="commit"):
     parent: str
     tree: str
     message: str
+    confined: bool = True
 
 
 Evidence = FileEvidence | CommitEvidence
@@ -53,6 +55,15 @@ class Changes(msgspec.Struct, frozen=True):
 class Commit(msgspec.Struct, frozen=True):
     id: str
     message: str
+
+
+class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An approval that lasts for the session: of one exact call, or of whatever a rule names."""
+
+    scope: Literal["call", "similar"]
+    label: str
+    call: str | None = None
+    rule: str | None = None
 
 
 class Fact(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -87,6 +98,16 @@ class VariablesChanged(Fact, frozen=True, tag="variables_changed"):
     """The command line's setting variables and PATH, for other clients to use. Never a key."""
 
     variables: dict[str, str]
+
+
+class GrantMade(Fact, frozen=True, tag="grant_made"):
+    """It is known by the number of this record."""
+
+    grant: Grant
+
+
+class GrantRevoked(Fact, frozen=True, tag="grant_revoked"):
+    number: int
 
 
 # Turns
@@ -193,6 +214,7 @@ class OperationFact(Fact, frozen=True):
 class OperationProposed(OperationFact, frozen=True, tag="operation_proposed"):
     kind: OperationKind
     attempt: str | None = None
+    """None for a call that the user made, which needs no approval."""
     call: ToolCall | None = None
     retry_of: str | None = None
 
@@ -202,6 +224,7 @@ class ApprovalRequested(OperationFact, frozen=True, tag="approval_requested"):
     hash: str
     preview: str = ""
     risk: str | None = None
+    offers: tuple[Grant, ...] = ()
 
 
 class ApprovalAnswered(OperationFact, frozen=True, tag="approval_answered"):
@@ -230,6 +253,8 @@ Record = (
     | ControlTaken
     | SettingsChanged
     | VariablesChanged
+    | GrantMade
+    | GrantRevoked
     | TurnAccepted
     | TurnReleased
     | TurnStarted

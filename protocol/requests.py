@@ -6,7 +6,7 @@ import msgspec
 
 from protocol import views as v
 from protocol.conversation import Usage
-from protocol.records import ClientKind, RecoveryChoice
+from protocol.records import ClientKind, RecoveryChoice, Scope
 from protocol.settings import ApprovalPolicy
 
 PROMPT_LIMIT = 2 * 1024 * 1024
@@ -80,6 +80,11 @@ class GetDiff(Request[v.DiffView], frozen=True):
     turn: str | None = None
 
 
+class ReviewHooks(Request[v.HookReview], frozen=True):
+    answer = v.HookReview
+    session: str
+
+
 class Verify(Request[v.Verification], frozen=True):
     answer = v.Verification
     session: str
@@ -112,6 +117,7 @@ class AnswerApproval(SessionChange[v.TurnView], frozen=True):
     allow: bool
     approval: str | None = None
     note: str = ""
+    scope: Scope = "once"
 
 
 class Cancel(SessionChange[v.TurnView], frozen=True):
@@ -133,6 +139,15 @@ class Recover(SessionChange[v.TurnView], frozen=True):
 
 class RetryCommit(SessionChange[v.TurnView], frozen=True):
     answer = v.TurnView
+    unconfined: str | None = None
+    """The digest of a `HookReview`, to run this one commit outside the sandbox."""
+
+
+class RerunWithNetwork(SessionChange[v.TurnView], frozen=True):
+    """Starts a turn that runs a command of the latest turn again, this time with the network."""
+
+    answer = v.TurnView
+    operation: str | None = None
 
 
 class TakeControl(SessionChange[v.SessionView], frozen=True):
@@ -198,6 +213,7 @@ AnyRequest = (
     | Follow
     | Wait
     | GetDiff
+    | ReviewHooks
     | Verify
     | Complete
     | Send
@@ -206,6 +222,7 @@ AnyRequest = (
     | Release
     | Recover
     | RetryCommit
+    | RerunWithNetwork
     | TakeControl
     | RunCommand
     | GetSettings

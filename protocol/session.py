@@ -10,6 +10,7 @@ from protocol.records import (
     ClientKind,
     Commit,
     Evidence,
+    Grant,
     OperationKind,
     Purpose,
     SessionCreated,
@@ -33,6 +34,7 @@ class Approval(msgspec.Struct, frozen=True):
     hash: str
     preview: str
     risk: str | None
+    offers: tuple[Grant, ...]
     state: ApprovalState = ApprovalState.PENDING
     note: str = ""
 
@@ -152,6 +154,7 @@ class Session(msgspec.Struct, frozen=True):
     open_turn_ids: tuple[str, ...] = ()
     operations: dict[str, Operation] = {}
     last_controller: ClientKind | None = None
+    grants: dict[int, Grant] = {}
     overrides: dict[str, Any] = {}
     variables: dict[str, str] | None = None
 

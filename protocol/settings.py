@@ -19,6 +19,21 @@ class ProviderSettings(msgspec.Struct, frozen=True, rename="camel"):
     max_retries: Annotated[int, Meta(ge=0)] = 3
 
 
+class Rules(msgspec.Struct, frozen=True):
+    """Each is a tool's name or `network`, alone or followed by `:` and a command prefix or a path pattern."""
+
+    allow: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+
+class CommitSettings(msgspec.Struct, frozen=True, rename="camel"):
+    """The projects, by path, whose commits may have more than the usual sandbox gives."""
+
+    network: tuple[str, ...] = ()
+    signing_agent: tuple[str, ...] = ()
+
+
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
     backend: str = "ollama"
     base_url: str | None = None
@@ -29,6 +44,8 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     tools: tuple[str, ...] = tuple(TOOLS)
     max_steps: Annotated[int, Meta(ge=1)] = 200
     system_prompt: str | None = None
+    rules: Rules = Rules()
+    commit: CommitSettings = CommitSettings()
     provider: ProviderSettings = ProviderSettings()
     worker_timeout_sec: Annotated[float, Meta(ge=2)] = 30
 

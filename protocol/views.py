@@ -39,6 +39,9 @@ class Pending(View, frozen=True):
     summary: str
     preview: str
     risk: str | None
+    network: bool
+    offers: dict[str, str]
+    """For each lasting scope that this approval can be given, what it would cover."""
 
 
 class Route(View, frozen=True):
@@ -63,6 +66,8 @@ class OperationView(View, frozen=True):
     summary: str
     retry_of: str | None
     evidence: Evidence | None
+    lacked_network: str | None
+    """The whole command, if it seems to have failed for lack of the network."""
     finding: str | None
     """What recovery found, for an operation that was cut off."""
 
@@ -153,6 +158,15 @@ class Update(View, frozen=True):
 
 class DiffView(View, frozen=True):
     diff: str
+
+
+class HookReview(View, frozen=True):
+    """What this session has changed of the files that Git hooks run or read."""
+
+    files: list[str]
+    diff: str
+    digest: str
+    """Names the whole worktree as it was shown, so that nothing else can run unconfined."""
 
 
 class Verification(View, frozen=True):

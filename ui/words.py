@@ -5,7 +5,7 @@ import unicodedata
 
 from protocol.conversation import Usage
 from protocol.records import CommitEvidence, FileEvidence
-from protocol.views import OperationView, Pending
+from protocol.views import HookReview, OperationView, Pending
 
 POLICIES = {
     "always": ("Ask every time", "Each edit and each command waits for you."),
@@ -66,6 +66,14 @@ def evidence(operation: OperationView) -> str:
 def subject(pending: Pending) -> str:
     """The whole of what an approval is about, unshortened."""
     return reveal(str(pending.input.get("command") or pending.input.get("path") or json.dumps(pending.input)))
+
+
+def hook_warning(review: HookReview) -> str:
+    changed = count(len(review.files), "hook file") if review.files else "no hook file"
+    return (
+        f"This session changed {changed}. Hooks can also run any other code in the worktree, "
+        "and unconfined it can do whatever you can."
+    )
 
 
 def count(number: int, noun: str) -> str:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import msgspec
 
+from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from supervisor.storage import make_folder, open_database, transaction
 
@@ -24,8 +25,11 @@ CREATE TABLE seen (session TEXT NOT NULL, folder BLOB NOT NULL, files BLOB NOT N
 """
 
 
-class CheckpointError(Exception):
-    """A checkpoint cannot be taken or read. The argument is a sentence for the user."""
+class CheckpointError(Refusal):
+    """A checkpoint cannot be taken or read."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(Code.STORAGE_FAILED, message)
 
 
 class Kind(enum.IntEnum):

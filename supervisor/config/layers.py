@@ -54,6 +54,9 @@ def checked_layer(given: Mapping[str, Any], place: Callable[[str], str], *, stri
         values["backend"] = _BACKEND_NAMES[name]
     if settings.base_url:
         values["baseUrl"] = checked_url(settings.base_url, place("baseUrl"))
+    for verdict, rules in values.get("rules", {}).items():
+        # A deny rule that is misspelt must not pass for one that works.
+        values["rules"][verdict] = [_checked_rule(rule, place(f"rules.{verdict}")) for rule in rules]
     if "tools" in values:
         names = dict.fromkeys(name.strip().lower() for name in settings.tools if name.strip())
         layer.warnings += [
@@ -63,6 +66,17 @@ def checked_layer(given: Mapping[str, Any], place: Callable[[str], str], *, stri
         if not names:
             del values["tools"]
     return layer
+
+
+def _checked_rule(rule: str, place: str) -> str:
+    name, colon, pattern = (part.strip() for part in rule.partition(":"))
+    if name.lower() not in (*TOOLS, "network") or (colon and not pattern):
+        raise mistake(
+            place, f"{rule!r} is not a tool's name or `network`, alone or followed by `:` and a pattern"
+        )
+    if name.lower() in ("shell", "network") and "*" in pattern:
+        raise mistake(place, f"{rule!r} has a `*`, but a command is matched by its first words")
+    return name.lower() + colon + pattern
 
 
 def _known(

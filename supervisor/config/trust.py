@@ -13,6 +13,7 @@ from supervisor.config.layers import Layer, dotenv_layers, file_layer
 
 # A list of what is harmless, so that a setting added later needs trust until someone says otherwise.
 _HARMLESS_KEYS = frozenset({"maxSteps", "systemPrompt", "provider"})
+_USERS_OWN_KEYS = frozenset({"rules", "commit"})
 _STRICTEST = {"approvalPolicy": "always", "outsideWorkspace": "deny"}
 
 
@@ -34,6 +35,11 @@ class ProjectSettings:
             *dotenv_layers(project / ".env"),
             *dotenv_layers(project / ".env.local"),
         ]
+        for key in _USERS_OWN_KEYS & self._layers[0].values.keys():
+            del self._layers[0].values[key]
+            self._layers[0].warnings.append(
+                f"{project}/agent.config.json: only your own config.json can set {key}."
+            )
         asked = [
             f"{key}: {msgspec.json.encode(value).decode()}"
             for layer in self._layers

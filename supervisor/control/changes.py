@@ -21,6 +21,7 @@ from supervisor.sessions.live import LiveSession
 from supervisor.sessions.views import session_view
 from supervisor.turns.commit import Committer
 from supervisor.turns.context import TurnContext
+from supervisor.turns.hook_review import review_hooks
 from supervisor.turns.workspace import Workspace
 
 KEY_CHARACTERS = 200
@@ -71,7 +72,9 @@ async def answer_approval(call: Call, request: q.AnswerApproval) -> v.TurnView:
     return await _change_turn(
         call,
         request,
-        lambda state: requests.answer_approval(state, request.approval, request.allow, request.note),
+        lambda state: requests.answer_approval(
+            state, request.approval, request.allow, request.note, request.scope
+        ),
     )
 
 
@@ -96,6 +99,17 @@ async def recover(call: Call, request: q.Recover) -> v.TurnView:
     return await _change_turn(call, request, rule)
 
 
+@handles(q.RerunWithNetwork)
+async def rerun_with_network(call: Call, request: q.RerunWithNetwork) -> v.TurnView:
+    def rule(state: Session) -> list[r.Record]:
+        failed = requests.command_to_rerun(state, request.operation)
+        records = _accept(call, state, secrets.token_hex(8), requests.RERUN_PROMPT)
+        assert isinstance(records[-1], r.TurnAccepted)
+        return [*records, requests.rerun_with_network(records[-1], failed)]
+
+    return await _change_turn(call, request, rule)
+
+
 @handles(q.RetryCommit)
 async def retry_commit(call: Call, request: q.RetryCommit) -> v.TurnView:
     async with call.session(request.session) as session:
@@ -106,7 +120,17 @@ async def retry_commit(call: Call, request: q.RetryCommit) -> v.TurnView:
         async with session.effects:
             if session.state.latest_turn is turn:
                 context = TurnContext(call.service, session, Workspace(call.service, session), turn.id)
-                async with Committer(context) as committer:
+                if (
+                    request.unconfined
+                    and request.unconfined != (await review_hooks(context.workspace, session.state)).digest
+                ):
+                    raise Refusal(
+                        Code.NOTHING_PENDING,
+                        "The worktree changed after its hook files were shown. Look again.",
+                    )
+                # The user may have just allowed what the last try lacked.
+                allowed = resolve(call.service.home, session.state, call.variables).settings.commit
+                async with Committer(context, allowed, confined=not request.unconfined) as committer:
                     await committer.commit()
         return call.view(session, turn.id)
 

@@ -1,6 +1,5 @@
 """The requests that only look at sessions."""
 
-import functools
 from typing import NoReturn
 
 import msgspec
@@ -12,7 +11,6 @@ from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.session import Attempt, Operation, Turn
 from supervisor.checkpoints import compare
-from supervisor.checkpoints.store import CheckpointError
 from supervisor.commands import REGISTRY
 from supervisor.concurrency import first_of
 from supervisor.control.call import Call, handles
@@ -22,6 +20,7 @@ from supervisor.rules import queue
 from supervisor.sessions.live import LiveSession, read_session
 from supervisor.sessions.verification import verify
 from supervisor.sessions.views import session_view, step_view, summarize
+from supervisor.turns.hook_review import review_hooks
 from supervisor.turns.workspace import Workspace
 
 DIFF_BYTES = 8 * MIB
@@ -124,13 +123,14 @@ async def diff(call: Call, request: q.GetDiff) -> v.DiffView:
             return v.DiffView(
                 diff=await workspace.worktree.diff(f"{turn.commit.id}^", turn.commit.id, DIFF_BYTES)
             )
-        try:
-            files = await workspace.changed_files(list(turn.spans))
-            return v.DiffView(
-                diff=await workspace.read(functools.partial(compare.as_diff, delta=files, limit=DIFF_BYTES))
-            )
-        except CheckpointError as error:
-            raise Refusal(Code.STORAGE_FAILED, str(error)) from None
+        files = await workspace.changed_files(list(turn.spans))
+        return v.DiffView(diff=await workspace.read(lambda store: compare.as_diff(store, files, DIFF_BYTES)))
+
+
+@handles(q.ReviewHooks)
+async def review(call: Call, request: q.ReviewHooks) -> v.HookReview:
+    async with call.session(request.session) as session:
+        return await review_hooks(Workspace(call.service, session), session.state)
 
 
 @handles(q.Verify)

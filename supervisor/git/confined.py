@@ -3,12 +3,12 @@
 import os
 import shutil
 
-from protocol.sandbox import Run
+from protocol.sandbox import Policy, Run
 from supervisor.git.program import DURABLE, INERT, GitFailed, options
-from supervisor.git.worktree import Worktree
+from supervisor.git.worktree import Worktree, restore_file
 from supervisor.processes.children import Children
 from supervisor.processes.runner import Runner, RunnerLost
-from supervisor.processes.sandbox import Confinement
+from supervisor.rules import denials
 from supervisor.storage import writing_to
 
 TIMEOUT_SECONDS = 600
@@ -20,16 +20,19 @@ class ConfinedGit:
     """It stages in an index of its own, so that what the user has staged is neither committed nor lost."""
 
     def __init__(
-        self, children: Children, worktree: Worktree, confinement: Confinement, path: str | None
+        self, children: Children, worktree: Worktree, policy: Policy, environment: dict[str, str]
     ) -> None:
         self._worktree = worktree
         self._index = worktree.git_dir / "tinyharness-index"
-        with writing_to(worktree.common_dir):
-            self._runner = Runner(children, confinement.policy(network=False, committing=True))
-        self._environment = confinement.environment(path) | {
+        self._runner = Runner(children, policy)
+        self._is_offline = not policy.network
+        self._is_confined = policy.level != "none"
+        self._environment = environment | {
             "GIT_DIR": str(worktree.git_dir),
             "GIT_WORK_TREE": str(worktree.path),
         }
+        self._config = worktree.git_dir / "config.worktree"
+        self._config_before = self._config.read_bytes() if self._config.is_file() else None
 
     async def stage(self, parent: str, paths: list[bytes]) -> str:
         """Returns the tree of the parent with these paths as they are on disk."""
@@ -61,6 +64,8 @@ class ConfinedGit:
 
     async def end(self) -> None:
         await self._runner.end()
+        self._worktree.repair_pointers()
+        restore_file(self._config, self._config_before)
         self._remove_index()
 
     def _remove_index(self) -> None:
@@ -90,7 +95,8 @@ class ConfinedGit:
                 f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} seconds. {output}".strip()
             )
         if done.exit_code != 0:
-            raise GitFailed(f"git {arguments[0]} failed: {output or f'exit code {done.exit_code}'}")
+            hint = denials.explain_commit(output, offline=self._is_offline) if self._is_confined else ""
+            raise GitFailed(f"git {arguments[0]} failed: {output or f'exit code {done.exit_code}'}{hint}")
         return output
 
 

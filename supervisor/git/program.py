@@ -7,7 +7,12 @@ from supervisor.processes.children import Children, Completed, inherit
 
 # Git does not sync loose objects or refs unless asked, and must leave no process behind.
 DURABLE = ("core.fsync=committed,index", "core.fsyncMethod=fsync", "gc.auto=0", "maintenance.auto=false")
-INERT = ("core.hooksPath=/dev/null", "core.fsmonitor=false", "core.quotePath=false")
+INERT = (
+    "core.hooksPath=/dev/null",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    "worktree.useRelativePaths=false",
+)
 
 
 def options(*settings: str) -> list[str]:

@@ -2,7 +2,9 @@
 
 import contextlib
 import dataclasses
+import os
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Literal
 
@@ -13,6 +15,7 @@ from protocol.records import CHANGES_LISTED, Change, Changes, SessionCreated
 from supervisor.git.program import Git, GitFailed
 from supervisor.layout import slug
 from supervisor.processes.children import Children
+from supervisor.storage import writing_to
 
 _KINDS: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
 
@@ -28,6 +31,27 @@ class CommitObject:
     tree: str
     parents: list[str]
     message: str
+
+
+def restore_file(path: Path, content: bytes | None) -> bool:
+    """Whether it had to. None stands for no file."""
+    is_file = path.is_file() and not path.is_symlink()
+    if content is None and not os.path.lexists(path):
+        return False
+    if (
+        content is not None
+        and is_file
+        and path.stat().st_size == len(content)
+        and path.read_bytes() == content
+    ):
+        return False
+    with writing_to(path):
+        if path.is_dir() and not path.is_symlink():
+            path.rename(tempfile.mkdtemp(prefix="displaced-git-", dir=path.parent))
+        path.unlink(missing_ok=True)
+        if content is not None:
+            path.write_bytes(content)
+    return True
 
 
 class Worktree:
@@ -100,6 +124,11 @@ class Worktree:
         )
         return Changes(tuple(first), len(pairs))
 
+    async def configured_hooks_path(self) -> bytes:
+        """The last value is our own override, so the user's is the one before it."""
+        values = await self.git.names("config", "-z", "--get-all", "core.hooksPath")
+        return values[-2] if len(values) > 1 else b""
+
     async def recent_subjects(self) -> list[str]:
         text = await self.repository.text(
             "log", "-8", "--no-show-signature", "--format=%s", self.ref, "--", limit=2000
@@ -121,6 +150,20 @@ class Worktree:
     def parts_a_commit_leaves(self) -> list[Path]:
         pointers = [self.git_dir / name for name in ("commondir", "gitdir", "locked", "config.worktree")]
         return [*pointers, self.common_dir / "objects/pack", self.common_dir / "objects/info"]
+
+    def repair_pointers(self) -> bool:
+        """Whether any was wrong. Only the full sandbox can keep a command from these files.
+
+        Pointed elsewhere, they would make the user's next `git` in the worktree obey a config of the model's.
+        """
+        if not (self.path.is_dir() and self.git_dir.is_dir()):
+            return False
+        expected = {
+            self.path / ".git": b"gitdir: %s\n" % bytes(self.git_dir),
+            self.git_dir / "commondir": b"../..\n",
+            self.git_dir / "gitdir": b"%s\n" % bytes(self.path / ".git"),
+        }
+        return any([restore_file(path, content) for path, content in expected.items()])  # noqa: C419
 
     def remove_our_locks(self) -> None:
         """Only when an open intent of ours explains them, and its processes are known to be gone."""

@@ -27,7 +27,7 @@ class Gateway:
         token_file = home.run / "token"
         # It is kept, so that an open page stays signed in across restarts.
         if not token_file.exists() or not token_file.read_text():
-            # Redaction holds back streamed text that could begin a secret, so begin with what prose does not end in.
+            # Redaction holds back streamed text that could begin a secret, and prose rarely ends in `~`.
             replace_file(token_file, f"~{secrets.token_urlsafe(32)}".encode())
         self.token = token_file.read_text()
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/?token={self.token}"

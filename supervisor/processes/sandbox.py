@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ import trio
 
 from protocol.home import Home
 from protocol.sandbox import Findings, Level, Policy
+from protocol.settings import CommitSettings
 from protocol.views import SandboxView
 from supervisor.git.worktree import Worktree
 from supervisor.layout import SessionFiles, cache_folder
@@ -36,15 +38,25 @@ _TOOLCHAIN_VARIABLES = (
 _GIT_IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL")
 _CACHES = {
     "XDG_CACHE_HOME": "",
-    "PIP_CACHE_DIR": "pip",
-    "UV_CACHE_DIR": "uv",
     "npm_config_cache": "npm",
     "npm_config_store_dir": "pnpm",
     "YARN_CACHE_FOLDER": "yarn",
-    "CARGO_HOME": "cargo",
-    "GOMODCACHE": "go-mod",
-    "GRADLE_USER_HOME": "gradle",
 }
+# These hold dependencies that work offline, so the user's own is read until a download makes ours.
+_STORES = {
+    "CARGO_HOME": ".cargo",
+    "GOMODCACHE": "go/pkg/mod",
+    "PRE_COMMIT_HOME": ".cache/pre-commit",
+    "PLAYWRIGHT_BROWSERS_PATH": ".cache/ms-playwright",
+}
+_DOWNLOAD_VARIABLES = (
+    "PIP_INDEX_URL",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+)
+_AGENT_VARIABLES = ("SSH_AUTH_SOCK", "GNUPGHOME")
 _NEVER_ASK = {"EDITOR": "false", "VISUAL": "false", "GIT_EDITOR": "false", "PAGER": "cat", "GIT_PAGER": "cat"}
 _QUIET = {"TERM": "dumb", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 
@@ -87,7 +99,7 @@ def _hidden(home: Home) -> tuple[Path, ...]:
 
 
 def errand_policy(home: Home, level: Level) -> Policy:
-    return Policy(level, hidden=tuple(map(str, _hidden(home))), network=True)
+    return Policy(level, hidden=_names(_hidden(home)), network=True)
 
 
 class Confinement:
@@ -103,33 +115,70 @@ class Confinement:
             make_folder(self._cache)
             make_folder(self.temporary)
 
-    def policy(self, *, network: bool, committing: bool = False) -> Policy:
-        worktree = self._worktree
-        writable = [worktree.path, *self.bounds.own]
-        read_only = [worktree.path / ".git", worktree.common_dir]
+    def policy(self, *, network: bool) -> Policy:
+        read_only = [self._worktree.path / ".git", self._worktree.common_dir]
         if any(Path(folder) in Path.home().resolve().parents for folder in ("/tmp", "/var/tmp")):
             read_only.append(
                 Path.home().resolve()
             )  # Or the private /tmp would cover the user's own settings.
-        if committing:
-            writable += worktree.folders_a_commit_writes()
-            read_only += worktree.parts_a_commit_leaves()
+        writable = (self._worktree.path, *self.bounds.own)
         return Policy(
             self.bounds.level,
-            tuple(map(str, writable)),
-            tuple(map(str, read_only)),
-            tuple(map(str, self.bounds.hidden)),
+            _names(writable),
+            _names(read_only),
+            _names(self.bounds.hidden),
             str(self.temporary),
             network,
         )
 
     def environment(self, path: str | None, *, network: bool = False) -> dict[str, str]:
-        names = (
-            *_TOOLCHAIN_VARIABLES,
-            *_GIT_IDENTITY,
-            "GIT_CONFIG_GLOBAL",
-            *(NETWORK_VARIABLES if network else ()),
+        online = inherit(*NETWORK_VARIABLES, *_DOWNLOAD_VARIABLES) if network else {}
+        found = inherit(*_TOOLCHAIN_VARIABLES, *_GIT_IDENTITY, "GIT_CONFIG_GLOBAL")
+        found |= {
+            name: value for name, value in online.items() if "@" not in value
+        }  # No URL with a password.
+        found |= {name: str(self._cache / folder) for name, folder in _CACHES.items()}
+        for name, usual in _STORES.items():
+            ours, users = self._cache / name.lower(), Path(os.environ.get(name) or Path.home() / usual)
+            found[name] = str(users if users.is_dir() and not (network or ours.is_dir()) else ours)
+        return found | _NEVER_ASK | _QUIET | {"TMPDIR": str(self.temporary), "PATH": path or found["PATH"]}
+
+    def for_commit(
+        self, path: str | None, allowed: CommitSettings, *, confined: bool
+    ) -> tuple[Policy, dict[str, str]]:
+        if not confined:
+            desktop = inherit(
+                *_AGENT_VARIABLES, "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"
+            )
+            return Policy("none", temporary=str(self.temporary), network=True), self.environment(
+                path, network=True
+            ) | desktop
+        network, signing = (
+            self._worktree.origin.project in (os.path.realpath(os.path.expanduser(each)) for each in projects)
+            for projects in (allowed.network, allowed.signing_agent)
         )
-        caches = {name: str(self._cache / folder) for name, folder in _CACHES.items()}
-        ours = {"TMPDIR": str(self.temporary), "PATH": path or os.environ.get("PATH", os.defpath)}
-        return inherit(*names) | caches | _NEVER_ASK | _QUIET | ours
+        policy, environment = self.policy(network=network), self.environment(path, network=network)
+        writable, read_only = self._worktree.folders_a_commit_writes(), self._worktree.parts_a_commit_leaves()
+        hidden = []
+        if signing:
+            # The agents and the public keys, and still not the private ones.
+            environment |= inherit(*_AGENT_VARIABLES)
+            gnupg = Path(os.environ.get("GNUPGHOME") or Path.home() / ".gnupg").resolve()
+            agents = (
+                os.environ.get("SSH_AUTH_SOCK"),
+                f"/run/user/{os.getuid()}/gnupg",
+                *gnupg.glob("S.gpg-agent"),
+            )
+            writable += [Path(agent).resolve() for agent in agents if agent and os.path.exists(agent)]
+            read_only += [gnupg, *(key.resolve() for key in Path.home().glob(".ssh/*.pub"))]
+            hidden = [gnupg / "private-keys-v1.d"]
+        return msgspec.structs.replace(
+            policy,
+            writable=policy.writable + _names(writable),
+            read_only=policy.read_only + _names(read_only),
+            hidden=policy.hidden + _names(hidden),
+        ), environment
+
+
+def _names(paths: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(map(str, paths))

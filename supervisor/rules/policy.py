@@ -1,15 +1,21 @@
 """Whether a call runs, asks or is refused. A refusal comes first, and nothing overrides it."""
 
 import dataclasses
+import fnmatch
 import hashlib
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import msgspec
 
+from protocol.records import Grant
 from protocol.sandbox import Level
 from protocol.settings import Settings
 from protocol.tools import Effect, Shell, Tool
-from supervisor.rules import shell
+from supervisor.rules import programs, shell
+from supervisor.rules.messages import one_line
+
+_NEVER = "No approval or setting allows a write there."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Allow:
 @dataclasses.dataclass(frozen=True)
 class Ask:
     risk: str | None = None
+    offers: tuple[Grant, ...] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,35 +59,177 @@ def input_hash(tool: Tool, path: Path | None, present: str | None) -> str:
     return hashlib.sha256(canonical).hexdigest()
 
 
-def judge(tool: Tool, path: Path | None, settings: Settings, bounds: Bounds) -> Verdict:
-    """`path` is where the call's path leads, with every link followed."""
-    if isinstance(tool, Shell):
-        return _judge_command(tool, settings, bounds)
-    if path is None:
-        return Allow()
-    if tool.effect is Effect.WRITE:
-        if not path.is_relative_to(bounds.worktree):
-            return Deny("That path is outside the workspace. No approval or setting allows a write there.")
-        if bounds.is_git_metadata(path):
-            return Deny("Git's metadata cannot be changed. The turn is committed for you.")
-        return Allow() if settings.approval_policy == "never" else Ask()
-    if bounds.is_ours(path):
-        return Allow()
-    # A search reads everything below its path.
-    below = tool.name in ("grep", "glob") and any(secret.is_relative_to(path) for secret in bounds.hidden)
-    if below or any(path.is_relative_to(secret) for secret in bounds.hidden):
-        return Deny("That path holds credentials or other sessions, which no tool may read.")
-    if settings.outside_workspace == "deny":
-        return Deny("That path is outside the workspace, and the user's settings deny reading there.")
-    return Allow() if settings.outside_workspace == "allow" else Ask("Reads outside the workspace.")
+def call_hash(tool: Tool) -> str:
+    return input_hash(tool, None, None)
 
 
-def _judge_command(tool: Shell, settings: Settings, bounds: Bounds) -> Verdict:
-    if bounds.level == "none":
-        return Ask("Unconfined: this machine has no sandbox, so the command can do whatever you can.")
-    if tool.network:
-        return Ask("Uses the network.")
-    if settings.approval_policy == "never":
-        return Allow()
-    harmless = settings.approval_policy == "dangerous-only" and shell.only_inspects(tool.command)
-    return Allow() if harmless else Ask()
+@dataclasses.dataclass(frozen=True)
+class Judge:
+    settings: Settings
+    bounds: Bounds
+    grants: Collection[Grant]
+    resolve: Callable[[str], Path]
+    """Where a path leads, with every link followed."""
+
+    def verdict(self, tool: Tool, path: Path | None) -> Verdict:
+        subject = _Command(tool) if isinstance(tool, Shell) else _File(tool, path, self.bounds.worktree)
+        rules = self.settings.rules
+        reason = (
+            self._forbidden_command(subject)
+            if isinstance(subject, _Command)
+            else self._forbidden_path(subject)
+        )
+        if reason:
+            return Deny(reason)
+        if rule := next(filter(subject.touches, rules.deny), None):
+            return Deny(f"The user's settings deny this, by the rule {rule!r}.")
+        # What no lasting answer may cover gets no offer of one.
+        if isinstance(subject, _Command):
+            if self.bounds.level == "none":
+                return subject.ask("Unconfined: there is no sandbox here, so it can do whatever you can.")
+            if subject.tool.network and not subject.is_covered_by(rules.allow, "network"):
+                return subject.ask("With the network, it can send out whatever it can read.")
+        if rule := next(filter(subject.touches, rules.ask), None):
+            return subject.ask(f"Your rule {rule!r} asks about it.")
+        if any(grant.call == call_hash(tool) for grant in self.grants):
+            return Allow()
+        return self._by_command(subject) if isinstance(subject, _Command) else self._by_path(subject)
+
+    def _allowing(self) -> list[str]:
+        return [*self.settings.rules.allow, *(grant.rule for grant in self.grants if grant.rule)]
+
+    def _by_command(self, command: "_Command") -> Verdict:
+        rules, policy = self.settings.rules, self.settings.approval_policy
+        offers = _offers(command.tool, command.similar())
+        if not command.line.understood and any(r.startswith("shell") for r in (*rules.deny, *rules.ask)):
+            return command.ask("Your rules cannot be checked against it.", offers[:1])
+        inspects = (
+            policy == "dangerous-only"
+            and command.line.is_single
+            and programs.only_inspects(command.line.commands[0])
+        )
+        if (
+            policy == "never"
+            or inspects
+            or command.tool.network
+            or command.is_covered_by(self._allowing(), "shell")
+        ):
+            return Allow()
+        return command.ask(None, offers)
+
+    def _by_path(self, file: "_File") -> Verdict:
+        if file.tool.effect is Effect.WRITE:
+            allowed = self.settings.approval_policy == "never" or any(map(file.touches, self._allowing()))
+            return Allow() if allowed else Ask(None, _offers(file.tool, file.tool.name))
+        if file.path is None or self.bounds.is_ours(file.path) or self.settings.outside_workspace == "allow":
+            return Allow()
+        if any(":/" in rule and file.touches(rule) for rule in self.settings.rules.allow):
+            return Allow()
+        return Ask("Reads outside the workspace.", _offers(file.tool, None))
+
+    def _forbidden_command(self, command: "_Command") -> str | None:
+        for name, follows in programs.visible_writes(command.line):
+            if self._is_outside(name, follows):
+                return f"The command writes to {name}, outside the workspace. {_NEVER} Use $TMPDIR."
+        return None
+
+    def _forbidden_path(self, file: "_File") -> str | None:
+        if (path := file.path) is None:
+            return None
+        if file.tool.effect is Effect.WRITE:
+            if not path.is_relative_to(self.bounds.worktree):
+                return f"That path is outside the workspace. {_NEVER}"
+            if self.bounds.is_git_metadata(path):
+                return "Git's metadata cannot be changed. The turn is committed for you."
+        if self.bounds.is_ours(path):
+            return None
+        secret = (*self.bounds.hidden, Path("/proc"), Path("/dev"))
+        searches = file.tool.name in ("grep", "glob")  # They read everything below their path.
+        if any(path.is_relative_to(each) or (searches and each.is_relative_to(path)) for each in secret):
+            return "That path holds credentials or other sessions, which no tool may read."
+        if self.settings.outside_workspace == "deny":
+            return "That path is outside the workspace, and the user's settings deny reading there."
+        return None
+
+    def _is_outside(self, name: str, follows: bool) -> bool:
+        if name.startswith(("/dev/", "/proc/self/fd/")):
+            return False
+        folder, slash, last = name.rpartition("/")
+        whole = follows or last in ("", ".", "..", "~")
+        path = self.resolve(name) if whole else self.resolve(folder + slash or ".") / last
+        private_tmp = self.bounds.level == "full" and path.is_relative_to("/tmp")
+        return not (self.bounds.is_ours(path) or private_tmp)
+
+
+def _offers(tool: Tool, similar: str | None) -> tuple[Grant, ...]:
+    subject = tool.command if isinstance(tool, Shell) else getattr(tool, "path", "")
+    exact = Grant("call", f"this exact call: {tool.name} {one_line(subject, 80)}", call=call_hash(tool))
+    if similar is None:
+        return (exact,)
+    name, _, prefix = similar.partition(":")
+    return exact, Grant(
+        "similar", f"commands that begin with `{prefix}`" if prefix else f"every {name}", rule=similar
+    )
+
+
+@dataclasses.dataclass
+class _File:
+    tool: Tool
+    path: Path | None
+    worktree: Path
+
+    def touches(self, rule: str) -> bool:
+        name, _, pattern = rule.partition(":")
+        if name != self.tool.name or not pattern or self.path is None:
+            return name == self.tool.name
+        inside = self.path.is_relative_to(self.worktree)
+        return fnmatch.fnmatchcase(
+            str(self.path.relative_to(self.worktree) if inside else self.path), pattern
+        )
+
+    def ask(self, why: str) -> Ask:
+        return Ask(why)
+
+
+class _Command:
+    def __init__(self, tool: Shell) -> None:
+        self.tool = tool
+        self.line = shell.parse(tool.command)
+
+    def touches(self, rule: str) -> bool:
+        """For deny and ask: any one part is enough, by whatever path its program is named."""
+        name, _, prefix = rule.partition(":")
+        if name != "shell" and not (name == "network" and self.tool.network):
+            return False
+        spellings = (
+            each for words in self.line.commands for each in (words, (shell.program(words), *words[1:]))
+        )
+        return not prefix or any(programs.begins_with(words, prefix) for words in spellings)
+
+    def is_covered_by(self, rules: Collection[str], name: str) -> bool:
+        """For allow: every part must be understood, and be named by a rule or only inspect."""
+        prefixes = [rule.partition(":")[2] for rule in rules if rule.partition(":")[0] == name]
+        if "" in prefixes or not prefixes:
+            return bool(prefixes)
+        named = [
+            any(programs.begins_with(words, prefix) for prefix in prefixes) for words in self.line.commands
+        ]
+        rest = (words for words, is_named in zip(self.line.commands, named, strict=True) if not is_named)
+        return self._is_plain() and any(named) and all(map(programs.only_inspects, rest))
+
+    def similar(self) -> str | None:
+        acting = [
+            words for words in self.line.commands if not programs.only_inspects(words)
+        ] or self.line.commands[:1]
+        prefixes = {programs.prefix_of(words) for words in acting}
+        return (
+            f"shell:{prefixes.pop()}"
+            if self._is_plain() and len(prefixes) == 1 and None not in prefixes
+            else None
+        )
+
+    def _is_plain(self) -> bool:
+        return self.line.understood and set(self.line.redirected_to) <= {"/dev/null"}
+
+    def ask(self, why: str | None, offers: tuple[Grant, ...] = ()) -> Ask:
+        return Ask(" ".join(filter(None, (*programs.risks(self.line), why))) or None, offers)

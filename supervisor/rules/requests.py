@@ -1,13 +1,15 @@
 """What a person's request adds to a journal, or why it is refused."""
 
 from protocol import records as r
+from protocol.conversation import ToolCall
 from protocol.errors import Code, Refusal
-from protocol.session import Session, Turn
+from protocol.session import Operation, Session, Turn
 from protocol.settings import Settings
 from protocol.states import OperationState, TurnState
 from protocol.tools import error_result
 
 QUEUE_LIMIT = 100
+RERUN_PROMPT = "Run that command again, this time with the network, and carry on."
 CONTINUE_PROMPT = "Continue from where you were stopped."
 
 
@@ -52,7 +54,9 @@ def accept(
     ]
 
 
-def answer_approval(session: Session, approval: str | None, allow: bool, note: str) -> list[r.Record]:
+def answer_approval(
+    session: Session, approval: str | None, allow: bool, note: str, scope: r.Scope = "once"
+) -> list[r.Record]:
     turn = session.current_turn
     operation = turn.pending if turn and not turn.stop else None
     if not (turn and operation and operation.approval) or approval not in (None, operation.approval.id):
@@ -61,9 +65,34 @@ def answer_approval(session: Session, approval: str | None, allow: bool, note: s
         )
     answered = r.ApprovalAnswered(turn.id, operation.id, allow, note)
     if allow:
-        return [answered]
+        grants = [r.GrantMade(offer) for offer in operation.approval.offers if offer.scope == scope]
+        if scope != "once" and not grants:
+            raise Refusal(Code.BAD_REQUEST, "This call cannot be allowed in that way. Allow it once.")
+        return [*grants, answered]
     result = error_result(f"The user denied this call. {note}".strip())
     return [answered, r.OperationEnded(turn.id, operation.id, OperationState.DENIED, result)]
+
+
+def lacked_network(operation: Operation) -> bool:
+    return operation.state is OperationState.FAILED and operation.result.endswith('"needsNetwork":true}')
+
+
+def command_to_rerun(session: Session, named: str | None) -> Operation:
+    turn = None if session.current_turn else session.latest_turn
+    failed = [each for each in (turn.operations.values() if turn else ()) if lacked_network(each)]
+    operation = next((each for each in reversed(failed) if named in (None, each.id)), None)
+    if operation is None:
+        raise Refusal(
+            Code.NOTHING_PENDING,
+            "The latest turn is open, or no command in it failed for lack of the network.",
+        )
+    return operation
+
+
+def rerun_with_network(accepted: r.TurnAccepted, failed: Operation) -> r.Record:
+    assert failed.call
+    call = ToolCall("again", failed.call.name, {**failed.call.arguments, "network": True})
+    return r.OperationProposed(accepted.turn, f"{accepted.turn}-o1", "tool", None, call, failed.id)
 
 
 def _open_turn(session: Session, named: str | None, default: Turn | None, otherwise: str) -> Turn:
@@ -77,7 +106,10 @@ def cancel(session: Session, named: str | None) -> list[r.Record]:
     default = session.current_turn or next(iter(session.open_turns), None)
     turn = _open_turn(session, named, default, "There is no open turn to stop.")
     if turn.started is None:
-        return [r.TurnEnded(turn.id, TurnState.INTERRUPTED, "Withdrawn before it started.")]
+        unrun = [
+            r.OperationEnded(turn.id, operation, OperationState.CANCELLED) for operation in turn.operations
+        ]
+        return [*unrun, r.TurnEnded(turn.id, TurnState.INTERRUPTED, "Withdrawn before it started.")]
     return [r.StopOrdered(turn.id, TurnState.INTERRUPTED, "Stopped by you.")]
 
 

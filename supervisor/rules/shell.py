@@ -1,23 +1,111 @@
-"""What a command line does, as far as can be told without running it."""
+"""What a command line does, as far as a real parse can tell. It decides who is asked, never what is possible.
 
+The sandbox is the guard. This errs towards "not understood", and what is not understood asks.
+"""
+
+import dataclasses
 import re
+import shlex
+from collections.abc import Iterator
 
-_PLAIN_WORDS = re.compile(r"[\w./=:,+ -]+")
-_INSPECTING = (
-    "cat",
-    "ls",
-    "pwd",
-    "head",
-    "tail",
-    "wc",
-    "grep",
-    "git status",
-    "git log",
-    "git diff",
-    "git show",
+import tree_sitter
+import tree_sitter_bash
+
+_PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+_LITERALS = frozenset(
+    {"word", "number", "string", "string_content", "raw_string", "concatenation", "command_name"}
+)
+_PLAIN = _LITERALS | {
+    "program",
+    "list",
+    "pipeline",
+    "command",
+    "redirected_statement",
+    "file_redirect",
+    "file_descriptor",
+}
+_HOME = re.compile(r'^("?)\$(?:HOME\b|\{HOME\})')
+_GLOB = re.compile(r"[*?\[{]")
+# They run another command, which is then out of sight.
+_WRAPPERS = frozenset(
+    {
+        *("sh", "bash", "zsh", "dash", "fish", "busybox", "sudo", "doas", "su"),
+        *("env", "eval", "exec", "command", "builtin", "source", ".", "trap", "alias"),
+        *("xargs", "nohup", "setsid", "nice", "time", "timeout", "watch", "stdbuf"),
+    }
 )
 
+Words = tuple[str | None, ...]
+"""A command's words as it receives them; None for one that only running it would tell."""
 
-def only_inspects(command: str) -> bool:
-    plain = _PLAIN_WORDS.fullmatch(command) and "--output" not in command
-    return bool(plain) and any(f"{command} ".startswith(f"{prefix} ") for prefix in _INSPECTING)
+
+@dataclasses.dataclass(frozen=True)
+class CommandLine:
+    commands: tuple[Words, ...]
+    redirected_to: tuple[str | None, ...]
+    understood: bool
+    """Plain commands with literal words, joined at most by pipes, `&&`, `||` and `;`."""
+    is_single: bool
+
+
+def parse(text: str) -> CommandLine:
+    root = _PARSER.parse(text.encode()).root_node
+    nodes = list(_walk(root))
+    commands = tuple(_words(node) for node in nodes if node.type == "command")
+    redirects = [node for node in nodes if node.type == "file_redirect"]
+    understood = (
+        not root.has_error
+        # Where Bash and the parser could disagree about the ends of words.
+        and "\\\n" not in text
+        and text.replace("\n", "").replace("\t", "").isprintable()
+        and all(node.type in _PLAIN for node in nodes if node.is_named)
+        and all(len(node.children_by_field_name("destination")) == 1 for node in redirects)
+        and all(words and None not in words and program(words) not in _WRAPPERS for words in commands)
+    )
+    written = tuple(_literal(node.child_by_field_name("destination")) for node in redirects if _writes(node))
+    alone = len(commands) == 1 and not redirects and all(node.type != "&" for node in nodes)
+    return CommandLine(commands, written, understood, understood and alone)
+
+
+def program(words: Words) -> str:
+    return (words[0] or "").rpartition("/")[2] if words else ""
+
+
+def _walk(root: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
+    pending = [root]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.children)
+
+
+def _words(command: tree_sitter.Node) -> Words:
+    nodes = [command.child_by_field_name("name"), *command.children_by_field_name("argument")]
+    return tuple(map(_literal, nodes))
+
+
+def _writes(redirect: tree_sitter.Node) -> bool:
+    operator = next((child.type for child in redirect.children if not child.is_named), "")
+    destination = redirect.child_by_field_name("destination")
+    return ">" in operator and not (
+        operator.startswith(">&") and (destination is None or destination.type == "number")
+    )
+
+
+def _literal(node: tree_sitter.Node | None) -> str | None:
+    """The home folder comes back as `~`."""
+    if node is None or node.text is None:
+        return None
+    text = node.text.decode()
+    from_home = _HOME.sub(r"\1~", text)
+    expansions = [
+        each for each in _walk(node) if each.is_named and each.type not in (*_LITERALS, "variable_name")
+    ]
+    unquoted = (each.text or b"" for each in _walk(node) if each.type == "word")
+    if len(expansions) > (from_home != text) or any(_GLOB.search(word.decode()) for word in unquoted):
+        return None
+    try:
+        (word,) = shlex.split(from_home)
+    except ValueError:
+        return None
+    is_quoted_tilde = word.startswith("~") and not text.startswith("~") and from_home == text
+    return f"./{word}" if is_quoted_tilde else word

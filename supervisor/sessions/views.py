@@ -9,6 +9,7 @@ from protocol import views as v
 from protocol.conversation import total_usage
 from protocol.session import Attempt, Operation, Session, Turn
 from protocol.states import AttemptState, OperationState, SessionState, TurnState
+from protocol.tools import Shell, parse_call
 from supervisor.journal.projections import timestamp
 from supervisor.layout import SessionFiles
 from supervisor.rules import messages, queue, requests
@@ -112,7 +113,7 @@ def _reason(session: LiveSession, turn: Turn, ahead: Turn | None) -> str | None:
 def _pending(operation: Operation | None) -> v.Pending | None:
     if not (operation and operation.call and operation.approval):
         return None
-    approval = operation.approval
+    approval, tool = operation.approval, parse_call(operation.call, (operation.call.name,))
     return v.Pending(
         id=approval.id,
         tool=operation.call.name,
@@ -121,6 +122,8 @@ def _pending(operation: Operation | None) -> v.Pending | None:
         summary=messages.summary(operation),
         preview=approval.preview,
         risk=approval.risk,
+        network=isinstance(tool, Shell) and tool.network,
+        offers={offer.scope: offer.label for offer in approval.offers},
     )
 
 
@@ -133,6 +136,9 @@ def _operation(operation: Operation) -> v.OperationView:
         summary=messages.summary(operation),
         retry_of=operation.retry_of,
         evidence=operation.evidence,
+        lacked_network=operation.call.arguments["command"]
+        if operation.call and requests.lacked_network(operation)
+        else None,
         finding=operation.finding,
     )
 

@@ -1,6 +1,7 @@
 """A tool call's way to its result: policy, approval, checkpoint, intent, effect. Always in that order."""
 
 import contextlib
+import functools
 from pathlib import Path
 from typing import Any, NoReturn, Self
 
@@ -70,7 +71,7 @@ class Calls:
         try:
             tool = parse_call(operation.call, turn.settings.tools)
             path = resolve(self._bounds.worktree, tool.path) if isinstance(tool, PathTool) else None
-            verdict = policy.judge(tool, path, turn.settings, self._bounds)
+            verdict = await trio.to_thread.run_sync(self._judge().verdict, tool, path)
             if isinstance(verdict, policy.Deny):
                 return await self._answer(operation.id, OperationState.DENIED, {"error": verdict.reason})
             if proposal.problem or (path and printable(bytes(path)) != str(path)):
@@ -84,17 +85,18 @@ class Calls:
             return await self._answer(operation.id, OperationState.FAILED, {"error": str(error)})
 
         bound_to = policy.input_hash(tool, path, evidence.before if evidence else None)
-        approved = (
-            operation.approval.hash == bound_to if operation.approval else isinstance(verdict, policy.Allow)
-        )
-        if not approved:
-            risk = verdict.risk if isinstance(verdict, policy.Ask) else None
-            if operation.approval:
-                risk = f"The file changed after you allowed this. {risk or ''}".strip()
+        unasked = isinstance(verdict, policy.Allow) or operation.attempt is None
+        if not (operation.approval.hash == bound_to if operation.approval else unasked):
+            ask = verdict if isinstance(verdict, policy.Ask) else policy.Ask()
+            risk = (
+                f"The file changed after you allowed this. {ask.risk or ''}".strip()
+                if operation.approval
+                else ask.risk
+            )
             preview = proposal.write.diff if proposal.write and evidence else ""
             approval = f"{operation.id}-p{self._context.session.state.number}"
             return await self._ask(
-                r.ApprovalRequested(turn.id, operation.id, approval, bound_to, preview, risk)
+                r.ApprovalRequested(turn.id, operation.id, approval, bound_to, preview, risk, ask.offers)
             )
 
         if tool.effect is not Effect.READ:
@@ -103,6 +105,15 @@ class Calls:
         if isinstance(tool, Shell):
             return await self._run(operation.id, tool)
         return j.Proceed(str(path) if path else None)
+
+    def _judge(self) -> policy.Judge:
+        grants = self._context.session.state.grants.values()
+        return policy.Judge(
+            self._context.turn.settings,
+            self._bounds,
+            grants,
+            functools.partial(resolve, self._bounds.worktree),
+        )
 
     async def conclude(self, report: j.Report) -> j.Answered:
         state = OperationState.FAILED if "error" in report.result else OperationState.SUCCEEDED

@@ -8,6 +8,7 @@ from protocol.sandbox import Run
 from protocol.tools import Shell
 from supervisor.processes.runner import Runner
 from supervisor.processes.sandbox import Confinement
+from supervisor.rules import denials
 from supervisor.turns.context import TurnContext
 
 LONGEST_TIMEOUT_SECONDS = 24 * 60 * 60
@@ -17,6 +18,7 @@ class Commands:
     def __init__(self, context: TurnContext, confinement: Confinement) -> None:
         self._context = context
         self._confinement = confinement
+        self._is_confined = confinement.bounds.level != "none"
         children = context.service.children
         self._runners = {
             online: Runner(children, confinement.policy(network=online)) for online in (False, True)
@@ -31,8 +33,16 @@ class Commands:
         )
         done = await self._runners[tool.network].run(order, show)
         flags = {"timedOut": done.timed_out, "truncated": done.truncated}
-        result = {"output": done.output or "(no output)", "exitCode": done.exit_code}
-        return result | {name: True for name, is_set in flags.items() if is_set}
+        result: dict[str, Any] = {"output": done.output or "(no output)", "exitCode": done.exit_code}
+        result |= {name: True for name, is_set in flags.items() if is_set}
+        if self._context.workspace.worktree.repair_pointers():
+            return result | {
+                "sandbox": "The command changed .git, which was put back. Leave Git's metadata alone."
+            }
+        offline = not tool.network
+        return result | (
+            denials.explain(done.output, offline=offline) if done.exit_code and self._is_confined else {}
+        )
 
     async def pause(self) -> bool:
         """Whether anything was left running."""
@@ -45,6 +55,7 @@ class Commands:
     async def end(self) -> None:
         for runner in self._runners.values():
             await runner.end()
+        self._context.workspace.worktree.repair_pointers()
 
 
 def _shell() -> str:

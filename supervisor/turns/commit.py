@@ -14,6 +14,7 @@ from protocol import records as r
 from protocol.jobs import Draft
 from protocol.paths import printable
 from protocol.session import Operation, Turn
+from protocol.settings import CommitSettings
 from protocol.states import OperationState, TurnState
 from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import CheckpointError
@@ -23,6 +24,7 @@ from supervisor.git.program import GitFailed
 from supervisor.git.source import name_some
 from supervisor.git.worktree import CommitObject
 from supervisor.rules import messages
+from supervisor.storage import writing_to
 from supervisor.turns.context import Stopped, TurnContext
 from supervisor.turns.workspace import listed, spans_to_commit
 
@@ -44,7 +46,11 @@ class Staged:
 
 
 class Committer:
-    def __init__(self, context: TurnContext) -> None:
+    def __init__(
+        self, context: TurnContext, allowed: CommitSettings | None = None, *, confined: bool = True
+    ) -> None:
+        self._allowed = allowed or context.turn.settings.commit
+        self._is_confined = confined
         self._context = context
         self._workspace = context.workspace
         self._worktree = context.workspace.worktree
@@ -61,9 +67,11 @@ class Committer:
     async def _confined(self) -> ConfinedGit:
         if self._git is None:
             confinement = await self._workspace.confinement()
-            self._git = ConfinedGit(
-                self._context.service.children, self._worktree, confinement, self._context.search_path
-            )
+            with writing_to(self._worktree.common_dir):
+                limits = confinement.for_commit(
+                    self._context.search_path, self._allowed, confined=self._is_confined
+                )
+            self._git = ConfinedGit(self._context.service.children, self._worktree, *limits)
         return self._git
 
     async def _stage(self) -> Staged:
@@ -121,7 +129,9 @@ class Committer:
             r.CheckpointTaken(context.id, "before", checkpoint),
             r.OperationProposed(context.id, operation, "commit"),
             r.IntentCommitted(
-                context.id, operation, evidence=r.CommitEvidence(staged.parent.id, staged.tree, message)
+                context.id,
+                operation,
+                evidence=r.CommitEvidence(staged.parent.id, staged.tree, message, self._is_confined),
             ),
         )
         git = await self._confined()

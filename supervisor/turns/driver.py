@@ -129,6 +129,7 @@ class Driver:
 
     async def _settle(self, context: TurnContext) -> None:
         """Every process of the turn is gone by now, so what is on disk is final."""
+        self._workspace.worktree.repair_pointers()
         hashes = {}
         for operation in context.turn.operations_in(OperationState.INTENT_COMMITTED):
             if isinstance(evidence := operation.evidence, r.FileEvidence):

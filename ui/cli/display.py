@@ -1,6 +1,6 @@
 """Views as text for people."""
 
-from protocol.states import OperationState, TurnState
+from protocol.states import OPEN_TURN_STATES, OperationState, TurnState
 from protocol.views import Pending, SessionView, Status, TurnView
 from ui import words
 from ui.cli.plumbing import say
@@ -72,14 +72,20 @@ def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
         line(note)
     if turn.pending:
         _pending(turn.pending, aside)
-    for step, effect in _next_steps(turn):
-        line(f"  tinyharness {step.format(session_id):34} {effect}".rstrip())
+    offline = [each for each in turn.operations if each.lacked_network and turn.state not in OPEN_TURN_STATES]
+    reruns = [("rerun {}", f"run again with the network: {each.lacked_network}") for each in offline[-1:]]
+    for step, effect in _next_steps(turn) + reruns:
+        line(words.reveal(f"  tinyharness {step.format(session_id):37} {effect}".rstrip()))
     if turn.attempts:
         line(f"{turn.route.model} · {words.usage(turn.usage)}", dim=True)
 
 
 def _pending(pending: Pending, aside: bool) -> None:
-    say(f"  {pending.tool}: {words.subject(pending)}", aside=aside, bold=True)
+    say(
+        f"  {pending.tool}{' WITH THE NETWORK' * pending.network}: {words.subject(pending)}",
+        aside=aside,
+        bold=True,
+    )
     lines = words.reveal(pending.preview).split("\n")
     diff("\n".join(lines[:_PREVIEW_LINES]), aside=aside)
     if len(lines) > _PREVIEW_LINES:
@@ -90,7 +96,11 @@ def _pending(pending: Pending, aside: bool) -> None:
 
 def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
     if turn.pending:
-        return [("approve {}", ""), ("deny {}", "")]
+        lasting = [
+            (f"approve {{}} --scope {scope}", f"also, for the session, {what}")
+            for scope, what in turn.pending.offers.items()
+        ]
+        return [("approve {}", "this once"), *lasting, ("deny {}", "")]
     if turn.held:
         return [("release {}", "let it run"), (f"cancel {{}} --turn {turn.id}", "withdraw it")]
     if turn.state is TurnState.COMPLETED_UNCOMMITTED:

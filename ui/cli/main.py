@@ -9,7 +9,7 @@ from protocol import __version__
 
 _MODULES = {
     "sessions": "new sessions show path diff verify command",
-    "turns": "send wait approve deny cancel release recover commit",
+    "turns": "send wait approve deny cancel release recover rerun commit",
     "service": "open serve start stop status kill-worker doctor demo",
     "settings": "setup trust",
 }

@@ -9,9 +9,10 @@ import click
 from protocol import requests as q
 from protocol.client import Client
 from protocol.errors import Code, Refusal
-from protocol.records import RecoveryChoice
+from protocol.records import RecoveryChoice, Scope
 from protocol.states import TurnState
 from protocol.views import TurnView
+from ui import words
 from ui.cli import display, plumbing
 from ui.cli.plumbing import command, report, say, session_argument, take_control_option
 from ui.cli.progress import Progress, persist, wait_quietly
@@ -55,6 +56,8 @@ def _warn(client: Client, session: str) -> None:
         settings = client.ask(q.GetSettings(session))
         for warning in settings.warnings:
             say(warning, aside=True, fg="yellow")
+        if (sandbox := client.ask(q.GetStatus()).sandbox) and sandbox.level != "full":
+            say(sandbox.summary, aside=True, fg="yellow")
         if settings.untrusted:
             project = settings.untrusted.project
             say(
@@ -109,10 +112,16 @@ def _change(request: q.SessionChange[TurnView], *, stopping: bool = False) -> No
 @command("approve")
 @session_argument
 @_id_option
+@click.option(
+    "--scope",
+    type=click.Choice(["once", "call", "similar"]),
+    default="once",
+    help="For the session: this exact call, or similar ones.",
+)
 @take_control_option
-def approve(session: str, approval: str | None, take_control: bool) -> None:
+def approve(session: str, approval: str | None, scope: Scope, take_control: bool) -> None:
     """Allow the pending call, then wait."""
-    _change(q.AnswerApproval(True, approval, session=session, take_control=take_control))
+    _change(q.AnswerApproval(True, approval, scope=scope, session=session, take_control=take_control))
 
 
 @command("deny")
@@ -152,10 +161,36 @@ def recover(session: str, choice: RecoveryChoice, take_control: bool) -> None:
     _change(q.Recover(choice, session=session, take_control=take_control), stopping=choice == "stop")
 
 
+@command("rerun")
+@session_argument
+@click.option("--id", "operation", help="The operation, if not the last one that lacked the network.")
+@take_control_option
+def rerun(session: str, operation: str | None, take_control: bool) -> None:
+    """Run a command that failed for lack of the network again, with it."""
+    _change(q.RerunWithNetwork(operation, session=session, take_control=take_control))
+
+
 @command("commit")
 @session_argument
+@click.option("--unconfined", is_flag=True, help="Run Git and its hooks outside the sandbox, this once.")
+@click.option(
+    "--reviewed", metavar="DIGEST", help="With --unconfined and no terminal: what an earlier try showed."
+)
 @take_control_option
-def commit(session: str, take_control: bool) -> None:
+def commit(session: str, unconfined: bool, reviewed: str | None, take_control: bool) -> None:
     """Try the latest turn's commit again."""
-    turn = plumbing.client().ask(q.RetryCommit(session=session, take_control=take_control))
-    _conclude(turn, session, answer=False)
+    client = plumbing.client()
+    digest = (reviewed or _review_hooks(client, session)) if unconfined else None
+    _conclude(
+        client.ask(q.RetryCommit(digest, session=session, take_control=take_control)), session, answer=False
+    )
+
+
+def _review_hooks(client: Client, session: str) -> str:
+    review = client.ask(q.ReviewHooks(session))
+    display.diff(words.reveal(review.diff), aside=True)
+    say(words.hook_warning(review), aside=True, fg="yellow")
+    if not plumbing.can_prompt():
+        raise Refusal(Code.BAD_REQUEST, f"To go ahead, repeat this with --reviewed {review.digest}")
+    click.confirm("Commit unconfined", abort=True, err=True)
+    return review.digest

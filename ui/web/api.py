@@ -21,6 +21,8 @@ REQUESTS: dict[str, type[q.Request[Any]]] = {
     "release": q.Release,
     "recover": q.Recover,
     "commit": q.RetryCommit,
+    "rerun": q.RerunWithNetwork,
+    "review-hooks": q.ReviewHooks,
     "diff": q.GetDiff,
     "verify": q.Verify,
     "take-control": q.TakeControl,

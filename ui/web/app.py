@@ -35,6 +35,7 @@ def create_app(home: Home, token: str) -> web.Application:
             web.get("/parts/sessions", pages.session_list),
             web.get("/parts/sessions/{session}/settings", pages.settings),
             web.get("/parts/sessions/{session}/diff", pages.diff),
+            web.get("/parts/sessions/{session}/hooks", pages.hook_review),
             web.get("/parts/sessions/{session}/events", events.stream, allow_head=False),
             web.post("/api/{name}", api.call),
             web.static("/static", Path(__file__).parent / "static"),

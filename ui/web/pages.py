@@ -57,3 +57,10 @@ async def diff(request: web.Request) -> web.Response:
         q.GetDiff(request.match_info["session"], request.query.get("turn"))
     )
     return page("diff.html", text=found.diff)
+
+
+async def hook_review(request: web.Request) -> web.Response:
+    return page(
+        "hook_review.html",
+        review=await request.app[SUPERVISOR].ask(q.ReviewHooks(request.match_info["session"])),
+    )

@@ -1,0 +1,46 @@
+"""Telling a failure that the sandbox caused from an ordinary one. It goes by the output, so it only hints."""
+
+import re
+from typing import Any
+
+_NO_NETWORK = re.compile(
+    r"(?i)network is unreachable|name resolution|could(n't| not) resolve"
+    r"|name or service not known|no such host"
+    r"|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b|failed to (establish a new connection|lookup address)|dns error"
+    # Where there are no sockets at all.
+    r"|(socket|connect|listen|urlopen)[\s\S]{0,200}(operation not permitted|\bEPERM\b)"
+)
+_NO_WRITING = re.compile(r"(?i)read-only file system|\bEROFS\b|permission denied|\bEACCES\b")
+_GIT_METADATA = re.compile(r"\.git/\S*(\.lock|objects)|adding an object to repository")
+_NO_SIGNING = re.compile(r"(?i)failed to sign|failed to write commit object|couldn't load public key")
+_NO_PROCESSES = re.compile(r"(?i)fork.*resource temporarily unavailable|BlockingIOError: \[Errno 11\]")
+
+
+def explain(output: str, *, offline: bool) -> dict[str, Any]:
+    """What to add to the result of a command that failed."""
+    if offline and _NO_NETWORK.search(output):
+        hint = "This command had no network. If it needs one, call it again with network: true."
+        return {"sandbox": hint, "needsNetwork": True}
+    if _NO_WRITING.search(output) and _GIT_METADATA.search(output):
+        return {
+            "sandbox": "Git's metadata is read-only. Do not add or commit: the turn is committed for you."
+        }
+    if _NO_WRITING.search(output):
+        return {
+            "sandbox": "Commands can write only in the workspace and $TMPDIR, and cannot read credentials."
+        }
+    if _NO_PROCESSES.search(output):
+        return {"sandbox": "The sandbox limits the number of processes."}
+    return {}
+
+
+def explain_commit(output: str, *, offline: bool) -> str:
+    if _NO_SIGNING.search(output):
+        remedy = "List the project under commit.signingAgent in config.json"
+    elif offline and _NO_NETWORK.search(output):
+        remedy = "List the project under commit.network in config.json"
+    elif _NO_WRITING.search(output):
+        remedy = "Keep the hook's writes inside the worktree"
+    else:
+        return ""
+    return f"\nThe sandbox may be why. {remedy}, or run `tinyharness commit SESSION --unconfined`."

@@ -1,0 +1,98 @@
+"""What some well-known programs do with their arguments."""
+
+import re
+from collections.abc import Iterator
+
+from supervisor.rules.shell import CommandLine, Words, program
+
+# Each with the beginnings of the options by which it could write a file or run another program.
+_INSPECTING: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("cat", "cd", "cut", "df", "diff", "du", "echo", "grep", "head", "ls", "nl", "pwd"), ()),
+    **dict.fromkeys(("realpath", "stat", "tail", "tr", "true", "uname", "wc", "which", "whoami"), ()),
+    "rg": ("--pre", "--hostname-bin"),
+    "find": ("-delete", "-exec", "-ok", "-fprint", "-fls"),
+    **{
+        f"git {subcommand}": ("--out", "--ext", "--textc", "--op", "-O")
+        for subcommand in ("status", "diff", "log", "show", "blame", "ls-files", "rev-parse", "describe")
+    },
+    **{
+        f"cargo {subcommand}": ("--fix", "--config", "-Z")
+        for subcommand in ("test", "check", "clippy", "metadata", "tree")
+    },
+    "cargo fmt --check": ("--config", "--emit"),
+}
+_LEAVES_THE_WORKTREE = re.compile(r"(^|=|^-\w+?)[/~]|(^|[/=]|^-\w+?)\.\.(/|$)")
+_WRITES_EVERY_OPERAND = ("touch", "mkdir", "tee")
+_REMOVES_EVERY_OPERAND = ("rm", "rmdir", "unlink", "mv")
+# Options after which an operand is something other than it seems.
+_CHANGES_ITS_OPERANDS = {
+    **dict.fromkeys(("cp", "ln"), r"--target|-[a-zA-Z]*t"),
+    **dict.fromkeys(("touch", "chmod", "chown"), r"--ref|-r$"),
+}
+_TAKES_A_SCRIPT = ("python", "node", "perl", "ruby", "php", "awk", "sed", "find", "rm", "dd")
+_NEEDS_A_SUBCOMMAND = ("git", "npm", "npx", "pnpm", "yarn", "cargo", "uv", "go")
+_RISKS = {
+    **dict.fromkeys(("rm", "rmdir", "unlink", "shred"), "Deletes files."),
+    **dict.fromkeys(("chmod", "chown", "chgrp"), "Changes permissions."),
+    **dict.fromkeys(("sudo", "doas", "su"), "Asks for more privileges."),
+    **dict.fromkeys(("kill", "pkill", "killall"), "Ends processes."),
+}
+
+
+def begins_with(words: Words, prefix: str) -> bool:
+    wanted = tuple(prefix.split())
+    return words[: len(wanted)] == wanted
+
+
+def only_inspects(words: Words) -> bool:
+    known = next((prefix for prefix in _INSPECTING if begins_with(words, prefix)), None)
+    if known is None or (words == ("cd",)):
+        return False
+    return not any(
+        word is None or word.startswith(_INSPECTING[known]) or _LEAVES_THE_WORKTREE.search(word)
+        for word in words[1:]
+    )
+
+
+def prefix_of(words: Words) -> str | None:
+    """What "commands like this one" means. None where that would be any code at all."""
+    length = 3 if words[1:2] in (("run",), ("-m",)) else 2
+    head = " ".join(word or "?" for word in words[:length])
+    name = program(words).rstrip("0123456789.")
+    if name in _TAKES_A_SCRIPT and words[1:2] != ("-m",):
+        return None
+    if len(words) >= length and re.fullmatch(r"[\w./-]+( run| -m)? [a-z][\w:-]*", head):
+        return head
+    is_plain = length == 2 and name not in _NEEDS_A_SUBCOMMAND and re.fullmatch(r"[\w./-]+", words[0] or "")
+    return words[0] if is_plain else None
+
+
+def visible_writes(line: CommandLine) -> Iterator[tuple[str, bool]]:
+    """Each path that the line plainly writes, and whether a link in that place would be followed."""
+    moves = any(program(words) in ("cd", "pushd") for words in line.commands)
+    found = [(path, True) for path in line.redirected_to]
+    for words in line.commands:
+        found += _operands_written(words)
+    for path, follows in found:
+        if path and (not moves or path.startswith(("/", "~"))):
+            yield path, follows
+
+
+def _operands_written(words: Words) -> list[tuple[str | None, bool]]:
+    name = program(words)
+    options = [word for word in words[1:] if word and word.startswith("-")]
+    operands = [word for word in words[1:] if word not in options]
+    if name in _CHANGES_ITS_OPERANDS and any(re.match(_CHANGES_ITS_OPERANDS[name], each) for each in options):
+        return []
+    if name in _WRITES_EVERY_OPERAND or name in _REMOVES_EVERY_OPERAND:
+        return [(path, name in _WRITES_EVERY_OPERAND) for path in operands]
+    if name in ("cp", "ln") and len(operands) > 1:
+        return [(operands[-1], name == "cp")]
+    if name in ("chmod", "chown") or (name == "sed" and options == ["-i"]):
+        return [(path, name != "sed") for path in operands[1:]]
+    return [(word[3:], True) for word in operands if name == "dd" and word and word.startswith("of=")]
+
+
+def risks(line: CommandLine) -> list[str]:
+    found = [_RISKS[program(words)] for words in line.commands if program(words) in _RISKS]
+    return list(dict.fromkeys(found)) + ["Part of it is only known once it runs."] * (not line.understood)
