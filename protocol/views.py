@@ -203,7 +203,7 @@ class TrustView(View, frozen=True):
 
 class SettingsView(View, frozen=True):
     configured: bool
-    """False until something names a backend."""
+    """False until something names a backend, a server or a model."""
     backend: str
     base_url: str
     model: str

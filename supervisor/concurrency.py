@@ -35,6 +35,7 @@ async def first_of(*tasks: Callable[[], Awaitable[T]]) -> T:
         async with trio.open_nursery() as nursery:
             for task in tasks:
                 nursery.start_soon(run, task)
-    except ExceptionGroup as group:
-        raise group.exceptions[0] from group.exceptions[0].__cause__
+    except BaseExceptionGroup as group:
+        first = min(group.exceptions, key=lambda each: isinstance(each, trio.Cancelled))
+        raise first from first.__cause__
     return results[0]

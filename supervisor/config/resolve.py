@@ -54,6 +54,7 @@ def resolve(home: Home, session: Session | None, sent: Mapping[str, str] | None 
     values: dict[str, Any] = {}
     for layer in layers:
         values = _merge(values, layer.values)
+    configured = not values.keys().isdisjoint(("backend", "baseUrl", "modelOverride"))
     backend = BACKENDS[values.get("backend", Settings().backend)]
     if url := variables.get(backend.url_variable or ""):
         values["baseUrl"] = checked_url(url, backend.url_variable or "")
@@ -63,9 +64,7 @@ def resolve(home: Home, session: Session | None, sent: Mapping[str, str] | None 
             Code.BAD_CONFIG, "The backend `compatible` needs a base URL and a model. Run `tinyharness setup`."
         )
     warnings = [warning for layer in layers for warning in layer.warnings]
-    return Resolved(
-        settings, "backend" in values or "baseUrl" in values, warnings, project.view if project else None
-    )
+    return Resolved(settings, configured, warnings, project.view if project else None)
 
 
 def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

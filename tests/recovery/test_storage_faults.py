@@ -131,8 +131,9 @@ def come_from_the_future(journal):
     ],
 )
 def test_a_damaged_journal_is_kept_and_shown_and_harms_no_other_session(desk, damage, readable, reason):
-    desk.open().turn(says("First answer"), prompt="Long. " * 1000)
-    desk.turn(says("Second answer" + "." * 30_000))
+    desk.open().turn(says("First answer"))
+    for _ in range(3):  # Enough that the file's last page holds none of the first turn.
+        desk.turn(says("Second answer" + "." * 30_000))
     desk.stop()
     journal, transcript = Path(desk.session.journal), Path(desk.session.transcript)
     damage(journal)

@@ -10,7 +10,9 @@ from supervisor.config.resolve import resolve
 from supervisor.config.trust import ProjectSettings
 from tests.support.desk import put
 
-CLEAN = '{\n  "backend": "llamacpp",\n  "approvalPolicy": "never",\n  "provider": {\n    "maxRetries": 1\n  }\n}\n'
+CLEAN = json.dumps(
+    {"backend": "llamacpp", "approvalPolicy": "never", "provider": {"maxRetries": 1}}, indent=2
+)
 
 
 @pytest.fixture
