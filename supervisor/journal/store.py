@@ -98,11 +98,11 @@ def _entries(path: Path, thorough: bool) -> Iterator[Entry]:
     # With no log to replay, SQLite need not create its side files, which a full disk would refuse.
     how = "mode=ro" if Path(f"{path}-wal").exists() else "mode=ro&immutable=1"
     with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{how}", uri=True)) as connection:
+        # Otherwise SQLite refuses the whole of a file that has lost its end.
+        connection.execute("PRAGMA writable_schema=ON")
         version = connection.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT:
             raise NewerFormat(path, version)
-        # Otherwise SQLite refuses the whole of a file that has lost its end.
-        connection.execute("PRAGMA writable_schema=ON")
         for number, at, generation, body, crc in connection.execute(_READ):
             if zlib.crc32(body) != crc:
                 raise sqlite3.DatabaseError("wrong checksum")
