@@ -7,6 +7,8 @@ _NO_NETWORK = re.compile(
     r"(?i)network is unreachable|name resolution|could(n't| not) resolve"
     r"|name or service not known|no such host"
     r"|\b(EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b|failed to (establish a new connection|lookup address)|dns error"
+    # The machine's own servers are not on the sandbox's loopback.
+    r"|connection refused|\bECONNREFUSED\b"
     # Where there are no sockets at all.
     r"|(socket|connect|listen|urlopen)[\s\S]{0,200}(operation not permitted|\bEPERM\b)"
 )
@@ -19,7 +21,10 @@ _NO_PROCESSES = re.compile(r"(?i)fork.*resource temporarily unavailable|Blocking
 def explain(output: str, *, offline: bool) -> dict[str, Any]:
     """What to add to the result of a command that failed."""
     if offline and _NO_NETWORK.search(output):
-        hint = "This command had no network. If it needs one, call it again with network: true."
+        hint = (
+            "This command had no network, nor the servers that were already running on this machine. "
+            "If it needs them, call it again with network: true."
+        )
         return {"sandbox": hint, "needsNetwork": True}
     if _NO_WRITING.search(output) and _GIT_METADATA.search(output):
         return {

@@ -23,7 +23,7 @@ from protocol.home import Home
 from protocol.settings import client_variables
 from supervisor.journal.store import read_journal
 from tests.support.forkserver import Forked
-from tests.support.model import Model
+from tests.support.model import Model, runs
 
 KEY = "sk-planted-0123456789abcdefghijklmnopqrstuv"
 EXECUTABLE = Path(os.environ.get("TINYHARNESS_UNDER_TEST") or Path(sys.executable).with_name("tinyharness"))
@@ -235,6 +235,14 @@ class Desk:
 
     def turn(self, *answers, state="completed", **options):
         return self.wait(state, self.begin(*answers, **options).id)
+
+    def shell(self, *commands, **options):
+        """The results of one turn that runs these commands, with whatever asks allowed."""
+        turn = self.turn(*(runs(command, **options) for command in commands), state=None)
+        while turn.pending:
+            turn = self.allow()
+        assert turn.state == "completed", turn.reason
+        return self.model.results()[-len(commands) :]
 
     def change(self, request, *arguments, state=None, **fields):
         return self.wait(state, self.ask(request(*arguments, session=self.id, **fields)).id)

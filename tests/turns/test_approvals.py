@@ -115,3 +115,26 @@ def test_only_the_client_in_control_may_answer_until_another_takes_over(desk):
         desk.allow()
     desk.allow("completed", take_control=True)
     assert desk.show().controller is None
+
+
+def test_a_lasting_approval_survives_a_restart_is_listed_and_can_be_revoked(desk):
+    desk.open().turn(runs("touch A"), runs("touch B"), writes("c"), state="awaiting_approval")
+    desk.kill("supervisor")
+    assert desk.allow("awaiting_approval", scope="similar").pending.tool == "file_write"
+    desk.allow("completed", scope="call")
+    desk.kill("supervisor")
+    desk.turn(runs("touch d"), writes("c"))
+    listed = desk.command("/approvals").splitlines()[1:]
+    assert "begin with `touch`" in listed[0] and "exact call: file_write c" in listed[1]
+
+    desk.command(f"/approvals revoke {listed[0].split()[0]}")
+
+    assert desk.turn(writes("c"), runs("touch e"), state="awaiting_approval").pending.tool == "shell"
+
+
+def test_the_network_is_visible_on_an_approval_and_never_lasts(desk):
+    desk.env["APPROVAL_POLICY"] = "never"
+    desk.open().model.plays(runs("true \u202e", network=True))
+    assert r"shell WITH THE NETWORK: true \u202e" in desk.cli("send", desk.id, "Go.").stderr
+    with refused("bad_request"):
+        desk.allow(scope="call")

@@ -1,0 +1,120 @@
+"""Hooks can run what the model wrote, so they are confined too."""
+
+import contextlib
+import shlex
+import subprocess
+import sys
+import tempfile
+
+import pytest
+
+from protocol import requests as q
+from tests.support.desk import eventually, put, refused, snapshot
+from tests.support.model import writes
+from tests.support.needs import program
+
+
+def source_state(desk):
+    git_dir = desk.repo / ".git"
+    return (
+        snapshot(desk.repo),
+        snapshot(git_dir / "hooks"),
+        [(git_dir / name).read_bytes() for name in ("HEAD", "index", "config")],
+        [line for line in desk.git("show-ref").splitlines() if desk.branch not in line],
+    )
+
+
+def test_a_hook_cannot_change_the_source_or_another_session(confined):
+    other = confined.open().branch
+    confined.open()
+    attempts = [
+        f"echo x > {confined.repo}/README.md",
+        f"echo x > {confined.repo}/.git/HEAD",
+        f"echo x > {confined.repo}/.git/index",
+        f"echo x > {confined.repo}/.git/hooks/post-merge",
+        "git config core.pager intruder",
+        "git branch intruder",
+        "git update-ref refs/heads/trunk HEAD",
+        f"git update-ref refs/heads/{other} HEAD",
+        f"cat {confined.session.journal}",
+    ]
+    confined.hook("post-commit", "\n".join(f"({each}) >/dev/null 2>&1 || echo no" for each in attempts))
+    before = source_state(confined)
+
+    turn = confined.turn(writes("a"))
+
+    assert turn.notes == ["Git hooks said:\n" + "\n".join(["no"] * len(attempts))]
+    assert source_state(confined) == before
+
+
+def test_an_unconfined_retry_needs_the_hook_files_to_have_been_shown_as_they_are(confined):
+    confined.commit_files({".githooks/pre-commit": "#!/bin/sh\n"})
+    confined.git("config", "core.hooksPath", ".githooks")
+    confined.open()
+    hook = f"#!/bin/sh\necho ran > {confined.root}/outside\n"
+    (confined.work / ".githooks/pre-commit").chmod(0o755)
+    turn = confined.turn(writes(".githooks/pre-commit", hook), state="completed_uncommitted")
+    assert "--unconfined" in turn.reason
+
+    stale = confined.ask(q.ReviewHooks(confined.id))
+    assert stale.files == [".githooks/pre-commit"] and "+echo ran" in stale.diff
+    put(confined.work / "helper.sh", "true")
+    with refused("nothing_pending"):
+        confined.change(q.RetryCommit, stale.digest)
+    assert not (confined.root / "outside").exists()
+
+    confined.change(q.RetryCommit, confined.ask(q.ReviewHooks(confined.id)).digest, state="completed")
+    assert (confined.root / "outside").exists()
+
+
+def test_a_hook_has_the_network_only_if_the_users_own_config_says_so(confined):
+    fetch = f"import urllib.request as u; u.urlopen('{confined.model.url}/models')"
+    confined.open().hook("pre-commit", shlex.join([sys.executable, "-c", fetch]))
+    allowed = {"network": [str(confined.repo)]}
+    put(confined.repo / "agent.config.json", f'{{"commit": {{"network": ["{confined.repo}"]}}}}')
+    confined.cli("trust", confined.repo)
+    assert "commit.network" in confined.turn(writes("a"), state="completed_uncommitted").reason
+
+    confined.configure(commit=allowed)
+    confined.change(q.RetryCommit, state="completed")
+
+
+@contextlib.contextmanager
+def ssh_signing(desk, folder):
+    key = desk.root / "user/.ssh/id_ed25519"
+    key.parent.mkdir()
+    subprocess.run([program("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    desk.env["SSH_AUTH_SOCK"] = address = f"{folder}/agent"
+    with subprocess.Popen([program("ssh-agent"), "-D", "-a", address], stdout=subprocess.DEVNULL) as agent:
+        try:
+            eventually(lambda: subprocess.run(["ssh-add", "-q", key], env=desk.env).returncode == 0)
+            desk.git("config", "gpg.format", "ssh")
+            desk.git("config", "user.signingKey", f"{key}.pub")
+            yield key
+        finally:
+            agent.kill()
+
+
+@contextlib.contextmanager
+def gpg_signing(desk, folder):
+    desk.env["GNUPGHOME"] = folder
+    new_key = ["--batch", "--passphrase", "", "--quick-gen-key", "Test <test@example.invalid>", "ed25519"]
+    try:
+        subprocess.run([program("gpg"), *new_key], env=desk.env, check=True, capture_output=True)
+        yield f"{folder}/private-keys-v1.d/*"
+    finally:
+        subprocess.run(["gpgconf", "--kill", "gpg-agent"], env=desk.env, check=True)
+
+
+@pytest.mark.parametrize("signing", [ssh_signing, gpg_signing])
+def test_signing_works_through_an_agent_that_the_user_allows_and_the_key_stays_hidden(desk, scratch, signing):
+    desk.commit_files({"README.md": "Apples.\n"})
+    with tempfile.TemporaryDirectory(dir=scratch) as folder, signing(desk, folder) as private_key:
+        desk.git("config", "commit.gpgSign", "true")
+        assert "commit.signingAgent" in desk.open().turn(writes("a"), state="completed_uncommitted").reason
+
+        desk.configure(commit={"signingAgent": [str(desk.repo)]})
+        desk.hook("pre-commit", f"! cat {private_key} 2>/dev/null")
+        turn = desk.change(q.RetryCommit, state="completed")
+
+    assert "gpgsig -----BEGIN" in desk.git("cat-file", "commit", turn.commit)

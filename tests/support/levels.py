@@ -1,0 +1,19 @@
+"""Instruments that make a supervisor settle for a weaker sandbox than the machine could give."""
+
+import tempfile
+
+from protocol.sandbox import Findings
+from protocol.views import SandboxView
+from supervisor.processes import sandbox
+from supervisor.processes.children import inherit, python_module
+
+
+def settle_for(_role, level):
+    async def probe(children, scratch):
+        if level == "none":
+            return SandboxView(level="none", summary="Unconfined.", enforced=Findings())
+        with tempfile.TemporaryDirectory(dir=scratch) as folder:
+            done = await children.run(python_module("worker.sandbox.probe", level, folder), inherit())
+        return sandbox.describe(level, done.output)
+
+    sandbox.probe = probe
