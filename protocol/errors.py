@@ -7,14 +7,17 @@ class Code(StrEnum):
     ALREADY_RUNNING = auto()
     BAD_CONFIG = auto()
     BAD_REQUEST = auto()
+    CONFLICT = auto()
     DIRTY_SOURCE = auto()
     GIT_FAILED = auto()
     INTERNAL_ERROR = auto()
     KEY_CONFLICT = auto()
+    NEEDS_ATTENTION = auto()
     NO_SUCH_SESSION = auto()
     NOT_A_REPOSITORY = auto()
     NOT_IN_CONTROL = auto()
     NOTHING_PENDING = auto()
+    NOTHING_TO_UNDO = auto()
     PORT_IN_USE = auto()
     PROVIDER_FAILED = auto()
     READ_ONLY = auto()
@@ -24,6 +27,7 @@ class Code(StrEnum):
     STORAGE_FAILED = auto()
     TOO_LARGE = auto()
     UNKNOWN_COMMAND = auto()
+    WOULD_LOSE_WORK = auto()
 
 
 class Refusal(Exception):

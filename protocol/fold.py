@@ -5,7 +5,7 @@ The supervisor folds a record before it writes it: what this module rejects neve
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from protocol import records as r
 from protocol.conversation import Reply
@@ -39,9 +39,10 @@ def apply(session: Session | None, entry: r.Entry) -> Session:
     if session is None:
         if not isinstance(entry.record, r.SessionCreated):
             raise IllegalTransition("a journal begins with session_created")
-        return Session(entry.record, entry.number, entry.at)
+        return Session(entry.record, entry.number, entry.at, tip=entry.record.base)
+    active_at = session.last_activity if isinstance(entry.record, r.CheckpointsExpired) else entry.at
     try:
-        return _session(replace(session, number=entry.number, last_activity=entry.at), entry)
+        return _session(replace(session, number=entry.number, last_activity=active_at), entry)
     except KeyError as missing:
         raise IllegalTransition(f"record {entry.number} names {missing}, which does not exist") from None
 
@@ -55,6 +56,16 @@ def _session(session: Session, entry: r.Entry) -> Session:
     match record := entry.record:
         case r.SessionCreated():
             raise IllegalTransition("a session is created once")
+        case r.Located():
+            return replace(session, origin=replace(session.origin, **asdict(record)))
+        case r.WorktreeSeen():
+            return replace(session, tip=record.tip, checkpoint=record.checkpoint or session.checkpoint)
+        case r.StandingChanged():
+            return replace(session, abandoned=record.abandoned, cleaned=record.cleaned)
+        case r.CheckpointsExpired():
+            expired = {turn: replace(session.turns[turn], expired=True) for turn in record.turns}
+            checkpoint = None if record.latest else session.checkpoint
+            return replace(session, turns={**session.turns, **expired}, checkpoint=checkpoint)
         case r.ControlTaken():
             return replace(session, last_controller=record.client)
         case r.SettingsChanged():
@@ -90,8 +101,24 @@ def _session(session: Session, entry: r.Entry) -> Session:
             assert record.turn is not None
             before = session.turns[record.turn]
             turn = _turn(before, record, entry.number)
-            session = replace(session, turns={**session.turns, turn.id: turn})
+            session = _with_turn(session, turn, record)
             return _close(session, turn) if before.is_open and not turn.is_open else session
+
+
+def _with_turn(session: Session, turn: Turn, record: r.Record) -> Session:
+    session = replace(session, turns={**session.turns, turn.id: turn})
+    others = tuple(each for each in session.redoable if each != turn.id)
+    match record:
+        case r.CheckpointTaken():
+            changed = record.edge == "after" and turn.changed_anything
+            return replace(session, checkpoint=record.manifest, redoable=() if changed else session.redoable)
+        case r.TurnEnded(commit=r.Commit(id=tip)):
+            return replace(session, tip=tip)
+        case r.TurnUndone():
+            return replace(session, redoable=(*others, turn.id))
+        case r.TurnRedone():
+            return replace(session, redoable=others)
+    return session
 
 
 def _close(session: Session, ended: Turn) -> Session:
@@ -135,6 +162,9 @@ def _turn(turn: Turn, record: r.Record, number: int) -> Turn:
             return replace(turn, spans=(*turn.spans[:-1], replace(turn.spans[-1], after=record.manifest)))
         case r.TurnEnded():
             return _end(turn, record)
+        case r.TurnUndone() | r.TurnRedone():
+            _require(not turn.is_open, f"{turn.id} is open")
+            return replace(turn, undone=isinstance(record, r.TurnUndone))
         case r.AttemptFact():
             _require(turn.state is TurnState.RUNNING, f"{turn.id} is not running")
             return replace(turn, attempts={**turn.attempts, record.attempt: _attempt(turn, record, number)})
@@ -149,7 +179,14 @@ def _end(turn: Turn, record: r.TurnEnded) -> Turn:
     _require(not any(part.is_open for part in parts), f"{turn.id} has open work")
     turn = _become(turn, record.state, record.reason)
     _require(not turn.is_open, f"{record.state} is no ending")
-    return replace(turn, commit=record.commit, changes=record.changes, notes=record.notes, held=False)
+    return replace(
+        turn,
+        commit=record.commit,
+        changes=record.changes,
+        notes=record.notes,
+        committed_with=record.committed_with,
+        held=False,
+    )
 
 
 def _attempt(turn: Turn, record: r.AttemptFact, number: int) -> Attempt:
@@ -236,6 +273,6 @@ def _operation(operation: Operation, record: r.OperationFact) -> Operation:
         case r.OperationEnded():
             unanswered = approval and approval.state is ApprovalState.PENDING
             final = answered(ApprovalState.VOID) if unanswered else approval
-            return replace(become(record.state), result=record.result, approval=final)
+            return replace(become(record.state), result=record.result, notes=record.notes, approval=final)
         case _:
             raise IllegalTransition(f"{type(record).__name__} does not belong to an operation")

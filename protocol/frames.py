@@ -8,6 +8,7 @@ import msgspec
 from protocol.errors import Code, Refusal
 
 MIB = 1024 * 1024
+GIB = 1024 * MIB
 HEADER_BYTES = 4
 # The supervisor accepts less than it sends: it trusts no peer, and a whole history is one frame.
 INBOUND_LIMIT = 32 * MIB

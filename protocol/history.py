@@ -4,10 +4,17 @@ from collections.abc import Iterator
 
 from protocol.conversation import Message, Prompt, Reply, ToolResult
 from protocol.session import Session, Turn
+from protocol.states import OperationState
+
+_CHANGING_THE_FILES = ("undo", "redo", "update")
 
 
 def history(session: Session) -> list[Message]:
-    return [message for turn in session.started_turns for message in turn_messages(turn)]
+    parts = {turn.started or 0: list(turn_messages(turn)) for turn in session.started_turns}
+    for operation in session.operations.values():
+        if operation.kind in _CHANGING_THE_FILES and operation.state is OperationState.SUCCEEDED:
+            parts[operation.number] = [Prompt(f"[From TinyHarness: {' '.join(operation.notes)}]")]
+    return [message for number in sorted(parts) for message in parts[number]]
 
 
 def turn_messages(turn: Turn) -> Iterator[Message]:

@@ -16,7 +16,9 @@ CHANGES_LISTED = 500
 
 ClientKind = Literal["terminal", "browser", "telegram", "editor"]
 Purpose = Literal["turn", "commit_message"]
-OperationKind = Literal["tool", "create", "commit"]
+OperationKind = Literal[
+    "tool", "commit", "create", "recreate", "install", "undo", "redo", "merge", "update", "abandon", "cleanup"
+]
 Scope = Literal["once", "call", "similar"]
 RecoveryChoice = Literal["continue", "retry", "stop"]
 
@@ -35,7 +37,28 @@ class CommitEvidence(msgspec.Struct, frozen=True, tag="commit"):
     confined: bool = True
 
 
-Evidence = FileEvidence | CommitEvidence
+class RestoreEvidence(msgspec.Struct, frozen=True, tag="restore"):
+    turn: str
+    checkpoint: str
+    """The worktree before anything was restored."""
+    skipped: int = 0
+    """How many paths were in conflict, and are left as they are."""
+
+
+class RefEvidence(msgspec.Struct, frozen=True, tag="ref"):
+    """The ref moves last, so finding it moved proves the rest."""
+
+    ref: str
+    old: str | None
+    new: str
+    merged: str | None = None
+    """The commit that is brought in."""
+    checkpoint: str | None = None
+    notes: tuple[str, ...] = ()
+    """What to tell the user if it succeeds."""
+
+
+Evidence = FileEvidence | CommitEvidence | RestoreEvidence | RefEvidence
 
 
 class Change(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -82,6 +105,39 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     base: str
     branch: str
     worktree: str
+    entry: str = ""
+    """The worktree's name in the Git directory."""
+    project_key: str = ""
+    """Names the project's checkpoints and cache. Like `entry`, it stays when a folder moves."""
+
+
+class Located(Fact, frozen=True, tag="located"):
+    """The user said where the source or the worktree now is."""
+
+    project: str
+    git_dir: str
+    worktree: str
+
+
+class WorktreeSeen(Fact, frozen=True, tag="worktree_seen"):
+    """Where the branch stands after something other than a turn, and the files if they were captured."""
+
+    tip: str
+    checkpoint: str | None = None
+
+
+class StandingChanged(Fact, frozen=True, tag="standing_changed"):
+    abandoned: bool
+    cleaned: bool
+    """The worktree was removed on purpose."""
+
+
+class CheckpointsExpired(Fact, frozen=True, tag="checkpoints_expired"):
+    """Recorded before anything is deleted, so that no undo is offered that cannot be had."""
+
+    turns: tuple[str, ...]
+    latest: bool = False
+    """Also the one from which a worktree that was cleaned up would come back."""
 
 
 class ControlTaken(Fact, frozen=True, tag="control_taken"):
@@ -168,6 +224,16 @@ class TurnEnded(TurnFact, frozen=True, tag="turn_ended"):
     commit: Commit | None = None
     changes: Changes = Changes()
     notes: tuple[str, ...] = ()
+    committed_with: str | None = None
+    """The later turn whose commit this is."""
+
+
+class TurnUndone(TurnFact, frozen=True, tag="turn_undone"):
+    pass
+
+
+class TurnRedone(TurnFact, frozen=True, tag="turn_redone"):
+    pass
 
 
 # Attempts
@@ -246,10 +312,16 @@ class OperationDoubted(OperationFact, frozen=True, tag="operation_doubted"):
 class OperationEnded(OperationFact, frozen=True, tag="operation_ended"):
     state: OperationState
     result: str = ""
+    notes: tuple[str, ...] = ()
+    """For the session's own operations: what the user is told."""
 
 
 Record = (
     SessionCreated
+    | Located
+    | WorktreeSeen
+    | StandingChanged
+    | CheckpointsExpired
     | ControlTaken
     | SettingsChanged
     | VariablesChanged
@@ -264,6 +336,8 @@ Record = (
     | StopOrdered
     | CheckpointTaken
     | TurnEnded
+    | TurnUndone
+    | TurnRedone
     | AttemptPrepared
     | TextStreamed
     | AttemptCompleted

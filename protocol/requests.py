@@ -40,6 +40,12 @@ class Diagnose(Request[list[v.Check]], frozen=True):
     answer = list[v.Check]
 
 
+class Collect(Request[v.Collected], frozen=True):
+    """Deletes the checkpoints that are past their retention."""
+
+    answer = v.Collected
+
+
 # Sessions
 
 
@@ -82,6 +88,11 @@ class GetDiff(Request[v.DiffView], frozen=True):
 
 class ReviewHooks(Request[v.HookReview], frozen=True):
     answer = v.HookReview
+    session: str
+
+
+class GetPreparation(Request[v.Preparation], frozen=True):
+    answer = v.Preparation
     session: str
 
 
@@ -159,6 +170,60 @@ class RunCommand(SessionChange[v.CommandResult], frozen=True):
     line: str
 
 
+# The worktree. These are answered once they are done.
+
+
+class Undo(SessionChange[v.Restored], frozen=True):
+    answer = v.Restored
+    skip_conflicts: bool = False
+    turn: str | None = None
+    """Refuse unless this is the turn, so that a second click does not take back another."""
+
+
+class Redo(Undo, frozen=True):
+    pass
+
+
+class WorktreeChange(SessionChange[v.SessionView], frozen=True):
+    answer = v.SessionView
+
+
+class Merge(WorktreeChange, frozen=True):
+    squash: bool = False
+
+
+class UpdateFromSource(WorktreeChange, frozen=True):
+    resolve: bool = False
+    """Hand any conflict to the agent, as a turn."""
+
+
+class Abandon(WorktreeChange, frozen=True):
+    pass
+
+
+class Cleanup(WorktreeChange, frozen=True):
+    pass
+
+
+class Adopt(WorktreeChange, frozen=True):
+    pass
+
+
+class Relocate(WorktreeChange, frozen=True):
+    repository: str
+
+
+class Prepare(WorktreeChange, frozen=True):
+    """Remembered for the project. It is answered once the install command is recorded."""
+
+    install: str | None = None
+    copy_env: bool = False
+
+
+class StopInstall(WorktreeChange, frozen=True):
+    pass
+
+
 # Settings
 
 
@@ -225,6 +290,18 @@ AnyRequest = (
     | RerunWithNetwork
     | TakeControl
     | RunCommand
+    | Collect
+    | GetPreparation
+    | Undo
+    | Redo
+    | Merge
+    | UpdateFromSource
+    | Abandon
+    | Cleanup
+    | Adopt
+    | Relocate
+    | Prepare
+    | StopInstall
     | GetSettings
     | GetTrust
     | Trust

@@ -17,6 +17,8 @@ class Policy(msgspec.Struct, frozen=True):
     temporary: str | None = None
     """The private folder that stands in for /tmp."""
     network: bool = False
+    discarding: str | None = None
+    """A folder in which all that is not named is absent, and whatever is written there is thrown away."""
 
 
 class Findings(msgspec.Struct, frozen=True):

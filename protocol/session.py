@@ -52,6 +52,7 @@ class Operation(msgspec.Struct, frozen=True):
     evidence: Evidence | None = None
     finding: str | None = None
     result: str = ""
+    notes: tuple[str, ...] = ()
 
     @property
     def is_open(self) -> bool:
@@ -109,10 +110,22 @@ class Turn(msgspec.Struct, frozen=True):
     changes: Changes = Changes()
     commit: Commit | None = None
     notes: tuple[str, ...] = ()
+    committed_with: str | None = None
+    undone: bool = False
+    expired: bool = False
+    """Its checkpoints may be gone."""
 
     @property
     def is_open(self) -> bool:
         return self.state in OPEN_TURN_STATES
+
+    @property
+    def changed_anything(self) -> bool:
+        return any(span.before != span.after for span in self.spans)
+
+    @property
+    def awaits_commit(self) -> bool:
+        return self.state is TurnState.COMPLETED_UNCOMMITTED and not self.undone
 
     @property
     def in_span(self) -> bool:
@@ -157,6 +170,14 @@ class Session(msgspec.Struct, frozen=True):
     grants: dict[int, Grant] = {}
     overrides: dict[str, Any] = {}
     variables: dict[str, str] | None = None
+    tip: str = ""
+    """Where the branch was last known to be."""
+    checkpoint: str | None = None
+    """The latest, from which a missing worktree comes back."""
+    redoable: tuple[str, ...] = ()
+    """The turns undone since a turn last changed anything, the latest undo last."""
+    abandoned: bool = False
+    cleaned: bool = False
 
     @property
     def id(self) -> str:
@@ -194,7 +215,32 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def has_open_work(self) -> bool:
-        return not self.is_created or self.current_turn is not None or self.open_commit is not None
+        return not self.is_created or bool(self.current_turn or self.open_commit or self.open_operation)
+
+    @property
+    def last_operation(self) -> Operation | None:
+        """Of the session's own, which happen one at a time."""
+        return next(reversed(self.operations.values()), None)
+
+    @property
+    def open_operation(self) -> Operation | None:
+        last = self.last_operation
+        return last if last and last.is_open and last.state is not OperationState.UNCERTAIN else None
+
+    @property
+    def uncertain_operation(self) -> Operation | None:
+        return next((o for o in self.operations.values() if o.state is OperationState.UNCERTAIN), None)
+
+    def next_operation_id(self) -> str:
+        return f"{self.id}-o{len(self.operations) + 1}"
+
+    @property
+    def turn_to_undo(self) -> Turn | None:
+        return next((t for t in reversed(self.started_turns) if t.changed_anything and not t.undone), None)
+
+    @property
+    def turn_to_redo(self) -> Turn | None:
+        return self.turns[self.redoable[-1]] if self.redoable else None
 
     @property
     def open_commit(self) -> tuple[Turn, Operation] | None:
@@ -211,8 +257,10 @@ class Session(msgspec.Struct, frozen=True):
         for earlier in self.started_turns:
             if earlier.id == turn:
                 break
-            if earlier.state is TurnState.COMPLETED:
+            if earlier.undone:
+                continue
+            if earlier.state is TurnState.COMPLETED and not earlier.committed_with:
                 carried.clear()
-            elif earlier.spans and not earlier.is_open:
+            elif earlier.changed_anything and not (earlier.is_open or earlier.expired):
                 carried.append(earlier)
         return carried

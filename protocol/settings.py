@@ -34,6 +34,15 @@ class CommitSettings(msgspec.Struct, frozen=True, rename="camel"):
     signing_agent: tuple[str, ...] = ()
 
 
+class CheckpointSettings(msgspec.Struct, frozen=True, rename="camel"):
+    keep_days: Annotated[float, Meta(ge=0)] = 30
+    keep_gib: Annotated[float, Meta(ge=0)] = 20
+    """For each project."""
+    max_files: Annotated[int, Meta(ge=1)] = 2_000_000
+    max_gib: Annotated[float, Meta(gt=0)] = 100
+    """For one worktree."""
+
+
 class Settings(msgspec.Struct, frozen=True, rename="camel"):
     backend: str = "ollama"
     base_url: str | None = None
@@ -46,6 +55,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     system_prompt: str | None = None
     rules: Rules = Rules()
     commit: CommitSettings = CommitSettings()
+    checkpoints: CheckpointSettings = CheckpointSettings()
     provider: ProviderSettings = ProviderSettings()
     worker_timeout_sec: Annotated[float, Meta(ge=2)] = 30
 

@@ -11,6 +11,7 @@ class SessionState(StrEnum):
     NEEDS_ATTENTION = auto()
     COMPLETED_UNCOMMITTED = auto()
     READ_ONLY = auto()
+    ABANDONED = auto()
 
 
 class TurnState(StrEnum):

@@ -96,6 +96,9 @@ class TurnView(View, frozen=True):
     held: bool
     resumes: int
     continues: str | None
+    undone: bool = False
+    progress: str | None = None
+    """Of a checkpoint that takes long."""
 
 
 class SessionView(View, frozen=True):
@@ -117,6 +120,18 @@ class SessionView(View, frozen=True):
     carries: list[str] = []
     """The turns whose uncommitted changes the next commit will include."""
     usage: Usage = Usage()
+    undo: str | None = None
+    """The turn that `undo` would take back."""
+    redo: str | None = None
+    notes: list[str] = []
+    """What came of the session's own latest operation, if no turn has started since."""
+    outcome: OperationState | None = None
+    """And its state."""
+    installing: str | None = None
+    """The output so far, while the project's install command runs."""
+    adoptable: bool = False
+    """`adopt` is the way on from its present state."""
+    cleaned: bool = False
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -158,6 +173,30 @@ class Update(View, frozen=True):
 
 class DiffView(View, frozen=True):
     diff: str
+
+
+class Restored(View, frozen=True):
+    turn: str
+    paths: list[str]
+    skipped: list[str]
+    """In conflict, and left as they were."""
+    notes: list[str]
+
+
+class Preparation(View, frozen=True):
+    """What would let a new worktree run the project's tests."""
+
+    install: str | None
+    env_files: list[str]
+    copy_env: bool
+    offered: bool
+    """There is something to offer, and the user has not yet answered for this project."""
+
+
+class Collected(View, frozen=True):
+    expired_turns: int
+    freed_bytes: int
+    notes: list[str]
 
 
 class HookReview(View, frozen=True):

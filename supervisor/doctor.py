@@ -5,18 +5,26 @@ import shutil
 from collections.abc import Mapping
 
 from protocol.errors import Refusal
+from protocol.frames import GIB, MIB
 from protocol.views import Check
 from supervisor.config.resolve import resolve
 from supervisor.config.setup import list_models
 from supervisor.git.program import Git
+from supervisor.layout import checkpointed_projects
+from supervisor.rules.messages import name_some
 from supervisor.service import Service
 
-OLDEST_GIT = (2, 36)
-GIB = 1024**3
+OLDEST_GIT = (2, 38)
 
 
 async def examine(service: Service, variables: Mapping[str, str] | None) -> list[Check]:
-    return [await _git(service), await _sandbox(service), _disk(service), *await _model(service, variables)]
+    return [
+        await _git(service),
+        await _sandbox(service),
+        _disk(service),
+        _checkpoints(service),
+        *await _model(service, variables),
+    ]
 
 
 async def _git(service: Service) -> Check:
@@ -26,7 +34,11 @@ async def _git(service: Service) -> Check:
         return Check(name="Git", outcome="problem", detail=refusal.message)
     if tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_GIT:
         return Check(name="Git", outcome="ok", detail=version)
-    advice = "Install Git {}.{} or later: older ones cannot be told to sync a commit.".format(*OLDEST_GIT)
+    advice = (
+        "Install Git {}.{} or later: older ones cannot sync a commit, or merge without a checkout.".format(
+            *OLDEST_GIT
+        )
+    )
     return Check(name="Git", outcome="problem", detail=version, advice=advice)
 
 
@@ -48,6 +60,13 @@ def _disk(service: Service) -> Check:
     return Check(
         name="Disk", outcome="warning", detail=detail, advice="Free some: a turn stops when it cannot record."
     )
+
+
+def _checkpoints(service: Service) -> Check:
+    sizes = {name: service.store(name).bytes_on_disk() / MIB for name in checkpointed_projects(service.home)}
+    largest = [f"{name} {sizes[name]:.1f} MiB" for name in sorted(sizes, key=lambda name: -sizes[name])]
+    detail = f"{sum(sizes.values()):.1f} MiB in all" + f": {name_some(largest)}" * bool(sizes)
+    return Check(name="Checkpoints", outcome="ok", detail=detail)
 
 
 async def _model(service: Service, variables: Mapping[str, str] | None) -> list[Check]:

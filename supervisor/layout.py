@@ -5,7 +5,6 @@ import re
 from pathlib import Path
 
 from protocol.home import Home
-from protocol.records import SessionCreated
 
 
 def slug(name: str) -> str:
@@ -39,13 +38,17 @@ def worktree_folder(home: Home, project: Path, session: str) -> Path:
     return home.data / "worktrees" / f"{slug(project.name)}-{session}"
 
 
-def _project_key(origin: SessionCreated) -> str:
-    return f"{slug(Path(origin.project).name)}-{hashlib.sha256(origin.project.encode()).hexdigest()[:12]}"
+def project_key(project: Path) -> str:
+    return f"{slug(project.name)}-{hashlib.sha256(bytes(project)).hexdigest()[:12]}"
 
 
-def checkpoint_file(home: Home, origin: SessionCreated) -> Path:
-    return home.state / "checkpoints" / f"{_project_key(origin)}.db"
+def checkpoint_file(home: Home, project: str) -> Path:
+    return home.state / "checkpoints" / f"{project}.db"
 
 
-def cache_folder(home: Home, origin: SessionCreated) -> Path:
-    return home.data / "cache" / _project_key(origin)
+def checkpointed_projects(home: Home) -> list[str]:
+    return sorted(path.stem for path in (home.state / "checkpoints").glob("*.db"))
+
+
+def cache_folder(home: Home, project: str) -> Path:
+    return home.data / "cache" / project

@@ -26,6 +26,7 @@ from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.storage import StorageFailed, check_file_system, writing_to
 from supervisor.turns.driver import FAULT_PAUSE_SECONDS, Driver
+from supervisor.worktrees.retention import collect_now_and_then
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,7 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None)
             nursery.start_soon(service.workers.keep_a_spare)
             nursery.start_soon(service.gateway.serve)
             nursery.start_soon(_probe, service)
+            nursery.start_soon(collect_now_and_then, service)
             # No turn starts until all are known, or the queue's order would be that of loading.
             async with service.slot:
                 for name in open_session_ids(home):

@@ -6,7 +6,6 @@ from pathlib import Path
 import trio
 
 from protocol.home import Home
-from protocol.records import SessionCreated
 from protocol.views import SandboxView
 from supervisor.checkpoints.store import Store
 from supervisor.config.keys import Keyring
@@ -37,6 +36,7 @@ class Service:
         self.slot = trio.Lock()
         """Makes looking at the queue and recording a start one step."""
         self.cataloguing = trio.Lock()
+        self.collecting = trio.Lock()
         self.busy_workers: dict[str, Worker] = {}
         self.creating: set[str] = set()
         self.stopping = trio.Event()
@@ -49,8 +49,8 @@ class Service:
             self._sandbox = self._sandbox or await sandbox.probe(self.children, self.scratch)
             return self._sandbox
 
-    def store(self, origin: SessionCreated) -> Store:
-        path = checkpoint_file(self.home, origin)
+    def store(self, project_key: str) -> Store:
+        path = checkpoint_file(self.home, project_key)
         return self._stores.setdefault(path, Store(path))
 
     def close(self) -> None:

@@ -2,12 +2,16 @@
 
 import contextlib
 import os
+import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from protocol.errors import Code, Refusal
+from protocol.frames import MIB
+
+_LOG_KEPT_BYTES = 8 * MIB
 
 
 class StorageFailed(Refusal):
@@ -49,6 +53,18 @@ def make_folder(folder: Path) -> None:
         sync_folder(folder.parent)
 
 
+def remove_tree(root: Path) -> None:
+    """Only for a folder of our own. It may be absent, and may hold read-only folders."""
+    if not root.is_dir():
+        return
+    root.chmod(0o700)
+    for parent, names, _ in os.walk(root):
+        for folder in (Path(parent, name) for name in names):
+            if not folder.is_symlink():
+                folder.chmod(0o700)
+    shutil.rmtree(root)
+
+
 def replace_file(path: Path, content: bytes) -> None:
     """Private, and whole or not at all. A link that the user put in its place is kept."""
     path = path.resolve()
@@ -65,7 +81,7 @@ def replace_file(path: Path, content: bytes) -> None:
         sync_folder(path.parent)
 
 
-def open_database(path: Path, schema: str, version: int) -> sqlite3.Connection:
+def open_database(path: Path, schema: str, version: int, *, shrinks: bool = False) -> sqlite3.Connection:
     """For writing, with every commit synced. Callers make sure that one thread uses it at a time."""
     is_new = not path.exists()
     if is_new:
@@ -79,6 +95,9 @@ def open_database(path: Path, schema: str, version: int) -> sqlite3.Connection:
         connection.executescript(
             "PRAGMA synchronous=FULL; PRAGMA fullfsync=ON; PRAGMA checkpoint_fullfsync=ON"
         )
+        connection.execute(f"PRAGMA journal_size_limit={_LOG_KEPT_BYTES}")
+        if found == 0 and shrinks:
+            connection.execute("PRAGMA auto_vacuum=FULL")
         mode = connection.execute("PRAGMA journal_mode=WAL").fetchone()[0]
         if (mode, connection.execute("PRAGMA synchronous").fetchone()[0]) != ("wal", 2):
             raise sqlite3.OperationalError("this file system cannot give SQLite a synced write-ahead log")

@@ -5,7 +5,7 @@ import unicodedata
 
 from protocol.conversation import Usage
 from protocol.records import CommitEvidence, FileEvidence
-from protocol.views import HookReview, OperationView, Pending
+from protocol.views import HookReview, OperationView, Pending, Preparation
 
 POLICIES = {
     "always": ("Ask every time", "Each edit and each command waits for you."),
@@ -23,6 +23,14 @@ CHOICES = {
     "retry": "run what is uncertain again",
     "stop": "end the turn and keep the files",
 }
+PREPARATION = (
+    "A new worktree has none of your ignored files. The install runs in the sandbox, with the network. "
+    "Your answer holds for this project's later sessions too."
+)
+
+
+def copy_env(preparation: Preparation) -> str:
+    return f"Copy {', '.join(preparation.env_files)}, which the model can then read"
 
 
 def reveal(text: str) -> str:

@@ -10,6 +10,8 @@ from pathlib import Path
 import msgspec
 
 from protocol.paths import printable
+from protocol.settings import CheckpointSettings
+from supervisor.checkpoints.limits import Tally, require_room, survey
 from supervisor.checkpoints.store import PART_BYTES, CheckpointError, Folder, Kind, Manifest, Node, Store
 
 DEPTH_LIMIT = 200
@@ -20,7 +22,7 @@ _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 Signature = tuple[int, int, int, int, int]
 Seen = dict[bytes, tuple[Signature, bytes]]
-_decode_seen = msgspec.msgpack.Decoder(Seen).decode
+decode_seen = msgspec.msgpack.Decoder(Seen).decode
 
 
 def _signature(facts: os.stat_result) -> Signature:
@@ -32,14 +34,19 @@ class _Changing(Exception):
 
 
 class Capture:
-    def __init__(self, store: Store, session: str, check_cancelled: Callable[[], None]) -> None:
+    def __init__(
+        self, store: Store, session: str, limits: CheckpointSettings, check_cancelled: Callable[[], None]
+    ) -> None:
         self._store = store
         self._session = session
         self._check_cancelled = check_cancelled
         self._began = time.time_ns()
         self._seen: dict[bytes, bytes] = {}
         self._written: list[bytes] = []
-        self.files = 0
+        self._limits = limits
+        self.done = Tally(limits)
+        self.expected: Tally | None = None
+        self.reading = ""
 
     def take(self, worktree: Path, head: str, staged: bytes) -> str:
         """Returns the checkpoint's id once all of it is synced, and what was new has been read back."""
@@ -47,6 +54,8 @@ class Capture:
         with store.writing():
             query = "SELECT folder, files FROM seen WHERE session = ?"
             self._seen = dict(store.database.execute(query, (self._session,)))
+            if not self._seen:  # All of it will be read, so first find out whether that is too much.
+                self.expected = survey(bytes(worktree), self._limits, self._check_cancelled)
             root = self._folder(None, bytes(worktree), b"")
             gone = [(self._session, folder) for folder in self._seen]
             store.database.executemany("DELETE FROM seen WHERE session = ? AND folder = ?", gone)
@@ -63,7 +72,7 @@ class Capture:
                 f"{printable(path[:200])}… is nested deeper than the limit of {DEPTH_LIMIT}."
             )
         stored = self._seen.pop(path, None)
-        before: Seen = _decode_seen(stored) if stored else {}
+        before: Seen = decode_seen(stored) if stored else {}
         now: Seen = {}
         listing: Folder = {}
         current = b""
@@ -88,7 +97,7 @@ class Capture:
         permissions = stat.S_IMODE(facts.st_mode)
         if stat.S_ISDIR(facts.st_mode):
             return Node(Kind.FOLDER, permissions, self._folder(folder, name, path + name + b"/"))
-        self.files += 1
+        self.done.add(path + name, facts.st_size)
         if stat.S_ISLNK(facts.st_mode):
             return Node(Kind.LINK, 0, self._put(os.readlink(name, dir_fd=folder)))
         if not stat.S_ISREG(facts.st_mode):
@@ -109,7 +118,7 @@ class Capture:
                 if facts.st_size < PART_BYTES:
                     digest = self._put(os.read(descriptor, facts.st_size + 1))
                 else:
-                    digest = self._put_large(descriptor)
+                    digest = self._put_large(descriptor, path + name)
                 if _signature(os.fstat(descriptor)) == _signature(facts):
                     return _signature(facts), digest
             except _Changing:
@@ -125,7 +134,13 @@ class Capture:
             self._written.append(digest)
         return digest
 
-    def _put_large(self, descriptor: int) -> bytes:
+    def progress(self) -> str:
+        """Safe to call from another thread."""
+        total = f" of {self.expected.files:,}" if self.expected else ""
+        detail = f" ({self.reading})" if self.reading else ""
+        return f"Taking a checkpoint: {self.done.files:,}{total} files{detail}."
+
+    def _put_large(self, descriptor: int, path: bytes) -> bytes:
         """In two passes and bounded memory: the first finds out whether it is stored already."""
 
         def parts(total: "hashlib._Hash") -> Iterator[bytes]:
@@ -133,16 +148,22 @@ class Capture:
             while part := os.read(descriptor, PART_BYTES):
                 self._check_cancelled()
                 total.update(part)
+                self.reading = (
+                    f"{printable(path)}, {os.lseek(descriptor, 0, os.SEEK_CUR) * 100 // (size + 1)}%"
+                )
                 yield part
 
+        size = os.fstat(descriptor).st_size
         first, second = hashlib.sha256(), hashlib.sha256()
         for _ in parts(first):
             pass
         digest = first.digest()
         if not self._store.has(digest):
+            require_room(self._store.path.parent, path, size)
             self._store.put_parts(digest, parts(second))
             if second.digest() != digest:
                 self._store.database.execute("DELETE FROM objects WHERE digest = ?", (digest,))
                 raise _Changing
             self._written.append(digest)
+        self.reading = ""
         return digest

@@ -8,7 +8,7 @@ import pygit2
 from protocol.frames import MIB
 from protocol.paths import printable
 from protocol.session import Span
-from supervisor.checkpoints.store import Kind, Node, Store
+from supervisor.checkpoints.store import Folder, Kind, Node, Store
 
 _LARGEST_DIFFED_FILE = 2 * MIB
 
@@ -24,6 +24,10 @@ Delta = dict[bytes, Difference]
 def is_content(node: Node | None) -> bool:
     """A file or a link: what Git can hold."""
     return node is not None and node.kind in (Kind.FILE, Kind.LINK)
+
+
+def is_folder(node: Node | None) -> bool:
+    return node is not None and node.kind is Kind.FOLDER
 
 
 def between(store: Store, before: str, after: str) -> Delta:
@@ -59,27 +63,60 @@ def across(store: Store, spans: Iterable[Span]) -> Delta:
     return {path: delta[path] for path in sorted(delta) if delta[path].before != delta[path].after}
 
 
-def lookup(store: Store, checkpoint: str, path: bytes) -> Node | None:
-    node: Node | None = Node(Kind.FOLDER, 0, store.manifest(checkpoint).root)
-    for name in path.split(b"/"):
-        node = store.folder(node.digest).get(name) if node and node.kind is Kind.FOLDER else None
-    return without_children(node)
+def interleaved(store: Store, spans: Iterable[Span]) -> set[bytes]:
+    """The paths that someone else changed between two changes within the spans."""
+    left: dict[bytes, Node | None] = {}
+    found = set()
+    for span in spans:
+        for path, (before, after) in between(store, span.before, span.after or span.before).items():
+            if left.get(path, before) != before:
+                found.add(path)
+            left[path] = after
+    return found
 
 
-def reachable(store: Store, checkpoints: Iterable[str]) -> set[bytes]:
-    """Every object that these checkpoints need."""
-    needed: set[bytes] = set()
-    walked: set[bytes] = set()
-    for checkpoint in checkpoints:
-        needed.add(bytes.fromhex(checkpoint))
-        folders = [store.manifest(checkpoint).root]
-        while folders:
-            if (digest := folders.pop()) not in walked:
-                walked.add(digest)
-                nodes = store.folder(digest).values()
-                folders += (node.digest for node in nodes if node.kind is Kind.FOLDER)
-                needed.update(node.digest for node in nodes if is_content(node))
-    return needed | walked
+class Tree:
+    """One checkpoint's paths. It reads each folder once."""
+
+    def __init__(self, store: Store, checkpoint: str) -> None:
+        self._store = store
+        self._folders = {b"": store.folder(store.manifest(checkpoint).root)}
+
+    def children(self, path: bytes) -> Folder:
+        if path not in self._folders:
+            parent, _, name = path.rpartition(b"/")
+            node = self.children(parent).get(name)
+            self._folders[path] = self._store.folder(node.digest) if node and is_folder(node) else {}
+        return self._folders[path]
+
+    def node(self, path: bytes) -> Node | None:
+        parent, _, name = path.rpartition(b"/")
+        return without_children(self.children(parent).get(name))
+
+
+class Reach:
+    """Every object that some checkpoints need."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._walked: set[bytes] = set()
+        self.objects: set[bytes] = set()
+
+    def add(self, checkpoints: Iterable[str]) -> set[bytes]:
+        """Returns the objects that no earlier checkpoint needed."""
+        found = set()
+        for checkpoint in checkpoints:
+            found.add(bytes.fromhex(checkpoint))
+            folders = [self._store.manifest(checkpoint).root]
+            while folders:
+                if (digest := folders.pop()) not in self._walked:
+                    self._walked.add(digest)
+                    nodes = self._store.folder(digest).values()
+                    folders += (node.digest for node in nodes if is_folder(node))
+                    found.update((digest,), (node.digest for node in nodes if is_content(node)))
+        found -= self.objects
+        self.objects |= found
+        return found
 
 
 def as_diff(store: Store, delta: Delta, limit: int) -> str:

@@ -63,12 +63,14 @@ class Store:
         self.path = path
         self._lock = threading.Lock()
         self._connection: sqlite3.Connection | None = None
+        self.writes = 0
+        """Tells the collector whether a checkpoint was taken while it read the journals."""
 
     @property
     def database(self) -> sqlite3.Connection:
         if self._connection is None:
             make_folder(self.path.parent)
-            self._connection = open_database(self.path, _SCHEMA, FORMAT)
+            self._connection = open_database(self.path, _SCHEMA, FORMAT, shrinks=True)
         return self._connection
 
     @contextlib.contextmanager
@@ -83,12 +85,16 @@ class Store:
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         with self.reading(), transaction(self.database):
+            self.writes += 1
             yield
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
         self._connection = None
+
+    def bytes_on_disk(self) -> int:
+        return sum(file.stat().st_size for file in (self.path, Path(f"{self.path}-wal")) if file.exists())
 
     def has(self, digest: bytes) -> bool:
         return bool(self.database.execute("SELECT 1 FROM objects WHERE digest = ?", (digest,)).fetchone())

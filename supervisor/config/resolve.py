@@ -12,7 +12,7 @@ from protocol.backends import BACKENDS, KEY_VARIABLES
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.session import Session
-from protocol.settings import Settings, client_variables
+from protocol.settings import CheckpointSettings, Settings, client_variables
 from protocol.views import TrustView
 from supervisor.config.files import read_json
 from supervisor.config.layers import Layer, checked_url, file_layer, variables_layers
@@ -78,3 +78,8 @@ def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     for key, value in later.items():
         merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
     return merged
+
+
+def checkpoint_settings(home: Home) -> CheckpointSettings:
+    """Only the user's own file has these, since projects and sessions share one disk."""
+    return msgspec.convert(user_layer(home).values.get("checkpoints", {}), CheckpointSettings)

@@ -13,7 +13,7 @@ from supervisor.config.layers import Layer, dotenv_layers, file_layer
 
 # A list of what is harmless, so that a setting added later needs trust until someone says otherwise.
 _HARMLESS_KEYS = frozenset({"maxSteps", "systemPrompt", "provider"})
-_USERS_OWN_KEYS = frozenset({"rules", "commit"})
+_USERS_OWN_KEYS = frozenset({"rules", "commit", "checkpoints"})
 _STRICTEST = {"approvalPolicy": "always", "outsideWorkspace": "deny"}
 
 

@@ -8,13 +8,16 @@ from typing import Any, TypeVar
 from protocol import records as r
 from protocol.requests import SessionChange
 from protocol.session import Session
+from protocol.settings import Settings
 from protocol.views import TurnView
-from supervisor.config.resolve import without_keys
-from supervisor.rules import requests
+from supervisor.config.resolve import resolve, without_keys
+from supervisor.rules import operations, requests
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.views import turn_view
 from supervisor.turns.driver import try_to_lift_fault
+from supervisor.worktrees.whereabouts import look
+from supervisor.worktrees.workspace import Workspace
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Call:
     async def session(self, prefix: str) -> AsyncIterator[LiveSession]:
         async with self.service.sessions.use(prefix) as session:
             await try_to_lift_fault(session)
+            await look(Workspace(self.service, session))
             yield session
 
     async def change(
@@ -44,6 +48,20 @@ class Call:
     def new_variables(self, state: Session) -> list[r.Record]:
         sent = None if self.variables is None else without_keys(self.variables)
         return [] if sent is None or sent == state.variables else [r.VariablesChanged(sent)]
+
+    def settings_for_turn(self, state: Session) -> tuple[Settings, bool]:
+        """And whether their endpoint has a key."""
+        settings = resolve(self.service.home, state, self.variables).settings
+        return settings, self.service.keys.endpoint_for(settings).key is not None
+
+    def accept(self, state: Session, key: str, prompt: str, continues: str | None = None) -> list[r.Record]:
+        if refusal := self.service.sessions.loaded[state.id].trouble or operations.obstacle(state):
+            raise refusal
+        settings, keyed = self.settings_for_turn(state)
+        accepted = requests.accept(
+            state, key, prompt, self.client, settings, keyed=keyed, continues=continues
+        )
+        return [*self.new_variables(state), *accepted]
 
     def view(self, session: LiveSession, turn: str) -> TurnView:
         return turn_view(session, session.state.turns[turn], self.service.sessions.in_line())

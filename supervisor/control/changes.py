@@ -10,26 +10,25 @@ from protocol import views as v
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.session import Session
-from protocol.states import TurnState
 from supervisor.commands import REGISTRY
 from supervisor.commands.registry import Invocation
 from supervisor.config.resolve import resolve
 from supervisor.control.call import Call, handles
+from supervisor.control.worktrees import between_turns
 from supervisor.rules import requests
 from supervisor.sessions import creation
-from supervisor.sessions.live import LiveSession
 from supervisor.sessions.views import session_view
 from supervisor.turns.commit import Committer
 from supervisor.turns.context import TurnContext
-from supervisor.turns.hook_review import review_hooks
-from supervisor.turns.workspace import Workspace
+from supervisor.worktrees.hook_review import review_hooks
+from supervisor.worktrees.whereabouts import make_ready
 
 KEY_CHARACTERS = 200
 
 
 @handles(q.NewSession)
 async def new_session(call: Call, request: q.NewSession) -> v.SessionView:
-    return await creation.create(call.service, request.repository)
+    return await creation.create(call.service, request.repository, call.variables)
 
 
 @handles(q.Send)
@@ -43,19 +42,10 @@ async def send(call: Call, request: q.Send) -> v.TurnView:
     async with call.session(request.session) as session:
         # First, so that repeating a request needs neither control nor working settings.
         if not requests.turn_with_key(session.state, key, prompt):
-            await call.change(session, request, lambda state: _accept(call, state, key, prompt))
+            await call.change(session, request, lambda state: call.accept(state, key, prompt))
         turn = requests.turn_with_key(session.state, key, prompt)
         assert turn
         return call.view(session, turn.id)
-
-
-def _accept(
-    call: Call, state: Session, key: str, prompt: str, continues: str | None = None
-) -> list[r.Record]:
-    settings = resolve(call.service.home, state, call.variables).settings
-    keyed = call.service.keys.endpoint_for(settings).key is not None
-    accepted = requests.accept(state, key, prompt, call.client, settings, keyed=keyed, continues=continues)
-    return [*call.new_variables(state), *accepted]
 
 
 async def _change_turn(
@@ -93,7 +83,7 @@ async def recover(call: Call, request: q.Recover) -> v.TurnView:
     def rule(state: Session) -> list[r.Record]:
         ended = state.latest_turn
         if ended and not ended.is_open and request.choice in requests.choices(state, ended):
-            return _accept(call, state, secrets.token_hex(8), requests.CONTINUE_PROMPT, ended.id)
+            return call.accept(state, secrets.token_hex(8), requests.CONTINUE_PROMPT, ended.id)
         return requests.recover(state, request.choice)
 
     return await _change_turn(call, request, rule)
@@ -103,7 +93,7 @@ async def recover(call: Call, request: q.Recover) -> v.TurnView:
 async def rerun_with_network(call: Call, request: q.RerunWithNetwork) -> v.TurnView:
     def rule(state: Session) -> list[r.Record]:
         failed = requests.command_to_rerun(state, request.operation)
-        records = _accept(call, state, secrets.token_hex(8), requests.RERUN_PROMPT)
+        records = call.accept(state, secrets.token_hex(8), requests.RERUN_PROMPT)
         assert isinstance(records[-1], r.TurnAccepted)
         return [*records, requests.rerun_with_network(records[-1], failed)]
 
@@ -112,33 +102,21 @@ async def rerun_with_network(call: Call, request: q.RerunWithNetwork) -> v.TurnV
 
 @handles(q.RetryCommit)
 async def retry_commit(call: Call, request: q.RetryCommit) -> v.TurnView:
-    async with call.session(request.session) as session:
-        turn = session.state.latest_turn
-        await call.change(session, request, lambda state: _require_idle(session) or call.new_variables(state))
-        if turn is None or turn.state is not TurnState.COMPLETED_UNCOMMITTED:
+    async with between_turns(call, request) as workspace:
+        session, turn = workspace.session, workspace.session.state.latest_turn
+        if turn is None or not turn.awaits_commit:
             raise Refusal(Code.NOTHING_PENDING, "The latest turn has no commit to try again.")
-        async with session.effects:
-            if session.state.latest_turn is turn:
-                context = TurnContext(call.service, session, Workspace(call.service, session), turn.id)
-                if (
-                    request.unconfined
-                    and request.unconfined != (await review_hooks(context.workspace, session.state)).digest
-                ):
-                    raise Refusal(
-                        Code.NOTHING_PENDING,
-                        "The worktree changed after its hook files were shown. Look again.",
-                    )
-                # The user may have just allowed what the last try lacked.
-                allowed = resolve(call.service.home, session.state, call.variables).settings.commit
-                async with Committer(context, allowed, confined=not request.unconfined) as committer:
-                    await committer.commit()
+        await make_ready(workspace)
+        if request.unconfined and request.unconfined != (await review_hooks(workspace, session.state)).digest:
+            raise Refusal(
+                Code.NOTHING_PENDING, "The worktree changed after its hook files were shown. Look again."
+            )
+        # The user may have just allowed what the last try lacked.
+        allowed = resolve(call.service.home, session.state, call.variables).settings.commit
+        context = TurnContext(call.service, session, workspace, turn.id)
+        async with Committer(context, allowed, confined=not request.unconfined) as committer:
+            await committer.commit()
         return call.view(session, turn.id)
-
-
-def _require_idle(session: LiveSession) -> list[r.Record]:
-    if session.state.has_open_work:
-        raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
-    return []
 
 
 @handles(q.TakeControl)

@@ -1,5 +1,6 @@
 """The requests that only look at sessions."""
 
+import os
 from typing import NoReturn
 
 import msgspec
@@ -10,6 +11,7 @@ from protocol import views as v
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.session import Attempt, Operation, Turn
+from protocol.states import SessionState
 from supervisor.checkpoints import compare
 from supervisor.commands import REGISTRY
 from supervisor.concurrency import first_of
@@ -20,8 +22,9 @@ from supervisor.rules import queue
 from supervisor.sessions.live import LiveSession, read_session
 from supervisor.sessions.verification import verify
 from supervisor.sessions.views import session_view, step_view, summarize
-from supervisor.turns.hook_review import review_hooks
-from supervisor.turns.workspace import Workspace
+from supervisor.worktrees.hook_review import review_hooks
+from supervisor.worktrees.whereabouts import missing_source
+from supervisor.worktrees.workspace import Workspace
 
 DIFF_BYTES = 8 * MIB
 UPDATE_PAUSE_SECONDS = 0.02
@@ -34,7 +37,17 @@ async def list_sessions(call: Call, _: q.ListSessions) -> list[v.SessionView]:
     others = [name for name in session_ids(home) if name not in loaded]
     async with call.service.cataloguing:
         views += await trio.to_thread.run_sync(catalogue.summaries, home, others, _summarize_saved)
+    views = [_with_source(view) for view in views]
     return sorted(views, key=lambda view: (view.last_activity, view.id), reverse=True)
+
+
+def _with_source(view: v.SessionView) -> v.SessionView:
+    """The one outside change that a list can afford to look for."""
+    if view.state is SessionState.READ_ONLY or os.path.exists(f"{view.project}/.git"):
+        return view
+    return msgspec.structs.replace(
+        view, state=SessionState.READ_ONLY, reason=missing_source(view.project).message
+    )
 
 
 def _summarize_saved(files: SessionFiles) -> v.SessionView | None:
@@ -123,6 +136,8 @@ async def diff(call: Call, request: q.GetDiff) -> v.DiffView:
             return v.DiffView(
                 diff=await workspace.worktree.diff(f"{turn.commit.id}^", turn.commit.id, DIFF_BYTES)
             )
+        if turn.expired:
+            raise Refusal(Code.NOTHING_PENDING, "The turn made no commit, and its checkpoints have expired.")
         files = await workspace.changed_files(list(turn.spans))
         return v.DiffView(diff=await workspace.read(lambda store: compare.as_diff(store, files, DIFF_BYTES)))
 

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from typing import Self
 
 from protocol.sandbox import Policy, Run
 from supervisor.git.program import DURABLE, INERT, GitFailed, options
@@ -25,6 +26,8 @@ class ConfinedGit:
         self._worktree = worktree
         self._index = worktree.git_dir / "tinyharness-index"
         self._runner = Runner(children, policy)
+        # Not by the sandbox's PATH, on which the worktree's own programs come first.
+        self._program = shutil.which("git") or "git"
         self._is_offline = not policy.network
         self._is_confined = policy.level != "none"
         self._environment = environment | {
@@ -34,12 +37,15 @@ class ConfinedGit:
         self._config = worktree.git_dir / "config.worktree"
         self._config_before = self._config.read_bytes() if self._config.is_file() else None
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.end()
+
     async def stage(self, parent: str, paths: list[bytes]) -> str:
         """Returns the tree of the parent with these paths as they are on disk."""
-        self._remove_index()
-        with writing_to(self._index):
-            # A copy has the stat data, which saves Git from reading every file again.
-            shutil.copy2(self._worktree.git_dir / "index", self._index)
+        self._copy_index()
         root = bytes(self._worktree.path)
         present = [path for path in paths if is_plain_file(root, path)]
         await self._run("read-tree", "--reset", parent)
@@ -49,24 +55,46 @@ class ConfinedGit:
             await self._run("update-index", "--add", "--replace", "-z", "--stdin", names=present)
         return (await self._run("write-tree")).split()[-1]
 
+    async def stage_everything(self) -> str:
+        """Returns the tree of all that is not ignored."""
+        self._copy_index()
+        await self._run("add", "--all", "--sparse", "--ignore-errors", tolerate=True)
+        return (await self._run("write-tree")).split()[-1]
+
+    async def uncommitted(self) -> tuple[list[str], list[str]]:
+        """The names, for people, of what is staged and of what is not."""
+        lines = (await self._run("status", "--porcelain", "--no-renames", "-unormal", own_index=False)).split(
+            "\n"
+        )
+        rows = [line for line in lines if line[2:3] == " " and not line[:2].strip(" MTADU?")]
+        return [row[3:] for row in rows if row[0] not in " ?"], [row[3:] for row in rows if row[1] != " "]
+
+    async def blob_of(self, path: str, content: bytes) -> str:
+        """The id that this content would have, after any filter."""
+        return (await self._run("hash-object", "--stdin", f"--path={path}", stdin=content)).split()[-1]
+
+    async def switch_files(self, old: str, new: str) -> None:
+        """From one tree to another, keeping uncommitted changes. It changes nothing if any is in the way."""
+        await self._run("update-index", "-q", "--refresh", own_index=False, tolerate=True)
+        await self._run("read-tree", "-m", "-u", "--no-recurse-submodules", old, new, own_index=False)
+
     async def commit(self, message: str) -> str:
         """Returns what the hooks printed."""
         return await self._run(
             "commit", "-q", "--cleanup=whitespace", "-F", "-", stdin=message.encode(), hooks=True
         )
 
-    async def refresh_index(self, paths: list[bytes]) -> None:
-        """Brings the real index up to the new commit, for these paths alone."""
-        if paths:
-            literal = [b":(literal)" + path for path in paths]
-            arguments = ("reset", "-q", "--pathspec-from-file=-", "--pathspec-file-nul")
-            await self._run(*arguments, names=literal, own_index=False)
-
     async def end(self) -> None:
         await self._runner.end()
         self._worktree.repair_pointers()
         restore_file(self._config, self._config_before)
         self._remove_index()
+
+    def _copy_index(self) -> None:
+        self._remove_index()
+        with writing_to(self._index):
+            # A copy has the stat data, which saves Git from reading every file again.
+            shutil.copy2(self._worktree.git_dir / "index", self._index)
 
     def _remove_index(self) -> None:
         for file in (self._index, self._index.with_suffix(".lock")):
@@ -79,8 +107,9 @@ class ConfinedGit:
         stdin: bytes = b"",
         hooks: bool = False,
         own_index: bool = True,
+        tolerate: bool = False,
     ) -> str:
-        argv = ("git", *options(*_SETTINGS, *(() if hooks else INERT)), *arguments)
+        argv = (self._program, *options(*_SETTINGS, *(() if hooks else INERT)), *arguments)
         environment = self._environment | ({"GIT_INDEX_FILE": str(self._index)} if own_index else {})
         stdin = b"".join(name + b"\0" for name in names) if names else stdin
         try:
@@ -89,12 +118,12 @@ class ConfinedGit:
             )
         except RunnerLost as lost:
             raise GitFailed(f"git {arguments[0]} failed. {lost}") from None
-        output = done.output.strip()
+        output = done.output.rstrip()
         if done.timed_out:
             raise GitFailed(
                 f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} seconds. {output}".strip()
             )
-        if done.exit_code != 0:
+        if done.exit_code != 0 and not (tolerate and done.exit_code == 1):
             hint = denials.explain_commit(output, offline=self._is_offline) if self._is_confined else ""
             raise GitFailed(f"git {arguments[0]} failed: {output or f'exit code {done.exit_code}'}{hint}")
         return output

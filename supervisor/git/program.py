@@ -1,5 +1,6 @@
 """Our own calls of the `git` program. They run no hook, and nothing else that a worktree could supply."""
 
+import copy
 from collections.abc import Mapping
 
 from protocol.errors import Code, Refusal
@@ -13,6 +14,15 @@ INERT = (
     "core.quotePath=false",
     "worktree.useRelativePaths=false",
 )
+IDENTITY_VARIABLES = (
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+    "EMAIL",
+)
+AGENT_VARIABLES = ("SSH_AUTH_SOCK", "GNUPGHOME")
+DESKTOP_VARIABLES = ("DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS")
 
 
 def options(*settings: str) -> list[str]:
@@ -28,11 +38,16 @@ class Git:
     def __init__(self, children: Children, *where: str, environment: Mapping[str, str] | None = None) -> None:
         self._children = children
         self._command = ["git", *where, "--literal-pathspecs", *options(*DURABLE, *INERT)]
-        self._environment = inherit("GIT_CONFIG_GLOBAL") | {
+        self._environment = inherit("GIT_CONFIG_GLOBAL", *IDENTITY_VARIABLES) | {
             "GIT_OPTIONAL_LOCKS": "0",
             "GIT_TERMINAL_PROMPT": "0",
         }
         self._environment |= environment or {}
+
+    def given(self, environment: Mapping[str, str]) -> "Git":
+        other = copy.copy(self)
+        other._environment = self._environment | dict(environment)
+        return other
 
     async def attempt(self, *arguments: str, stdin: bytes = b"", limit: int | None = None) -> Completed:
         try:
@@ -43,10 +58,15 @@ class Git:
     async def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
         return _checked(arguments[0], await self.attempt(*arguments, stdin=stdin)).output
 
-    async def text(self, *arguments: str, limit: int | None = None) -> str:
-        done = _checked(arguments[0], await self.attempt(*arguments, limit=limit))
+    async def text(self, *arguments: str, stdin: bytes = b"", limit: int | None = None) -> str:
+        done = _checked(arguments[0], await self.attempt(*arguments, stdin=stdin, limit=limit))
         text = done.output.decode(errors="replace").removesuffix("\n")
         return text.rpartition("\n")[0] + "\n[The rest is not shown.]" if done.truncated else text
+
+    async def configured_hooks_path(self) -> bytes:
+        """The last value is our own override, so the user's is the one before it."""
+        values = await self.names("config", "-z", "--get-all", "core.hooksPath")
+        return values[-2].rstrip(b"/") if len(values) > 1 else b""
 
     async def names(self, *arguments: str) -> list[bytes]:
         """For a command that ends each item with NUL."""

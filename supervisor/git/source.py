@@ -9,9 +9,9 @@ from protocol.home import Home
 from protocol.paths import printable
 from supervisor.git.program import Git
 from supervisor.processes.children import Children
+from supervisor.rules.messages import name_some
 
 _HARNESS_FILES = (b"agent.config.json", b".small-harness/", b".sessions/")
-_NAMED = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,11 +44,6 @@ class Source:
 
 def _is_among(name: bytes, ours: tuple[bytes, ...]) -> bool:
     return any(name.startswith(each) if each.endswith(b"/") else name == each for each in ours)
-
-
-def name_some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
 
 
 async def find_source(children: Children, folder: str) -> Source:

@@ -17,6 +17,7 @@ from supervisor.layout import slug
 from supervisor.processes.children import Children
 from supervisor.storage import writing_to
 
+_THIS_FOLDER_ONLY = pygit2.enums.RepositoryOpenFlag.NO_SEARCH
 _KINDS: dict[bytes, Literal["added", "deleted"]] = {b"A": "added", b"D": "deleted"}
 
 
@@ -33,17 +34,16 @@ class CommitObject:
     message: str
 
 
+def _holds(path: Path, content: bytes | None) -> bool:
+    if content is None:
+        return not os.path.lexists(path)
+    is_file = path.is_file() and not path.is_symlink()
+    return is_file and path.stat().st_size == len(content) and path.read_bytes() == content
+
+
 def restore_file(path: Path, content: bytes | None) -> bool:
     """Whether it had to. None stands for no file."""
-    is_file = path.is_file() and not path.is_symlink()
-    if content is None and not os.path.lexists(path):
-        return False
-    if (
-        content is not None
-        and is_file
-        and path.stat().st_size == len(content)
-        and path.read_bytes() == content
-    ):
+    if _holds(path, content):
         return False
     with writing_to(path):
         if path.is_dir() and not path.is_symlink():
@@ -60,16 +60,21 @@ class Worktree:
         self.path = Path(origin.worktree)
         self.ref = f"refs/heads/{origin.branch}"
         self.common_dir = Path(origin.git_dir)
-        self.git_dir = self.common_dir / "worktrees" / self.path.name
+        self.git_dir = self.common_dir / "worktrees" / origin.entry
+        self.staging = self.path.with_name(f".{origin.entry}.staging")
+        """Beside the worktree, so that a rename can bring something in or out."""
         self.repository = Git(children, f"--git-dir={self.common_dir}")
+        self.source = Git(children, "-C", origin.project)
+        self.in_entry = Git(children, f"--git-dir={self.git_dir}")
+        """For its HEAD, whether or not its folder is there."""
         self.git = Git(
             children,
             *("-C", str(self.path), f"--git-dir={self.git_dir}", f"--work-tree={self.path}"),
             environment={"GIT_COMMON_DIR": str(self.common_dir)},
         )
 
-    async def create(self, source: Git) -> None:
-        await source.output(
+    async def create(self) -> None:
+        await self.source.output(
             "worktree", "add", "-q", "--lock", "-b", self.origin.branch, str(self.path), self.origin.base
         )
 
@@ -82,7 +87,11 @@ class Worktree:
 
     async def read_commit(self, name: str) -> CommitObject:
         try:
-            commit = pygit2.Repository(str(self.common_dir)).revparse_single(name).peel(pygit2.Commit)
+            commit = (
+                pygit2.Repository(str(self.common_dir), _THIS_FOLDER_ONLY)
+                .revparse_single(name)
+                .peel(pygit2.Commit)
+            )
             parents = [str(parent) for parent in commit.parent_ids]
             return CommitObject(
                 str(commit.id), str(commit.tree_id), parents, commit.raw_message.decode(errors="replace")
@@ -95,9 +104,23 @@ class Worktree:
             commit_id, tree, parent_ids, message = text.split("\n", 3)
             return CommitObject(commit_id, tree, parent_ids.split(), message)
 
+    async def find_commit(self, name: str) -> str | None:
+        try:
+            return (await self.read_commit(name)).id
+        except GitFailed:
+            return None
+
+    async def tip(self) -> str:
+        return (await self.read_commit(self.ref)).id
+
+    async def is_on_branch(self) -> bool:
+        with contextlib.suppress(OSError):
+            if (self.git_dir / "HEAD").read_bytes() == f"ref: {self.ref}\n".encode():
+                return True
+        return (await self.git.attempt("symbolic-ref", "-q", "HEAD")).output.strip() == self.ref.encode()
+
     async def require_on_branch(self) -> None:
-        found = await self.git.attempt("symbolic-ref", "-q", "HEAD")
-        if found.output.decode(errors="replace").strip() != self.ref:
+        if not await self.is_on_branch():
             raise GitFailed(
                 f"The worktree is not on its branch. Run `git switch {self.origin.branch}` in {self.path}."
             )
@@ -124,11 +147,6 @@ class Worktree:
         )
         return Changes(tuple(first), len(pairs))
 
-    async def configured_hooks_path(self) -> bytes:
-        """The last value is our own override, so the user's is the one before it."""
-        values = await self.git.names("config", "-z", "--get-all", "core.hooksPath")
-        return values[-2] if len(values) > 1 else b""
-
     async def recent_subjects(self) -> list[str]:
         text = await self.repository.text(
             "log", "-8", "--no-show-signature", "--format=%s", self.ref, "--", limit=2000
@@ -137,6 +155,8 @@ class Worktree:
 
     def folders_a_commit_writes(self) -> list[Path]:
         own_refs = Path(self.ref).parent
+        if shutil.which("git-lfs"):  # It could not make its own store.
+            (self.common_dir / "lfs").mkdir(exist_ok=True)
         folders = [self.git_dir, self.common_dir / "objects"]
         if (self.common_dir / "reftable").is_dir():
             folders.append(self.common_dir / "reftable")
@@ -151,6 +171,23 @@ class Worktree:
         pointers = [self.git_dir / name for name in ("commondir", "gitdir", "locked", "config.worktree")]
         return [*pointers, self.common_dir / "objects/pack", self.common_dir / "objects/info"]
 
+    def parts_beside_the_stash(self) -> list[Path]:
+        stash = {
+            self.common_dir / name for name in ("refs", "refs/stash", "logs", "logs/refs", "logs/refs/stash")
+        }
+        folders = [folder for folder in (self.common_dir, *stash) if folder.is_dir()]
+        return [path for folder in folders for path in folder.iterdir() if path not in stash]
+
+    def _pointers(self) -> dict[Path, bytes]:
+        return {
+            self.path / ".git": b"gitdir: %s\n" % bytes(self.git_dir),
+            self.git_dir / "commondir": b"../..\n",
+            self.git_dir / "gitdir": b"%s\n" % bytes(self.path / ".git"),
+        }
+
+    def has_its_pointers(self) -> bool:
+        return all(_holds(path, content) for path, content in self._pointers().items())
+
     def repair_pointers(self) -> bool:
         """Whether any was wrong. Only the full sandbox can keep a command from these files.
 
@@ -158,12 +195,7 @@ class Worktree:
         """
         if not (self.path.is_dir() and self.git_dir.is_dir()):
             return False
-        expected = {
-            self.path / ".git": b"gitdir: %s\n" % bytes(self.git_dir),
-            self.git_dir / "commondir": b"../..\n",
-            self.git_dir / "gitdir": b"%s\n" % bytes(self.path / ".git"),
-        }
-        return any([restore_file(path, content) for path, content in expected.items()])  # noqa: C419
+        return any([restore_file(path, content) for path, content in self._pointers().items()])  # noqa: C419
 
     def remove_our_locks(self) -> None:
         """Only when an open intent of ours explains them, and its processes are known to be gone."""

@@ -1,5 +1,6 @@
 """The supervisor's end of a runner: one sandbox, started on first use, and the commands run in it."""
 
+import os
 from collections.abc import Callable
 
 import msgspec
@@ -85,3 +86,8 @@ class Runner:
             raise RunnerLost(f"The sandbox could not be built ({notice.reason}), so nothing ran.")
         answer: Notice = notice
         return answer
+
+
+def shell_command(command: str) -> tuple[str, ...]:
+    """Not the user's own shell: models write for Bash, and approval reads commands as Bash does."""
+    return "/bin/bash" if os.path.exists("/bin/bash") else "bash", "-c", command

@@ -13,6 +13,7 @@ from protocol.home import Home
 from protocol.sandbox import Findings, Level, Policy
 from protocol.settings import CommitSettings
 from protocol.views import SandboxView
+from supervisor.git.program import AGENT_VARIABLES, DESKTOP_VARIABLES, IDENTITY_VARIABLES
 from supervisor.git.worktree import Worktree
 from supervisor.layout import SessionFiles, cache_folder
 from supervisor.processes.children import Children, inherit, python_module
@@ -35,7 +36,6 @@ _TOOLCHAIN_VARIABLES = (
     "ASDF_DATA_DIR",
     "SDKROOT",
 )
-_GIT_IDENTITY = ("GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL", "EMAIL")
 _CACHES = {
     "XDG_CACHE_HOME": "",
     "npm_config_cache": "npm",
@@ -56,7 +56,6 @@ _DOWNLOAD_VARIABLES = (
     "CURL_CA_BUNDLE",
     "NODE_EXTRA_CA_CERTS",
 )
-_AGENT_VARIABLES = ("SSH_AUTH_SOCK", "GNUPGHOME")
 _NEVER_ASK = {"EDITOR": "false", "VISUAL": "false", "GIT_EDITOR": "false", "PAGER": "cat", "GIT_PAGER": "cat"}
 _QUIET = {"TERM": "dumb", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 
@@ -108,7 +107,7 @@ class Confinement:
     def __init__(self, home: Home, level: Level, worktree: Worktree) -> None:
         origin = worktree.origin
         self._worktree = worktree
-        self._cache = cache_folder(home, origin)
+        self._cache = cache_folder(home, origin.project_key)
         self.temporary = SessionFiles(home, origin.session).temporary
         self.bounds = Bounds(level, worktree.path, (self.temporary, self._cache), _hidden(home))
         with writing_to(home.data):
@@ -118,9 +117,8 @@ class Confinement:
     def policy(self, *, network: bool) -> Policy:
         read_only = [self._worktree.path / ".git", self._worktree.common_dir]
         if any(Path(folder) in Path.home().resolve().parents for folder in ("/tmp", "/var/tmp")):
-            read_only.append(
-                Path.home().resolve()
-            )  # Or the private /tmp would cover the user's own settings.
+            # Or the private /tmp would cover the user's own settings.
+            read_only.append(Path.home().resolve())
         writable = (self._worktree.path, *self.bounds.own)
         return Policy(
             self.bounds.level,
@@ -133,36 +131,46 @@ class Confinement:
 
     def environment(self, path: str | None, *, network: bool = False) -> dict[str, str]:
         online = inherit(*NETWORK_VARIABLES, *_DOWNLOAD_VARIABLES) if network else {}
-        found = inherit(*_TOOLCHAIN_VARIABLES, *_GIT_IDENTITY, "GIT_CONFIG_GLOBAL")
-        found |= {
-            name: value for name, value in online.items() if "@" not in value
-        }  # No URL with a password.
+        found = inherit(*_TOOLCHAIN_VARIABLES, *IDENTITY_VARIABLES, "GIT_CONFIG_GLOBAL")
+        # No URL with a password.
+        found |= {name: value for name, value in online.items() if "@" not in value}
         found |= {name: str(self._cache / folder) for name, folder in _CACHES.items()}
         for name, usual in _STORES.items():
             ours, users = self._cache / name.lower(), Path(os.environ.get(name) or Path.home() / usual)
             found[name] = str(users if users.is_dir() and not (network or ours.is_dir()) else ours)
-        return found | _NEVER_ASK | _QUIET | {"TMPDIR": str(self.temporary), "PATH": path or found["PATH"]}
+        own = {"TMPDIR": str(self.temporary), "PATH": self._search_path(path or found["PATH"])}
+        return found | _NEVER_ASK | _QUIET | own
+
+    def _search_path(self, path: str) -> str:
+        """The source's own virtual environment would test the source, so the worktree's takes its place."""
+        project, worktree = self._worktree.origin.project, self._worktree.path
+        folders = [str(worktree / ".venv/bin")] if (worktree / ".venv/pyvenv.cfg").is_file() else []
+        for folder in map(Path, path.split(os.pathsep)):
+            # Where the home folder is itself the project, what is in it is still the user's own.
+            is_projects = folder.is_relative_to(project) and not Path.home().is_relative_to(project)
+            folders.append(str(worktree / folder.relative_to(project) if is_projects else folder))
+        return os.pathsep.join(folders)
 
     def for_commit(
         self, path: str | None, allowed: CommitSettings, *, confined: bool
     ) -> tuple[Policy, dict[str, str]]:
         if not confined:
-            desktop = inherit(
-                *_AGENT_VARIABLES, "DISPLAY", "WAYLAND_DISPLAY", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"
-            )
-            return Policy("none", temporary=str(self.temporary), network=True), self.environment(
-                path, network=True
-            ) | desktop
+            environment = self.environment(path, network=True) | inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)
+            return Policy("none", temporary=str(self.temporary), network=True), environment
         network, signing = (
             self._worktree.origin.project in (os.path.realpath(os.path.expanduser(each)) for each in projects)
             for projects in (allowed.network, allowed.signing_agent)
         )
         policy, environment = self.policy(network=network), self.environment(path, network=network)
         writable, read_only = self._worktree.folders_a_commit_writes(), self._worktree.parts_a_commit_leaves()
-        hidden = []
+        hidden, discarding = [], None
+        if policy.level == "full":
+            # Hooks such as lint-staged keep a backup in the stash. They get one that is thrown away.
+            discarding = str(self._worktree.common_dir)
+            read_only += self._worktree.parts_beside_the_stash()
         if signing:
             # The agents and the public keys, and still not the private ones.
-            environment |= inherit(*_AGENT_VARIABLES)
+            environment |= inherit(*AGENT_VARIABLES)
             gnupg = Path(os.environ.get("GNUPGHOME") or Path.home() / ".gnupg").resolve()
             agents = (
                 os.environ.get("SSH_AUTH_SOCK"),
@@ -177,6 +185,7 @@ class Confinement:
             writable=policy.writable + _names(writable),
             read_only=policy.read_only + _names(read_only),
             hidden=policy.hidden + _names(hidden),
+            discarding=discarding,
         ), environment
 
 

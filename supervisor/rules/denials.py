@@ -44,6 +44,8 @@ def explain_commit(output: str, *, offline: bool) -> str:
         remedy = "List the project under commit.signingAgent in config.json"
     elif offline and _NO_NETWORK.search(output):
         remedy = "List the project under commit.network in config.json"
+    elif "lint-staged failed due to a git error" in output:
+        remedy = "Run lint-staged with --no-stash"
     elif _NO_WRITING.search(output):
         remedy = "Keep the hook's writes inside the worktree"
     else:

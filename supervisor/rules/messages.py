@@ -2,10 +2,12 @@
 
 import re
 import textwrap
+from collections.abc import Iterable, Sequence
 
 from protocol.session import Operation, Session, Turn
 
 TITLE_CHARACTERS, SUBJECT_CHARACTERS, BODY_CHARACTERS = 64, 72, 4000
+_NAMED = 10
 _NOT_FOR_A_MESSAGE = re.compile(r"(?im)^\s*(```.*|tinyharness-\w+:.*)$|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -14,6 +16,15 @@ def one_line(text: str, limit: int) -> str:
     if len(line) <= limit:
         return line
     return (line[:limit].rpartition(" ")[0] or line[: limit - 1]) + "…"
+
+
+def name_some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more
+
+
+def name_paths(paths: Iterable[bytes]) -> str:
+    return name_some([path.decode(errors="backslashreplace") for path in sorted(paths)])
 
 
 def title(session: Session) -> str:
@@ -37,10 +48,36 @@ def commit_message(session: Session, turn: Turn) -> str:
     prompt = one_line(_NOT_FOR_A_MESSAGE.sub("", turn.prompt), SUBJECT_CHARACTERS)
     subject, _, body = (draft or prompt or "Update files").partition("\n")
     turns = [*session.carried_by(turn.id), turn]
-    trailers = [f"TinyHarness-Session: {session.id}", *(f"TinyHarness-Turn: {each.id}" for each in turns)]
     parts = (
         one_line(subject, SUBJECT_CHARACTERS),
         textwrap.dedent(body[:BODY_CHARACTERS]).strip(),
-        "\n".join(trailers),
+        _trailers(session, turns),
     )
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _trailers(session: Session, turns: Iterable[Turn]) -> str:
+    return "\n".join([f"TinyHarness-Session: {session.id}", *(f"TinyHarness-Turn: {t.id}" for t in turns)])
+
+
+def _subject(turn: Turn) -> str:
+    said = turn.commit.message.partition("\n")[0] if turn.commit else turn.prompt
+    return one_line(_NOT_FOR_A_MESSAGE.sub("", said), SUBJECT_CHARACTERS)
+
+
+def revert_message(session: Session, turn: Turn, *, redo: bool) -> str:
+    return f'{"Reapply" if redo else "Revert"} "{_subject(turn)}"\n\n{_trailers(session, [turn])}\n'
+
+
+def merge_message(session: Session, subject: str, body: str = "") -> str:
+    return "\n\n".join(filter(None, (subject, body, _trailers(session, ())))) + "\n"
+
+
+def squash_message(session: Session, since: int) -> str:
+    """Of the turns that started after record number `since`."""
+    turns = [t for t in session.started_turns if t.commit and not t.undone and (t.started or 0) > since]
+    subjects = list(dict.fromkeys(map(_subject, turns)))
+    if len(subjects) == 1:
+        return merge_message(session, subjects[0])
+    subject = _NOT_FOR_A_MESSAGE.sub("", title(session))
+    return merge_message(session, subject, "\n".join(f"- {each}" for each in subjects))

@@ -8,7 +8,7 @@ from protocol.states import HOLDING_THE_SLOT, WAITING_FOR_A_PERSON, TurnState
 
 def line(sessions: Iterable[Session]) -> list[Turn]:
     """The holder of the slot, then the turns that a person has answered, then the rest, oldest first."""
-    turns = [turn for session in sessions if (turn := session.current_turn)]
+    turns = [turn for session in sessions if (turn := session.current_turn) and not _is_installing(session)]
     return sorted(
         (turn for turn in turns if turn.state not in WAITING_FOR_A_PERSON),
         key=lambda turn: (
@@ -20,6 +20,10 @@ def line(sessions: Iterable[Session]) -> list[Turn]:
     )
 
 
+def _is_installing(session: Session) -> bool:
+    return session.open_operation is not None and session.open_operation.kind == "install"
+
+
 def may_start(sessions: Iterable[Session], turn: Turn) -> bool:
     waiting = line(sessions)
     return turn.state is TurnState.QUEUED and not turn.stop and bool(waiting) and waiting[0].id == turn.id
@@ -29,9 +33,7 @@ def waits_for_person(session: Session, turn: Turn) -> bool:
     if turn.state is TurnState.QUEUED:
         ahead = session.current_turn
         return turn.held or (ahead is not None and ahead is not turn and waits_for_person(session, ahead))
-    return turn.state is TurnState.COMPLETED_UNCOMMITTED or (
-        turn.state in WAITING_FOR_A_PERSON and not turn.stop
-    )
+    return turn.awaits_commit or (turn.state in WAITING_FOR_A_PERSON and not turn.stop)
 
 
 def behind(sessions: Iterable[Session], session: Session, turn: Turn) -> Turn | None:
@@ -44,6 +46,8 @@ def behind(sessions: Iterable[Session], session: Session, turn: Turn) -> Turn | 
 def why_queued(session: Session, turn: Turn, ahead: Turn | None) -> str:
     if turn.held:
         return "Held, because the turn before it did not complete. Release it or withdraw it."
+    if _is_installing(session):
+        return "Waiting for the project's dependencies to be installed."
     if ahead is None:
         return "Next to run."
     whose = "this" if ahead.id in session.turns else "another"

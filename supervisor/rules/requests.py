@@ -122,7 +122,7 @@ def choices(session: Session, turn: Turn) -> list[r.RecoveryChoice]:
     if turn.state is TurnState.NEEDS_ATTENTION and not turn.stop:
         can_retry = any(operation.call for operation in turn.operations_in(OperationState.UNCERTAIN))
         return ["continue", "retry", "stop"] if can_retry else ["continue", "stop"]
-    unfinished = turn.state in (TurnState.INTERRUPTED, TurnState.FAILED)
+    unfinished = turn.state in (TurnState.INTERRUPTED, TurnState.FAILED) and not turn.undone
     return ["continue"] if unfinished and not session.current_turn and turn is session.latest_turn else []
 
 

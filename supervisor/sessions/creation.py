@@ -3,31 +3,46 @@
 import secrets
 import shutil
 import time
+from collections.abc import Mapping
 
+import msgspec
 import trio
 
 from protocol import records as r
 from protocol.states import OperationState
 from protocol.views import SessionView
+from supervisor.config.projects import remembered
+from supervisor.config.resolve import without_keys
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree, branch_name
 from supervisor.journal.store import Journal
-from supervisor.layout import SessionFiles, worktree_folder
+from supervisor.layout import SessionFiles, project_key, worktree_folder
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession, mark_open
 from supervisor.sessions.views import session_view
 from supervisor.storage import make_folder, sync_folder, writing_to
+from supervisor.worktrees import install
+from supervisor.worktrees.furnishing import furnish
 
 
-async def create(service: Service, folder: str) -> SessionView:
+async def create(service: Service, folder: str, variables: Mapping[str, str] | None) -> SessionView:
     source = await find_source(service.children, folder)
     base, source_branch = await source.head()
     await source.require_clean(service.home)
+    choice = remembered(service.home, str(source.root))
     name = secrets.token_hex(6)
     path = worktree_folder(service.home, source.root, name)
     branch = branch_name(name, source_branch)
     origin = r.SessionCreated(
-        name, str(source.root), str(source.git_dir), source_branch, base, branch, str(path)
+        name,
+        str(source.root),
+        str(source.git_dir),
+        source_branch,
+        base,
+        branch,
+        str(path),
+        path.name,
+        project_key(source.root),
     )
     operation = f"{name}-o1"
     opening: list[r.Record] = [
@@ -43,12 +58,23 @@ async def create(service: Service, folder: str) -> SessionView:
             try:
                 with writing_to(path.parent):
                     make_folder(path.parent)
-                await Worktree(service.children, origin).create(source.git)
-                await session.record(r.OperationEnded(None, operation, OperationState.SUCCEEDED))
+                worktree = Worktree(service.children, origin)
+                await worktree.create()
+                notes = await furnish(service, worktree)
+                then: list[r.Record] = []
+                if choice and choice.install and (await service.sandbox()).level == "none":
+                    notes.append("With no sandbox, the install runs only if you ask: `tinyharness prepare`.")
+                elif choice and choice.install:
+                    then += [r.VariablesChanged(without_keys(variables))] if variables else []
+                    then.append(install.propose(f"{name}-o2", choice.install))
+                ended = r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=tuple(notes))
+                await session.record(ended, *then)
             except Exception:
                 await discard(service, session)
                 raise
-            return session_view(session)
+            service.creating.discard(name)
+            session.announce()
+            return msgspec.structs.replace(session_view(session), notes=notes)
     finally:
         service.creating.discard(name)
 

@@ -67,7 +67,14 @@ class LiveSession:
         self.live: Live | None = None
         self.fault: Refusal | None = None
         """Why its open work cannot go on for now."""
+        self.trouble: Refusal | None = None
+        """What has happened to its source, worktree or branch behind our back, as last seen."""
+        self.progress: str | None = None
         self.state, self.damage = self._load()
+
+    @property
+    def search_path(self) -> str | None:
+        return (self.state.variables or {}).get("PATH")
 
     def _load(self) -> tuple[Session, str | None]:
         self._journal.close()
@@ -141,6 +148,10 @@ class LiveSession:
 
     def show(self, live: Live | None) -> None:
         self.live = live
+        self.changed.fire()
+
+    def show_progress(self, progress: str | None) -> None:
+        self.progress = progress
         self.changed.fire()
 
     def announce(self) -> None:

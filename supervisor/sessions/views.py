@@ -7,20 +7,34 @@ import msgspec
 
 from protocol import views as v
 from protocol.conversation import total_usage
+from protocol.errors import Refusal
+from protocol.records import RestoreEvidence
 from protocol.session import Attempt, Operation, Session, Turn
 from protocol.states import AttemptState, OperationState, SessionState, TurnState
 from protocol.tools import Shell, parse_call
 from supervisor.journal.projections import timestamp
 from supervisor.layout import SessionFiles
-from supervisor.rules import messages, queue, requests
+from supervisor.rules import messages, operations, queue, requests
 from supervisor.sessions.live import Live, LiveSession
 
 
 def summarize(
-    files: SessionFiles, session: Session, damage: str | None, fault: str | None = None
+    files: SessionFiles,
+    session: Session,
+    damage: str | None,
+    fault: str | None = None,
+    trouble: Refusal | None = None,
 ) -> v.SessionView:
     turn = session.current_turn or next(iter(session.open_turns), None) or session.latest_turn
-    state = _state(turn, damage, fault)
+    state, reason = _state(session, turn, damage, fault, trouble)
+    last, latest = session.last_operation, session.latest_turn
+    is_news = last and last.number > ((latest.started or 0) if latest else 0)
+    may_restore = not (
+        damage or trouble or session.open_turn_ids or operations.obstacle(session, ("undo", "redo"))
+    )
+    undo, redo = (
+        operations.turn_to_restore(session, kind) if may_restore else None for kind in ("undo", "redo")
+    )
     return v.SessionView(
         id=session.id,
         title=messages.title(session) if session.number else "Unreadable session",
@@ -32,25 +46,44 @@ def summarize(
         journal=str(files.journal),
         transcript=str(files.transcript),
         trace=str(files.trace),
-        reason=damage or fault or (turn.reason if turn and state is not SessionState.IDLE else None),
-        waits_for_person=not damage and turn is not None and queue.waits_for_person(session, turn),
+        reason=reason,
+        waits_for_person=state not in (SessionState.READ_ONLY, SessionState.ABANDONED)
+        and bool(trouble or session.uncertain_operation or (turn and queue.waits_for_person(session, turn))),
         stalled=bool(damage or fault),
         controller=None if damage else session.controller,
         carries=[] if session.current_turn else [earlier.id for earlier in session.carried_by()],
         usage=total_usage(
             attempt.usage for each in session.turns.values() for attempt in each.attempts.values()
         ),
+        undo=undo.id if undo else None,
+        redo=redo.id if redo else None,
+        notes=list(last.notes) if last and is_news else [],
+        outcome=last.state if last and is_news else None,
+        installing="" if last and last is session.open_operation and last.kind == "install" else None,
+        adoptable=state is not SessionState.READ_ONLY and bool(trouble or operations.obstacle(session)),
+        cleaned=session.cleaned,
     )
 
 
-def _state(turn: Turn | None, damage: str | None, fault: str | None) -> SessionState:
+def _state(
+    session: Session, turn: Turn | None, damage: str | None, fault: str | None, trouble: Refusal | None
+) -> tuple[SessionState, str | None]:
     if damage:
-        return SessionState.READ_ONLY
-    if fault or (turn and turn.state is TurnState.NEEDS_ATTENTION):
-        return SessionState.NEEDS_ATTENTION
-    if turn and turn.state is TurnState.COMPLETED_UNCOMMITTED:
-        return SessionState.COMPLETED_UNCOMMITTED
-    return SessionState.ACTIVE if turn and turn.is_open else SessionState.IDLE
+        return SessionState.READ_ONLY, damage
+    if fault:
+        return SessionState.NEEDS_ATTENTION, fault
+    if trouble:
+        return SessionState(trouble.code), trouble.message
+    if obstacle := operations.obstacle(session):
+        return SessionState.ABANDONED if session.abandoned else SessionState.NEEDS_ATTENTION, obstacle.message
+    if session.open_operation:
+        return SessionState.ACTIVE, f"The {session.open_operation.kind} is under way."
+    if turn and turn.is_open:
+        needs_attention = turn.state is TurnState.NEEDS_ATTENTION
+        return SessionState.NEEDS_ATTENTION if needs_attention else SessionState.ACTIVE, turn.reason
+    if turn and turn.awaits_commit:
+        return SessionState.COMPLETED_UNCOMMITTED, turn.reason
+    return SessionState.IDLE, None
 
 
 def _fault(session: LiveSession) -> str | None:
@@ -58,12 +91,20 @@ def _fault(session: LiveSession) -> str | None:
 
 
 def session_view(session: LiveSession) -> v.SessionView:
-    return summarize(session.files, session.state, session.damage, _fault(session))
+    view = summarize(session.files, session.state, session.damage, _fault(session), session.trouble)
+    if view.installing is None or session.live is None:
+        return view
+    return msgspec.structs.replace(view, installing=session.live.text)
 
 
 def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v.TurnView:
     state = session.state
     ahead = queue.behind(in_line, state, turn)
+    restores = [
+        each
+        for each in state.operations.values()
+        if isinstance(each.evidence, RestoreEvidence) and each.evidence.turn == turn.id
+    ]
     chosen = "the model in your settings" if turn.settings.model_override else "the backend's default model"
     return v.TurnView(
         id=turn.id,
@@ -82,7 +123,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
             )
             for a in turn.attempts.values()
         ],
-        operations=[_operation(operation) for operation in turn.operations.values()],
+        operations=[_operation(operation) for operation in (*turn.operations.values(), *restores)],
         changes=list(turn.changes.listed),
         change_count=turn.changes.total,
         notes=list(turn.notes),
@@ -92,6 +133,8 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         held=turn.held,
         resumes=turn.resumes,
         continues=turn.continues,
+        undone=turn.undone,
+        progress=session.progress if turn is state.current_turn else None,
     )
 
 

@@ -179,7 +179,7 @@ class Calls:
             return None
         if evidence:
             name = evidence.path.encode()
-            node = await self._context.workspace.read(lambda store: compare.lookup(store, ahead[0], name))
+            node = await self._context.workspace.read(lambda store: compare.Tree(store, ahead[0]).node(name))
             if (node.digest.hex() if node else None) != evidence.before:
                 return None
         return ahead[0]

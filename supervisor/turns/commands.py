@@ -1,12 +1,11 @@
 """A turn's shell commands. They share one sandbox, and a second one if any is allowed the network."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
 from protocol.sandbox import Run
 from protocol.tools import Shell
-from supervisor.processes.runner import Runner
+from supervisor.processes.runner import Runner, shell_command
 from supervisor.processes.sandbox import Confinement
 from supervisor.rules import denials
 from supervisor.turns.context import TurnContext
@@ -26,9 +25,9 @@ class Commands:
 
     async def run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
         order = Run(
-            (_shell(), "-c", tool.command),
+            shell_command(tool.command),
             str(self._confinement.bounds.worktree),
-            self._confinement.environment(self._context.search_path, network=tool.network),
+            self._confinement.environment(self._context.session.search_path, network=tool.network),
             min(tool.timeout, LONGEST_TIMEOUT_SECONDS),
         )
         done = await self._runners[tool.network].run(order, show)
@@ -56,8 +55,3 @@ class Commands:
         for runner in self._runners.values():
             await runner.end()
         self._context.workspace.worktree.repair_pointers()
-
-
-def _shell() -> str:
-    """Not the user's own: models write for Bash, and approval reads commands as Bash does."""
-    return "/bin/bash" if os.path.exists("/bin/bash") else "bash"

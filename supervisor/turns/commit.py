@@ -12,21 +12,22 @@ import msgspec
 
 from protocol import records as r
 from protocol.jobs import Draft
-from protocol.paths import printable
 from protocol.session import Operation, Turn
 from protocol.settings import CommitSettings
 from protocol.states import OperationState, TurnState
 from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import CheckpointError
 from supervisor.concurrency import first_of
-from supervisor.git.confined import ConfinedGit
+from supervisor.git import entries
+from supervisor.git.confined import ConfinedGit, is_plain_file
 from supervisor.git.program import GitFailed
-from supervisor.git.source import name_some
 from supervisor.git.worktree import CommitObject
 from supervisor.rules import messages
-from supervisor.storage import writing_to
+from supervisor.rules.messages import name_paths, name_some
+from supervisor.turns import commit_notes
 from supervisor.turns.context import Stopped, TurnContext
-from supervisor.turns.workspace import listed, spans_to_commit
+from supervisor.worktrees.furnishing import ignored_hooks
+from supervisor.worktrees.workspace import listed, spans_to_commit
 
 DRAFT_DIFF_BYTES = 8000
 
@@ -66,12 +67,7 @@ class Committer:
 
     async def _confined(self) -> ConfinedGit:
         if self._git is None:
-            confinement = await self._workspace.confinement()
-            with writing_to(self._worktree.common_dir):
-                limits = confinement.for_commit(
-                    self._context.search_path, self._allowed, confined=self._is_confined
-                )
-            self._git = ConfinedGit(self._context.service.children, self._worktree, *limits)
+            self._git = await self._workspace.confined_git(self._allowed, confined=self._is_confined)
         return self._git
 
     async def _stage(self) -> Staged:
@@ -84,12 +80,21 @@ class Committer:
                 staged.files = await self._files()
                 if staged.files:
                     await self._worktree.require_on_branch()
+                    await self._require_hooks()
                     staged.parent = await self._worktree.read_commit(self._worktree.ref)
                     staged.tree = await (await self._confined()).stage(staged.parent.id, list(staged.files))
             except (CheckpointError, GitFailed) as error:
                 staged.problem = str(error)
             self._staged = staged
         return self._staged
+
+    async def _require_hooks(self) -> None:
+        root = bytes(self._worktree.path)
+        if missing := [path for path in await ignored_hooks(self._worktree) if not is_plain_file(root, path)]:
+            raise GitFailed(
+                f"The worktree lacks the project's Git hooks: {name_paths(missing)}. "
+                "Copy them again with `tinyharness prepare`, then retry the commit."
+            )
 
     async def _files(self) -> Delta:
         return await self._workspace.changed_files(
@@ -163,7 +168,8 @@ class Committer:
                     r.Commit(staged.parent.id, staged.parent.message),
                     "These changes were already committed.",
                 )
-        await self._record(*self._completed(commit, listed(staged.files) if commit else r.Changes(), [note]))
+        notes = [note, *await commit_notes.other_repositories(self._workspace, spans)]
+        await self._record(*self._completed(commit, listed(staged.files) if commit else r.Changes(), notes))
 
     def _completed(self, commit: r.Commit | None, changes: r.Changes, notes: list[str]) -> list[r.Record]:
         carried = self._context.session.state.carried_by(self._context.id) if commit else []
@@ -175,7 +181,14 @@ class Committer:
         note = (f"Committed with turn {self._context.id}.",)
         return [
             *(
-                r.TurnEnded(turn.id, TurnState.COMPLETED, commit=commit, changes=turn.changes, notes=note)
+                r.TurnEnded(
+                    turn.id,
+                    TurnState.COMPLETED,
+                    commit=commit,
+                    changes=turn.changes,
+                    notes=note,
+                    committed_with=self._context.id,
+                )
                 for turn in carried
                 if turn.state is TurnState.COMPLETED_UNCOMMITTED
             ),
@@ -199,15 +212,9 @@ class Committer:
         except GitFailed as error:
             made, doubt = None, error.message
         changes = r.Changes()
-        try:
-            if made:
-                await (await self._confined()).refresh_index(
-                    await self._worktree.paths_between(intended.parent, made.id)
-                )
-        except GitFailed as error:
-            notes.append(f"The index still shows the files as before the commit. {error.message}")
-        finally:
-            await self.__aexit__()
+        if made:
+            notes += await self._tidy_after(intended.parent, made.id)
+        await self.__aexit__()
         with contextlib.suppress(CheckpointError, GitFailed):
             await self._workspace.close_span(context.id)
             changes = (
@@ -225,6 +232,22 @@ class Committer:
 
         await context.session.decide(outcome)
 
+    async def _tidy_after(self, parent: str, commit: str) -> list[str]:
+        """Brings the index along, and returns what the user should know."""
+        git = await self._confined()
+        try:
+            moves = await entries.tree_moves(self._worktree.repository, parent, commit)
+            await entries.set_entries(
+                self._worktree.git, {path: move.after for path, move in moves.items()}, commit
+            )
+        except GitFailed as error:
+            return [f"The index still shows the files as before the commit. {error.message}"]
+        spans = spans_to_commit(self._context.session.state, self._context.turn)
+        try:
+            return await commit_notes.users_part(self._workspace, git, spans, moves)
+        except (CheckpointError, GitFailed) as error:
+            return [f"What is left uncommitted could not be listed. {error.message}"]
+
     async def _find(self, intended: r.CommitEvidence, notes: list[str]) -> CommitObject | None:
         """The intended commit, or None if the branch has not moved. Anything else raises."""
         await self._worktree.require_on_branch()
@@ -240,9 +263,10 @@ class Committer:
             if strangers := set(adjusted) - set(
                 await self._worktree.paths_between(intended.parent, intended.tree)
             ):
-                names = name_some(sorted(map(printable, strangers)))
-                raise GitFailed(f"Commit {tip.id[:12]} also changes {names}, which the turn did not.")
-            notes.append(f"A Git hook adjusted {name_some(list(map(printable, adjusted)))}.")
+                raise GitFailed(
+                    f"Commit {tip.id[:12]} also changes {name_paths(strangers)}, which the turn did not."
+                )
+            notes.append(f"A Git hook adjusted {name_paths(adjusted)}.")
         if tip.message.split() != intended.message.split():
             notes.append("A Git hook adjusted the message.")
         return tip

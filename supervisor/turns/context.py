@@ -12,7 +12,7 @@ from supervisor.concurrency import first_of
 from supervisor.rules import queue
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
-from supervisor.turns.workspace import Workspace
+from supervisor.worktrees.workspace import Workspace
 
 
 class Stopped(Exception):
@@ -29,10 +29,6 @@ class TurnContext:
     @property
     def turn(self) -> Turn:
         return self.session.state.turns[self.id]
-
-    @property
-    def search_path(self) -> str | None:
-        return (self.session.state.variables or {}).get("PATH")
 
     async def advance(self, *records: r.Record) -> None:
         """Records a step forward, unless a stop got there first."""

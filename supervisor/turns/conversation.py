@@ -24,8 +24,6 @@ from supervisor.turns.streaming import Stream
 
 async def converse(context: TurnContext, endpoint: Endpoint, committer: Committer) -> None:
     """Returns once the model has no more to say. However it ends, the turn's processes are gone."""
-    if not context.workspace.worktree.path.is_dir():
-        await context.fail(f"The worktree {context.workspace.worktree.path} is missing. Start a new session.")
     confinement = await context.workspace.confinement()
     service, settings = context.service, context.turn.settings
     async with Calls(context, confinement) as calls, service.workers.take() as worker:

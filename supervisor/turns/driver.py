@@ -26,7 +26,9 @@ from supervisor.storage import StorageFailed, replace_file, sync_folder
 from supervisor.turns.commit import Committer
 from supervisor.turns.context import Stopped, TurnContext
 from supervisor.turns.conversation import converse
-from supervisor.turns.workspace import Workspace
+from supervisor.worktrees import settling
+from supervisor.worktrees.whereabouts import make_ready
+from supervisor.worktrees.workspace import Workspace
 
 FAULT_PAUSE_SECONDS = 1
 log = logging.getLogger(__name__)
@@ -74,6 +76,8 @@ class Driver:
         if state.open_commit:
             async with Committer(self._context(state.open_commit[0].id)) as committer:
                 return await committer.settle(f"{self._cause} No commit was made.")
+        if state.open_operation:
+            return await settling.advance(self._workspace, state.open_operation)
         if (turn := state.current_turn) is None:
             return None
         context = self._context(turn.id)
@@ -96,6 +100,12 @@ class Driver:
         await first_of(context.take_slot, overtaken)
         if context.turn.state is not TurnState.RUNNING:
             return None
+        try:
+            await make_ready(self._workspace)
+        except StorageFailed:
+            raise
+        except Refusal as refusal:
+            await context.fail(refusal.message)
         async with Committer(context) as committer:
             if context.turn.answer is None:
                 try:

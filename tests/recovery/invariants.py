@@ -94,9 +94,9 @@ def check(user):
     trace = Path(desk.session.trace).read_text().splitlines()
     assert [json.loads(line)["number"] for line in trace] == [entry.number for entry in entries]
     assert KEY[:12] not in desk.model.heard()
-    assert {path.split("/")[0] for path in desk.files_holding(KEY[:12])} <= {"worktrees", "checkpoints"}
 
     desk.stop()
+    assert {path.split("/")[0] for path in desk.files_holding(KEY[:12])} <= {"worktrees", "checkpoints"}
     user.ask(q.Show(desk.id))
     assert desk.entries() == entries, "a second restart added records"
     assert list((desk.home.state / "open").iterdir()) == []

@@ -31,7 +31,7 @@ def _program(command):
 
 
 def _effect(order: Run):
-    return _program(order.argv) if order.argv[0] == "git" else "shell"
+    return _program(order.argv) if order.argv[0].endswith("git") else "shell"
 
 
 def install(role, address):

@@ -41,6 +41,8 @@ def session(view: SessionView) -> None:
         if each.answer:
             say(each.answer)
         outcome(each, view.id, aside=False)
+    for note in view.notes:
+        say(f"\n{note}")
 
 
 def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
@@ -59,6 +61,8 @@ def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
     )
     if turn.commit:
         headline = f"Committed {turn.commit[:10]} {(turn.commit_message or '').partition(chr(10))[0]}"
+    if turn.undone:
+        headline = f"Undone. {headline}"
     line(f"{headline}: {turn.reason}" if turn.reason else headline, fg=colour)
     for operation in turn.operations:
         if operation.state is OperationState.UNCERTAIN:
@@ -103,9 +107,14 @@ def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
         return [("approve {}", "this once"), *lasting, ("deny {}", "")]
     if turn.held:
         return [("release {}", "let it run"), (f"cancel {{}} --turn {turn.id}", "withdraw it")]
+    if turn.undone:
+        return []
+    undo = [("undo {}", "take back its changes")] * bool(
+        turn.change_count and turn.state not in OPEN_TURN_STATES
+    )
     if turn.state is TurnState.COMPLETED_UNCOMMITTED:
-        return [("commit {}", "try the commit again"), ("path {}", "the worktree, to finish by hand")]
+        return [("commit {}", "try the commit again"), ("path {}", "the worktree, to finish by hand"), *undo]
     return [
         (f"recover {{}} {choice}", words.CHOICES[choice] if len(turn.choices) > 1 else "")
         for choice in turn.choices
-    ]
+    ] + undo * bool(turn.choices)

@@ -10,7 +10,8 @@ from protocol import __version__
 _MODULES = {
     "sessions": "new sessions show path diff verify command",
     "turns": "send wait approve deny cancel release recover rerun commit",
-    "service": "open serve start stop status kill-worker doctor demo",
+    "worktrees": "undo redo merge update abandon cleanup adopt relocate prepare",
+    "service": "open serve start stop status kill-worker doctor collect demo",
     "settings": "setup trust",
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}

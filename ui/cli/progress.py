@@ -58,9 +58,11 @@ class Progress:
                     turn and (turn.waits_for_person or turn.state not in OPEN_TURN_STATES)
                 ):
                     return
-                if turn and turn.behind and turn.reason != self._reason:
-                    say(turn.reason or "", aside=True, dim=True)
-                    self._reason = turn.reason
+                is_delayed = turn and (turn.behind or update.session.installing is not None)
+                news = turn and (turn.progress or (turn.reason if is_delayed else None))
+                if news and news != self._reason:
+                    say(news, aside=True, dim=True)
+                    self._reason = news
 
     def _speech(self, speech: Speech) -> None:
         say(speech.text[self._printed.get(speech.id, 0) :], aside=True, newline=False)

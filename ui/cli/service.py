@@ -9,7 +9,9 @@ from urllib.parse import urlencode, urlsplit
 from protocol import requests as q
 from protocol.client import START_SECONDS, SUPERVISOR_COMMAND, Client, ConnectionLost, NotRunning
 from protocol.errors import Code, Refusal
-from protocol.views import Check, Status
+from protocol.frames import MIB
+from protocol.views import Check, Collected, Status
+from ui import words
 from ui.cli import display, plumbing
 from ui.cli.plumbing import client, command, report, say
 
@@ -106,6 +108,18 @@ def doctor() -> None:
     except Refusal as refusal:
         checks = [Check(name="Service", outcome="problem", detail=refusal.message)]
     report(checks, for_people, plumbing.FAILED if any(check.outcome == "problem" for check in checks) else 0)
+
+
+@command("collect")
+def collect() -> None:
+    """Delete the checkpoints that are past their retention, as the service does each day."""
+
+    def for_people(done: Collected) -> None:
+        say(f"{words.count(done.expired_turns, 'turn')} expired, {done.freed_bytes / MIB:.1f} MiB freed.")
+        for note in done.notes:
+            say(note)
+
+    report(client().ask(q.Collect()), for_people)
 
 
 @command("demo")

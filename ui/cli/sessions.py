@@ -11,6 +11,7 @@ from protocol.views import SessionView, Verification
 from ui import words
 from ui.cli import display, plumbing
 from ui.cli.plumbing import client, command, report, say, session_argument, take_control_option
+from ui.cli.worktrees import offer_preparation
 
 
 @command("new")
@@ -20,9 +21,13 @@ def new(repository: str) -> None:
 
     def for_people(session: SessionView) -> None:
         say(f"Branch {session.branch}, in {session.worktree}", aside=True, dim=True)
+        for note in session.notes:
+            say(note, aside=True)
         say(session.id)
+        offer_preparation(connected, session)
 
-    report(client().ask(q.NewSession(os.path.abspath(os.path.expanduser(repository)))), for_people)
+    connected = client()
+    report(connected.ask(q.NewSession(os.path.abspath(os.path.expanduser(repository)))), for_people)
 
 
 @command("sessions")

@@ -22,7 +22,7 @@ _turn_option = click.option("--turn", help="A queued turn's id.")
 _id_option = click.option("--id", "approval", help="Answer only this approval.")
 
 
-def _see_through(
+def see_through(
     client: Client, session: str, turn: TurnView, *, is_new: bool = False, stopping: bool = False
 ) -> None:
     progress = Progress(client, session, turn, from_start=is_new)
@@ -47,8 +47,11 @@ def _conclude(turn: TurnView, session: str, *, answer: bool = True, stopping: bo
             say(turn.answer)
         display.outcome(turn, session)
 
-    ending = 0 if stopping else _EXIT_CODES.get(turn.state, 0)
-    report(turn, for_people, plumbing.WAITS_FOR_A_PERSON if turn.waits_for_person else ending)
+    report(turn, for_people, 0 if stopping and not turn.waits_for_person else exit_code_of(turn))
+
+
+def exit_code_of(turn: TurnView) -> int:
+    return plumbing.WAITS_FOR_A_PERSON if turn.waits_for_person else _EXIT_CODES.get(turn.state, 0)
 
 
 def _warn(client: Client, session: str) -> None:
@@ -67,7 +70,8 @@ def _warn(client: Client, session: str) -> None:
             )
         if carried := client.ask(q.Show(session, turns=False)).carries:
             say(
-                f"This turn's commit will include the uncommitted changes of turn {', '.join(carried)}.",
+                f"This turn's commit will include the uncommitted changes of turn {', '.join(carried)}. "
+                "To be rid of them, stop this turn and undo.",
                 aside=True,
             )
 
@@ -94,7 +98,7 @@ def send(session: str, prompt: str, key: str | None, no_wait: bool, take_control
     turn = persist(client, lambda: client.ask(request))
     if no_wait:
         report(turn, lambda turn: say(turn.id))
-    _see_through(client, session, turn, is_new=True)
+    see_through(client, session, turn, is_new=True)
 
 
 @command("wait")
@@ -106,7 +110,7 @@ def wait(session: str) -> None:
 
 def _change(request: q.SessionChange[TurnView], *, stopping: bool = False) -> None:
     client = plumbing.client()
-    _see_through(client, request.session, client.ask(request), stopping=stopping)
+    see_through(client, request.session, client.ask(request), stopping=stopping)
 
 
 @command("approve")

@@ -42,9 +42,10 @@ class Backlog:
         watching = session.controller not in (None, "browser")
         fragments = []
         if session != self._shown_session:
-            self._shown_session = session
-            # Their buttons depend on who is in control.
-            turns = {i: t for i, t in self._turns.items() if i in turns or t.state in OPEN_TURN_STATES}
+            # Their buttons depend on who is in control, and on which turn is the next to undo.
+            shown, self._shown_session = self._shown_session or session, session
+            stale = {*turns, shown.undo, shown.redo, session.undo, session.redo}
+            turns = {i: t for i, t in self._turns.items() if i in stale or t.state in OPEN_TURN_STATES}
             fragments += [("", macro("heading", session)), ("", macro("notices", session, watching))]
             fragments.append(("", macro("earlier", self._latest.earlier_turns)))
         for turn in turns.values():
@@ -64,7 +65,7 @@ class Backlog:
             "title": session.title,
             "busy": busy,
             "waiting": session.waits_for_person,
-            "locked": watching or session.state == "read_only",
+            "locked": watching or session.state == "read_only" or session.adoptable,
         }
 
 

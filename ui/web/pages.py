@@ -48,8 +48,12 @@ async def conversation(request: web.Request) -> web.Response:
 
 async def settings(request: web.Request) -> web.Response:
     supervisor = request.app[SUPERVISOR]
-    found = await supervisor.ask(q.GetSettings(request.match_info["session"]))
-    return page("settings.html", settings=found, sandbox=(await supervisor.ask(q.GetStatus())).sandbox)
+    return page(
+        "settings.html",
+        settings=await supervisor.ask(q.GetSettings(request.match_info["session"])),
+        sandbox=(await supervisor.ask(q.GetStatus())).sandbox,
+        preparation=await supervisor.ask(q.GetPreparation(request.match_info["session"])),
+    )
 
 
 async def diff(request: web.Request) -> web.Response:

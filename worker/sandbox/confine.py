@@ -48,7 +48,8 @@ def _restrict(policy: Policy) -> None:
     elif policy.level == "full":
         linux.drop_privileges()
         # The mounts have already hidden what must be hidden.
-        landlock.restrict((*policy.writable, *(["/tmp"] if policy.temporary else [])), (), ())
+        ours = filter(None, (policy.temporary and "/tmp", policy.discarding))
+        landlock.restrict((*policy.writable, *ours), (), ())
     elif policy.level == "reduced":
         linux.drop_privileges()
         landlock.restrict(policy.writable, policy.read_only, policy.hidden)

@@ -44,7 +44,9 @@ def build_view(policy: Policy) -> None:
 
     covers = []
     for path in sorted({*shown, *policy.hidden, *_SOCKET_FOLDERS}, key=lambda path: len(Path(path).parts)):
-        if path in shown:
+        if path == policy.discarding:
+            _mount("tmpfs", path, "tmpfs", _NOSUID | _NODEV, "mode=755,size=16m")
+        elif path in shown:
             _show(path, *shown[path])
         elif os.path.isdir(path):
             _mount("tmpfs", path, "tmpfs", _NOSUID | _NODEV, "mode=755")

@@ -4,7 +4,7 @@ export async function fetchText(address, options) {
   const response = await fetch(address, options).catch(() => {
     throw new Error("TinyHarness does not answer. If it has stopped, run `tinyharness`.");
   });
-  if (!response.ok) throw new Error((await response.json()).error.message);
+  if (!response.ok) throw Object.assign(new Error(), (await response.json()).error);
   return response.text();
 }
 
@@ -14,7 +14,7 @@ export async function api(name, fields) {
 }
 
 // Runs what a button does: once at a time, with any refusal shown in #problem.
-export async function attempt(button, action) {
+export async function attempt(button, action, wayOn = () => {}) {
   if (button.ariaBusy) return;
   const problem = document.getElementById("problem");
   problem.textContent = "";
@@ -22,7 +22,7 @@ export async function attempt(button, action) {
   try {
     await action();
   } catch (error) {
-    problem.textContent = error.message;
+    problem.replaceChildren(error.message, wayOn(error) ?? "");
   } finally {
     button.ariaBusy = null;
   }

@@ -7,6 +7,13 @@ import { parse, patch } from "./patch.js";
 const RECONNECT_MILLISECONDS = 500;
 const NEAR_THE_END_PIXELS = 60;
 
+const PAST_A_CONFLICT = {
+  undo: ["Undo the rest", "undo", { skip_conflicts: true }],
+  redo: ["Redo the rest", "redo", { skip_conflicts: true }],
+  merge: ["Let the agent resolve it", "update", { resolve: true }],
+  update: ["Let the agent resolve it", "update", { resolve: true }],
+};
+
 const byId = (id) => document.getElementById(id);
 const scroller = byId("scroller");
 const { session } = scroller.dataset;
@@ -57,11 +64,23 @@ document.addEventListener("click", ({ target }) => {
   if (target.closest("summary")) following = false;
   const button = target.closest("[data-request]");
   if (!button) return;
-  const note = button.closest(".card")?.querySelector("[name=note]")?.value;
-  const fields = { session, note, ...JSON.parse(button.dataset.fields ?? "{}") };
-  following = true;
-  attempt(button, () => api(button.dataset.request, fields).then(showSettings));
+  const inputs = [...(button.closest(".card")?.querySelectorAll("[name]") ?? [])];
+  const typed = inputs.map((input) => [input.name, input.type === "checkbox" ? input.checked : input.value]);
+  const fields = { session, ...Object.fromEntries(typed), ...JSON.parse(button.dataset.fields ?? "{}") };
+  const name = button.dataset.request;
+  button.closest(".popover")?.removeAttribute("open");
+  following = !(name === "undo" || name === "redo") || following;
+  attempt(button, () => api(name, fields).then(showSettings), (error) => wayOn(name, fields, error));
 });
+
+// The button that a refusal offers, if there is a way past it.
+function wayOn(name, fields, { code }) {
+  if (code !== "conflict" || !(name in PAST_A_CONFLICT) || fields.skip_conflicts || fields.resolve) return;
+  const [textContent, request, more] = PAST_A_CONFLICT[name];
+  const button = Object.assign(document.createElement("button"), { textContent });
+  Object.assign(button.dataset, { request, fields: JSON.stringify({ ...fields, ...more }) });
+  return button;
+}
 
 let lastTop = 0;
 scroller.addEventListener("scroll", () => {

@@ -1,56 +1,105 @@
 """A session's worktree as its checkpoints see it."""
 
+import contextlib
 import hashlib
 import os
-import shutil
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 import trio
 
 from protocol import records as r
+from protocol.errors import Code, Refusal
 from protocol.paths import printable
-from protocol.session import Session, Span, Turn
+from protocol.session import Operation, Session, Span, Turn
+from protocol.settings import CommitSettings
+from protocol.states import OperationState
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.compare import Delta, is_content
 from supervisor.checkpoints.store import CheckpointError, Store
+from supervisor.concurrency import first_of
+from supervisor.config.resolve import checkpoint_settings
+from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
 from supervisor.git.worktree import Worktree
 from supervisor.processes.sandbox import Confinement
+from supervisor.rules import operations
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
+from supervisor.storage import remove_tree, writing_to
+
+PROGRESS_SECONDS = 1
 
 T = TypeVar("T")
 
 
 class Workspace:
     def __init__(self, service: Service, session: LiveSession) -> None:
-        self._service = service
-        self._session = session
-        self._store = service.store(session.state.origin)
-        self.worktree = Worktree(service.children, session.state.origin)
+        self.service = service
+        self.session = session
+        self._store = service.store(session.state.origin.project_key)
+
+    @property
+    def worktree(self) -> Worktree:
+        return Worktree(self.service.children, self.session.state.origin)
 
     async def confinement(self) -> Confinement:
-        level = (await self._service.sandbox()).level
-        return Confinement(self._service.home, level, self.worktree)
+        level = (await self.service.sandbox()).level
+        return Confinement(self.service.home, level, self.worktree)
 
-    async def capture(self) -> str:
-        try:
-            head = await self.worktree.read_commit(self.worktree.ref)
-            staged = await self.worktree.git.output(
-                "diff-index", "--cached", "-z", "--no-renames", head.id, "--"
+    async def confined_git(
+        self, allowed: CommitSettings | None = None, *, confined: bool = True
+    ) -> ConfinedGit:
+        confinement, worktree = await self.confinement(), self.worktree
+        with writing_to(worktree.common_dir):
+            limits = confinement.for_commit(
+                self.session.search_path, allowed or CommitSettings(), confined=confined
             )
-        except GitFailed as error:
+        return ConfinedGit(self.service.children, worktree, *limits)
+
+    async def capture(self, worktree: Worktree | None = None) -> str:
+        worktree = worktree or self.worktree
+        try:
+            head = await worktree.tip()
+            staged = await worktree.git.output("diff-index", "--cached", "-z", "--no-renames", head, "--")
+            limits = checkpoint_settings(self.service.home)
+        except Refusal as error:
             raise CheckpointError(f"Cannot take a checkpoint: {error.message}") from None
-        capture = Capture(self._store, self._session.files.id, trio.from_thread.check_cancelled)
-        return await trio.to_thread.run_sync(capture.take, self.worktree.path, head.id, staged)
+        capture = Capture(self._store, self.session.files.id, limits, trio.from_thread.check_cancelled)
+
+        async def show_progress() -> NoReturn:
+            try:
+                while True:
+                    await trio.sleep(PROGRESS_SECONDS)
+                    self.session.show_progress(capture.progress())
+            finally:
+                self.session.show_progress(None)
+
+        return await first_of(
+            lambda: trio.to_thread.run_sync(capture.take, worktree.path, head, staged), show_progress
+        )
+
+    async def begin(self, kind: r.OperationKind, evidence: r.Evidence | None = None) -> Operation:
+        """Records the intent of one of the session's own operations. The caller holds `effects`."""
+        await self.session.decide(lambda state: operations.begin(state, kind, evidence))
+        assert self.session.state.last_operation
+        return self.session.state.last_operation
+
+    def outcome_of(self, operation: Operation, code_if_failed: Code) -> tuple[str, ...]:
+        """The notes of a settled operation that succeeded. Any other outcome is a refusal."""
+        settled = self.session.state.operations[operation.id]
+        if settled.state is OperationState.UNCERTAIN:
+            raise Refusal(Code.NEEDS_ATTENTION, settled.finding or "")
+        if settled.state is not OperationState.SUCCEEDED:
+            raise Refusal(code_if_failed, " ".join(settled.notes))
+        return settled.notes
 
     async def close_span(self, turn: str) -> None:
         """Call once nothing of the turn's is running. Whatever changes from here on is the user's."""
-        if self._session.state.turns[turn].in_span:
-            await self._session.record(r.CheckpointTaken(turn, "after", await self.capture()))
+        if self.session.state.turns[turn].in_span:
+            await self.session.record(r.CheckpointTaken(turn, "after", await self.capture()))
 
     async def read(self, look: Callable[[Store], T]) -> T:
         def locked() -> T:
@@ -70,7 +119,7 @@ class Workspace:
         """For a turn that stops short. It must be able to stop even if this fails, so a failure is a note."""
         try:
             await self.close_span(turn)
-            state = self._session.state.turns[turn]
+            state = self.session.state.turns[turn]
             files = await self.changed_files(list(state.spans))
         except (CheckpointError, GitFailed) as error:
             return r.Changes(), (f"The changed files could not be listed. {error}",)
@@ -80,7 +129,8 @@ class Workspace:
         return await trio.to_thread.run_sync(_file_hash, path)
 
     async def clear_temporary(self) -> None:
-        await trio.to_thread.run_sync(shutil.rmtree, self._session.files.temporary, True)
+        with contextlib.suppress(OSError):
+            await trio.to_thread.run_sync(remove_tree, self.session.files.temporary)
 
 
 def spans_to_commit(session: Session, turn: Turn) -> list[Span]:

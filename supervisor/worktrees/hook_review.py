@@ -8,7 +8,7 @@ from protocol.paths import printable
 from protocol.session import Session
 from protocol.views import HookReview
 from supervisor.checkpoints import compare
-from supervisor.turns.workspace import Workspace
+from supervisor.worktrees.workspace import Workspace
 
 # The files of the usual hook managers, ignored ones too.
 _HOOK_FILE = re.compile(
@@ -19,8 +19,10 @@ _HOOK_FILE = re.compile(
 
 async def review_hooks(workspace: Workspace, session: Session) -> HookReview:
     now = await workspace.capture()
-    first = next((turn.spans[0].before for turn in session.started_turns if turn.spans), now)
-    configured = (await workspace.worktree.configured_hooks_path()).rstrip(b"/")
+    first = next(
+        (turn.spans[0].before for turn in session.started_turns if turn.spans and not turn.expired), now
+    )
+    configured = await workspace.worktree.git.configured_hooks_path()
     folder = os.path.relpath(
         os.path.join(bytes(workspace.worktree.path), configured), bytes(workspace.worktree.path)
     )

@@ -1,0 +1,61 @@
+"""What is too much for a checkpoint. A refusal names the paths that make it so."""
+
+import collections
+import contextlib
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from protocol.frames import GIB
+from protocol.paths import printable
+from protocol.settings import CheckpointSettings
+from supervisor.checkpoints.store import CheckpointError
+
+
+class Tally:
+    def __init__(self, limits: CheckpointSettings) -> None:
+        self._limits = limits
+        self._most_bytes = limits.max_gib * GIB
+        self._files_in: collections.Counter[bytes] = collections.Counter()
+        self._bytes_in: collections.Counter[bytes] = collections.Counter()
+        self.files = self._bytes = 0
+
+    def add(self, path: bytes, size: int) -> None:
+        top = path.partition(b"/")[0]
+        self._files_in[top] += 1
+        self._bytes_in[top] += size
+        self.files += 1
+        self._bytes += size
+        if self.files > self._limits.max_files:
+            raise _too_much(f"{self._limits.max_files:,} files", "maxFiles", self._files_in)
+        if self._bytes > self._most_bytes:
+            raise _too_much(f"{self._limits.max_gib:g} GiB", "maxGib", self._bytes_in)
+
+
+def _too_much(limit: str, setting: str, shares: collections.Counter[bytes]) -> CheckpointError:
+    largest = [printable(name) for name, share in shares.most_common(3) if share * 10 > shares.total()]
+    where = f", most of it in {', '.join(largest)}" if largest else ""
+    return CheckpointError(
+        f"The worktree is over the limit of {limit}{where}. Move some out, or raise checkpoints.{setting}."
+    )
+
+
+def survey(worktree: bytes, limits: CheckpointSettings, check_cancelled: Callable[[], None]) -> Tally:
+    """Reads no file. What cannot be looked at is left for the capture to report."""
+    tally = Tally(limits)
+    for folder, _, names in os.walk(worktree):
+        check_cancelled()
+        for path in (os.path.join(folder, name) for name in names if (folder, name) != (worktree, b".git")):
+            with contextlib.suppress(OSError):
+                tally.add(path[len(worktree) + 1 :], os.lstat(path).st_size)
+    return tally
+
+
+def require_room(store_folder: Path, path: bytes, size: int) -> None:
+    """SQLite writes it to its log first, so for a while it is there twice."""
+    if (free := shutil.disk_usage(store_folder).free) < 2 * size:
+        raise CheckpointError(
+            f"storage_failed: a checkpoint of {printable(path)} needs {2 * size / GIB:.2f} GiB, "
+            f"and {store_folder} has {free / GIB:.2f} free. Make room, or move the file out."
+        )

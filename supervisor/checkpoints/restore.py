@@ -1,0 +1,110 @@
+"""Writing a plan to disk. No link is followed, and each file appears whole or not at all."""
+
+import contextlib
+import hashlib
+import os
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from protocol.paths import printable
+from supervisor.checkpoints.compare import Delta, is_content, is_folder
+from supervisor.checkpoints.store import CheckpointError, Kind, Node, Store
+
+# Above this, one sync of everything is quicker than one for each path.
+_SYNCED_ONE_BY_ONE = 200
+_OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+def require_objects(store: Store, changes: Delta) -> None:
+    for digest in {end.digest for _, end in changes.values() if end and is_content(end)}:
+        store.verify(digest)
+
+
+class Restore:
+    def __init__(self, store: Store, root: Path, staging: Path) -> None:
+        """`staging` is a file outside the root and on the same disk, so a crash leaves no litter inside."""
+        self._store = store
+        self._root = root
+        self._staging = staging
+        self._syncs_each = True
+
+    def apply(self, changes: Delta) -> None:
+        self._syncs_each = len(changes) <= _SYNCED_ONE_BY_ONE
+        parents_first = sorted(changes.items())
+        for path, (present, end) in reversed(parents_first):
+            if present and (end is None or is_folder(present) != is_folder(end)):
+                self._remove(path, present)
+        for path, (present, end) in parents_first:
+            if end and is_content(end):
+                self._write(path, present if is_content(present) else None, end)
+            elif end and not is_folder(present):
+                with self._parent_of(path) as (folder, name):
+                    os.mkdir(name, 0o700, dir_fd=folder)
+        for path, (_, end) in reversed(parents_first):
+            if end and is_folder(end):
+                with self._parent_of(path + b"/.") as (folder, _):
+                    pinned = os.dup(folder)
+                os.fchmod(pinned, end.permissions)
+                os.close(pinned)
+        if not self._syncs_each:
+            os.sync()
+
+    def _remove(self, path: bytes, present: Node) -> None:
+        with self._parent_of(path) as (folder, name):
+            if is_folder(present):
+                os.rmdir(name, dir_fd=folder)
+            else:
+                _require_unchanged(folder, name, present)
+                os.unlink(name, dir_fd=folder)
+
+    def _write(self, path: bytes, present: Node | None, end: Node) -> None:
+        with self._parent_of(path) as (folder, name):
+            self._staging.unlink(missing_ok=True)
+            if end.kind is Kind.LINK:
+                os.symlink(self._store.get(end.digest), self._staging)
+            else:
+                with open(os.open(self._staging, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+                    file.writelines(self._store.parts(end.digest))
+                    file.flush()
+                    os.fchmod(file.fileno(), end.permissions)
+                    self._sync(file.fileno())
+            _require_unchanged(folder, name, present)
+            os.replace(self._staging, name, dst_dir_fd=folder)
+
+    @contextlib.contextmanager
+    def _parent_of(self, path: bytes) -> Iterator[tuple[int, bytes]]:
+        """Writable for the moment, and synced afterwards."""
+        *folders, name = path.split(b"/")
+        try:
+            with contextlib.ExitStack() as cleanup:
+                folder = None
+                for step in (bytes(self._root), *folders):
+                    folder = os.open(step, _OPEN | os.O_DIRECTORY, dir_fd=folder)
+                    cleanup.callback(os.close, folder)
+                assert folder is not None
+                if not (mode := stat.S_IMODE(os.fstat(folder).st_mode)) & stat.S_IWUSR:
+                    os.fchmod(folder, mode | stat.S_IWUSR)
+                    cleanup.callback(os.fchmod, folder, mode)
+                yield folder, name
+                self._sync(folder)
+        except OSError as error:
+            raise CheckpointError(f"Cannot restore {printable(path)} ({error.strerror}).") from None
+
+    def _sync(self, descriptor: int) -> None:
+        if self._syncs_each:
+            os.fsync(descriptor)
+
+
+def _require_unchanged(folder: int, name: bytes, planned: Node | None) -> None:
+    """The plan may be seconds old, and an editor may have saved since."""
+    try:
+        if stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
+            found = hashlib.sha256(os.readlink(name, dir_fd=folder)).digest()
+        else:
+            with open(os.open(name, _OPEN, dir_fd=folder), "rb") as file:
+                found = hashlib.file_digest(file, "sha256").digest()
+    except FileNotFoundError:
+        found = None
+    if found != (planned.digest if planned else None):
+        raise OSError(0, "it changed a moment ago")

@@ -1,0 +1,27 @@
+"""Deleting objects. It is one transaction, so a kill leaves all of them or only the needed ones."""
+
+from supervisor.checkpoints.capture import decode_seen
+from supervisor.checkpoints.compare import Reach
+from supervisor.checkpoints.store import Store
+
+
+def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
+    """Declines if a checkpoint has been taken since `needed` was listed, for that one is not in it."""
+    with store.writing():
+        if store.writes != writes_when_listed + 1:
+            return False
+        database, kept = store.database, Reach(store).add(needed)
+        unneeded = [
+            row for row in database.execute("SELECT DISTINCT digest FROM objects") if row[0] not in kept
+        ]
+        database.executemany("DELETE FROM objects WHERE digest = ?", unneeded)
+        # A capture takes a file that it has seen to be stored.
+        stale = [
+            (row,)
+            for row, files in database.execute("SELECT rowid, files FROM seen")
+            if any(digest not in kept for _, digest in decode_seen(files).values())
+        ]
+        database.executemany("DELETE FROM seen WHERE rowid = ?", stale)
+    with store.reading():
+        store.database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return True

@@ -1,0 +1,153 @@
+"""The requests about a session's worktree and branch."""
+
+import contextlib
+import secrets
+from collections.abc import AsyncIterator
+from typing import Any
+
+from protocol import records as r
+from protocol import requests as q
+from protocol import views as v
+from protocol.errors import Code, Refusal
+from protocol.session import Session
+from protocol.states import OperationState
+from supervisor.config.projects import Choice, remember
+from supervisor.control.call import Call, handles
+from supervisor.rules import operations
+from supervisor.sessions.views import session_view
+from supervisor.worktrees import furnishing, install, integrate, retention, retire, undo, whereabouts
+from supervisor.worktrees.whereabouts import make_ready
+from supervisor.worktrees.workspace import Workspace
+
+
+@contextlib.asynccontextmanager
+async def between_turns(call: Call, request: q.SessionChange[Any]) -> AsyncIterator[Workspace]:
+    """A prompt that arrives meanwhile is accepted, and waits."""
+
+    def if_idle(state: Session) -> list[r.Record]:
+        operations.require_idle(state)
+        return call.new_variables(state)
+
+    async with call.session(request.session) as session:
+        operations.require_idle(session.state)
+        async with session.effects:
+            await call.change(session, request, if_idle)
+            yield Workspace(call.service, session)
+
+
+async def _restore(call: Call, request: q.Undo, direction: undo.Direction) -> v.Restored:
+    async with between_turns(call, request) as workspace:
+        await make_ready(workspace, despite=("undo", "redo"))
+        state = workspace.session.state
+        if (turn := operations.turn_to_restore(state, direction)) is None:
+            raise operations.why_nothing_to_restore(state, direction)
+        if request.turn not in (None, turn.id):
+            raise Refusal(
+                Code.NOTHING_TO_UNDO, f"The next {direction} is of turn {turn.id}, and not of that one."
+            )
+        return await undo.restore(workspace, direction, turn, skip_conflicts=request.skip_conflicts)
+
+
+@handles(q.Undo)
+async def undo_turn(call: Call, request: q.Undo) -> v.Restored:
+    return await _restore(call, request, "undo")
+
+
+@handles(q.Redo)
+async def redo_turn(call: Call, request: q.Redo) -> v.Restored:
+    return await _restore(call, request, "redo")
+
+
+@handles(q.Merge)
+async def merge(call: Call, request: q.Merge) -> v.SessionView:
+    async with between_turns(call, request) as workspace:
+        await make_ready(workspace, despite=("merge",))
+        await integrate.merge(workspace, squash=request.squash)
+        return session_view(workspace.session)
+
+
+@handles(q.UpdateFromSource)
+async def update(call: Call, request: q.UpdateFromSource) -> v.SessionView:
+    async with between_turns(call, request) as workspace:
+        await make_ready(workspace, despite=("update",))
+        if request.resolve:  # Without a model to hand it to, no marker should be left.
+            call.settings_for_turn(workspace.session.state)
+        if conflicts := await integrate.update(workspace, resolve=request.resolve):
+            prompt = integrate.resolving_prompt(conflicts)
+            await workspace.session.decide(lambda state: call.accept(state, secrets.token_hex(8), prompt))
+        return session_view(workspace.session)
+
+
+@handles(q.Abandon)
+async def abandon(call: Call, request: q.Abandon) -> v.SessionView:
+    async with between_turns(call, request) as workspace:
+        if not (workspace.session.state.abandoned and workspace.session.state.cleaned):
+            await make_ready(workspace, despite=("abandon", "undo", "redo", "update", "merge"))
+            await retire.abandon(workspace)
+        return session_view(workspace.session)
+
+
+@handles(q.Cleanup)
+async def cleanup(call: Call, request: q.Cleanup) -> v.SessionView:
+    async with between_turns(call, request) as workspace:
+        if not workspace.session.state.cleaned:
+            await make_ready(workspace, despite=("abandon",))
+            await retire.cleanup(workspace)
+        return session_view(workspace.session)
+
+
+@handles(q.Adopt)
+async def adopt(call: Call, request: q.Adopt) -> v.SessionView:
+    async with between_turns(call, request) as workspace:
+        await whereabouts.adopt(workspace)
+        await make_ready(workspace)
+        return session_view(workspace.session)
+
+
+@handles(q.Relocate)
+async def relocate(call: Call, request: q.Relocate) -> v.SessionView:
+    async with between_turns(call, request) as workspace:
+        await whereabouts.relocate(workspace, request.repository)
+    await whereabouts.look(workspace)
+    return session_view(workspace.session)
+
+
+@handles(q.GetPreparation)
+async def get_preparation(call: Call, request: q.GetPreparation) -> v.Preparation:
+    async with call.session(request.session) as session:
+        if session.damage or session.trouble:
+            return v.Preparation(install=None, env_files=[], copy_env=False, offered=False)
+        return await install.preparation(Workspace(call.service, session))
+
+
+@handles(q.Prepare)
+async def prepare(call: Call, request: q.Prepare) -> v.SessionView:
+    command = (request.install or "").strip() or None
+    if command and ("\0" in command or len(command) > 10_000):
+        raise Refusal(Code.BAD_REQUEST, "That install command is too long, or has a NUL character in it.")
+    async with between_turns(call, request) as workspace:
+        session = workspace.session
+        await make_ready(workspace)
+        remember(call.service.home, session.state.origin.project, Choice(command, request.copy_env))
+        await furnishing.copy_ignored(call.service, workspace.worktree)
+        if command:
+            await session.record(install.propose(session.state.next_operation_id(), command))
+        return session_view(session)
+
+
+@handles(q.StopInstall)
+async def stop_install(call: Call, request: q.StopInstall) -> v.SessionView:
+    def rule(state: Session) -> list[r.Record]:
+        if not (state.open_operation and state.open_operation.kind == "install"):
+            raise Refusal(Code.NOTHING_PENDING, "No install is running.")
+        notes = ("The install was stopped, and may be incomplete.",)
+        return [r.OperationEnded(None, state.open_operation.id, OperationState.CANCELLED, notes=notes)]
+
+    async with call.session(request.session) as session:
+        await call.change(session, request, rule)
+        return session_view(session)
+
+
+@handles(q.Collect)
+async def collect(call: Call, _: q.Collect) -> v.Collected:
+    return await retention.collect(call.service)

@@ -1,0 +1,44 @@
+"""Making and comparing commits without touching any checkout."""
+
+from collections.abc import Sequence
+
+import trio
+
+from supervisor.git.program import AGENT_VARIABLES, DESKTOP_VARIABLES, Git, GitFailed
+from supervisor.processes.children import inherit
+
+SIGNING_SECONDS = 120
+
+
+async def is_ancestor(git: Git, older: str, newer: str) -> bool:
+    return older == newer or (await git.attempt("merge-base", "--is-ancestor", older, newer)).code == 0
+
+
+async def commit_tree(
+    git: Git, tree: str, parents: Sequence[str], message: str, *, sign: bool = False
+) -> str:
+    """With `sign`, it is signed if the user's config says that commits are."""
+    arguments = [word for parent in parents for word in ("-p", parent)]
+    if sign and (await git.attempt("config", "--bool", "commit.gpgSign")).output.strip() == b"true":
+        git, arguments = git.given(inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)), [*arguments, "-S"]
+    with trio.move_on_after(SIGNING_SECONDS):
+        return await git.text("commit-tree", *arguments, tree, stdin=message.encode())
+    raise GitFailed(
+        f"The commit was not signed within {SIGNING_SECONDS} seconds. Unlock the key and try again."
+    )
+
+
+async def move_ref(git: Git, ref: str, old: str | None, new: str, why: str) -> None:
+    """Fails unless the ref is still at `old`, or with None is absent."""
+    await git.output("update-ref", "-m", f"tinyharness: {why}", ref, new, old or "")
+
+
+async def merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[bytes]]:
+    """The tree, with conflict markers in it, and the paths that are in conflict."""
+    done = await git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+    if done.code not in (0, 1) or not done.output:
+        raise GitFailed(f"git merge-tree failed: {done.errors}")
+    tree, *conflicts = filter(None, done.output.split(b"\0"))
+    if done.code and not conflicts:
+        raise GitFailed("The branches conflict over renamed folders. Merge them by hand.")
+    return tree.decode(), conflicts

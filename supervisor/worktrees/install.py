@@ -1,0 +1,95 @@
+"""Installing a project's dependencies: the user's own command, confined, with the network."""
+
+import contextlib
+import os
+
+from protocol import records as r
+from protocol.conversation import ToolCall
+from protocol.paths import printable
+from protocol.sandbox import Finished, Run
+from protocol.session import Operation, Session
+from protocol.states import OperationState
+from protocol.views import Preparation
+from supervisor.concurrency import first_of
+from supervisor.config.projects import remembered
+from supervisor.processes.runner import Runner, RunnerLost, shell_command
+from supervisor.rules import denials, operations
+from supervisor.rules.installers import install_command
+from supervisor.sessions.live import Live
+from supervisor.worktrees.furnishing import env_files
+from supervisor.worktrees.workspace import Workspace
+
+TIMEOUT_SECONDS = 60 * 60
+_LINES_KEPT = 30
+
+
+async def preparation(workspace: Workspace) -> Preparation:
+    project = workspace.worktree.origin.project
+    choice, names = (
+        remembered(workspace.service.home, project),
+        list(map(printable, await env_files(workspace.worktree))),
+    )
+    if choice:
+        return Preparation(install=choice.install, env_files=names, copy_env=choice.copy_env, offered=False)
+    command = install_command(os.listdir(project))
+    return Preparation(install=command, env_files=names, copy_env=bool(names), offered=bool(command or names))
+
+
+def propose(operation: str, command: str) -> r.Record:
+    """The driver runs it, ahead of any turn."""
+    call = ToolCall("install", "shell", {"command": command, "network": True})
+    return r.OperationProposed(None, operation, "install", call=call)
+
+
+async def run(workspace: Workspace, operation: Operation) -> None:
+    assert operation.call
+    session, command = workspace.session, operation.call.arguments["command"]
+    confinement = await workspace.confinement()
+    runner = Runner(workspace.service.children, confinement.policy(network=True))
+    environment = confinement.environment(session.search_path, network=True)
+    order = Run(shell_command(command), str(workspace.worktree.path), environment, TIMEOUT_SECONDS)
+
+    def is_stopped(state: Session) -> bool:
+        return not state.operations[operation.id].is_open
+
+    def show(output: str) -> None:
+        session.show(Live(operation.id, workspace.service.redactor.split(output)[0]))
+
+    async def stopped() -> Finished:
+        await session.changed.until(lambda: is_stopped(session.state))
+        return Finished("", -1)
+
+    if not await session.decide(
+        lambda state: [] if is_stopped(state) else [r.IntentCommitted(None, operation.id)]
+    ):
+        return
+    try:
+        done = await first_of(lambda: runner.run(order, show), stopped)
+    except RunnerLost as lost:
+        done = Finished(str(lost), -1)
+    finally:
+        await runner.end()
+        session.show(None)
+    with contextlib.suppress(OSError):
+        workspace.worktree.repair_pointers()
+    await workspace.clear_temporary()
+    await session.decide(lambda state: [] if is_stopped(state) else [_result(operation, command, done)])
+
+
+def _result(operation: Operation, command: str, done: Finished) -> r.Record:
+    if done.exit_code == 0:
+        return operations.succeeded(operation, f"Installed with `{command}`.")
+    ending = "did not finish in time" if done.timed_out else f"failed with exit code {done.exit_code}"
+    hint = denials.explain(done.output, offline=False).get("sandbox", "")
+    tail = "\n".join(done.output.splitlines()[-_LINES_KEPT:])
+    return operations.failed(operation, f"`{command}` {ending}. {hint}".rstrip() + f"\n{tail}")
+
+
+async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
+    """A command leaves no proof, so it is not run again. Nothing depends on it, so nothing waits."""
+    workspace.worktree.repair_pointers()
+    note = f"{cause} The install may be incomplete. To run it again, use `tinyharness prepare`."
+    await workspace.session.record(
+        r.OperationDoubted(None, operation.id, cause),
+        r.OperationEnded(None, operation.id, OperationState.UNKNOWN, notes=(note,)),
+    )

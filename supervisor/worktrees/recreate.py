@@ -1,0 +1,97 @@
+"""Bringing back a missing worktree. It is built aside and renamed into place, so it appears whole."""
+
+import os
+
+import trio
+from msgspec.structs import replace
+
+from protocol import records as r
+from protocol.errors import Code
+from protocol.session import Operation
+from supervisor.checkpoints import compare
+from supervisor.checkpoints.plan import plan_files
+from supervisor.checkpoints.restore import Restore
+from supervisor.checkpoints.store import CheckpointError
+from supervisor.git import entries, history
+from supervisor.git.program import GitFailed
+from supervisor.git.worktree import Worktree
+from supervisor.rules import operations
+from supervisor.storage import make_folder, remove_tree, sync_folder, writing_to
+from supervisor.worktrees.furnishing import furnish
+from supervisor.worktrees.workspace import Workspace
+
+
+async def recreate(workspace: Workspace) -> None:
+    operation = await workspace.begin("recreate")
+    problem = ""
+    try:
+        await _build(workspace, workspace.worktree)
+    except (CheckpointError, GitFailed) as error:
+        problem = error.message
+    await settle(workspace, operation, problem)
+    workspace.outcome_of(operation, Code.GIT_FAILED)
+
+
+async def _build(workspace: Workspace, worktree: Worktree) -> None:
+    state, children = workspace.session.state, workspace.service.children
+    if await worktree.find_commit(worktree.ref) is None:
+        await history.move_ref(worktree.repository, worktree.ref, None, state.tip, "recreate")
+    aside = Worktree(children, replace(state.origin, worktree=str(worktree.staging / state.origin.entry)))
+    with writing_to(worktree.staging):
+        for ours in (worktree.staging, worktree.git_dir):
+            await trio.to_thread.run_sync(remove_tree, ours)
+        make_folder(worktree.staging)
+    await worktree.source.output("worktree", "add", "-q", "--lock", str(aside.path), state.origin.branch)
+    if state.checkpoint:
+        await _restore_latest(workspace, aside, state.checkpoint)
+    else:
+        await furnish(workspace.service, aside)
+    with writing_to(worktree.path):
+        await trio.to_thread.run_sync(os.sync)
+        (worktree.git_dir / "gitdir").write_bytes(b"%s/.git\n" % bytes(worktree.path))
+        aside.path.rename(worktree.path)
+        sync_folder(worktree.path.parent)
+
+
+async def _restore_latest(workspace: Workspace, aside: Worktree, latest: str) -> None:
+    """On a fresh checkout. What has been committed since the checkpoint stays as it was committed."""
+    fresh, tip = await workspace.capture(aside), await aside.tip()
+    saved = await workspace.read(lambda store: store.manifest(latest))
+    newer = await entries.tree_moves(aside.repository, saved.head, tip)
+    wanted = await workspace.read(lambda store: compare.between(store, fresh, latest))
+    plan = await workspace.read(lambda store: plan_files(wanted, compare.Tree(store, fresh), newer))
+    await workspace.read(lambda store: Restore(store, aside.path, aside.staging).apply(plan.changes))
+    staged = {
+        path: move.after
+        for path, move in entries.index_moves({}, {}, entries.parse_raw_diff(saved.staged)).items()
+    }
+    await entries.set_entries(aside.git, {path: staged[path] for path in staged.keys() - newer}, tip)
+
+
+async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
+    session, worktree = workspace.session, workspace.worktree
+    with writing_to(worktree.staging):
+        await trio.to_thread.run_sync(remove_tree, worktree.staging)
+    if not worktree.has_its_pointers():
+        return await session.record(
+            operations.failed(operation, f"The worktree could not be recreated. {cause}")
+        )
+    origin = "the branch and the last checkpoint" if session.state.checkpoint else "the branch"
+    await session.record(
+        operations.succeeded(operation, f"The worktree was recreated from {origin}."),
+        r.StandingChanged(session.state.abandoned, cleaned=False),
+    )
+
+
+async def register(worktree: Worktree) -> None:
+    """Gives a folder that Git no longer knows an entry and an index, and leaves its files alone."""
+    with writing_to(worktree.staging):
+        remove_tree(worktree.staging)
+        make_folder(worktree.staging)
+    stand_in = str(worktree.staging / worktree.origin.entry)
+    await worktree.source.output(
+        "worktree", "add", "-q", "--lock", "--no-checkout", stand_in, worktree.origin.branch
+    )
+    worktree.repair_pointers()
+    remove_tree(worktree.staging)
+    await worktree.git.output("reset", "-q", "--no-refresh")

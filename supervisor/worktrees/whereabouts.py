@@ -1,0 +1,155 @@
+"""What has happened to a session's source, worktree or branch behind our back, and accepting it."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from protocol import records as r
+from protocol.errors import Code, Refusal
+from protocol.session import Session
+from supervisor.git import history
+from supervisor.git.source import find_source
+from supervisor.git.worktree import Worktree
+from supervisor.rules import operations
+from supervisor.worktrees.recreate import recreate, register
+from supervisor.worktrees.workspace import Workspace
+
+
+def missing_source(project: str) -> Refusal:
+    return Refusal(
+        Code.READ_ONLY,
+        f"The repository is no longer at {project}. If it moved, run `tinyharness relocate SESSION PATH`.",
+    )
+
+
+async def look(workspace: Workspace) -> None:
+    """For showing. Our own work moves the branch too, so nothing is judged while any is going on."""
+    session, state = workspace.session, workspace.session.state
+    if state.is_created and not session.effects.locked():
+        trouble = await _trouble(workspace.worktree, state)
+        if session.state is state and not session.effects.locked() and str(trouble) != str(session.trouble):
+            session.trouble = trouble
+            session.changed.fire()
+
+
+async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
+    """Before anything that uses the worktree. The caller holds `effects`."""
+    session, worktree = workspace.session, workspace.worktree
+    session.trouble = await _trouble(worktree, session.state)
+    if refusal := session.trouble or operations.obstacle(session.state, despite):
+        raise refusal
+    if (tip := await worktree.find_commit(worktree.ref)) not in (None, session.state.tip):
+        await session.record(r.WorktreeSeen(tip))
+    if _is_missing(worktree):
+        await recreate(workspace)
+
+
+def _is_missing(worktree: Worktree) -> bool:
+    path = worktree.path
+    return not os.path.lexists(path) or (path.is_dir() and not path.is_symlink() and not any(path.iterdir()))
+
+
+async def _holds_base(worktree: Worktree) -> bool:
+    has_checkout = os.path.exists(f"{worktree.origin.project}/.git")
+    return has_checkout and await worktree.find_commit(worktree.origin.base) is not None
+
+
+async def _trouble(worktree: Worktree, state: Session) -> Refusal | None:
+    if not await _holds_base(worktree):
+        return missing_source(worktree.origin.project)
+    tip, branch = await worktree.find_commit(worktree.ref), worktree.origin.branch
+    if moved := _moved_to(worktree):
+        found = f"The worktree has moved to {moved}."
+    elif not _is_missing(worktree) and (worktree.path.is_symlink() or not worktree.has_its_pointers()):
+        found = f"What is at {worktree.path} is not the session's worktree."
+    elif tip is None:
+        found = "" if state.cleaned else f"The branch {branch} is gone."
+    elif not _is_missing(worktree) and not await worktree.is_on_branch():
+        return Refusal(Code.NEEDS_ATTENTION, _off_branch(worktree))
+    elif tip != state.tip and not await _was_committed_here(worktree, state.tip, tip):
+        found = f"The branch {branch} was moved from {state.tip[:12]} to {tip[:12]}."
+    else:
+        found = ""
+    return Refusal(Code.NEEDS_ATTENTION, f"{found} To go on from there, adopt it.") if found else None
+
+
+def _off_branch(worktree: Worktree) -> str:
+    return f"The worktree is not on its branch. Run `git switch {worktree.origin.branch}` in {worktree.path}."
+
+
+def _moved_to(worktree: Worktree) -> Path | None:
+    """Where Git has been told that it now is."""
+    try:
+        pointer = Path(os.path.realpath(worktree.git_dir / (worktree.git_dir / "gitdir").read_text().strip()))
+    except (OSError, ValueError):
+        return None
+    is_elsewhere = pointer.is_file() and not pointer.is_relative_to(worktree.staging)
+    return pointer.parent if is_elsewhere and _is_missing(worktree) else None
+
+
+async def _was_committed_here(worktree: Worktree, known: str, tip: str) -> bool:
+    """Commits that the user makes in the worktree are ordinary work: the files and the index went along."""
+    last = await worktree.in_entry.attempt(
+        "log", "-g", "-1", "--no-show-signature", "--format=%H", "HEAD", "--"
+    )
+    return last.output.strip() == tip.encode() and await history.is_ancestor(worktree.repository, known, tip)
+
+
+async def adopt(workspace: Workspace) -> None:
+    """Takes things as they are. It changes no file of the user's, and moves no branch."""
+    session, worktree = workspace.session, workspace.worktree
+    origin = worktree.origin
+    if not await _holds_base(worktree):
+        raise missing_source(origin.project)
+    if moved := _moved_to(worktree):
+        if Path(origin.project).is_relative_to(moved) or workspace.service.home.state.is_relative_to(moved):
+            raise Refusal(Code.BAD_REQUEST, f"{moved} holds more than a worktree, so it cannot be adopted.")
+        await session.record(r.Located(origin.project, origin.git_dir, str(moved)))
+        worktree = workspace.worktree
+    is_there = not _is_missing(worktree)
+    if is_there and (worktree.path.is_symlink() or not worktree.path.is_dir()):
+        raise Refusal(Code.BAD_REQUEST, f"{worktree.path} is not a folder. Remove it, and it comes back.")
+
+    if await worktree.find_commit(worktree.ref) is None and not session.state.cleaned:
+        head = await worktree.in_entry.attempt("rev-parse", "--verify", "-q", "HEAD")
+        tip = head.output.decode().strip() or session.state.tip
+        await history.move_ref(worktree.repository, worktree.ref, None, tip, "adopt")
+        if worktree.git_dir.is_dir():
+            await worktree.in_entry.output("symbolic-ref", "HEAD", worktree.ref)
+    if is_there:
+        await _reconnect(worktree)
+        if not await worktree.is_on_branch():
+            raise Refusal(Code.NEEDS_ATTENTION, _off_branch(worktree))
+    await session.record(
+        *operations.give_up(session.state),
+        r.WorktreeSeen(await worktree.find_commit(worktree.ref) or session.state.tip),
+        r.StandingChanged(abandoned=False, cleaned=session.state.cleaned and not is_there),
+    )
+
+
+async def _reconnect(worktree: Worktree) -> None:
+    if not worktree.git_dir.is_dir():
+        await register(worktree)
+    worktree.repair_pointers()
+
+
+async def relocate(workspace: Workspace, folder: str) -> None:
+    session, known = workspace.session, workspace.session.state.tip
+    source = await find_source(workspace.service.children, folder)
+    origin = replace(session.state.origin, project=str(source.root), git_dir=str(source.git_dir))
+    there = Worktree(workspace.service.children, origin)
+    tip = await there.find_commit(there.ref) or (
+        await there.find_commit(known) if session.state.cleaned else None
+    )
+    is_verified = tip == known or (tip and await _was_committed_here(there, known, tip))
+    if source.root == there.path or not (is_verified and await _holds_base(there)):
+        raise Refusal(
+            Code.NOT_A_REPOSITORY,
+            f"{source.root} does not have the branch {origin.branch} at {known[:12]}, "
+            "so it is not this session's repository. Name the folder that it was moved to.",
+        )
+    if not _is_missing(there) and not there.path.is_symlink():
+        await _reconnect(there)
+    await session.record(r.Located(origin.project, origin.git_dir, origin.worktree))
