@@ -44,7 +44,7 @@ async def last_merge(git: Git, session: Session, source_tip: str) -> tuple[int, 
 
 
 async def with_squashes(git: Git, session: Session, source_tip: str) -> str:
-    """The source's tip as it would be had our squashes been merges. Otherwise they would conflict."""
+    """The source's tip as it would be had our squashes been merges, so that they are no conflict."""
     merged = await last_merge(git, session, source_tip)
     if merged is None or await history.is_ancestor(git, merged[1], source_tip):
         return source_tip

@@ -76,4 +76,4 @@ def test_verify_notices_a_damaged_checkpoint_and_a_rewritten_branch(desk):
     store.close()
     damaged, rewritten = desk.json("verify", desk.id, exit_code=1)["problems"]
     assert "missing or damaged" in damaged
-    assert f"Commit {turn.commit[:12]}" in rewritten
+    assert f"moved from {turn.commit[:12]}" in rewritten

@@ -211,7 +211,10 @@ class Desk:
         return psutil.Process(eventually(lambda: getattr(self.ask(q.GetStatus()), f"{role}_pid")))
 
     def kill(self, *roles):
-        for process in [self.process(role) for role in roles]:
+        processes = [self.process(role) for role in roles]
+        for process in processes:  # So that none reacts to the death of another.
+            process.suspend()
+        for process in processes:
             kill(process)
 
     # One session
@@ -255,6 +258,17 @@ class Desk:
 
     def recover(self, choice, state=None):
         return self.change(q.Recover, choice, state=state)
+
+    def do(self, request, *arguments, **fields):
+        return self.ask(request(*arguments, session=self.id, **fields))
+
+    def everything(self):
+        """What undo must get exactly right: the files, the index, and the branch's tree."""
+        index = subprocess.run(["git", "ls-files", "-s"], cwd=self.work, env=self.env, capture_output=True)
+        return snapshot(self.work), index.stdout, self.git("rev-parse", f"{self.branch}^{{tree}}")
+
+    def status(self):
+        return self.git("status", "--porcelain", cwd=self.work).split()
 
     def command(self, line):
         return self.ask(q.RunCommand(line, session=self.id)).text
