@@ -1,3 +1,4 @@
+import collections
 import os
 import tempfile
 from pathlib import Path
@@ -21,12 +22,12 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = terminalreporter.stats.get("passed", [])
-    counts = [value for report in reports for name, value in report.user_properties if name == "crashes"]
+    counts = collections.Counter()
+    for report in terminalreporter.stats.get("passed", []):
+        counts.update(dict(report.user_properties))
     if counts:
-        single, double = map(sum, zip(*counts, strict=True))
         terminalreporter.line(
-            f"Crash matrix: {single} single crashes, {double} with a second during recovery."
+            "Crash matrix: " + ", ".join(f"{n} {what}" for what, n in sorted(counts.items()))
         )
 
 

@@ -60,7 +60,8 @@ def summarize(
         notes=list(last.notes) if last and is_news else [],
         outcome=last.state if last and is_news else None,
         installing="" if last and last is session.open_operation and last.kind == "install" else None,
-        adoptable=state is not SessionState.READ_ONLY and bool(trouble or operations.obstacle(session)),
+        adoptable=state not in (SessionState.READ_ONLY, SessionState.ACTIVE)
+        and bool(trouble or operations.obstacle(session)),
         cleaned=session.cleaned,
     )
 
@@ -74,10 +75,10 @@ def _state(
         return SessionState.NEEDS_ATTENTION, fault
     if trouble:
         return SessionState(trouble.code), trouble.message
-    if obstacle := operations.obstacle(session):
-        return SessionState.ABANDONED if session.abandoned else SessionState.NEEDS_ATTENTION, obstacle.message
     if session.open_operation:
         return SessionState.ACTIVE, f"The {session.open_operation.kind} is under way."
+    if obstacle := operations.obstacle(session):
+        return SessionState.ABANDONED if session.abandoned else SessionState.NEEDS_ATTENTION, obstacle.message
     if turn and turn.is_open:
         needs_attention = turn.state is TurnState.NEEDS_ATTENTION
         return SessionState.NEEDS_ATTENTION if needs_attention else SessionState.ACTIVE, turn.reason

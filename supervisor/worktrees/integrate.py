@@ -88,7 +88,7 @@ async def _merge_commit(workspace: Workspace, git: Git, old: str, *, squash: boo
         raise Refusal(
             Code.CONFLICT,
             f"Both sides changed {name_paths(conflicts)}, so your checkout was not touched. "
-            "Update the session first, and let the agent resolve it (`tinyharness update SESSION --resolve`).",
+            "To let the agent resolve it, run `tinyharness update SESSION --resolve`.",
         )
     if not squash:
         message = messages.merge_message(state, f"Merge branch '{state.origin.branch}'")

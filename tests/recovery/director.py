@@ -53,6 +53,17 @@ class Director:
         self._listener.close()
         self._folder.cleanup()
 
+    @contextlib.contextmanager
+    def watching(self, *crashes):
+        """One more rehearsal or crash, on processes that have been through others."""
+        self.crashes, self.acts = list(crashes), [[]]
+        self._counts.clear()
+        self.armed = True
+        try:
+            yield
+        finally:
+            self.armed = False
+
     def count(self, label, side="before"):
         seen = (crash.point for act in self.acts for crash in act if crash.victim == "supervisor")
         return sum(point[:2] == (label, side) for point in seen)

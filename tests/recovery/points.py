@@ -12,11 +12,13 @@ import threading
 
 from protocol.sandbox import Run
 from supervisor.checkpoints.capture import Capture
+from supervisor.checkpoints.restore import Restore
 from supervisor.journal.projections import Projections
 from supervisor.journal.store import Journal
 from supervisor.processes.children import Children
 from supervisor.processes.runner import Runner
 from supervisor.sessions import live
+from supervisor.worktrees import recreate, retention, retire
 from worker import main as worker
 from worker.tools import writing
 
@@ -75,6 +77,12 @@ def install(role, address):
         wrap(Children, "spawn", lambda _, command, *__: f"spawn {_program(command)}")
         wrap(Runner, "run", lambda _, order, *__: f"effect {_effect(order)}")
         wrap(Capture, "take", lambda *_: "effect checkpoint")
+        wrap(Restore, "_write", lambda *_: "effect restore")
+        wrap(Restore, "_remove", lambda *_: "effect remove")
+        wrap(retention, "sweep", lambda *_: "effect sweep")
+        for module in (recreate, retire):
+            wrap(module, "sync_folder", lambda _: "effect move")
+            wrap(module, "remove_tree", lambda _: "effect delete")
     elif role == "worker":
         wrap(worker, "confine_worker", lambda _: "effect confine")
         wrap(writing, "carry_out", lambda *_: "effect write")

@@ -98,7 +98,8 @@ def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
         if _is_first_of_its_kind(shared, crash.victim, recovery := _recovery(director)):
             double += sum(not play(crash, second).crashes for second in recovery)
     assert single
-    record_property("crashes", (single, double))
+    record_property("crashes in a turn", single)
+    record_property("second crashes during recovery", double)
 
 
 def test_without_the_intent_commit_the_matrix_fails(play):

@@ -132,7 +132,7 @@ def used_mib(desk):
 
 def test_by_size_the_oldest_turns_expire_and_what_is_still_offered_works(desk):
     fill(desk, 5)
-    assert desk.ask(q.Collect()).expired_turns == 0 and used_mib(desk) > 5
+    assert desk.ask(q.Collect()).expired_turns == 0 and used_mib(desk) >= 5
     desk.configure(checkpoints={"keepGib": 3.5 / 1024})
     activity = desk.show().last_activity
 

@@ -1,0 +1,175 @@
+"""The crash matrix for a session's own operations: undo, merge, cleanup and the rest.
+
+A scenario is a loop that arranges things, yields a request and checks the outcome. Its first round
+does what is done only once, its second counts the points, and each later one is killed at one of them.
+"""
+
+import contextlib
+import itertools
+from typing import NamedTuple
+
+import pytest
+
+from protocol import requests as q
+from protocol.client import ConnectionLost
+from tests.recovery.director import Director
+from tests.support.desk import put, snapshot
+from tests.support.model import runs
+from tests.support.needs import need
+
+FILES = {".gitignore": "*.log\n", "edited": "1\n", "old/removed": "1\n"}
+CHANGES = "echo 2 > edited; rm -r old; mkdir new; ln -s ../edited new/link; echo x > build.log"
+# Git commands that only read, or only add objects. A kill at one is the same as at its neighbour.
+_READING = (
+    "cat-file commit-tree config diff-index diff-tree for-each-ref log ls-files ls-tree merge-base "
+    "merge-tree rev-parse status symbolic-ref version write-tree"
+)
+
+
+class Round(NamedTuple):
+    request: q.Request
+    is_done: object
+
+
+def commits(desk, branch):
+    return int(desk.git("rev-list", "--count", branch))
+
+
+def restoring(desk, kind, back):
+    ends = {q.Undo: desk.everything()}
+    turn = desk.turn(runs(CHANGES))
+    ends[q.Redo] = desk.everything()
+    if kind is q.Redo:
+        desk.do(q.Undo)
+    while True:
+        before = commits(desk, desk.branch)
+        yield Round(kind(turn=turn.id, session=desk.id), lambda: desk.everything() == ends[kind])
+        assert commits(desk, desk.branch) == before + 1, "repeated: the commit"
+        desk.do(back)
+
+
+def undo(desk):
+    return restoring(desk, q.Undo, q.Redo)
+
+
+def redo(desk):
+    return restoring(desk, q.Redo, q.Undo)
+
+
+def diverging(desk, request, into, branch):
+    for number in itertools.count():
+        for checkout, name in ((desk.repo, "theirs"), (desk.work, "ours")):
+            put(checkout / name, str(number))
+            desk.git("add", name, cwd=checkout)
+            desk.git("commit", "-qm", name, cwd=checkout)
+        parents = {desk.git("rev-parse", each) for each in ("trunk", desk.branch)}
+
+        def is_merged(parents=parents):
+            is_clean = desk.git("status", "--porcelain", cwd=into) == ""
+            return is_clean and set(desk.git("rev-parse", f"{branch}^@").split()) == parents
+
+        yield Round(request(session=desk.id), is_merged)
+        assert (into / "ours").read_text() == (into / "theirs").read_text() == str(number)
+
+
+def merge(desk):
+    return diverging(desk, q.Merge, desk.repo, "trunk")
+
+
+def update(desk):
+    return diverging(desk, q.UpdateFromSource, desk.work, desk.branch)
+
+
+def abandon(desk):
+    for number in itertools.count():
+        put(desk.work / "unsaved", str(number))
+        yield Round(q.Abandon(session=desk.id), lambda: desk.show().state == "abandoned")
+        saved = desk.git("branch", "--format=%(refname)", "--sort=v:refname", "--list", "*.saved-*").split()
+        assert len(saved) == number + 1 and desk.git("show", f"{saved[-1]}:unsaved") == str(number)
+        desk.do(q.Adopt)
+
+
+def retiring(desk, crashing):
+    desk.turn(runs(CHANGES))
+    put(desk.work / "unsaved", "The user's.")
+    whole = desk.everything()
+    while True:
+        desk.do(q.Abandon)
+        if crashing == "cleanup":
+            yield Round(q.Cleanup(session=desk.id), lambda: not desk.work.exists())
+            assert list(desk.work.parent.iterdir()) == []
+            desk.do(q.Adopt)
+        else:
+            desk.do(q.Cleanup)
+            yield Round(q.Adopt(session=desk.id), desk.work.exists)
+        assert desk.everything() == whole, "lost: a file of a cleaned-up session"
+        assert list(desk.work.parent.iterdir()) == [desk.work]
+
+
+def cleanup(desk):
+    return retiring(desk, "cleanup")
+
+
+def recreate(desk):
+    return retiring(desk, "recreate")
+
+
+def collect(desk):
+    desk.configure(checkpoints={"keepDays": 0})
+    for number in itertools.count():
+        desk.turn(runs(f"echo {number} > build.log"))
+        whole = desk.everything()
+        yield Round(q.Collect(), lambda: desk.show().undo is None)
+        desk.work.rename(desk.root / f"lost-{number}")
+        desk.do(q.Adopt)
+        assert desk.everything() == whole, "lost: a checkpoint that was still needed"
+
+
+def files_and_branches(desk):
+    return snapshot(desk.work), snapshot(desk.repo), desk.git("show-ref", "--heads")
+
+
+def ask_through_a_crash(desk, request, is_done):
+    before = files_and_branches(desk)
+    with contextlib.suppress(ConnectionLost):
+        desk.ask(request)
+    view = desk.watch(lambda update: update.session.state != "active").session
+    if view.state == "needs_attention":
+        assert "again" in view.reason
+    elif is_done():
+        return
+    else:
+        assert files_and_branches(desk) == before, "half done, and nobody was told"
+    desk.ask(request)
+    assert is_done()
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("scenario", [undo, redo, merge, update, abandon, cleanup, recreate, collect])
+def test_an_operation_is_whole_or_absent_or_asks_to_be_finished(desk, forks, scenario, record_property):
+    need(forks, "Linux, to fork instrumented processes")
+    with contextlib.closing(Director()) as director:
+        desk.instruments = [["tests.recovery.points:install", director.address]]
+        rounds = scenario(desk.open(FILES))
+
+        def play(this_round, *crashes):
+            try:
+                with director.watching(*crashes):
+                    ask_through_a_crash(desk, *this_round)
+                assert not director.crashes, "never reached"
+                desk.assert_sound()
+                return next(rounds)
+            except BaseException as error:
+                error.add_note(f"Crash: {', '.join(map(str, crashes))}")
+                raise
+
+        this_round = play(play(next(rounds)))
+        crashes = [
+            crash
+            for crash in director.acts[0]
+            if crash.victim == "supervisor" and crash.point.label.split()[-1] not in _READING.split()
+        ]
+        assert any(crash.point.label.startswith("journal") for crash in crashes)
+        for crash in crashes:
+            this_round = play(this_round, crash)
+    record_property("crashes between turns", len(crashes))
