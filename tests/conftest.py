@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.support", "tests.recovery")
+pytest.register_assert_rewrite("tests.support", "tests.recovery", "tests.clients")
 
 from tests.support.desk import Desk  # noqa: E402
 from tests.support.forkserver import ForkServer  # noqa: E402

@@ -7,28 +7,9 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from protocol import requests as q
+from tests.clients.drivers import button, open_conversation, send, sign_in
 from tests.support.desk import EXECUTABLE, KEY, eventually, put
 from tests.support.model import COMMIT_SUBJECT, hangs, runs, says, writes
-
-
-def sign_in(page, desk):
-    page.goto(desk.ask(q.GetStatus()).url)
-
-
-def open_conversation(page, desk):
-    sign_in(page, desk)
-    page.get_by_role("link", name="orchard").click()
-    expect(page.locator("body.loaded")).to_be_visible()
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def send(page, text):
-    page.get_by_role("textbox", name="Prompt", exact=True).fill(text)
-    button(page, "Send").click()
 
 
 def test_from_no_session_to_a_commit_and_its_diff(page, desk):

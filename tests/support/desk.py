@@ -222,8 +222,11 @@ class Desk:
     def open(self, files=None):
         if files or not self.repo.exists():
             self.commit_files(files or {"README.md": "Apples.\n"})
-        self.session = self.ask(q.NewSession(str(self.repo)))
-        self.id, self.branch, self.work = self.session.id, self.session.branch, Path(self.session.worktree)
+        return self.attend(self.ask(q.NewSession(str(self.repo))))
+
+    def attend(self, session):
+        self.session = session
+        self.id, self.branch, self.work = session.id, session.branch, Path(session.worktree)
         return self
 
     def begin(self, *answers, prompt="Tend the orchard.", key=None):

@@ -1,0 +1,162 @@
+"""What a person does in each client, and what they see there. A new client adds a class to `DRIVERS`."""
+
+from playwright.sync_api import expect
+
+from protocol import requests as q
+from tests.support.desk import eventually
+
+
+def sign_in(page, desk):
+    page.goto(desk.ask(q.GetStatus()).url)
+
+
+def open_conversation(page, desk):
+    sign_in(page, desk)
+    page.get_by_role("link", name="orchard").click()
+    expect(page.locator("body.loaded")).to_be_visible()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def send(page, text):
+    page.get_by_role("textbox", name="Prompt", exact=True).fill(text)
+    button(page, "Send").click()
+
+
+class CommandLine:
+    another_kind = "browser"
+
+    def __init__(self, desk, _request):
+        self._desk = desk
+        self._printed = ""
+
+    def _run(self, command, *arguments):
+        done = self._desk.cli(command, self._desk.id, *arguments)
+        self._printed = done.stdout + done.stderr
+
+    def new_session(self):
+        self._desk.json("new", self._desk.repo)
+
+    def come_back(self):
+        self._printed = ""
+        assert self._desk.id in self._desk.cli("sessions").stdout
+
+    def sees(self, text):
+        eventually(lambda: text in self._printed or text in self._desk.cli("show", self._desk.id).stdout)
+
+    def sees_diff(self, line):
+        assert line in self._desk.cli("diff", self._desk.id).stdout
+
+    def send(self, prompt):
+        self._run("send", prompt, "--no-wait")
+
+    def allow(self, take_control=False):
+        self._run("approve", *["--take-control"] * take_control)
+
+    def cannot_answer(self):
+        self._run("approve")
+        assert "Take control" in self._printed
+
+    def deny(self):
+        self._run("deny")
+
+    def stop(self):
+        self._run("cancel")
+
+    def recover(self, choice):
+        self._run("recover", choice)
+
+    def retry_commit(self):
+        self._run("commit")
+
+    def undo(self):
+        self._run("undo")
+
+    def undo_the_rest(self):
+        self._run("undo", "--skip-conflicts")
+
+    def redo(self):
+        self._run("redo")
+
+    def merge(self):
+        self._run("merge")
+
+    def clean_up(self):
+        self._run("cleanup")
+
+
+class Browser:
+    another_kind = "terminal"
+
+    def __init__(self, desk, request):
+        self._desk = desk
+        self._page = request.getfixturevalue("page")
+
+    def _press(self, name):
+        with self._page.expect_response("**/api/*"):
+            button(self._page, name).click()
+
+    def _choose(self, name):
+        self._page.locator("summary", has_text="Branch").click()
+        self._press(name)
+
+    def new_session(self):
+        sign_in(self._page, self._desk)
+        self._page.get_by_role("link", name="New session").click()
+        self._page.get_by_label("Repository").fill(str(self._desk.repo))
+        self._press("Start")
+        expect(self._page.locator("body.loaded")).to_be_visible()
+
+    def come_back(self):
+        open_conversation(self._page, self._desk)
+
+    def sees(self, text):
+        expect(self._page.get_by_text(text).filter(visible=True).first).to_be_visible()
+
+    def sees_diff(self, line):
+        expect(self._page.get_by_role("region", name="Commit").last).to_contain_text(line)
+
+    def send(self, prompt):
+        self._page.get_by_role("textbox", name="Prompt", exact=True).fill(prompt)
+        self._press("Send")
+
+    def allow(self, take_control=False):
+        if take_control:
+            self._press("Take control")
+        self._press("Allow")
+
+    def cannot_answer(self):
+        expect(button(self._page, "Take control")).to_be_visible()
+        expect(button(self._page, "Allow")).to_have_count(0)
+
+    def deny(self):
+        self._press("Deny")
+
+    def stop(self):
+        self._press("Stop")
+
+    def recover(self, choice):
+        self._press(choice.capitalize())
+
+    def retry_commit(self):
+        self._press("Retry the commit")
+
+    def undo(self):
+        self._press("Undo")
+
+    def undo_the_rest(self):
+        self._press("Undo the rest")
+
+    def redo(self):
+        self._press("Redo")
+
+    def merge(self):
+        self._choose("Merge")
+
+    def clean_up(self):
+        self._choose("Clean up")
+
+
+DRIVERS = {"command-line": CommandLine, "browser": Browser}
