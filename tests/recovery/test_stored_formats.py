@@ -1,0 +1,66 @@
+"""What an earlier release stored must open, whole. The files in `tests/data/format-*` are never rewritten."""
+
+import contextlib
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import msgspec
+
+from protocol import requests as q
+from supervisor.checkpoints import compare
+from supervisor.checkpoints.store import Store
+from supervisor.journal.store import read_journal
+from supervisor.layout import SessionFiles
+
+FORMAT_1 = Path(__file__).parent.parent / "data/format-1"
+SESSION = "d225cf38e541"
+
+
+def holds(new, old):
+    """A later release may add fields, and must lose none."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(holds, new, old))
+    return new == old
+
+
+def test_every_field_of_every_record_of_format_1_is_read(tmp_path):
+    journal = Path(shutil.copy(FORMAT_1 / "journal.db", tmp_path))
+    with contextlib.closing(sqlite3.connect(journal)) as database:
+        query = "SELECT coalesce(body, content) FROM records LEFT JOIN blobs ON blob = hash ORDER BY number"
+        stored = [json.loads(body) for (body,) in database.execute(query)]
+    reading = read_journal(journal, thorough=True)
+    assert (reading.damage, len(stored), len({record["type"] for record in stored})) == (None, 159, 31)
+    assert holds(json.loads(msgspec.json.encode([entry.record for entry in reading.entries])), stored)
+
+
+def test_a_session_of_format_1_is_shown_as_it_was_left(desk):
+    files = SessionFiles(desk.home, SESSION)
+    files.folder.mkdir(parents=True)
+    shutil.copy(FORMAT_1 / "journal.db", files.journal)
+
+    assert [session.id for session in desk.ask(q.ListSessions())] == [SESSION]
+    turns = desk.ask(q.Show(SESSION)).turns
+    assert [(turn.state, turn.answer, turn.commit and turn.commit[:7]) for turn in turns] == [
+        ("completed", "Picked a pear.", "ca6f7f1"),
+        ("completed", "Picked a plum.", "460a409"),
+        ("interrupted", None, None),
+        ("completed", "It is long.", None),
+        ("completed", "Done.", "045abf7"),
+        ("awaiting_approval", None, None),
+    ]
+    assert [each.state for each in turns[1].operations] == ["unknown", "succeeded"]
+    assert turns[3].prompt.count("apple") == 11_000 and turns[5].pending.input == {"command": "ls"}
+    assert "Pick a quince." in files.transcript.read_text()
+
+
+def test_a_checkpoint_of_format_1_gives_its_bytes_back(tmp_path):
+    for name in ("journal.db", "checkpoints.db"):
+        shutil.copy(FORMAT_1 / name, tmp_path)
+    spans = read_journal(tmp_path / "journal.db").session.turns[f"{SESSION}-1"].spans
+    with contextlib.closing(Store(tmp_path / "checkpoints.db")) as store, store.reading():
+        changed = {path: store.get(after.digest) for path, (_, after) in compare.across(store, spans).items()}
+    assert changed == {b"pear.txt": b"Conference\n", b"build.log": b"built\n"}
