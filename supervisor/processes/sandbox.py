@@ -1,6 +1,7 @@
 """Which sandbox this machine can give, found by trying, and what each kind of process gets in it."""
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable
@@ -39,7 +40,7 @@ _TOOLCHAIN_VARIABLES = (
 _CACHES = {
     "XDG_CACHE_HOME": "",
     "npm_config_cache": "npm",
-    "npm_config_store_dir": "pnpm",
+    "PNPM_HOME": "pnpm",
     "YARN_CACHE_FOLDER": "yarn",
 }
 # These hold dependencies that work offline, so the user's own is read until a download makes ours.
@@ -162,6 +163,7 @@ class Confinement:
             for projects in (allowed.network, allowed.signing_agent)
         )
         policy, environment = self.policy(network=network), self.environment(path, network=network)
+        environment["PRE_COMMIT_HOME"] = str(self._writable_hook_store(Path(environment["PRE_COMMIT_HOME"])))
         writable, read_only = self._worktree.folders_a_commit_writes(), self._worktree.parts_a_commit_leaves()
         hidden, discarding = [], None
         if policy.level == "full":
@@ -187,6 +189,13 @@ class Confinement:
             hidden=policy.hidden + _names(hidden),
             discarding=discarding,
         ), environment
+
+    def _writable_hook_store(self, store: Path) -> Path:
+        """pre-commit sets unstaged edits aside in its store. A copy of the list still finds the hooks."""
+        if store.is_relative_to(self._cache) or not (store / "db.db").is_file():
+            return store
+        with writing_to(self.temporary):
+            return Path(shutil.copy(store / "db.db", tempfile.mkdtemp(dir=self.temporary))).parent
 
 
 def _names(paths: Iterable[Path]) -> tuple[str, ...]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -118,3 +119,22 @@ def test_signing_works_through_an_agent_that_the_user_allows_and_the_key_stays_h
         turn = desk.change(q.RetryCommit, state="completed")
 
     assert "gpgsig -----BEGIN" in desk.git("cat-file", "commit", turn.commit)
+
+
+def test_pre_commit_runs_the_hooks_that_the_user_has_and_keeps_an_unstaged_edit(confined):
+    desk, hooks = confined, confined.root / "hooks"
+    put(hooks / ".pre-commit-hooks.yaml", "- {id: ripe, name: ripeness, entry: check, language: script}\n")
+    put(hooks / "check", '#!/bin/sh\n! grep -H green "$@"\n', 0o755)
+    for arguments in (["init", "-q"], ["add", "."], ["commit", "-qm", "Check"]):
+        desk.git(*arguments, cwd=hooks)
+    revision = desk.git("rev-parse", "HEAD", cwd=hooks)
+    config = f"repos: [{{repo: '{hooks}', rev: '{revision}', hooks: [{{id: ripe}}]}}]\n"
+    desk.commit_files({".pre-commit-config.yaml": config, "notes": "Old.\n"})
+    install = [sys.executable, "-m", "pre_commit", "install", "--install-hooks"]
+    subprocess.run(install, cwd=desk.repo, env=desk.env, check=True, capture_output=True)
+    shutil.rmtree(hooks)
+    put(desk.open().work / "notes", "Mine.\n")
+
+    assert "pear:green" in desk.turn(writes("pear", "green\n"), state="completed_uncommitted").reason
+    assert "Passed" in desk.turn(writes("pear", "yellow\n")).notes[0]
+    assert desk.committed() == ["pear"] and (desk.work / "notes").read_text() == "Mine.\n"
