@@ -132,6 +132,8 @@ async def diff(call: Call, request: q.GetDiff) -> v.DiffView:
         workspace = Workspace(call.service, session)
         if turn is None or not (turn.commit or turn.changes.total):
             return v.DiffView(diff="")
+        if session.trouble and session.trouble.code == Code.READ_ONLY:
+            raise session.trouble
         if turn.commit:
             return v.DiffView(
                 diff=await workspace.worktree.diff(f"{turn.commit.id}^", turn.commit.id, DIFF_BYTES)

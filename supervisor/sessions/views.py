@@ -128,7 +128,9 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         changes=list(turn.changes.listed),
         change_count=turn.changes.total,
         notes=list(turn.notes),
-        choices=[] if session.damage else requests.choices(state, turn),
+        choices=[]
+        if session.damage or (session.trouble and not turn.is_open)
+        else requests.choices(state, turn),
         waits_for_person=queue.waits_for_person(state, turn),
         behind=ahead.id if ahead else None,
         held=turn.held,

@@ -189,3 +189,31 @@ def test_the_demo_needs_no_key_ends_in_a_commit_and_leaves_nothing(page, desk):
             demo.terminate()
     assert not Path(started["home"]).parent.exists()
     assert desk.model.keys == []
+
+
+def test_the_page_prepares_a_worktree_and_follows_a_moved_repository(page, desk):
+    open_conversation(page, desk.open({".gitignore": "built\n", "package-lock.json": "{}"}))
+    expect(page.get_by_label("Install command")).to_have_value("npm ci")
+    page.get_by_label("Install command").fill("touch built")
+    button(page, "Prepare").click()
+    expect(page.get_by_text("Installed with `touch built`.")).to_be_visible()
+    assert (desk.work / "built").exists()
+
+    desk.repo = desk.repo.rename(desk.root / "grove")
+    page.reload()
+    expect(button(page, "Send")).to_be_disabled()
+    page.get_by_label("Where the repository is now").fill(str(desk.repo))
+    button(page, "Relocate").click()
+    expect(button(page, "Send")).to_be_enabled()
+
+
+def test_a_merge_conflict_can_be_handed_to_the_agent(page, desk):
+    desk.open().turn(writes("README.md", "Pears.\n"))
+    desk.commit_files({"README.md": "Plums.\n"})
+    desk.model.plays(writes("README.md", "Pears and plums.\n"))
+    open_conversation(page, desk)
+    page.locator("summary", has_text="Branch").click()
+    button(page, "Merge").click()
+    button(page, "Let the agent resolve it").click()
+    expect(page.get_by_role("region", name="Commit").last).to_contain_text("Pears and plums.")
+    assert (desk.repo / "README.md").read_text() == "Plums.\n"

@@ -63,7 +63,7 @@ def test_a_moved_source_is_read_only_until_the_right_folder_is_named(desk):
     desk.repo = desk.repo.rename(desk.root / "moved")
     assert [session.state for session in desk.ask(q.ListSessions())] == ["read_only"]
     assert desk.show().turns[0].answer == "Done."
-    for request in (q.Undo, q.Adopt, q.Cleanup):
+    for request in (q.Undo, q.Adopt, q.Cleanup, q.GetDiff):
         with refused("read_only"):
             desk.do(request)
     with refused("not_a_repository"):

@@ -89,7 +89,8 @@ scroller.addEventListener("scroll", () => {
   if (nearTheEnd || scroller.scrollTop < lastTop) following = nearTheEnd;
   lastTop = scroller.scrollTop;
 });
-new ResizeObserver(keepUp).observe(byId("turns"));
+const sizes = new ResizeObserver(keepUp);
+for (const element of [byId("turns"), scroller]) sizes.observe(element);
 
 startComposer(session, { onSent: () => (following = true), onCommand: showSettings });
 connect();
