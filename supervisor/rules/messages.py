@@ -8,6 +8,7 @@ from protocol.session import Operation, Session, Turn
 
 TITLE_CHARACTERS, SUBJECT_CHARACTERS, BODY_CHARACTERS = 64, 72, 4000
 _NAMED = 10
+_QUOTED = re.compile(r'^(["`])([^"`]+)\1$')
 _NOT_FOR_A_MESSAGE = re.compile(r"(?im)^\s*(```.*|tinyharness-\w+:.*)$|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -47,6 +48,7 @@ def commit_message(session: Session, turn: Turn) -> str:
     draft = _NOT_FOR_A_MESSAGE.sub("", drafts[-1] if drafts else "").strip()
     prompt = one_line(_NOT_FOR_A_MESSAGE.sub("", turn.prompt), SUBJECT_CHARACTERS)
     subject, _, body = (draft or prompt or "Update files").partition("\n")
+    subject = _QUOTED.sub(r"\2", subject)
     turns = [*session.carried_by(turn.id), turn]
     parts = (
         one_line(subject, SUBJECT_CHARACTERS),

@@ -123,3 +123,8 @@ def test_a_sha256_repository_works(desk):
     desk.commit_files({"a": ""}, "--object-format=sha256")
     assert len(desk.open().turn(writes("b")).commit) == 64
     desk.assert_sound()
+
+
+def test_quotes_around_a_whole_subject_are_dropped(desk):
+    desk.model.commit_message = says('"Pick a pear"')
+    assert desk.open().turn(writes("pear")).commit_message.startswith("Pick a pear\n")
