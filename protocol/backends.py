@@ -1,6 +1,12 @@
 """The model servers that can be named, and the variables that configure each."""
 
+import re
+from typing import Literal
+
 import msgspec
+
+Api = Literal["chat", "responses", "codex"]
+CUSTOM_KEY_PREFIX = "TINYHARNESS_KEY_"
 
 
 class Backend(msgspec.Struct, frozen=True):
@@ -13,6 +19,28 @@ class Backend(msgspec.Struct, frozen=True):
     needs_key: bool = False
     local: bool = False
     aliases: tuple[str, ...] = ()
+    api: Api = "chat"
+    priced_as: str | None = None
+    """Its name in genai-prices. Without one, it is looked up by its URL."""
+
+
+def _hosted(name: str, label: str, base_url: str, priced_as: str | None = None) -> Backend:
+    """With no default model, which would soon be out of date. Set-up lists the server's own."""
+    variable = name.upper()
+    return Backend(
+        name,
+        label,
+        base_url,
+        "",
+        f"{variable}_BASE_URL",
+        f"{variable}_API_KEY",
+        True,
+        priced_as=priced_as or name,
+    )
+
+
+def custom_key_variable(name: str) -> str:
+    return CUSTOM_KEY_PREFIX + re.sub(r"[^A-Z0-9]", "_", name.upper())
 
 
 BACKENDS = {
@@ -54,6 +82,17 @@ BACKENDS = {
             "OPENAI_API_KEY",
             needs_key=True,
             aliases=("open-ai",),
+            priced_as="openai",
+        ),
+        Backend(
+            "openai-codex",
+            "ChatGPT subscription",
+            "https://chatgpt.com/backend-api",
+            "gpt-5.5",
+            "OPENAI_CODEX_BASE_URL",
+            aliases=("open-ai-codex", "codex", "chatgpt"),
+            api="codex",
+            priced_as="openai",
         ),
         Backend(
             "openrouter",
@@ -63,22 +102,36 @@ BACKENDS = {
             key_variable="OPENROUTER_API_KEY",
             needs_key=True,
         ),
+        _hosted("anthropic", "Anthropic", "https://api.anthropic.com/v1"),
+        _hosted(
+            "gemini", "Google Gemini", "https://generativelanguage.googleapis.com/v1beta/openai", "google"
+        ),
+        _hosted("deepseek", "DeepSeek", "https://api.deepseek.com/v1"),
+        _hosted("groq", "Groq", "https://api.groq.com/openai/v1"),
+        _hosted("mistral", "Mistral", "https://api.mistral.ai/v1"),
+        _hosted("xai", "xAI", "https://api.x.ai/v1", "x-ai"),
         Backend(
             "compatible", "Another compatible server", "", "", "TINYHARNESS_BASE_URL", "TINYHARNESS_API_KEY"
         ),
     )
 }
 
-KEY_VARIABLES = frozenset(b.key_variable for b in BACKENDS.values() if b.key_variable)
+_KEY_VARIABLES = frozenset(b.key_variable for b in BACKENDS.values() if b.key_variable)
 URL_VARIABLES = frozenset(b.url_variable for b in BACKENDS.values() if b.url_variable)
+
+
+def is_key_variable(name: str) -> bool:
+    return name in _KEY_VARIABLES or name.startswith(CUSTOM_KEY_PREFIX)
 
 
 class Endpoint(msgspec.Struct, frozen=True):
     """A server and its key. It travels on pipes and is never recorded."""
 
-    backend: str
+    backend: Backend
     base_url: str
     key: str | None = None
+    account: str | None = None
+    """For a subscription."""
 
     def __repr__(self) -> str:
-        return f"Endpoint({self.backend}, {self.base_url})"
+        return f"Endpoint({self.backend.name}, {self.base_url})"

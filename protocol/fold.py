@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from protocol import records as r
 from protocol.conversation import Reply
-from protocol.session import Approval, Attempt, Operation, Session, Span, Turn
+from protocol.session import Approval, Aside, Attempt, Operation, Session, Span, Turn
 from protocol.states import (
     APPROVAL_MOVES,
     ATTEMPT_MOVES,
@@ -78,6 +78,14 @@ def _session(session: Session, entry: r.Entry) -> Session:
             return replace(
                 session, grants={n: grant for n, grant in session.grants.items() if n != record.number}
             )
+        case r.Briefed():
+            return replace(session, instructions=record.instructions)
+        case r.GoalSet():
+            return replace(session, goal=record.goal)
+        case r.Compacted():
+            return replace(session, compaction=record)
+        case r.FileSeen():
+            return replace(session, seen={**session.seen, record.path: record.hash})
         case r.TurnAccepted():
             _require(record.turn not in session.turns, f"{record.turn} exists")
             turn = Turn(
@@ -88,6 +96,8 @@ def _session(session: Session, entry: r.Entry) -> Session:
                 record.keyed,
                 entry.at,
                 record.continues,
+                record.images,
+                record.kind,
             )
             return replace(
                 session,
@@ -100,7 +110,7 @@ def _session(session: Session, entry: r.Entry) -> Session:
         case _:
             assert record.turn is not None
             before = session.turns[record.turn]
-            turn = _turn(before, record, entry.number)
+            turn = _turn(before, entry)
             session = _with_turn(session, turn, record)
             return _close(session, turn) if before.is_open and not turn.is_open else session
 
@@ -134,8 +144,18 @@ def _become(turn: Turn, state: TurnState, reason: str | None = None) -> Turn:
     return replace(turn, state=move(TURN_MOVES, turn.id, turn.state, state), reason=reason)
 
 
-def _turn(turn: Turn, record: r.Record, number: int) -> Turn:
-    match record:
+def _turn(turn: Turn, entry: r.Entry) -> Turn:
+    number = entry.number
+    match record := entry.record:
+        case r.Interjected():
+            _require(turn.is_open and turn.started and turn.answer is None, f"{turn.id} takes no more steps")
+            return replace(turn, asides=(*turn.asides, Aside(number, record.voice, record.text, record.key)))
+        case r.QuestionAsked():
+            _require(turn.operations[record.operation].is_open, f"{record.operation} has ended")
+            return replace(_become(turn, TurnState.AWAITING_ANSWER), asking=record.operation)
+        case r.QuestionAnswered():
+            _require(turn.question, f"{turn.id} has asked nothing")
+            return _become(turn, TurnState.QUEUED)
         case r.TurnReleased():
             return replace(turn, held=False)
         case r.TurnStarted():
@@ -167,7 +187,7 @@ def _turn(turn: Turn, record: r.Record, number: int) -> Turn:
             return replace(turn, undone=isinstance(record, r.TurnUndone))
         case r.AttemptFact():
             _require(turn.state is TurnState.RUNNING, f"{turn.id} is not running")
-            return replace(turn, attempts={**turn.attempts, record.attempt: _attempt(turn, record, number)})
+            return replace(turn, attempts={**turn.attempts, record.attempt: _attempt(turn, record, entry)})
         case r.OperationFact():
             return _turn_with_operation(turn, record, number)
         case _:
@@ -189,13 +209,23 @@ def _end(turn: Turn, record: r.TurnEnded) -> Turn:
     )
 
 
-def _attempt(turn: Turn, record: r.AttemptFact, number: int) -> Attempt:
+def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:
     if isinstance(record, r.AttemptPrepared):
         _require(record.attempt not in turn.attempts, f"{record.attempt} exists")
-        parts: list[Attempt | Operation] = [*turn.attempts.values(), *turn.operations.values()]
+        parent = turn.operations[record.within] if record.within else None
+        _require(not parent or (parent.intended and parent.is_open), f"{record.within} is not under way")
+        parts: list[Attempt | Operation] = [*turn.attempts.values()]
+        parts += [op for op in turn.operations.values() if op.is_open and (not parent or turn.parent_of(op))]
         _require(not any(part.is_open for part in parts), f"{turn.id} has open work")
         return Attempt(
-            record.attempt, number, record.purpose, record.model, record.input_estimate, record.retry_of
+            record.attempt,
+            entry.number,
+            record.purpose,
+            record.model,
+            record.input_estimate,
+            record.retry_of,
+            record.within,
+            entry.at,
         )
     attempt = turn.attempts[record.attempt]
 

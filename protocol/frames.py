@@ -42,6 +42,12 @@ class FrameBuffer:
             raise EOFError("the other side closed the connection")
         self._held += data
 
+    @property
+    def missing(self) -> int:
+        """Bytes until the next header or frame is whole."""
+        size = int.from_bytes(self._held[:HEADER_BYTES], "big") if len(self._held) >= HEADER_BYTES else 0
+        return HEADER_BYTES + size - len(self._held)
+
     def pop(self) -> bytes | None:
         if len(self._held) < HEADER_BYTES:
             return None
@@ -56,7 +62,7 @@ class FrameBuffer:
 
 
 class BlockingChannel:
-    """Messages over a socket, for processes with no event loop."""
+    """Messages over a socket, for processes with no event loop. It never reads ahead, so it can hand over."""
 
     def __init__(self, connection: socket.socket, send_limit: int = INBOUND_LIMIT) -> None:
         self.socket = connection
@@ -68,5 +74,5 @@ class BlockingChannel:
 
     def receive(self, kind: Any) -> Any:
         while (body := self._buffer.pop()) is None:
-            self._buffer.feed(self.socket.recv(READ_BYTES))
+            self._buffer.feed(self.socket.recv(min(self._buffer.missing, READ_BYTES)))
         return msgspec.json.decode(body, type=kind)

@@ -1,37 +1,126 @@
 """What a model is told of a session: whole messages only, each call followed by its one result."""
 
+import contextlib
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from protocol.conversation import Message, Prompt, Reply, ToolResult
-from protocol.session import Session, Turn
+import msgspec
+from msgspec.structs import replace
+
+from protocol.conversation import Image, Message, Prompt, Reply, ToolResult
+from protocol.records import Compacted, Voice
+from protocol.session import Attempt, Operation, Session, Turn
 from protocol.states import OperationState
 
+CLIPPED_CHARACTERS = 1500
 _CHANGING_THE_FILES = ("undo", "redo", "update")
+_LEFT_OUT = '{"omitted":"Old output. Call again if you need it."}'
+_SHORT_OUTPUT = 200
+
+Answers = dict[tuple[str | None, str], Operation]
 
 
-def history(session: Session) -> list[Message]:
-    parts = {turn.started or 0: list(turn_messages(turn)) for turn in session.started_turns}
+class Step(NamedTuple):
+    """Messages that stay or go together, known by the number of the record that began them."""
+
+    number: int
+    turn: str | None
+    voice: Voice | None
+    """None for the model's own."""
+    messages: tuple[Message, ...]
+
+
+def history(session: Session, model: str | None = None) -> list[Message]:
+    return seen_through(session.compaction, steps(session, model))
+
+
+def steps(session: Session, model: str | None = None) -> list[Step]:
+    """All of them, whatever has been compacted."""
+    found = [step for turn in session.started_turns for step in _turn_steps(turn, model)]
     for operation in session.operations.values():
         if operation.kind in _CHANGING_THE_FILES and operation.state is OperationState.SUCCEEDED:
-            parts[operation.number] = [Prompt(f"[From TinyHarness: {' '.join(operation.notes)}]")]
-    return [message for number in sorted(parts) for message in parts[number]]
+            found.append(Step(operation.number, None, "notice", (_ours(" ".join(operation.notes)),)))
+    return sorted(found, key=lambda step: step.number)
 
 
-def turn_messages(turn: Turn) -> Iterator[Message]:
-    """Calls that are still open have no result yet. The worker answers them before it asks again."""
-    yield Prompt(turn.prompt)
+def seen_through(compaction: Compacted, all_steps: list[Step]) -> list[Message]:
+    old = [step for step in all_steps if step.number < compaction.summarized]
+    messages = [message for step in old if step.number in compaction.kept for message in step.messages]
+    if compaction.summarized:
+        messages.append(summary_message(compaction))
+    for step in all_steps[len(old) :]:
+        messages += (_shortened(message, step.number, compaction) for message in step.messages)
+    return messages
+
+
+def summary_message(compaction: Compacted) -> Prompt:
+    mentioned = f"\n\nMentioned in it: {' '.join(compaction.identifiers)}" * bool(compaction.identifiers)
+    return _ours(f"The conversation up to here, in summary:\n{compaction.summary}{mentioned}")
+
+
+def helper_messages(turn: Turn, operation: Operation) -> list[Message]:
+    """What a `task` or a `critique` has said and seen so far."""
+    answers = turn.operations_by_call()
+    attempts = (attempt for attempt in turn.attempts.values() if attempt.within == operation.id)
+    return [message for attempt in attempts for message in _exchange(attempt, answers, None)]
+
+
+def _ours(text: str) -> Prompt:
+    return Prompt(f"[From TinyHarness: {text}]")
+
+
+def _shortened(message: Message, number: int, compaction: Compacted) -> Message:
+    if not isinstance(message, ToolResult) or (len(message.content) < _SHORT_OUTPUT and not message.image):
+        return message
+    if number < compaction.pruned:
+        return ToolResult(message.call_id, _LEFT_OUT)
+    if number < compaction.clipped and len(message.content) > CLIPPED_CHARACTERS:
+        start = {"start": message.content[:CLIPPED_CHARACTERS], "omitted": "Too long. Ask for less at once."}
+        return ToolResult(message.call_id, msgspec.json.encode(start).decode())
+    return message
+
+
+def _turn_steps(turn: Turn, model: str | None) -> Iterator[Step]:
     answers = turn.operations_by_call()
     # A call that the user made is told as one of the model's, the only way that providers accept a result.
-    own = tuple(
-        operation.call for (attempt, _), operation in answers.items() if attempt is None and operation.call
-    )
-    replies = [(a.id, a.reply) for a in turn.attempts.values() if a.purpose == "turn" and a.reply]
-    for attempt, reply in [(None, Reply(calls=own)), *replies]:
-        # Providers reject an assistant message with neither text nor calls.
-        if not (reply.text or reply.calls):
-            continue
-        yield reply
-        for call in reply.calls:
-            operation = answers[attempt, call.id]
-            if not operation.is_open:
-                yield ToolResult(call.id, operation.result)
+    own = tuple(each.call for (attempt, _), each in answers.items() if attempt is None and each.call)
+    opening = (Prompt(turn.prompt, turn.images), *_with_results(Reply(calls=own), None, answers))
+    yield Step(turn.started or 0, turn.id, "user", opening)
+    for aside in turn.asides:
+        if aside.voice != "notice":
+            said = Prompt(aside.text) if aside.voice == "user" else _ours(aside.text)
+            yield Step(aside.number, turn.id, aside.voice, (said,))
+    findings: dict[str | None, list[Message]] = {}
+    for each in answers.values():
+        if each.kind == "check" and each.notes:
+            findings.setdefault(each.attempt, []).append(_ours("\n".join(each.notes)))
+    for attempt in turn.attempts.values():
+        if attempt.purpose == "turn" and (messages := _exchange(attempt, answers, model)):
+            yield Step(attempt.number, turn.id, None, (*messages, *findings.get(attempt.id, ())))
+
+
+def _exchange(attempt: Attempt, answers: Answers, model: str | None) -> list[Message]:
+    reply = attempt.reply or Reply()
+    if model not in (None, attempt.model):
+        calls = tuple(replace(call, extra={}) for call in reply.calls)
+        reply = replace(reply, calls=calls, thoughts=(), echo_reasoning=False)
+    return _with_results(reply, attempt.id, answers)
+
+
+def _with_results(reply: Reply, attempt: str | None, answers: Answers) -> list[Message]:
+    """Calls that are still open have no result yet. They are answered before the model is asked again."""
+    # Providers reject an assistant message with neither text nor calls.
+    if not (reply.text or reply.calls):
+        return []
+    operations = ((call.id, answers[attempt, call.id]) for call in reply.calls)
+    return [
+        reply,
+        *(_result(call, operation.result) for call, operation in operations if not operation.is_open),
+    ]
+
+
+def _result(call: str, content: str) -> ToolResult:
+    if content.startswith('{"type":"image"'):
+        with contextlib.suppress(msgspec.ValidationError):
+            return ToolResult(call, '{"type":"image"}', msgspec.json.decode(content, type=Image))
+    return ToolResult(call, content)

@@ -1,39 +1,90 @@
-"""The messages between the supervisor and a worker. A worker gets one job, and is never reused."""
+"""The messages between the supervisor and a worker. A worker gets one job, and is never reused.
 
-from typing import Annotated, Any
+In a turn, each order gets one answer, and is sent only once the record that allows it is durable.
+"""
+
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from protocol.backends import Endpoint
 from protocol.conversation import Message, Reply, Tokens, ToolCall, Usage
-from protocol.records import Purpose
 from protocol.sandbox import Policy
-from protocol.settings import Settings
+from protocol.settings import Effort, ModelSettings
 
 HEARTBEAT_SECONDS = 0.5
+
+Quirk = Literal["overflow", "max_tokens", "images"]
+Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
 
 class Tagged(msgspec.Struct, frozen=True, tag=True):
     pass
 
 
-class OpenCall(msgspec.Struct, frozen=True):
+# Orders
+
+
+class Ask(Tagged, frozen=True):
+    """Answered with pieces, then a complete or a failed attempt."""
+
+    endpoint: Endpoint
+    model: str
+    system: str
+    messages: list[Message]
+    tools: tuple[str, ...] = ()
+    input_estimate: int = 0
+    idle_seconds: float = 30
+    id_prefix: str = "call"
+    """For calls that come without an id."""
+    effort: Effort = "default"
+    model_settings: ModelSettings = ModelSettings()
+    cache_key: str | None = None
+
+
+class Describe(Tagged, frozen=True):
+    endpoint: Endpoint
+    model: str
+
+
+class PlanWrite(Tagged, frozen=True):
+    call: ToolCall
+
+
+class Act(Tagged, frozen=True):
+    """For a write, it carries out the latest plan."""
+
     operation: str
     call: ToolCall
+    path: str | None = None
+    """The resolved path that was judged, and the only one to act on."""
+    private: bool = False
+    """The user has allowed a URL on the local network."""
+    ruled_hosts: tuple[str, ...] = ()
+    """Patterns for the hosts to which a redirect must be judged afresh."""
+
+
+class AskMap(Tagged, frozen=True):
+    about: Literal["map", "status", "clear", "references", "related"]
+    text: str = ""
+    seconds: float | None = None
+    """How long to wait for indexing, before answering from what there is."""
+    limit_bytes: int = 8192
+
+
+Order = Ask | Describe | PlanWrite | Act | AskMap
 
 
 # Jobs
 
 
-class TurnJob(Tagged, frozen=True):
-    """A new turn and a recovered one look the same: a history, and the calls still to answer."""
+class WorktreeJob(Tagged, frozen=True):
+    """Take orders in one session's sandbox."""
 
     policy: Policy
     worktree: str
-    endpoint: Endpoint
-    settings: Settings
-    history: list[Message]
-    calls: list[OpenCall]
+    index_file: str
+    largest_indexed: int
 
 
 class SurveyJob(Tagged, frozen=True):
@@ -51,7 +102,14 @@ class TrialJob(Tagged, frozen=True):
     model: str
 
 
-Job = TurnJob | SurveyJob | TrialJob
+Job = WorktreeJob | SurveyJob | TrialJob
+
+
+# From a worker
+
+
+class Heartbeat(Tagged, frozen=True):
+    pass
 
 
 class Listing(msgspec.Struct, frozen=True):
@@ -68,21 +126,13 @@ class Tried(Tagged, frozen=True):
     problem: str | None = None
 
 
-# From a worker. The first two get no answer.
-
-
-class Heartbeat(Tagged, frozen=True):
-    pass
+class Described(Tagged, frozen=True):
+    window: Tokens | None
 
 
 class Piece(Tagged, frozen=True):
     text: str = ""
     reasoning: str = ""
-
-
-class BeginAttempt(Tagged, frozen=True):
-    purpose: Purpose
-    input_estimate: Tokens
 
 
 class CompleteAttempt(Tagged, frozen=True):
@@ -96,32 +146,35 @@ class FailAttempt(Tagged, frozen=True):
     began: bool
     """The model had started on it, so it probably cost something."""
     retry_after: float | None = None
+    quirk: Quirk | None = None
+    """What about the request the server would not take, if a different one could do."""
+    window: Tokens | None = None
+    """If the refusal named it."""
 
 
-Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
-
-
-class PlannedWrite(msgspec.Struct, frozen=True):
+class PlannedFile(msgspec.Struct, frozen=True):
+    path: str
     before: Sha256 | None
-    after: Sha256
-    diff: str
+    after: Sha256 | None
 
 
-class Propose(Tagged, frozen=True):
-    operation: str
-    write: PlannedWrite | None = None
-    problem: str | None = None
-    """Why the call cannot be carried out, if planning it showed that."""
+class Planned(Tagged, frozen=True):
+    files: tuple[PlannedFile, ...] = ()
+    diff: str = ""
+    instead: dict[str, Any] | None = None
+    """The call's result, if there is to be no write: an error, or a dry run's findings."""
 
 
 class Report(Tagged, frozen=True):
     operation: str
     result: dict[str, Any]
     storage_failed: bool = False
+    hash: Sha256 | None = None
+    """Of a file that was read."""
 
 
-class Finish(Tagged, frozen=True):
-    """The final message has been given."""
+class Mapped(Tagged, frozen=True):
+    text: str
 
 
 class Refuse(Tagged, frozen=True):
@@ -132,48 +185,14 @@ class Refuse(Tagged, frozen=True):
 
 FromWorker = (
     Heartbeat
-    | Piece
-    | BeginAttempt
-    | CompleteAttempt
-    | FailAttempt
-    | Propose
-    | Report
-    | Finish
-    | Refuse
     | Surveyed
     | Tried
+    | Described
+    | Piece
+    | CompleteAttempt
+    | FailAttempt
+    | Planned
+    | Report
+    | Mapped
+    | Refuse
 )
-
-
-# Answers. Where a turn must stop there is none: the worker is ended instead.
-
-
-class Proceed(Tagged, frozen=True):
-    """What was asked for is durable, and may now be done."""
-
-    path: str | None = None
-    """For a call: the resolved path that was judged, and the only one to act on."""
-
-
-class Recorded(Tagged, frozen=True):
-    """The reply as the journal holds it, after redaction."""
-
-    reply: Reply
-    calls: list[OpenCall]
-
-
-class Answered(Tagged, frozen=True):
-    """The call's result as the journal holds it."""
-
-    content: str
-
-
-class ProposeAgain(Tagged, frozen=True):
-    """Time has passed, so the file may no longer be what the proposal was planned against."""
-
-
-class Draft(Tagged, frozen=True):
-    """Write the commit message for this."""
-
-    diff: str
-    recent_subjects: list[str]

@@ -8,17 +8,31 @@ from typing import Any, Literal
 
 import msgspec
 
-from protocol.conversation import Reply, ToolCall, Usage
+from protocol.conversation import Image, Reply, ToolCall, Usage
 from protocol.settings import Settings
 from protocol.states import AttemptState, OperationState, TurnState
 
 CHANGES_LISTED = 500
 
 ClientKind = Literal["terminal", "browser", "telegram", "editor"]
-Purpose = Literal["turn", "commit_message"]
+Purpose = Literal["turn", "commit_message", "summary", "drift", "task", "critique"]
 OperationKind = Literal[
-    "tool", "commit", "create", "recreate", "install", "undo", "redo", "merge", "update", "abandon", "cleanup"
+    "tool",
+    "check",
+    "commit",
+    "create",
+    "recreate",
+    "install",
+    "undo",
+    "redo",
+    "merge",
+    "update",
+    "abandon",
+    "cleanup",
 ]
+TurnKind = Literal["prompt", "compact"]
+Voice = Literal["user", "loop", "drift", "rules", "map", "notice"]
+"""Whose an interjection is. A notice is only for the user; the others also go to the model."""
 Scope = Literal["once", "call", "similar"]
 RecoveryChoice = Literal["continue", "retry", "stop"]
 
@@ -27,7 +41,11 @@ class FileEvidence(msgspec.Struct, frozen=True, tag="file"):
     path: str
     before: str | None
     """SHA-256 of the file; None if there was none."""
-    after: str
+    after: str | None
+
+
+class FilesEvidence(msgspec.Struct, frozen=True, tag="files"):
+    files: tuple[FileEvidence, ...]
 
 
 class CommitEvidence(msgspec.Struct, frozen=True, tag="commit"):
@@ -58,7 +76,7 @@ class RefEvidence(msgspec.Struct, frozen=True, tag="ref"):
     """What to tell the user if it succeeds."""
 
 
-Evidence = FileEvidence | CommitEvidence | RestoreEvidence | RefEvidence
+Evidence = FileEvidence | FilesEvidence | CommitEvidence | RestoreEvidence | RefEvidence
 
 
 class Change(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -87,6 +105,11 @@ class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
     label: str
     call: str | None = None
     rule: str | None = None
+
+
+class Instruction(msgspec.Struct, frozen=True):
+    source: str
+    text: str
 
 
 class Fact(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -166,6 +189,37 @@ class GrantRevoked(Fact, frozen=True, tag="grant_revoked"):
     number: int
 
 
+class Briefed(Fact, frozen=True, tag="briefed"):
+    """The standing instructions, each time that a turn finds them changed."""
+
+    instructions: tuple[Instruction, ...]
+
+
+class GoalSet(Fact, frozen=True, tag="goal_set"):
+    goal: str
+
+
+class Compacted(Fact, frozen=True, tag="compacted"):
+    """How the model sees the history from now on. Each bound is a record number; nothing is deleted."""
+
+    summarized: int = 0
+    """The steps before this are replaced by the summary, but for those in `kept`."""
+    summary: str = ""
+    identifiers: tuple[str, ...] = ()
+    kept: tuple[int, ...] = ()
+    pruned: int = 0
+    """Tool output before this is left out."""
+    clipped: int = 0
+    """Tool output before this is shortened."""
+
+
+class FileSeen(Fact, frozen=True, tag="file_seen"):
+    """What a file held when the model last had sight of it."""
+
+    path: str
+    hash: str | None
+
+
 # Turns
 
 
@@ -181,6 +235,24 @@ class TurnAccepted(TurnFact, frozen=True, tag="turn_accepted"):
     keyed: bool = False
     """Its endpoint had a key, so it must not be resumed without one."""
     continues: str | None = None
+    images: tuple[Image, ...] = ()
+    kind: TurnKind = "prompt"
+
+
+class Interjected(TurnFact, frozen=True, tag="interjected"):
+    """It enters the history between two steps."""
+
+    voice: Voice
+    text: str
+    key: str = ""
+
+
+class QuestionAsked(TurnFact, frozen=True, tag="question_asked"):
+    operation: str
+
+
+class QuestionAnswered(TurnFact, frozen=True, tag="question_answered"):
+    """The answer is the operation's result, in the same transaction."""
 
 
 class TurnReleased(TurnFact, frozen=True, tag="turn_released"):
@@ -248,6 +320,8 @@ class AttemptPrepared(AttemptFact, frozen=True, tag="attempt_prepared"):
     model: str
     input_estimate: int
     retry_of: str | None = None
+    within: str | None = None
+    """The operation whose helper or critic is asking."""
 
 
 class TextStreamed(AttemptFact, frozen=True, tag="text_streamed"):
@@ -327,7 +401,14 @@ Record = (
     | VariablesChanged
     | GrantMade
     | GrantRevoked
+    | Briefed
+    | GoalSet
+    | Compacted
+    | FileSeen
     | TurnAccepted
+    | Interjected
+    | QuestionAsked
+    | QuestionAnswered
     | TurnReleased
     | TurnStarted
     | TurnResumed

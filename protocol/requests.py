@@ -1,11 +1,11 @@
 """What a client can ask. Each connection carries one request, and each request names its answer's type."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 import msgspec
 
 from protocol import views as v
-from protocol.conversation import Usage
+from protocol.conversation import Image, Usage
 from protocol.records import ClientKind, RecoveryChoice, Scope
 from protocol.settings import ApprovalPolicy
 
@@ -44,6 +44,25 @@ class Collect(Request[v.Collected], frozen=True):
     """Deletes the checkpoints that are past their retention."""
 
     answer = v.Collected
+
+
+class GetUsage(Request[list[v.Spending]], frozen=True):
+    answer = list[v.Spending]
+    days: Annotated[int, msgspec.Meta(ge=1, le=36500)] = 30
+
+
+class SignIn(Request[v.SignInStep], frozen=True):
+    """To `openai-codex`. With no code, it is answered with what to do, and again once that is done."""
+
+    answer = v.SignInStep
+    code: str | None = None
+    verifier: str = ""
+
+
+class SignOut(Request[bool], frozen=True):
+    """Answered with whether there was a sign-in."""
+
+    answer = bool
 
 
 # Sessions
@@ -121,6 +140,15 @@ class Send(SessionChange[v.TurnView], frozen=True):
     prompt: str
     key: str
     """Sending the same key again returns the same turn and starts nothing."""
+    steer: bool = False
+    """Put it into the turn that is under way, before its next step. With none, it is an ordinary prompt."""
+    images: tuple[Image, ...] = ()
+
+
+class AnswerQuestion(SessionChange[v.TurnView], frozen=True):
+    answer = v.TurnView
+    text: str
+    question: str | None = None
 
 
 class AnswerApproval(SessionChange[v.TurnView], frozen=True):
@@ -283,6 +311,10 @@ AnyRequest = (
     | Complete
     | Send
     | AnswerApproval
+    | AnswerQuestion
+    | GetUsage
+    | SignIn
+    | SignOut
     | Cancel
     | Release
     | Recover

@@ -4,17 +4,23 @@ from typing import Any
 
 import msgspec
 
-from protocol.conversation import Reply, ToolCall, Usage
+from protocol.conversation import Image, Reply, ToolCall, Usage
 from protocol.records import (
     Changes,
     ClientKind,
     Commit,
+    Compacted,
     Evidence,
+    FileEvidence,
+    FilesEvidence,
     Grant,
+    Instruction,
     OperationKind,
     Purpose,
     SessionCreated,
     StopOrdered,
+    TurnKind,
+    Voice,
 )
 from protocol.settings import Settings
 from protocol.states import (
@@ -63,6 +69,17 @@ class Operation(msgspec.Struct, frozen=True):
         """What is not known to be harmless counts as a command."""
         return TOOLS[self.call.name].effect if self.call and self.call.name in TOOLS else Effect.COMMAND
 
+    @property
+    def writes(self) -> tuple[FileEvidence, ...]:
+        if isinstance(self.evidence, FilesEvidence):
+            return self.evidence.files
+        return (self.evidence,) if isinstance(self.evidence, FileEvidence) else ()
+
+    @property
+    def delegates(self) -> bool:
+        """All that it does is in the journal, as attempts and operations of their own."""
+        return self.call is not None and self.call.name in ("task", "critique")
+
 
 class Attempt(msgspec.Struct, frozen=True):
     id: str
@@ -71,6 +88,8 @@ class Attempt(msgspec.Struct, frozen=True):
     model: str
     input_estimate: int
     retry_of: str | None
+    within: str | None = None
+    at: float = 0
     state: AttemptState = AttemptState.PREPARED
     partial: Reply = Reply()
     reply: Reply | None = None
@@ -80,6 +99,13 @@ class Attempt(msgspec.Struct, frozen=True):
     @property
     def is_open(self) -> bool:
         return self.state in ATTEMPT_MOVES
+
+
+class Aside(msgspec.Struct, frozen=True):
+    number: int
+    voice: Voice
+    text: str
+    key: str
 
 
 class Span(msgspec.Struct, frozen=True):
@@ -97,6 +123,11 @@ class Turn(msgspec.Struct, frozen=True):
     keyed: bool
     accepted_at: float
     continues: str | None
+    images: tuple[Image, ...] = ()
+    kind: TurnKind = "prompt"
+    asides: tuple[Aside, ...] = ()
+    asking: str | None = None
+    """The operation of its latest question."""
     state: TurnState = TurnState.QUEUED
     reason: str | None = None
     started: int | None = None
@@ -136,9 +167,22 @@ class Turn(msgspec.Struct, frozen=True):
 
     @property
     def answer(self) -> str | None:
-        """The model's final message, once it is durable."""
-        replies = self.replies()
-        return replies[-1].text if replies and not replies[-1].calls else None
+        """The model's final message, once durable, unless a steering message has overtaken it."""
+        last = next((a for a in reversed(self.attempts.values()) if a.reply and a.purpose == "turn"), None)
+        if last is None or last.reply is None or last.reply.calls:
+            return None
+        overtaken = any(aside.voice == "user" and aside.number > last.number for aside in self.asides)
+        return None if overtaken else last.reply.text
+
+    def parent_of(self, operation: Operation) -> Operation | None:
+        within = self.attempts[operation.attempt].within if operation.attempt else None
+        return self.operations[within] if within else None
+
+    @property
+    def question(self) -> Operation | None:
+        return (
+            self.operations[self.asking] if self.asking and self.state is TurnState.AWAITING_ANSWER else None
+        )
 
     def operations_in(self, state: OperationState) -> list[Operation]:
         return [operation for operation in self.operations.values() if operation.state is state]
@@ -178,6 +222,10 @@ class Session(msgspec.Struct, frozen=True):
     """The turns undone since a turn last changed anything, the latest undo last."""
     abandoned: bool = False
     cleaned: bool = False
+    instructions: tuple[Instruction, ...] = ()
+    goal: str = ""
+    compaction: Compacted = Compacted()
+    seen: dict[str, str | None] = {}
 
     @property
     def id(self) -> str:
@@ -202,7 +250,8 @@ class Session(msgspec.Struct, frozen=True):
     @property
     def started_turns(self) -> list[Turn]:
         """In the order in which they ran, which a held prompt can make differ from that of `turns`."""
-        return sorted((t for t in self.turns.values() if t.started), key=lambda turn: turn.started or 0)
+        prompts = (turn for turn in self.turns.values() if turn.started and turn.kind == "prompt")
+        return sorted(prompts, key=lambda turn: turn.started or 0)
 
     @property
     def latest_turn(self) -> Turn | None:

@@ -6,12 +6,77 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta
 
-from protocol.backends import BACKENDS, KEY_VARIABLES, URL_VARIABLES
-from protocol.tools import TOOLS
+from protocol.backends import BACKENDS, URL_VARIABLES, Backend, custom_key_variable, is_key_variable
+from protocol.tools import DEFAULT_TOOLS
 
 ApprovalPolicy = Literal["always", "dangerous-only", "never"]
 Mode = Literal["explore", "edit", "ship", "review", "custom"]
+Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Seconds = Annotated[float, Meta(gt=0)]
+Amount = Annotated[float, Meta(ge=0)]
+Count = Annotated[int, Meta(ge=1)]
+
+
+class ModelSettings(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    """What the user says of one model. It beats what the server or the price list says."""
+
+    context_tokens: Count | None = None
+    max_tokens: Count | None = None
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    input_usd: Amount | None = None
+    """For a million tokens."""
+    output_usd: Amount | None = None
+
+
+class CustomProvider(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    base_url: str
+    api: Literal["chat", "responses"] = "chat"
+    model: str = ""
+    local: bool = False
+
+    def as_backend(self, name: str) -> Backend:
+        key = custom_key_variable(name)
+        return Backend(name, name, self.base_url, self.model, None, key, local=self.local, api=self.api)
+
+
+class ContextSettings(msgspec.Struct, frozen=True, rename="camel"):
+    max_messages: Annotated[int, Meta(ge=4, le=80)] | None = None
+    max_bytes: Count | None = None
+    model_context_tokens: Count | None = None
+    auto_compact: bool | None = None
+    compact_threshold: Annotated[float, Meta(ge=0.5, le=0.99)] = 0.85
+    reserve_ratio: Annotated[float, Meta(ge=0.05, le=0.5)] = 0.25
+
+
+class Budget(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+    turn_tokens: Amount | None = None
+    turn_usd: Amount | None = None
+    session_tokens: Amount | None = None
+    session_usd: Amount | None = None
+    day_tokens: Amount | None = None
+    day_usd: Amount | None = None
+
+    @property
+    def is_set(self) -> bool:
+        return self != Budget()
+
+
+class ProjectMemory(msgspec.Struct, frozen=True, rename="camel"):
+    enabled: bool = True
+    auto_inject: bool = True
+    auto_index: bool = False
+    max_file_bytes: Count = 512 * 1024
+    max_injected_bytes: Count = 8192
+    allow_cloud_context: bool = False
+
+
+class RubricSettings(msgspec.Struct, frozen=True, rename="camel"):
+    enabled: bool = True
+    rubric_path: str | None = None
+    pass_threshold: Annotated[float, Meta(ge=0, le=10)] = 7
+    allow_cloud: bool = False
+    live_verify: bool = False
+    verify_timeout_secs: Count | None = None
 
 
 class ProviderSettings(msgspec.Struct, frozen=True, rename="camel"):
@@ -50,7 +115,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     mode: Mode = "custom"
     approval_policy: ApprovalPolicy = "always"
     outside_workspace: Literal["prompt", "deny", "allow"] = "prompt"
-    tools: tuple[str, ...] = tuple(TOOLS)
+    tools: tuple[str, ...] = DEFAULT_TOOLS
     max_steps: Annotated[int, Meta(ge=1)] = 200
     system_prompt: str | None = None
     rules: Rules = Rules()
@@ -58,14 +123,41 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     checkpoints: CheckpointSettings = CheckpointSettings()
     provider: ProviderSettings = ProviderSettings()
     worker_timeout_sec: Annotated[float, Meta(ge=2)] = 30
+    effort: Effort = "default"
+    providers: dict[str, CustomProvider] = {}
+    models: dict[str, ModelSettings] = {}
+    context: ContextSettings = ContextSettings()
+    budget: Budget = Budget()
+    project_memory: ProjectMemory = ProjectMemory()
+    rubric: RubricSettings = RubricSettings()
+    formatters: dict[str, str] = {}
+    """For each file pattern, a command that is run after an edit. `{file}` stands for the path."""
+    linters: dict[str, str] = {}
+
+    @property
+    def backends(self) -> dict[str, Backend]:
+        return BACKENDS | {name: custom.as_backend(name) for name, custom in self.providers.items()}
+
+    @property
+    def server(self) -> Backend:
+        return self.backends[self.backend]
 
     @property
     def model(self) -> str:
-        return self.model_override or BACKENDS[self.backend].default_model
+        return self.model_override or self.server.default_model
+
+    @property
+    def model_settings(self) -> ModelSettings:
+        return self.models.get(self.model, ModelSettings())
 
     @property
     def url(self) -> str:
-        return self.base_url or BACKENDS[self.backend].base_url
+        return self.base_url or self.server.base_url
+
+    @property
+    def offered_tools(self) -> tuple[str, ...]:
+        switched_off = {"repo_search": not self.project_memory.enabled, "critique": not self.rubric.enabled}
+        return tuple(name for name in self.tools if not switched_off.get(name))
 
 
 SETTING_VARIABLES = {
@@ -75,12 +167,19 @@ SETTING_VARIABLES = {
     "APPROVAL_POLICY": "approvalPolicy",
     "AGENT_TOOLS": "tools",
     "OUTSIDE_WORKSPACE": "outsideWorkspace",
+    "AGENT_CONTEXT_MAX_MESSAGES": "context.maxMessages",
+    "AGENT_CONTEXT_MAX_BYTES": "context.maxBytes",
+    "AGENT_CONTEXT_MODEL_TOKENS": "context.modelContextTokens",
+    "AGENT_CONTEXT_AUTO_COMPACT": "context.autoCompact",
+    "AGENT_CONTEXT_COMPACT_THRESHOLD": "context.compactThreshold",
+    "AGENT_CONTEXT_RESERVE_RATIO": "context.reserveRatio",
     "SMALL_HARNESS_MODE": "mode",
 }
-_CLIENT_VARIABLES = frozenset({*SETTING_VARIABLES, *URL_VARIABLES, *KEY_VARIABLES, "PATH"})
+_CLIENT_VARIABLES = frozenset({*SETTING_VARIABLES, *URL_VARIABLES, "PATH"})
 
 
 def client_variables(environment: Mapping[str, str]) -> dict[str, str]:
     """The part of an environment that a command-line client sends along with its requests."""
-    chosen = {name: environment.get(name, "").strip() for name in sorted(_CLIENT_VARIABLES)}
+    names = (name for name in sorted(environment) if name in _CLIENT_VARIABLES or is_key_variable(name))
+    chosen = {name: environment[name].strip() for name in names}
     return {name: value for name, value in chosen.items() if value}

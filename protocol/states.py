@@ -18,6 +18,7 @@ class TurnState(StrEnum):
     QUEUED = auto()
     RUNNING = auto()
     AWAITING_APPROVAL = auto()
+    AWAITING_ANSWER = auto()
     NEEDS_ATTENTION = auto()
     COMMITTING = auto()
     COMPLETED = auto()
@@ -64,9 +65,10 @@ def _table(kind: type[State], **rows: str) -> Mapping[State, frozenset[State]]:
 TURN_MOVES = _table(
     TurnState,
     queued="running needs_attention interrupted failed",
-    running="queued awaiting_approval needs_attention committing "
+    running="queued awaiting_approval awaiting_answer needs_attention committing "
     "completed completed_uncommitted interrupted failed",
     awaiting_approval="queued interrupted",
+    awaiting_answer="queued interrupted",
     needs_attention="queued interrupted",
     committing="needs_attention completed completed_uncommitted interrupted",
     # An ending, except that its commit can be tried again.
@@ -90,7 +92,9 @@ APPROVAL_MOVES = _table(ApprovalState, pending="allowed denied void")
 
 OPEN_TURN_STATES = frozenset(TURN_MOVES) - {TurnState.COMPLETED_UNCOMMITTED}
 HOLDING_THE_SLOT = frozenset({TurnState.RUNNING, TurnState.COMMITTING})
-WAITING_FOR_A_PERSON = frozenset({TurnState.AWAITING_APPROVAL, TurnState.NEEDS_ATTENTION})
+WAITING_FOR_A_PERSON = frozenset(
+    {TurnState.AWAITING_APPROVAL, TurnState.AWAITING_ANSWER, TurnState.NEEDS_ATTENTION}
+)
 
 
 class IllegalTransition(Exception):

@@ -4,7 +4,7 @@ Docstrings and descriptions here are sent to the model.
 """
 
 from enum import StrEnum, auto
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
@@ -19,18 +19,22 @@ class Effect(StrEnum):
     READ = auto()
     """Changes nothing, so it is safe to repeat."""
     WRITE = auto()
-    """Changes one file, so a hash can prove whether it happened."""
+    """Changes files that it names, so a hash can prove whether it happened."""
     COMMAND = auto()
     """May do anything that the sandbox allows, and leaves no proof."""
 
 
-class Tool(msgspec.Struct, frozen=True, rename={"ignore_case": "ignoreCase"}):
+class Tool(
+    msgspec.Struct,
+    frozen=True,
+    rename={"ignore_case": "ignoreCase", "dry_run": "dryRun", "include_tests": "includeTests"},
+):
     name: ClassVar[str]
     effect: ClassVar[Effect] = Effect.READ
 
 
 class FileRead(Tool, frozen=True):
-    """Read a text file. A long one comes in pages: pass nextOffset as offset."""
+    """Read a text file or an image. A long one comes in pages: pass nextOffset as offset."""
 
     name = "file_read"
     path: Text
@@ -63,6 +67,14 @@ class Glob(Tool, frozen=True):
     path: str = "."
 
 
+class RepoSearch(Tool, frozen=True):
+    """Find the files and definitions most related to some keywords. Start here if you do not know where."""
+
+    name = "repo_search"
+    query: Text
+    limit: Annotated[int, Meta(ge=1, le=20)] = 8
+
+
 class FileWrite(Tool, frozen=True):
     """Create or overwrite a file."""
 
@@ -86,6 +98,49 @@ class FileEdit(Tool, frozen=True):
     edits: Annotated[tuple[Edit, ...], Meta(min_length=1)]
 
 
+class ApplyPatch(Tool, frozen=True):
+    """Apply a unified diff to one or more files, wholly or not at all."""
+
+    name = "apply_patch"
+    effect = Effect.WRITE
+    patch: Text
+    path: Annotated[str, Meta(description="The folder that its paths start from")] = "."
+
+
+class Line(msgspec.Struct, frozen=True):
+    line: Count
+
+
+class NearLine(msgspec.Struct, frozen=True, rename="camel"):
+    before_line: Line | None = None
+    after_line: Line | None = None
+
+
+class Change(msgspec.Struct, frozen=True):
+    """replace takes old_string and new_string; delete, pattern (a literal); insert, position and content."""
+
+    type: Literal["replace", "delete", "insert"]
+    old_string: str | None = None
+    new_string: str | None = None
+    pattern: str | None = None
+    position: Literal["atStart", "atEnd"] | NearLine | None = None
+    content: str | None = None
+
+
+class FileChange(msgspec.Struct, frozen=True, rename="camel"):
+    file_path: Text
+    operation: Change
+
+
+class BatchEdit(Tool, frozen=True):
+    """Change several existing files, wholly or not at all. It only checks unless dryRun is false."""
+
+    name = "batch_edit"
+    effect = Effect.WRITE
+    operations: Annotated[tuple[FileChange, ...], Meta(min_length=1)]
+    dry_run: bool = True
+
+
 class Shell(Tool, frozen=True):
     """Run a command in the workspace."""
 
@@ -94,6 +149,65 @@ class Shell(Tool, frozen=True):
     command: Text
     timeout: Annotated[Count, Meta(description="Seconds")] = 120
     network: Annotated[bool, Meta(description="Ask the user for network access")] = False
+
+
+class RunTests(Tool, frozen=True):
+    """Run the project's tests. The mode smart picks those related to what this session has changed."""
+
+    name = "run_tests"
+    effect = Effect.COMMAND
+    mode: Literal["discover", "smart", "all", "pattern"] = "smart"
+    pattern: str = ""
+
+
+class Verify(Tool, frozen=True):
+    """Run the project's tests."""
+
+    name = "verify"
+    effect = Effect.COMMAND
+    pattern: str = ""
+
+
+class ShipStatus(Tool, frozen=True):
+    """Report the branch and its uncommitted changes, and whether it is ready to ship."""
+
+    name = "ship_status"
+    effect = Effect.COMMAND
+    include_tests: bool = False
+
+
+class WebFetch(Tool, frozen=True):
+    """Fetch a web page as Markdown. The user is asked first."""
+
+    name = "web_fetch"
+    effect = Effect.COMMAND
+    url: Text
+    max_bytes: Annotated[int, Meta(ge=1024, le=524288)] = 65536
+    private: Annotated[bool, Meta(description="It is on the local network")] = False
+
+
+class Task(Tool, frozen=True):
+    """Have a read-only helper explore a broad question. Only its findings enter your context."""
+
+    name = "task"
+    task: Annotated[str, Meta(pattern=r"\S")]
+    context: str = ""
+
+
+class Critique(Tool, frozen=True):
+    """Have a separate critic score some work against the project's rubric."""
+
+    name = "critique"
+    target: Annotated[str, Meta(pattern=r"\S")]
+    context: str = ""
+
+
+class Question(Tool, frozen=True):
+    """Ask the user, and wait. Only for a decision that is theirs and that you cannot go on without."""
+
+    name = "question"
+    question: Text
+    options: Annotated[tuple[Text, ...], Meta(max_length=10)] = ()
 
 
 class PlanStep(msgspec.Struct, frozen=True):
@@ -109,9 +223,28 @@ class UpdatePlan(Tool, frozen=True):
 
 
 PathTool = FileRead | Grep | ListDir | Glob | FileWrite | FileEdit
+WritingTool = FileWrite | FileEdit | ApplyPatch | BatchEdit
+TestingTool = RunTests | Verify | ShipStatus
+_DEFAULT = (
+    FileRead,
+    Grep,
+    ListDir,
+    Glob,
+    RepoSearch,
+    FileWrite,
+    FileEdit,
+    Shell,
+    WebFetch,
+    UpdatePlan,
+    Task,
+    Question,
+)
 TOOLS: dict[str, type[Tool]] = {
-    tool.name: tool for tool in (FileRead, Grep, ListDir, Glob, FileWrite, FileEdit, Shell, UpdatePlan)
+    tool.name: tool for tool in (*_DEFAULT, ApplyPatch, BatchEdit, RunTests, ShipStatus, Critique, Verify)
 }
+DEFAULT_TOOLS = tuple(tool.name for tool in _DEFAULT)
+SELECTABLE_TOOLS = tuple(name for name in TOOLS if name != Verify.name)
+LOOKING_TOOLS = ("file_read", "grep", "list_dir", "glob", "repo_search")
 
 
 class ToolError(Exception):
@@ -125,7 +258,7 @@ def parse_call(call: ToolCall, offered: tuple[str, ...]) -> Tool:
         raise ToolError(call.problem)
     # Small models send null for "not given", and numbers as strings.
     given = {name: value for name, value in call.arguments.items() if value is not None}
-    if any("\0" in str(given.get(name)) for name in ("path", "command", "pattern", "glob")):
+    if any("\0" in str(given.get(name)) for name in ("path", "command", "pattern", "glob", "url")):
         raise ToolError("A path, command or pattern cannot contain a NUL character.")
     try:
         return msgspec.convert(given, TOOLS[call.name], strict=False)
@@ -137,6 +270,6 @@ def error_result(message: str) -> str:
     return msgspec.json.encode({"error": message}).decode()
 
 
-def staging_name(operation: str) -> str:
+def staging_name(operation: str, position: int) -> str:
     """The file that a write fills before it replaces its target. Recovery knows it by this name."""
-    return f".tinyharness-{operation}.tmp"
+    return f".tinyharness-{operation}-{position}.tmp"

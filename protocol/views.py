@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from protocol.conversation import Usage
-from protocol.records import Change, ClientKind, Evidence, OperationKind, Purpose, RecoveryChoice
+from protocol.records import Change, ClientKind, Evidence, OperationKind, Purpose, RecoveryChoice, Voice
 from protocol.sandbox import Findings, Level
 from protocol.states import ApprovalState, AttemptState, OperationState, SessionState, TurnState
 
@@ -44,6 +44,12 @@ class Pending(View, frozen=True):
     """For each lasting scope that this approval can be given, what it would cover."""
 
 
+class QuestionView(View, frozen=True):
+    id: str
+    text: str
+    options: list[str]
+
+
 class Route(View, frozen=True):
     model: str
     reason: str
@@ -70,6 +76,15 @@ class OperationView(View, frozen=True):
     """The whole command, if it seems to have failed for lack of the network."""
     finding: str | None
     """What recovery found, for an operation that was cut off."""
+
+
+class Remark(View, frozen=True, tag="remark"):
+    """What entered a turn between two steps: a steering message, a reminder, a notice."""
+
+    id: str
+    turn: str
+    voice: Voice
+    text: str
 
 
 class TurnView(View, frozen=True):
@@ -99,6 +114,9 @@ class TurnView(View, frozen=True):
     undone: bool = False
     progress: str | None = None
     """Of a checkpoint that takes long."""
+    question: QuestionView | None = None
+    images: int = 0
+    asides: list[Remark] = []
 
 
 class SessionView(View, frozen=True):
@@ -132,6 +150,7 @@ class SessionView(View, frozen=True):
     adoptable: bool = False
     """`adopt` is the way on from its present state."""
     cleaned: bool = False
+    goal: str = ""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
 
@@ -159,6 +178,8 @@ class Action(View, frozen=True, tag="action"):
     approval: ApprovalState | None
     preview: str
     note: str
+    within: str | None = None
+    """The `task` or `critique` that made it."""
 
 
 class Update(View, frozen=True):
@@ -166,7 +187,7 @@ class Update(View, frozen=True):
 
     session: SessionView
     turns: list[TurnView]
-    steps: list[Speech | Action]
+    steps: list[Speech | Action | Remark]
     earlier_turns: int = 0
     """How many turns precede those that are followed."""
 
@@ -197,6 +218,25 @@ class Collected(View, frozen=True):
     expired_turns: int
     freed_bytes: int
     notes: list[str]
+
+
+class Spending(View, frozen=True):
+    day: str
+    """In the service's time zone."""
+    project: str
+    model: str
+    purpose: Purpose
+    requests: int
+    usage: Usage
+    known_usd: float
+    """The cost of the requests that have one."""
+
+
+class SignInStep(View, frozen=True):
+    url: str | None = None
+    code: str | None = None
+    """To be typed at that URL."""
+    done: bool = False
 
 
 class HookReview(View, frozen=True):
@@ -259,6 +299,7 @@ class Offer(View, frozen=True):
     label: str
     base_url: str
     found: str
+    local: bool = False
 
 
 class Check(View, frozen=True):

@@ -21,6 +21,7 @@ async def examine(service: Service, variables: Mapping[str, str] | None) -> list
     return [
         await _git(service),
         await _sandbox(service),
+        _search(),
         _disk(service),
         _checkpoints(service),
         *await _model(service, variables),
@@ -49,6 +50,14 @@ async def _sandbox(service: Service) -> Check:
         outcome="ok" if found.level == "full" else "warning",
         detail=found.summary,
         advice=found.advice,
+    )
+
+
+def _search() -> Check:
+    if shutil.which("rg"):
+        return Check(name="Search", outcome="ok", detail="ripgrep")
+    return Check(
+        name="Search", outcome="warning", detail="git grep", advice="Install ripgrep, which is faster."
     )
 
 

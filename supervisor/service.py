@@ -1,11 +1,13 @@
 """The long-lived parts of a supervisor, which every request and turn shares."""
 
+import dataclasses
 from collections.abc import Callable
 from pathlib import Path
 
 import trio
 
 from protocol.home import Home
+from protocol.settings import Settings
 from protocol.views import SandboxView
 from supervisor.checkpoints.store import Store
 from supervisor.config.keys import Keyring
@@ -17,6 +19,16 @@ from supervisor.processes.workers import Worker, Workers
 from supervisor.rules.redaction import Redactor
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.registry import Sessions
+
+
+@dataclasses.dataclass
+class ModelFacts:
+    """What a server has told us of a model. A restart costs one request to learn it again."""
+
+    is_described: bool = False
+    window: int | None = None
+    refuses_max_tokens: bool = False
+    refuses_images: bool = False
 
 
 class Service:
@@ -41,6 +53,7 @@ class Service:
         self.creating: set[str] = set()
         self.stopping = trio.Event()
         self._stores: dict[Path, Store] = {}
+        self._facts: dict[tuple[str, str], ModelFacts] = {}
         self._sandbox: SandboxView | None = None
         self._probing = trio.Lock()
 
@@ -48,6 +61,9 @@ class Service:
         async with self._probing:
             self._sandbox = self._sandbox or await sandbox.probe(self.children, self.scratch)
             return self._sandbox
+
+    def facts_of(self, settings: Settings) -> ModelFacts:
+        return self._facts.setdefault((settings.url, settings.model), ModelFacts())
 
     def store(self, project_key: str) -> Store:
         path = checkpoint_file(self.home, project_key)

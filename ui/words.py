@@ -1,11 +1,12 @@
 """Wording that every client shares."""
 
 import json
+import re
 import unicodedata
 
 from protocol.conversation import Usage
 from protocol.records import CommitEvidence, FileEvidence
-from protocol.views import HookReview, OperationView, Pending, Preparation
+from protocol.views import HookReview, OperationView, Pending, Preparation, Remark
 
 POLICIES = {
     "always": ("Ask every time", "Each edit and each command waits for you."),
@@ -23,6 +24,7 @@ CHOICES = {
     "retry": "run what is uncertain again",
     "stop": "end the turn and keep the files",
 }
+_SUBJECTS = {"shell": ("command",), "web_fetch": ("url",)}
 PREPARATION = (
     "A new worktree has none of your ignored files. The install runs in the sandbox, with the network. "
     "Your answer holds for this project's later sessions too."
@@ -65,7 +67,9 @@ def evidence(operation: OperationView) -> str:
     match known := operation.evidence:
         case FileEvidence():
             before = (known.before or "no file")[:12]
-            return f"{operation.finding} SHA-256 before: {before}; intended: {known.after[:12]}."
+            return (
+                f"{operation.finding} SHA-256 before: {before}; intended: {(known.after or 'no file')[:12]}."
+            )
         case CommitEvidence():
             return f"{operation.finding} Intended: tree {known.tree[:12]} on parent {known.parent[:12]}."
     return operation.finding or ""
@@ -73,7 +77,22 @@ def evidence(operation: OperationView) -> str:
 
 def subject(pending: Pending) -> str:
     """The whole of what an approval is about, unshortened."""
-    return reveal(str(pending.input.get("command") or pending.input.get("path") or json.dumps(pending.input)))
+    if pending.tool in ("apply_patch", "batch_edit"):
+        return reveal(", ".join(dict.fromkeys(re.findall(r"(?m)^(?:--- a|\+\+\+ b)/(.*)", pending.preview))))
+    named = next(
+        (pending.input[key] for key in _SUBJECTS.get(pending.tool, ("path",)) if key in pending.input), None
+    )
+    return reveal(str(named or json.dumps(pending.input)))
+
+
+def remark(said: Remark) -> str:
+    """In one line, for what is long and only of use to the model."""
+    first = said.text.partition("\n")[0].rstrip(":")
+    return {
+        "user": f"> {said.text}",
+        "rules": first,
+        "map": "The model was given a map of the repository.",
+    }.get(said.voice, said.text)
 
 
 def hook_warning(review: HookReview) -> str:
@@ -94,6 +113,8 @@ def _tokens(number: int) -> str:
 
 def usage(used: Usage) -> str:
     parts = [f"{_tokens(used.input_tokens)} in", f"{_tokens(used.output_tokens)} out"]
+    if used.cached_tokens:
+        parts[0] += f" ({_tokens(used.cached_tokens)} cached)"
     if used.estimated:
         parts[-1] += " (estimated)"
     if used.cost_usd is None:

@@ -2,19 +2,17 @@
 
 import math
 import os
-from typing import Any
 
-import msgspec
 import trio
 
 from protocol.channel import Channel
-from protocol.jobs import HEARTBEAT_SECONDS, FromWorker, Heartbeat
+from protocol.jobs import HEARTBEAT_SECONDS, FromWorker, Heartbeat, Order
 
 
 class Link:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._deliver, self._answers = trio.open_memory_channel[msgspec.Raw](math.inf)
+        self._deliver, self._orders = trio.open_memory_channel[Order](math.inf)
 
     async def tell(self, message: FromWorker) -> None:
         try:
@@ -22,14 +20,13 @@ class Link:
         except EOFError:
             os._exit(0)
 
-    async def ask(self, message: FromWorker, answer: Any) -> Any:
-        await self.tell(message)
-        return msgspec.json.decode(await self._answers.receive(), type=answer)
+    async def next_order(self) -> Order:
+        return await self._orders.receive()
 
     async def listen(self) -> None:
         try:
             while True:
-                self._deliver.send_nowait(await self._channel.receive(msgspec.Raw))
+                self._deliver.send_nowait(await self._channel.receive(Order))
         except EOFError:
             os._exit(0)
 

@@ -10,12 +10,12 @@ import trio
 
 from protocol.channel import Channel
 from protocol.frames import OUTBOUND_LIMIT, BlockingChannel
-from protocol.jobs import Heartbeat, Job, Refuse, SurveyJob, TrialJob, TurnJob
+from protocol.jobs import Heartbeat, Job, Refuse, SurveyJob, TrialJob, WorktreeJob
 from worker import errands
 from worker.link import Link
-from worker.provider.client import Provider, load_certificates
+from worker.network import load_certificates
+from worker.orders import take_orders
 from worker.sandbox.confine import confine_worker
-from worker.turn import run_turn
 
 
 def main() -> None:
@@ -38,8 +38,8 @@ async def _work(job: Job, pipe: socket.socket, certificates: ssl.SSLContext) -> 
         nursery.start_soon(link.listen)
         nursery.start_soon(link.beat)
         match job:
-            case TurnJob():
-                await run_turn(job, link, Provider(job.endpoint, certificates))
+            case WorktreeJob():
+                await take_orders(job, link, certificates)
             case SurveyJob():
                 await link.tell(await errands.survey(job, certificates))
             case TrialJob():

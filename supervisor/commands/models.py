@@ -1,13 +1,17 @@
 """Choosing the model and the mode. A choice is journaled, and applies from the session's next prompt."""
 
+import typing
+
 from protocol.errors import Code, Refusal
 from protocol.records import SettingsChanged
+from protocol.settings import Effort
 from protocol.views import CommandResult
 from supervisor.commands.registry import Command, Invocation, table
 from supervisor.config.modes import PRESETS
 from supervisor.config.setup import list_models
 
 _MODELS_LISTED = 50
+_EFFORTS = dict.fromkeys(typing.get_args(Effort), "")
 _MODES = {name: preset.purpose for name, preset in PRESETS.items()} | {
     "custom": "Your own settings, with no preset"
 }
@@ -47,7 +51,16 @@ async def mode(call: Invocation) -> CommandResult:
     return table(f"Mode: {settings.mode}", ["Setting", "Value"], rows)
 
 
+async def effort(call: Invocation) -> CommandResult:
+    if wanted := call.argument.lower():
+        if wanted not in _EFFORTS:
+            raise Refusal(Code.BAD_REQUEST, f"Choose from {', '.join(_EFFORTS)}.")
+        await call.change(SettingsChanged({"effort": wanted}))
+    return CommandResult(text=f"Reasoning effort: {call.settings().settings.effort}.")
+
+
 COMMANDS = (
+    Command("/effort", "Show or set how hard the model reasons", effort, "[LEVEL]", _EFFORTS),
     Command("/model", "Show the models, or switch to one", model, "[NAME]"),
     Command("/mode", "Show or set the tools and approval", mode, f"[{'|'.join(_MODES)}]", _MODES),
 )

@@ -19,6 +19,8 @@ class Invocation:
     variables: Mapping[str, str] | None
     change: Callable[[r.Record], Awaitable[None]]
     """Records a change, if the calling client may make one."""
+    start: Callable[[Callable[[r.TurnAccepted], r.TurnAccepted]], Awaitable[None]]
+    """Starts a turn, whose record the command may shape."""
 
     def settings(self) -> Resolved:
         return resolve(self.service.home, self.session.state, self.variables)

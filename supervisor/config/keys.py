@@ -5,18 +5,23 @@ import os
 from collections.abc import Mapping
 
 import msgspec
+import trio
 
-from protocol.backends import BACKENDS, Backend, Endpoint
+from protocol.backends import BACKENDS, CUSTOM_KEY_PREFIX, Backend, Endpoint
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.settings import Settings, client_variables
+from supervisor.config import subscription
 from supervisor.config.files import read_json, write_json
-from supervisor.config.resolve import user_layer
+from supervisor.config.layers import user_layer
+from supervisor.config.resolve import backends
+from supervisor.config.subscription import Login
 from supervisor.rules.redaction import Redactor
 
 
 class _Stored(msgspec.Struct):
     keys: dict[str, str] = {}
+    logins: dict[str, Login] = {}
 
 
 class Keyring:
@@ -24,12 +29,17 @@ class Keyring:
         self._home = home
         self._redactor = redactor
         self._keys: dict[str, str] = {}
+        self._renewing = trio.Lock()
         self.learn(client_variables(os.environ))
         with contextlib.suppress(Refusal):  # It is reported when a key is needed.
             self._stored()
 
     def learn(self, variables: Mapping[str, str]) -> None:
-        for backend in BACKENDS.values():
+        known = BACKENDS
+        with contextlib.suppress(Refusal):  # A broken config stops the turn by itself.
+            if any(name.startswith(CUSTOM_KEY_PREFIX) for name in variables):
+                known = backends(self._home)
+        for backend in known.values():
             if key := variables.get(backend.key_variable or ""):
                 self.remember(self.url_of(backend, variables), key)
 
@@ -46,22 +56,48 @@ class Keyring:
         self._redactor.learn(key)
 
     def knows(self, url: str) -> bool:
-        return url in self._keys or url in self._stored()
+        stored = self._stored()
+        return url in self._keys or url in stored.keys or url in stored.logins
 
     def store(self, url: str, key: str) -> None:
-        write_json(self._home.auth_file, {"keys": self._stored() | {url: key}})
-
-    def _stored(self) -> dict[str, str]:
-        keys = read_json(self._home.auth_file).convert(_Stored).keys
-        for key in keys.values():
-            self._redactor.learn(key)
-        return keys
-
-    def endpoint(self, backend: str, url: str, *, key: str | None = None, keyed: bool = False) -> Endpoint:
         stored = self._stored()
-        key = key or self._keys.get(url) or stored.get(url)
-        variable = BACKENDS[backend].key_variable
-        if key is None and (keyed or BACKENDS[backend].needs_key):
+        stored.keys[url] = key
+        write_json(self._home.auth_file, msgspec.to_builtins(stored))
+
+    def store_login(self, url: str, login: Login | None) -> None:
+        stored = self._stored()
+        stored.logins = {each: kept for each, kept in (stored.logins | {url: login}).items() if kept}
+        write_json(self._home.auth_file, msgspec.to_builtins(stored))
+
+    def _stored(self) -> _Stored:
+        stored = read_json(self._home.auth_file).convert(_Stored)
+        tokens = (token for login in stored.logins.values() for token in (login.access, login.refresh))
+        for secret in (*stored.keys.values(), *tokens):
+            self._redactor.learn(secret)
+        return stored
+
+    async def renewed(self, endpoint: Endpoint) -> Endpoint:
+        """A refresh token works once, so its successor is stored before anything else can happen."""
+        if endpoint.backend.api != "codex":
+            return endpoint
+        async with self._renewing:
+            login = self._stored().logins.get(endpoint.base_url)
+            if login and login.expires_soon:
+                with trio.CancelScope(shield=True):
+                    self.store_login(endpoint.base_url, await subscription.renew(login))
+        return self.endpoint(endpoint.backend, endpoint.base_url)
+
+    def endpoint(
+        self, backend: Backend, url: str, *, key: str | None = None, keyed: bool = False
+    ) -> Endpoint:
+        stored = self._stored()
+        if backend.api == "codex":
+            if (login := stored.logins.get(url)) is None:
+                raise Refusal(Code.BAD_CONFIG, f"You are not signed in to {url}. Run `tinyharness login`.")
+            return Endpoint(backend, url, login.access, login.account)
+        key = key or self._keys.get(url) or stored.keys.get(url)
+        variable = backend.key_variable
+        if key is None and (keyed or backend.needs_key):
             how = f"Set {variable}, or enter" if variable else "Enter"
             raise Refusal(Code.BAD_CONFIG, f"There is no key for {url}. {how} one with `tinyharness setup`.")
         if key and not (key.isascii() and key.isprintable() and " " not in key):
@@ -71,4 +107,4 @@ class Keyring:
         return Endpoint(backend, url, key)
 
     def endpoint_for(self, settings: Settings, *, keyed: bool = False) -> Endpoint:
-        return self.endpoint(settings.backend, settings.url, keyed=keyed)
+        return self.endpoint(settings.server, settings.url, keyed=keyed)

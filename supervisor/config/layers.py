@@ -2,8 +2,9 @@
 
 import dataclasses
 import io
+import re
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -13,9 +14,10 @@ import msgspec
 
 from protocol.backends import BACKENDS
 from protocol.errors import Refusal
+from protocol.home import Home
 from protocol.settings import SETTING_VARIABLES, Settings
-from protocol.tools import TOOLS
-from supervisor.config.files import JsonFile, mistake, read_text, split_error
+from protocol.tools import SELECTABLE_TOOLS, TOOLS
+from supervisor.config.files import JsonFile, mistake, read_json, read_text, split_error
 
 _BACKEND_NAMES = {alias: b.name for b in BACKENDS.values() for alias in (b.name, *b.aliases)}
 
@@ -40,7 +42,14 @@ def checked_url(url: str, place: str) -> str:
     return url
 
 
-def checked_layer(given: Mapping[str, Any], place: Callable[[str], str], *, strict: bool = True) -> Layer:
+def checked_layer(
+    given: Mapping[str, Any],
+    place: Callable[[str], str],
+    *,
+    strict: bool = True,
+    custom: Collection[str] = (),
+) -> Layer:
+    """`custom` has the names of the user's own providers."""
     layer = Layer()
     layer.values = values = _known(given, Settings, "", place, layer.warnings)
     try:
@@ -48,22 +57,30 @@ def checked_layer(given: Mapping[str, Any], place: Callable[[str], str], *, stri
     except msgspec.ValidationError as error:
         problem, key = split_error(error)
         raise mistake(place(key), problem) from None
+    for name, provider in settings.providers.items():
+        if name.lower() in _BACKEND_NAMES or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+            raise mistake(place(f"providers.{name}"), "choose a plain name that no built-in backend has")
+        values["providers"][name]["baseUrl"] = checked_url(
+            provider.base_url, place(f"providers.{name}.baseUrl")
+        )
     if "backend" in values:
-        if (name := settings.backend.strip().lower()) not in _BACKEND_NAMES:
-            raise mistake(place("backend"), f"{settings.backend!r} is not one of {', '.join(BACKENDS)}")
-        values["backend"] = _BACKEND_NAMES[name]
+        names = _BACKEND_NAMES | {name.lower(): name for name in (*custom, *settings.providers)}
+        if (name := settings.backend.strip().lower()) not in names:
+            known = ", ".join(dict.fromkeys(names.values()))
+            raise mistake(place("backend"), f"{settings.backend!r} is not one of {known}")
+        values["backend"] = names[name]
     if settings.base_url:
         values["baseUrl"] = checked_url(settings.base_url, place("baseUrl"))
     for verdict, rules in values.get("rules", {}).items():
         # A deny rule that is misspelt must not pass for one that works.
         values["rules"][verdict] = [_checked_rule(rule, place(f"rules.{verdict}")) for rule in rules]
     if "tools" in values:
-        names = dict.fromkeys(name.strip().lower() for name in settings.tools if name.strip())
+        tools = dict.fromkeys(name.strip().lower() for name in settings.tools if name.strip())
         layer.warnings += [
-            f"{place('tools')}: there is no tool {name!r}." for name in names if name not in TOOLS
+            f"{place('tools')}: there is no tool {name!r}." for name in tools if name not in SELECTABLE_TOOLS
         ]
-        values["tools"] = [name for name in names if name in TOOLS]
-        if not names:
+        values["tools"] = [name for name in tools if name in SELECTABLE_TOOLS]
+        if not tools:
             del values["tools"]
     return layer
 
@@ -95,26 +112,41 @@ def _known(
                 raise mistake(place(prefix + key), f"{value!r} is not one of {', '.join(allowed)}")
         elif isinstance(field.default, msgspec.Struct) and isinstance(value, dict):
             value = _known(value, field.type, f"{prefix}{key}.", place, warnings)
+        elif field.name in ("providers", "models") and isinstance(value, dict):
+            inner = typing.get_args(field.type)[1]
+            value = {
+                name: _known(each, inner, f"{key}.{name}.", place, warnings)
+                if isinstance(each, dict)
+                else each
+                for name, each in value.items()
+            }
         values[field.encode_name] = value
     return values
 
 
-def file_layer(file: JsonFile) -> Layer:
-    return checked_layer(file.values, file.place)
+def file_layer(file: JsonFile, custom: Collection[str] = ()) -> Layer:
+    return checked_layer(file.values, file.place, custom=custom)
 
 
-def variable_layer(name: str, value: str, place: str) -> Layer:
-    key = SETTING_VARIABLES[name]
-    return checked_layer({key: value.split(",") if key == "tools" else value}, lambda _: place, strict=False)
+def user_layer(home: Home) -> Layer:
+    return file_layer(read_json(home.config_file))
 
 
-def variables_layers(variables: Mapping[str, str], place: str = "", *, lenient: bool = False) -> list[Layer]:
+def _variable_layer(name: str, value: str, place: str, custom: Collection[str]) -> Layer:
+    key, _, inner = SETTING_VARIABLES[name].partition(".")
+    given = {inner: value} if inner else value.split(",") if key == "tools" else value
+    return checked_layer({key: given}, lambda _: place, strict=False, custom=custom)
+
+
+def variables_layers(
+    variables: Mapping[str, str], custom: Collection[str], place: str = "", *, lenient: bool = False
+) -> list[Layer]:
     """One for each variable, the mode last: among variables, a mode overrides the rest."""
     layers = []
     for name in SETTING_VARIABLES:
         try:
             if value := variables.get(name, "").strip():
-                layers.append(variable_layer(name, value, f"{place}{name}"))
+                layers.append(_variable_layer(name, value, f"{place}{name}", custom))
         except Refusal as refusal:
             if not lenient:
                 raise
@@ -124,11 +156,13 @@ def variables_layers(variables: Mapping[str, str], place: str = "", *, lenient: 
     return layers
 
 
-def dotenv_layers(path: Path) -> list[Layer]:
+def dotenv_layers(path: Path, custom: Collection[str]) -> list[Layer]:
     """Lenient, because the file is the project's own: its BACKEND may well be a database."""
     try:
         text = read_text(path)
     except Refusal as refusal:
         return [Layer(warnings=[refusal.message])]
     found = dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False) if text else {}
-    return variables_layers({name: value or "" for name, value in found.items()}, f"{path}, ", lenient=True)
+    return variables_layers(
+        {name: value or "" for name, value in found.items()}, custom, f"{path}, ", lenient=True
+    )

@@ -4,8 +4,9 @@ import dataclasses
 from typing import Any
 
 from protocol.settings import ApprovalPolicy, Mode
+from protocol.tools import LOOKING_TOOLS
 
-_LOOKING = ("file_read", "grep", "list_dir", "glob")
+_EDITING = (*LOOKING_TOOLS, "file_edit", "apply_patch", "run_tests", "update_plan", "question")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,15 +23,13 @@ class Preset:
 
 
 PRESETS: dict[Mode, Preset] = {
-    "explore": Preset("Read and search only", _LOOKING, "dangerous-only", 6, 12),
-    "edit": Preset(
-        "Edit files, asking each time; no commands", (*_LOOKING, "file_edit", "update_plan"), "always", 12
-    ),
+    "explore": Preset("Read and search only", LOOKING_TOOLS, "dangerous-only", 6, 12),
+    "edit": Preset("Edit files and run tests, asking each time", _EDITING, "always", 12),
     "ship": Preset(
         "Edit, create and run",
-        (*_LOOKING, "file_write", "file_edit", "shell", "update_plan"),
+        (*_EDITING, "file_write", "batch_edit", "shell", "ship_status"),
         "dangerous-only",
         20,
     ),
-    "review": Preset("Read, search and run; no edits", (*_LOOKING, "shell"), "dangerous-only", 8, 16),
+    "review": Preset("Read, search and run; no edits", (*LOOKING_TOOLS, "shell"), "dangerous-only", 8, 16),
 }

@@ -8,14 +8,13 @@ from typing import Any
 
 import msgspec
 
-from protocol.backends import BACKENDS, KEY_VARIABLES
+from protocol.backends import Backend, is_key_variable
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.session import Session
 from protocol.settings import CheckpointSettings, Settings, client_variables
 from protocol.views import TrustView
-from supervisor.config.files import read_json
-from supervisor.config.layers import Layer, checked_url, file_layer, variables_layers
+from supervisor.config.layers import Layer, checked_url, user_layer, variables_layers
 from supervisor.config.modes import PRESETS
 from supervisor.config.trust import ProjectSettings
 
@@ -29,7 +28,7 @@ class Resolved:
 
 
 def without_keys(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in client_variables(variables).items() if name not in KEY_VARIABLES}
+    return {name: value for name, value in client_variables(variables).items() if not is_key_variable(name)}
 
 
 def variables_for(session: Session | None, sent: Mapping[str, str] | None = None) -> dict[str, str]:
@@ -38,30 +37,30 @@ def variables_for(session: Session | None, sent: Mapping[str, str] | None = None
     return without_keys(next(found for found in (sent, latest, os.environ) if found is not None))
 
 
-def user_layer(home: Home) -> Layer:
-    return file_layer(read_json(home.config_file))
-
-
 def resolve(home: Home, session: Session | None, sent: Mapping[str, str] | None = None) -> Resolved:
     variables = variables_for(session, sent)
     project = ProjectSettings(home, Path(session.origin.project)) if session else None
     layers = [
-        user_layer(home),
+        own := user_layer(home),
         *(project.layers() if project else ()),
-        *variables_layers(variables),
+        *variables_layers(variables, own.values.get("providers", {})),
         Layer(session.overrides if session else {}),
     ]
     values: dict[str, Any] = {}
     for layer in layers:
         values = _merge(values, layer.values)
     configured = not values.keys().isdisjoint(("backend", "baseUrl", "modelOverride"))
-    backend = BACKENDS[values.get("backend", Settings().backend)]
-    if url := variables.get(backend.url_variable or ""):
-        values["baseUrl"] = checked_url(url, backend.url_variable or "")
     settings = msgspec.convert(values, Settings, strict=False)
-    if not (settings.url and settings.model):
+    if (backend := settings.backends.get(settings.backend)) is None:
         raise Refusal(
-            Code.BAD_CONFIG, "The backend `compatible` needs a base URL and a model. Run `tinyharness setup`."
+            Code.BAD_CONFIG, f"Your own config.json has no provider {settings.backend}. Add it there."
+        )
+    if url := variables.get(backend.url_variable or ""):
+        settings = msgspec.structs.replace(settings, base_url=checked_url(url, backend.url_variable or ""))
+    if not (settings.url and settings.model):
+        lacking = "a model" if settings.url else "a base URL and a model"
+        raise Refusal(
+            Code.BAD_CONFIG, f"The backend `{backend.name}` needs {lacking}. Run `tinyharness setup`."
         )
     warnings = [warning for layer in layers for warning in layer.warnings]
     return Resolved(settings, configured, warnings, project.view if project else None)
@@ -83,3 +82,8 @@ def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
 def checkpoint_settings(home: Home) -> CheckpointSettings:
     """Only the user's own file has these, since projects and sessions share one disk."""
     return msgspec.convert(user_layer(home).values.get("checkpoints", {}), CheckpointSettings)
+
+
+def backends(home: Home) -> dict[str, Backend]:
+    """The built-in ones, and the user's own."""
+    return msgspec.convert({"providers": user_layer(home).values.get("providers", {})}, Settings).backends

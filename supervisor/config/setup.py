@@ -10,6 +10,7 @@ from protocol.requests import ListModels, SaveSetup
 from protocol.views import Offer
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import checked_url
+from supervisor.config.resolve import backends
 from supervisor.processes.sandbox import errand_policy
 from supervisor.service import Service
 
@@ -33,18 +34,24 @@ async def find_providers(service: Service, variables: Mapping[str, str]) -> list
     """Only local servers are contacted. A key is offered without being sent anywhere."""
     local: dict[str, Endpoint] = {}
     keys = []
-    for backend in BACKENDS.values():
+    for backend in backends(service.home).values():
         url = service.keys.url_of(backend, variables)
         if backend.local:
-            local.setdefault(url, service.keys.endpoint(backend.name, url))
-        elif service.keys.knows(url):
-            found = f"a key from {backend.key_variable} or an earlier set-up"
+            local.setdefault(url, service.keys.endpoint(backend, url))
+        elif service.keys.knows(url) or backend.name not in BACKENDS:
+            found = (
+                f"a key from {backend.key_variable} or an earlier set-up"
+                if backend.key_variable
+                else "signed in"
+            )
+            found = found if backend.name in BACKENDS else "from your config.json"
             keys.append(Offer(backend=backend.name, label=backend.label, base_url=url, found=found))
     listings = await _survey(service, list(local.values()))
     running = [
         Offer(
-            backend=endpoint.backend,
-            label=BACKENDS[endpoint.backend].label,
+            backend=endpoint.backend.name,
+            label=endpoint.backend.label,
+            local=True,
             base_url=endpoint.base_url,
             found=f"running, with {len(listing.models)} model{'s' * (len(listing.models) != 1)}",
         )
@@ -55,17 +62,17 @@ async def find_providers(service: Service, variables: Mapping[str, str]) -> list
 
 
 def chosen_endpoint(service: Service, choice: ListModels | SaveSetup) -> Endpoint:
-    if choice.backend not in BACKENDS:
-        raise Refusal(Code.BAD_CONFIG, f"There is no such backend. Choose from {', '.join(BACKENDS)}.")
+    if choice.backend not in (known := backends(service.home)):
+        raise Refusal(Code.BAD_CONFIG, f"There is no such backend. Choose from {', '.join(known)}.")
     key = (choice.key or "").strip()
     service.redactor.learn(key)
     return service.keys.endpoint(
-        choice.backend, checked_url(choice.base_url, "The base URL"), key=key or None
+        known[choice.backend], checked_url(choice.base_url, "The base URL"), key=key or None
     )
 
 
 async def save(service: Service, choice: SaveSetup) -> Usage:
-    endpoint = chosen_endpoint(service, choice)
+    endpoint = await service.keys.renewed(chosen_endpoint(service, choice))
     if not (model := choice.model.strip()):
         raise Refusal(Code.BAD_CONFIG, "Choose a model.")
     existing = read_json(service.home.config_file).values
@@ -76,7 +83,7 @@ async def save(service: Service, choice: SaveSetup) -> Usage:
         raise Refusal(
             Code.PROVIDER_FAILED, service.redactor.text(problem or "The worker gave no usable answer.")
         )
-    if endpoint.key:
+    if endpoint.key and not endpoint.account:
         service.keys.remember(endpoint.base_url, endpoint.key)
         if choice.store_key:
             service.keys.store(endpoint.base_url, endpoint.key)

@@ -9,11 +9,11 @@ import msgspec
 from protocol.home import Home
 from protocol.views import TrustView
 from supervisor.config.files import read_json, write_json
-from supervisor.config.layers import Layer, dotenv_layers, file_layer
+from supervisor.config.layers import Layer, dotenv_layers, file_layer, user_layer
 
 # A list of what is harmless, so that a setting added later needs trust until someone says otherwise.
-_HARMLESS_KEYS = frozenset({"maxSteps", "systemPrompt", "provider"})
-_USERS_OWN_KEYS = frozenset({"rules", "commit", "checkpoints"})
+_HARMLESS_KEYS = frozenset({"maxSteps", "systemPrompt", "provider", "context"})
+_USERS_OWN_KEYS = frozenset({"rules", "commit", "checkpoints", "providers"})
 _STRICTEST = {"approvalPolicy": "always", "outsideWorkspace": "deny"}
 
 
@@ -30,10 +30,11 @@ class ProjectSettings:
 
     def __init__(self, home: Home, project: Path) -> None:
         self._record = home.state / "trust.json"
+        custom = user_layer(home).values.get("providers", {})
         self._layers = [
-            file_layer(read_json(project / "agent.config.json")),
-            *dotenv_layers(project / ".env"),
-            *dotenv_layers(project / ".env.local"),
+            file_layer(read_json(project / "agent.config.json"), custom),
+            *dotenv_layers(project / ".env", custom),
+            *dotenv_layers(project / ".env.local", custom),
         ]
         for key in _USERS_OWN_KEYS & self._layers[0].values.keys():
             del self._layers[0].values[key]

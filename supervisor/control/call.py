@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 from protocol import records as r
+from protocol.conversation import Image
 from protocol.requests import SessionChange
 from protocol.session import Session
 from protocol.settings import Settings
@@ -54,12 +55,19 @@ class Call:
         settings = resolve(self.service.home, state, self.variables).settings
         return settings, self.service.keys.endpoint_for(settings).key is not None
 
-    def accept(self, state: Session, key: str, prompt: str, continues: str | None = None) -> list[r.Record]:
+    def accept(
+        self,
+        state: Session,
+        key: str,
+        prompt: str,
+        continues: str | None = None,
+        images: tuple[Image, ...] = (),
+    ) -> list[r.Record]:
         if refusal := self.service.sessions.loaded[state.id].trouble or operations.obstacle(state):
             raise refusal
         settings, keyed = self.settings_for_turn(state)
         accepted = requests.accept(
-            state, key, prompt, self.client, settings, keyed=keyed, continues=continues
+            state, key, prompt, self.client, settings, keyed=keyed, continues=continues, images=images
         )
         return [*self.new_variables(state), *accepted]
 

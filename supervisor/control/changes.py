@@ -1,5 +1,7 @@
 """The requests that change a session."""
 
+import base64
+import contextlib
 import secrets
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +11,7 @@ from protocol import requests as q
 from protocol import views as v
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
+from protocol.images import IMAGE_LIMIT, IMAGES_IN_A_PROMPT, as_image
 from protocol.session import Session
 from supervisor.commands import REGISTRY
 from supervisor.commands.registry import Invocation
@@ -23,7 +26,7 @@ from supervisor.turns.context import TurnContext
 from supervisor.worktrees.hook_review import review_hooks
 from supervisor.worktrees.whereabouts import make_ready
 
-KEY_CHARACTERS = 200
+KEY_CHARACTERS, COMMAND_CHARACTERS = 200, 8000
 
 
 @handles(q.NewSession)
@@ -38,14 +41,36 @@ async def send(call: Call, request: q.Send) -> v.TurnView:
         raise Refusal(Code.TOO_LARGE, f"{limits}. Put long text in a file, and name that.")
     if not request.prompt.strip():
         raise Refusal(Code.BAD_REQUEST, "The prompt is empty. Say what you want done.")
+    _check_images(request)
     key, prompt = map(call.service.redactor.text, (request.key, request.prompt))
+
+    def rule(state: Session) -> list[r.Record]:
+        steered = requests.steer(state, key, prompt) if request.steer else None
+        return call.accept(state, key, prompt, images=request.images) if steered is None else steered
+
     async with call.session(request.session) as session:
         # First, so that repeating a request needs neither control nor working settings.
         if not requests.turn_with_key(session.state, key, prompt):
-            await call.change(session, request, lambda state: call.accept(state, key, prompt))
+            await call.change(session, request, rule)
         turn = requests.turn_with_key(session.state, key, prompt)
         assert turn
         return call.view(session, turn.id)
+
+
+def _check_images(request: q.Send) -> None:
+    if request.images and request.steer:
+        raise Refusal(Code.BAD_REQUEST, "A steering message cannot have an image. Send it as a prompt.")
+    if len(request.images) > IMAGES_IN_A_PROMPT or any(
+        len(each.data) // 4 * 3 > IMAGE_LIMIT + 2 for each in request.images
+    ):
+        raise Refusal(
+            Code.TOO_LARGE, f"A prompt may have {IMAGES_IN_A_PROMPT} images of {IMAGE_LIMIT // MIB} MiB each."
+        )
+    for image in request.images:
+        with contextlib.suppress(ValueError):
+            if as_image(base64.b64decode(image.data, validate=True)) == image:
+                continue
+        raise Refusal(Code.BAD_REQUEST, f"An image is not {image.mime_type} in base64.")
 
 
 async def _change_turn(
@@ -65,6 +90,17 @@ async def answer_approval(call: Call, request: q.AnswerApproval) -> v.TurnView:
         lambda state: requests.answer_approval(
             state, request.approval, request.allow, request.note, request.scope
         ),
+    )
+
+
+@handles(q.AnswerQuestion)
+async def answer_question(call: Call, request: q.AnswerQuestion) -> v.TurnView:
+    if not request.text.strip():
+        raise Refusal(Code.BAD_REQUEST, "The answer is empty. Say something, or stop the turn.")
+    if len(request.text.encode()) > q.PROMPT_LIMIT:
+        raise Refusal(Code.TOO_LARGE, f"An answer may have {q.PROMPT_LIMIT // MIB} MiB.")
+    return await _change_turn(
+        call, request, lambda state: requests.answer_question(state, request.question, request.text)
     )
 
 
@@ -128,10 +164,22 @@ async def take_control(call: Call, request: q.TakeControl) -> v.SessionView:
 
 @handles(q.RunCommand)
 async def run_command(call: Call, request: q.RunCommand) -> v.CommandResult:
+    if len(request.line) > COMMAND_CHARACTERS:
+        raise Refusal(Code.TOO_LARGE, f"A command may have {COMMAND_CHARACTERS} characters.")
     command, argument = REGISTRY.parse(request.line)
     async with call.session(request.session) as session:
 
         async def change(record: r.Record) -> None:
             await call.change(session, request, lambda state: [*call.new_variables(state), record])
 
-        return await command.run(Invocation(call.service, session, argument, call.variables, change))
+        async def start(shape: Callable[[r.TurnAccepted], r.TurnAccepted]) -> None:
+            def rule(state: Session) -> list[r.Record]:
+                *before, accepted = call.accept(
+                    state, secrets.token_hex(8), f"{command.name} {argument}".strip()
+                )
+                assert isinstance(accepted, r.TurnAccepted)
+                return [*before, shape(accepted)]
+
+            await call.change(session, request, rule)
+
+        return await command.run(Invocation(call.service, session, argument, call.variables, change, start))

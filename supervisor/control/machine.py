@@ -5,11 +5,12 @@ import os
 from protocol import __version__
 from protocol import requests as q
 from protocol import views as v
+from protocol.backends import BACKENDS
 from protocol.conversation import Usage
 from protocol.errors import Code, Refusal
 from protocol.states import HOLDING_THE_SLOT
 from supervisor import doctor
-from supervisor.config import setup
+from supervisor.config import setup, subscription
 from supervisor.config.resolve import resolve, variables_for
 from supervisor.config.trust import ProjectSettings
 from supervisor.control.call import Call, handles
@@ -111,3 +112,24 @@ async def list_models(call: Call, request: q.ListModels) -> list[str]:
 @handles(q.SaveSetup)
 async def save_setup(call: Call, request: q.SaveSetup) -> Usage:
     return await setup.save(call.service, request)
+
+
+def _subscription_url(call: Call) -> str:
+    return call.service.keys.url_of(BACKENDS["openai-codex"], variables_for(None, call.variables))
+
+
+@handles(q.SignIn)
+async def sign_in(call: Call, request: q.SignIn) -> v.SignInStep:
+    if request.code:
+        login = await subscription.exchange(request.code, request.verifier)
+    else:
+        login = await subscription.with_device(lambda url, code: call.reply(v.SignInStep(url=url, code=code)))
+    call.service.keys.store_login(_subscription_url(call), login)
+    return v.SignInStep(done=True)
+
+
+@handles(q.SignOut)
+async def sign_out(call: Call, _: q.SignOut) -> bool:
+    was_signed_in = call.service.keys.knows(url := _subscription_url(call))
+    call.service.keys.store_login(url, None)
+    return was_signed_in

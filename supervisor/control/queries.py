@@ -1,6 +1,7 @@
 """The requests that only look at sessions."""
 
 import os
+from datetime import date, timedelta
 from typing import NoReturn
 
 import msgspec
@@ -10,18 +11,17 @@ from protocol import requests as q
 from protocol import views as v
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
-from protocol.session import Attempt, Operation, Turn
+from protocol.session import Aside, Attempt, Operation, Turn
 from protocol.states import SessionState
 from supervisor.checkpoints import compare
 from supervisor.commands import REGISTRY
 from supervisor.concurrency import first_of
 from supervisor.control.call import Call, handles
-from supervisor.journal import catalogue
-from supervisor.layout import SessionFiles, session_ids
 from supervisor.rules import queue
-from supervisor.sessions.live import LiveSession, read_session
+from supervisor.sessions import listing
+from supervisor.sessions.live import LiveSession
 from supervisor.sessions.verification import verify
-from supervisor.sessions.views import session_view, step_view, summarize
+from supervisor.sessions.views import session_view, step_view
 from supervisor.worktrees.hook_review import review_hooks
 from supervisor.worktrees.whereabouts import missing_source
 from supervisor.worktrees.workspace import Workspace
@@ -32,12 +32,7 @@ UPDATE_PAUSE_SECONDS = 0.02
 
 @handles(q.ListSessions)
 async def list_sessions(call: Call, _: q.ListSessions) -> list[v.SessionView]:
-    home, loaded = call.service.home, dict(call.service.sessions.loaded)
-    views = [session_view(each) for each in loaded.values() if each.state.is_created or each.damage]
-    others = [name for name in session_ids(home) if name not in loaded]
-    async with call.service.cataloguing:
-        views += await trio.to_thread.run_sync(catalogue.summaries, home, others, _summarize_saved)
-    views = [_with_source(view) for view in views]
+    views = [_with_source(each.view) for each in await listing.summaries(call.service)]
     return sorted(views, key=lambda view: (view.last_activity, view.id), reverse=True)
 
 
@@ -50,9 +45,10 @@ def _with_source(view: v.SessionView) -> v.SessionView:
     )
 
 
-def _summarize_saved(files: SessionFiles) -> v.SessionView | None:
-    state, reading = read_session(files)
-    return summarize(files, state, reading.damage) if state.is_created or reading.damage else None
+@handles(q.GetUsage)
+async def usage(call: Call, request: q.GetUsage) -> list[v.Spending]:
+    found = await listing.spending(call.service, date.today() - timedelta(days=request.days - 1))
+    return sorted(found, key=lambda each: (each.day, each.project, each.model, each.purpose))
 
 
 @handles(q.Show)
@@ -108,9 +104,13 @@ async def follow(call: Call, request: q.Follow) -> NoReturn:
             turns = [t for t in followed if is_new(seen, t.id, t) or t.is_open or t in followed[-2:]]
             steps = []
             for turn in turns:
-                parts: list[Attempt | Operation] = [*turn.attempts.values(), *turn.operations.values()]
+                parts: list[Attempt | Operation | Aside] = [
+                    *turn.attempts.values(),
+                    *turn.operations.values(),
+                    *turn.asides,
+                ]
                 for part in sorted(parts, key=lambda part: part.number):
-                    if is_new(seen, part.id, part) or part.is_open:
+                    if is_new(seen, str(part.number), part) or (not isinstance(part, Aside) and part.is_open):
                         steps.append(step_view(turn, part, session.live))
             update = v.Update(
                 session=session_view(session),

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from protocol.home import Home
-from protocol.views import SessionView
+from protocol.views import SessionView, Spending
 from supervisor.journal.projections import file_stamp
 from supervisor.layout import SessionFiles
 from supervisor.storage import NewerFormat, open_database, remove_database, transaction
@@ -19,10 +19,16 @@ from supervisor.storage import NewerFormat, open_database, remove_database, tran
 FORMAT = 1
 _SCHEMA = "CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp TEXT NOT NULL, summary BLOB NOT NULL)"
 
-Summarize = Callable[[SessionFiles], SessionView | None]
+
+class Summary(msgspec.Struct, frozen=True):
+    view: SessionView
+    spending: list[Spending]
 
 
-def summaries(home: Home, sessions: list[str], summarize: Summarize) -> list[SessionView]:
+Summarize = Callable[[SessionFiles], Summary | None]
+
+
+def summaries(home: Home, sessions: list[str], summarize: Summarize) -> list[Summary]:
     path = home.state / "catalogue.db"
     known = _load(path)
     found, fresh = [], []
@@ -50,12 +56,12 @@ def _stamp(journal: Path) -> str:
     return repr((file_stamp(journal), log if log and log[1] else None))
 
 
-def _load(path: Path) -> dict[tuple[str, str], SessionView]:
+def _load(path: Path) -> dict[tuple[str, str], Summary]:
     try:
         with contextlib.closing(open_database(path, _SCHEMA, FORMAT)) as connection:
             rows = connection.execute("SELECT id, stamp, summary FROM sessions")
             return {
-                (session, stamp): msgspec.json.decode(body, type=SessionView) for session, stamp, body in rows
+                (session, stamp): msgspec.json.decode(body, type=Summary) for session, stamp, body in rows
             }
     except (OSError, sqlite3.Error, msgspec.DecodeError, NewerFormat):
         remove_database(path)

@@ -42,6 +42,8 @@ def _said(entry: r.Entry, session: Session) -> dict[str, Any] | None:
     if turn.started == entry.number:
         return {"turn": turn.id, "message": {"role": "user", "content": turn.prompt}}
     match record:
+        case r.Interjected(voice="user"):
+            return {"turn": turn.id, "message": {"role": "user", "content": record.text}}
         case r.AttemptCompleted() if turn.attempts[record.attempt].purpose == "turn":
             calls = {"tool_calls": record.reply.calls} if record.reply.calls else {}
             return {"turn": turn.id, "message": {"role": "assistant", "content": record.reply.text, **calls}}
@@ -49,7 +51,8 @@ def _said(entry: r.Entry, session: Session) -> dict[str, Any] | None:
             return {"turn": turn.id, "partial": True, "message": {"role": "assistant", "content": text}}
         case r.OperationEnded():
             operation = turn.operations[record.operation]
-            if operation.call and operation in turn.operations_by_call().values():
+            is_own = operation.kind == "tool" and not turn.parent_of(operation)
+            if is_own and operation.call and operation in turn.operations_by_call().values():
                 message = {"role": "tool", "tool_call_id": operation.call.id, "content": record.result}
                 return {"turn": turn.id, "message": message}
     return None

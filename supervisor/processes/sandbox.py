@@ -11,8 +11,9 @@ import msgspec
 import trio
 
 from protocol.home import Home
+from protocol.jobs import WorktreeJob
 from protocol.sandbox import Findings, Level, Policy
-from protocol.settings import CommitSettings
+from protocol.settings import CommitSettings, Settings
 from protocol.views import SandboxView
 from supervisor.git.program import AGENT_VARIABLES, DESKTOP_VARIABLES, IDENTITY_VARIABLES
 from supervisor.git.worktree import Worktree
@@ -129,6 +130,11 @@ class Confinement:
             str(self.temporary),
             network,
         )
+
+    def job(self, settings: Settings) -> WorktreeJob:
+        index = self._cache / "repository-map-1.msgpack"
+        largest = settings.project_memory.max_file_bytes
+        return WorktreeJob(self.policy(network=True), str(self._worktree.path), str(index), largest)
 
     def environment(self, path: str | None, *, network: bool = False) -> dict[str, str]:
         online = inherit(*NETWORK_VARIABLES, *_DOWNLOAD_VARIABLES) if network else {}

@@ -2,14 +2,14 @@
 
 import contextlib
 from collections.abc import AsyncIterator
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 import msgspec
 import trio
 
 from protocol.channel import Channel
 from protocol.errors import Code, Refusal
-from protocol.jobs import FromWorker, Heartbeat, Job, Refuse
+from protocol.jobs import FromWorker, Heartbeat, Job, Order, Refuse
 from supervisor.concurrency import first_of
 from supervisor.processes.children import Child, Children, inherit, python_module
 
@@ -23,8 +23,15 @@ NETWORK_VARIABLES = (
 )
 
 
+Answer = TypeVar("Answer")
+
+
 class WorkerLost(Exception):
     """It died, hung, or broke the protocol. The argument is a sentence for the user."""
+
+
+def out_of_order(message: object) -> NoReturn:
+    raise WorkerLost(f"The worker sent {type(message).__name__} out of order and was ended.")
 
 
 class Worker:
@@ -39,6 +46,10 @@ class Worker:
 
     async def receive(self) -> FromWorker:
         return await self._inbox.receive()
+
+    async def ask(self, order: Order, kind: type[Answer]) -> Answer:
+        await self.send(order)
+        return answer if isinstance(answer := await self.receive(), kind) else out_of_order(answer)
 
     async def listen(self, silence_seconds: float) -> NoReturn:
         """Run beside whatever uses the worker, so that its loss is noticed even during a long command."""
@@ -94,11 +105,12 @@ class Workers:
         finally:
             await worker.end()
 
-    async def errand(self, job: Job) -> FromWorker:
+    async def errand(self, job: Job, *order: Order) -> FromWorker:
         """A job with a single answer."""
 
         async def ask() -> FromWorker:
-            await worker.send(job)
+            for message in (job, *order):
+                await worker.send(message)
             return await worker.receive()
 
         async with self.take() as worker:

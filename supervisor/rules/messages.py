@@ -4,10 +4,12 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 
+from protocol.records import FilesEvidence
 from protocol.session import Operation, Session, Turn
 
 TITLE_CHARACTERS, SUBJECT_CHARACTERS, BODY_CHARACTERS = 64, 72, 4000
 _NAMED = 10
+_TELLING = ("command", "pattern", "path", "query", "url", "task", "target", "question", "mode")
 _QUOTED = re.compile(r'^(["`])([^"`]+)\1$')
 _NOT_FOR_A_MESSAGE = re.compile(r"(?im)^\s*(```.*|tinyharness-\w+:.*)$|[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -36,10 +38,12 @@ def title(session: Session) -> str:
 def summary(operation: Operation) -> str:
     if operation.call is None:
         return operation.kind
+    if isinstance(operation.evidence, FilesEvidence) or (
+        operation.writes and "path" not in operation.call.arguments
+    ):
+        return name_some([each.path for each in operation.writes])
     arguments = operation.call.arguments
-    return one_line(
-        str(next((arguments[k] for k in ("command", "pattern", "path") if k in arguments), "")), 200
-    )
+    return one_line(str(next((arguments[k] for k in _TELLING if k in arguments), "")), 200)
 
 
 def commit_message(session: Session, turn: Turn) -> str:

@@ -3,15 +3,17 @@
 import dataclasses
 import fnmatch
 import hashlib
+import ipaddress
 from collections.abc import Callable, Collection
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import msgspec
 
 from protocol.records import Grant
 from protocol.sandbox import Level
 from protocol.settings import Settings
-from protocol.tools import Effect, Shell, Tool
+from protocol.tools import ApplyPatch, BatchEdit, Effect, Shell, Tool, WebFetch
 from supervisor.rules import programs, shell
 from supervisor.rules.messages import one_line
 
@@ -35,6 +37,10 @@ class Deny:
 
 
 Verdict = Allow | Ask | Deny
+
+
+def strictest(*verdicts: Verdict) -> Verdict:
+    return max(verdicts, key=lambda verdict: (Allow, Ask, Deny).index(type(verdict)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,8 +77,13 @@ class Judge:
     resolve: Callable[[str], Path]
     """Where a path leads, with every link followed."""
 
-    def verdict(self, tool: Tool, path: Path | None) -> Verdict:
-        subject = _Command(tool) if isinstance(tool, Shell) else _File(tool, path, self.bounds.worktree)
+    def verdict(self, tool: Tool, path: Path | None, *, routine: bool = False) -> Verdict:
+        """We or the user chose a `routine` command. Only a rule or a lack of sandbox makes it ask."""
+        if isinstance(tool, WebFetch):
+            return self._by_host(_Page(tool))
+        subject = (
+            _Command(tool, routine) if isinstance(tool, Shell) else _File(tool, path, self.bounds.worktree)
+        )
         rules = self.settings.rules
         reason = (
             self._forbidden_command(subject)
@@ -110,6 +121,7 @@ class Judge:
         )
         if (
             policy == "never"
+            or command.is_routine
             or inspects
             or command.tool.network
             or command.is_covered_by(self._allowing(), "shell")
@@ -119,13 +131,32 @@ class Judge:
 
     def _by_path(self, file: "_File") -> Verdict:
         if file.tool.effect is Effect.WRITE:
-            allowed = self.settings.approval_policy == "never" or any(map(file.touches, self._allowing()))
+            is_unasked = self.settings.approval_policy == "never" and not isinstance(file.tool, BatchEdit)
+            own_rules = (rule for rule in self._allowing() if rule.partition(":")[0] == file.tool.name)
+            allowed = is_unasked or any(map(file.touches, own_rules))
             return Allow() if allowed else Ask(None, _offers(file.tool, file.tool.name))
         if file.path is None or self.bounds.is_ours(file.path) or self.settings.outside_workspace == "allow":
             return Allow()
         if any(":/" in rule and file.touches(rule) for rule in self.settings.rules.allow):
             return Allow()
         return Ask("Reads outside the workspace.", _offers(file.tool, None))
+
+    def _by_host(self, page: "_Page") -> Verdict:
+        rules, exact = self.settings.rules, f"{page.tool.name}:{page.host}"
+        if not page.host:
+            return Deny("That is not a plain http or https URL.")
+        if rule := next(filter(page.touches, rules.deny), None):
+            return Deny(f"The user's settings deny this, by the rule {rule!r}.")
+        if rule := next(filter(page.touches, rules.ask), None):
+            return Ask(f"Your rule {rule!r} asks about it.")
+        if any(grant.call == call_hash(page.tool) for grant in self.grants):
+            return Allow()
+        if is_private(page.tool):
+            risk = "It is on this machine or its private network."
+            return Allow() if exact in rules.allow else Ask(risk, _offers(page.tool, None))
+        if any(map(page.touches, self._allowing())):
+            return Allow()
+        return Ask("A URL can carry out whatever the model has read.", _offers(page.tool, exact))
 
     def _forbidden_command(self, command: "_Command") -> str | None:
         for name, follows in programs.visible_writes(command.line):
@@ -162,14 +193,42 @@ class Judge:
 
 
 def _offers(tool: Tool, similar: str | None) -> tuple[Grant, ...]:
-    subject = tool.command if isinstance(tool, Shell) else getattr(tool, "path", "")
+    subject = next((getattr(tool, name) for name in ("command", "url", "path") if hasattr(tool, name)), "")
     exact = Grant("call", f"this exact call: {tool.name} {one_line(subject, 80)}", call=call_hash(tool))
     if similar is None:
         return (exact,)
     name, _, prefix = similar.partition(":")
-    return exact, Grant(
-        "similar", f"commands that begin with `{prefix}`" if prefix else f"every {name}", rule=similar
-    )
+    label = {"shell": f"commands that begin with `{prefix}`", "web_fetch": f"pages of {prefix}"}
+    return exact, Grant("similar", label.get(name, f"every {name}"), rule=similar)
+
+
+def is_private(tool: WebFetch) -> bool:
+    host = _Page(tool).host
+    try:
+        return tool.private or not ipaddress.ip_address(host).is_global
+    except ValueError:
+        return tool.private or host == "localhost"
+
+
+def ruled_hosts(settings: Settings) -> tuple[str, ...]:
+    rules = (rule.partition(":") for rule in (*settings.rules.deny, *settings.rules.ask))
+    return tuple(pattern.lower() for name, _, pattern in rules if name == WebFetch.name and pattern)
+
+
+class _Page:
+    def __init__(self, tool: WebFetch) -> None:
+        self.tool = tool
+        try:
+            parts = urlsplit(tool.url)
+            # Nothing on which two parsers could disagree about the host, and no wildcard for a grant.
+            is_plain = parts.scheme in ("http", "https") and not set(parts.netloc) & set("@\\%* ")
+            self.host = (parts.hostname or "").rstrip(".") if is_plain and tool.url.isprintable() else ""
+        except ValueError:
+            self.host = ""
+
+    def touches(self, rule: str) -> bool:
+        name, _, pattern = rule.partition(":")
+        return name == self.tool.name and fnmatch.fnmatchcase(self.host, pattern.lower() or "*")
 
 
 @dataclasses.dataclass
@@ -180,8 +239,11 @@ class _File:
 
     def touches(self, rule: str) -> bool:
         name, _, pattern = rule.partition(":")
-        if name != self.tool.name or not pattern or self.path is None:
-            return name == self.tool.name
+        # What is kept from the two plain tools must not be open to the two that stand in for them.
+        stands_in = isinstance(self.tool, ApplyPatch | BatchEdit) and name in ("file_write", "file_edit")
+        is_named = stands_in or name == self.tool.name
+        if not is_named or not pattern or self.path is None:
+            return is_named
         inside = self.path.is_relative_to(self.worktree)
         return fnmatch.fnmatchcase(
             str(self.path.relative_to(self.worktree) if inside else self.path), pattern
@@ -192,8 +254,9 @@ class _File:
 
 
 class _Command:
-    def __init__(self, tool: Shell) -> None:
+    def __init__(self, tool: Shell, is_routine: bool) -> None:
         self.tool = tool
+        self.is_routine = is_routine
         self.line = shell.parse(tool.command)
 
     def touches(self, rule: str) -> bool:

@@ -27,7 +27,9 @@ def settle(turn: Turn, hashes: Mapping[str, str | None], cause: str) -> list[r.R
         for attempt in turn.attempts.values()
         if attempt.is_open
     ]
-    for count, operation in enumerate(turn.operations_in(OperationState.INTENT_COMMITTED)):
+    # A helper's work is all in the journal, so it simply goes on from there.
+    cut_off = (each for each in turn.operations_in(OperationState.INTENT_COMMITTED) if not each.delegates)
+    for count, operation in enumerate(cut_off):
         if operation.effect is Effect.READ:
             again = turn.next_operation_id(count)
             records += [
@@ -40,16 +42,22 @@ def settle(turn: Turn, hashes: Mapping[str, str | None], cause: str) -> list[r.R
 
 
 def _settle_effect(turn: Turn, operation: Operation, hashes: Mapping[str, str | None]) -> r.Record:
-    evidence = operation.evidence
-    if not isinstance(evidence, r.FileEvidence):
+    writes = operation.writes
+    if not writes:
         return r.OperationDoubted(turn.id, operation.id, "It was started, and no result was recorded.")
-    found = hashes[evidence.path]
-    if found == evidence.after:
-        result = msgspec.json.encode({"written": True, "path": evidence.path, "verified": True}).decode()
+    if all(hashes[each.path] == each.after for each in writes):
+        paths = ", ".join(each.path for each in writes)
+        result = msgspec.json.encode({"written": True, "path": paths, "verified": True}).decode()
         return r.OperationEnded(turn.id, operation.id, OperationState.SUCCEEDED, result)
     # The old hash proves nothing: the write may have happened, and someone may have put it back.
-    present = "is as it was before" if found == evidence.before else "is neither as before nor as intended"
-    return r.OperationDoubted(turn.id, operation.id, f"{evidence.path} {present}.")
+    findings = (
+        f"{each.path} is "
+        + {each.before: "as it was before.", each.after: "as intended."}.get(
+            hashes[each.path], "neither as before nor as intended."
+        )
+        for each in writes
+    )
+    return r.OperationDoubted(turn.id, operation.id, " ".join(findings))
 
 
 def needs_a_decision(turn: Turn) -> bool:

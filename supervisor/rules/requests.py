@@ -1,7 +1,9 @@
 """What a person's request adds to a journal, or why it is refused."""
 
+import msgspec
+
 from protocol import records as r
-from protocol.conversation import ToolCall
+from protocol.conversation import Image, ToolCall
 from protocol.errors import Code, Refusal
 from protocol.session import Operation, Session, Turn
 from protocol.settings import Settings
@@ -25,12 +27,31 @@ def control(session: Session, client: r.ClientKind, take: bool) -> list[r.Record
 
 
 def turn_with_key(session: Session, key: str, prompt: str) -> Turn | None:
-    turn = next((turn for turn in session.turns.values() if turn.key == key), None)
-    if turn and turn.prompt != prompt:
+    for turn in session.turns.values():
+        said = {turn.key: turn.prompt} | {
+            aside.key: aside.text for aside in turn.asides if aside.voice == "user"
+        }
+        if said.get(key, prompt) != prompt:
+            raise Refusal(
+                Code.KEY_CONFLICT, "That key was used for another prompt. Send this one with a new key."
+            )
+        if key in said:
+            return turn
+    return None
+
+
+def steer(session: Session, key: str, text: str) -> list[r.Record] | None:
+    """None if no turn will take another step."""
+    turn = session.current_turn
+    if not (turn and turn.started and turn.kind == "prompt") or turn.answer is not None or turn.stop:
+        return None
+    if turn_with_key(session, key, text):
+        return []
+    if sum(aside.voice == "user" for aside in turn.asides) >= QUEUE_LIMIT:
         raise Refusal(
-            Code.KEY_CONFLICT, "That key was used for another prompt. Send this one with a new key."
+            Code.TOO_LARGE, f"This turn has been steered {QUEUE_LIMIT} times. Stop it, and send a prompt."
         )
-    return turn
+    return [r.Interjected(turn.id, "user", text, key)]
 
 
 def accept(
@@ -42,6 +63,7 @@ def accept(
     *,
     keyed: bool,
     continues: str | None = None,
+    images: tuple[Image, ...] = (),
 ) -> list[r.Record]:
     if turn_with_key(session, key, prompt):
         return []
@@ -49,7 +71,7 @@ def accept(
         raise Refusal(Code.TOO_LARGE, f"{QUEUE_LIMIT} prompts are already waiting. Let some finish first.")
     return [
         r.TurnAccepted(
-            f"{session.id}-{len(session.turns) + 1}", key, prompt, client, settings, keyed, continues
+            f"{session.id}-{len(session.turns) + 1}", key, prompt, client, settings, keyed, continues, images
         )
     ]
 
@@ -73,8 +95,23 @@ def answer_approval(
     return [answered, r.OperationEnded(turn.id, operation.id, OperationState.DENIED, result)]
 
 
+def answer_question(session: Session, named: str | None, text: str) -> list[r.Record]:
+    turn = session.current_turn
+    question = turn.question if turn and not turn.stop else None
+    if not (turn and question) or named not in (None, question.id):
+        raise Refusal(
+            Code.NOTHING_PENDING, "That question is not pending. It may have been answered already."
+        )
+    result = msgspec.json.encode({"answer": text}).decode()
+    return [
+        r.QuestionAnswered(turn.id),
+        r.OperationEnded(turn.id, question.id, OperationState.SUCCEEDED, result),
+    ]
+
+
 def lacked_network(operation: Operation) -> bool:
-    return operation.state is OperationState.FAILED and operation.result.endswith('"needsNetwork":true}')
+    is_command = operation.kind == "tool" and operation.call is not None and operation.call.name == "shell"
+    return is_command and operation.result.endswith('"needsNetwork":true}')
 
 
 def command_to_rerun(session: Session, named: str | None) -> Operation:

@@ -9,9 +9,9 @@ from protocol import views as v
 from protocol.conversation import total_usage
 from protocol.errors import Refusal
 from protocol.records import RestoreEvidence
-from protocol.session import Attempt, Operation, Session, Turn
+from protocol.session import Aside, Attempt, Operation, Session, Turn
 from protocol.states import AttemptState, OperationState, SessionState, TurnState
-from protocol.tools import Shell, parse_call
+from protocol.tools import Question, Shell, parse_call
 from supervisor.journal.projections import timestamp
 from supervisor.layout import SessionFiles
 from supervisor.rules import messages, operations, queue, requests
@@ -63,6 +63,7 @@ def summarize(
         adoptable=state not in (SessionState.READ_ONLY, SessionState.ACTIVE)
         and bool(trouble or operations.obstacle(session)),
         cleaned=session.cleaned,
+        goal=session.goal,
     )
 
 
@@ -138,7 +139,21 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         continues=turn.continues,
         undone=turn.undone,
         progress=session.progress if turn is state.current_turn else None,
+        question=_question(turn.question) if not (turn.stop or session.damage) else None,
+        images=len(turn.images),
+        asides=[_remark(turn, aside) for aside in turn.asides],
     )
+
+
+def _question(operation: Operation | None) -> v.QuestionView | None:
+    tool = parse_call(operation.call, (Question.name,)) if operation and operation.call else None
+    if not (operation and isinstance(tool, Question)):
+        return None
+    return v.QuestionView(id=operation.id, text=tool.question, options=list(tool.options))
+
+
+def _remark(turn: Turn, aside: Aside) -> v.Remark:
+    return v.Remark(id=f"{turn.id}-r{aside.number}", turn=turn.id, voice=aside.voice, text=aside.text)
 
 
 def _reason(session: LiveSession, turn: Turn, ahead: Turn | None) -> str | None:
@@ -152,6 +167,8 @@ def _reason(session: LiveSession, turn: Turn, ahead: Turn | None) -> str | None:
         return queue.why_queued(session.state, turn, ahead)
     if turn.pending and turn.pending.call:
         return f"Waiting for you to allow or deny {turn.pending.call.name}."
+    if turn.question:
+        return "Waiting for your answer."
     last = next(reversed(turn.attempts.values()), None)
     return turn.reason or (last.reason if last and last.state is AttemptState.FAILED else None)
 
@@ -189,8 +206,12 @@ def _operation(operation: Operation) -> v.OperationView:
     )
 
 
-def step_view(turn: Turn, step: Attempt | Operation, live: Live | None) -> v.Speech | v.Action | None:
+def step_view(
+    turn: Turn, step: Attempt | Operation | Aside, live: Live | None
+) -> v.Speech | v.Action | v.Remark | None:
     """None for what is no part of the conversation: side calls, and our own operations."""
+    if isinstance(step, Aside):
+        return _remark(turn, step)
     live = live if live and live.id == step.id and step.is_open else None
     if isinstance(step, Attempt):
         if step.purpose != "turn":
@@ -206,6 +227,8 @@ def step_view(turn: Turn, step: Attempt | Operation, live: Live | None) -> v.Spe
         )
     if step.call is None:
         return None
+    result, parent = msgspec.json.decode(step.result or "{}", type=dict[str, Any]), turn.parent_of(step)
+    result.pop("data", None)  # Of an image.
     running = live and step.state is OperationState.INTENT_COMMITTED
     return v.Action(
         id=step.id,
@@ -214,10 +237,9 @@ def step_view(turn: Turn, step: Attempt | Operation, live: Live | None) -> v.Spe
         summary=messages.summary(step),
         input=step.call.arguments,
         state=step.state,
-        result={"output": live.text}
-        if live and running
-        else msgspec.json.decode(step.result or "{}", type=dict[str, Any]),
+        result={"output": live.text} if live and running else result,
         approval=step.approval.state if step.approval else None,
         preview=step.approval.preview if step.approval else "",
         note=step.approval.note if step.approval else "",
+        within=parent.id if parent else None,
     )

@@ -1,44 +1,43 @@
 """A tool call's way to its result: policy, approval, checkpoint, intent, effect. Always in that order."""
 
 import contextlib
-import functools
-from pathlib import Path
-from typing import Any, NoReturn, Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import msgspec
 import trio
 
 from protocol import jobs as j
 from protocol import records as r
-from protocol.paths import printable, resolve
-from protocol.session import Operation
-from protocol.states import OperationState, TurnState
-from protocol.tools import Effect, FileWrite, PathTool, Shell, Tool, ToolError, parse_call
-from supervisor.checkpoints import compare
-from supervisor.checkpoints.store import CheckpointError
+from protocol.conversation import ToolCall
+from protocol.session import Operation, Turn
+from protocol.states import WAITING_FOR_A_PERSON, OperationState
+from protocol.tools import Effect, Question, Shell, ToolError, WebFetch
 from supervisor.processes.runner import RunnerLost
 from supervisor.processes.sandbox import Confinement
-from supervisor.processes.workers import WorkerLost
-from supervisor.rules import policy
-from supervisor.rules.redaction import MARKER
+from supervisor.processes.workers import Worker, out_of_order
+from supervisor.rules import checks, policy
 from supervisor.sessions.live import Live
 from supervisor.storage import StorageFailed
+from supervisor.turns import briefing
 from supervisor.turns.commands import Commands
 from supervisor.turns.context import TurnContext
+from supervisor.turns.proposals import Proposal, Proposer
+from supervisor.turns.spans import Spans
 
-# Whatever the user changes after the checkpoint counts as the turn's, so an old one is taken again.
-FRESH_SECONDS = 5
+REDIRECTS_JUDGED = 10
 
-Verdict = j.Proceed | j.Answered | j.ProposeAgain
+Result = dict[str, Any]
 
 
 class Calls:
-    def __init__(self, context: TurnContext, confinement: Confinement) -> None:
+    def __init__(self, context: TurnContext, confinement: Confinement, worker: Worker) -> None:
         self._context = context
-        self._bounds = confinement.bounds
+        self._worktree = confinement.bounds.worktree
+        self._worker = worker
+        self._proposer = Proposer(context, confinement.bounds, worker)
         self._commands = Commands(context, confinement)
-        self._capturing = trio.Lock()
-        self._ahead: tuple[str, float] | None = None
+        self.spans = Spans(context)
 
     async def __aenter__(self) -> Self:
         return self
@@ -49,166 +48,195 @@ class Calls:
     async def end(self) -> None:
         await self._commands.end()
 
-    def _open(self) -> list[Operation]:
-        return [
-            operation for operation in self._context.turn.operations_by_call().values() if operation.is_open
-        ]
+    @property
+    def _turn(self) -> Turn:
+        return self._context.turn
 
-    def open(self) -> list[j.OpenCall]:
-        return [j.OpenCall(operation.id, operation.call) for operation in self._open() if operation.call]
+    def next(self) -> Operation | None:
+        """In the model's order. A helper's calls come before whatever follows the `task` that made them."""
+        waiting = [each for each in self._turn.operations_by_call().values() if each.is_open]
+        return next(filter(self._turn.parent_of, waiting), None) or next(iter(waiting), None)
 
-    def is_next(self, operation: str) -> bool:
-        return any(first.id == operation and not first.intended for first in self._open()[:1])
-
-    def is_under_way(self, operation: str) -> bool:
-        return any(first.id == operation and first.intended for first in self._open()[:1])
-
-    async def consider(self, proposal: j.Propose) -> Verdict:
-        """The call is read from the journal, and its path and the file's hash are worked out here."""
-        turn = self._context.turn
-        operation = turn.operations[proposal.operation]
-        assert operation.call
+    async def advance(self, operation: Operation) -> None:
+        """After an approval it returns, since the call must then be looked at afresh."""
         try:
-            tool = parse_call(operation.call, turn.settings.tools)
-            path = resolve(self._bounds.worktree, tool.path) if isinstance(tool, PathTool) else None
-            verdict = await trio.to_thread.run_sync(self._judge().verdict, tool, path)
-            if isinstance(verdict, policy.Deny):
-                return await self._answer(operation.id, OperationState.DENIED, {"error": verdict.reason})
-            if proposal.problem or (path and printable(bytes(path)) != str(path)):
-                raise ToolError(proposal.problem or "That path is not UTF-8. Use the shell on it.")
-            evidence = (
-                await self._evidence(tool, path, proposal.write)
-                if path and tool.effect is Effect.WRITE
-                else None
-            )
+            proposal = await self._proposer.propose(operation)
         except ToolError as error:
-            return await self._answer(operation.id, OperationState.FAILED, {"error": str(error)})
-
-        bound_to = policy.input_hash(tool, path, evidence.before if evidence else None)
+            return await self.answer(operation, OperationState.FAILED, {"error": str(error)})
+        verdict = proposal.verdict
+        if isinstance(verdict, policy.Ask) and self._turn.parent_of(operation):
+            verdict = policy.Deny("That needs the user's approval, which a helper cannot ask for.")
+        if isinstance(verdict, policy.Deny):
+            return await self.answer(operation, OperationState.DENIED, {"error": verdict.reason})
+        if proposal.instead:
+            return await self._answer_without_acting(operation, proposal.instead)
         unasked = isinstance(verdict, policy.Allow) or operation.attempt is None
-        if not (operation.approval.hash == bound_to if operation.approval else unasked):
-            ask = verdict if isinstance(verdict, policy.Ask) else policy.Ask()
-            risk = (
-                f"The file changed after you allowed this. {ask.risk or ''}".strip()
-                if operation.approval
-                else ask.risk
-            )
-            preview = proposal.write.diff if proposal.write and evidence else ""
-            approval = f"{operation.id}-p{self._context.session.state.number}"
-            return await self._ask(
-                r.ApprovalRequested(turn.id, operation.id, approval, bound_to, preview, risk, ask.offers)
-            )
+        if not (operation.approval.hash == proposal.hash if operation.approval else unasked):
+            return await self._wait_for_the_user(self._approval_request(operation, proposal))
 
-        if tool.effect is not Effect.READ:
-            await self._open_span(evidence)
-        await self._context.advance(r.IntentCommitted(turn.id, operation.id, bound_to, evidence))
-        if isinstance(tool, Shell):
-            return await self._run(operation.id, tool)
-        return j.Proceed(str(path) if path else None)
+        intent = r.IntentCommitted(self._turn.id, operation.id, proposal.hash, proposal.evidence)
+        if isinstance(proposal.tool, Question):
+            return await self._wait_for_the_user(intent, r.QuestionAsked(self._turn.id, operation.id))
+        if proposal.tool.effect is not Effect.READ:
+            await self.spans.open(proposal.writes)
+        await self._context.advance(intent)
+        if isinstance(proposal.tool, Shell) or proposal.tests:
+            await self._run(operation, proposal)
+        elif not operation.delegates:
+            await self._have_the_worker_act(operation, proposal)
 
-    def _judge(self) -> policy.Judge:
-        grants = self._context.session.state.grants.values()
-        return policy.Judge(
-            self._context.turn.settings,
-            self._bounds,
-            grants,
-            functools.partial(resolve, self._bounds.worktree),
+    async def _answer_without_acting(self, operation: Operation, result: Result) -> None:
+        """The fold lets nothing succeed without an intent, and a dry run is no exception."""
+        if "error" in result:
+            return await self.answer(operation, OperationState.FAILED, result)
+        await self.spans.open()
+        approved, content = operation.approval.hash if operation.approval else "", self._encoded(result)
+        await self._context.advance(
+            r.IntentCommitted(self._turn.id, operation.id, approved),
+            r.OperationEnded(self._turn.id, operation.id, OperationState.SUCCEEDED, content),
         )
 
-    async def conclude(self, report: j.Report) -> j.Answered:
-        state = OperationState.FAILED if "error" in report.result else OperationState.SUCCEEDED
-        answered = await self._answer(report.operation, state, report.result)
+    def _approval_request(self, operation: Operation, proposal: Proposal) -> r.Record:
+        ask = proposal.verdict if isinstance(proposal.verdict, policy.Ask) else policy.Ask()
+        risk = (
+            f"The file changed after you allowed this. {ask.risk or ''}".strip()
+            if operation.approval
+            else ask.risk
+        )
+        name = f"{operation.id}-p{self._context.session.state.number}"
+        return r.ApprovalRequested(
+            self._turn.id, operation.id, name, proposal.hash, proposal.preview, risk, ask.offers
+        )
+
+    async def _wait_for_the_user(self, *asking: r.Record) -> None:
+        context = self._context
+        left_running = await self._commands.pause()
+        await self.spans.close()
+        await context.advance(*asking)
+        await context.session.changed.until(lambda: context.turn.state not in WAITING_FOR_A_PERSON)
+        await context.take_slot()
+        await self.spans.forget_ahead()
+        if left_running:
+            await self.spans.open()
+            await self._commands.resume()
+
+    async def _have_the_worker_act(self, operation: Operation, proposal: Proposal) -> None:
+        assert operation.call
+        tool, turn = proposal.tool, self._turn
+        is_private = isinstance(tool, WebFetch) and policy.is_private(tool)
+        path = str(proposal.path) if proposal.path else None
+        order = j.Act(operation.id, operation.call, path, is_private, policy.ruled_hosts(turn.settings))
+        report = await self._worker.ask(order, j.Report)
+        if report.operation != operation.id:
+            out_of_order(report)
+        if "error" in report.result:
+            await self.answer(
+                operation, OperationState.FAILED, report.result, self._redirected(operation, report)
+            )
+        else:
+            with trio.CancelScope(shield=True):
+                consequences = await self._consequences(operation, proposal, report)
+                await self.answer(operation, OperationState.SUCCEEDED, report.result, consequences)
         if report.storage_failed:
             await self._context.fail(
                 f"storage_failed: {report.result.get('error')}. Make room, then continue."
             )
-        return answered
 
-    async def _evidence(self, tool: Tool, path: Path, write: j.PlannedWrite | None) -> r.FileEvidence:
-        if write is None:
-            raise WorkerLost("The worker proposed a write without saying what it would write, and was ended.")
-        present = await self._context.workspace.file_hash(path)
-        if present != write.before:
-            raise ToolError("The file changed a moment ago. Read it again. Nothing was written.")
-        if isinstance(tool, FileWrite) and present and MARKER in tool.content:
-            content = await trio.to_thread.run_sync(path.read_bytes)
-            if self._context.service.redactor.occurs_in(content):
-                raise ToolError(
-                    f"The file holds a secret that you see as {MARKER}. Use file_edit on other lines."
-                )
-        return r.FileEvidence(str(path.relative_to(self._bounds.worktree)), present, write.after)
-
-    async def _ask(self, request: r.ApprovalRequested) -> Verdict:
-        context = self._context
-        left_running = await self._commands.pause()
-        try:
-            await context.workspace.close_span(context.id)
-        except CheckpointError as error:
-            await context.fail(str(error))
-        await context.advance(request)
-        await context.session.changed.until(lambda: context.turn.state is not TurnState.AWAITING_APPROVAL)
-        await context.take_slot()
-        async with self._capturing:
-            self._ahead = None
-        if left_running:
-            await self._open_span(None)
-            await self._commands.resume()
-        operation = context.turn.operations[request.operation]
-        return j.ProposeAgain() if operation.is_open else j.Answered(operation.result)
-
-    async def capture_ahead(self) -> NoReturn:
-        """While the model is thinking. A failure can wait until the checkpoint is really needed."""
-        async with self._capturing:
-            with contextlib.suppress(CheckpointError):
-                self._ahead = await self._context.workspace.capture(), trio.current_time()
-        await trio.sleep_forever()
-
-    async def _open_span(self, evidence: r.FileEvidence | None) -> None:
-        if self._context.turn.in_span:
-            return
-        try:
-            async with self._capturing:
-                checkpoint = await self._take_ahead(evidence) or await self._context.workspace.capture()
-        except CheckpointError as error:
-            await self._context.fail(f"{error} Nothing was changed without a checkpoint.")
-        await self._context.advance(r.CheckpointTaken(self._context.id, "before", checkpoint))
-
-    async def _take_ahead(self, evidence: r.FileEvidence | None) -> str | None:
-        ahead, self._ahead = self._ahead, None
-        if ahead is None or trio.current_time() - ahead[1] > FRESH_SECONDS:
-            return None
-        if evidence:
-            name = evidence.path.encode()
-            node = await self._context.workspace.read(lambda store: compare.Tree(store, ahead[0]).node(name))
-            if (node.digest.hex() if node else None) != evidence.before:
-                return None
-        return ahead[0]
-
-    async def _run(self, operation: str, tool: Shell) -> j.Answered:
-        session, redactor = self._context.session, self._context.service.redactor
-        session.show(Live(operation, ""))
-        try:
-            result = await self._commands.run(
-                tool, lambda text: session.show(Live(operation, redactor.split(text)[0]))
+    def _redirected(self, operation: Operation, report: j.Report) -> list[r.Record]:
+        """The same call with the new URL, which is then judged like any other."""
+        call, turn, onward = operation.call, self._turn, report.result.get("next")
+        assert call
+        hops = sum(
+            (each.attempt, each.call and each.call.id) == (operation.attempt, call.id)
+            for each in turn.operations.values()
+        )
+        if call.name != WebFetch.name or not isinstance(onward, dict) or hops > REDIRECTS_JUDGED:
+            return []
+        again = ToolCall(call.id, call.name, call.arguments | onward)
+        return [
+            r.OperationProposed(
+                turn.id, turn.next_operation_id(), "tool", operation.attempt, again, operation.id
             )
+        ]
+
+    async def _consequences(
+        self, operation: Operation, proposal: Proposal, report: j.Report
+    ) -> list[r.Record]:
+        state, turn, path = self._context.session.state, self._turn, proposal.path
+        if turn.parent_of(operation):
+            return []
+        # Its own change does not make its knowledge stale, nor bring stale knowledge up to date.
+        records: list[r.Record] = [
+            r.FileSeen(each.path, each.after)
+            for each in proposal.writes
+            if state.seen.get(each.path, "") == each.before
+        ]
+        if report.hash and path and path.is_relative_to(self._worktree):
+            records.append(r.FileSeen(str(path.relative_to(self._worktree)), report.hash))
+        records += checks.propose(turn, operation, [each.path for each in proposal.writes if each.after])
+        touched = [self._worktree / each.path for each in proposal.writes] or [path or self._worktree]
+        if any(self._worktree in each.parents for each in touched):
+            records += await trio.to_thread.run_sync(lambda: list(briefing.rules_near(state, turn, touched)))
+        return records
+
+    async def _run(self, operation: Operation, proposal: Proposal) -> None:
+        assert operation.call
+        session, redactor = self._context.session, self._context.service.redactor
+        checked = self._worktree / operation.call.arguments["path"] if operation.kind == "check" else None
+        before = checked and await self._context.workspace.file_hash(checked)
+        commands = (
+            [proposal.tool]
+            if isinstance(proposal.tool, Shell)
+            else proposal.tests.commands
+            if proposal.tests
+            else []
+        )
+        session.show(Live(operation.id, ""))
+        try:
+            results = [
+                await self._commands.run(
+                    each, lambda text: session.show(Live(operation.id, redactor.split(text)[0]))
+                )
+                for each in commands
+            ]
         except RunnerLost as lost:
-            return await self._answer(operation, OperationState.FAILED, {"error": str(lost)})
+            return await self.answer(operation, OperationState.FAILED, {"error": str(lost)})
         except trio.Cancelled:
             # Without a recorded stop this is a crash, and the command must stay in doubt.
-            if self._context.turn.stop:
+            if self._turn.stop:
                 result = {
                     "output": session.live.text if session.live else "",
                     "exitCode": -1,
                     "cancelled": True,
                 }
                 with trio.CancelScope(shield=True), contextlib.suppress(StorageFailed):
-                    await self._answer(operation, OperationState.CANCELLED, result)
+                    await self.answer(operation, OperationState.CANCELLED, result)
             raise
-        state = OperationState.SUCCEEDED if result["exitCode"] == 0 else OperationState.FAILED
-        return await self._answer(operation, state, result)
+        result = proposal.tests.result(results) if proposal.tests else results[0]
+        state = OperationState.FAILED if results[-1]["exitCode"] else OperationState.SUCCEEDED
+        with trio.CancelScope(shield=True):
+            changed = checked is not None and before != await self._context.workspace.file_hash(checked)
+            await self.answer(operation, state, result, changed=changed)
 
-    async def _answer(self, operation: str, state: OperationState, result: dict[str, Any]) -> j.Answered:
-        content = msgspec.json.encode(self._context.service.redactor.data(result, by_name=True)).decode()
+    def _encoded(self, result: Result) -> str:
+        return msgspec.json.encode(self._context.service.redactor.data(result, by_name=True)).decode()
+
+    async def answer(
+        self,
+        operation: Operation,
+        state: OperationState,
+        result: Result,
+        also: Sequence[r.Record] = (),
+        *,
+        changed: bool = False,
+    ) -> None:
+        content = self._encoded(result)
+        notes = (
+            checks.findings(operation.call, result, changed)
+            if operation.kind == "check" and operation.call
+            else ()
+        )
         with trio.CancelScope(shield=True):  # What is known to have happened must not be left in doubt.
-            await self._context.session.record(r.OperationEnded(self._context.id, operation, state, content))
-        return j.Answered(content)
+            await self._context.session.record(
+                r.OperationEnded(self._context.id, operation.id, state, content, notes), *also
+            )

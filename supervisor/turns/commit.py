@@ -11,7 +11,6 @@ from typing import NoReturn, Self
 import msgspec
 
 from protocol import records as r
-from protocol.jobs import Draft
 from protocol.session import Operation, Turn
 from protocol.settings import CommitSettings
 from protocol.states import OperationState, TurnState
@@ -101,13 +100,14 @@ class Committer:
             spans_to_commit(self._context.session.state, self._context.turn)
         )
 
-    async def request_for_draft(self) -> Draft | None:
+    async def change_to_describe(self) -> tuple[str, list[str]] | None:
+        """Its diff, and the repository's latest subjects."""
         staged = await self._stage()
         if not (staged.differs and staged.parent and staged.tree):
             return None
         try:
             diff = await self._worktree.diff(staged.parent.id, staged.tree, DRAFT_DIFF_BYTES)
-            return Draft(diff, await self._worktree.recent_subjects())
+            return diff, await self._worktree.recent_subjects()
         except GitFailed:
             return None
 

@@ -1,12 +1,13 @@
 """What the parts of one running turn share."""
 
 import dataclasses
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import trio
 
 from protocol import records as r
-from protocol.session import Turn
+from protocol.session import Session, Turn
 from protocol.states import TurnState
 from supervisor.concurrency import first_of
 from supervisor.rules import queue
@@ -31,15 +32,18 @@ class TurnContext:
         return self.session.state.turns[self.id]
 
     async def advance(self, *records: r.Record) -> None:
+        if records:
+            await self.decide(lambda _: records)
+
+    async def decide(self, rule: Callable[[Session], Sequence[r.Record]]) -> None:
         """Records a step forward, unless a stop got there first."""
 
-        def unless_stopped(_: object) -> tuple[r.Record, ...]:
+        def unless_stopped(state: Session) -> Sequence[r.Record]:
             if self.turn.stop:
                 raise Stopped
-            return records
+            return rule(state)
 
-        await self.session.decide(unless_stopped)
-        if self.turn.stop and any(isinstance(record, r.StopOrdered) for record in records):
+        if any(isinstance(record, r.StopOrdered) for record in await self.session.decide(unless_stopped)):
             raise Stopped
 
     async def fail(self, reason: str) -> NoReturn:

@@ -1,107 +1,99 @@
-"""The supervisor's side of a worker's turn. The worker asks; each answer follows a durable record.
-
-Nothing that a worker sends is trusted: what is out of order ends it, like any other loss.
-"""
+"""The turn loop. It reads the state and takes the next step, so a recovered turn is no different."""
 
 import functools
-from typing import NoReturn
-
-import trio
-from msgspec.structs import replace
 
 from protocol import jobs as j
 from protocol.backends import Endpoint
-from protocol.history import history
-from protocol.session import Attempt
+from protocol.conversation import Prompt
+from protocol.session import Operation
+from protocol.states import OperationState
+from protocol.tools import Critique, Task, ToolError, parse_call
 from supervisor.concurrency import first_of
-from supervisor.processes.workers import Worker, WorkerLost
-from supervisor.rules import attempts
+from supervisor.processes.workers import Worker
+from supervisor.rules import context as requests
+from supervisor.rules import delegation, prompts, wandering
+from supervisor.turns import briefing
+from supervisor.turns.asking import Model
 from supervisor.turns.calls import Calls
 from supervisor.turns.commit import Committer
+from supervisor.turns.compacting import Compactor
 from supervisor.turns.context import TurnContext
-from supervisor.turns.streaming import Stream
 
 
 async def converse(context: TurnContext, endpoint: Endpoint, committer: Committer) -> None:
     """Returns once the model has no more to say. However it ends, the turn's processes are gone."""
     confinement = await context.workspace.confinement()
     service, settings = context.service, context.turn.settings
-    async with Calls(context, confinement) as calls, service.workers.take() as worker:
-        worktree = str(context.workspace.worktree.path)
-        policy = confinement.policy(network=True)
-        job = j.TurnJob(policy, worktree, endpoint, settings, history(context.session.state), calls.open())
+    async with service.workers.take() as worker, Calls(context, confinement, worker) as calls:
+        conversation = Conversation(context, worker, Model(context, worker, endpoint), calls, committer)
         service.busy_workers[context.id] = worker
         try:
             await first_of(
-                functools.partial(Conversation(context, worker, calls, committer).run, job),
+                functools.partial(conversation.run, confinement.job(settings)),
                 functools.partial(worker.listen, settings.worker_timeout_sec),
                 context.until_stopped,
-                calls.capture_ahead,
+                calls.spans.capture_ahead,
             )
         finally:
             del service.busy_workers[context.id]
             context.session.show(None)
 
 
-def _out_of_order(message: object) -> NoReturn:
-    raise WorkerLost(f"The worker sent {type(message).__name__} out of order and was ended.")
-
-
 class Conversation:
-    def __init__(self, context: TurnContext, worker: Worker, calls: Calls, committer: Committer) -> None:
+    def __init__(
+        self, context: TurnContext, worker: Worker, model: Model, calls: Calls, committer: Committer
+    ) -> None:
         self._context = context
         self._worker = worker
+        self._model = model
         self._calls = calls
         self._committer = committer
+        self._compactor = Compactor(context, model)
 
-    async def run(self, job: j.TurnJob) -> None:
+    async def run(self, job: j.WorktreeJob) -> None:
+        context = self._context
         await self._worker.send(job)
-        while self._context.turn.answer is None:
-            match message := await self._worker.receive():
-                case j.Propose() if self._calls.is_next(message.operation):
-                    await self._worker.send(await self._calls.consider(message))
-                case j.Report() if self._calls.is_under_way(message.operation):
-                    await self._worker.send(await self._calls.conclude(message))
-                case j.BeginAttempt(purpose="turn") if not self._calls.open():
-                    await self._attempt(message)
-                case _:
-                    _out_of_order(message)
-        await self._draft_commit_message()
-
-    async def _draft_commit_message(self) -> None:
-        if not isinstance(message := await self._worker.receive(), j.Finish):
-            _out_of_order(message)
+        if context.turn.kind == "compact":
+            return await self._compactor.on_request()
+        if not context.turn.attempts:
+            await briefing.brief(context, self._worker, job)
+        while context.turn.answer is None:
+            if (operation := self._calls.next()) is None:
+                await self._step()
+            elif operation.intended:
+                await self._help(operation)
+            else:
+                await self._calls.advance(operation)
         await self._calls.end()
-        if draft := await self._committer.request_for_draft():
-            await self._worker.send(self._context.service.redactor.struct(draft))
-            message = await self._worker.receive()
-            if not (isinstance(message, j.BeginAttempt) and message.purpose == "commit_message"):
-                _out_of_order(message)
-            await self._attempt(message)
+        if change := await self._committer.change_to_describe():
+            question = Prompt(
+                context.service.redactor.text(prompts.commit_request(context.turn.prompt, *change))
+            )
+            await self._model.ask(
+                lambda _: requests.Request("commit_message", prompts.COMMIT_MESSAGE, [question])
+            )
 
-    async def _attempt(self, begin: j.BeginAttempt) -> None:
-        context, redactor = self._context, self._context.service.redactor
-        await context.advance(attempts.begin(context.turn, begin.purpose, begin.input_estimate))
-        await self._worker.send(j.Proceed())
-        match message := await Stream(context, self._latest_attempt().id).relay(self._worker):
-            case j.CompleteAttempt(reply, usage) if len({call.id for call in reply.calls}) == len(
-                reply.calls
-            ):
-                calls = tuple(
-                    replace(call, arguments=redactor.data(call.arguments, by_name=True))
-                    for call in reply.calls
-                )
-                reply = redactor.struct(replace(reply, calls=calls))
-                await context.advance(*attempts.complete(context.turn, self._latest_attempt(), reply, usage))
-                await self._worker.send(j.Recorded(reply, self._calls.open()))
-            case j.FailAttempt():
-                records, pause = attempts.fail(context.turn, self._latest_attempt(), message)
-                await context.advance(*records)
-                if pause is not None:
-                    await trio.sleep(pause)
-                    await self._worker.send(j.Proceed())
-            case _:
-                _out_of_order(message)
+    async def _step(self) -> None:
+        context, session = self._context, self._context.session
+        await context.advance(*wandering.loop(session.state, context.turn))
+        if check := wandering.drift_check(session.state, context.turn):
+            await self._model.ask(
+                lambda _: check, lambda reply: wandering.after_drift_check(session.state, context.turn, reply)
+            )
+        await self._compactor.if_needed()
+        outcome = await self._model.ask(lambda state: requests.next_step(state, context.turn.settings))
+        await self._compactor.after_step(outcome)
 
-    def _latest_attempt(self) -> Attempt:
-        return next(reversed(self._context.turn.attempts.values()))
+    async def _help(self, operation: Operation) -> None:
+        """One step of a `task` or a `critique`."""
+        context = self._context
+        assert operation.call
+        tool = parse_call(operation.call, (operation.call.name,))
+        assert isinstance(tool, Task | Critique)
+        try:
+            rubric = briefing.rubric(context) if isinstance(tool, Critique) else ""
+        except ToolError as error:
+            return await self._calls.answer(operation, OperationState.FAILED, {"error": str(error)})
+        if result := delegation.result(context.turn, operation, tool, rubric):
+            return await self._calls.answer(operation, OperationState.SUCCEEDED, result)
+        await self._model.ask(lambda _: delegation.next_request(context.turn, operation, tool, rubric))

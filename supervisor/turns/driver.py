@@ -117,6 +117,8 @@ class Driver:
                         r.AttentionNeeded(context.id, f"{lacking.message} Then continue.")
                     )
                 await converse(context, endpoint, committer)
+            if context.turn.kind == "compact":
+                return await context.advance(r.TurnEnded(context.id, TurnState.COMPLETED))
             await self._settle(context)
             await committer.commit()
         await self._workspace.clear_temporary()
@@ -142,10 +144,10 @@ class Driver:
         self._workspace.worktree.repair_pointers()
         hashes = {}
         for operation in context.turn.operations_in(OperationState.INTENT_COMMITTED):
-            if isinstance(evidence := operation.evidence, r.FileEvidence):
-                path = self._workspace.worktree.path / evidence.path
-                await trio.to_thread.run_sync(_finish_write, path, operation.id)
-                hashes[evidence.path] = await self._workspace.file_hash(path)
+            for position, write in enumerate(operation.writes):
+                path = self._workspace.worktree.path / write.path
+                await trio.to_thread.run_sync(_finish_write, path, staging_name(operation.id, position))
+                hashes[write.path] = await self._workspace.file_hash(path)
         await self._session.decide(lambda _: recovery.settle(context.turn, hashes, self._cause))
 
     async def _wait_out(self, fault: Refusal) -> None:
@@ -168,8 +170,8 @@ async def try_to_lift_fault(session: LiveSession) -> None:
             session.announce()
 
 
-def _finish_write(path: Path, operation: str) -> None:
+def _finish_write(path: Path, staging: str) -> None:
     """A write that was cut off may have left its staging file, or a rename that is not yet synced."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):
         sync_folder(path.parent)
-        (path.parent / staging_name(operation)).unlink()
+        (path.parent / staging).unlink()

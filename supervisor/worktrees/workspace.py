@@ -137,16 +137,19 @@ def spans_to_commit(session: Session, turn: Turn) -> list[Span]:
     return [span for each in (*session.carried_by(turn.id), turn) for span in each.spans]
 
 
-def _explained_by(turn: Turn) -> set[tuple[str, str]] | None:
+def _explained_by(turn: Turn) -> set[tuple[str, str | None]] | None:
     """The paths and contents that this turn's intents account for. A command accounts for anything."""
     intents = [op for op in turn.operations.values() if op.intended and op.effect != "read"]
-    writes = [op.evidence for op in intents if isinstance(op.evidence, r.FileEvidence)]
-    return {(write.path, write.after) for write in writes} if len(writes) == len(intents) else None
+    return (
+        {(write.path, write.after) for op in intents for write in op.writes}
+        if all(op.writes for op in intents)
+        else None
+    )
 
 
-def listed(files: Delta, explained: set[tuple[str, str]] | None = None) -> r.Changes:
+def listed(files: Delta, explained: set[tuple[str, str | None]] | None = None) -> r.Changes:
     def change(path: str, sides: compare.Difference) -> r.Change:
-        known = explained is None or (sides.after and (path, sides.after.digest.hex()) in explained)
+        known = explained is None or (path, sides.after.digest.hex() if sides.after else None) in explained
         if not is_content(sides.after):
             return r.Change(path, "deleted", not known)
         return r.Change(path, "modified" if is_content(sides.before) else "added", not known)

@@ -12,19 +12,19 @@ def _oversized(message):
 
 
 def _unknown_operation(message):
-    return replace(message, operation="../other") if isinstance(message, j.Propose) else message
+    return replace(message, operation="../other") if isinstance(message, j.Report) else message
 
 
 def _result_without_intent(message):
-    return j.Report(message.operation, {"written": True}) if isinstance(message, j.Propose) else message
+    return j.Report("any", {"written": True}) if isinstance(message, j.Planned) else message
 
 
 def _write_without_evidence(message):
-    return replace(message, write=None) if isinstance(message, j.Propose) else message
+    return replace(message, files=()) if isinstance(message, j.Planned) else message
 
 
-def _finish_without_answer(message):
-    return j.Finish() if isinstance(message, j.BeginAttempt) else message
+def _plan_in_place_of_a_reply(message):
+    return j.Planned() if isinstance(message, j.CompleteAttempt) else message
 
 
 def _negative_usage(message):
@@ -34,10 +34,10 @@ def _negative_usage(message):
 
 LIES = {
     "oversized": (_oversized, "over the limit"),
-    "unknown operation": (_unknown_operation, "Propose out of order"),
+    "unknown operation": (_unknown_operation, "Report out of order"),
     "result without intent": (_result_without_intent, "Report out of order"),
     "write without evidence": (_write_without_evidence, "without saying what"),
-    "finish without answer": (_finish_without_answer, "Finish out of order"),
+    "plan in place of a reply": (_plan_in_place_of_a_reply, "Planned out of order"),
     "negative usage": (_negative_usage, "bad message"),
 }
 

@@ -13,7 +13,8 @@ from tests.support.needs import need
 @pytest.mark.parametrize("lie", LIES)
 def test_a_worker_that_lies_is_ended_and_nothing_comes_of_it(desk, lie):
     desk.instruments = [["tests.confinement.lies:tell", lie]]
-    turn = desk.open().turn(says("Writing.", call("file_write", path="a", content="")), state="failed")
+    asked = call("list_dir") if lie == "unknown operation" else call("file_write", path="a", content="")
+    turn = desk.open().turn(says("Writing.", asked), state="failed")
     assert LIES[lie][1] in turn.reason
     assert not any(operation.state == "succeeded" for operation in turn.operations)
     assert not (desk.work / "a").exists()

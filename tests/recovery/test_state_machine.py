@@ -11,7 +11,7 @@ from protocol import records as r
 from protocol.conversation import Reply, ToolCall, ToolResult, Usage
 from protocol.errors import Refusal
 from protocol.fold import fold
-from protocol.history import turn_messages
+from protocol.history import steps
 from protocol.jobs import FailAttempt
 from protocol.settings import Settings
 from protocol.states import HOLDING_THE_SLOT, OperationState, TurnState
@@ -156,7 +156,9 @@ class Service(RuleBasedStateMachine):
             turn for state in self.states.values() for turn in state.turns.values() if not turn.is_open
         ):
             assert self.endings.setdefault(turn.id, turn) == turn
-            said = list(turn_messages(turn))
+            said = [
+                m for step in steps(self.states[turn.id[0]]) if step.turn == turn.id for m in step.messages
+            ]
             replies = [message for message in said if isinstance(message, Reply)]
             results = [message.call_id for message in said if isinstance(message, ToolResult)]
             assert [call.id for reply in replies for call in reply.calls] == results

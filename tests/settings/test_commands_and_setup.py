@@ -35,6 +35,7 @@ def test_model_and_mode_last_across_a_restart_and_beat_the_environment(desk):
         "grep",
         "list_dir",
         "glob",
+        "repo_search",
     ]
     assert "no tool 'file_write'" in desk.model.results()[0]["error"]
 

@@ -5,8 +5,9 @@ from tests.support.desk import KEY, refused
 from tests.support.model import Answer, assert_well_formed, call, delta, ending, fails, hangs, says, writes
 
 
-@pytest.mark.parametrize("backend", BACKENDS.values(), ids=list(BACKENDS))
-def test_each_backend_reaches_its_server_with_its_own_key_only(desk, backend):
+@pytest.mark.parametrize("name", [name for name, backend in BACKENDS.items() if backend.api == "chat"])
+def test_each_backend_reaches_its_server_with_its_own_key_only(desk, name):
+    backend = BACKENDS[name]
     desk.configure(backend=backend.name, baseUrl=desk.model.url)
     desk.forget_settings()
     desk.env.pop(backend.url_variable, None)

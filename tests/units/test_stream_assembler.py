@@ -4,18 +4,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from protocol.backends import Endpoint
+from protocol.backends import BACKENDS, Endpoint
+from protocol.jobs import Ask
 from tests.support.model import delta
 from worker.provider.assembler import Assembler
 
 
-def assemble(events, cut=1 << 20, newline="\n"):
+def assemble(events, cut=1 << 20, newline="\n", backend="openrouter", model="unlisted", tools=()):
     stream = "".join(
         f"data: {json.dumps(event, ensure_ascii=False)}{newline * 2}" for event in events
     ).encode()
-    assembler = Assembler(Endpoint("openrouter", "http://host"))
+    assembler = Assembler(
+        Ask(Endpoint(BACKENDS[backend], "http://host"), model, "", [], tools, 10, id_prefix="made")
+    )
     shown = "".join(assembler.feed(stream[at : at + cut]).text for at in range(0, len(stream), cut))
-    return shown, *assembler.finish(10, "made")
+    return shown, *assembler.finish()
 
 
 @given(st.lists(st.text(), max_size=8), st.integers(1, 40), st.sampled_from(["\n", "\r\n"]))

@@ -38,6 +38,8 @@ def session(view: SessionView) -> None:
     table([["State", state], ["Project", view.project], ["Branch", view.branch], ["Worktree", view.worktree]])
     for each in view.turns or ():
         say(f"\n> {each.prompt}", bold=True)
+        for aside in each.asides:
+            say(words.remark(aside), dim=aside.voice != "user")
         if each.answer:
             say(each.answer)
         outcome(each, view.id, aside=False)
@@ -76,6 +78,10 @@ def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
         line(note)
     if turn.pending:
         _pending(turn.pending, aside)
+    if turn.question:
+        line(
+            "\n".join([turn.question.text, *(f"  - {option}" for option in turn.question.options)]), bold=True
+        )
     offline = [each for each in turn.operations if each.lacked_network and turn.state not in OPEN_TURN_STATES]
     reruns = [("rerun {}", f"run again with the network: {each.lacked_network}") for each in offline[-1:]]
     for step, effect in _next_steps(turn) + reruns:
@@ -105,6 +111,8 @@ def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
             for scope, what in turn.pending.offers.items()
         ]
         return [("approve {}", "this once"), *lasting, ("deny {}", "")]
+    if turn.question:
+        return [("answer {} TEXT", "")]
     if turn.held:
         return [("release {}", "let it run"), (f"cancel {{}} --turn {turn.id}", "withdraw it")]
     if turn.undone:

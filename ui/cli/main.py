@@ -9,10 +9,11 @@ from protocol import __version__
 
 _MODULES = {
     "sessions": "new sessions show path diff verify command",
-    "turns": "send wait approve deny cancel release recover rerun commit",
+    "turns": "send wait approve deny answer cancel release recover rerun commit",
     "worktrees": "undo redo merge update abandon cleanup adopt relocate prepare",
     "service": "open serve start stop status kill-worker doctor collect demo",
     "settings": "setup trust",
+    "account": "login logout usage",
 }
 _MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
 

@@ -53,6 +53,10 @@ def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
 
 
+def has_display() -> bool:
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
 def can_prompt() -> bool:
     return sys.stdin.isatty() and not wants_json()
 

@@ -7,7 +7,8 @@ from typing import TypeVar
 from protocol.client import Client, ConnectionLost, NotRunning
 from protocol.requests import Follow, Wait
 from protocol.states import OPEN_TURN_STATES, AttemptState, OperationState
-from protocol.views import Action, Speech, TurnView
+from protocol.views import Action, Remark, Speech, TurnView
+from ui import words
 from ui.cli.plumbing import say
 
 RECONNECTS = 5
@@ -38,6 +39,7 @@ class Progress:
         past += [
             o.id for o in turn.operations if o.state in (OperationState.SUCCEEDED, OperationState.FAILED)
         ]
+        past += [aside.id for aside in turn.asides]
         self._done: set[str] = set() if from_start else set(past)
         self._printed: dict[str, int] = {}
         self._reason: str | None = None
@@ -53,7 +55,7 @@ class Progress:
                 turn = next((turn for turn in update.turns if turn.id == self._turn), None)
                 for step in update.steps:
                     if step.turn == self._turn and step.id not in self._done:
-                        self._speech(step) if isinstance(step, Speech) else self._action(step)
+                        self._step(step)
                 if update.session.stalled or (
                     turn and (turn.waits_for_person or turn.state not in OPEN_TURN_STATES)
                 ):
@@ -63,6 +65,15 @@ class Progress:
                 if news and news != self._reason:
                     say(news, aside=True, dim=True)
                     self._reason = news
+
+    def _step(self, step: Speech | Action | Remark) -> None:
+        if isinstance(step, Remark):
+            self._done.add(step.id)
+            say(words.remark(step), aside=True, dim=True)
+        elif isinstance(step, Speech):
+            self._speech(step)
+        else:
+            self._action(step)
 
     def _speech(self, speech: Speech) -> None:
         say(speech.text[self._printed.get(speech.id, 0) :], aside=True, newline=False)
@@ -80,7 +91,9 @@ class Progress:
             return
         if action.id not in self._printed:
             self._printed[action.id] = 0
-            say(f"· {action.tool} {action.summary}".strip(), aside=True, dim=True)
+            say(
+                f"{'  ' * bool(action.within)}· {action.tool} {action.summary}".rstrip(), aside=True, dim=True
+            )
         if action.state is not OperationState.INTENT_COMMITTED:
             self._done.add(action.id)
             if problem := action.result.get("error") or action.result.get("exitCode"):

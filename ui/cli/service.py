@@ -41,10 +41,7 @@ def _with_working_link(connected: Client) -> Status:
 
 def _show_in_browser(url: str) -> None:
     say(url)
-    has_display = sys.platform == "darwin" or any(
-        map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))
-    )
-    if not has_display:
+    if not plumbing.has_display():
         port = urlsplit(url).port
         say(
             f"No display here. Reach it with `ssh -L {port}:127.0.0.1:{port}`, or use `tinyharness send`.",

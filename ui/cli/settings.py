@@ -7,10 +7,10 @@ from typing import cast
 import click
 
 from protocol import requests as q
-from protocol.backends import BACKENDS
+from protocol.backends import BACKENDS, Backend
 from protocol.client import Client
 from protocol.errors import Code, Refusal
-from protocol.settings import ApprovalPolicy
+from protocol.settings import ApprovalPolicy, CustomProvider
 from protocol.views import TrustView
 from ui import words
 from ui.cli import plumbing
@@ -29,7 +29,7 @@ def _choose(question: str, options: Sequence[str], default: int = 1) -> int:
 def _choose_server(client: Client) -> tuple[str, str, str | None]:
     say("Looking for model servers and keys…", aside=True)
     offers = client.ask(q.FindProviders())
-    others = [BACKENDS[name] for name in ("openai", "openrouter", "compatible")]
+    others = [backend for backend in BACKENDS.values() if backend.needs_key or not backend.base_url]
     labels = [f"{offer.label} at {offer.base_url}: {offer.found}" for offer in offers]
     chosen = _choose(
         "Which server", labels + [f"{backend.label}, with a key that you enter" for backend in others]
@@ -46,6 +46,20 @@ def _choose_server(client: Client) -> tuple[str, str, str | None]:
     )
 
 
+def _named(client: Client, name: str) -> Backend:
+    if built_in := next(
+        (each for each in BACKENDS.values() if name.lower() in (each.name, *each.aliases)), None
+    ):
+        return built_in
+    for offer in client.ask(q.FindProviders()):
+        if offer.backend.lower() == name.lower():
+            return CustomProvider(offer.base_url).as_backend(offer.backend)
+    raise Refusal(
+        Code.BAD_CONFIG,
+        f"There is no backend {name!r}, or it is not running. Choose from {', '.join(BACKENDS)}.",
+    )
+
+
 def _choose_model(client: Client, listing: q.ListModels) -> str:
     models = client.ask(listing)
     if 0 < len(models) <= _MODELS_LISTED:
@@ -55,7 +69,7 @@ def _choose_model(client: Client, listing: q.ListModels) -> str:
 
 
 @command("setup")
-@click.option("--backend", type=click.Choice(list(BACKENDS), case_sensitive=False))
+@click.option("--backend", help=f"One of your own providers, or {', '.join(BACKENDS)}.")
 @click.option("--base-url")
 @click.option("--model")
 @click.option("--approval", type=click.Choice(list(words.POLICIES), case_sensitive=False))
@@ -70,12 +84,12 @@ def setup(
         )
     client = plumbing.client()
     if backend or base_url:
-        named = BACKENDS[backend or "compatible"]
+        named = _named(client, backend or "compatible")
         backend, key = named.name, os.environ.get(named.key_variable or "")
         base_url = base_url or os.environ.get(named.url_variable or "") or named.base_url
     else:
         backend, base_url, key = _choose_server(client)
-        if BACKENDS[backend].needs_key or key:
+        if key or (backend in BACKENDS and BACKENDS[backend].needs_key):
             store_key = store_key or click.confirm(
                 "Keep the key in auth.json, for after a restart", True, err=True
             )

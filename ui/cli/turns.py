@@ -3,12 +3,15 @@
 import contextlib
 import sys
 import uuid
+from typing import BinaryIO
 
 import click
 
 from protocol import requests as q
 from protocol.client import Client
+from protocol.conversation import Image
 from protocol.errors import Code, Refusal
+from protocol.images import IMAGE_LIMIT, as_image
 from protocol.records import RecoveryChoice, Scope
 from protocol.states import TurnState
 from protocol.views import TurnView
@@ -81,8 +84,20 @@ def _warn(client: Client, session: str) -> None:
 @click.argument("prompt")
 @click.option("--key", help="Sending the same key again returns the same turn and starts nothing.")
 @click.option("--no-wait", is_flag=True, help="Return as soon as the prompt is recorded.")
+@click.option("--steer", is_flag=True, help="Put it into the turn that is under way, before its next step.")
+@click.option(
+    "--image", "images", multiple=True, type=click.File("rb"), help="A PNG, JPEG, GIF or WebP file."
+)
 @take_control_option
-def send(session: str, prompt: str, key: str | None, no_wait: bool, take_control: bool) -> None:
+def send(
+    session: str,
+    prompt: str,
+    key: str | None,
+    no_wait: bool,
+    steer: bool,
+    images: tuple[BinaryIO, ...],
+    take_control: bool,
+) -> None:
     """Start a turn. A PROMPT of - is read from standard input."""
     if prompt == "-":
         given = sys.stdin.buffer.read(q.PROMPT_LIMIT + 1)
@@ -94,11 +109,29 @@ def send(session: str, prompt: str, key: str | None, no_wait: bool, take_control
         prompt = given.decode("utf-8-sig", errors="surrogateescape")
     client = plumbing.client()
     _warn(client, session)
-    request = q.Send(prompt, key or uuid.uuid4().hex, session=session, take_control=take_control)
+    request = q.Send(
+        prompt,
+        key or uuid.uuid4().hex,
+        steer,
+        tuple(map(_image, images)),
+        session=session,
+        take_control=take_control,
+    )
     turn = persist(client, lambda: client.ask(request))
     if no_wait:
         report(turn, lambda turn: say(turn.id))
-    see_through(client, session, turn, is_new=True)
+    see_through(client, session, turn, is_new=not steer)
+
+
+def _image(file: BinaryIO) -> Image:
+    content = file.read(IMAGE_LIMIT + 1)
+    if len(content) > IMAGE_LIMIT:
+        raise Refusal(
+            Code.TOO_LARGE, f"{file.name} is over the limit of {IMAGE_LIMIT >> 20} MiB. Make it smaller."
+        )
+    if (image := as_image(content)) is None:
+        raise Refusal(Code.BAD_REQUEST, f"{file.name} is not a PNG, JPEG, GIF or WebP image.")
+    return image
 
 
 @command("wait")
@@ -136,6 +169,16 @@ def approve(session: str, approval: str | None, scope: Scope, take_control: bool
 def deny(session: str, approval: str | None, note: str, take_control: bool) -> None:
     """Deny the pending call, then wait."""
     _change(q.AnswerApproval(False, approval, note, session=session, take_control=take_control))
+
+
+@command("answer")
+@session_argument
+@click.argument("text")
+@click.option("--id", "question", help="Answer only this question.")
+@take_control_option
+def answer(session: str, text: str, question: str | None, take_control: bool) -> None:
+    """Answer the model's question, then wait."""
+    _change(q.AnswerQuestion(text, question, session=session, take_control=take_control))
 
 
 @command("cancel")

@@ -17,6 +17,8 @@ REQUESTS: dict[str, type[q.Request[Any]]] = {
     "send": q.Send,
     "wait": q.Wait,
     "answer-approval": q.AnswerApproval,
+    "answer": q.AnswerQuestion,
+    "usage": q.GetUsage,
     "cancel": q.Cancel,
     "release": q.Release,
     "recover": q.Recover,

@@ -11,7 +11,7 @@ from aiohttp import web
 from protocol.errors import Refusal
 from protocol.requests import Follow
 from protocol.states import OPEN_TURN_STATES
-from protocol.views import Action, SessionView, Speech, TurnView, Update
+from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
 from ui.web.rendering import macro
 from ui.web.supervisor import SUPERVISOR
 
@@ -26,7 +26,7 @@ class Backlog:
         self._shown_session: SessionView | None = None
         self._turns: dict[str, TurnView] = {}
         self._changed_turns: dict[str, TurnView] = {}
-        self._steps: dict[str, Speech | Action] = {}
+        self._steps: dict[str, Speech | Action | Remark] = {}
         self._shown_turns: set[str] = set()
 
     def add(self, update: Update) -> None:

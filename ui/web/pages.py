@@ -37,8 +37,12 @@ async def new_session(request: web.Request) -> web.Response:
 async def setup(request: web.Request) -> web.Response:
     offers = await request.app[SUPERVISOR].ask(q.FindProviders())
     offered = {offer.backend for offer in offers}
-    others = [backend for backend in BACKENDS.values() if not backend.local and backend.name not in offered]
-    return page("setup.html", offers=offers, others=others, backends=BACKENDS)
+    others = [
+        backend
+        for backend in BACKENDS.values()
+        if (backend.needs_key or not backend.base_url) and backend.name not in offered
+    ]
+    return page("setup.html", offers=offers, others=others)
 
 
 async def conversation(request: web.Request) -> web.Response:

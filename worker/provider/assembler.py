@@ -1,56 +1,19 @@
-"""From the bytes of a chat-completions stream to one reply. It does no I/O."""
+"""From the bytes of a stream to one reply. It does no I/O."""
 
 import dataclasses
 from typing import Any
 
 import msgspec
 
-from protocol.backends import BACKENDS, Endpoint
-from protocol.conversation import Reply, Tokens, ToolCall, Usage, estimated_usage
+from protocol.conversation import Reply, ToolCall, Usage, estimated_usage
 from protocol.frames import MIB
-from protocol.jobs import Piece
-from worker.provider.errors import ProviderError, refused
+from protocol.jobs import Ask, Piece
+from worker.provider import chunks, inline, prices, responses
+from worker.provider.chunks import CallDelta, Counts, Delta, Function, InputDetails
+from worker.provider.errors import ProviderError, refused_in_stream
 
 REPLY_LIMIT = 8 * MIB
-
-
-class _Function(msgspec.Struct):
-    name: str | None = None
-    arguments: str | dict[str, Any] | None = None
-
-
-class _CallDelta(msgspec.Struct):
-    index: int | None = None
-    id: str | None = None
-    function: _Function | None = None
-
-
-class _Delta(msgspec.Struct):
-    content: str | None = None
-    reasoning_content: str | None = None
-    reasoning: str | None = None
-    thinking: str | None = None
-    tool_calls: list[_CallDelta] | None = None
-
-
-class _Choice(msgspec.Struct):
-    delta: _Delta | None = None
-    finish_reason: str | None = None
-
-
-class _Usage(msgspec.Struct):
-    prompt_tokens: Tokens | None = None
-    completion_tokens: Tokens | None = None
-    cost: float | None = None
-
-
-class _Chunk(msgspec.Struct):
-    choices: list[_Choice] | None = None
-    usage: _Usage | None = None
-    error: dict[str, Any] | str | None = None
-
-
-_decode_chunk = msgspec.json.Decoder(_Chunk).decode
+_STREAMED_FIELDS = ("text", "summary", "signature")
 
 
 @dataclasses.dataclass
@@ -59,17 +22,22 @@ class _Call:
     id: str = ""
     name: str = ""
     arguments: list[str] = dataclasses.field(default_factory=list)
+    extra: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 class Assembler:
-    def __init__(self, endpoint: Endpoint) -> None:
-        self._endpoint = endpoint
+    def __init__(self, ask: Ask) -> None:
+        self._ask = ask
+        self._is_chat = ask.endpoint.backend.api == "chat"
         self._unfinished_line = b""
         self._text: list[str] = []
+        self._texts_shown = 0
+        self._is_held_back = None if ask.tools else False
         self._reasoning: list[str] = []
+        self._thoughts: list[dict[str, Any]] = []
         self._echo_reasoning = False
         self._calls: list[_Call] = []
-        self._usage: _Usage | None = None
+        self._usage: Counts | None = None
         self._finish_reason: str | None = None
         self.done = False
         self.size = 0
@@ -77,7 +45,7 @@ class Assembler:
 
     def feed(self, data: bytes) -> Piece:
         """What this data adds to the visible reply."""
-        texts, thoughts = len(self._text), len(self._reasoning)
+        reasonings = len(self._reasoning)
         # Only a newline ends a line: text may hold U+2028, which `splitlines` on a string would split at.
         *lines, self._unfinished_line = (self._unfinished_line + data).split(b"\n")
         for line in lines:
@@ -87,7 +55,15 @@ class Assembler:
             raise ProviderError(
                 f"The reply is over the limit of {REPLY_LIMIT // MIB} MiB. Ask for less at once."
             )
-        return Piece("".join(self._text[texts:]), "".join(self._reasoning[thoughts:]))
+        return Piece(self._text_to_show(), "".join(self._reasoning[reasonings:]))
+
+    def _text_to_show(self) -> str:
+        if self._is_held_back is None:
+            self._is_held_back = inline.may_be_a_call("".join(self._text))
+        if self._is_held_back is not False:
+            return ""
+        shown, self._texts_shown = self._texts_shown, len(self._text)
+        return "".join(self._text[shown:])
 
     def _event(self, data: bytes) -> None:
         if data == b"[DONE]":
@@ -95,37 +71,54 @@ class Assembler:
         if self.done or not data:
             return
         try:
-            chunk = _decode_chunk(data)
+            chunk = (chunks if self._is_chat else responses).decode_chunk(data)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise ProviderError(f"The server sent a malformed event ({error}).", transient=True) from None
         if chunk.error:
-            code = chunk.error.get("code") if isinstance(chunk.error, dict) else None
-            raise refused(self._endpoint, code if isinstance(code, int) else 500, chunk.error)
+            raise refused_in_stream(self._ask.endpoint, chunk.error)
+        self.size += chunk.unkept
         self._usage = chunk.usage or self._usage
         for choice in (chunk.choices or [])[:1]:
             self._finish_reason = choice.finish_reason or self._finish_reason
-            self._delta(choice.delta or _Delta())
+            self._delta(choice.delta or Delta())
+        self.done = not self._is_chat and bool(self._finish_reason)
 
-    def _delta(self, delta: _Delta) -> None:
+    def _delta(self, delta: Delta) -> None:
         self._keep(self._text, delta.content)
         self._keep(self._reasoning, delta.reasoning_content or delta.reasoning or delta.thinking)
         self._echo_reasoning |= bool(delta.reasoning_content)
+        for detail in delta.reasoning_details or []:
+            self._think(detail)
         for part in delta.tool_calls or []:
-            function = part.function or _Function()
+            function = part.function or Function()
             call = self._call_for(part, function)
             call.id, call.name = call.id or part.id or "", call.name or function.name or ""
+            call.extra |= part.extra_content or {}
             whole = isinstance(function.arguments, dict)
             self._keep(
                 call.arguments,
                 msgspec.json.encode(function.arguments).decode() if whole else function.arguments,
             )
 
+    def _think(self, detail: dict[str, Any]) -> None:
+        """A block comes in pieces, and its signature covers the whole."""
+        self.size += len(
+            str(detail.get("text") or detail.get("data") or detail.get("encrypted_content") or "")
+        )
+        last = self._thoughts[-1] if self._thoughts else {}
+        is_piece = detail.get("type") in ("reasoning.text", "reasoning.summary") and not last.get("signature")
+        if not (is_piece and all(last.get(key) == detail.get(key) for key in ("type", "index"))):
+            return self._thoughts.append(detail)
+        for key, value in detail.items():
+            is_streamed = key in _STREAMED_FIELDS and isinstance(value, str)
+            last[key] = f"{last.get(key) or ''}{value}" if is_streamed else last.get(key) or value
+
     def _keep(self, parts: list[str], part: object) -> None:
         if part and isinstance(part, str):
             parts.append(part)
             self.size += len(part)
 
-    def _call_for(self, part: _CallDelta, function: _Function) -> _Call:
+    def _call_for(self, part: CallDelta, function: Function) -> _Call:
         """Servers leave out the index, the id or both, and some give every call the index 0."""
         last = next((call for call in reversed(self._calls) if call.index == part.index), None)
         if last and part.id and last.id:
@@ -138,36 +131,49 @@ class Assembler:
             self.size += 1
         return last
 
-    def finish(self, input_estimate: int, id_prefix: str) -> tuple[Reply, Usage]:
+    def finish(self) -> tuple[Reply, Usage]:
         if not self._finish_reason and not (self.done and self.size):
             raise ProviderError("The stream ended before the reply did.", transient=True)
         calls: dict[str, ToolCall] = {}
         for position, call in enumerate(self._calls):
-            call_id = call.id if call.id and call.id not in calls else f"{id_prefix}_{position}"
-            calls[call_id] = _tool_call(call_id, call.name or "unnamed", "".join(call.arguments))
+            call_id = call.id if call.id and call.id not in calls else f"{self._ask.id_prefix}_{position}"
+            calls[call_id] = _tool_call(call_id, call)
+        text = "".join(self._text)
+        if not calls and (written := inline.inline_call(text, self._ask.tools, f"{self._ask.id_prefix}_0")):
+            text, calls = "", {written.id: written}
         reply = Reply(
-            "".join(self._text),
+            text,
             "".join(self._reasoning),
             tuple(calls.values()),
             cut_off=self._finish_reason in ("length", "content_filter", "error"),
             echo_reasoning=self._echo_reasoning,
+            thoughts=tuple(self._thoughts),
         )
-        return reply, self._usage_of(reply, input_estimate)
+        return reply, self._priced_usage()
 
-    def _usage_of(self, reply: Reply, input_estimate: int) -> Usage:
-        if self._usage and self._usage.prompt_tokens:
-            usage = Usage(self._usage.prompt_tokens, self._usage.completion_tokens or 0, self._usage.cost)
+    def _priced_usage(self) -> Usage:
+        counts = self._usage or Counts()
+        details = counts.prompt_tokens_details or InputDetails()
+        if counts.prompt_tokens:
+            usage = Usage(
+                counts.prompt_tokens, counts.completion_tokens or 0, cached_tokens=details.cached_tokens or 0
+            )
         else:
-            arguments = "".join(part for call in self._calls for part in call.arguments)
-            usage = estimated_usage(input_estimate, reply.text + reply.reasoning + arguments)
-        free = usage.cost_usd is None and BACKENDS[self._endpoint.backend].local
-        return msgspec.structs.replace(usage, cost_usd=0.0) if free else usage
+            parts = (
+                *self._text,
+                *self._reasoning,
+                *(part for call in self._calls for part in call.arguments),
+            )
+            usage = estimated_usage(self._ask.input_estimate, "".join(parts))
+        is_given = counts.cost is not None and counts.cost >= 0
+        cost = counts.cost if is_given else prices.cost(self._ask, usage, details.cache_write_tokens or 0)
+        return msgspec.structs.replace(usage, cost_usd=cost)
 
 
-def _tool_call(call_id: str, name: str, arguments: str) -> ToolCall:
+def _tool_call(call_id: str, call: _Call) -> ToolCall:
+    name, arguments = call.name or "unnamed", "".join(call.arguments).strip() or "{}"
     try:
-        return ToolCall(call_id, name, msgspec.json.decode(arguments.strip() or "{}", type=dict[str, Any]))
+        return ToolCall(call_id, name, msgspec.json.decode(arguments, type=dict[str, Any]), extra=call.extra)
     except (msgspec.DecodeError, RecursionError) as error:
-        return ToolCall(
-            call_id, name, problem=f"The arguments are not a whole JSON object ({error}). Nothing ran."
-        )
+        problem = f"The arguments are not a whole JSON object ({error}). Nothing ran."
+        return ToolCall(call_id, name, problem=problem, extra=call.extra)

@@ -1,86 +1,83 @@
-"""One call, from proposal to result. Nothing is done until the supervisor has made the intent durable."""
+"""The worker's part of a call: planning a write, and acting once the intent is durable."""
 
 import errno
+import hashlib
+import ssl
 from pathlib import Path
 from typing import Any
 
 import trio
 
-from protocol.jobs import Answered, OpenCall, Proceed, Propose, ProposeAgain, Report
-from protocol.paths import resolve
-from protocol.tools import (
-    FileEdit,
-    FileRead,
-    FileWrite,
-    Glob,
-    Grep,
-    ListDir,
-    Tool,
-    ToolError,
-    UpdatePlan,
-    parse_call,
-)
-from worker.link import Link
-from worker.tools import reading, writing
+from protocol import tools as t
+from protocol.conversation import ToolCall
+from protocol.jobs import Act, Planned, Report
+from worker.repomap import answers
+from worker.repomap.index import Index
+from worker.tools import plans, reading, searching, web, writing
+from worker.tools.opening import read_file
 
 READ_SECONDS = 60
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
 
 
 class Tools:
-    def __init__(self, link: Link, worktree: Path, offered: tuple[str, ...]) -> None:
-        self._link = link
+    def __init__(self, worktree: Path, index: Index, certificates: ssl.SSLContext) -> None:
         self._worktree = worktree
-        self._offered = offered
+        self._index = index
+        self._certificates = certificates
+        self._plan: list[plans.FilePlan] = []
 
-    async def answer(self, call: OpenCall) -> str:
-        verdict: Proceed | Answered | ProposeAgain = ProposeAgain()
-        while isinstance(verdict, ProposeAgain):
-            proposal, plan = await trio.to_thread.run_sync(self._plan, call)
-            verdict = await self._link.ask(proposal, Proceed | Answered | ProposeAgain)
-        if isinstance(verdict, Proceed):
-            verdict = await self._link.ask(await self._act(call, plan, Path(verdict.path or "")), Answered)
-        assert isinstance(verdict, Answered)
-        return verdict.content
-
-    def _plan(self, call: OpenCall) -> tuple[Propose, writing.Plan | None]:
+    def plan(self, call: ToolCall) -> Planned:
+        tool = t.parse_call(call, (call.name,))
+        assert isinstance(tool, t.WritingTool)
         try:
-            tool = parse_call(call.call, self._offered)
-            if not isinstance(tool, FileWrite | FileEdit):
-                return Propose(call.operation), None
-            plan = writing.plan(tool, resolve(self._worktree, tool.path))
-        except (ToolError, OSError) as error:
-            return Propose(call.operation, problem=_explain(error)), None
-        return Propose(call.operation, plan.proposal()), plan
+            self._plan = plans.plan(tool, self._worktree)
+        except (t.ToolError, OSError) as error:
+            unapplied = {"applied": False} if isinstance(tool, t.ApplyPatch | t.BatchEdit) else {}
+            return Planned(instead={"error": _explain(error), **unapplied})
+        is_dry_run = isinstance(tool, t.BatchEdit) and tool.dry_run
+        instead = plans.result(tool, self._plan) if is_dry_run else None
+        return Planned(tuple(file.proposal() for file in self._plan), plans.diff(self._plan), instead)
 
-    async def _act(self, call: OpenCall, plan: writing.Plan | None, allowed: Path) -> Report:
+    async def act(self, order: Act) -> Report:
+        tool = t.parse_call(order.call, (order.call.name,))
         try:
-            if plan:
-                if plan.path != allowed:
-                    raise ToolError("The path changed a moment ago. Nothing was written.")
-                result = await trio.to_thread.run_sync(writing.carry_out, plan, call.operation)
-            else:
-                tool = parse_call(call.call, self._offered)
-                with trio.fail_after(READ_SECONDS):
-                    result = await trio.to_thread.run_sync(self._read, tool, allowed, abandon_on_cancel=True)
+            if isinstance(tool, t.WritingTool):
+                await trio.to_thread.run_sync(writing.carry_out, self._plan, order.operation)
+                return Report(order.operation, await trio.to_thread.run_sync(plans.result, tool, self._plan))
+            if isinstance(tool, t.WebFetch):
+                return Report(order.operation, await web.fetch(tool, self._certificates, order))
+            with trio.fail_after(READ_SECONDS):
+                return await trio.to_thread.run_sync(self._read, tool, order, abandon_on_cancel=True)
         except trio.TooSlowError:
-            return Report(call.operation, {"error": f"Gave up after {READ_SECONDS} seconds. Narrow it down."})
-        except (ToolError, OSError) as error:
+            return Report(
+                order.operation, {"error": f"Gave up after {READ_SECONDS} seconds. Narrow it down."}
+            )
+        except (t.ToolError, OSError) as error:
             no_room = isinstance(error, OSError) and error.errno in _STORAGE_ERRORS
-            return Report(call.operation, {"error": _explain(error)}, storage_failed=no_room)
-        return Report(call.operation, result)
+            return Report(order.operation, {"error": _explain(error)}, storage_failed=no_room)
 
-    def _read(self, tool: Tool, path: Path) -> dict[str, Any]:
+    def _read(self, tool: t.Tool, order: Act) -> Report:
+        path = Path(order.path or "")
+        if not isinstance(tool, t.FileRead):
+            return Report(order.operation, self._look(tool, path))
+        if (found := read_file(path)) is None:
+            raise t.ToolError(f"There is no file {tool.path}.")
+        return Report(
+            order.operation, reading.file_read(tool, found[0]), hash=hashlib.sha256(found[0]).hexdigest()
+        )
+
+    def _look(self, tool: t.Tool, path: Path) -> dict[str, Any]:
         match tool:
-            case FileRead():
-                return reading.file_read(tool, path)
-            case Grep():
-                return reading.grep(tool, path, self._worktree)
-            case ListDir():
+            case t.Grep():
+                return searching.grep(tool, path, self._worktree)
+            case t.ListDir():
                 return reading.list_dir(path)
-            case Glob():
-                return reading.glob(tool, path)
-            case UpdatePlan():
+            case t.Glob():
+                return searching.glob(tool, path)
+            case t.RepoSearch():
+                return answers.search(self._index, tool)
+            case t.UpdatePlan():
                 return reading.update_plan(tool)
         raise AssertionError(f"{tool.name} is not a worker's to run")
 

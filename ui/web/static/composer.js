@@ -46,7 +46,7 @@ export function startComposer(session, { onSent, onCommand }) {
     return button;
   }
 
-  async function submit() {
+  async function submit(steer) {
     const { text, key } = draft;
     result.hidden = true;
     if (isCommand(text)) {
@@ -54,7 +54,7 @@ export function startComposer(session, { onSent, onCommand }) {
       result.hidden = false;
       onCommand();
     } else {
-      await api("send", { session, prompt: text, key });
+      await api("send", { session, prompt: text, key, steer });
       onSent();
     }
     if (prompt.value === text) write("");
@@ -62,7 +62,7 @@ export function startComposer(session, { onSent, onCommand }) {
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
-    if (prompt.value.trim() && !send.disabled) attempt(send, submit);
+    if (prompt.value.trim() && !send.disabled) attempt(send, () => submit(event.submitter?.id === "steer"));
   });
   prompt.addEventListener("input", remember);
   prompt.addEventListener("keydown", (event) => {

@@ -31,6 +31,7 @@ function show({ fragments, title, busy, waiting, locked }) {
   document.title = `${waiting ? "● " : ""}${title} · TinyHarness`;
   byId("offline").hidden = true;
   byId("stop").hidden = !busy || locked || Boolean(document.querySelector("[data-request=recover]"));
+  byId("steer").hidden = byId("stop").hidden;
   byId("send").disabled = locked;
   byId("prompt").placeholder = busy ? "Queue another prompt" : "Ask for a change";
   keepUp();

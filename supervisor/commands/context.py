@@ -1,0 +1,91 @@
+"""What the model is sent: its size, compacting it, and the goal."""
+
+import msgspec
+from msgspec.structs import replace
+
+from protocol import records as r
+from protocol.errors import Code, Refusal
+from protocol.settings import ContextSettings
+from protocol.views import CommandResult
+from supervisor.commands.registry import Command, Invocation, table
+from supervisor.config.layers import checked_layer
+from supervisor.rules import context as requests
+from supervisor.turns.briefing import instructions
+
+_FEWEST_KEPT, _MOST_KEPT = 4, 80
+
+
+async def context(call: Invocation) -> CommandResult:
+    if call.argument:
+        await _set(call)
+    state, settings = call.session.state, call.settings().settings
+    state = replace(state, instructions=instructions(call.service.home, state))
+    parts = requests.breakdown(state, settings)
+    total, limit = (
+        sum(parts.values()),
+        requests.limit(state, settings, call.service.facts_of(settings).window),
+    )
+    if settings.context.auto_compact is False:
+        when = "It is compacted only if the server refuses it."
+    elif limit:
+        threshold = int(limit * settings.context.compact_threshold)
+        when = f"It is compacted at {threshold:,}, of a limit of {limit:,}."
+    else:
+        when = "The model's window is not known yet."
+    rows = [[name.capitalize(), f"{tokens:,}", f"{tokens / total:.0%}"] for name, tokens in parts.items()]
+    return table(f"The next request has about {total:,} tokens. {when}", ["Part", "Tokens", "Share"], rows)
+
+
+async def _set(call: Invocation) -> None:
+    pairs = (word.partition("=") for word in call.argument.split())
+    given = {"modelContextTokens" if key.lower() == "modeltokens" else key: value for key, _, value in pairs}
+    layer = checked_layer({"context": given}, lambda key: key, strict=False)
+    if layer.warnings:
+        names = ", ".join(field.encode_name for field in msgspec.structs.fields(ContextSettings))
+        raise Refusal(Code.BAD_REQUEST, f"Give KEY=VALUE, with a key from {names}.")
+    await call.change(
+        r.SettingsChanged(
+            {"context": call.session.state.overrides.get("context", {}) | layer.values["context"]}
+        )
+    )
+
+
+async def compact(call: Invocation) -> CommandResult:
+    if call.argument and not (
+        call.argument.isdecimal() and _FEWEST_KEPT <= int(call.argument[:9]) <= _MOST_KEPT
+    ):
+        raise Refusal(
+            Code.BAD_REQUEST,
+            f"Give the number of recent messages to keep, from {_FEWEST_KEPT} to {_MOST_KEPT}.",
+        )
+    if not call.session.state.started_turns:
+        return CommandResult(text="There is nothing to compact yet.")
+
+    def shape(turn: r.TurnAccepted) -> r.TurnAccepted:
+        kept = (
+            replace(turn.settings.context, max_messages=int(call.argument))
+            if call.argument
+            else turn.settings.context
+        )
+        return replace(turn, kind="compact", settings=replace(turn.settings, context=kept))
+
+    await call.start(shape)
+    return CommandResult(text="Compacting. The whole history stays in the journal.")
+
+
+async def goal(call: Invocation) -> CommandResult:
+    if call.argument:
+        await call.change(r.GoalSet("" if call.argument.lower() == "clear" else call.argument))
+    present = call.session.state.goal
+    return CommandResult(
+        text=f"Goal: {present}" if present else "This session has no goal. Set one with /goal TEXT."
+    )
+
+
+COMMANDS = (
+    Command("/context", "Show what fills the model's context, or set its limits", context, "[KEY=VALUE…]"),
+    Command("/compact", "Summarise all but the latest messages", compact, "[N]"),
+    Command(
+        "/goal", "Show, set or clear the session's goal", goal, "[TEXT|clear]", {"clear": "Have no goal"}
+    ),
+)

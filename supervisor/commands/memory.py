@@ -1,0 +1,91 @@
+"""What we know of a project: its repository map, and the user's notes."""
+
+import secrets
+
+from protocol.errors import Code, Refusal
+from protocol.jobs import AskMap, Mapped
+from protocol.views import CommandResult
+from supervisor.commands.registry import Command, Invocation, table
+from supervisor.config import notes
+from supervisor.worktrees.workspace import Workspace
+
+NOTES_CHARACTERS = 16 * 1024
+WAIT_SECONDS = 20
+_INDEX = {"status": "Count what is indexed", "refresh": "Index what has changed", "clear": "Remove the index"}
+_REFACTOR = {"references": "The lines that use what a file defines", "related": "The files that do"}
+
+
+async def _ask(call: Invocation, order: AskMap) -> CommandResult:
+    settings, session = call.settings().settings, call.session
+    if not settings.project_memory.enabled:
+        raise Refusal(Code.BAD_REQUEST, "The repository map is switched off by projectMemory.enabled.")
+    workspace = Workspace(call.service, session)
+    if session.trouble or not workspace.worktree.path.is_dir():
+        raise session.trouble or Refusal(
+            Code.BAD_REQUEST, "The session has no worktree now. A prompt brings it back."
+        )
+    answer = await call.service.workers.errand((await workspace.confinement()).job(settings), order)
+    if not isinstance(answer, Mapped):
+        raise Refusal(Code.INTERNAL_ERROR, "The worker gave no usable answer. Try again.")
+    return CommandResult(text=call.service.redactor.text(answer.text) or "No file matches.")
+
+
+async def index(call: Invocation) -> CommandResult:
+    match call.argument.lower():
+        case "status":
+            return await _ask(call, AskMap("status", seconds=0))
+        case "" | "refresh" | "changed":
+            return await _ask(call, AskMap("status"))
+        case "clear":
+            return await _ask(call, AskMap("clear"))
+    raise Refusal(Code.BAD_REQUEST, f"Choose from {', '.join(_INDEX)}.")
+
+
+async def show_map(call: Invocation) -> CommandResult:
+    limit = call.settings().settings.project_memory.max_injected_bytes
+    return await _ask(call, AskMap("map", call.argument, WAIT_SECONDS, limit))
+
+
+async def refactor(call: Invocation) -> CommandResult:
+    about, _, path = call.argument.partition(" ")
+    if about.lower() not in _REFACTOR or not path.strip():
+        raise Refusal(Code.BAD_REQUEST, "Give /refactor references FILE, or /refactor related FILE.")
+    return await _ask(call, AskMap("related" if about.lower() == "related" else "references", path.strip()))
+
+
+async def remember(call: Invocation) -> CommandResult:
+    home, project = call.service.home, call.session.state.origin.project_key
+    known = notes.remembered(home, project)
+    if not call.argument:
+        return table(
+            "Notes on this project" if known else "No notes yet.",
+            ["Id", "Note"],
+            list(map(list, known.items())),
+        )
+    if sum(map(len, known.values())) + len(call.argument) > NOTES_CHARACTERS:
+        raise Refusal(
+            Code.TOO_LARGE, f"Notes may have {NOTES_CHARACTERS} characters in all. /forget some first."
+        )
+    name = secrets.token_hex(4)
+    notes.save(home, project, known | {name: call.service.redactor.text(call.argument)})
+    return CommandResult(
+        text=f"Remembered as {name}. Every session of this project is told, from its next prompt."
+    )
+
+
+async def forget(call: Invocation) -> CommandResult:
+    home, project, name = call.service.home, call.session.state.origin.project_key, call.argument.lower()
+    known = notes.remembered(home, project)
+    if name != "all" and name not in known:
+        raise Refusal(Code.BAD_REQUEST, "Give a note's id, or `all`. /remember lists them.")
+    notes.save(home, project, {key: text for key, text in known.items() if name not in ("all", key)})
+    return CommandResult(text="Forgotten.")
+
+
+COMMANDS = (
+    Command("/index", "Build the repository map, or look after it", index, "[status|refresh|clear]", _INDEX),
+    Command("/map", "Show the files that matter most, or most for some words", show_map, "[WORDS]"),
+    Command("/refactor", "Show what uses a file", refactor, "references|related FILE", _REFACTOR),
+    Command("/remember", "Add a note for every session of this project, or list them", remember, "[TEXT]"),
+    Command("/forget", "Remove a note", forget, "ID|all"),
+)

@@ -1,0 +1,114 @@
+"""A request to a model, how large it is, and how large it may be."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterable
+
+import msgspec
+
+from protocol.conversation import Message, Prompt, Reply, ToolResult, estimate_tokens
+from protocol.history import history, summary_message
+from protocol.records import Purpose
+from protocol.schemas import describe
+from protocol.session import Session
+from protocol.settings import Settings
+from supervisor.rules import prompts
+
+IMAGE_TOKENS = 1500
+_OVERHEAD_BYTES = 16
+_LARGEST_CORRECTION = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    purpose: Purpose
+    system: str
+    messages: list[Message]
+    tools: tuple[str, ...] = ()
+    within: str | None = None
+
+    @property
+    def tokens(self) -> int:
+        return text_tokens(self.system) + sum(map(_tool_tokens, self.tools)) + tokens(self.messages)
+
+
+def next_step(session: Session, settings: Settings) -> Request:
+    system = prompts.system_prompt(session, settings)
+    return Request("turn", system, history(session, settings.model), settings.offered_tools)
+
+
+def text_tokens(text: str) -> int:
+    return estimate_tokens(len(text.encode()))
+
+
+@functools.cache
+def _tool_tokens(name: str) -> int:
+    return estimate_tokens(len(msgspec.json.encode(describe(name))))
+
+
+def tokens(messages: Iterable[Message]) -> int:
+    size = images = 0
+    for message in messages:
+        match message:
+            case Prompt():
+                size, images = size + len(message.text.encode()), images + len(message.images)
+            case ToolResult():
+                size, images = size + len(message.content.encode()), images + bool(message.image)
+            case Reply():
+                size += len(
+                    msgspec.json.encode(
+                        [message.text, message.calls, message.reasoning * message.echo_reasoning]
+                    )
+                )
+        size += _OVERHEAD_BYTES
+    return estimate_tokens(size) + images * IMAGE_TOKENS
+
+
+def without_images(messages: list[Message]) -> list[Message]:
+    note = "[An image is left out, since this model takes none.]"
+    return [
+        Prompt(f"{each.text}\n{note}")
+        if isinstance(each, Prompt) and each.images
+        else ToolResult(each.call_id, note)
+        if isinstance(each, ToolResult) and each.image
+        else each
+        for each in messages
+    ]
+
+
+def chosen_window(settings: Settings) -> int | None:
+    return settings.context.model_context_tokens or settings.model_settings.context_tokens
+
+
+def limit(session: Session, settings: Settings, known_window: int | None) -> int | None:
+    """In our estimated tokens, allowing for how far the server's last count exceeded our estimate."""
+    limits = []
+    if window := chosen_window(settings) or known_window:
+        attempts = (a for turn in reversed(session.turns.values()) for a in reversed(turn.attempts.values()))
+        last = next(
+            (a for a in attempts if a.reply and (a.purpose, a.model) == ("turn", settings.model)), None
+        )
+        ratio = last.usage.input_tokens / max(last.input_estimate, 1) if last else 1
+        limits.append(
+            int(window * (1 - settings.context.reserve_ratio) / min(max(ratio, 1), _LARGEST_CORRECTION))
+        )
+    if settings.context.max_bytes:
+        limits.append(estimate_tokens(settings.context.max_bytes))
+    return min(limits, default=None)
+
+
+def breakdown(session: Session, settings: Settings) -> dict[str, int]:
+    request, summary = next_step(session, settings), summary_message(session.compaction)
+    standing = text_tokens(prompts.standing_text(session))
+    parts = collections.Counter(
+        {
+            "system prompt": text_tokens(request.system) - standing,
+            "instructions and goal": standing,
+            "tool descriptions": sum(map(_tool_tokens, request.tools)),
+        }
+    )
+    names = {Prompt: "prompts", Reply: "replies and calls", ToolResult: "tool output"}
+    for message in request.messages:
+        parts["summary" if message == summary else names[type(message)]] += tokens([message])
+    return dict((+parts).most_common())

@@ -1,0 +1,57 @@
+"""What has been spent, and whether a ceiling forbids the next request. It all derives from the attempts."""
+
+import collections
+from collections.abc import Iterable
+from datetime import date
+
+from protocol.conversation import Usage, total_usage
+from protocol.records import Purpose
+from protocol.session import Session, Turn
+from protocol.views import Spending
+
+
+def spending(session: Session, turns: Iterable[Turn] | None = None) -> list[Spending]:
+    groups: dict[tuple[str, str, Purpose], list[Usage]] = collections.defaultdict(list)
+    for turn in session.turns.values() if turns is None else turns:
+        for attempt in turn.attempts.values():
+            groups[date.fromtimestamp(attempt.at).isoformat(), attempt.model, attempt.purpose].append(
+                attempt.usage
+            )
+    return [
+        Spending(
+            day=day,
+            project=session.origin.project,
+            model=model,
+            purpose=purpose,
+            requests=len(used),
+            usage=total_usage(used),
+            known_usd=sum(each.cost_usd or 0 for each in used),
+        )
+        for (day, model, purpose), used in groups.items()
+    ]
+
+
+def ceiling_reached(session: Session, turn: Turn, today: list[Spending]) -> str | None:
+    budget = turn.settings.budget
+    if not budget.is_set:
+        return None
+    scopes = {
+        "turn": (spending(session, [turn]), budget.turn_tokens, budget.turn_usd),
+        "session": (spending(session), budget.session_tokens, budget.session_usd),
+        "day": (today, budget.day_tokens, budget.day_usd),
+    }
+    is_unpriced = any(each.reply and each.usage.cost_usd is None for each in turn.attempts.values())
+    for scope, (spent, most_tokens, most_usd) in scopes.items():
+        tokens = sum(each.usage.input_tokens + each.usage.output_tokens for each in spent)
+        usd = sum(each.known_usd for each in spent)
+        if most_tokens is not None and tokens >= most_tokens:
+            ceiling = f"{most_tokens:,.0f} (budget.{scope}Tokens)"
+            return f"This {scope} has used {tokens:,} tokens, and its ceiling is {ceiling}."
+        if most_usd is not None and usd >= most_usd:
+            return f"This {scope} has cost ${usd:.4f}, and its ceiling is ${most_usd:g} (budget.{scope}Usd)."
+        if most_usd is not None and is_unpriced:
+            return (
+                f"The price of {turn.settings.model} is unknown, so budget.{scope}Usd cannot be kept. "
+                "Give its inputUsd and outputUsd under `models`, or use a ceiling in tokens."
+            )
+    return None

@@ -1,0 +1,140 @@
+"""Every request to a model passes here: the ceilings, the attempt's record, the stream, the retries."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+import trio
+from msgspec.structs import replace
+
+from protocol import jobs as j
+from protocol import records as r
+from protocol.backends import Endpoint
+from protocol.conversation import Reply
+from protocol.errors import Refusal
+from protocol.session import Attempt, Session
+from protocol.states import TurnState
+from supervisor.processes.workers import Worker, out_of_order
+from supervisor.rules import attempts, spending
+from supervisor.rules.context import Request, without_images
+from supervisor.sessions import listing
+from supervisor.storage import StorageFailed
+from supervisor.turns.context import TurnContext
+from supervisor.turns.streaming import Stream
+
+Compose = Callable[[Session], Request]
+Consequences = Callable[[Reply], Sequence[r.Record]]
+
+
+class Model:
+    def __init__(self, context: TurnContext, worker: Worker, endpoint: Endpoint) -> None:
+        self._context = context
+        self._worker = worker
+        self._endpoint = endpoint
+        self.facts = context.service.facts_of(context.turn.settings)
+
+    async def window(self) -> int | None:
+        if not self.facts.is_described:
+            order = j.Describe(self._endpoint, self._context.turn.settings.model)
+            self.facts.window = self.facts.window or (await self._worker.ask(order, j.Described)).window
+            self.facts.is_described = True
+        return self.facts.window
+
+    async def ask(self, compose: Compose, then: Consequences = lambda _: ()) -> Reply | j.FailAttempt:
+        """`then` shares the reply's transaction. A failure is returned only if the turn can go on."""
+        context = self._context
+        while True:
+            if (request := await self._begin(compose)) is None:
+                return j.FailAttempt("A ceiling was reached.", transient=False, began=False)
+            await self._worker.send(self._order(request))
+            match message := await Stream(context, self._attempt.id).relay(self._worker):
+                case j.CompleteAttempt(reply, usage) if len({call.id for call in reply.calls}) == len(
+                    reply.calls
+                ):
+                    reply = self._redacted(reply)
+                    await context.advance(
+                        *attempts.complete(context.turn, self._attempt, reply, usage), *then(reply)
+                    )
+                    return reply
+                case j.FailAttempt(quirk="overflow") if request.purpose == "turn":
+                    self.facts.window = message.window or self.facts.window
+                    await context.advance(
+                        attempts.abandon(context.turn, self._attempt, message, message.reason)
+                    )
+                    return message
+                case j.FailAttempt() if remedy := self._learn(message, request):
+                    await context.advance(
+                        attempts.abandon(context.turn, self._attempt, message, f"{message.reason} {remedy}")
+                    )
+                case j.FailAttempt():
+                    records, pause = attempts.fail(context.turn, self._attempt, message)
+                    await context.advance(*records)
+                    if pause is None:
+                        return message
+                    await trio.sleep(pause)
+                case _:
+                    out_of_order(message)
+
+    @property
+    def _attempt(self) -> Attempt:
+        return next(reversed(self._context.turn.attempts.values()))
+
+    async def _begin(self, compose: Compose) -> Request | None:
+        """It is composed under the journal's lock, so it holds every message that was recorded before it."""
+        context, budget = self._context, self._context.turn.settings.budget
+        try:
+            self._endpoint = await context.service.keys.renewed(self._endpoint)
+        except StorageFailed:
+            raise
+        except Refusal as refusal:
+            if context.turn.answer is not None:
+                return None
+            await context.fail(refusal.message)
+        is_daily = budget.day_tokens is not None or budget.day_usd is not None
+        today = await listing.spending(context.service, date.today()) if is_daily else []
+        composed = []
+
+        def begin(state: Session) -> list[r.Record]:
+            if reason := spending.ceiling_reached(state, context.turn, today):
+                # The work is done, and its commit can do without a model.
+                is_done = context.turn.answer is not None
+                return [] if is_done else [r.StopOrdered(context.id, TurnState.INTERRUPTED, reason)]
+            composed.append(request := compose(state))
+            return [attempts.begin(context.turn, request.purpose, request.tokens, request.within)]
+
+        await context.decide(begin)
+        return next(iter(composed), None)
+
+    def _order(self, request: Request) -> j.Ask:
+        settings, own = self._context.turn.settings, self._context.turn.settings.model_settings
+        return j.Ask(
+            self._endpoint,
+            settings.model,
+            request.system,
+            without_images(request.messages) if self.facts.refuses_images else request.messages,
+            request.tools,
+            self._attempt.input_estimate,
+            settings.provider.idle_timeout_sec,
+            f"call_{self._attempt.number}",
+            settings.effort if request.tools else "default",
+            replace(own, max_tokens_field="max_completion_tokens") if self.facts.refuses_max_tokens else own,
+            self._context.session.state.id if request.purpose == "turn" else None,
+        )
+
+    def _redacted(self, reply: Reply) -> Reply:
+        redactor = self._context.service.redactor
+        calls = tuple(
+            replace(call, arguments=redactor.data(call.arguments, by_name=True)) for call in reply.calls
+        )
+        return redactor.struct(replace(reply, calls=calls))
+
+    def _learn(self, failure: j.FailAttempt, request: Request) -> str | None:
+        """What will be done differently from now on, if the refusal taught us anything."""
+        facts = self.facts
+        if failure.quirk == "max_tokens" and not facts.refuses_max_tokens:
+            facts.refuses_max_tokens = True
+            return "Trying again with max_completion_tokens."
+        has_images = without_images(request.messages) != request.messages
+        if failure.quirk == "images" and has_images and not facts.refuses_images:
+            facts.refuses_images = True
+            return "Trying again without the images."
+        return None

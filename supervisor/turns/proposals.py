@@ -1,0 +1,124 @@
+"""What a call would do, and the verdict on it. Nothing here changes anything.
+
+The call is read from the journal. Paths and hashes are worked out here, not taken from the worker.
+"""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from protocol import jobs as j
+from protocol import records as r
+from protocol import tools as t
+from protocol.paths import printable, resolve
+from protocol.session import Operation
+from supervisor.processes.workers import Worker, WorkerLost
+from supervisor.rules import delegation, policy
+from supervisor.rules.redaction import MARKER
+from supervisor.turns import testing
+from supervisor.turns.context import TurnContext
+
+
+@dataclasses.dataclass(frozen=True)
+class Proposal:
+    tool: t.Tool
+    verdict: policy.Verdict
+    path: Path | None = None
+    writes: tuple[r.FileEvidence, ...] = ()
+    tests: testing.TestRun | None = None
+    preview: str = ""
+    instead: dict[str, Any] | None = None
+    """Its result, if that is known without doing anything."""
+
+    @property
+    def hash(self) -> str:
+        present = [f"{each.path} {each.before}" for each in self.writes] + [self.preview] * bool(self.tests)
+        return policy.input_hash(self.tool, self.path, "\0".join(present) or None)
+
+    @property
+    def evidence(self) -> r.Evidence | None:
+        return r.FilesEvidence(self.writes) if len(self.writes) > 1 else next(iter(self.writes), None)
+
+
+class Proposer:
+    def __init__(self, context: TurnContext, bounds: policy.Bounds, worker: Worker) -> None:
+        self._context = context
+        self._bounds = bounds
+        self._worker = worker
+
+    async def propose(self, operation: Operation) -> Proposal:
+        """Raises `ToolError` for a call that cannot be carried out."""
+        assert operation.call
+        turn = self._context.turn
+        parent, is_check = turn.parent_of(operation), operation.kind == "check"
+        offered = delegation.tools_within(turn, parent) if parent else turn.settings.offered_tools
+        tool = t.parse_call(operation.call, ("shell",) if is_check else offered)
+        if isinstance(tool, t.ApplyPatch | t.BatchEdit):
+            return await self._with_writes(operation, Proposal(tool, policy.Allow()))
+        path = resolve(self._bounds.worktree, tool.path) if isinstance(tool, t.PathTool) else None
+        proposal = Proposal(tool, await self._verdict(tool, path, routine=is_check), path)
+        if isinstance(proposal.verdict, policy.Deny):
+            return proposal
+        if path and printable(bytes(path)) != str(path):
+            raise t.ToolError("That path is not UTF-8. Use the shell on it.")
+        if isinstance(tool, t.TestingTool):
+            return await self._with_tests(tool, proposal)
+        return await self._with_writes(operation, proposal) if tool.effect is t.Effect.WRITE else proposal
+
+    async def _verdict(self, tool: t.Tool, path: Path | None, *, routine: bool = False) -> policy.Verdict:
+        grants, place = (
+            self._context.session.state.grants.values(),
+            functools.partial(resolve, self._bounds.worktree),
+        )
+        judge = policy.Judge(self._context.turn.settings, self._bounds, grants, place)
+        return await trio.to_thread.run_sync(functools.partial(judge.verdict, tool, path, routine=routine))
+
+    async def _with_tests(self, tool: t.TestingTool, proposal: Proposal) -> Proposal:
+        tests = await testing.prepare(self._context, tool)
+        if not tests.commands:
+            return dataclasses.replace(proposal, instead=tests.result([]))
+        runs_project_code = tests.framework is not None and not isinstance(tool, t.Verify)
+        routine = self._context.turn.settings.approval_policy != "always" or not runs_project_code
+        verdict = policy.strictest(
+            proposal.verdict, await self._verdict(tests.commands[-1], None, routine=routine)
+        )
+        return dataclasses.replace(proposal, verdict=verdict, tests=tests, preview=tests.commands[-1].command)
+
+    async def _with_writes(self, operation: Operation, proposal: Proposal) -> Proposal:
+        assert operation.call
+        planned = await self._worker.ask(j.PlanWrite(operation.call), j.Planned)
+        if not (planned.files or planned.instead) or any("\0" in file.path for file in planned.files):
+            raise WorkerLost("The worker proposed a write without saying what it would write, and was ended.")
+        paths = [resolve(self._bounds.worktree, f"./{file.path}") for file in planned.files]
+        if proposal.path and paths not in ([], [proposal.path]):
+            raise t.ToolError("The path changed a moment ago. Nothing was written.")
+        verdicts = [await self._verdict(proposal.tool, path) for path in paths if path != proposal.path]
+        proposal = dataclasses.replace(proposal, verdict=policy.strictest(proposal.verdict, *verdicts))
+        if isinstance(proposal.verdict, policy.Deny) or planned.instead:
+            return dataclasses.replace(proposal, instead=planned.instead)
+        writes = [
+            await self._evidence(proposal.tool, *each) for each in zip(paths, planned.files, strict=True)
+        ]
+        return dataclasses.replace(proposal, writes=tuple(writes), preview=planned.diff)
+
+    async def _evidence(self, tool: t.Tool, path: Path, file: j.PlannedFile) -> r.FileEvidence:
+        name, present = (
+            str(path.relative_to(self._bounds.worktree)),
+            await self._context.workspace.file_hash(path),
+        )
+        if (name, present) != (file.path, file.before):
+            raise t.ToolError("The file changed a moment ago. Read it again. Nothing was written.")
+        if isinstance(tool, t.FileWrite) and present:
+            if self._context.session.state.seen.get(name, present) != present:
+                raise t.ToolError(
+                    f"{name} has changed since you read it. Read it again. Nothing was written."
+                )
+            redactor = self._context.service.redactor
+            if MARKER in tool.content and redactor.occurs_in(await trio.to_thread.run_sync(path.read_bytes)):
+                raise t.ToolError(
+                    f"The file holds a secret that you see as {MARKER}. Use file_edit on other lines."
+                )
+        return r.FileEvidence(name, present, file.after)

@@ -1,0 +1,130 @@
+"""What the index can tell a model or a person, each within its budget."""
+
+import collections
+import itertools
+import os
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from protocol.jobs import AskMap
+from protocol.tools import RepoSearch, ToolError
+from worker.repomap import ranking
+from worker.repomap.index import Index
+from worker.repomap.parsing import Definition, Facts, language_of, terms
+
+SEARCH_SECONDS = 5
+_SYMBOLS, _SNIPPET_CHARACTERS, _REFERENCES = 12, 360, 100
+
+
+def search(index: Index, tool: RepoSearch) -> dict[str, Any]:
+    files, unread = index.files(SEARCH_SECONDS)
+    wanted, popularity = set(terms(tool.query)), _popularity(files)
+
+    def hit(path: str, score: float) -> dict[str, Any]:
+        facts, text = files[path], index.read(path).decode(errors="replace")
+        best = _best(facts, wanted, popularity)
+        places = {
+            "path": terms(path),
+            "symbol": terms(" ".join(each.name for each in best)),
+            "text": facts.terms,
+        }
+        reasons = [
+            f"{place}: {' '.join(sorted(wanted & set(words)))}"
+            for place, words in places.items()
+            if wanted & set(words)
+        ]
+        lines = text.split("\n")
+        start = max(range(len(lines)), key=lambda n: (len(wanted & terms(lines[n][:300]).keys()), -n))
+        return {
+            "path": path,
+            "language": language_of(path),
+            "score": round(100 * score),
+            "reasons": reasons or ["used by files that match"],
+            "symbols": [f"{each.name}:{each.line}" for each in best if each.kind != "heading"],
+            "headings": [each.name for each in best if each.kind == "heading"],
+            "imports": facts.imports[:4],
+            "snippet": "\n".join(lines[start : start + 8])[:_SNIPPET_CHARACTERS],
+        }
+
+    hits = [hit(*each) for each in itertools.islice(ranking.rank(files, tool.query).items(), tool.limit)]
+    partial = {"note": f"{unread} of {len(files)} files are so far indexed only by name."} if unread else {}
+    return {
+        "query": tool.query,
+        "count": len(hits),
+        "workspaceRoot": str(index.worktree),
+        "hits": hits,
+        **partial,
+    }
+
+
+def answer(index: Index, order: AskMap) -> str:
+    try:
+        if order.about == "clear":
+            index.clear()
+            return "The index was removed. It is built again when it is next needed."
+        files, unread = index.files(order.seconds)
+    except ToolError as error:
+        return str(error)
+    if order.about == "map":
+        return _within(order.limit_bytes, _outline(files, order.text))
+    if order.about in ("references", "related"):
+        return _references(index, files, os.path.normpath(order.text), with_lines=order.about == "references")
+    definitions = sum(len(facts.definitions) for facts in files.values())
+    return f"Indexed: {len(files) - unread} of {len(files)} files, with {definitions} definitions."
+
+
+def _popularity(files: Mapping[str, Facts]) -> collections.Counter[str]:
+    return collections.Counter(name for facts in files.values() for name in facts.references)
+
+
+def _best(facts: Facts, wanted: set[str], popularity: Mapping[str, int]) -> list[Definition]:
+    def worth(each: Definition) -> tuple[int, bool, int]:
+        return len(wanted & terms(each.name).keys()), each.kind == "class", popularity[each.name]
+
+    return sorted(sorted(facts.definitions, key=worth, reverse=True)[:_SYMBOLS], key=lambda each: each.line)
+
+
+def _outline(files: Mapping[str, Facts], question: str) -> Iterable[str]:
+    wanted, popularity = set(terms(question)), _popularity(files)
+    for path in ranking.rank(files, question):
+        names = ", ".join(dict.fromkeys(each.name for each in _best(files[path], wanted, popularity)))
+        yield f"{path}: {names}" if names else path
+
+
+def _within(limit: int, lines: Iterable[str]) -> str:
+    kept = []
+    for line in lines:
+        if (limit := limit - len(line.encode()) - 1) < 0:
+            break
+        kept.append(line)
+    return "\n".join(kept)
+
+
+def _references(index: Index, files: Mapping[str, Facts], path: str, *, with_lines: bool) -> str:
+    if path not in files:
+        return f"{path} is not in the index. Give a path from the repository's root."
+    names = {
+        each.name
+        for each in files[path].definitions
+        if each.kind != "heading" and not each.name.startswith("_")
+    }
+    stem = re.compile(rf"\b{re.escape(os.path.splitext(os.path.basename(path))[0])}\b")
+    graph = ranking.uses(files)
+    users = [
+        other
+        for other, facts in files.items()
+        if other != path and (path in graph[other] or any(map(stem.search, facts.imports)))
+    ]
+    users.sort(key=lambda other: (-graph[other].get(path, 0), other))
+
+    def lines_of(other: str) -> Iterable[str]:
+        for number, line in enumerate(index.read(other).decode(errors="replace").split("\n"), 1):
+            is_import = stem.search(line) and any(
+                line.strip().startswith(each[:20]) for each in files[other].imports
+            )
+            if is_import or not names.isdisjoint(re.findall(r"\w+", line)):
+                yield f"{other}:{number}: {line.strip()[:160]}"
+
+    found = itertools.chain.from_iterable(map(lines_of, users)) if with_lines else iter(users)
+    return "\n".join(itertools.islice(found, _REFERENCES)) or f"No other file uses {path}."

@@ -1,0 +1,121 @@
+"""A worktree's files and their facts. Facts are kept by content hash, in a cache that sessions share."""
+
+import contextlib
+import fnmatch
+import hashlib
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+
+from protocol.tools import ToolError
+from worker.repomap.parsing import Facts, facts_of, language_of
+from worker.tools.opening import read_file
+
+SAVE_EVERY_SECONDS = 10
+_NEVER_INDEXED = (
+    *(
+        ".env",
+        ".env.*",
+        ".npmrc",
+        ".pypirc",
+        "credentials",
+        "credentials.json",
+        "secret.json",
+        "secrets.json",
+    ),
+    *("id_rsa", "id_ed25519", "*.pem", "*.key", "*.p12", "*.pfx", "*.lock", "*-lock.json", "*.min.js"),
+)
+_OTHERS_FOLDERS = frozenset({"node_modules", "target", ".sessions"})
+
+
+def is_indexed(path: str) -> bool:
+    *folders, name = path.lower().split("/")
+    return _OTHERS_FOLDERS.isdisjoint(folders) and not any(
+        fnmatch.fnmatchcase(name, each) for each in _NEVER_INDEXED
+    )
+
+
+class Index:
+    def __init__(self, worktree: Path, file: Path, largest: int) -> None:
+        self.worktree = worktree
+        self._file = file
+        self._largest = largest
+        self._known: dict[str, Facts] | None = None
+        self._indexing: threading.Thread | None = None
+
+    def files(self, seconds: float | None) -> tuple[dict[str, Facts], int]:
+        """And how many of them are known only by name so far. Indexing goes on in the background."""
+        keys, known = self._keys(), self._load()
+        missing = {path: key for path, key in keys.items() if key not in known}
+        if missing and seconds != 0 and not (self._indexing and self._indexing.is_alive()):
+            self._indexing = threading.Thread(
+                target=self._add, args=(missing, set(keys.values())), daemon=True
+            )
+            self._indexing.start()
+        if self._indexing:
+            self._indexing.join(seconds)
+        return {path: known.get(key, Facts()) for path, key in keys.items()}, sum(
+            key not in known for key in keys.values()
+        )
+
+    def clear(self) -> None:
+        self._file.unlink(missing_ok=True)
+        self._known = None
+
+    def read(self, path: str) -> bytes:
+        """Empty for what is not a plain text file of a fair size. No link is followed."""
+        with contextlib.suppress(OSError, ToolError):
+            if (self.worktree / path).lstat().st_size <= self._largest:
+                content = (read_file(self.worktree / path) or (b"",))[0]
+                return b"" if b"\0" in content[:8192] else content
+        return b""
+
+    def _git(self, *arguments: str) -> list[str]:
+        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", *arguments]
+        done = subprocess.run(command, cwd=self.worktree, capture_output=True)
+        if done.returncode:
+            raise ToolError(f"git ls-files failed: {done.stderr.decode(errors='replace').strip()}")
+        return done.stdout.decode(errors="replace").split("\0")[:-1]
+
+    def _keys(self) -> dict[str, str]:
+        """Git already knows the hash of each file that has not changed."""
+        rows = (row.split("\t", 1) for row in self._git("--stage"))
+        hashes = {path: entry.split()[1] for entry, path in rows if entry.startswith("100")}
+        for path in filter(is_indexed, self._git("--modified", "--others", "--exclude-standard")):
+            hashes.pop(path, None)
+            if content := self.read(path):
+                hashes[path] = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
+        return {path: f"{language_of(path)} {digest}" for path, digest in hashes.items() if is_indexed(path)}
+
+    def _load(self) -> dict[str, Facts]:
+        if self._known is None:
+            try:
+                self._known = msgspec.msgpack.decode(self._file.read_bytes(), type=dict[str, Facts])
+            except (OSError, msgspec.DecodeError):
+                self._known = {}
+        return self._known
+
+    def _add(self, missing: dict[str, str], in_use: set[str]) -> None:
+        known, due = self._load(), time.monotonic() + SAVE_EVERY_SECONDS
+        for path, key in missing.items():
+            known[key] = facts_of(path, self.read(path))
+            if time.monotonic() > due:
+                self._save(in_use)
+                due = time.monotonic() + SAVE_EVERY_SECONDS
+        self._save(in_use)
+
+    def _save(self, in_use: set[str]) -> None:
+        """With as many again of the newest others, for the project's other sessions."""
+        known = self._load()
+        wanted = in_use.union([key for key in known if key not in in_use][-len(in_use) :])
+        with contextlib.suppress(OSError):
+            with tempfile.NamedTemporaryFile(dir=self._file.parent, delete=False) as file:
+                file.write(
+                    msgspec.msgpack.encode({key: facts for key, facts in known.items() if key in wanted})
+                )
+            os.replace(file.name, self._file)

@@ -1,0 +1,182 @@
+"""Replacing text in a file's bytes. Nothing outside the match changes, whatever the file's encoding.
+
+A match is exact, or differs only in line ends, trailing blanks and indentation. It is never a guess.
+"""
+
+import codecs
+import difflib
+import re
+from typing import NamedTuple
+
+from protocol.tools import Change, NearLine, ToolError
+
+NEAREST_LINES = 12
+_BLANKS = b" \t"
+
+
+class _Line(NamedTuple):
+    indent: bytes
+    text: bytes
+    whole: bytes
+
+
+def _split(content: bytes) -> list[_Line]:
+    lines = re.findall(rb"[^\n]*\n|[^\n]+", content)
+    return [
+        _Line(line[: len(line) - len(line.lstrip(_BLANKS))], line.strip(b" \t\r\n"), line) for line in lines
+    ]
+
+
+def _newline_of(content: bytes) -> bytes:
+    return b"\r\n" if content.count(b"\r\n") * 2 > content.count(b"\n") else b"\n"
+
+
+def _ending_in(newline: bytes, text: bytes) -> bytes:
+    return re.sub(rb"\r?\n", newline, text)
+
+
+def replace(content: bytes, old: bytes, new: bytes) -> bytes:
+    if not old and content:
+        raise ToolError("old_text is empty. Quote the text to replace.")
+    # Half of a CRLF is no match.
+    if content.count(b"\n") == content.count(b"\r\n") > 0:
+        old, new = _ending_in(b"\r\n", old), _ending_in(b"\r\n", new)
+    first = content.find(old)
+    if first < 0:
+        mark = codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8)
+        return mark + _replace_lines(_split(content[len(mark) :]), old, new)
+    if (second := content.find(old, first + 1)) >= 0:
+        raise _ambiguous(content.count(b"\n", 0, first), content.count(b"\n", 0, second))
+    return content[:first] + new + content[first + len(old) :]
+
+
+def _ambiguous(first: int, second: int) -> ToolError:
+    return ToolError(
+        f"old_text occurs more than once, at lines {first + 1} and {second + 1}. Add lines around it."
+    )
+
+
+def _replace_lines(lines: list[_Line], old: bytes, new: bytes) -> bytes:
+    quoted, texts = _split(old), [line.text for line in lines]
+    wanted = [line.text for line in quoted]
+    places = [
+        at for at, text in enumerate(texts) if text == wanted[0] and texts[at : at + len(wanted)] == wanted
+    ]
+    if not (places and any(wanted)):
+        raise ToolError(f"old_text is not in the file.{_nearest(lines, wanted)}")
+    if len(places) > 1:
+        raise _ambiguous(*places[:2])
+    start, end = places[0], places[0] + len(wanted)
+    matched = lines[start:end]
+    # A quotation that stops short of its last line end leaves that line end alone.
+    kept_ending = b"" if old.endswith(b"\n") else matched[-1].whole[len(matched[-1].whole.rstrip(b"\r\n")) :]
+    newline = _newline_of(b"".join(line.whole for line in lines[max(start - 1, 0) : end]))
+    body = b"".join(_rewritten(quoted, matched, _split(new), newline))
+    had_no_ending = old.endswith(b"\n") and not matched[-1].whole.endswith(b"\n")
+    if had_no_ending or not new.endswith(b"\n"):
+        body = re.sub(rb"\r?\n\Z", b"", body)
+    return b"".join(
+        [*(line.whole for line in lines[:start]), body, kept_ending, *(x.whole for x in lines[end:])]
+    )
+
+
+def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line], newline: bytes) -> list[bytes]:
+    """The new lines in the file's own indentation. Those that do not change keep their bytes."""
+    levels = {(said.indent, found.indent) for said, found in zip(quoted, matched, strict=True) if said.text}
+    indents = dict(levels)
+    in_order = [len(indents[said]) for said in sorted(indents, key=len)]
+    if len(indents) < len(levels) or in_order != sorted(set(in_order)):
+        raise _unclear_indentation(matched)
+    old_keys, new_keys = ([line.indent + line.text for line in each] for each in (quoted, new))
+    blocks = difflib.SequenceMatcher(None, old_keys, new_keys, autojunk=False).get_matching_blocks()
+    same = {there + n: matched[here + n].whole for here, there, size in blocks for n in range(size)}
+    written = []
+    for position, line in enumerate(new):
+        if position in same:
+            written.append(same[position] + newline * (not same[position].endswith(b"\n")))
+            continue
+        indent = _translated(line.indent, indents) if line.text else b""
+        if indent is None:
+            raise _unclear_indentation(matched)
+        written.append(indent + line.whole[len(line.indent) :].rstrip(b"\r\n") + newline)
+    return written
+
+
+def _translated(indent: bytes, indents: dict[bytes, bytes]) -> bytes | None:
+    """For a level that the quotation lacks, the rule that the quoted levels show, if they show one."""
+    if indent in indents:
+        return indents[indent]
+    said, found = sorted(indents.items())[0], sorted(indents.items())[-1]
+    characters = set(indent + found[0]), set(said[1] + found[1]) or set(indent)
+    if any(len(each) > 1 for each in characters):
+        return None
+    is_same_kind = len(characters[0] | characters[1]) <= 1
+    if said != found:
+        scale = (len(found[1]) - len(said[1])) / (len(found[0]) - len(said[0]))
+    elif is_same_kind:
+        scale = 1
+    elif said[0] and said[1]:
+        scale = len(said[1]) / len(said[0])
+    else:
+        return None
+    width = len(said[1]) + (len(indent) - len(said[0])) * scale
+    return bytes(characters[1]) * int(width) if width >= 0 and width == int(width) else None
+
+
+def _unclear_indentation(matched: list[_Line]) -> ToolError:
+    shown = b"".join(line.whole for line in matched[:NEAREST_LINES]).decode(errors="replace")
+    return ToolError(f"old_text is indented differently from the file, which has:\n{shown}")
+
+
+def _nearest(lines: list[_Line], wanted: list[bytes]) -> str:
+    """Around the line that has the most in common with the quotation's longest."""
+    offset, longest = max(enumerate(wanted), key=lambda pair: len(pair[1]))
+    words, quoted = set(re.findall(rb"\w+", longest)), set(wanted) - {b""}
+
+    def likeness(at: int) -> tuple[float, int]:
+        own = set(re.findall(rb"\w+", lines[at].text))
+        window = lines[max(at - offset, 0) :][: len(wanted)] if own & words else []
+        shared = len(own & words) / max(len(own | words), 1)
+        return shared + sum(line.text in quoted for line in window) / len(wanted), -at
+
+    best = max(range(len(lines)), key=likeness, default=None)
+    if best is None or not likeness(best)[0]:
+        return " Read it again."
+    first = max(best - offset - 1, best - NEAREST_LINES + 1, 0)
+    shown = lines[first : first + min(len(wanted) + 2, NEAREST_LINES)]
+    numbered = (
+        f"{n}: {line.whole.decode(errors='replace').rstrip()[:300]}"
+        for n, line in enumerate(shown, first + 1)
+    )
+    return " The nearest lines are:\n" + "\n".join(numbered)
+
+
+def apply_change(content: bytes, change: Change) -> bytes:
+    match change:
+        case Change(type="replace", old_string=str(old), new_string=str(new)):
+            return replace(content, old.encode(), new.encode())
+        case Change(type="delete", pattern=str(pattern)):
+            return replace(content, pattern.encode(), b"")
+        case Change(type="insert", content=str(text)) if change.position:
+            return _insert(content, change.position, text.encode())
+    raise ToolError(Change.__doc__)
+
+
+def _insert(content: bytes, position: str | NearLine, text: bytes) -> bytes:
+    mark = codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8)
+    lines, newline = [line.whole for line in _split(content[len(mark) :])], _newline_of(content)
+    if isinstance(position, str):
+        at = 0 if position == "atStart" else len(lines)
+    else:
+        near = position.before_line or position.after_line
+        if near is None or near.line > len(lines) or (position.before_line and position.after_line):
+            raise ToolError(
+                f"Give either beforeLine or afterLine, with one of the file's {len(lines)} lines."
+            )
+        at = near.line - bool(position.before_line)
+    text = _ending_in(newline, text)
+    if at == len(lines) and lines and not lines[-1].endswith(b"\n"):
+        text = newline + text
+    elif not text.endswith(b"\n"):
+        text += newline
+    return b"".join([mark, *lines[:at], text, *lines[at:]])

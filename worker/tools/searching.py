@@ -1,0 +1,84 @@
+"""Finding files by name and by content."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from wcmatch import glob as globs
+
+from protocol.paths import printable
+from protocol.tools import Glob, Grep, ToolError
+
+Result = dict[str, Any]
+
+MATCH_LIMIT, MATCH_CHARACTERS, GLOB_LIMIT = 100, 400, 1000
+_GLOB_FLAGS = globs.GLOBSTAR | globs.BRACE | globs.DOTGLOB
+_SKIPPED_FOLDERS = frozenset({"node_modules", ".git", "dist"})
+
+
+def glob(tool: Glob, path: Path) -> Result:
+    if not path.is_dir():
+        raise ToolError(f"There is no folder {tool.path}.")
+    wanted = globs.compile(tool.pattern.removeprefix("./"), flags=_GLOB_FLAGS)
+    matches: list[str] = []
+    for folder, folders, files in os.walk(path):
+        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
+        names = (
+            os.path.relpath(os.path.join(folder, file), path) for file in sorted(files) if file != ".git"
+        )
+        matches += (printable(name) for name in names if wanted.match(name))
+    return {"matches": matches[:GLOB_LIMIT], "count": len(matches), "truncated": len(matches) > GLOB_LIMIT}
+
+
+def grep(tool: Grep, path: Path, worktree: Path) -> Result:
+    if not path.exists():
+        raise ToolError(f"There is no file or folder {tool.path}.")
+    # From the top, so that the ignore files above the path apply.
+    root = worktree if path.is_relative_to(worktree) else path if path.is_dir() else path.parent
+    wanted = globs.compile(
+        tool.glob or "*", flags=_GLOB_FLAGS | globs.MATCHBASE | globs.NEGATE | globs.NEGATEALL
+    )
+    command = _search_command(tool, path, root)
+    environment = {"PATH": os.environ["PATH"], "GIT_DIR": os.devnull, "LC_ALL": "C.UTF-8"}
+    matches: list[Result] = []
+    with (
+        tempfile.TemporaryFile() as errors,
+        subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, stderr=errors) as search,
+    ):
+        for line in search.stdout or ():
+            fields = line.rstrip(b"\r\n").decode(errors="replace").removeprefix("./").split("\0", 2)
+            if len(fields) == 3 and wanted.match(fields[0]):
+                if len(matches) == MATCH_LIMIT:
+                    search.kill()
+                    return {"matches": matches, "count": MATCH_LIMIT, "truncated": True}
+                file = fields[0] if root == worktree else str(root / fields[0])
+                matches.append(
+                    {"file": file, "line": int(fields[1]), "content": fields[2][:MATCH_CHARACTERS]}
+                )
+        if search.wait() > 1 and errors.tell():
+            errors.seek(0)
+            raise ToolError(errors.read(4000).decode(errors="replace").replace("~", "").strip())
+    matches.sort(key=lambda match: (match["file"], match["line"]))
+    return {"matches": matches, "count": len(matches)}
+
+
+def _search_command(tool: Grep, path: Path, root: Path) -> list[str]:
+    """Both print a path, a line number and the line, with NUL between them."""
+    if shutil.which("rg"):
+        command = [
+            "rg",
+            "--no-config",
+            "--hidden",
+            "--glob=!.git",
+            "--no-require-git",
+            "--engine=auto",
+            "--crlf",
+        ]
+        command += ["-nH", "--no-heading", "--no-messages", "--color=never", r"--field-match-separator=\x00"]
+    else:
+        command = ["git", "--literal-pathspecs", "grep", "--no-index", "-nIzP", "--no-color"]
+        command += ["--exclude-standard"] * path.is_dir()
+    return [*command, *["-i"] * tool.ignore_case, "-e", tool.pattern, "--", str(path.relative_to(root))]

@@ -1,0 +1,111 @@
+"""`web_fetch`. It stops short of any private address that the user has not approved."""
+
+import ipaddress
+import socket
+import ssl
+from fnmatch import fnmatchcase
+from typing import Any
+
+import httpx
+import trio
+
+from protocol import __version__
+from protocol.frames import MIB
+from protocol.jobs import Act
+from protocol.tools import ToolError, WebFetch
+from worker.network import http_client, is_proxied
+
+SECONDS, REDIRECTS, DOWNLOAD_LIMIT = 15, 10, 4 * MIB
+# Uncompressed, so that the limit on the download is also one on memory.
+_HEADERS = {"User-Agent": f"tinyharness/{__version__}", "Accept-Encoding": "identity"}
+
+
+async def fetch(tool: WebFetch, certificates: ssl.SSLContext, order: Act) -> dict[str, Any]:
+    """An approval covers the first URL's server. A result with `next` asks for another."""
+    try:
+        with trio.fail_after(SECONDS):
+            url = first = httpx.URL(tool.url)
+            for _ in range(REDIRECTS):
+                if url.scheme not in ("http", "https"):
+                    raise ToolError("Only http and https URLs can be fetched.")
+                if url.host != first.host and any(
+                    fnmatchcase(url.host.rstrip("."), each) for each in order.ruled_hosts
+                ):
+                    return {
+                        "error": "That leads to another host.",
+                        "next": {"url": str(url), "private": False},
+                    }
+                addresses = await _addresses(url)
+                is_approved = order.private and (url.host, url.port) == (first.host, first.port)
+                if not is_approved and not all(_is_public(each) for each in addresses):
+                    return {
+                        "error": "That leads to a private address.",
+                        "next": {"url": str(url), "private": True},
+                    }
+                response, content = await _get(url, addresses, certificates)
+                if not response.has_redirect_location:
+                    return await trio.to_thread.run_sync(
+                        _result, response, content, tool.max_bytes, abandon_on_cancel=True
+                    )
+                url = url.join(response.headers["Location"])
+    except trio.TooSlowError:
+        raise ToolError(f"No whole answer in {SECONDS} seconds.") from None
+    except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError, UnicodeError, OverflowError) as error:
+        raise ToolError(f"The request failed: {error or type(error).__name__}") from None
+    raise ToolError(f"More than {REDIRECTS} redirects.")
+
+
+async def _addresses(url: httpx.URL) -> list[str]:
+    try:
+        found = await trio.socket.getaddrinfo(url.raw_host, None, type=socket.SOCK_STREAM)
+    except socket.gaierror:
+        if is_proxied(url):  # Behind some proxies, only the proxy can look names up.
+            return []
+        raise ToolError(f"There is no host {url.host}.") from None
+    return [str(each[4][0]) for each in found]
+
+
+def _is_public(address: str) -> bool:
+    parsed = ipaddress.ip_address(address)
+    return (getattr(parsed, "ipv4_mapped", None) or parsed).is_global
+
+
+async def _get(
+    url: httpx.URL, addresses: list[str], certificates: ssl.SSLContext
+) -> tuple[httpx.Response, bytes]:
+    """From the addresses that were checked, since a second lookup could give others."""
+    targets = [url] if is_proxied(url) else [url.copy_with(host=address) for address in addresses]
+    headers, name = _HEADERS | {"Host": url.netloc.decode()}, {"sni_hostname": url.raw_host.decode()}
+    async with http_client(url, certificates) as client:
+        for target in targets:
+            try:
+                async with client.stream(
+                    "GET", target, headers=headers, extensions=name, timeout=SECONDS
+                ) as response:
+                    content = bytearray()
+                    async for part in response.aiter_raw():
+                        content += part
+                        if len(content) > DOWNLOAD_LIMIT:
+                            break
+                    return response, bytes(content)
+            except httpx.ConnectError:
+                if target is targets[-1]:
+                    raise
+    raise ToolError(f"There is no host {url.host}.")
+
+
+def _result(response: httpx.Response, content: bytes, limit: int) -> dict[str, Any]:
+    import bs4  # Few turns need these, and every worker would pay for them.
+    import markdownify
+
+    kind = response.headers.get("Content-Type", "")
+    if b"\0" in content[:8192]:
+        text = f"[{len(content)} bytes that are not text]"
+    elif "html" in kind or (not kind and content.lstrip().startswith(b"<")):
+        page = bs4.BeautifulSoup(content, "html.parser", from_encoding=response.charset_encoding)
+        text = markdownify.MarkdownConverter(heading_style="ATX").convert_soup(page).strip()
+    else:
+        text = content.decode(response.encoding or "utf-8", errors="replace")
+    body = text.encode()[:limit].decode(errors="ignore")
+    is_cut = len(body) < len(text) or len(content) > DOWNLOAD_LIMIT
+    return {"status": response.status_code, "content_type": kind, "truncated": is_cut, "body": body}
