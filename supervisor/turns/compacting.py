@@ -53,7 +53,7 @@ class Compactor:
         context, size = self._context, self._size()
         limit = min(await self._limit(size) or size, size)
         planned = compaction.plan(context.session.state, context.turn, limit // 2)
-        if self._refusals <= REFUSALS_ALLOWED and planned.record != context.session.state.compaction:
+        if self._refusals <= REFUSALS_ALLOWED and planned.tokens < size:
             return await self._carry_out(planned, limit, must_shrink=True)
         parts = requests.breakdown(context.session.state, context.turn.settings).items()
         largest = ", ".join(f"{name} {tokens:,}" for name, tokens in itertools.islice(parts, 4))

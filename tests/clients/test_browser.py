@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from tests.clients.drivers import button, open_conversation, send, sign_in
 from tests.support.desk import EXECUTABLE, KEY, eventually, put
-from tests.support.model import COMMIT_SUBJECT, hangs, runs, says, writes
+from tests.support.model import COMMIT_SUBJECT, hangs, runs, says, uses, writes
 
 
 def test_from_no_session_to_a_commit_and_its_diff(page, desk):
@@ -217,3 +217,24 @@ def test_a_merge_conflict_can_be_handed_to_the_agent(page, desk):
     button(page, "Let the agent resolve it").click()
     expect(page.get_by_role("region", name="Commit").last).to_contain_text("Pears and plums.")
     assert (desk.repo / "README.md").read_text() == "Plums.\n"
+
+
+def test_a_turn_can_be_steered_and_its_question_answered(page, desk):
+    go_on = threading.Event()
+    open_conversation(page, desk.open())
+    desk.model.first(says("Looking", go_on), uses("question", question="Which <b>tree</b>?", options=["Oak"]))
+    desk.model.first(uses("question", question="How many?"), says("Planted."))
+    send(page, "Plant.")
+    expect(page.get_by_text("Looking")).to_be_visible()
+    page.get_by_role("textbox", name="Prompt").fill("By the wall.")
+    button(page, "Steer").click()
+    expect(page.locator(".steps .prompt")).to_have_text("By the wall.")
+    go_on.set()
+    card = page.get_by_role("region", name="Question")
+    expect(card).to_contain_text("Which <b>tree</b>?")
+    button(page, "Oak").click()
+    expect(card).to_contain_text("How many?")
+    page.get_by_label("Your answer").fill("Three")
+    button(page, "Answer").click()
+    expect(page.get_by_text("Planted.")).to_be_visible()
+    assert desk.model.results() == [{"answer": "Oak"}, {"answer": "Three"}] and len(desk.show().turns) == 1

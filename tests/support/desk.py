@@ -229,10 +229,10 @@ class Desk:
         self.id, self.branch, self.work = session.id, session.branch, Path(session.worktree)
         return self
 
-    def begin(self, *answers, prompt="Tend the orchard.", key=None):
+    def begin(self, *answers, prompt="Tend the orchard.", key=None, **fields):
         if answers:
             self.model.plays(*answers)
-        return self.ask(q.Send(prompt, key or uuid.uuid4().hex, session=self.id))
+        return self.ask(q.Send(prompt, key or uuid.uuid4().hex, session=self.id, **fields))
 
     def wait(self, state=None, turn=None):
         found = self.ask(q.Wait(self.id, turn))
@@ -312,7 +312,11 @@ class Desk:
         return [process for process in found if text in " ".join(process.info["cmdline"] or ())]
 
     def files_holding(self, secret):
-        files = (path for path in self.home.state.rglob("*") if path.is_file())
-        return [
-            str(path.relative_to(self.home.state)) for path in files if secret.encode() in path.read_bytes()
-        ]
+        found = []
+        for folder, _, names in os.walk(self.home.state):
+            for path in (Path(folder, name) for name in names):
+                # A turn's temporary folder is removed after the turn is reported as ended.
+                with contextlib.suppress(FileNotFoundError):
+                    if path.is_file() and secret.encode() in path.read_bytes():
+                        found.append(str(path.relative_to(self.home.state)))
+        return found

@@ -6,6 +6,8 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from supervisor.rules import prompts
+
 USAGE = {"prompt_tokens": 70, "completion_tokens": 7}
 COMMIT_SUBJECT = "Do what the script says"
 
@@ -77,10 +79,15 @@ def assert_well_formed(request):
 class Model:
     """Like a real model at temperature 0, it gives the same answer when it is sent the same history."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         self.script = []
         self.interruptions = []
         self.commit_message = says(COMMIT_SUBJECT)
+        self.summary = says("They tended the orchard.")
+        self.drift = says("ON TRACK")
+        self.listing = [{"id": "scripted"}, {"id": "understudy"}]
+        self.posts = []
+        """The path and headers of each."""
         self.requests = []
         self.side_requests = []
         self.keys = []
@@ -88,7 +95,9 @@ class Model:
         self._arrived = threading.Condition()
         self._closed = False
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler(self))
-        self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self._server.server_port}/v1"
         threading.Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
 
     def plays(self, *answers):
@@ -107,6 +116,10 @@ class Model:
         """The tool results in the latest request."""
         return [json.loads(m["content"]) for m in self.requests[-1]["messages"] if m["role"] == "tool"]
 
+    def latest(self):
+        """The messages of the latest request, as one text."""
+        return "\n".join(str(message["content"]) for message in self.requests[-1]["messages"])
+
     def heard(self):
         return json.dumps(self.requests + self.side_requests, ensure_ascii=False)
 
@@ -120,7 +133,10 @@ class Model:
             self._arrived.notify_all()
             if "tools" not in request:
                 self.side_requests.append(request)
-                return self.commit_message
+                system = request["messages"][0]["content"] if "messages" in request else ""
+                return {prompts.SUMMARY: self.summary, prompts.DRIFT: self.drift}.get(
+                    system, self.commit_message
+                )
             self.requests.append(request)
             if self.interruptions:
                 return self.interruptions.pop(0)
@@ -137,9 +153,10 @@ def _handler(model):
             pass
 
         def do_GET(self):
-            self.play(lambda: Answer([b'{"data": [{"id": "scripted"}, {"id": "understudy"}]}']))
+            self.play(lambda: Answer([json.dumps({"data": model.listing}).encode()]))
 
         def do_POST(self):
+            model.posts.append((self.path, self.headers))
             length = int(self.headers["Content-Length"])
             if len(body := self.rfile.read(length)) == length:
                 self.play(lambda: model._answer(json.loads(body)))

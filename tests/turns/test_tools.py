@@ -1,8 +1,11 @@
 import json
 import os
 
+import pytest
+
 from tests.support.desk import put
 from tests.support.model import edits, runs, uses, writes
+from tests.support.needs import program
 
 TREE = {
     ".gitignore": "build/\n",
@@ -35,7 +38,12 @@ def test_reading_what_is_no_text_file_is_an_error_and_does_not_hang(desk):
         assert expected in problem
 
 
-def test_grep_honours_ignore_rules_globs_and_single_files(desk):
+@pytest.mark.parametrize("searcher", ["rg", "git"])
+def test_grep_honours_ignore_rules_globs_and_single_files(desk, searcher):
+    desk.env["PATH"] = str(desk.root / "bin")
+    (desk.root / "bin").mkdir()
+    for name in {searcher, "git"}:
+        (desk.root / "bin" / name).symlink_to(program(name))
     put(desk.open(TREE).work / "build/out.py", "pear\n")
     desk.turn(
         uses("grep", pattern=r"pear\b", glob="*.py", ignoreCase=True),

@@ -69,3 +69,63 @@ def test_usage_and_cost_are_taken_from_a_chunk_with_no_choices():
     reported = {"choices": [], "usage": {"prompt_tokens": 9, "completion_tokens": 2, "cost": 0.25}}
     _, _, usage = assemble([delta(content=None), {"choices": [{"finish_reason": "stop"}]}, reported])
     assert (usage.input_tokens, usage.output_tokens, usage.cost_usd, usage.estimated) == (9, 2, 0.25, False)
+
+
+arguments = st.dictionaries(st.text(max_size=4), st.text(max_size=9) | st.integers(-9, 9), max_size=3)
+
+
+@given(
+    st.lists(arguments, min_size=1, max_size=3),
+    st.integers(1, 9),
+    st.integers(9, 99),
+    st.booleans(),
+    st.booleans(),
+)
+def test_calls_are_the_same_however_a_server_splits_and_labels_them(wanted, piece, cut, has_index, has_id):
+    events = []
+    for n, each in enumerate(wanted):
+        text, index = json.dumps(each, ensure_ascii=False), {"index": n} if has_index else {}
+        events.append(part(f"tool{n}", "", **index, **({"id": f"id{n}"} if has_id else {})))
+        events += [part(None, text[at : at + piece], **index) for at in range(0, len(text), piece)]
+    calls = assemble([*events, delta("stop")], cut)[1].calls
+    assert [(call.name, call.arguments) for call in calls] == [
+        (f"tool{n}", each) for n, each in enumerate(wanted)
+    ]
+    assert len({call.id for call in calls}) == len(calls)
+
+
+@pytest.mark.parametrize("wrapping", ["{}", " ```json\n{}\n```", "<tool_call>{}</tool_call>"])
+@pytest.mark.parametrize("key", ["arguments", "parameters"])
+def test_a_call_written_as_text_is_a_call_and_is_never_shown(wrapping, key):
+    text = wrapping.format(json.dumps({"name": "grep", key: {"pattern": "a"}}, indent=1))
+    shown, reply, _ = assemble(
+        [*(delta(content=each) for each in text), delta("stop")], cut=9, tools=("grep",)
+    )
+    assert (shown, reply.text, reply.calls[0].name, reply.calls[0].arguments) == (
+        "",
+        "",
+        "grep",
+        {"pattern": "a"},
+    )
+
+
+@pytest.mark.parametrize(
+    "text", ['{"name": "orchard"}', '{"name": "grep"} is how.', "```python\n", '{"na me": 1}']
+)
+def test_other_text_that_begins_alike_stays_text(text):
+    reply = assemble([delta(content=text), delta("stop")], tools=("grep",))[1]
+    assert (reply.text, reply.calls) == (text, ())
+
+
+def test_a_listed_model_is_priced_with_its_cached_tokens_cheaper():
+    def cost(cached):
+        counts = {
+            "prompt_tokens": 1000,
+            "completion_tokens": 9,
+            "prompt_tokens_details": {"cached_tokens": cached},
+        }
+        usage = assemble([delta("stop"), {"usage": counts}], backend="openai", model="gpt-4o-mini")[2]
+        assert usage.cached_tokens == cached
+        return usage.cost_usd
+
+    assert 0 < cost(900) < cost(0) < 0.01

@@ -1,0 +1,90 @@
+"""The `openai-codex` backend, against a stand-in for its sign-in server."""
+
+import base64
+import hashlib
+import http.server
+import json
+import threading
+import urllib.request
+from urllib.parse import parse_qsl, urlsplit
+
+import pytest
+
+from tests.agent.test_servers import responds, text
+from tests.support.desk import refused
+
+CLAIMS = (
+    base64.urlsafe_b64encode(b'{"https://api.openai.com/auth": {"chatgpt_account_id": "acct"}}')
+    .decode()
+    .rstrip("=")
+)
+
+
+@pytest.fixture
+def issuer(desk):
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"])).decode()
+            status, answer = 200, {"device_auth_id": "d", "user_code": "PEAR-1234", "interval": "0"}
+            if self.path == "/oauth/token":
+                server.grants.append(dict(parse_qsl(body)))
+                n = len(server.grants)
+                answer = {
+                    "access_token": f"h.{CLAIMS}.{n}",
+                    "refresh_token": f"refresh-token-number-{n}",
+                    "expires_in": 1 if n == 1 else 3600,
+                }
+            elif self.path.endswith("deviceauth/token"):
+                status, answer = server.polls.pop(0), {"authorization_code": "granted", "code_verifier": "v"}
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.grants, server.polls = [], [403, 200]
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        desk.forget_settings()
+        desk.env |= {
+            "BACKEND": "chatgpt",
+            "OPENAI_CODEX_BASE_URL": desk.model.url,
+            "OPENAI_CODEX_AUTH_URL": f"http://127.0.0.1:{server.server_port}",
+        }
+        yield server
+        server.shutdown()
+
+
+def test_a_device_signs_in_and_a_token_is_renewed_once_and_never_recorded(desk, issuer):
+    with refused("bad_config"):
+        desk.open().begin()
+    assert "enter PEAR-1234" in desk.cli("login", "--device").stderr
+    desk.model.first(responds(text(f"It is h.{CLAIMS}.2")), responds(text("Again.")))
+    desk.turn()
+    desk.stop()
+    assert desk.turn().usage.cost_usd == 0
+
+    assert [grant.get("refresh_token") for grant in issuer.grants] == [None, "refresh-token-number-1"]
+    path, headers = desk.model.posts[-1]
+    assert (path, headers["chatgpt-account-id"], desk.model.keys[-1]) == (
+        "/v1/codex/responses",
+        "acct",
+        f"h.{CLAIMS}.2",
+    )
+    assert desk.files_holding(CLAIMS) == ["auth.json"]
+    assert desk.json("logout") == {"signed_out": True} and desk.files_holding(CLAIMS) == []
+
+
+def test_the_browser_sign_in_checks_its_state_and_proves_its_verifier(desk, issuer):
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with desk.in_background("login") as login:
+        asked = dict(parse_qsl(urlsplit(login.stderr.readline().strip()).query))
+        callback = asked["redirect_uri"].replace("localhost", "127.0.0.1")
+        with pytest.raises(urllib.request.HTTPError):
+            browser.open(f"{callback}?code=forged&state=other")
+        browser.open(f"{callback}?code=real&state={asked['state']}").close()
+        assert login.wait() == 0
+    (grant,) = issuer.grants
+    proof = base64.urlsafe_b64encode(hashlib.sha256(grant["code_verifier"].encode()).digest()).rstrip(b"=")
+    assert (grant["code"], proof.decode()) == ("real", asked["code_challenge"])
