@@ -1,5 +1,6 @@
 import pytest
 
+from tests.agent.measure_map import measure
 from tests.support.desk import put
 from tests.support.model import uses, writes
 from worker.repomap import ranking
@@ -71,3 +72,10 @@ def test_a_cloud_model_gets_the_map_only_if_allowed_and_only_within_the_budget(d
         desk.model.latest().count("crates.py: CratePacker") == allowed
         and "scale.py" not in desk.model.heard()
     )
+
+
+def test_the_measurement_counts_hits_and_skips_commits_that_only_add(desk):
+    desk.commit_files({"orchard.py": "", "press.py": "def squeeze(): ...\n"})
+    for files in ({"orchard.py": "x = 1\n"}, {"new.py": ""}, {"press.py": ""}):
+        desk.commit_files(files)  # Each is called "Plant the orchard".
+    assert measure(str(desk.repo), 100) == {"commits": 2, "map": 1, "plain BM25": 1}

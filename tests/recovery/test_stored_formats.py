@@ -7,6 +7,7 @@ import sqlite3
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from protocol import requests as q
 from supervisor.checkpoints import compare
@@ -27,21 +28,28 @@ def holds(new, old):
     return new == old
 
 
-def test_every_field_of_every_record_of_format_1_is_read(tmp_path):
-    journal = Path(shutil.copy(FORMAT_1 / "journal.db", tmp_path))
+@pytest.mark.parametrize(
+    ("name", "records", "types"), [("journal.db", 159, 31), ("agent-journal.db", 86, 19)]
+)
+def test_every_field_of_every_record_of_format_1_is_read(tmp_path, name, records, types):
+    journal = Path(shutil.copy(FORMAT_1 / name, tmp_path))
     with contextlib.closing(sqlite3.connect(journal)) as database:
         query = "SELECT coalesce(body, content) FROM records LEFT JOIN blobs ON blob = hash ORDER BY number"
         stored = [json.loads(body) for (body,) in database.execute(query)]
     reading = read_journal(journal, thorough=True)
-    assert (reading.damage, len(stored), len({record["type"] for record in stored})) == (None, 159, 31)
+    assert (reading.damage, len(stored), len({record["type"] for record in stored})) == (None, records, types)
     assert holds(json.loads(msgspec.json.encode([entry.record for entry in reading.entries])), stored)
 
 
-def test_a_session_of_format_1_is_shown_as_it_was_left(desk):
-    files = SessionFiles(desk.home, SESSION)
+def install(desk, session, name):
+    files = SessionFiles(desk.home, session)
     files.folder.mkdir(parents=True)
-    shutil.copy(FORMAT_1 / "journal.db", files.journal)
+    shutil.copy(FORMAT_1 / name, files.journal)
+    return files
 
+
+def test_a_session_of_format_1_is_shown_as_it_was_left(desk):
+    files = install(desk, SESSION, "journal.db")
     assert [session.id for session in desk.ask(q.ListSessions())] == [SESSION]
     turns = desk.ask(q.Show(SESSION)).turns
     assert [(turn.state, turn.answer, turn.commit and turn.commit[:7]) for turn in turns] == [
@@ -55,6 +63,14 @@ def test_a_session_of_format_1_is_shown_as_it_was_left(desk):
     assert [each.state for each in turns[1].operations] == ["unknown", "succeeded"]
     assert turns[3].prompt.count("apple") == 11_000 and turns[5].pending.input == {"command": "ls"}
     assert "Pick a quince." in files.transcript.read_text()
+
+
+def test_a_steered_and_compacted_session_of_format_1_still_asks_its_question(desk):
+    install(desk, "c37d3c6aa74f", "agent-journal.db")
+    turns = desk.ask(q.Show("c37d3c6aa74f")).turns
+    assert [turn.answer for turn in turns] == ["Picked.", "Ash, then.", None, None]
+    assert [aside.text[:12] for turn in turns for aside in turn.asides] == ["By the gate.", "Summarised e"]
+    assert (turns[3].state, turns[3].question.text) == ("awaiting_answer", "How deep?")
 
 
 def test_a_checkpoint_of_format_1_gives_its_bytes_back(tmp_path):

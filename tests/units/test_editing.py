@@ -4,6 +4,7 @@ from hypothesis import strategies as st
 
 from protocol.tools import ToolError
 from worker.tools.editing import replace
+from worker.tools.patching import patched
 
 BOM = b"\xef\xbb\xbf"
 noise = st.binary(max_size=30).map(lambda some: some.replace(b"@", b""))
@@ -81,3 +82,13 @@ def test_nothing_is_guessed(content, old, words):
     with pytest.raises(ToolError) as refusal:
         replace(content, old, b"x")
     assert words in str(refusal.value)
+
+
+@pytest.mark.parametrize("gap", ["", "\n"])
+@pytest.mark.parametrize(
+    "header", ["--- a/{0}\n+++ b/{0}", "--- {0}\n+++ {0}", "diff --git a/{0} b/{0}\n--- a/{0}\n+++ b/{0}"]
+)
+def test_a_patch_of_several_files_needs_neither_gits_headers_nor_right_counts(header, gap):
+    patch = gap.join(f"{header.format(name)}\n@@ -1,9 +1,7 @@\n one\n--- two\n+{name}\n" for name in "ab")
+    changed = patched(patch, lambda _: (b"one\n-- two\n", 0o644))
+    assert changed == {"a": (b"one\na\n", 0o644), "b": (b"one\nb\n", 0o644)}

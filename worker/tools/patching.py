@@ -13,9 +13,13 @@ from protocol.tools import ToolError
 Contents = tuple[bytes, int] | None
 """A file's bytes and permissions, or None for no file."""
 
+# When Git recounts a hunk, it takes all up to the next "diff " line as part of it.
+_LAST_LINE_OF_A_FILE = re.compile(rb"(?m)^([-+ \\].*\n)\n*(?=--- .*\n\+\+\+ .*\n@@ |diff --git )")
+
 
 def patched(patch: str, read: Callable[[str], Contents]) -> dict[str, Contents]:
     text = patch.replace("\r\n", "\n").encode().rstrip(b"\n") + b"\n"
+    text = _LAST_LINE_OF_A_FILE.sub(rb"\1diff \n", text)
     with tempfile.TemporaryDirectory() as folder:
         # Reversed, a rename lists its other name.
         listings = (_apply(folder, text, "--numstat", "-z", *way) for way in ((), ("--reverse",)))
@@ -60,6 +64,5 @@ def _result(copy: Path, before: Contents, with_crlf: bool) -> Contents:
         return None
     content, mode = copy.read_bytes(), stat.S_IMODE(copy.stat().st_mode)
     keeps_mode = before and not (before[1] ^ mode) & stat.S_IXUSR
-    return content.replace(b"\n", b"\r\n") if with_crlf else content, before[
-        1
-    ] if before and keeps_mode else mode
+    content = content.replace(b"\n", b"\r\n") if with_crlf else content
+    return content, before[1] if before and keeps_mode else mode
