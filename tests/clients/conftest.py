@@ -20,16 +20,18 @@ def browser():
             yield launched
 
 
+def _is_complaint(message):
+    """Not a refusal's status code, nor Chromium's remark when a test types before autofocus has run."""
+    return message.type in ("error", "warning") and "Failed to load resource" not in message.text
+
+
 @pytest.fixture
 def page(browser):
-    """Any script error or broken security policy fails the test. A refusal's status code is no error."""
+    """Any script error or broken security policy fails the test."""
     errors = []
     with browser.new_context() as context:
         page = context.new_page()
         page.on("pageerror", lambda error: errors.append(str(error)))
-        page.on(
-            "console",
-            lambda message: "Failed to load resource" in message.text or errors.append(message.text),
-        )
+        page.on("console", lambda message: _is_complaint(message) and errors.append(message.text))
         yield page
     assert errors == []
