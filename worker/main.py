@@ -15,11 +15,13 @@ from worker import errands
 from worker.link import Link
 from worker.network import load_certificates
 from worker.orders import take_orders
+from worker.provider import prices
 from worker.sandbox.confine import confine_worker
 
 
 def main() -> None:
     certificates = load_certificates()
+    prices.load()
     pipe = BlockingChannel(socket.socket(fileno=os.dup(0)))
     with contextlib.suppress(EOFError, ConnectionError):
         pipe.send(Heartbeat())

@@ -46,11 +46,12 @@ def install(role, address):
             director.send(json.dumps([role, os.getpid(), label, side, numbers]).encode())
             director.recv(1)
 
-    def wrap(owner, name, label, numbers=lambda *_: ()):
+    def wrap(owner, name, label, numbers=lambda *_: (), sides=("before", "after")):
         step = getattr(owner, name)
 
         def blocking(*arguments, **options):
-            report(label(*arguments), "before")
+            if "before" in sides:
+                report(label(*arguments), "before")
             result = step(*arguments, **options)
             report(label(*arguments), "after", numbers(*arguments))
             return result
@@ -71,7 +72,8 @@ def install(role, address):
         wrap(
             Journal, "append", lambda _, new: f"journal {_types(new)}", lambda _, new: [e.number for e in new]
         )
-        wrap(Projections, "append", lambda _, new, __: f"projection {_types(new)}")
+        # No code runs between a commit and its projection, so "after" the one is "before" the other.
+        wrap(Projections, "append", lambda _, new, __: f"projection {_types(new)}", sides=["after"])
         wrap(Projections, "rebuild", lambda *_: "projection rebuild")
         wrap(live, "mark_open", lambda _: "mark open")
         wrap(Children, "spawn", lambda _, command, *__: f"spawn {_program(command)}")

@@ -67,8 +67,9 @@ def _recovery(director):
     return [crash for crash in recovery if crash.victim == "supervisor"]
 
 
-def _is_first_of_its_kind(folder, victim, recovery):
-    kind = [victim, *(crash.point.label for crash in recovery if crash.point.label.startswith("journal"))]
+def _is_first_of_its_kind(folder, recovery):
+    """Whichever process died first, the second kill leaves both dead. So only the records tell kinds apart."""
+    kind = [crash.point.label for crash in recovery if crash.point.label.startswith("journal")]
     try:
         (folder / hashlib.sha256(repr(kind).encode()).hexdigest()).touch(exist_ok=False)
     except FileExistsError:
@@ -95,7 +96,7 @@ def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
             assert crash.victim == "worker" or crash.point.label.endswith(_TIMED), f"never reached: {crash}"
             continue
         single += 1
-        if _is_first_of_its_kind(shared, crash.victim, recovery := _recovery(director)):
+        if _is_first_of_its_kind(shared, recovery := _recovery(director)):
             double += sum(not play(crash, second).crashes for second in recovery)
     assert single
     record_property("crashes in a turn", single)

@@ -130,12 +130,28 @@ def _probe_once():
         sandbox.probe = probe
 
 
-def _serve(listener):
+def _do_what_is_done_once():
+    """What a process caches on first use, such as the compiled form of each message type."""
+    import msgspec
+
+    from protocol import jobs, requests, sandbox, schemas, settings, tools
+    from worker import main as worker
+
     for module in ("supervisor.lifecycle", "psutil", "anyio._backends._trio", "httpcore", *FORKED.values()):
         importlib.import_module(module)
-    worker = sys.modules["worker.main"]
+    importlib.import_module("tests.recovery.points")
     worker.load_certificates = functools.cache(worker.load_certificates)
     worker.load_certificates()
+    worker.prices.load()
+    messages = (jobs.Job, jobs.Order, jobs.FromWorker, requests.Envelope, sandbox.Order, sandbox.Notice)
+    for kind in (*messages, sandbox.Policy, settings.Settings):
+        msgspec.json.Decoder(kind)
+    for name in tools.TOOLS:
+        schemas.describe(name)
+
+
+def _serve(listener):
+    _do_what_is_done_once()
     _probe_once()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
