@@ -68,7 +68,7 @@ def _recovery(director):
 
 
 def _is_first_of_its_kind(folder, recovery):
-    """Whichever process died first, the second kill leaves both dead. So only the records tell kinds apart."""
+    """Whichever process died first, the second kill leaves both dead. Only the records tell kinds apart."""
     kind = [crash.point.label for crash in recovery if crash.point.label.startswith("journal")]
     try:
         (folder / hashlib.sha256(repr(kind).encode()).hexdigest()).touch(exist_ok=False)
