@@ -156,7 +156,7 @@ class Judge:
             return Allow() if exact in rules.allow else Ask(risk, _offers(page.tool, None))
         if any(map(page.touches, self._allowing())):
             return Allow()
-        return Ask("A URL can carry out whatever the model has read.", _offers(page.tool, exact))
+        return Ask("A URL can leak whatever the model has read.", _offers(page.tool, exact))
 
     def _forbidden_command(self, command: "_Command") -> str | None:
         for name, follows in programs.visible_writes(command.line):
