@@ -19,6 +19,7 @@ def test_a_real_model_streams_an_answer_and_its_tool_call_becomes_a_commit(plain
 
     turn = desk.open().turn(prompt="Create hello.txt containing hello")
 
+    assert turn.commit, turn.answer
     assert desk.git("show", f"{turn.commit}:hello.txt") == "hello"
     assert turn.answer and not turn.usage.estimated
     assert any(entry.record.__struct_config__.tag == "text_streamed" for entry in desk.entries())
