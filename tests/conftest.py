@@ -16,6 +16,8 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(config, items):
+    # The long ones first, so that no core is left idle at the end.
+    items.sort(key=lambda item: item.get_closest_marker("timeout") is None)
     if not os.environ.get("TINYHARNESS_REAL_MODEL_URL"):
         config.hook.pytest_deselected(items=[item for item in items if "real_model" in item.keywords])
         items[:] = [item for item in items if "real_model" not in item.keywords]

@@ -175,8 +175,9 @@ def test_a_command_that_lacked_the_network_runs_again_with_it_in_one_step(confin
 
 
 def test_the_number_of_processes_is_limited(confined):
-    (result,) = confined.open().shell("ulimit -u; ulimit -Hu")
-    soft, hard = map(int, result["output"].split())
+    # In one turn, since the limit allows for the processes that the user has when it begins.
+    limits, raised = confined.open().shell("ulimit -u; ulimit -Hu", "ulimit -u $(($(ulimit -Hu) + 1))")
+    soft, hard = map(int, limits["output"].split())
     assert soft == hard < 20_000
     if os.getuid():  # The kernel does not hold root to it.
-        assert confined.shell(f"ulimit -u {hard + 1}")[0]["exitCode"] != 0
+        assert raised["exitCode"] != 0
