@@ -106,7 +106,7 @@ def _session(session: Session, entry: r.Entry) -> Session:
                 last_controller=record.client,
             )
         case r.OperationFact(turn=None):
-            return replace(session, operations=_operations(session.operations, record, entry.number))
+            return replace(session, operations=_operations(session.operations, record, entry))
         case _:
             assert record.turn is not None
             before = session.turns[record.turn]
@@ -189,7 +189,7 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
             _require(turn.state is TurnState.RUNNING, f"{turn.id} is not running")
             return replace(turn, attempts={**turn.attempts, record.attempt: _attempt(turn, record, entry)})
         case r.OperationFact():
-            return _turn_with_operation(turn, record, number)
+            return _turn_with_operation(turn, record, entry)
         case _:
             raise IllegalTransition(f"{type(record).__name__} does not belong to a turn")
 
@@ -238,16 +238,20 @@ def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:
             return replace(become(AttemptState.IN_FLIGHT), partial=partial)
         case r.AttemptCompleted():
             return replace(
-                become(AttemptState.COMPLETE), partial=Reply(), reply=record.reply, usage=record.usage
+                become(AttemptState.COMPLETE),
+                partial=Reply(),
+                reply=record.reply,
+                usage=record.usage,
+                ended_at=entry.at,
             )
         case r.AttemptAbandoned():
-            return replace(become(record.state), reason=record.reason, usage=record.usage)
+            return replace(become(record.state), reason=record.reason, usage=record.usage, ended_at=entry.at)
         case _:
             raise IllegalTransition(f"{type(record).__name__} does not belong to an attempt")
 
 
-def _turn_with_operation(turn: Turn, record: r.OperationFact, number: int) -> Turn:
-    turn = replace(turn, operations=_operations(turn.operations, record, number))
+def _turn_with_operation(turn: Turn, record: r.OperationFact, entry: r.Entry) -> Turn:
+    turn = replace(turn, operations=_operations(turn.operations, record, entry))
     operation = turn.operations[record.operation]
     match record:
         case r.ApprovalRequested():
@@ -263,18 +267,24 @@ def _turn_with_operation(turn: Turn, record: r.OperationFact, number: int) -> Tu
     return turn
 
 
-def _operations(known: dict[str, Operation], record: r.OperationFact, number: int) -> dict[str, Operation]:
+def _operations(known: dict[str, Operation], record: r.OperationFact, entry: r.Entry) -> dict[str, Operation]:
     if isinstance(record, r.OperationProposed):
         _require(record.operation not in known, f"{record.operation} exists")
         operation = Operation(
-            record.operation, number, record.kind, record.attempt, record.call, record.retry_of
+            record.operation,
+            entry.number,
+            record.kind,
+            record.attempt,
+            record.call,
+            record.retry_of,
+            at=entry.at,
         )
     else:
-        operation = _operation(known[record.operation], record)
+        operation = _operation(known[record.operation], record, entry.at)
     return {**known, operation.id: operation}
 
 
-def _operation(operation: Operation, record: r.OperationFact) -> Operation:
+def _operation(operation: Operation, record: r.OperationFact, at: float) -> Operation:
     approval = operation.approval
 
     def become(state: OperationState) -> Operation:
@@ -297,12 +307,16 @@ def _operation(operation: Operation, record: r.OperationFact) -> Operation:
             return replace(operation, approval=answered(ApprovalState.DENIED, record.note))
         case r.IntentCommitted():
             _require(not approval or approval.hash == record.hash, f"{operation.id} is not what was approved")
-            return replace(become(OperationState.INTENT_COMMITTED), intended=True, evidence=record.evidence)
+            return replace(
+                become(OperationState.INTENT_COMMITTED), intended=True, evidence=record.evidence, at=at
+            )
         case r.OperationDoubted():
             return replace(become(OperationState.UNCERTAIN), finding=record.finding)
         case r.OperationEnded():
             unanswered = approval and approval.state is ApprovalState.PENDING
             final = answered(ApprovalState.VOID) if unanswered else approval
-            return replace(become(record.state), result=record.result, notes=record.notes, approval=final)
+            return replace(
+                become(record.state), result=record.result, notes=record.notes, approval=final, ended_at=at
+            )
         case _:
             raise IllegalTransition(f"{type(record).__name__} does not belong to an operation")

@@ -83,6 +83,17 @@ class Show(Request[v.SessionView], frozen=True):
     turns: bool = True
 
 
+class ShowTurn(Request[v.TurnInFull], frozen=True):
+    answer = v.TurnInFull
+    session: str
+    turn: str
+
+
+class GetContext(Request[v.ContextView], frozen=True):
+    answer = v.ContextView
+    session: str
+
+
 class Follow(Request[v.Update], frozen=True):
     """Answered again after every change. A slow reader misses states in between, never the latest."""
 
@@ -103,6 +114,8 @@ class GetDiff(Request[v.DiffView], frozen=True):
     answer = v.DiffView
     session: str
     turn: str | None = None
+    whole: bool = False
+    """Not one turn, but all that a merge would bring."""
 
 
 class ReviewHooks(Request[v.HookReview], frozen=True):
@@ -121,8 +134,14 @@ class Verify(Request[v.Verification], frozen=True):
 
 
 class Complete(Request[list[v.Completion]], frozen=True):
-    """Completions for a partly typed slash command."""
+    """Completions for a partly typed slash command or, in a session, for `@` and part of a file's name."""
 
+    answer = list[v.Completion]
+    text: str
+    session: str | None = None
+
+
+class CompleteFolder(Request[list[v.Completion]], frozen=True):
     answer = list[v.Completion]
     text: str
 
@@ -271,6 +290,15 @@ class Trust(Request[v.TrustView], frozen=True):
     digest: str
 
 
+class ListKeys(Request[list[v.KeyView]], frozen=True):
+    answer = list[v.KeyView]
+
+
+class ForgetKey(Request[None], frozen=True):
+    answer = None
+    base_url: str
+
+
 class FindProviders(Request[list[v.Offer]], frozen=True):
     answer = list[v.Offer]
 
@@ -303,12 +331,15 @@ AnyRequest = (
     | NewSession
     | ListSessions
     | Show
+    | ShowTurn
+    | GetContext
     | Follow
     | Wait
     | GetDiff
     | ReviewHooks
     | Verify
     | Complete
+    | CompleteFolder
     | Send
     | AnswerApproval
     | AnswerQuestion
@@ -337,6 +368,8 @@ AnyRequest = (
     | GetSettings
     | GetTrust
     | Trust
+    | ListKeys
+    | ForgetKey
     | FindProviders
     | ListModels
     | SaveSetup

@@ -59,6 +59,9 @@ class Operation(msgspec.Struct, frozen=True):
     finding: str | None = None
     result: str = ""
     notes: tuple[str, ...] = ()
+    at: float = 0
+    """When its intent was recorded or, until then, when it was proposed."""
+    ended_at: float | None = None
 
     @property
     def is_open(self) -> bool:
@@ -95,6 +98,7 @@ class Attempt(msgspec.Struct, frozen=True):
     reply: Reply | None = None
     usage: Usage = Usage()
     reason: str | None = None
+    ended_at: float | None = None
 
     @property
     def is_open(self) -> bool:

@@ -62,6 +62,9 @@ class AttemptView(View, frozen=True):
     retry_of: str | None
     usage: Usage
     reason: str | None
+    at: float = 0
+    """Seconds since the Unix epoch."""
+    ended_at: float | None = None
 
 
 class OperationView(View, frozen=True):
@@ -76,6 +79,8 @@ class OperationView(View, frozen=True):
     """The whole command, if it seems to have failed for lack of the network."""
     finding: str | None
     """What recovery found, for an operation that was cut off."""
+    at: float = 0
+    ended_at: float | None = None
 
 
 class Remark(View, frozen=True, tag="remark"):
@@ -192,6 +197,21 @@ class Update(View, frozen=True):
     """How many turns precede those that are followed."""
 
 
+class TurnInFull(View, frozen=True):
+    turn: TurnView
+    steps: list[Speech | Action | Remark]
+
+
+class ContextView(View, frozen=True):
+    """The next request to the model, in estimated tokens."""
+
+    tokens: int
+    parts: dict[str, int]
+    """The largest first."""
+    limit: int | None
+    compacts_at: int | None
+
+
 class DiffView(View, frozen=True):
     diff: str
 
@@ -290,6 +310,14 @@ class SettingsView(View, frozen=True):
     approval_policy: str
     warnings: list[str]
     untrusted: TrustView | None
+    effort: str = "default"
+
+
+class KeyView(View, frozen=True):
+    """A server for which there is a credential. The credential itself is never shown."""
+
+    base_url: str
+    kept: Literal["stored", "in_memory", "signed_in"]
 
 
 class Offer(View, frozen=True):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import unicodedata
 
 from protocol.conversation import Usage
@@ -24,6 +25,24 @@ CHOICES = {
     "retry": "run what is uncertain again",
     "stop": "end the turn and keep the files",
 }
+VERBS = {
+    **dict.fromkeys(("file_edit", "batch_edit"), "Edit"),
+    **dict.fromkeys(("run_tests", "verify"), "Test"),
+    "file_read": "Read",
+    "file_write": "Write",
+    "grep": "Search",
+    "list_dir": "List",
+    "glob": "Find",
+    "repo_search": "Look up",
+    "apply_patch": "Patch",
+    "shell": "Run",
+    "ship_status": "Check status",
+    "web_fetch": "Fetch",
+    "update_plan": "Plan",
+    "task": "Explore",
+    "critique": "Critique",
+    "question": "Ask",
+}
 _SUBJECTS = {"shell": ("command",), "web_fetch": ("url",)}
 PREPARATION = (
     "A new worktree has none of your ignored files. The install runs in the sandbox, with the network. "
@@ -37,6 +56,8 @@ def copy_env(preparation: Preparation) -> str:
 
 def reveal(text: str) -> str:
     """For what a person approves: every character that could hide or reorder others is spelled out."""
+    if text.isascii() and text.isprintable():
+        return text
     return "".join(c if c in "\n\t " or (c.isprintable() and not _is_blank(c)) else _escape(c) for c in text)
 
 
@@ -103,22 +124,30 @@ def hook_warning(review: HookReview) -> str:
     )
 
 
+def commit_by_hand(worktree: str) -> str:
+    return f"cd {shlex.quote(worktree)} && git status"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
 
 
-def _tokens(number: int) -> str:
+def tokens(number: int) -> str:
     return str(number) if number < 1000 else f"{number / 1000:.1f}k"
 
 
+def dollars(amount: float) -> str:
+    return f"${amount:.{2 if amount >= 0.01 else 4}f}"
+
+
 def usage(used: Usage) -> str:
-    parts = [f"{_tokens(used.input_tokens)} in", f"{_tokens(used.output_tokens)} out"]
+    parts = [f"{tokens(used.input_tokens)} in", f"{tokens(used.output_tokens)} out"]
     if used.cached_tokens:
-        parts[0] += f" ({_tokens(used.cached_tokens)} cached)"
+        parts[0] += f" ({tokens(used.cached_tokens)} cached)"
     if used.estimated:
         parts[-1] += " (estimated)"
     if used.cost_usd is None:
         parts.append("cost unknown")
     elif used.cost_usd:
-        parts.append(f"${used.cost_usd:.{2 if used.cost_usd >= 0.01 else 4}f}")
+        parts.append(dollars(used.cost_usd))
     return " · ".join(parts)

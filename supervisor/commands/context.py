@@ -5,35 +5,47 @@ from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
-from protocol.settings import ContextSettings
-from protocol.views import CommandResult
+from protocol.session import Session
+from protocol.settings import ContextSettings, Settings
+from protocol.views import CommandResult, ContextView
 from supervisor.commands.registry import Command, Invocation, table
 from supervisor.config.layers import checked_layer
 from supervisor.rules import context as requests
+from supervisor.service import Service
 from supervisor.turns.briefing import instructions
 
 _FEWEST_KEPT, _MOST_KEPT = 4, 80
 
 
+def measure(service: Service, state: Session, settings: Settings) -> ContextView:
+    state = replace(state, instructions=instructions(service.home, state))
+    parts, limit = (
+        requests.breakdown(state, settings),
+        requests.limit(state, settings, service.facts_of(settings).window),
+    )
+    compacts = limit and settings.context.auto_compact is not False
+    threshold = int(limit * settings.context.compact_threshold) if limit and compacts else None
+    return ContextView(tokens=sum(parts.values()), parts=parts, limit=limit, compacts_at=threshold)
+
+
 async def context(call: Invocation) -> CommandResult:
     if call.argument:
         await _set(call)
-    state, settings = call.session.state, call.settings().settings
-    state = replace(state, instructions=instructions(call.service.home, state))
-    parts = requests.breakdown(state, settings)
-    total, limit = (
-        sum(parts.values()),
-        requests.limit(state, settings, call.service.facts_of(settings).window),
-    )
+    settings = call.settings().settings
+    size = measure(call.service, call.session.state, settings)
     if settings.context.auto_compact is False:
         when = "It is compacted only if the server refuses it."
-    elif limit:
-        threshold = int(limit * settings.context.compact_threshold)
-        when = f"It is compacted at {threshold:,}, of a limit of {limit:,}."
+    elif size.limit:
+        when = f"It is compacted at {size.compacts_at:,}, of a limit of {size.limit:,}."
     else:
         when = "The model's window is not known yet."
-    rows = [[name.capitalize(), f"{tokens:,}", f"{tokens / total:.0%}"] for name, tokens in parts.items()]
-    return table(f"The next request has about {total:,} tokens. {when}", ["Part", "Tokens", "Share"], rows)
+    rows = [
+        [name.capitalize(), f"{tokens:,}", f"{tokens / size.tokens:.0%}"]
+        for name, tokens in size.parts.items()
+    ]
+    return table(
+        f"The next request has about {size.tokens:,} tokens. {when}", ["Part", "Tokens", "Share"], rows
+    )
 
 
 async def _set(call: Invocation) -> None:

@@ -11,6 +11,7 @@ from protocol.backends import BACKENDS, CUSTOM_KEY_PREFIX, Backend, Endpoint
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.settings import Settings, client_variables
+from protocol.views import KeyView
 from supervisor.config import subscription
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import user_layer
@@ -64,10 +65,26 @@ class Keyring:
         stored.keys[url] = key
         write_json(self._home.auth_file, msgspec.to_builtins(stored))
 
-    def store_login(self, url: str, login: Login | None) -> None:
+    def store_login(self, url: str, login: Login) -> None:
         stored = self._stored()
-        stored.logins = {each: kept for each, kept in (stored.logins | {url: login}).items() if kept}
+        stored.logins[url] = login
         write_json(self._home.auth_file, msgspec.to_builtins(stored))
+
+    def listing(self) -> list[KeyView]:
+        stored = self._stored()
+        return [
+            KeyView(
+                base_url=url,
+                kept="signed_in" if url in stored.logins else "stored" if url in stored.keys else "in_memory",
+            )
+            for url in sorted({*self._keys, *stored.keys, *stored.logins})
+        ]
+
+    def forget(self, url: str) -> None:
+        self._keys.pop(url, None)
+        stored = self._stored()
+        if any([stored.keys.pop(url, None), stored.logins.pop(url, None)]):
+            write_json(self._home.auth_file, msgspec.to_builtins(stored))
 
     def _stored(self) -> _Stored:
         stored = read_json(self._home.auth_file).convert(_Stored)

@@ -129,4 +129,4 @@ async def with_device(show: Callable[[str, str], Awaitable[None]]) -> Login:
                 return await exchange(
                     granted.authorization_code, granted.code_verifier, f"{codex.issuer()}/deviceauth/callback"
                 )
-    raise Refusal(Code.PROVIDER_FAILED, "The code has expired. Run `tinyharness login` again.")
+    raise Refusal(Code.PROVIDER_FAILED, "The code has expired. Sign in again.")

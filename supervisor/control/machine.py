@@ -74,6 +74,7 @@ async def get_settings(call: Call, request: q.GetSettings) -> v.SettingsView:
         model=settings.model,
         mode=settings.mode,
         approval_policy=settings.approval_policy,
+        effort=settings.effort,
         warnings=resolved.warnings,
         untrusted=resolved.trust if resolved.trust and not resolved.trust.trusted else None,
     )
@@ -97,6 +98,16 @@ async def trust(call: Call, request: q.Trust) -> v.TrustView:
         )
     project.trust()
     return project.view
+
+
+@handles(q.ListKeys)
+async def list_keys(call: Call, _: q.ListKeys) -> list[v.KeyView]:
+    return call.service.keys.listing()
+
+
+@handles(q.ForgetKey)
+async def forget_key(call: Call, request: q.ForgetKey) -> None:
+    call.service.keys.forget(request.base_url)
 
 
 @handles(q.FindProviders)
@@ -131,5 +142,5 @@ async def sign_in(call: Call, request: q.SignIn) -> v.SignInStep:
 @handles(q.SignOut)
 async def sign_out(call: Call, _: q.SignOut) -> bool:
     was_signed_in = call.service.keys.knows(url := _subscription_url(call))
-    call.service.keys.store_login(url, None)
+    call.service.keys.forget(url)
     return was_signed_in

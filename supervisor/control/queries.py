@@ -11,17 +11,18 @@ from protocol import requests as q
 from protocol import views as v
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
-from protocol.session import Aside, Attempt, Operation, Turn
+from protocol.session import Aside, Turn
 from protocol.states import SessionState
 from supervisor.checkpoints import compare
-from supervisor.commands import REGISTRY
+from supervisor.commands.context import measure
 from supervisor.concurrency import first_of
+from supervisor.config.resolve import resolve
 from supervisor.control.call import Call, handles
 from supervisor.rules import queue
 from supervisor.sessions import listing
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.verification import verify
-from supervisor.sessions.views import session_view, step_view
+from supervisor.sessions.views import parts_in_order, session_view, step_view
 from supervisor.worktrees.hook_review import review_hooks
 from supervisor.worktrees.whereabouts import missing_source
 from supervisor.worktrees.workspace import Workspace
@@ -66,6 +67,21 @@ def _named_or(session: LiveSession, name: str | None, default: Turn | None) -> T
     return turn
 
 
+@handles(q.ShowTurn)
+async def show_turn(call: Call, request: q.ShowTurn) -> v.TurnInFull:
+    async with call.session(request.session) as session:
+        turn = _named_or(session, request.turn, None)
+        steps = (step_view(turn, part, session.live) for part in parts_in_order(turn))
+        return v.TurnInFull(turn=call.view(session, turn.id), steps=list(filter(None, steps)))
+
+
+@handles(q.GetContext)
+async def context(call: Call, request: q.GetContext) -> v.ContextView:
+    async with call.session(request.session) as session:
+        settings = resolve(call.service.home, session.state, call.variables).settings
+        return await trio.to_thread.run_sync(measure, call.service, session.state, settings)
+
+
 @handles(q.Wait)
 async def wait(call: Call, request: q.Wait) -> v.TurnView:
     async with call.session(request.session) as session:
@@ -104,12 +120,7 @@ async def follow(call: Call, request: q.Follow) -> NoReturn:
             turns = [t for t in followed if is_new(seen, t.id, t) or t.is_open or t in followed[-2:]]
             steps = []
             for turn in turns:
-                parts: list[Attempt | Operation | Aside] = [
-                    *turn.attempts.values(),
-                    *turn.operations.values(),
-                    *turn.asides,
-                ]
-                for part in sorted(parts, key=lambda part: part.number):
+                for part in parts_in_order(turn):
                     if is_new(seen, str(part.number), part) or (not isinstance(part, Aside) and part.is_open):
                         steps.append(step_view(turn, part, session.live))
             update = v.Update(
@@ -127,6 +138,10 @@ async def follow(call: Call, request: q.Follow) -> NoReturn:
 @handles(q.GetDiff)
 async def diff(call: Call, request: q.GetDiff) -> v.DiffView:
     async with call.session(request.session) as session:
+        if request.whole:
+            if session.trouble and session.trouble.code == Code.READ_ONLY:
+                raise session.trouble
+            return v.DiffView(diff=await Workspace(call.service, session).worktree.unmerged_diff(DIFF_BYTES))
         ended = [turn for turn in session.state.started_turns if not turn.is_open or turn.changes.total]
         turn = _named_or(session, request.turn, ended[-1]) if ended else None
         workspace = Workspace(call.service, session)
@@ -154,8 +169,3 @@ async def review(call: Call, request: q.ReviewHooks) -> v.HookReview:
 async def verify_session(call: Call, request: q.Verify) -> v.Verification:
     async with call.session(request.session) as session:
         return await verify(call.service, session)
-
-
-@handles(q.Complete)
-async def complete(_: Call, request: q.Complete) -> list[v.Completion]:
-    return REGISTRY.complete(request.text)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import trio
 
-from supervisor.git.program import AGENT_VARIABLES, DESKTOP_VARIABLES, Git, GitFailed
-from supervisor.processes.children import inherit
+from supervisor.git.program import AGENT_VARIABLES, Git, GitFailed
+from supervisor.processes.children import DESKTOP_VARIABLES, inherit
 
 SIGNING_SECONDS = 120
 

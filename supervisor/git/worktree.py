@@ -137,6 +137,13 @@ class Worktree:
             "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, limit=limit
         )
 
+    async def unmerged_diff(self, limit: int) -> str:
+        if await self.find_commit(self.ref) is None:
+            return ""
+        source = f"refs/heads/{self.origin.source_branch}" if self.origin.source_branch else self.origin.base
+        fork = (await self.repository.attempt("merge-base", source, self.ref)).output.decode().strip()
+        return await self.diff(fork or self.origin.base, self.ref, limit)
+
     async def changes_between(self, old: str, new: str) -> Changes:
         words = await self.repository.names(
             "diff-tree", "-r", "-z", "--name-status", "--no-renames", old, new

@@ -26,6 +26,13 @@ from protocol.home import Home
 from supervisor.storage import writing_to
 
 GRACE_SECONDS = 2
+DESKTOP_VARIABLES = (
+    "DISPLAY",
+    "XAUTHORITY",
+    "WAYLAND_DISPLAY",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+)
 log = logging.getLogger(__name__)
 
 

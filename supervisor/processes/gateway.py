@@ -11,7 +11,7 @@ import trio
 from protocol.errors import Code, Refusal
 from protocol.gateway import GatewayStart
 from protocol.home import Home
-from supervisor.processes.children import Children, inherit, python_module
+from supervisor.processes.children import DESKTOP_VARIABLES, Children, inherit, python_module
 from supervisor.storage import replace_file
 
 DEFAULT_PORT = 7483
@@ -44,7 +44,8 @@ class Gateway:
 
     async def _run_one(self) -> None:
         listener = self._listener.fileno()
-        child, channel = await self._children.spawn_linked(python_module("ui.web"), inherit(), [listener])
+        environment = inherit(*DESKTOP_VARIABLES)  # For the folder picker.
+        child, channel = await self._children.spawn_linked(python_module("ui.web"), environment, [listener])
         self.pid = child.process.pid
         try:
             folders = [str(folder) for folder in (self._home.config, self._home.state, self._home.data)]

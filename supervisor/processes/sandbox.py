@@ -15,10 +15,10 @@ from protocol.jobs import WorktreeJob
 from protocol.sandbox import Findings, Level, Policy
 from protocol.settings import CommitSettings, Settings
 from protocol.views import SandboxView
-from supervisor.git.program import AGENT_VARIABLES, DESKTOP_VARIABLES, IDENTITY_VARIABLES
+from supervisor.git.program import AGENT_VARIABLES, IDENTITY_VARIABLES
 from supervisor.git.worktree import Worktree
 from supervisor.layout import SessionFiles, cache_folder
-from supervisor.processes.children import Children, inherit, python_module
+from supervisor.processes.children import DESKTOP_VARIABLES, Children, inherit, python_module
 from supervisor.processes.workers import NETWORK_VARIABLES
 from supervisor.rules.policy import Bounds
 from supervisor.storage import make_folder, writing_to

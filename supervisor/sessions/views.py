@@ -121,7 +121,14 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         usage=total_usage(attempt.usage for attempt in turn.attempts.values()),
         attempts=[
             v.AttemptView(
-                id=a.id, state=a.state, purpose=a.purpose, retry_of=a.retry_of, usage=a.usage, reason=a.reason
+                id=a.id,
+                state=a.state,
+                purpose=a.purpose,
+                retry_of=a.retry_of,
+                usage=a.usage,
+                reason=a.reason,
+                at=a.at,
+                ended_at=a.ended_at,
             )
             for a in turn.attempts.values()
         ],
@@ -203,7 +210,18 @@ def _operation(operation: Operation) -> v.OperationView:
         if operation.call and requests.lacked_network(operation)
         else None,
         finding=operation.finding,
+        at=operation.at,
+        ended_at=operation.ended_at,
     )
+
+
+def parts_in_order(turn: Turn) -> list[Attempt | Operation | Aside]:
+    parts: list[Attempt | Operation | Aside] = [
+        *turn.attempts.values(),
+        *turn.operations.values(),
+        *turn.asides,
+    ]
+    return sorted(parts, key=lambda part: part.number)
 
 
 def step_view(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+from tests.clients.accessibility import violations
 from tests.clients.drivers import button, open_conversation, send, sign_in
 from tests.support.desk import EXECUTABLE, KEY, eventually, put
 from tests.support.model import COMMIT_SUBJECT, hangs, runs, says, uses, writes
@@ -77,6 +78,7 @@ def test_after_a_restart_the_page_comes_back_and_offers_the_recovery_choices(pag
     expect(card).to_contain_text("sleep 610")
     expect(card).to_contain_text("1 file changed so far")
     expect(card.get_by_role("button")).to_have_text(["Continue", "Retry", "Stop"])
+    assert violations(page) == []
     button(page, "Continue").click()
     expect(page.get_by_text("Carried on.")).to_be_visible()
 
@@ -91,6 +93,21 @@ def test_stop_keeps_the_partial_text_and_offers_to_continue(page, desk):
     expect(page.get_by_text("Done.")).to_be_visible()
     expect(page.get_by_text("Half a thought")).to_be_visible()
     expect(button(page, "Continue")).to_have_count(0)
+
+
+def test_a_refused_commit_shows_the_error_and_the_diff_and_hands_off_to_a_terminal(page, desk):
+    desk.open().hook("pre-commit", "echo Unripe >&2; exit 1")
+    desk.turn(writes("pear", "Green\n"), state="completed_uncommitted")
+    open_conversation(page, desk)
+    card = page.get_by_role("region", name="Finished, but not committed")
+    expect(card).to_contain_text("Unripe")
+    expect(card.locator("tr.added")).to_contain_text("Green")
+    assert violations(page) == []
+    line = button(page, "Copy for a terminal").get_attribute("data-copy")
+    by_hand = f"{line} && git add pear && git commit -nm Ripen"
+    subprocess.run(by_hand, shell=True, env=desk.env, check=True, capture_output=True)
+    page.reload()
+    expect(page.get_by_role("region", name="Commit")).to_contain_text("Ripen")
 
 
 def test_a_watcher_must_take_control_before_it_can_answer(page, desk):
@@ -202,6 +219,7 @@ def test_the_page_prepares_a_worktree_and_follows_a_moved_repository(page, desk)
     desk.repo = desk.repo.rename(desk.root / "grove")
     page.reload()
     expect(button(page, "Send")).to_be_disabled()
+    assert violations(page) == []
     page.get_by_label("Where the repository is now").fill(str(desk.repo))
     button(page, "Relocate").click()
     expect(button(page, "Send")).to_be_enabled()
@@ -232,6 +250,7 @@ def test_a_turn_can_be_steered_and_its_question_answered(page, desk):
     go_on.set()
     card = page.get_by_role("region", name="Question")
     expect(card).to_contain_text("Which <b>tree</b>?")
+    assert violations(page) == []
     button(page, "Oak").click()
     expect(card).to_contain_text("How many?")
     page.get_by_label("Your answer").fill("Three")

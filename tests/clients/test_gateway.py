@@ -23,9 +23,7 @@ class Visitor:
         with contextlib.closing(http.client.HTTPConnection(self.link.netloc, timeout=60)) as connection:
             connection.request(method, path, body if method == "POST" else None, headers)
             response = connection.getresponse()
-            response.body = (
-                b"" if "event-stream" in response.getheader("Content-Type", "") else response.read()
-            )
+            response.body = response.read()
             return response
 
     def api(self, name, **fields):

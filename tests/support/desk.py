@@ -101,6 +101,7 @@ class Desk:
         (root / "user").mkdir(parents=True)
         self.env = {
             **dict.fromkeys(URL_VARIABLES, self.dead_url),
+            "OPENAI_CODEX_AUTH_URL": self.dead_url,
             "PATH": f"{EXECUTABLE.parent}:{os.environ['PATH']}",
             "HOME": str(root / "user"),
             "LANG": "C.UTF-8",

@@ -64,9 +64,10 @@ def path(session: str) -> None:
 @command("diff")
 @session_argument
 @click.option("--turn", help="An earlier turn's id.")
-def diff(session: str, turn: str | None) -> None:
+@click.option("--all", "whole", is_flag=True, help="All that a merge would bring.")
+def diff(session: str, turn: str | None, whole: bool) -> None:
     """Show what the latest turn changed."""
-    report(client().ask(q.GetDiff(session, turn)), lambda view: display.diff(view.diff))
+    report(client().ask(q.GetDiff(session, turn, whole)), lambda view: display.diff(view.diff))
 
 
 @command("verify")

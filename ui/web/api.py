@@ -1,6 +1,6 @@
 """`POST /api/NAME`: the supervisor's own requests, as JSON."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from aiohttp import web
@@ -9,11 +9,14 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from ui.web.supervisor import SUPERVISOR
 
+Body = TypeVar("Body")
 REQUESTS: dict[str, type[q.Request[Any]]] = {
     "status": q.GetStatus,
     "sessions": q.ListSessions,
     "new": q.NewSession,
     "show": q.Show,
+    "turn": q.ShowTurn,
+    "context": q.GetContext,
     "send": q.Send,
     "wait": q.Wait,
     "answer-approval": q.AnswerApproval,
@@ -41,6 +44,9 @@ REQUESTS: dict[str, type[q.Request[Any]]] = {
     "take-control": q.TakeControl,
     "command": q.RunCommand,
     "complete": q.Complete,
+    "complete-folder": q.CompleteFolder,
+    "keys": q.ListKeys,
+    "forget-key": q.ForgetKey,
     "settings": q.GetSettings,
     "trust": q.Trust,
     "providers": q.FindProviders,
@@ -57,8 +63,11 @@ async def call(request: web.Request) -> web.Response:
     kind = REQUESTS.get(request.match_info["name"])
     if kind is None:
         raise web.HTTPNotFound
+    return json_response(await request.app[SUPERVISOR].ask(await body_of(request, kind)))
+
+
+async def body_of(request: web.Request, kind: type[Body]) -> Body:
     try:
-        asked = msgspec.json.decode(await request.read(), type=kind)
+        return msgspec.json.decode(await request.read(), type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise Refusal(Code.BAD_REQUEST, f"The request is malformed: {error}.") from None
-    return json_response(await request.app[SUPERVISOR].ask(asked))

@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.home import Home
-from ui.web import api, events, guards, pages
+from ui.web import api, desktop, events, guards, pages, parts
 from ui.web.supervisor import SUPERVISOR, Supervisor
 
 BODY_LIMIT = 16 * MIB
@@ -32,11 +32,16 @@ def create_app(home: Home, token: str) -> web.Application:
             web.get("/new", pages.new_session),
             web.get("/setup", pages.setup),
             web.get("/sessions/{session}", pages.conversation),
-            web.get("/parts/sessions", pages.session_list),
-            web.get("/parts/sessions/{session}/settings", pages.settings),
-            web.get("/parts/sessions/{session}/diff", pages.diff),
-            web.get("/parts/sessions/{session}/hooks", pages.hook_review),
+            web.get("/parts/sessions", parts.session_list),
+            web.get("/parts/sessions/{session}/settings", parts.settings),
+            web.get("/parts/sessions/{session}/meter", parts.meter),
+            web.get("/parts/sessions/{session}/step", parts.step),
+            web.get("/parts/sessions/{session}/timeline", parts.timeline),
+            web.get("/parts/sessions/{session}/diff", parts.diff),
+            web.get("/parts/sessions/{session}/hooks", parts.hook_review),
             web.get("/parts/sessions/{session}/events", events.stream, allow_head=False),
+            web.post("/parts/sign-in", parts.sign_in),
+            web.post("/parts/pick-folder", desktop.pick_folder),
             web.post("/api/{name}", api.call),
             web.static("/static", Path(__file__).parent / "static"),
         ]

@@ -1,9 +1,17 @@
-"""A unified diff, cut into files and numbered lines for a table."""
+"""A unified diff, cut into files and numbered, highlighted lines."""
 
 import dataclasses
 import re
+from collections.abc import Iterator
 
-LINE_LIMIT = 5000
+from markupsafe import Markup
+
+from ui import words
+from ui.web import highlighting
+
+PREVIEW_LINES, REVIEW_LINES = 5000, 50_000
+# The browser lays out only the chunks that are in view.
+CHUNK_LINES = 100
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
@@ -24,11 +32,11 @@ class File:
         return sum(line.kind == kind for line in self.lines)
 
 
-def parse(diff: str) -> list[File]:
+def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
     files = [File("")]
     lines = diff.split("\n") if diff else []
     old = new = None
-    for text in lines[:LINE_LIMIT]:
+    for text in lines[:limit]:
         file = files[-1]
         if text.startswith("diff --git "):
             files.append(File(re.split(r' "?b/', text)[-1].removesuffix('"')))
@@ -45,6 +53,21 @@ def parse(diff: str) -> list[File]:
             ("--- ", "+++ ", "index ", "new file", "deleted file", "similarity")
         ):
             file.lines.append(Line("note", text))
-    if len(lines) > LINE_LIMIT:
-        files[-1].lines.append(Line("note", f"{len(lines) - LINE_LIMIT} more lines are not shown here."))
+    if len(lines) > limit:
+        files[-1].lines.append(Line("note", f"{len(lines) - limit} more lines are not shown here."))
     return [file for file in files if file.name or file.lines]
+
+
+def highlighted(file: File) -> Iterator[list[tuple[Line, Markup]]]:
+    """In chunks. The old and the new text are lexed apart, since together they are not code."""
+    lexer = highlighting.for_path(file.name)
+
+    def side(lines: list[Line], kind: str) -> dict[int, Markup]:
+        places = [n for n, line in enumerate(lines) if line.kind in (kind, "same")]
+        html = highlighting.coloured("".join(f"{words.reveal(lines[n].text)}\n" for n in places), lexer)
+        return dict(zip(places, map(Markup, html.split("\n")), strict=False))
+
+    for start in range(0, len(file.lines), CHUNK_LINES):
+        lines = file.lines[start : start + CHUNK_LINES]
+        shown = side(lines, "removed") | side(lines, "added")
+        yield [(line, shown.get(n) or Markup.escape(words.reveal(line.text))) for n, line in enumerate(lines)]

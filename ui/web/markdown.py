@@ -1,27 +1,28 @@
 """A model's Markdown as HTML that can do nothing: no raw HTML, no script links, no image that loads."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
-from pygments import highlight
-from pygments.formatters import HtmlFormatter
-from pygments.lexers import get_lexer_by_name
-from pygments.util import ClassNotFound
 
-HIGHLIGHT_LIMIT = 50_000
+from ui.web import highlighting
+
+# A block that is still growing is highlighted again with every piece.
+_GROWING_CODE_LIMIT = 4000
 _LINK = Markup('<a href="{}" target="_blank" rel="noopener noreferrer">')
+_CODE = Markup(
+    '<div class="code"><button class="copy" data-copy aria-label="Copy the code">Copy</button>'
+    '<pre tabindex="0"><code>{}</code></pre></div>\n'
+)
 
 
-def _highlight(code: str, language: str, _: str) -> str:
-    """An empty result leaves the escaping to markdown-it."""
-    try:
-        lexer = get_lexer_by_name(language, stripnl=False)
-    except ClassNotFound:
-        return ""
-    return highlight(code, lexer, HtmlFormatter(nowrap=True)) if len(code) < HIGHLIGHT_LIMIT else ""
+def _code(_: Any, tokens: Sequence[Token], index: int, __: Any, environment: dict[str, Any]) -> str:
+    token, limit = tokens[index], environment.get("code_limit", highlighting.CODE_LIMIT)
+    lexer = highlighting.for_language(token.info.strip().partition(" ")[0][:40])
+    return str(_CODE.format(highlighting.coloured(token.content, lexer, limit)))
 
 
 def _link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
@@ -44,12 +45,41 @@ class _Parser(MarkdownIt):
         return url.strip().lower().startswith(("https://", "http://", "mailto:"))
 
 
-_parser = _Parser("gfm-like", {"html": False, "highlight": _highlight})
+_parser = _Parser("gfm-like", {"html": False})
 assert _parser.linkify
 _parser.linkify.set({"fuzzy_link": False})  # Or every `setup.py` would be a link.
-for _name, _rule in {"link_open": _link, "image": _image, "th_open": _cell, "td_open": _cell}.items():
+_RULES: dict[str, Any] = {
+    "link_open": _link,
+    "image": _image,
+    "th_open": _cell,
+    "td_open": _cell,
+    "fence": _code,
+    "code_block": _code,
+}
+for _name, _rule in _RULES.items():
     _parser.add_render_rule(_name, _rule)
 
 
 def markdown(text: str) -> Markup:
     return Markup(_parser.render(text))
+
+
+class Growing:
+    """Markdown that arrives in pieces. Only its last two blocks can still change, so only they are redone."""
+
+    def __init__(self) -> None:
+        self._settled = ""
+        self._blocks = 0
+
+    def rest(self, text: str) -> tuple[int, str]:
+        """How many blocks stay as they were shown, and the HTML of those after them."""
+        if not text.startswith(self._settled):
+            self._settled, self._blocks = "", 0
+        kept, unsettled = self._blocks, text[len(self._settled) :]
+        environment = {"code_limit": _GROWING_CODE_LIMIT}
+        tokens = _parser.parse(unsettled, environment)
+        starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
+        if len(starts) > 2:
+            self._blocks += len(starts) - 2
+            self._settled += "".join(re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", unsettled)[: starts[-2]])
+        return kept, _parser.renderer.render(tokens, _parser.options, environment)

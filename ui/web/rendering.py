@@ -1,4 +1,4 @@
-"""The templates. Everything is escaped unless `markdown` made it."""
+"""The templates. Everything is escaped unless `markdown` or `highlighting` made it."""
 
 import json
 from datetime import UTC, datetime
@@ -8,7 +8,7 @@ from typing import Any
 import jinja2
 
 from ui import words
-from ui.web import diffs
+from ui.web import diffs, highlighting
 from ui.web.markdown import markdown
 
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
@@ -34,6 +34,9 @@ _templates.filters |= {
     "markdown": markdown,
     "ago": _ago,
     "diff_files": diffs.parse,
+    "count_of": diffs.File.count,
+    "highlighted": diffs.highlighted,
+    "code": lambda text, path: highlighting.coloured(text, highlighting.for_path(path)),
     "folder_name": lambda path: PurePath(path).name,
     "json": lambda value: json.dumps(value, ensure_ascii=False),
 }
@@ -43,5 +46,5 @@ def render(template: str, **values: Any) -> str:
     return _templates.get_template(template).render(values)
 
 
-def macro(name: str, *arguments: Any) -> str:
-    return str(getattr(_templates.get_template("parts.html").module, name)(*arguments))
+def macro(template: str, name: str, *arguments: Any) -> str:
+    return str(getattr(_templates.get_template(f"parts/{template}.html").module, name)(*arguments))

@@ -1,28 +1,53 @@
 // Requests to the gateway. A refusal becomes an Error with the supervisor's own sentence.
 
-export async function fetchText(address, options) {
-  const response = await fetch(address, options).catch(() => {
+export const byId = (id) => document.getElementById(id);
+export const make = (tag, properties, ...children) => {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+};
+
+// With `fields`, it is a POST.
+export async function ask(address, fields) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
+  const response = await fetch(address, fields && post).catch(() => {
     throw new Error("TinyHarness does not answer. If it has stopped, run `tinyharness`.");
   });
   if (!response.ok) throw Object.assign(new Error(), (await response.json()).error);
-  return response.text();
+  return response;
 }
 
-export async function api(name, fields) {
-  const options = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
-  return JSON.parse(await fetchText(`/api/${name}`, options));
+export async function api(name, fields = {}) {
+  return (await ask(`/api/${name}`, fields)).json();
+}
+
+// The HTML pieces of one of the routes under /parts/, as they arrive.
+export async function* pieces(address, fields) {
+  const reader = (await ask(address, fields)).body.pipeThrough(new TextDecoderStream()).getReader();
+  try {
+    for (let rest = "", read; !(read = await reader.read()).done; ) {
+      const lines = (rest + read.value).split("\n");
+      rest = lines.pop();
+      for (const line of lines) yield JSON.parse(line);
+    }
+  } finally {
+    reader.cancel().catch(() => {});
+  }
+}
+
+export function complain(error, wayOn = "") {
+  byId("problem").replaceChildren(error.message, wayOn);
 }
 
 // Runs what a button does: once at a time, with any refusal shown in #problem.
 export async function attempt(button, action, wayOn = () => {}) {
   if (button.ariaBusy) return;
-  const problem = document.getElementById("problem");
-  problem.textContent = "";
+  byId("problem").textContent = "";
   button.ariaBusy = "true";
   try {
     await action();
   } catch (error) {
-    problem.replaceChildren(error.message, wayOn(error) ?? "");
+    complain(error, wayOn(error));
   } finally {
     button.ariaBusy = null;
   }

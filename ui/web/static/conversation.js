@@ -1,97 +1,100 @@
-// Follows one session. The gateway renders; this places the fragments and sends what buttons ask for.
+// Follows one session. The gateway renders, and this places the fragments.
 
-import { api, attempt, fetchText } from "./api.js";
+import { startActions } from "./actions.js";
+import { api, byId, complain } from "./api.js";
+import { tell } from "./attention.js";
+import { startComments } from "./comments.js";
 import { startComposer } from "./composer.js";
-import { parse, patch } from "./patch.js";
+import { sources } from "./palette.js";
+import { patch, refresh } from "./patch.js";
+import { startPickers } from "./pickers.js";
+import { follow, inPlace, keepUp } from "./scrolling.js";
 
-const RECONNECT_MILLISECONDS = 500;
-const NEAR_THE_END_PIXELS = 60;
-
-const PAST_A_CONFLICT = {
-  undo: ["Undo the rest", "undo", { skip_conflicts: true }],
-  redo: ["Redo the rest", "redo", { skip_conflicts: true }],
-  merge: ["Let the agent resolve it", "update", { resolve: true }],
-  update: ["Let the agent resolve it", "update", { resolve: true }],
-};
-
-const byId = (id) => document.getElementById(id);
-const scroller = byId("scroller");
-const { session } = scroller.dataset;
+const [RECONNECT_MILLISECONDS, METER_MILLISECONDS, LIST_MILLISECONDS] = [500, 300, 3000];
+const { session } = byId("scroller").dataset;
 const parts = `/parts/sessions/${session}`;
-let following = true;
-let events;
+let [socket, turnsWanted, metered, meterTimer] = [null, "", null, null];
 
-function keepUp() {
-  if (following) scroller.scrollTop = scroller.scrollHeight;
+function place(fragments) {
+  const known = byId("turns").firstElementChild;
+  const before = new Set(byId("turns").children);
+  for (const fragment of fragments) patch(...fragment);
+  // Earlier turns arrive last, like any other new one.
+  const number = (turn) => Number(turn.id.split("-").pop());
+  known?.before(...[...byId("turns").children].filter((turn) => !before.has(turn) && number(turn) < number(known)));
 }
 
-function show({ fragments, title, busy, waiting, locked }) {
-  for (const [parent, html] of fragments) patch(html, parent);
+function show(frame, isFirst) {
+  const { fragments, busy, locked, spent } = frame;
+  if (isFirst && turnsWanted) inPlace(() => place(fragments));
+  else place(fragments);
   document.body.classList.add("loaded");
-  document.title = `${waiting ? "● " : ""}${title} · TinyHarness`;
   byId("offline").hidden = true;
-  byId("stop").hidden = !busy || locked || Boolean(document.querySelector("[data-request=recover]"));
-  byId("steer").hidden = byId("stop").hidden;
+  byId("steer").hidden = byId("stop").hidden = !busy || locked || Boolean(document.querySelector(".asking [data-request=recover]"));
   byId("send").disabled = locked;
-  byId("prompt").placeholder = busy ? "Queue another prompt" : "Ask for a change";
+  byId("composer").classList.toggle("locked", locked);
+  byId("prompt").placeholder = locked ? "Read-only for now" : busy ? "Queue a prompt, or steer this turn" : "Ask for a change";
+  tell(frame);
   keepUp();
+  if (isFirst) showSettings();
+  if (isFirst) showSessions();
+  if (metered !== (metered = `${spent} ${busy}`)) showMeter();
 }
 
 function connect() {
-  events?.close();
-  const source = (events = new EventSource(`${parts}/events${location.search}`));
-  source.onopen = showSettings;
-  source.onmessage = (event) => show(JSON.parse(event.data));
-  // The browser's own retry gives up for good after an error status.
-  source.onerror = () => {
-    source.close();
+  socket?.close();
+  const own = (socket = new WebSocket(`ws://${location.host}${parts}/events?turns=${turnsWanted}`));
+  let frames = 0;
+  own.onmessage = ({ data }) => {
+    show(JSON.parse(data), frames++ === 0);
+    own.send("");
+  };
+  own.onclose = () => {
+    if (own !== socket) return;
     byId("offline").hidden = false;
-    setTimeout(() => source === events && connect(), RECONNECT_MILLISECONDS);
+    reconnect(own);
   };
 }
 
+// A browser waits ever longer between failed WebSockets, so ask plainly until the service answers.
+function reconnect(lost) {
+  const again = () => setTimeout(() => lost === socket && api("status").then(connect, again), RECONNECT_MILLISECONDS);
+  again();
+}
+
 function showSettings() {
-  fetchText(`${parts}/settings`).then(patch, (error) => (byId("problem").textContent = error.message));
+  refresh(`${parts}/settings`).catch((error) => byId("offline").hidden && complain(error));
+  showMeter();
 }
 
-async function loadFold({ target: fold }) {
-  if (!fold.open || !fold.dataset.source || fold.children.length > 1) return;
-  const body = fold.appendChild(document.createElement("div"));
-  body.append(await fetchText(fold.dataset.source).then(parse, (error) => error.message));
+function showMeter() {
+  meterTimer ??= setTimeout(() => {
+    meterTimer = null;
+    refresh(`${parts}/meter`).catch(() => {}); // Its faults are the settings' too, and are shown with them.
+  }, METER_MILLISECONDS);
 }
 
-document.addEventListener("toggle", loadFold, true);
-document.addEventListener("click", ({ target }) => {
-  if (target.closest("summary")) following = false;
-  const button = target.closest("[data-request]");
-  if (!button) return;
-  const inputs = [...(button.closest(".card")?.querySelectorAll("[name]") ?? [])];
-  const typed = inputs.map((input) => [input.name, input.type === "checkbox" ? input.checked : input.value]);
-  const fields = { session, ...Object.fromEntries(typed), ...JSON.parse(button.dataset.fields ?? "{}") };
-  const name = button.dataset.request;
-  button.closest(".popover")?.removeAttribute("open");
-  following = !(name === "undo" || name === "redo") || following;
-  attempt(button, () => api(name, fields).then(showSettings), (error) => wayOn(name, fields, error));
-});
-
-// The button that a refusal offers, if there is a way past it.
-function wayOn(name, fields, { code }) {
-  if (code !== "conflict" || !(name in PAST_A_CONFLICT) || fields.skip_conflicts || fields.resolve) return;
-  const [textContent, request, more] = PAST_A_CONFLICT[name];
-  const button = Object.assign(document.createElement("button"), { textContent });
-  Object.assign(button.dataset, { request, fields: JSON.stringify({ ...fields, ...more }) });
-  return button;
+function showSessions() {
+  if (!document.hidden && byId("sessions").checkVisibility()) refresh(`/parts/sessions?beside=${session}`).catch(() => {});
 }
 
-let lastTop = 0;
-scroller.addEventListener("scroll", () => {
-  const nearTheEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END_PIXELS;
-  // Only scrolling up lets go. The end moving away, as text arrives, does not.
-  if (nearTheEnd || scroller.scrollTop < lastTop) following = nearTheEnd;
-  lastTop = scroller.scrollTop;
-});
-const sizes = new ResizeObserver(keepUp);
-for (const element of [byId("turns"), scroller]) sizes.observe(element);
-
-startComposer(session, { onSent: () => (following = true), onCommand: showSettings });
 connect();
+setInterval(showSessions, LIST_MILLISECONDS);
+const composer = startComposer(session, { onSent: follow, onCommand: showSettings });
+startComments(composer.attachments);
+startPickers(composer.run);
+startActions(session, (name) => {
+  if (name !== "undo" && name !== "redo") follow();
+  if (["trust", "prepare", "relocate", "adopt"].includes(name)) showSettings();
+  else showMeter();
+});
+sources.splice(-1, 0, async () => {
+  const commands = await api("complete", { text: "/" });
+  return commands.map(({ text, description }) => ({ label: text, detail: description, run: () => composer.begin(`${text} `) }));
+});
+byId("earlier").addEventListener("click", ({ target }) => {
+  if (!target.dataset.turns) return;
+  turnsWanted = target.dataset.turns;
+  follow(false);
+  connect();
+});

@@ -1,14 +1,36 @@
-import { api, attempt } from "./api.js";
+// The project chooser.
 
-function start(button, repository) {
-  attempt(button, async () => location.assign(`/sessions/${(await api("new", { repository })).id}`));
+import { api, ask, attempt, byId } from "./api.js";
+import { Listbox } from "./listbox.js";
+
+const field = byId("repository");
+const folders = new Listbox(field, byId("folders"));
+const start = async (repository) => location.assign(`/sessions/${(await api("new", { repository })).id}`);
+
+async function suggest() {
+  const text = field.value;
+  const found = text ? await api("complete-folder", { text }).catch(() => []) : [];
+  if (text !== field.value) return;
+  const choose = (path) => {
+    field.value = path;
+    folders.show([]);
+    suggest();
+  };
+  folders.show(found.map((each) => ({ label: each.text, detail: each.description, choose: () => choose(each.text) })));
 }
 
-document.getElementById("new").addEventListener("submit", (event) => {
+field.addEventListener("input", suggest);
+field.addEventListener("keydown", (event) => folders.handle(event));
+byId("new").addEventListener("submit", (event) => {
   event.preventDefault();
-  start(event.submitter, document.getElementById("repository").value.trim());
+  attempt(byId("start"), () => start(field.value.trim()));
 });
-
+byId("browse").addEventListener("click", ({ target }) =>
+  attempt(target, async () => {
+    const chosen = await (await ask("/parts/pick-folder", { start: field.value })).json();
+    if (chosen) await start((field.value = chosen));
+  }),
+);
 for (const button of document.querySelectorAll("[data-repository]")) {
-  button.addEventListener("click", () => start(button, button.dataset.repository));
+  button.addEventListener("click", () => attempt(button, () => start(button.dataset.repository)));
 }

@@ -1,9 +1,12 @@
-import { fetchText } from "./api.js";
-import { patch } from "./patch.js";
+import { refresh } from "./patch.js";
 
 const REFRESH_MILLISECONDS = 2000;
 
-setInterval(() => {
-  // While the service is away the list just stays as it was.
-  if (!document.hidden) fetchText("/parts/sessions").then(patch, () => {});
-}, REFRESH_MILLISECONDS);
+function showTitle() {
+  const waiting = document.querySelectorAll("#sessions a.waiting").length;
+  document.title = `${waiting ? `● ${waiting} waiting · ` : ""}TinyHarness`;
+}
+
+showTitle();
+// While the service is away the list just stays as it was.
+setInterval(() => refresh("/parts/sessions").then(showTitle, () => {}), REFRESH_MILLISECONDS);

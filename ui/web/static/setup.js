@@ -1,8 +1,9 @@
-import { api, attempt } from "./api.js";
+import { api, attempt, byId } from "./api.js";
+import { refresh } from "./patch.js";
 
-const form = document.getElementById("setup");
+const form = byId("setup");
 const { url, key, model, store, policy, list } = form.elements;
-const listed = document.getElementById("listed");
+const listed = byId("listed");
 const chosen = () => form.querySelector("[name=backend]:checked");
 const server = () => ({ backend: chosen().value, base_url: url.value, key: key.value || null });
 
@@ -11,7 +12,7 @@ function listModels() {
   attempt(list, async () => {
     const models = await api("models", server());
     if (asked !== chosen()) return;
-    document.getElementById("models").replaceChildren(...models.map((name) => new Option(name)));
+    byId("models").replaceChildren(...models.map((name) => new Option(name)));
     listed.textContent = models.length === 1 ? "The server has this one model." : `Choose among ${models.length} models.`;
     if (models.length === 1) model.value = models[0];
   });
@@ -22,8 +23,8 @@ function showServer() {
   url.value = dataset.url;
   // A key typed for one server must not be sent to the next.
   key.value = model.value = listed.textContent = "";
-  document.getElementById("address").hidden = "found" in dataset;
-  document.getElementById("keep").hidden = !("keyed" in dataset);
+  byId("address").hidden = "found" in dataset;
+  byId("keep").hidden = !("keyed" in dataset);
   if ("found" in dataset) listModels();
 }
 
@@ -36,6 +37,17 @@ form.addEventListener("submit", (event) => {
     location.assign("/new");
   });
 });
+
+byId("sign-in").addEventListener("click", ({ target }) =>
+  attempt(target, async () => {
+    await refresh("/parts/sign-in", {});
+    if (byId("signing-in").hasAttribute("data-done")) location.reload();
+  }),
+);
+for (const button of document.querySelectorAll("[data-forget]")) {
+  const forget = () => api("forget-key", { base_url: button.dataset.forget }).then(() => location.reload());
+  button.addEventListener("click", () => attempt(button, forget));
+}
 
 // A local server is offered at once. A cloud one waits for a click, because listing its models sends the key.
 form.querySelector("[data-found]:not([data-keyed])")?.click();

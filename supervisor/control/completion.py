@@ -1,0 +1,68 @@
+"""What a partly typed command, file or folder could become."""
+
+import heapq
+import os
+import re
+
+import trio
+
+from protocol import requests as q
+from protocol.paths import printable
+from protocol.views import Completion
+from supervisor.commands import REGISTRY
+from supervisor.control.call import Call, handles
+from supervisor.worktrees.workspace import Workspace
+
+LISTED, LONGEST = 30, 300
+
+
+@handles(q.Complete)
+async def complete(call: Call, request: q.Complete) -> list[Completion]:
+    if not (request.session and request.text.startswith("@")):
+        return REGISTRY.complete(request.text)
+    async with call.session(request.session) as session:
+        paths = await Workspace(call.service, session).worktree.visible_paths()
+    best = await trio.to_thread.run_sync(_best_files, paths, request.text[1:LONGEST].lower())
+    return [Completion(text=f'@"{path}"' if " " in path else f"@{path}") for path in best]
+
+
+def _best_files(paths: set[bytes], typed: str) -> list[str]:
+    """Those with the typed letters in order. Better if they are together, and best if they begin the name."""
+    scattered = re.compile("".join(f"[^{each}]*+{each}" for each in map(re.escape, typed)))
+
+    def distance(path: str) -> tuple[bool, bool, int, str]:
+        return (
+            not os.path.basename(path).lower().startswith(typed),
+            typed not in path.lower(),
+            len(path),
+            path,
+        )
+
+    matching = (path for path in map(printable, paths) if scattered.match(path.lower()))
+    return heapq.nsmallest(LISTED, matching, key=distance)
+
+
+@handles(q.CompleteFolder)
+async def complete_folder(_: Call, request: q.CompleteFolder) -> list[Completion]:
+    return await trio.to_thread.run_sync(_folders, request.text, abandon_on_cancel=True)
+
+
+def _folders(text: str) -> list[Completion]:
+    parent, _, typed = (text if "/" in text else f"~/{text.removeprefix('~')}").rpartition("/")
+    try:
+        folder = os.path.expanduser(f"{parent}/")
+        names = os.listdir(folder) if os.path.isabs(folder) else []
+    except (OSError, ValueError):
+        return []
+    matching = (
+        name
+        for name in names
+        if name.lower().startswith(typed.lower())
+        and (typed or not name.startswith("."))
+        and name.isprintable()
+        and os.path.isdir(folder + name)
+    )
+    return [
+        Completion(text=f"{parent}/{name}/", description="Git" * os.path.exists(f"{folder}{name}/.git"))
+        for name in heapq.nsmallest(LISTED, matching, key=str.lower)
+    ]

@@ -1,0 +1,66 @@
+import html
+import re
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ui.web
+from ui.web import diffs
+from ui.web.markdown import Growing, markdown
+
+LINES = [
+    "",
+    "",
+    "text",
+    "# Title",
+    "===",
+    "---",
+    "- item",
+    "1. one",
+    "  more",
+    "    code",
+    "```",
+    "> quote",
+    "a|b",
+    "-|-",
+]
+TAG = re.compile(r"<(/?)(\w+)[^>]*?(/?)>")
+
+
+def blocks(rendered):
+    depth, start = 0, 0
+    for tag in TAG.finditer(rendered):
+        depth += 0 if tag[3] else -1 if tag[1] else 1
+        if depth == 0:
+            yield rendered[start : tag.end()].strip()
+            start = tag.end()
+
+
+@given(st.lists(st.sampled_from(LINES), max_size=25), st.sampled_from(["\n", "\r\n"]), st.integers(1, 9))
+def test_markdown_that_arrives_in_pieces_always_looks_as_it_would_whole(lines, newline, piece):
+    text, growing, shown = newline.join(lines), Growing(), []
+    for end in range(0, len(text) + piece, piece):
+        kept, rest = growing.rest(text[:end])
+        shown[kept:] = blocks(rest)
+        assert shown == list(blocks(str(markdown(text[:end]))))
+
+
+def test_only_the_end_of_a_long_reply_is_rendered_again():
+    growing, text = Growing(), "A paragraph.\n\n" * 100
+    growing.rest(text)
+    assert growing.rest(f"{text}More") == (98, "<p>A paragraph.</p>\n" * 2 + "<p>More</p>\n")
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from("+- "), st.text("ab <>&\"'#\t\\", max_size=9)), min_size=1),
+    st.sampled_from(["a.py", "a.HTML", "a"]),
+)
+def test_highlighting_changes_no_character_of_a_diff(rows, name):
+    (file,) = diffs.parse("\n".join([f"diff --git a/{name} b/{name}", "@@ -1 +1 @@", *map("".join, rows)]))
+    shown = [html.unescape(TAG.sub("", str(text))) for chunk in diffs.highlighted(file) for _, text in chunk]
+    assert shown == [text for _, text in rows]
+
+
+def test_script_and_style_are_under_100_kb():
+    assert sum(file.stat().st_size for file in Path(ui.web.__file__).with_name("static").iterdir()) < 100_000

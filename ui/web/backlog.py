@@ -1,0 +1,126 @@
+"""From the supervisor's updates to what one open page still has to be sent."""
+
+from typing import NamedTuple
+
+import msgspec
+
+from protocol.states import ATTEMPT_MOVES, OPEN_TURN_STATES, TurnState
+from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
+from ui.web.markdown import Growing
+from ui.web.rendering import macro
+
+_DETAIL_CHARACTERS = 300
+
+
+class Fragment(NamedTuple):
+    """It replaces the element with its id, or else joins `parent`."""
+
+    html: str
+    parent: str = ""
+    after: int | None = None
+    """If given, it instead replaces all but this many of the parent's children."""
+
+
+class News(msgspec.Struct):
+    """The latest thing to tell a person who is not looking. `id` changes when it is another."""
+
+    id: str
+    kind: str
+    headline: str
+    detail: str = ""
+
+
+class Frame(msgspec.Struct):
+    fragments: list[Fragment]
+    title: str
+    busy: bool
+    locked: bool
+    news: News | None
+    spent: int
+    """It changes when the context meter is out of date."""
+
+
+class Backlog:
+    """Updates merged by id, so that a slow browser skips stale states instead of queueing them."""
+
+    def __init__(self, first: Update) -> None:
+        self._shown_session: SessionView | None = None
+        self._turns: dict[str, TurnView] = {}
+        self._changed_turns: dict[str, TurnView] = {}
+        self._steps: dict[str, Speech | Action | Remark] = {}
+        self._shown_turns: set[str] = set()
+        self._growing: dict[str, Growing] = {}
+        self.add(first)
+
+    def add(self, update: Update) -> None:
+        self._latest = update
+        self._changed_turns |= {turn.id: turn for turn in update.turns}
+        self._turns |= self._changed_turns
+        self._steps |= {step.id: step for step in update.steps}
+
+    def drain(self) -> Frame:
+        session, turns, steps = self._latest.session, self._changed_turns, self._steps
+        self._changed_turns, self._steps = {}, {}
+        watching, is_history = session.controller not in (None, "browser"), self._shown_session is None
+        fragments = []
+        if session != self._shown_session:
+            # Their buttons depend on who is in control, and on which turn is the next to undo.
+            shown, self._shown_session = self._shown_session or session, session
+            stale = {*turns, shown.undo, shown.redo, session.undo, session.redo}
+            turns = {i: t for i, t in self._turns.items() if i in stale or t.state in OPEN_TURN_STATES}
+            fragments += [
+                Fragment(macro("session", "heading", session)),
+                Fragment(macro("session", "notices", session, watching)),
+                Fragment(macro("session", "earlier", self._latest.earlier_turns, len(self._turns))),
+            ]
+        unseen = (turn for turn in turns.values() if turn.id not in self._shown_turns)
+        fragments += [Fragment(macro("steps", "turn", turn), "turns") for turn in unseen]
+        for step in steps.values():
+            fragments += self._step(step, session.id if is_history else None)
+        last = next(reversed(self._turns), None)
+        fragments += [
+            Fragment(macro("outcome", "outcome", session, turn, watching, turn.id == last))
+            for turn in turns.values()
+        ]
+        self._shown_turns.update(turns)
+        current = next((t for t in self._turns.values() if t.state in OPEN_TURN_STATES and not t.held), None)
+        return Frame(
+            fragments,
+            session.title,
+            busy=current is not None,
+            locked=watching or session.state == "read_only" or session.adoptable,
+            news=_news(session, current or self._turns.get(last or "")),
+            spent=session.usage.input_tokens,
+        )
+
+    def _step(self, step: Speech | Action | Remark, fetch_from: str | None) -> list[Fragment]:
+        parent = f"steps-{step.turn}"
+        if isinstance(step, Remark):
+            return [Fragment(macro("steps", "remark", step), parent)]
+        if isinstance(step, Action):
+            return [Fragment(macro("steps", "action", step, fetch_from), parent)]
+        if step.state not in ATTEMPT_MOVES:
+            self._growing.pop(step.id, None)
+            return [Fragment(macro("steps", "speech", step, False), parent)]
+        kept, html = self._growing.setdefault(step.id, Growing()).rest(step.text)
+        return [
+            Fragment(macro("steps", "speech", step, True), parent),
+            Fragment(html, f"text-{step.id}", kept),
+        ]
+
+
+def _news(session: SessionView, turn: TurnView | None) -> News | None:
+    if session.waits_for_person:
+        asked, why = turn and (turn.pending or turn.question), (turn and turn.reason) or session.reason or ""
+        return News(asked.id if asked else why, "waiting", "It is your move.", why[:_DETAIL_CHARACTERS])
+    if turn is None:
+        return None
+    if turn.state in OPEN_TURN_STATES:
+        return News(f"{turn.id} working", "working", "The turn is under way.")
+    if turn.state is TurnState.COMPLETED:
+        return News(
+            f"{turn.id} ended", "done", "The turn has finished.", (turn.answer or "")[:_DETAIL_CHARACTERS]
+        )
+    return News(
+        f"{turn.id} ended", "stopped", "The turn ended early.", (turn.reason or "")[:_DETAIL_CHARACTERS]
+    )

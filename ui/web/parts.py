@@ -1,0 +1,118 @@
+"""What a page fetches once it is open. Each answer is a stream of HTML pieces, one to a line, as JSON."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, Callable, Iterator
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from protocol import requests as q
+from protocol.errors import Code, Refusal
+from protocol.views import Action
+from ui.web import diffs, timelines
+from ui.web.rendering import macro, render
+from ui.web.supervisor import SUPERVISOR, Supervisor
+
+Pieces = AsyncGenerator[str, None]
+
+
+def part(produce: Callable[[Supervisor, web.Request], Pieces]) -> Handler:
+    """The page shows each piece as it comes, so a long answer holds up neither it nor other requests."""
+
+    @functools.wraps(produce)
+    async def handle(request: web.Request) -> web.StreamResponse:
+        response = web.StreamResponse(headers={"Content-Type": "application/jsonl"})
+        with contextlib.suppress(ConnectionError):
+            async with contextlib.aclosing(produce(request.app[SUPERVISOR], request)) as pieces:
+                async for html in pieces:
+                    await response.prepare(request)
+                    if request.method != "HEAD":
+                        await response.write(msgspec.json.encode(html) + b"\n")
+                    await asyncio.sleep(0)
+        return response
+
+    return handle
+
+
+@part
+async def session_list(supervisor: Supervisor, request: web.Request) -> Pieces:
+    yield render(
+        "session_list.html",
+        sessions=await supervisor.ask(q.ListSessions()),
+        current=request.query.get("beside"),
+    )
+
+
+@part
+async def settings(supervisor: Supervisor, request: web.Request) -> Pieces:
+    session = request.match_info["session"]
+    yield macro("footer", "pickers", present := await supervisor.ask(q.GetSettings(session)))
+    sandbox, preparation = (
+        (await supervisor.ask(q.GetStatus())).sandbox,
+        await supervisor.ask(q.GetPreparation(session)),
+    )
+    yield macro("footer", "offers", present, sandbox, preparation)
+
+
+@part
+async def meter(supervisor: Supervisor, request: web.Request) -> Pieces:
+    session = await supervisor.ask(q.Show(request.match_info["session"], turns=False))
+    yield macro("footer", "meter", await supervisor.ask(q.GetContext(session.id)), session.usage)
+
+
+def _named_turn(request: web.Request) -> q.ShowTurn:
+    if "turn" not in request.query:
+        raise Refusal(Code.BAD_REQUEST, "Name a turn.")
+    return q.ShowTurn(request.match_info["session"], request.query["turn"])
+
+
+@part
+async def step(supervisor: Supervisor, request: web.Request) -> Pieces:
+    for each in (await supervisor.ask(_named_turn(request))).steps:
+        if isinstance(each, Action) and each.id == request.query.get("id"):
+            yield macro("steps", "particulars", each)
+
+
+@part
+async def timeline(supervisor: Supervisor, request: web.Request) -> Pieces:
+    turn = (await supervisor.ask(_named_turn(request))).turn
+    yield render("timeline.html", turn=turn, rows=timelines.rows(turn))
+
+
+@part
+async def diff(supervisor: Supervisor, request: web.Request) -> Pieces:
+    turn = request.query.get("turn")
+    found = await supervisor.ask(q.GetDiff(request.match_info["session"], turn, whole=turn is None))
+    files = await asyncio.to_thread(diffs.parse, found.diff, diffs.REVIEW_LINES)
+    if turn is None:
+        yield macro("diff", "overview", files)
+    for html in _by_file(files):
+        yield html
+
+
+def _by_file(files: list[diffs.File]) -> Iterator[str]:
+    for file in files:
+        yield macro("diff", "head", file)
+        yield from (macro("diff", "lines", chunk, True) for chunk in diffs.highlighted(file))
+
+
+@part
+async def hook_review(supervisor: Supervisor, request: web.Request) -> Pieces:
+    yield render(
+        "hook_review.html", review=await supervisor.ask(q.ReviewHooks(request.match_info["session"]))
+    )
+
+
+@part
+async def sign_in(supervisor: Supervisor, _: web.Request) -> Pieces:
+    try:
+        async with contextlib.aclosing(supervisor.stream(q.SignIn())) as steps:
+            async for each in steps:
+                yield render("sign_in.html", step=each, problem=None)
+                if each.done:
+                    return
+    except Refusal as refusal:
+        yield render("sign_in.html", step=None, problem=refusal.message)

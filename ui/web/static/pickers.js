@@ -1,0 +1,24 @@
+// The model, mode and effort pickers. Each is the palette with one list, and ends in a slash command.
+
+import { api, byId } from "./api.js";
+import { choose } from "./palette.js";
+
+export function startPickers(run) {
+  const entry = (label, line, detail) => ({ label, detail, run: () => run(line) });
+
+  async function models() {
+    const { backend, url } = byId("settings").dataset;
+    return (await api("models", { backend, base_url: url })).map((name) => entry(name, `/model ${name}`));
+  }
+
+  async function choices(command) {
+    const found = await api("complete", { text: `/${command} ` });
+    return found.map(({ text, description }) => entry(text.split(" ")[1], text, description));
+  }
+
+  document.addEventListener("click", ({ target }) => {
+    const what = target.closest("[data-pick]")?.dataset.pick;
+    if (what === "model") choose("Find a model", [models], (name) => entry(name, `/model ${name}`, "as typed"));
+    else if (what) choose(`Choose the ${what}`, [() => choices(what)]);
+  });
+}

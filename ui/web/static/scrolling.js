@@ -1,0 +1,41 @@
+// The conversation follows its end only while the reader is there.
+
+import { byId } from "./api.js";
+
+const NEAR_THE_END_PIXELS = 60;
+const scroller = byId("scroller");
+let [following, lastTop] = [true, 0];
+
+export function follow(wanted = true) {
+  following = wanted;
+  keepUp();
+}
+
+export function keepUp() {
+  if (following) lastTop = scroller.scrollTop = scroller.scrollHeight - scroller.clientHeight;
+  byId("latest").classList.toggle("offered", distance() > scroller.clientHeight / 2);
+}
+
+// Runs a change that adds to the top, and keeps what was being read where it was.
+export function inPlace(change) {
+  const below = scroller.scrollHeight - scroller.scrollTop;
+  change();
+  scroller.scrollTop = scroller.scrollHeight - below;
+}
+
+const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
+
+scroller.addEventListener("scroll", () => {
+  const nearTheEnd = distance() < NEAR_THE_END_PIXELS;
+  // Only scrolling up lets go. The end moving away, as text arrives, does not.
+  if (nearTheEnd || scroller.scrollTop < lastTop - 1) following = nearTheEnd;
+  lastTop = scroller.scrollTop;
+  byId("latest").classList.toggle("offered", distance() > scroller.clientHeight / 2);
+});
+scroller.addEventListener("click", ({ target }) => target.closest("summary, .lines") && (following = false));
+byId("latest").addEventListener("click", () => {
+  follow();
+  (document.querySelector(".asking :is(input, button)") ?? byId("prompt")).focus();
+});
+const sizes = new ResizeObserver(keepUp);
+for (const element of [byId("turns"), scroller]) sizes.observe(element);
