@@ -4,10 +4,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.clients.drivers import QUIET_CHROMIUM
 from tests.support.needs import need
 
 expect.set_options(timeout=30_000)
-_QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def browser():
         installed = map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))
         path = next(filter(None, installed), playwright.chromium.executable_path)
         need(os.path.exists(path), "Chromium")
-        with playwright.chromium.launch(executable_path=path, args=_QUIET) as launched:
+        with playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM) as launched:
             yield launched
 
 

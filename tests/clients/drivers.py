@@ -5,6 +5,13 @@ from playwright.sync_api import expect
 from protocol import requests as q
 from tests.support.desk import eventually
 
+QUIET_CHROMIUM = [
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]
+
 
 def sign_in(page, desk):
     page.goto(desk.ask(q.GetStatus()).url)

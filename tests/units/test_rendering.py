@@ -57,9 +57,22 @@ def test_only_the_end_of_a_long_reply_is_rendered_again():
     st.sampled_from(["a.py", "a.HTML", "a"]),
 )
 def test_highlighting_changes_no_character_of_a_diff(rows, name):
-    (file,) = diffs.parse("\n".join([f"diff --git a/{name} b/{name}", "@@ -1 +1 @@", *map("".join, rows)]))
+    (file,) = diffs.parse(
+        "\n".join([f"diff --git a/{name} b/{name}", "@@ -1,999 +1,999 @@", *map("".join, rows)])
+    )
     shown = [html.unescape(TAG.sub("", str(text))) for chunk in diffs.highlighted(file) for _, text in chunk]
     assert shown == [text for _, text in rows]
+
+
+def test_a_preview_without_gits_headers_is_split_into_its_files():
+    edited = "--- a/x.sql\n+++ b/x.sql\n@@ -1,2 +1,2 @@\n--- a/old\n+++ b/new\n same"
+    removed = "--- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-bye"
+    files = diffs.parse(f"{edited}\n{removed}\n--- /dev/null\n+++ b/new\n@@ -0,0 +1 @@\n+hi")
+    assert [(file.name, [line.text for line in file.lines]) for file in files] == [
+        ("x.sql", ["-- a/old", "++ b/new", "same"]),
+        ("gone", ["bye"]),
+        ("new", ["hi"]),
+    ]
 
 
 def test_script_and_style_are_under_100_kb():

@@ -12,7 +12,8 @@ from ui.web import highlighting
 PREVIEW_LINES, REVIEW_LINES = 5000, 50_000
 # The browser lays out only the chunks that are in view.
 CHUNK_LINES = 100
-_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_HUNK = re.compile(r"@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))?")
+_UNSHOWN = ("index ", "new file", "deleted file", "similarity")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
@@ -33,25 +34,29 @@ class File:
 
 
 def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
-    files = [File("")]
-    lines = diff.split("\n") if diff else []
-    old = new = None
+    """With Git's headers or without. Only a hunk's counts tell a header from a line that looks like one."""
+    files, lines = [File("")], diff.split("\n") if diff else []
+    old = new = old_end = new_end = 0
+    has_header = False
     for text in lines[:limit]:
         file = files[-1]
-        if text.startswith("diff --git "):
-            files.append(File(re.split(r' "?b/', text)[-1].removesuffix('"')))
-            old = new = None
-        elif hunk := _HUNK.match(text):
-            old, new = map(int, hunk.groups())
-            file.lines += [Line("note", "⋯")] * (new > 1)
-        elif old is not None and new is not None and text[:1] in _KINDS:
+        if (old < old_end or new < new_end) and text[:1] in _KINDS:
             file.lines.append(
                 Line(_KINDS[text[0]], text[1:].removesuffix("\r"), old if text[0] == "-" else new)
             )
             old, new = old + (text[0] != "+"), new + (text[0] != "-")
-        elif text and not text.startswith(
-            ("--- ", "+++ ", "index ", "new file", "deleted file", "similarity")
-        ):
+        elif text.startswith("diff --git "):
+            files.append(File(re.split(r' "?b/', text)[-1].removesuffix('"')))
+            has_header, old_end, new_end = True, 0, 0
+        elif hunk := _HUNK.match(text):
+            old, old_count, new, new_count = (int(number or 1) for number in hunk.groups())
+            has_header, old_end, new_end = False, old + old_count, new + new_count
+            file.lines += [Line("note", "⋯")] * (new > 1)
+        elif text.startswith(("--- ", "+++ ")):
+            files += [File("")] * (text[0] == "-" and not has_header)
+            if text[4:].startswith(("a/", "b/")):
+                files[-1].name = text[6:].removesuffix("\t")
+        elif text and not text.startswith(_UNSHOWN):
             file.lines.append(Line("note", text))
     if len(lines) > limit:
         files[-1].lines.append(Line("note", f"{len(lines) - limit} more lines are not shown here."))

@@ -14,7 +14,7 @@ const database = result(
 const stored = async (use) => result(use((await database).transaction("attachments", "readwrite").objectStore("attachments")));
 
 export class Attachments {
-  // Each is { label } with either `text`, or `mime_type` and `data`.
+  // Each is { label } with either `text`, or `mimeType` and `data`.
   items = [];
 
   constructor(session, onChange) {
@@ -38,7 +38,7 @@ export class Attachments {
       const reader = new FileReader();
       reader.readAsDataURL(file);
       await new Promise((resolve) => (reader.onloadend = resolve));
-      this.add({ label: file.name, mime_type: file.type, data: reader.result.split(",")[1] });
+      this.add({ label: file.name, mimeType: file.type, data: reader.result.split(",")[1] });
     }
   }
 
@@ -66,7 +66,7 @@ export class Attachments {
     };
     const button = make("button", { type: "button", className: "plain", ariaLabel: `Remove ${item.label}`, onclick: remove }, "×");
     if (item.data) {
-      return make("div", { className: "chip" }, make("img", { alt: item.label, src: `data:${item.mime_type};base64,${item.data}` }), button);
+      return make("div", { className: "chip" }, make("img", { alt: item.label, src: `data:${item.mimeType};base64,${item.data}` }), button);
     }
     const editor = make("textarea", { ariaLabel: item.label, value: item.text, rows: 8, spellcheck: false });
     editor.oninput = () => {

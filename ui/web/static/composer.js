@@ -59,7 +59,7 @@ export function startComposer(session, { onSent, onCommand }) {
       result.hidden = false;
     } else {
       const whole = [text, ...items.map((item) => item.text)].filter(Boolean).join("\n\n");
-      const images = items.filter(({ data }) => data).map(({ mime_type, data }) => ({ mime_type, data }));
+      const images = items.filter(({ data }) => data).map(({ mimeType, data }) => ({ mimeType, data }));
       await api("send", { session, prompt: whole, key, steer, images });
       attachments.replace(attachments.items.filter((item) => !items.includes(item)));
       for (const mark of document.querySelectorAll(".commented")) mark.remove();

@@ -13,7 +13,7 @@ import { follow, inPlace, keepUp } from "./scrolling.js";
 const [RECONNECT_MILLISECONDS, METER_MILLISECONDS, LIST_MILLISECONDS] = [500, 300, 3000];
 const { session } = byId("scroller").dataset;
 const parts = `/parts/sessions/${session}`;
-let [socket, turnsWanted, metered, meterTimer] = [null, "", null, null];
+let [socket, turnsWanted, previous, meterTimer] = [null, "", {}, null];
 
 function place(fragments) {
   const known = byId("turns").firstElementChild;
@@ -25,7 +25,7 @@ function place(fragments) {
 }
 
 function show(frame, isFirst) {
-  const { fragments, busy, locked, spent } = frame;
+  const { fragments, busy, locked, news, spent } = frame;
   if (isFirst && turnsWanted) inPlace(() => place(fragments));
   else place(fragments);
   document.body.classList.add("loaded");
@@ -37,8 +37,9 @@ function show(frame, isFirst) {
   tell(frame);
   keepUp();
   if (isFirst) showSettings();
-  if (isFirst) showSessions();
-  if (metered !== (metered = `${spent} ${busy}`)) showMeter();
+  if (isFirst || news?.id !== previous.news?.id) showSessions();
+  if (spent !== previous.spent || busy !== previous.busy) showMeter();
+  previous = frame;
 }
 
 function connect() {

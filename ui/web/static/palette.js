@@ -33,7 +33,7 @@ function filter() {
   const typed = field.value.trim();
   const words = typed.toLowerCase().split(/\s+/);
   const holdsWords = (text) => words.every((word) => text.toLowerCase().includes(word));
-  const matches = entries.flat().filter(({ label, detail = "" }) => holdsWords(`${label} ${detail}`));
+  const matches = entries.flat().filter(({ label, detail }) => holdsWords(`${label} ${detail ?? ""}`));
   matches.sort((one, other) => holdsWords(other.label) - holdsWords(one.label));
   if (typed && typedEntry) matches.push(typedEntry(typed));
   listbox.show(matches.slice(0, LISTED).map((entry) => ({ ...entry, choose: () => (dialog.close(), entry.run()) })));
@@ -44,7 +44,9 @@ const isOffered = (control) => !control.disabled && !control.closest("[hidden]")
 function controls() {
   return [...document.querySelectorAll("[data-palette]")].filter(isOffered).map((control) => ({
     label: control.dataset.palette || control.textContent,
-    detail: control.dataset.keys && `${MODIFIER} ${control.dataset.keys.toUpperCase()}`,
+    detail: control.dataset.keys
+      ? `${MODIFIER} ${control.dataset.keys.toUpperCase()}`
+      : control.closest(".choices") && control.nextElementSibling.textContent,
     run: () => control.click(),
   }));
 }

@@ -1,0 +1,172 @@
+"""How quick the page is. Each large case is measured beside a small one of its kind, in the same run."""
+
+import argparse
+import contextlib
+import shutil
+import statistics
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+from playwright.sync_api import expect, sync_playwright
+
+from protocol import requests as q
+from protocol.records import Entry, Record
+from supervisor.journal.store import Journal
+from tests.clients.drivers import QUIET_CHROMIUM, send, sign_in
+from tests.support.desk import Desk, eventually, is_gone
+from tests.support.model import edits, runs, says, uses, writes
+
+SECTION = "## Pruning\n\nCut **dead** wood, then `cross` it.\n\n- One\n- Two\n\n```python\ncut(1)\n```\n\n"
+CODE = 'def prune(tree, depth={0}):  # Gently.\n    return tree.cut("{0}")\n'
+# `seen` resolves in the frame that first draws a text. `stall` is the longest gap between two frames.
+PROBES = """
+window.stall = 0;
+let last;
+requestAnimationFrame(function frame(now) {
+  stall = Math.max(stall, now - (last ?? now));
+  last = now;
+  requestAnimationFrame(frame);
+});
+const latest = () => [...document.querySelectorAll(".markdown")].pop()?.lastElementChild?.textContent ?? "";
+window.seen = (text) => new Promise(function look(resolve) {
+  if (latest().includes(text)) resolve({ since: performance.now(), at: Date.now() });
+  else requestAnimationFrame(() => look(resolve));
+});
+"""
+
+
+def lengthen(desk, turns):
+    """One real turn, with a read, an edit, a command and a commit, is copied in the journal."""
+    desk.open({"a.py": "".join(map(CODE.format, range(100)))}).turn()
+    first = len(desk.entries())
+    steps = uses("file_read", path="a.py"), edits("a.py", "=7)", "=0)"), runs("cat a.py")
+    name = desk.turn(*steps, says(f"{SECTION * 5}The end.")).id
+    restart(desk, then_start=False)
+    entries = desk.entries()
+    copied = msgspec.json.encode([entry.record for entry in entries[first:]]).decode()
+    records = (
+        record
+        for number in range(3, turns + 1)
+        for record in msgspec.json.decode(copied.replace(name, f"{desk.id}-{number}"), type=list[Record])
+    )
+    with contextlib.closing(Journal(Path(desk.session.journal))) as journal:
+        journal.append([Entry(n, time.time(), 1, each) for n, each in enumerate(records, len(entries) + 1)])
+
+
+def restart(desk, then_start=True):
+    supervisor = desk.process("supervisor")
+    desk.stop()
+    eventually(lambda: is_gone(supervisor))
+    if then_start:
+        desk.start()
+
+
+def visit(page, desk):
+    page.goto(desk.ask(q.GetStatus()).url.replace("/?", f"/sessions/{desk.id}?"), wait_until="commit")
+
+
+def opening(page, desk, turns, runs, is_cold=False):
+    lengthen(desk, turns)
+    for _ in range(runs + 1):
+        if is_cold:
+            restart(desk)
+        sign_in(page, desk)
+        page.wait_for_timeout(1500)  # For the spare worker, which takes a core while it starts.
+        visit(page, desk)
+        yield page.evaluate("seen('The end.')")["since"]
+
+
+def first_opening(page, desk, turns, runs):
+    return opening(page, desk, turns, runs, is_cold=True)
+
+
+def streaming(page, desk, kilobytes, runs):
+    """From the server's sending of a piece to its frame, after this much of the reply."""
+    gates = [threading.Event() for _ in range(runs * 3 + 1)]
+    pieces = (part for n, gate in enumerate(gates) for part in (gate, f" piece{n}."))
+    desk.open().model.plays(says(SECTION * (kilobytes * 1000 // len(SECTION)), "So far.", *pieces))
+    visit(page, desk)
+    page.wait_for_selector("body.loaded")
+    send(page, "Talk.")
+    page.evaluate("seen('So far.')")
+    for number, gate in enumerate(gates):
+        page.evaluate(f"void (window.next = seen('piece{number}.'))")
+        page.wait_for_timeout(200)
+        sent = time.time() * 1000
+        gate.set()
+        yield page.evaluate("next")["at"] - sent
+
+
+class _Pause(threading.Event):
+    def wait(self, timeout=None):
+        time.sleep(0.001)
+        return True
+
+
+def stall_in_a_reply(page, desk, kilobytes, runs):
+    text = SECTION * (kilobytes * 1000 // len(SECTION))
+    pieces = [part for n in range(0, len(text), 20) for part in (text[n : n + 20], _Pause())]
+    for number in range(runs + 1):
+        visit(page, desk.open())
+        page.wait_for_selector("body.loaded")
+        page.evaluate("stall = 0")
+        desk.turn(says(*pieces, f"End {number}."))
+        page.wait_for_selector(".speech.complete", state="attached")
+        page.wait_for_timeout(300)
+        yield page.evaluate("stall")
+
+
+def stall_in_a_diff(page, desk, lines, runs):
+    desk.open().turn(writes("a.py", "".join(map(CODE.format, range(lines // 2)))))
+    desk.turn()
+    for _ in range(runs + 1):
+        visit(page, desk)
+        page.wait_for_selector("body.loaded")
+        page.evaluate("stall = 0; document.querySelector('[data-panel]').click()")
+        page.wait_for_function("() => !document.querySelector('#panel [aria-busy]')", polling=200)
+        page.evaluate("document.querySelector('#panel .diff').scrollTop = 1e9")
+        page.wait_for_timeout(300)
+        stall = page.evaluate("stall")
+        expect(page.locator("#panel .lines")).to_have_count(lines // 100)
+        yield stall
+
+
+CASES = (
+    ("Opening a session, turns", opening, 10, 1000),
+    ("The same, first after a restart", first_opening, 10, 1000),
+    ("A streamed piece on screen, KB before it", streaming, 1, 100),
+    ("Longest stall in a streamed reply, KB", stall_in_a_reply, 1, 100),
+    ("Longest stall in a diff, lines", stall_in_a_diff, 200, 20_000),
+)
+
+
+def measure(browser, case, size, runs):
+    """The first sample warms up, and is dropped."""
+    root = Path(tempfile.mkdtemp(prefix="tinyharness-bench-")).resolve()
+    with contextlib.closing(Desk(root)) as desk, browser.new_context() as context:
+        context.add_init_script(PROBES)
+        return list(case(context.new_page(), desk, size, runs))[1:]
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--only", default="", help="the cases whose name holds this")
+    options = parser.parse_args()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM)
+        for name, case, *sizes in (each for each in CASES if options.only in each[0]):
+            samples = {size: measure(browser, case, size, options.runs) for size in sizes}
+            small, large = map(statistics.median, samples.values())
+            found = (
+                f"{n:,}: {statistics.median(ms):.0f} ms ({min(ms):.0f}-{max(ms):.0f})"
+                for n, ms in samples.items()
+            )
+            print(f"{name}  {'  '.join(found)}  ratio {large / small:.1f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
