@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -138,3 +139,13 @@ def test_pre_commit_runs_the_hooks_that_the_user_has_and_keeps_an_unstaged_edit(
     assert "pear:green" in desk.turn(writes("pear", "green\n"), state="completed_uncommitted").reason
     assert "Passed" in desk.turn(writes("pear", "yellow\n")).notes[0]
     assert desk.committed() == ["pear"] and (desk.work / "notes").read_text() == "Mine.\n"
+
+
+def test_a_commit_can_be_tried_again_for_a_repository_under_the_folder_that_the_sandbox_covers(desk):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        desk.repo = Path(folder).resolve() / "orchard"
+        hook = desk.open().hook("pre-commit", "exit 1")
+        desk.turn(writes("pear"), state="completed_uncommitted")
+        hook.unlink()
+        desk.change(q.RetryCommit, state="completed")
+        assert desk.committed() == ["pear"]

@@ -46,7 +46,7 @@ class User:
                     return None
 
     def see_through(self, name):
-        session = self.desk.id
+        session, commits_tried = self.desk.id, 0
         self.desk.model.plays(*script(name))
         self.accepted[name] = self.ask(q.Send(f"Mark {name}. My key is {KEY}.", name, session=session)).id
         while (turn := self.ask(q.Wait(session))).waits_for_person:
@@ -57,7 +57,7 @@ class User:
             elif turn.state == "needs_attention":
                 self.ask(q.Recover("continue", session=session))
             else:
-                assert len(turn.operations) < 50, turn.reason
+                assert (commits_tried := commits_tried + 1) < 20, turn.reason
                 self.ask(q.RetryCommit(session=session))
         return turn
 

@@ -1,4 +1,4 @@
-"""Turn after turn, with every process started as for a user, while a second thread kills them at random.
+"""Turn after turn, while a second thread kills their processes at random.
 
 The seed fixes the victims and the pauses. Where a kill lands still depends on the machine's timing.
 """
@@ -23,6 +23,7 @@ from protocol import requests as q
 from protocol.errors import Refusal
 from tests.recovery import invariants
 from tests.support.desk import Desk, kill
+from tests.support.forkserver import ForkServer
 
 TURNS_FOR_EACH_SESSION = 5
 VICTIMS = ["worker"] * 8 + ["supervisor"] * 8 + ["worker+supervisor"] * 2 + ["gateway", "gateway+supervisor"]
@@ -64,8 +65,10 @@ def killer(desk, dice, done, wanted, tally):
         tally.update(killed + ["kills"] * bool(killed))
 
 
-def one_session(dice, wanted, tally):
-    with contextlib.closing(Desk(Path(tempfile.mkdtemp(prefix="tinyharness-soak-")).resolve())) as desk:
+def one_session(dice, wanted, tally, forks):
+    with contextlib.closing(
+        Desk(Path(tempfile.mkdtemp(prefix="tinyharness-soak-")).resolve(), forks)
+    ) as desk:
         desk.env["APPROVAL_POLICY"] = dice.choice(["always", "never"])
         user, done = invariants.User(desk.open(invariants.FILES)), threading.Event()
         thread = threading.Thread(
@@ -84,11 +87,16 @@ def one_session(dice, wanted, tally):
         invariants.check(user)
 
 
-def lane(seed, wanted):
+def lane(seed, wanted, is_forked):
+    with contextlib.closing(ForkServer()) if is_forked else contextlib.nullcontext() as forks:
+        return sessions(seed, wanted, forks)
+
+
+def sessions(seed, wanted, forks):
     dice, tally = random.Random(seed), collections.Counter()
     while tally["kills"] < wanted:
         try:
-            one_session(dice, wanted, tally)
+            one_session(dice, wanted, tally, forks)
         except Exception as error:
             traceback.print_exc()
             tally[
@@ -104,12 +112,18 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
     parser.add_argument("--lanes", type=int, default=2, help="services that run side by side")
+    parser.add_argument("--fork", action="store_true", help="skip the imports of each new process")
     options = parser.parse_args()
     print(f"seed {options.seed}", flush=True)
     shares = [len(range(n, options.kills, options.lanes)) for n in range(options.lanes)]
     with concurrent.futures.ProcessPoolExecutor(options.lanes) as pool:
         tally = sum(
-            pool.map(lane, [f"{options.seed}.{n}" for n in range(options.lanes)], shares),
+            pool.map(
+                lane,
+                [f"{options.seed}.{n}" for n in range(options.lanes)],
+                shares,
+                [options.fork] * options.lanes,
+            ),
             collections.Counter(),
         )
     faults = {kind: tally.pop(kind, 0) for kind in ("lost", "repeated", "other faults")}

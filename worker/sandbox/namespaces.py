@@ -45,6 +45,7 @@ def build_view(policy: Policy) -> None:
     covers = []
     for path in sorted({*shown, *policy.hidden, *_SOCKET_FOLDERS}, key=lambda path: len(Path(path).parts)):
         if path == policy.discarding:
+            os.makedirs(path, exist_ok=True)  # A folder above it may have been covered.
             _mount("tmpfs", path, "tmpfs", _NOSUID | _NODEV, "mode=755,size=16m")
         elif path in shown:
             _show(path, *shown[path])
