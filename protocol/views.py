@@ -122,6 +122,8 @@ class TurnView(View, frozen=True):
     question: QuestionView | None = None
     images: int = 0
     asides: list[Remark] = []
+    known_usd: float = 0
+    """The cost of the requests that have one."""
 
 
 class SessionView(View, frozen=True):
@@ -156,6 +158,7 @@ class SessionView(View, frozen=True):
     """`adopt` is the way on from its present state."""
     cleaned: bool = False
     goal: str = ""
+    known_usd: float = 0
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
 

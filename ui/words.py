@@ -140,14 +140,14 @@ def dollars(amount: float) -> str:
     return f"${amount:.{2 if amount >= 0.01 else 4}f}"
 
 
-def usage(used: Usage) -> str:
+def usage(used: Usage, known_usd: float = 0) -> str:
     parts = [f"{tokens(used.input_tokens)} in", f"{tokens(used.output_tokens)} out"]
     if used.cached_tokens:
         parts[0] += f" ({tokens(used.cached_tokens)} cached)"
     if used.estimated:
         parts[-1] += " (estimated)"
     if used.cost_usd is None:
-        parts.append("cost unknown")
+        parts.append(f"at least {dollars(known_usd)}" if known_usd else "cost unknown")
     elif used.cost_usd:
         parts.append(dollars(used.cost_usd))
     return " · ".join(parts)

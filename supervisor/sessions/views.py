@@ -35,6 +35,7 @@ def summarize(
     undo, redo = (
         operations.turn_to_restore(session, kind) if may_restore else None for kind in ("undo", "redo")
     )
+    used = [attempt.usage for each in session.turns.values() for attempt in each.attempts.values()]
     return v.SessionView(
         id=session.id,
         title=messages.title(session) if session.number else "Unreadable session",
@@ -52,9 +53,8 @@ def summarize(
         stalled=bool(damage or fault),
         controller=None if damage else session.controller,
         carries=[] if session.current_turn else [earlier.id for earlier in session.carried_by()],
-        usage=total_usage(
-            attempt.usage for each in session.turns.values() for attempt in each.attempts.values()
-        ),
+        usage=total_usage(used),
+        known_usd=sum(each.cost_usd or 0 for each in used),
         undo=undo.id if undo else None,
         redo=redo.id if redo else None,
         notes=list(last.notes) if last and is_news else [],
@@ -147,6 +147,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         undone=turn.undone,
         progress=session.progress if turn is state.current_turn else None,
         question=_question(turn.question) if not (turn.stop or session.damage) else None,
+        known_usd=sum(attempt.usage.cost_usd or 0 for attempt in turn.attempts.values()),
         images=len(turn.images),
         asides=[_remark(turn, aside) for aside in turn.asides],
     )

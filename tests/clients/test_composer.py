@@ -115,3 +115,9 @@ def test_the_pickers_and_the_meter_show_what_the_next_prompt_runs_with(page, des
     expect(page.locator("#meter")).to_contain_text("compacted at 5,100")
     assert violations(page) == []
     assert desk.model.requests[0]["model"] == "understudy" and len(desk.model.requests[0]["tools"]) == 5
+
+    desk.model.first(says("Half", threading.Event()))
+    send(page, "Look again.")
+    expect(page.get_by_text("Half")).to_be_visible()
+    button(page, "Stop").click()
+    expect(page.locator("#meter")).to_contain_text("at least $0.07")

@@ -67,6 +67,14 @@ def test_every_route_refuses_every_kind_of_stranger(desk, visitor):
         assert not welcome.getheader("Access-Control-Allow-Origin")
 
 
+def test_the_websocket_refuses_strangers_too(desk, visitor):
+    upgrade = {"Upgrade": "websocket", "Connection": "Upgrade", "Sec-WebSocket-Version": "13"}
+    upgrade |= visitor.own | {"Sec-WebSocket-Key": "cGVhcnMgYW5kIHBsdW1zIQ=="}
+    changes = ({}, {"Authorization": ""}, {"Host": "other.test"}, {"Origin": "http://127.0.0.1:1"})
+    path = f"/parts/sessions/{desk.id}/events"
+    assert [visitor.request("GET", path, upgrade | each).status for each in changes] == [101, 401, 403, 403]
+
+
 def test_the_link_signs_in_and_never_redirects_elsewhere(visitor):
     response = visitor.request("GET", f"//other.test/?{visitor.link.query}", {})
     assert (response.status, response.getheader("Location")) == (303, "/other.test/")

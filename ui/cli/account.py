@@ -119,5 +119,4 @@ def usage(by: tuple[str, ...], days: int) -> None:
 
 def _totals(spent: list[Spending]) -> list[str]:
     used, known = total_usage(each.usage for each in spent), sum(each.known_usd for each in spent)
-    at_least = f", at least ${known:.4f}" * bool(known and used.cost_usd is None)
-    return [words.count(sum(each.requests for each in spent), "request"), words.usage(used) + at_least]
+    return [words.count(sum(each.requests for each in spent), "request"), words.usage(used, known)]

@@ -60,7 +60,7 @@ async def settings(supervisor: Supervisor, request: web.Request) -> Pieces:
 @part
 async def meter(supervisor: Supervisor, request: web.Request) -> Pieces:
     session = await supervisor.ask(q.Show(request.match_info["session"], turns=False))
-    yield macro("footer", "meter", await supervisor.ask(q.GetContext(session.id)), session.usage)
+    yield macro("footer", "meter", await supervisor.ask(q.GetContext(session.id)), session)
 
 
 def _named_turn(request: web.Request) -> q.ShowTurn:

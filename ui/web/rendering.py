@@ -1,11 +1,13 @@
 """The templates. Everything is escaped unless `markdown` or `highlighting` made it."""
 
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import PurePath
 from typing import Any
 
 import jinja2
+from markupsafe import Markup, escape
 
 from ui import words
 from ui.web import diffs, highlighting
@@ -21,6 +23,11 @@ def _ago(timestamp: str) -> str:
     )
 
 
+def _ticks(text: str | None) -> Markup:
+    """Our own sentences put commands in backticks."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text or ""))))
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("ui.web"),
     autoescape=True,
@@ -33,6 +40,7 @@ _templates.globals["words"] = words
 _templates.filters |= {
     "markdown": markdown,
     "ago": _ago,
+    "ticks": _ticks,
     "diff_files": diffs.parse,
     "count_of": diffs.File.count,
     "highlighted": diffs.highlighted,

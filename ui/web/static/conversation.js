@@ -8,7 +8,7 @@ import { startComposer } from "./composer.js";
 import { sources } from "./palette.js";
 import { patch, refresh } from "./patch.js";
 import { startPickers } from "./pickers.js";
-import { follow, inPlace, keepUp } from "./scrolling.js";
+import { follow, inPlace, keepUp, resume } from "./scrolling.js";
 
 const [RECONNECT_MILLISECONDS, METER_MILLISECONDS, LIST_MILLISECONDS] = [500, 300, 3000];
 const { session } = byId("scroller").dataset;
@@ -35,6 +35,7 @@ function show(frame, isFirst) {
   byId("composer").classList.toggle("locked", locked);
   byId("prompt").placeholder = locked ? "Read-only for now" : busy ? "Queue a prompt, or steer this turn" : "Ask for a change";
   tell(frame);
+  if (news?.kind === "waiting" && news.id !== previous.news?.id) resume();
   keepUp();
   if (isFirst) showSettings();
   if (isFirst || news?.id !== previous.news?.id) showSessions();

@@ -4,16 +4,19 @@ import { byId } from "./api.js";
 
 const NEAR_THE_END_PIXELS = 60;
 const scroller = byId("scroller");
-let [following, lastTop] = [true, 0];
+// Opening a fold pauses the following, or what was opened would slide away.
+let [following, paused, lastTop] = [true, false, 0];
 
 export function follow(wanted = true) {
-  following = wanted;
+  [following, paused] = [wanted, false];
   keepUp();
 }
 
+export const resume = () => follow(following);
+
 export function keepUp() {
-  if (following) lastTop = scroller.scrollTop = scroller.scrollHeight - scroller.clientHeight;
-  byId("latest").classList.toggle("offered", distance() > scroller.clientHeight / 2);
+  if (following && !paused) lastTop = scroller.scrollTop = scroller.scrollHeight - scroller.clientHeight;
+  byId("latest").classList.toggle("offered", distance() > NEAR_THE_END_PIXELS);
 }
 
 // Runs a change that adds to the top, and keeps what was being read where it was.
@@ -28,11 +31,11 @@ const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.cli
 scroller.addEventListener("scroll", () => {
   const nearTheEnd = distance() < NEAR_THE_END_PIXELS;
   // Only scrolling up lets go. The end moving away, as text arrives, does not.
-  if (nearTheEnd || scroller.scrollTop < lastTop - 1) following = nearTheEnd;
+  if (nearTheEnd || scroller.scrollTop < lastTop - 1) [following, paused] = [nearTheEnd, false];
   lastTop = scroller.scrollTop;
-  byId("latest").classList.toggle("offered", distance() > scroller.clientHeight / 2);
+  byId("latest").classList.toggle("offered", distance() > NEAR_THE_END_PIXELS);
 });
-scroller.addEventListener("click", ({ target }) => target.closest("summary, .lines") && (following = false));
+scroller.addEventListener("click", ({ target }) => target.closest("summary, .lines") && (paused = true));
 byId("latest").addEventListener("click", () => {
   follow();
   (document.querySelector(".asking :is(input, button)") ?? byId("prompt")).focus();
