@@ -106,7 +106,7 @@ def test_a_refused_commit_shows_the_error_and_the_diff_and_hands_off_to_a_termin
     line = button(page, "Copy for a terminal").get_attribute("data-copy")
     by_hand = f"{line} && git add pear && git commit -nm Ripen"
     subprocess.run(by_hand, shell=True, env=desk.env, check=True, capture_output=True)
-    page.reload()
+    button(page, "Retry the commit").click()
     expect(page.get_by_role("region", name="Commit")).to_contain_text("Ripen")
 
 
