@@ -114,7 +114,7 @@ def stall_in_a_reply(page, desk, kilobytes, runs):
         page.wait_for_selector("body.loaded")
         page.evaluate("stall = 0")
         desk.turn(says(*pieces, f"End {number}."))
-        page.wait_for_selector(".speech.complete", state="attached")
+        page.evaluate(f"seen('End {number}.')")  # Playwright's own selectors would stall a page this large.
         page.wait_for_timeout(300)
         yield page.evaluate("stall")
 

@@ -46,6 +46,13 @@ def test_markdown_that_arrives_in_pieces_always_looks_as_it_would_whole(lines, n
         assert shown == list(blocks(str(markdown(text[:end]))))
 
 
+def test_a_link_that_is_defined_last_works_once_the_reply_is_whole():
+    growing, text = Growing(), "See [it].\n\n" * 5
+    growing.rest(text)
+    kept, rest = growing.rest(f"{text}[it]: https://example.invalid", is_whole=True)
+    assert (kept, rest.count("<a href")) == (0, 5)
+
+
 def test_only_the_end_of_a_long_reply_is_rendered_again():
     growing, text = Growing(), "A paragraph.\n\n" * 100
     growing.rest(text)

@@ -99,10 +99,11 @@ class Backlog:
             return [Fragment(macro("steps", "remark", step), parent)]
         if isinstance(step, Action):
             return [Fragment(macro("steps", "action", step, fetch_from), parent)]
-        if step.state not in ATTEMPT_MOVES:
-            self._growing.pop(step.id, None)
+        is_whole = step.state not in ATTEMPT_MOVES
+        if is_whole and step.id not in self._growing:
             return [Fragment(macro("steps", "speech", step, False), parent)]
-        kept, html = self._growing.setdefault(step.id, Growing()).rest(step.text)
+        growing = self._growing.pop(step.id) if is_whole else self._growing.setdefault(step.id, Growing())
+        kept, html = growing.rest(step.text, is_whole)
         return [
             Fragment(macro("steps", "speech", step, True), parent),
             Fragment(html, f"text-{step.id}", kept),

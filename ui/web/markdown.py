@@ -12,6 +12,7 @@ from ui.web import highlighting
 
 # A block that is still growing is highlighted again with every piece.
 _GROWING_CODE_LIMIT = 4000
+_LINK_DEFINITION = re.compile(r"(?m)^ {0,3}\[[^\]\n]+\]:")
 _LINK = Markup('<a href="{}" target="_blank" rel="noopener noreferrer">')
 _CODE = Markup(
     '<div class="code"><button class="copy" data-copy aria-label="Copy the code">Copy</button>'
@@ -20,7 +21,8 @@ _CODE = Markup(
 
 
 def _code(_: Any, tokens: Sequence[Token], index: int, __: Any, environment: dict[str, Any]) -> str:
-    token, limit = tokens[index], environment.get("code_limit", highlighting.CODE_LIMIT)
+    token, is_growing = tokens[index], environment.get("is_growing") and index == len(tokens) - 1
+    limit = _GROWING_CODE_LIMIT if is_growing else highlighting.CODE_LIMIT
     lexer = highlighting.for_language(token.info.strip().partition(" ")[0][:40])
     return str(_CODE.format(highlighting.coloured(token.content, lexer, limit)))
 
@@ -71,12 +73,13 @@ class Growing:
         self._settled = ""
         self._blocks = 0
 
-    def rest(self, text: str) -> tuple[int, str]:
+    def rest(self, text: str, is_whole: bool = False) -> tuple[int, str]:
         """How many blocks stay as they were shown, and the HTML of those after them."""
-        if not text.startswith(self._settled):
+        # A link's definition can change any block before it.
+        if not text.startswith(self._settled) or (is_whole and _LINK_DEFINITION.search(text)):
             self._settled, self._blocks = "", 0
         kept, unsettled = self._blocks, text[len(self._settled) :]
-        environment = {"code_limit": _GROWING_CODE_LIMIT}
+        environment = {"is_growing": not is_whole}
         tokens = _parser.parse(unsettled, environment)
         starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
         if len(starts) > 2:

@@ -5,15 +5,16 @@ import { api, byId, complain } from "./api.js";
 import { tell } from "./attention.js";
 import { startComments } from "./comments.js";
 import { startComposer } from "./composer.js";
+import { connect, listen } from "./connection.js";
 import { sources } from "./palette.js";
 import { patch, refresh } from "./patch.js";
 import { startPickers } from "./pickers.js";
 import { follow, inPlace, keepUp, resume } from "./scrolling.js";
 
-const [RECONNECT_MILLISECONDS, METER_MILLISECONDS, LIST_MILLISECONDS] = [500, 300, 3000];
+const [METER_MILLISECONDS, LIST_MILLISECONDS] = [300, 3000];
 const { session } = byId("scroller").dataset;
 const parts = `/parts/sessions/${session}`;
-let [socket, turnsWanted, previous, meterTimer] = [null, "", {}, null];
+let [previous, meterTimer, awaitsEarlier] = [{}, null, false];
 
 function place(fragments) {
   const known = byId("turns").firstElementChild;
@@ -26,8 +27,9 @@ function place(fragments) {
 
 function show(frame, isFirst) {
   const { fragments, busy, locked, news, spent } = frame;
-  if (isFirst && turnsWanted) inPlace(() => place(fragments));
+  if (isFirst && awaitsEarlier) inPlace(() => place(fragments));
   else place(fragments);
+  awaitsEarlier &&= !isFirst;
   document.body.classList.add("loaded");
   byId("offline").hidden = true;
   byId("steer").hidden = byId("stop").hidden = !busy || locked || Boolean(document.querySelector(".asking [data-request=recover]"));
@@ -41,27 +43,6 @@ function show(frame, isFirst) {
   if (isFirst || news?.id !== previous.news?.id) showSessions();
   if (spent !== previous.spent || busy !== previous.busy) showMeter();
   previous = frame;
-}
-
-function connect() {
-  socket?.close();
-  const own = (socket = new WebSocket(`ws://${location.host}${parts}/events?turns=${turnsWanted}`));
-  let frames = 0;
-  own.onmessage = ({ data }) => {
-    show(JSON.parse(data), frames++ === 0);
-    own.send("");
-  };
-  own.onclose = () => {
-    if (own !== socket) return;
-    byId("offline").hidden = false;
-    reconnect(own);
-  };
-}
-
-// A browser waits ever longer between failed WebSockets, so ask plainly until the service answers.
-function reconnect(lost) {
-  const again = () => setTimeout(() => lost === socket && api("status").then(connect, again), RECONNECT_MILLISECONDS);
-  again();
 }
 
 function showSettings() {
@@ -80,7 +61,7 @@ function showSessions() {
   if (!document.hidden && byId("sessions").checkVisibility()) refresh(`/parts/sessions?beside=${session}`).catch(() => {});
 }
 
-connect();
+listen({ onFrame: show, onLost: () => (byId("offline").hidden = false) });
 setInterval(showSessions, LIST_MILLISECONDS);
 const composer = startComposer(session, { onSent: follow, onCommand: showSettings });
 startComments(composer.attachments);
@@ -96,7 +77,7 @@ sources.splice(-1, 0, async () => {
 });
 byId("earlier").addEventListener("click", ({ target }) => {
   if (!target.dataset.turns) return;
-  turnsWanted = target.dataset.turns;
+  awaitsEarlier = true;
   follow(false);
-  connect();
+  connect(target.dataset.turns);
 });
