@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ui.web
 from ui.web import diffs
-from ui.web.markdown import Growing, markdown
+from ui.web.markdown import Growing
 
 LINES = [
     "",
@@ -39,15 +39,15 @@ def blocks(rendered):
 
 @given(st.lists(st.sampled_from(LINES), max_size=25), st.sampled_from(["\n", "\r\n"]), st.integers(1, 9))
 def test_markdown_that_arrives_in_pieces_always_looks_as_it_would_whole(lines, newline, piece):
-    text, growing, shown = newline.join(lines), Growing(), []
+    text, growing, shown = newline.join(lines), Growing(1), []
     for end in range(0, len(text) + piece, piece):
         kept, rest = growing.rest(text[:end])
         shown[kept:] = blocks(rest)
-        assert shown == list(blocks(str(markdown(text[:end]))))
+        assert shown == list(blocks(Growing(1).rest(text[:end], is_whole=True)[1]))
 
 
 def test_a_link_that_is_defined_last_works_once_the_reply_is_whole():
-    growing, text = Growing(), "See [it].\n\n" * 5
+    growing, text = Growing(1), "See [it].\n\n" * 5
     growing.rest(text)
     kept, rest = growing.rest(f"{text}[it]: https://example.invalid", is_whole=True)
     assert (kept, rest.count("<a href")) == (0, 5)
@@ -56,7 +56,8 @@ def test_a_link_that_is_defined_last_works_once_the_reply_is_whole():
 def test_only_the_end_of_a_long_reply_is_rendered_again():
     growing, text = Growing(), "A paragraph.\n\n" * 100
     growing.rest(text)
-    assert growing.rest(f"{text}More") == (98, "<p>A paragraph.</p>\n" * 2 + "<p>More</p>\n")
+    kept, rest = growing.rest(f"{text}More")
+    assert (kept, rest.count("<p>")) == (3, 11)
 
 
 @given(

@@ -1,5 +1,6 @@
 """A model's Markdown as HTML that can do nothing: no raw HTML, no script links, no image that loads."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,8 @@ from markupsafe import Markup
 
 from ui.web import highlighting
 
+# The browser draws only the groups that are in view.
+BLOCKS_IN_A_GROUP = 30
 # A block that is still growing is highlighted again with every piece.
 _GROWING_CODE_LIMIT = 4000
 _LINK_DEFINITION = re.compile(r"(?m)^ {0,3}\[[^\]\n]+\]:")
@@ -20,9 +23,9 @@ _CODE = Markup(
 )
 
 
-def _code(_: Any, tokens: Sequence[Token], index: int, __: Any, environment: dict[str, Any]) -> str:
-    token, is_growing = tokens[index], environment.get("is_growing") and index == len(tokens) - 1
-    limit = _GROWING_CODE_LIMIT if is_growing else highlighting.CODE_LIMIT
+def _code(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    token = tokens[index]
+    limit = _GROWING_CODE_LIMIT if token.meta.get("is_growing") else highlighting.CODE_LIMIT
     lexer = highlighting.for_language(token.info.strip().partition(" ")[0][:40])
     return str(_CODE.format(highlighting.coloured(token.content, lexer, limit)))
 
@@ -63,26 +66,31 @@ for _name, _rule in _RULES.items():
 
 
 def markdown(text: str) -> Markup:
-    return Markup(_parser.render(text))
+    return Markup(Growing().rest(text, is_whole=True)[1])
 
 
 class Growing:
-    """Markdown that arrives in pieces. Only its last two blocks can still change, so only they are redone."""
+    """Markdown that arrives in pieces. A group of blocks is settled once two more blocks have begun."""
 
-    def __init__(self) -> None:
+    def __init__(self, blocks_in_a_group: int = BLOCKS_IN_A_GROUP) -> None:
+        self._size = blocks_in_a_group
         self._settled = ""
-        self._blocks = 0
+        self._groups = 0
 
     def rest(self, text: str, is_whole: bool = False) -> tuple[int, str]:
-        """How many blocks stay as they were shown, and the HTML of those after them."""
+        """How many groups stay as they were shown, and the HTML of those after them."""
         # A link's definition can change any block before it.
         if not text.startswith(self._settled) or (is_whole and _LINK_DEFINITION.search(text)):
-            self._settled, self._blocks = "", 0
-        kept, unsettled = self._blocks, text[len(self._settled) :]
-        environment = {"is_growing": not is_whole}
-        tokens = _parser.parse(unsettled, environment)
-        starts = [token.map[0] for token in tokens if token.level == 0 and token.map]
-        if len(starts) > 2:
-            self._blocks += len(starts) - 2
-            self._settled += "".join(re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", unsettled)[: starts[-2]])
-        return kept, _parser.renderer.render(tokens, _parser.options, environment)
+            self._settled, self._groups = "", 0
+        kept, unsettled = self._groups, text[len(self._settled) :]
+        tokens = _parser.parse(unsettled)
+        starts = [(n, token.map[0]) for n, token in enumerate(tokens) if token.level == 0 and token.map]
+        if (settling := (len(starts) - 2) // self._size) > 0:
+            lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", unsettled)
+            self._settled += "".join(lines[: starts[settling * self._size][1]])
+            self._groups += settling
+        if tokens and not is_whole:
+            tokens[-1].meta["is_growing"] = True
+        edges = itertools.pairwise([*(n for n, _ in starts[:: self._size]), len(tokens)])
+        groups = (_parser.renderer.render(tokens[start:end], _parser.options, {}) for start, end in edges)
+        return kept, "".join(f'<div class="blocks">{html}</div>' for html in groups)
