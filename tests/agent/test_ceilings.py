@@ -59,4 +59,4 @@ def test_usage_is_reported_by_day_project_model_and_purpose(desk):
         ("scripted", "turn", 2, 0.28),
         ("understudy", "turn", 1, None),
     ]
-    assert "4 requests  280 in · 28 out · cost unknown, at least $0.4200" in desk.cli("usage").stdout
+    assert "4 requests  280 in · 28 out · at least $0.42" in desk.cli("usage").stdout

@@ -1,4 +1,4 @@
-"""Forks supervisors and workers from one process that has already imported them.
+"""Forks supervisors, workers and gateways from one process that has already imported them.
 
 They are the real code in real processes; this only saves the second that each spends on imports.
 It is also the only way in for the tests' own instruments, so a released build has no switch for any.
@@ -21,7 +21,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-FORKED = {"worker": "worker.main", "worker.sandbox.runner": "worker.sandbox.runner"}
+FORKED = {"worker": "worker.main", "worker.sandbox.runner": "worker.sandbox.runner", "ui.web": "ui.web.main"}
 PR_SET_PTRACER = 0x59616D61
 
 
@@ -135,6 +135,7 @@ def _do_what_is_done_once():
     import msgspec
 
     from protocol import jobs, requests, sandbox, schemas, settings, tools
+    from ui.web import rendering
     from worker import main as worker
 
     for module in ("supervisor.lifecycle", "psutil", "anyio._backends._trio", "httpcore", *FORKED.values()):
@@ -148,6 +149,8 @@ def _do_what_is_done_once():
         msgspec.json.Decoder(kind)
     for name in tools.TOOLS:
         schemas.describe(name)
+    for name in rendering._templates.list_templates():
+        rendering._templates.get_template(name)
 
 
 def _serve(listener):
