@@ -69,6 +69,11 @@ def estimated_usage(input_tokens: int, output: str) -> Usage:
     return Usage(input_tokens, estimate_tokens(len(output.encode())), estimated=True)
 
 
+def known_cost(used: Iterable[Usage]) -> float:
+    """Of the requests that have one."""
+    return sum(each.cost_usd or 0 for each in used)
+
+
 def total_usage(parts: Iterable[Usage]) -> Usage:
     used = [part for part in parts if part.input_tokens or part.output_tokens]
     costs = [part.cost_usd for part in used if part.cost_usd is not None]

@@ -23,7 +23,7 @@ def measure(service: Service, state: Session, settings: Settings) -> ContextView
         requests.breakdown(state, settings),
         requests.limit(state, settings, service.facts_of(settings).window),
     )
-    compacts = limit and settings.context.auto_compact is not False
+    compacts = settings.context.auto_compact is not False
     threshold = int(limit * settings.context.compact_threshold) if limit and compacts else None
     return ContextView(tokens=sum(parts.values()), parts=parts, limit=limit, compacts_at=threshold)
 

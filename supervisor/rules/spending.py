@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable
 from datetime import date
 
-from protocol.conversation import Usage, total_usage
+from protocol.conversation import Usage, known_cost, total_usage
 from protocol.records import Purpose
 from protocol.session import Session, Turn
 from protocol.views import Spending
@@ -25,7 +25,7 @@ def spending(session: Session, turns: Iterable[Turn] | None = None) -> list[Spen
             purpose=purpose,
             requests=len(used),
             usage=total_usage(used),
-            known_usd=sum(each.cost_usd or 0 for each in used),
+            known_usd=known_cost(used),
         )
         for (day, model, purpose), used in groups.items()
     ]

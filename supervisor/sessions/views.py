@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from protocol import views as v
-from protocol.conversation import total_usage
+from protocol.conversation import known_cost, total_usage
 from protocol.errors import Refusal
 from protocol.records import RestoreEvidence
 from protocol.session import Aside, Attempt, Operation, Session, Turn
@@ -54,7 +54,7 @@ def summarize(
         controller=None if damage else session.controller,
         carries=[] if session.current_turn else [earlier.id for earlier in session.carried_by()],
         usage=total_usage(used),
-        known_usd=sum(each.cost_usd or 0 for each in used),
+        known_usd=known_cost(used),
         undo=undo.id if undo else None,
         redo=redo.id if redo else None,
         notes=list(last.notes) if last and is_news else [],
@@ -108,6 +108,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         if isinstance(each.evidence, RestoreEvidence) and each.evidence.turn == turn.id
     ]
     chosen = "the model in your settings" if turn.settings.model_override else "the backend's default model"
+    used = [attempt.usage for attempt in turn.attempts.values()]
     return v.TurnView(
         id=turn.id,
         state=turn.state,
@@ -118,7 +119,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         reason=_reason(session, turn, ahead),
         pending=_pending(turn.pending) if not (turn.stop or session.damage) else None,
         route=v.Route(model=turn.settings.model, reason=f"{chosen}, on {turn.settings.backend}"),
-        usage=total_usage(attempt.usage for attempt in turn.attempts.values()),
+        usage=total_usage(used),
         attempts=[
             v.AttemptView(
                 id=a.id,
@@ -147,7 +148,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         undone=turn.undone,
         progress=session.progress if turn is state.current_turn else None,
         question=_question(turn.question) if not (turn.stop or session.damage) else None,
-        known_usd=sum(attempt.usage.cost_usd or 0 for attempt in turn.attempts.values()),
+        known_usd=known_cost(used),
         images=len(turn.images),
         asides=[_remark(turn, aside) for aside in turn.asides],
     )

@@ -1,6 +1,7 @@
 """Code as HTML, in colour where a lexer knows the language and the work is small enough."""
 
 import functools
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
 from markupsafe import Markup, escape
@@ -16,23 +17,19 @@ _LINE_LIMIT = 1000
 _formatter = HtmlFormatter(nowrap=True)
 
 
-@functools.lru_cache(256)
 def for_language(name: str) -> Lexer | None:
-    try:
-        return get_lexer_by_name(name, stripnl=False)
-    except ClassNotFound:
-        return None
+    return _lexer(get_lexer_by_name, name)
 
 
 def for_path(path: str) -> Lexer | None:
     name = PurePosixPath(path)
-    return _for_name(f"a{name.suffix.lower()}" if name.suffix else name.name)
+    return _lexer(get_lexer_for_filename, f"a{name.suffix.lower()}" if name.suffix else name.name)
 
 
-@functools.lru_cache(256)
-def _for_name(name: str) -> Lexer | None:
+@functools.lru_cache(512)
+def _lexer(look_up: Callable[..., Lexer], name: str) -> Lexer | None:
     try:
-        return get_lexer_for_filename(name, stripnl=False)
+        return look_up(name, stripnl=False)
     except ClassNotFound:
         return None
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncGenerator, Callable, Iterator
+from collections.abc import AsyncGenerator, Callable
 
 import msgspec
 from aiohttp import web
@@ -89,14 +89,10 @@ async def diff(supervisor: Supervisor, request: web.Request) -> Pieces:
     files = await asyncio.to_thread(diffs.parse, found.diff, diffs.REVIEW_LINES)
     if turn is None:
         yield macro("diff", "overview", files)
-    for html in _by_file(files):
-        yield html
-
-
-def _by_file(files: list[diffs.File]) -> Iterator[str]:
     for file in files:
         yield macro("diff", "head", file)
-        yield from (macro("diff", "lines", chunk, True) for chunk in diffs.highlighted(file))
+        for chunk in diffs.highlighted(file):
+            yield macro("diff", "lines", chunk, True)
 
 
 @part
