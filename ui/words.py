@@ -6,9 +6,11 @@ import shlex
 import unicodedata
 from collections.abc import Mapping
 
+from protocol import __version__
 from protocol.conversation import Usage
 from protocol.records import CommitEvidence, FileEvidence
 from protocol.settings import Tier
+from protocol.states import OperationState
 from protocol.views import (
     Action,
     Citation,
@@ -68,6 +70,8 @@ _QUESTIONS = {
     "run_tests": "Run the tests?",
 }
 _SUBJECTS = {"shell": ("command",), "web_fetch": ("url",), "skill": ("skill",)}
+IN_WORDS = "Your next message is the answer."
+RESTART = "Restart it with `tinyharness stop` once it is idle."
 PREPARATION = (
     "A new worktree has none of your ignored files. The install runs in the sandbox, with the network. "
     "Your answer holds for this project's later sessions too."
@@ -106,6 +110,24 @@ def inert(text: str) -> str:
 
 def state(name: str) -> str:
     return "not committed" if name == "completed_uncommitted" else name.replace("_", " ")
+
+
+def uncertain(turn: TurnView) -> list[tuple[str, str]]:
+    """Each operation that may or may not have happened, and what is known of it."""
+    return [
+        (reveal(f"Uncertain: {each.tool or each.kind} {each.summary}"), evidence(each))
+        for each in turn.operations
+        if each.state is OperationState.UNCERTAIN
+    ]
+
+
+def carried(session: SessionView) -> str:
+    turns = ", ".join(session.carries)
+    return turns and f"This turn's commit will include the uncommitted changes of turn {turns}."
+
+
+def other_version(running: str) -> str:
+    return f"This is TinyHarness {__version__}, but the service that is running is {running}."
 
 
 def evidence(operation: OperationView) -> str:

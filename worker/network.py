@@ -1,10 +1,11 @@
 """How a worker reaches a server: through the user's proxy, trusting the user's certificates."""
 
-import ipaddress
 import ssl
 import urllib.request
 
 import httpx
+
+from protocol.hosts import is_loopback
 
 
 def load_certificates() -> ssl.SSLContext:
@@ -16,12 +17,8 @@ def load_certificates() -> ssl.SSLContext:
 
 def is_proxied(url: httpx.URL) -> bool:
     """A proxy's loopback is not ours, whatever NO_PROXY has forgotten."""
-    try:
-        is_loopback = ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        is_loopback = url.host == "localhost"
     proxies = urllib.request.getproxies().keys() & {url.scheme, "all"}
-    return bool(proxies) and not is_loopback and not urllib.request.proxy_bypass(url.host)
+    return bool(proxies) and not is_loopback(url.host) and not urllib.request.proxy_bypass(url.host)
 
 
 def http_client(url: httpx.URL, certificates: ssl.SSLContext) -> httpx.AsyncClient:

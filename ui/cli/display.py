@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.cells import cell_len
 
-from protocol.states import OPEN_TURN_STATES, OperationState, TurnState
+from protocol.states import OPEN_TURN_STATES, TurnState
 from protocol.views import Pending, SessionView, Status, TurnView
 from ui import words
 from ui.cli.plumbing import say
@@ -80,10 +80,8 @@ def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
         else "yellow"
     )
     line(words.headline(turn), fg=colour)
-    for operation in turn.operations:
-        if operation.state is OperationState.UNCERTAIN:
-            line(words.reveal(f"  Uncertain: {operation.tool or operation.kind} {operation.summary}"))
-            line(f"    {words.evidence(operation)}")
+    for operation, evidence in words.uncertain(turn):
+        line(f"  {operation}\n    {evidence}")
     for note in (*words.changed_files(turn, _CHANGES_SHOWN), *turn.notes):
         line(note)
     if turn.pending:

@@ -19,7 +19,7 @@ from protocol.paths import printable
 from protocol.records import ClientKind
 from protocol.requests import ListSessions, Ping
 from protocol.settings import client_variables
-from ui.words import inert
+from ui import words
 
 FAILED, USAGE, WAITS_FOR_A_PERSON, INTERRUPTED = 1, 2, 3, 130
 
@@ -60,22 +60,20 @@ def _keep_up_to_date(connected: Client) -> None:
 
     if number(running := connected.ask(Ping())) >= number(__version__):
         return
-    say(
-        f"This is TinyHarness {__version__}, but the service that is running is {running}.",
-        aside=True,
-        fg="yellow",
-    )
+    say(words.other_version(running), aside=True, fg="yellow")
     if is_idle(connected) and can_prompt() and click.confirm("It is idle. Restart it", True, err=True):
         connected.stop_service()
         connected.start_service()
     else:
-        say("Restart it with `tinyharness stop` once it is idle.", aside=True)
+        say(words.RESTART, aside=True)
 
 
 def say(text: str = "", *, aside: bool = False, newline: bool = True, **style: Any) -> None:
     """The only way that text reaches the terminal. An aside goes to stderr."""
     coloured = any(style.values()) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    click.echo(click.style(inert(text), **style) if coloured else inert(text), err=aside, nl=newline)
+    click.echo(
+        click.style(words.inert(text), **style) if coloured else words.inert(text), err=aside, nl=newline
+    )
 
 
 def print_json(value: object) -> None:
@@ -93,6 +91,11 @@ def report(value: Any, for_people: Callable[[Any], object], exit_code: int = 0) 
 
 def wants_json() -> bool:
     return bool(click.get_current_context().meta.get("json"))
+
+
+def absolute(path: str) -> str:
+    """The service has another working folder."""
+    return os.path.abspath(os.path.expanduser(path))
 
 
 def has_display() -> bool:

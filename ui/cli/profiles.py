@@ -1,7 +1,5 @@
 """`profile`: named sets of settings."""
 
-import os
-
 import click
 from msgspec.structs import replace
 
@@ -43,7 +41,7 @@ def profile(action: str, subject: str | None, name: str | None, create: bool, dr
     """List the profiles, use NAME, export or import FILE, or trust what an import left off."""
     if subject is None and action not in ("list", "trust"):
         raise click.UsageError(f"Say what to {action}.")
-    client, file = plumbing.client(), os.path.abspath(os.path.expanduser(subject or ""))
+    client, file = plumbing.client(), plumbing.absolute(subject or "")
     if action in ("list", "use"):
         return report(
             client.ask(q.UseProfile(subject or "", create) if action == "use" else q.ListProfiles()), _listing

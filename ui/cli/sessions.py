@@ -1,7 +1,5 @@
 """The commands that make or look at sessions."""
 
-import os
-
 import click
 from msgspec.structs import replace
 
@@ -25,7 +23,7 @@ def new(repository: str) -> None:
         offer_preparation(connected, session)
 
     connected = client()
-    report(connected.ask(q.NewSession(os.path.abspath(os.path.expanduser(repository)))), for_people)
+    report(connected.ask(q.NewSession(plumbing.absolute(repository))), for_people)
 
 
 @command("sessions")

@@ -131,7 +131,7 @@ def choose_and_save(
 def trust(repository: str) -> None:
     """Show a project's own settings, and trust them as they are now."""
     client = plumbing.client()
-    shown = client.ask(q.GetTrust(os.path.abspath(os.path.expanduser(repository))))
+    shown = client.ask(q.GetTrust(plumbing.absolute(repository)))
     for setting in shown.settings:
         say(f"  {words.reveal(setting)}", aside=True)
     if not shown.trusted and plumbing.can_prompt():

@@ -24,7 +24,7 @@ def import_conversations(path: str) -> None:
     def for_people(sessions: list[SessionView]) -> None:
         display.table(list(map(display.session_row, sessions)), display.SESSION_HEADINGS)
 
-    done = plumbing.client().ask(q.Import(os.getcwd(), path and os.path.abspath(os.path.expanduser(path))))
+    done = plumbing.client().ask(q.Import(os.getcwd(), path and plumbing.absolute(path)))
     for problem in (*(note for each in done.sessions for note in each.notes), *done.problems):
         say(problem, aside=True, fg="yellow")
     report(done.sessions, for_people, plumbing.FAILED if done.problems else 0)

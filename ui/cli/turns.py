@@ -92,12 +92,8 @@ def warn(client: Client, session: str) -> None:
                 aside=True,
                 fg="yellow",
             )
-        if carried := client.ask(q.Show(session, turns=False)).carries:
-            say(
-                f"This turn's commit will include the uncommitted changes of turn {', '.join(carried)}. "
-                "To be rid of them, stop this turn and undo.",
-                aside=True,
-            )
+        if carried := words.carried(client.ask(q.Show(session, turns=False))):
+            say(f"{carried} To be rid of them, stop this turn and undo.", aside=True)
 
 
 @command("send")

@@ -1,7 +1,6 @@
 """The commands that change a session's worktree or branch between turns."""
 
 import contextlib
-import os
 import sys
 
 import click
@@ -106,7 +105,7 @@ def adopt(session: str, take_control: bool) -> None:
 @take_control_option
 def relocate(session: str, path: str, take_control: bool) -> None:
     """Say where the session's repository has moved to."""
-    folder = os.path.abspath(os.path.expanduser(path))
+    folder = plumbing.absolute(path)
     report(client().ask(q.Relocate(folder, session=session, take_control=take_control)), _say_place)
 
 

@@ -4,12 +4,10 @@ import asyncio
 from collections.abc import Callable
 
 from protocol.errors import Refusal
-from ui import decisions
+from ui import decisions, words
 from ui.decisions import Decision
 from ui.editor import permissions, service
 from ui.editor.follower import Follower
-
-IN_WORDS = "Your next message is the answer."
 
 
 class Attendant:
@@ -73,7 +71,7 @@ class Attendant:
         follower, prompts = self._follower, list(self._open_prompts)
         if not decision.choices:
             self.put_off = decision.id
-            return await follower.say(IN_WORDS)
+            return await follower.say(words.IN_WORDS)
         choice = await follower.changes.unless(self._is_moot(decision), permissions.ask(follower, decision))
         if choice is None:
             return None
@@ -83,7 +81,7 @@ class Attendant:
                 cancelled.set()
         elif isinstance(choice.then, Decision):
             self.put_off, self._follow_up = decision.id, choice.then
-            await follower.say(f"{choice.then.question} {IN_WORDS}".strip())
+            await follower.say(f"{choice.then.question} {words.IN_WORDS}".strip())
         else:
             await service.ask(follower.link, choice.then)
             await follower.catch_up()

@@ -15,7 +15,7 @@ from protocol.views import CommandResult, TurnView
 from ui import decisions, words
 from ui.decisions import Decision
 from ui.editor import greeting, markup, permissions, prompts, service
-from ui.editor.attendant import IN_WORDS, Attendant
+from ui.editor.attendant import Attendant
 from ui.editor.follower import Follower
 from ui.editor.menus import Menus
 from ui.editor.transcript import message
@@ -164,8 +164,7 @@ class Conversation:
         else:
             images = tuple(prompt.images)
             request = q.Send(prompt.text, uuid.uuid4().hex, not images, images, session=self._id)
-            if carried := ", ".join(self.follower.session.carries):
-                await self.follower.say(f"Its commit will include the uncommitted changes of turn {carried}.")
+            await self.follower.say(words.carried(self.follower.session))
         self._query = None
         await self._perform(request, cancelled)
 
@@ -224,7 +223,7 @@ class Conversation:
         else:
             self._query = query
             await follower.say(
-                "\n".join(filter(None, (query.question, ", ".join(query.suggestions), IN_WORDS)))
+                "\n".join(filter(None, (query.question, ", ".join(query.suggestions), words.IN_WORDS)))
             )
 
 

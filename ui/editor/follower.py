@@ -13,8 +13,8 @@ from protocol.states import OPEN_TURN_STATES
 from protocol.views import SessionView, TurnView, Update
 from ui.editor import markup, service
 from ui.editor.transcript import Shown, Transcript, message
-from ui.editor.waiting import Changes
 from ui.link import Supervisor
+from ui.waiting import Changes
 
 LAST_TURNS, ALL_TURNS, RECONNECT_SECONDS = 5, 2**31, 0.3
 _CLOSED = Refusal(Code.CONFLICT, "The editor has opened this session anew.")

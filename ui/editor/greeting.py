@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from protocol import __version__
 from protocol.home import Home
 from protocol.views import SessionView, SettingsView, Status
+from ui import words
 
 
 def whereabouts(session: SessionView) -> str:
@@ -35,8 +36,5 @@ def warnings(status: Status, settings: SettingsView | None) -> list[str]:
     if status.sandbox and status.sandbox.level != "full":
         found.append(status.sandbox.summary)
     if status.version != __version__:
-        found.append(
-            f"This is TinyHarness {__version__}, but the service that is running is {status.version}. "
-            "Restart it with `tinyharness stop` once it is idle."
-        )
+        found.append(f"{words.other_version(status.version)} {words.RESTART}")
     return found

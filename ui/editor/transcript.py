@@ -153,14 +153,9 @@ def _from_the_user(name: str, text: str) -> s.UserMessageChunk:
 
 
 def _outcome(turn: TurnView, session: SessionView) -> str:
-    uncertain = [
-        f"{words.reveal(f'  Uncertain: {each.tool or each.kind} {each.summary}')}\n  {words.evidence(each)}"
-        for each in turn.operations
-        if each.state is OperationState.UNCERTAIN
-    ]
     parts = (
         words.headline(turn) if turn.commit or turn.state is not TurnState.COMPLETED else "",
-        *uncertain,
+        *(f"  {operation}\n  {evidence}" for operation, evidence in words.uncertain(turn)),
         "\n".join(words.changed_files(turn, FILES_LISTED)),
         *turn.notes,
         words.continue_hint(turn),

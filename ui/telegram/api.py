@@ -1,7 +1,6 @@
 """Telegram's Bot API, with each failure that can pass reported, and waited out."""
 
 import datetime
-import ipaddress
 import itertools
 from collections.abc import Iterator, Sequence
 from urllib.parse import quote, urlsplit
@@ -12,6 +11,7 @@ from telegram.request import HTTPXRequest
 
 from protocol.attachments import ATTACHMENT_LIMIT, MEGABYTE
 from protocol.errors import Code, Refusal
+from protocol.hosts import is_loopback
 from protocol.telegram import Button, Place, Span
 from ui.telegram import clock, text
 from ui.telegram.pipe import Pipe
@@ -24,11 +24,7 @@ _SHORT_LABEL = 16
 
 def may_be_proxied(url: str) -> bool:
     """A proxy's loopback is not ours."""
-    host = urlsplit(url).hostname or ""
-    try:
-        return not ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host != "localhost"
+    return not is_loopback(urlsplit(url).hostname)
 
 
 def too_large(what: str) -> Refusal:

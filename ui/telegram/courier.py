@@ -35,7 +35,7 @@ async def deliver_all(station: Station, sending: asyncio.Lock) -> NoReturn:
             for chat in station.allowed - served:
                 served.add(chat)
                 group.create_task(Courier(station, chat, sending).run())
-            await station.until(lambda: station.allowed - served)
+            await station.changes.until(lambda: station.allowed - served)
 
 
 class Courier:
@@ -50,7 +50,7 @@ class Courier:
     async def run(self) -> NoReturn:
         subject, pauses = f"chat {self._chat}", clock.backing_off()
         while True:
-            await self._station.until(lambda: self._urgent() or self._edit())
+            await self._station.changes.until(lambda: self._urgent() or self._edit())
             is_time = clock.now() - self._edited_at >= EDIT_GAP_SECONDS
             if errand := self._urgent() or (self._edit() if is_time else None):
                 try:

@@ -101,7 +101,7 @@ class Exchange:
             asked = offers.query(self.session, asking)
             listed = "\n".join(asking.query.options[:OPTIONS_LISTED])
             self.offer(
-                text.paragraphs(asked.question, *([] if asked.choices else [listed, news.IN_WORDS])), asked
+                text.paragraphs(asked.question, *([] if asked.choices else [listed, words.IN_WORDS])), asked
             )
         if done.gesture == "exit":
             self.detach()

@@ -41,7 +41,7 @@ async def take(exchange: Exchange, album: Sequence[telegram.Message], *, again: 
     if spoken := message.voice or message.audio:
         heard = await voice.transcribe(exchange.station, spoken)
         exchange.say([*text.bold("Heard: "), *text.plain(heard)])
-        exchange.station.announce()
+        exchange.station.changes.announce()
         said = f"{said}\n\n{heard}".strip()
     elif message.effective_attachment and len(uploads) == len(exchange.chat.uploads):
         raise Refusal(Code.BAD_REQUEST, "Send text, a voice note, a photo or a document.")
@@ -101,8 +101,7 @@ async def _prompt(exchange: Exchange, said: str, uploads: list[Upload], *, again
     elif turn.behind:
         exchange.say(f"Queued. {turn.reason}")
     elif before.carries:
-        carried = f"Its commit will include the uncommitted changes of turn {', '.join(before.carries)}."
-        exchange.say(carried)
+        exchange.say(words.carried(before))
 
 
 async def _attach(exchange: Exchange, uploads: list[Upload]) -> tuple[list[str], list[Image]]:

@@ -12,7 +12,6 @@ from ui.telegram import letters, markdown, offers, text
 from ui.telegram.text import Text
 
 FILES_LISTED, ACTIONS_SHOWN = 15, 3
-IN_WORDS = "Your next message is the answer."
 
 
 def number(turn: TurnView) -> int:
@@ -162,13 +161,8 @@ def _question(decision: Decision, turn: TurnView | None, session: SessionView) -
         return text.paragraphs(turn.question.text, *long, gap="\n")
     if turn and turn.state is TurnState.NEEDS_ATTENTION:
         uncertain = (
-            text.paragraphs(
-                text.block(words.reveal(f"Uncertain: {each.tool or each.kind} {each.summary}")),
-                words.evidence(each),
-                gap="\n",
-            )
-            for each in turn.operations
-            if each.state is OperationState.UNCERTAIN
+            text.paragraphs(text.block(operation), evidence, gap="\n")
+            for operation, evidence in words.uncertain(turn)
         )
         changed, asked = text.block(_changed(turn)), text.bold(decision.question)
         return text.paragraphs(words.headline(turn), *uncertain, changed, *turn.notes, asked)
@@ -194,4 +188,4 @@ def _approval(pending: Pending) -> Text:
 def _how_to_answer(decision: Decision) -> str:
     if decision.typed is None:
         return ""
-    return "Or answer in words." if decision.choices else IN_WORDS
+    return "Or answer in words." if decision.choices else words.IN_WORDS

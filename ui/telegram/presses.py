@@ -2,8 +2,9 @@
 
 from protocol import requests as q
 from protocol.errors import Code, Refusal
+from ui import words
 from ui.decisions import Choice, Decision
-from ui.telegram import commands, news, offers
+from ui.telegram import commands, offers
 from ui.telegram.exchange import Exchange
 
 STALE = "That button no longer applies."
@@ -27,7 +28,7 @@ async def take(exchange: Exchange, data: str, message: int) -> str:
         return STALE
     if isinstance(choice.then, Decision):
         exchange.binding.note_for = choice.then.id
-        exchange.say(f"{choice.then.question} {news.IN_WORDS}")
+        exchange.say(f"{choice.then.question} {words.IN_WORDS}")
         return offers.label(choice)
     try:
         if choice.then:

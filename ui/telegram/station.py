@@ -1,7 +1,7 @@
 """What the parts of the client share: the ledger, and the ways to Telegram and to the supervisor."""
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,6 +14,7 @@ from ui.link import Supervisor
 from ui.telegram.api import Api
 from ui.telegram.news import Status
 from ui.telegram.pipe import Pipe
+from ui.waiting import Changes
 
 SERVICE_GONE = (Code.SERVICE_STOPPED, Code.SERVICE_UNAVAILABLE)
 _LINGERING_SECONDS = 3
@@ -33,7 +34,7 @@ class Station:
         """Missing until a chat's session has been looked at."""
         self.used_buttons: list[tuple[int, int]] = []
         """The chat and the message."""
-        self._changed = asyncio.Event()
+        self.changes = Changes()
 
     def chat(self, place: Place) -> Chat:
         if not (found := next((chat for chat in self.ledger.chats if chat.place == place), None)):
@@ -45,15 +46,7 @@ class Station:
 
     async def keep(self) -> None:
         await self.pipe.keep(self.ledger)
-        self.announce()
-
-    def announce(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-    async def until(self, holds: Callable[[], object]) -> None:
-        while not holds():
-            await self._changed.wait()
+        self.changes.announce()
 
     async def ask(self, request: q.Request[q.Result]) -> q.Result:
         try:

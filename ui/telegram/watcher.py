@@ -22,7 +22,7 @@ async def watch_all(station: Station) -> NoReturn:
 
     async with asyncio.TaskGroup() as group:
         while True:
-            await station.until(outdated)
+            await station.changes.until(outdated)
             for chat in outdated():
                 if chat.place in watched:
                     watched.pop(chat.place)[1].cancel()
@@ -30,7 +30,7 @@ async def watch_all(station: Station) -> NoReturn:
                     watched[chat.place] = chat.binding, group.create_task(_watch(station, chat, chat.binding))
                 else:
                     station.statuses[chat.place] = None
-            station.announce()
+            station.changes.announce()
 
 
 async def _watch(station: Station, chat: Chat, binding: Binding) -> None:
@@ -61,7 +61,7 @@ async def _follow(station: Station, chat: Chat, binding: Binding) -> None:
     request = q.Follow(binding.session, last_turns=1, from_turn=binding.first_turn)
     async with contextlib.aclosing(station.link.stream(request)) as updates:
         async for update in updates:
-            await station.until(has_room)  # The journal holds the rest.
+            await station.changes.until(has_room)  # The journal holds the rest.
             if chat.binding is not binding:
                 return
             story = story or Story(chat.place, binding, update)
@@ -70,4 +70,4 @@ async def _follow(station: Station, chat: Chat, binding: Binding) -> None:
             station.statuses[chat.place] = story.status
             if news or awaited != binding.awaited:
                 await station.keep()
-            station.announce()
+            station.changes.announce()

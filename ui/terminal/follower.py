@@ -215,10 +215,7 @@ class Follower:
                 self.print(pieces.prompt(self.ink, words.without_a_key(line))[:-1])
             return await self.perform(q.RunCommand(line if is_command else "/exit", {}, session=self.id))
         if self.session and self.session.carries:
-            carried = ", ".join(self.session.carries)
-            self.print(
-                self.ink.text(f"Its commit will include the uncommitted changes of turn {carried}.", "dim")
-            )
+            self.print(self.ink.text(words.carried(self.session), "dim"))
         return await self.perform(q.Send(text, uuid.uuid4().hex, steer=not queue, session=self.id))
 
     async def choose(self, choice: Choice) -> None:

@@ -113,12 +113,8 @@ def outcome(ink: Ink, turn: TurnView, session: SessionView, changes: str) -> lis
     lines = diff(ink, changes, DIFF_LINES)
     if turn.commit or turn.state is not TurnState.COMPLETED:
         lines += ink.text(words.headline(turn), _COLOURS.get(turn.state, "yellow"))
-    for operation in turn.operations:
-        if operation.state is OperationState.UNCERTAIN:
-            lines += ink.text(
-                words.reveal(f"  Uncertain: {operation.tool or operation.kind} {operation.summary}")
-            )
-            lines += ink.text(f"  {words.evidence(operation)}", "dim")
+    for operation, evidence in words.uncertain(turn):
+        lines += ink.text(f"  {operation}") + ink.text(f"  {evidence}", "dim")
     if not changes or changes.count("\n") >= DIFF_LINES or any(each.unexplained for each in turn.changes):
         lines += ink.text("\n".join(words.changed_files(turn, FILES_LISTED)))
     hints = words.continue_hint(turn), words.rerun_hint(turn)

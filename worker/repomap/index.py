@@ -14,7 +14,7 @@ import msgspec
 
 from protocol.tools import ToolError
 from worker.repomap.parsing import Facts, facts_of, language_of
-from worker.tools.opening import read_file
+from worker.tools.opening import is_binary, read_file
 
 SAVE_EVERY_SECONDS = 10
 _NEVER_INDEXED = (
@@ -72,7 +72,7 @@ class Index:
         with contextlib.suppress(OSError, ToolError):
             if (self.worktree / path).lstat().st_size <= self._largest:
                 content = (read_file(self.worktree / path) or (b"",))[0]
-                return b"" if b"\0" in content[:8192] else content
+                return b"" if is_binary(content) else content
         return b""
 
     def _git(self, *arguments: str) -> list[str]:

@@ -59,3 +59,8 @@ def read_file(path: Path) -> tuple[bytes, int] | None:
             return file.read(), stat.S_IMODE(facts.st_mode)
     finally:
         os.close(descriptor)
+
+
+def is_binary(content: bytes) -> bool:
+    """As Git judges it."""
+    return b"\0" in content[:8000]

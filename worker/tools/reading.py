@@ -11,6 +11,7 @@ from protocol.frames import MIB
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.paths import printable
 from protocol.tools import FileRead, ToolError, UpdatePlan
+from worker.tools.opening import is_binary
 
 Result = dict[str, Any]
 
@@ -27,7 +28,7 @@ def file_read(tool: FileRead, content: bytes) -> Result:
         if len(content) > IMAGE_LIMIT:
             raise ToolError(f"{tool.path} is over the limit of {IMAGE_LIMIT // MIB} MiB for an image.")
         return {"type": "image", "mimeType": image.mime_type, "data": image.data}
-    if b"\0" in content[:8192]:
+    if is_binary(content):
         raise ToolError(f"{tool.path} is binary, or text in UTF-16. Only UTF-8 text can be read.")
     total, skipped = content.count(b"\n") + 1, tool.offset - 1
     if tool.offset > total:

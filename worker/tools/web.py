@@ -14,6 +14,7 @@ from protocol.frames import MIB
 from protocol.jobs import Act
 from protocol.tools import ToolError, WebFetch
 from worker.network import http_client, is_proxied
+from worker.tools.opening import is_binary
 
 SECONDS, REDIRECTS, DOWNLOAD_LIMIT = 15, 10, 4 * MIB
 # Uncompressed, so that the limit on the download is also one on memory.
@@ -96,7 +97,7 @@ async def _get(
 
 def _result(response: httpx.Response, content: bytes, limit: int) -> dict[str, Any]:
     kind = response.headers.get("Content-Type", "")
-    if b"\0" in content[:8192]:
+    if is_binary(content):
         text = f"[{len(content)} bytes that are not text]"
     elif "html" in kind or (not kind and content.lstrip().startswith(b"<")):
         text = _markdown(content, response.charset_encoding)

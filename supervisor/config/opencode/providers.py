@@ -1,8 +1,6 @@
 """OpenCode's providers as our backends, and its `provider/model` names."""
 
-import contextlib
 import dataclasses
-import ipaddress
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -10,6 +8,7 @@ from urllib.parse import urlsplit
 
 from protocol.backends import BACKENDS, backend_named
 from protocol.errors import Code, Refusal
+from protocol.hosts import is_loopback
 from supervisor.config.layers import checked_url
 from supervisor.config.opencode import shapes
 
@@ -57,7 +56,7 @@ class Providers:
             self.custom[ours] = {
                 "baseUrl": url,
                 "api": _APIS[provider.npm],
-                "local": _is_here(url) and (not built_in or built_in.local),
+                "local": is_loopback(urlsplit(url).hostname) and (not built_in or built_in.local),
                 "model": next((each.id or key for key, each in provider.models.items()), ""),
             }
         else:
@@ -101,10 +100,3 @@ class Providers:
 
 def _built_in(name: str) -> str:
     return backend_named(_OURS.get(name, name))
-
-
-def _is_here(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    with contextlib.suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host == "localhost"
