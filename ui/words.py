@@ -126,7 +126,7 @@ def carried(session: SessionView) -> str:
     return turns and f"This turn's commit will include the uncommitted changes of turn {turns}."
 
 
-def other_version(running: str) -> str:
+def other_version(running: str | None) -> str:
     return f"This is TinyHarness {__version__}, but the service that is running is {running}."
 
 

@@ -229,7 +229,7 @@ def test_a_patch(patch):
 @fuzz(texts("* ** ? [ ] [! [: :] { } , .. / \\ - ! ( | )"))
 def test_a_glob(pattern):
     with contextlib.suppress(t.ToolError):
-        searching.glob(t.Glob(pattern), Path(__file__).parent)
+        searching.glob(t.Glob(pattern), Path(__file__).parent, Path(__file__).parent)
 
 
 @fuzz(

@@ -80,6 +80,22 @@ def test_listing_and_globbing(desk):
     assert shallow["matches"] == ["pear.py"]
 
 
+def test_glob_lists_ignored_files_only_when_nothing_else_matches(desk):
+    desk.open({**TREE, ".gitignore": ".venv/\n*.log\n"})
+    for name in (".venv/lib/site.py", "src/run.log", "src/untracked.py"):
+        put(desk.work / name, "")
+    desk.turn(
+        uses("glob", pattern="**/*.{py,log}"),
+        uses("glob", pattern="**/*.log"),
+        uses("glob", pattern="**/*.py", path=".venv"),
+    )
+    assert [result["matches"] for result in desk.model.results()] == [
+        ["src/pear.py", "src/untracked.py", "src/deep/plum.py"],
+        ["src/run.log"],
+        ["lib/site.py"],
+    ]
+
+
 def test_an_edit_keeps_every_other_byte_the_mode_and_the_link(desk):
     desk.open({"windows": b"\xef\xbb\xbfa\r\nb\r\nc", "latin": b"n=1\n#\xfc\n"})
     put(desk.work / "run.sh", "old\n", 0o755)

@@ -4,7 +4,6 @@ import contextlib
 import fnmatch
 import hashlib
 import os
-import subprocess
 import tempfile
 import threading
 import time
@@ -15,6 +14,7 @@ import msgspec
 from protocol.tools import ToolError
 from worker.repomap.parsing import Facts, facts_of, language_of
 from worker.tools.opening import is_binary, read_file
+from worker.tools.searching import listed_by_git
 
 SAVE_EVERY_SECONDS = 10
 _NEVER_INDEXED = (
@@ -75,18 +75,13 @@ class Index:
                 return b"" if is_binary(content) else content
         return b""
 
-    def _git(self, *arguments: str) -> list[str]:
-        command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", *arguments]
-        done = subprocess.run(command, cwd=self.worktree, capture_output=True)
-        if done.returncode:
-            raise ToolError(f"git ls-files failed: {done.stderr.decode(errors='replace').strip()}")
-        return done.stdout.decode(errors="replace").split("\0")[:-1]
-
     def _keys(self) -> dict[str, str]:
         """Git already knows the hash of each file that has not changed."""
-        rows = (row.split("\t", 1) for row in self._git("--stage"))
+        rows = (row.split("\t", 1) for row in listed_by_git(self.worktree, "--stage"))
         hashes = {path: entry.split()[1] for entry, path in rows if entry.startswith("100")}
-        for path in filter(is_indexed, self._git("--modified", "--others", "--exclude-standard")):
+        for path in filter(
+            is_indexed, listed_by_git(self.worktree, "--modified", "--others", "--exclude-standard")
+        ):
             hashes.pop(path, None)
             if content := self.read(path):
                 hashes[path] = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()

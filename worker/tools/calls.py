@@ -75,7 +75,7 @@ class Tools:
             case t.ListDir():
                 return reading.list_dir(path)
             case t.Glob():
-                return searching.glob(tool, path)
+                return searching.glob(tool, path, self._worktree)
             case t.RepoSearch():
                 return answers.search(self._index, tool)
             case t.UpdatePlan():

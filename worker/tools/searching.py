@@ -28,18 +28,41 @@ def _matcher(pattern: str, flags: int = 0) -> Callable[[str], bool]:
         raise ToolError(f"That glob cannot be used ({error}). Give a simpler one.") from None
 
 
-def glob(tool: Glob, path: Path) -> Result:
+def listed_by_git(worktree: Path, *options: str) -> list[str]:
+    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", *options]
+    done = subprocess.run(command, cwd=worktree, capture_output=True)
+    if done.returncode:
+        raise ToolError(f"git ls-files failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout.decode(errors="replace").split("\0")[:-1]
+
+
+def glob(tool: Glob, path: Path, worktree: Path) -> Result:
+    """Ignored files count only where nothing else matches, or a .venv would crowd out the project."""
     if not path.is_dir():
         raise ToolError(f"There is no folder {tool.path}.")
-    wanted = _matcher(tool.pattern.removeprefix("./"))
-    matches: list[str] = []
-    for folder, folders, files in os.walk(path):
-        folders[:] = sorted(set(folders) - _SKIPPED_FOLDERS)
-        names = (
-            os.path.relpath(os.path.join(folder, file), path) for file in sorted(files) if file != ".git"
+    wanted, ignored = _matcher(tool.pattern.removeprefix("./")), _ignored(worktree)
+    matches = list(filter(wanted, _files(path, ignored)))
+    if ignored and not matches:
+        matches = list(filter(wanted, _files(path, set())))
+    shown = list(map(printable, matches[:GLOB_LIMIT]))
+    return {"matches": shown, "count": len(matches), "truncated": len(matches) > GLOB_LIMIT}
+
+
+def _ignored(worktree: Path) -> set[str]:
+    try:
+        names = listed_by_git(worktree, "--others", "--ignored", "--exclude-standard", "--directory")
+    except ToolError:  # A one-shot run may be outside any repository.
+        return set()
+    return {str(worktree / name) for name in names}
+
+
+def _files(root: Path, left_out: set[str]) -> Iterator[str]:
+    for folder, folders, files in os.walk(root):
+        folders[:] = sorted(
+            name for name in folders if name not in _SKIPPED_FOLDERS and f"{folder}/{name}" not in left_out
         )
-        matches += (printable(name) for name in names if wanted(name))
-    return {"matches": matches[:GLOB_LIMIT], "count": len(matches), "truncated": len(matches) > GLOB_LIMIT}
+        kept = (name for name in sorted(files) if name != ".git" and f"{folder}/{name}" not in left_out)
+        yield from (os.path.relpath(f"{folder}/{name}", root) for name in kept)
 
 
 def grep(tool: Grep, path: Path, worktree: Path) -> Result:
