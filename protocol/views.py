@@ -512,6 +512,8 @@ class SettingsView(View, frozen=True):
     agent: str = "build"
     routed: bool = False
     """Each prompt gets a tier, and `model` is only the latest one's."""
+    overriding: list[str] = []
+    """The variables that give another server, model or policy than set-up saved."""
 
 
 INHERITED = {

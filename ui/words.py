@@ -20,6 +20,7 @@ from protocol.views import (
     Preparation,
     Remark,
     SessionView,
+    SettingsView,
     TurnView,
     WorkflowView,
 )
@@ -124,6 +125,11 @@ def uncertain(turn: TurnView) -> list[tuple[str, str]]:
 def carried(session: SessionView) -> str:
     turns = ", ".join(session.carries)
     return turns and f"This turn's commit will include the uncommitted changes of turn {turns}."
+
+
+def overridden(settings: SettingsView) -> str:
+    names = " and ".join(settings.overriding)
+    return names and f"The environment overrides what is saved. To use what you chose, unset {names}."
 
 
 def other_version(running: str | None) -> str:

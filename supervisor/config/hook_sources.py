@@ -67,7 +67,7 @@ def discover(home: Home, resolved: Resolved, environment: Mapping[str, str]) -> 
     """All of them in the order in which they count, each with its status, and any warnings."""
     project = resolved.trust.project if resolved.trust else ""
     sources = [
-        parse(resolved.own_hooks, "user", "user"),
+        parse(resolved.saved.get("hooks", {}), "user", "user"),
         parse(resolved.project_hooks, "project", f"project:{project}/agent.config.json"),
         managed(environment),
     ]

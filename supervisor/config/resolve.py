@@ -14,7 +14,7 @@ from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.preferences import Config, Inherit
 from protocol.session import Session
-from protocol.settings import CheckpointSettings, ProjectMemory, Settings, client_variables
+from protocol.settings import SETTING_VARIABLES, CheckpointSettings, ProjectMemory, Settings, client_variables
 from protocol.tools import LOOKING_TOOLS
 from protocol.views import TrustView
 from supervisor.config import agents, tiers
@@ -31,7 +31,8 @@ class Resolved:
     configured: bool
     warnings: list[str]
     trust: TrustView | None
-    own_hooks: dict[str, Any]
+    saved: dict[str, Any]
+    """What the user's own file has."""
     project_hooks: dict[str, Any]
     layers: list[Layer]
     url_variable: str | None
@@ -42,6 +43,20 @@ class Resolved:
     @property
     def settings(self) -> Settings:
         return self.config.of_a_turn()
+
+    @property
+    def overriding(self) -> list[str]:
+        saved = self.saved
+        names = [
+            layer.origin
+            for layer in self.layers
+            for key in ("backend", "modelOverride", "approvalPolicy")
+            if layer.origin in SETTING_VARIABLES
+            and key in saved
+            and layer.values.get(key, saved[key]) != saved[key]
+        ]
+        is_moved = saved.get("baseUrl", self.config.url) != self.config.url
+        return [*names, self.url_variable] if self.url_variable and is_moved else names
 
     def model_named(self, spelled: str) -> dict[str, Any]:
         """`provider/model`, as overrides."""
@@ -111,7 +126,7 @@ def resolve(
         configured or settings.is_routed,
         [warning for layer in layers for warning in layer.warnings],
         project.view if project else None,
-        own.values.get("hooks", {}),
+        own.values,
         project.hooks if project else {},
         layers,
         url_variable,

@@ -101,6 +101,7 @@ async def get_settings(call: Call, request: q.GetSettings) -> v.SettingsView:
         warnings=[*resolved.warnings, *about_hooks, *switching.reminder(call.service, call.caller, resolved)],
         agent=settings.agent,
         routed=settings.is_routed,
+        overriding=resolved.overriding,
         untrusted=resolved.trust if resolved.trust and not resolved.trust.trusted else None,
     )
 

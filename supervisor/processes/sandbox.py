@@ -160,7 +160,8 @@ class Confinement:
             ours, users = self._cache / name.lower(), Path(os.environ.get(name) or Path.home() / usual)
             found[name] = str(users if users.is_dir() and not (network or ours.is_dir()) else ours)
         own = {"TMPDIR": str(self.temporary), "PATH": self._search_path(path or found["PATH"])}
-        return found | _NEVER_ASK | _QUIET | own
+        # The cache is another mount, so uv could not link to it, and would warn of that each time.
+        return found | _NEVER_ASK | _QUIET | {"UV_LINK_MODE": "copy"} | own
 
     def _search_path(self, path: str) -> str:
         """The source's own virtual environment would test the source, so the worktree's takes its place."""

@@ -62,7 +62,7 @@ def test_a_proposal_a_profile_and_an_offer_each_take_one_click(page, desk):
     page.get_by_label("Model", exact=True).fill("large")
     page.get_by_label("low to small, medium to large").check()
     button(page, "Test and save").click()
-    page.wait_for_url("**/new")
+    expect(page.get_by_role("alert").first).to_contain_text("unset AGENT_MODEL.")
     assert json.loads(desk.home.config_file.read_text())["modelSystem"]["coders"]["low"]["model"] == "small"
 
     page.get_by_role("link", name="Proposals").click()

@@ -101,6 +101,16 @@ def test_setup_from_a_script_asks_nothing_and_stores_no_key_unasked(desk):
     assert json.loads(desk.home.config_file.read_text())["approvalPolicy"] == "always"
 
 
+def test_setup_names_the_variables_that_override_it(desk):
+    def warning(*choices):
+        return desk.cli("setup", "--backend", "openai", "--approval", "never", *choices).stderr
+
+    assert "unset" not in warning("--model", "scripted")
+    assert "unset AGENT_MODEL." in warning("--model", "understudy")
+    desk.env["OPENAI_BASE_URL"] = desk.dead_url
+    assert "unset OPENAI_BASE_URL." in warning("--model", "scripted", "--base-url", desk.model.url)
+
+
 def test_setup_keeps_the_small_model_only_with_its_backend(desk):
     for backend, kept in (("OpenAI", "tiny"), ("ollama", None)):
         desk.configure(backend=backend, smallModel="tiny")

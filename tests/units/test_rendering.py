@@ -87,6 +87,11 @@ def test_script_and_style_are_under_100_kb():
     assert sum(file.stat().st_size for file in Path(ui.web.__file__).with_name("static").iterdir()) < 100_000
 
 
+def test_a_task_list_has_boxes_that_are_no_controls():
+    html = markdown("- [x] sow\n- [ ] reap\n- rest")
+    assert '<li class="ticked">sow</li>\n<li class="unticked">reap</li>\n<li>rest</li>' in html
+
+
 def test_a_link_to_a_file_shows_its_label_and_leads_nowhere():
     html = markdown('[one](src/a.py:3) [two](a.py:3) [far](//far.invalid) ![pic](a"b.png) [no](javascript:x)')
     assert '<a title="src/a.py:3">one</a> <a title="a.py:3">two</a> <a title="//far.invalid">far</a>' in html

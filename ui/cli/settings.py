@@ -1,5 +1,6 @@
 """The commands that set TinyHarness up."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from typing import cast
@@ -123,6 +124,9 @@ def choose_and_save(
             backend, base_url, model, cast(ApprovalPolicy, approval or "always"), key, store_key, tiers
         )
     )
+    with contextlib.suppress(Refusal):  # The first prompt reports it.
+        if overridden := words.overridden(client.ask(q.GetSettings())):
+            say(overridden, aside=True, fg="yellow")
     return used, f"{model} answered ({words.usage(used)}). Saved in {client.home.config_file}."
 
 

@@ -55,17 +55,24 @@ def _cell(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
     return f'<{tokens[index].tag} class="{alignment}">'
 
 
+def _item(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    """A task's box is its marker, and no control."""
+    checked = tokens[index].meta.get("checked")
+    return "<li>" if checked is None else f'<li class="{"ticked" if checked else "unticked"}">'
+
+
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return bool(_WEB_ADDRESS.match(url)) or not _SCHEME.match(url)
 
 
-_parser = _Parser("gfm-like", {"html": False})
+_parser = _Parser("gfm-like", {"html": False, "tasklists": True})
 assert _parser.linkify
 _parser.linkify.set({"fuzzy_link": False})  # Or every `setup.py` would be a link.
 _RULES: dict[str, Any] = {
     "link_open": _link,
     "image": _image,
+    "list_item_open": _item,
     "th_open": _cell,
     "td_open": _cell,
     "fence": _code,

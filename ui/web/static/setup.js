@@ -45,7 +45,8 @@ form.addEventListener("submit", (event) => {
   attempt(form.querySelector(".primary"), async () => {
     const choices = { model: model.value, approval_policy: policy.value, tiers: routed.checked ? tiers : {} };
     await api("setup", { ...server(), ...choices, store_key: store.checked });
-    location.assign("/new");
+    const { overriding } = await api("settings", {});
+    location.assign(overriding.length ? "/setup" : "/new");
   });
 });
 
