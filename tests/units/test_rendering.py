@@ -72,6 +72,14 @@ def test_highlighting_changes_no_character_of_a_diff(rows, name):
     assert shown == [text for _, text in rows]
 
 
+def test_a_hunk_that_begins_in_a_docstring_does_not_colour_the_code_as_a_string():
+    top, later = '@@ -1,3 +1,3 @@\n """\n if so\n """', '@@ -9,2 +9,3 @@\n said\n """\n+return 1'
+    (file,) = diffs.parse(f"--- a/x.py\n+++ b/x.py\n{top}\n{later}")
+    shown = {line.text: text for chunk in diffs.highlighted(file) for line, text in chunk}
+    assert shown["if so"] == '<span class="sd">if so</span>'
+    assert shown["return 1"].startswith('<span class="k">return</span>')
+
+
 def test_a_preview_without_gits_headers_is_split_into_its_files():
     edited = "--- a/x.sql\n+++ b/x.sql\n@@ -1,2 +1,2 @@\n--- a/old\n+++ b/new\n same"
     removed = "--- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-bye"

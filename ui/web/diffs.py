@@ -1,6 +1,7 @@
 """A unified diff, cut into files and numbered, highlighted lines."""
 
 import dataclasses
+import itertools
 import re
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ from ui.web import highlighting
 PREVIEW_LINES, REVIEW_LINES = 5000, 50_000
 # The browser lays out only the chunks that are in view.
 CHUNK_LINES = 100
+_TOP_LINES = 500
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))?")
 _UNSHOWN = ("index ", "new file", "deleted file", "similarity")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
@@ -66,15 +68,21 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
 
 
 def highlighted(file: File) -> Iterator[list[tuple[Line, Markup]]]:
-    """In chunks. The old and the new text are lexed apart, since together they are not code."""
+    """In chunks. A hunk may begin inside a string, so only the top of a file is lexed as a whole."""
     lexer = highlighting.for_path(file.name)
+    top = list(itertools.takewhile(lambda line: line.kind != "note", file.lines[:_TOP_LINES]))
 
-    def side(lines: list[Line], kind: str) -> dict[int, Markup]:
-        places = [n for n, line in enumerate(lines) if line.kind in (kind, "same")]
-        html = highlighting.coloured("".join(f"{words.reveal(lines[n].text)}\n" for n in places), lexer)
+    def side(kind: str) -> dict[int, Markup]:
+        places = [n for n, line in enumerate(top) if line.kind in (kind, "same")]
+        html = highlighting.coloured("".join(f"{words.reveal(top[n].text)}\n" for n in places), lexer)
         return dict(zip(places, map(Markup, html.split("\n")), strict=False))
 
+    def alone(line: Line) -> Markup:
+        html = highlighting.coloured(words.reveal(line.text), None if line.kind == "note" else lexer)
+        return Markup(html.removesuffix("\n"))
+
+    # The old and the new text are lexed apart, since together they are not code.
+    shown = side("removed") | side("added")
     for start in range(0, len(file.lines), CHUNK_LINES):
-        lines = file.lines[start : start + CHUNK_LINES]
-        shown = side(lines, "removed") | side(lines, "added")
-        yield [(line, shown.get(n) or Markup.escape(words.reveal(line.text))) for n, line in enumerate(lines)]
+        lines = enumerate(file.lines[start : start + CHUNK_LINES], start)
+        yield [(line, shown.get(n) or alone(line)) for n, line in lines]
