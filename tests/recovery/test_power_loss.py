@@ -4,6 +4,7 @@ The trace is replayed against a disk that keeps only what was synced. At each ef
 record of success, that disk must already hold what the design says it holds.
 """
 
+import os
 import re
 import subprocess
 
@@ -81,9 +82,10 @@ def test_everything_is_synced_before_anything_depends_on_it(plain_desk):
     desk, output = plain_desk, plain_desk.root / "trace"
     desk.open().stop()
     options = ["-f", "--seccomp-bpf", "-y", "-s", "4200", "-e", f"trace={_CALLS}", "-o", output]
-    with subprocess.Popen(
-        [program("strace"), *options, EXECUTABLE, "serve"], env=desk.env, stderr=subprocess.DEVNULL
-    ):
+    # Only the root of a user namespace can read the arguments that a sandbox passes to exec.
+    as_root = [program("unshare"), "--map-root-user"] if os.getuid() else []
+    command = [*as_root, program("strace"), *options, EXECUTABLE, "serve"]
+    with subprocess.Popen(command, env=desk.env, stderr=subprocess.DEVNULL):
         try:
             eventually(desk.client().is_running)
             desk.turn(edits("README.md", "Apples", "Pears"), runs("echo run >> runs"))
