@@ -1,6 +1,7 @@
 """The table of slash commands. Help and completion are derived from it."""
 
 import contextlib
+import difflib
 from dataclasses import replace
 
 from protocol.errors import Code, Refusal
@@ -8,6 +9,16 @@ from protocol.views import CommandResult, Completion
 from supervisor.commands import custom
 from supervisor.commands.invocation import Command, Invocation, table
 from supervisor.config.resolve import Resolved
+
+# What people type out of habit from other agents.
+_CALLED_HERE = {
+    **dict.fromkeys(("/status", "/cost"), "/session"),
+    "/connect": "/auth",
+    "/details": "/verbose",
+    "/permissions": "/approvals",
+    "/summarize": "/compact",
+    "/thinking": "/reasoning",
+}
 
 
 class Registry:
@@ -42,10 +53,15 @@ class Registry:
         if line.lstrip().startswith("!"):
             return self.commands["!"], line.strip()[1:].strip()
         name, *rest = line.split(None, 1) or [""]
-        command = self._named.get("/" + name.lower().removeprefix("/"))
+        command = self._named.get(wanted := "/" + name.lower().removeprefix("/"))
         if command is None:
-            raise Refusal(Code.UNKNOWN_COMMAND, f"There is no command {name[:40]!r}. /help lists them.")
+            raise Refusal(Code.UNKNOWN_COMMAND, f"There is no command {name[:40]!r}. {self._advice(wanted)}")
         return command, "".join(rest).strip()
+
+    def _advice(self, wanted: str) -> str:
+        near = difflib.get_close_matches(wanted[:40], self.commands, 1, 0.75)
+        meant = _CALLED_HERE.get(wanted) or next(iter(near), None)
+        return f"Try {meant}. /help lists them all." if meant else "/help lists them."
 
     def complete(self, text: str) -> list[Completion]:
         name, space, typed = text.lower().partition(" ")

@@ -154,8 +154,11 @@ def test_a_draft_is_never_taken_for_an_answer_and_a_denial_can_say_why(desk, att
     tty.sees("[y] allow")
     tty.types("y")
     tty.sees("› Any")
+    tty.sees("clear it (Ctrl-U)")
     assert desk.wait().pending
     tty.types("\x15")
+    tty.enters("/model")
+    tty.presses("2", "understudy")
     tty.presses("d", "deny with a note")
     tty.sees("Your answer")
     tty.enters("Not ripe")

@@ -4,7 +4,10 @@ import pty
 import stat
 import subprocess
 
+import pytest
+
 from protocol import requests as q
+from supervisor.commands import REGISTRY
 from tests.support.desk import EXECUTABLE, KEY, put, refused
 from tests.support.model import Model, writes
 
@@ -19,6 +22,16 @@ def test_help_and_completion_come_from_one_registry(desk):
         "/mode edit",
     ]
     assert desk.json("command", desk.id, "/nope", exit_code=1)["error"]["code"] == "unknown_command"
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [("/COMPCAT", "Try /compact."), ("/cost", "Try /session."), ("/zzz", "'. /help lists")],
+)
+def test_an_unknown_command_points_to_the_one_that_was_meant(line, advice):
+    with refused("unknown_command") as caught:
+        REGISTRY.parse(line)
+    assert advice in caught.value.message
 
 
 def test_model_and_mode_last_across_a_restart_and_beat_the_environment(desk):

@@ -45,7 +45,9 @@ class Follower:
         self.context: ContextView | None = None
         self.is_offline = False
         self._asked: list[Decision] = []
-        """By this client: offers at the start, a command's query, a note."""
+        """What the user has brought up: a command's query, a note. It comes before all else."""
+        self._offers: list[Decision] = []
+        """Made at the start. They come after all else."""
         self._told: tuple[str, str] | None = None
         self._was_blank = True
         self._moved = asyncio.Event()
@@ -64,8 +66,7 @@ class Follower:
         if self.session is None or self.is_offline:
             return None
         awaited = decisions.awaited(self.session, self.transcript.turns.values(), "terminal")
-        own = self._asked[0] if self._asked else None
-        return own if own and (own.typed or not awaited) else awaited
+        return next(filter(None, (*self._asked, awaited, *self._offers)), None)
 
     async def is_at_rest(self) -> bool:
         """Nothing runs, and all that has happened has been printed."""
@@ -178,10 +179,10 @@ class Follower:
                     [GAP, *self.ink.text("This project has settings of its own, which wait for your trust:")]
                 )
                 self.print(self.ink.text(words.reveal("\n".join(untrusted.settings)), "yellow", exact=True))
-                self._asked.append(decisions.trust(untrusted))
+                self._offers.append(decisions.trust(untrusted))
             if known.offered:
                 self.print([GAP, *self.ink.text(words.PREPARATION, "dim")])
-                self._asked.append(decisions.preparation(self.id, known))
+                self._offers.append(decisions.preparation(self.id, known))
 
     async def _warm_up(self) -> None:
         with contextlib.suppress(Refusal):
@@ -228,7 +229,8 @@ class Follower:
 
     def dismiss(self) -> bool:
         """What this client asked, if that is what is shown."""
-        return bool(self._asked) and self.decision is self._asked[0] and bool(self._asked.pop(0))
+        own = self._asked or self._offers
+        return bool(own) and self.decision is own[0] and bool(own.pop(0))
 
     async def perform(self, request: q.Request[Any]) -> bool:
         try:
@@ -262,7 +264,8 @@ class Follower:
         if done.query:
             self._asked.insert(0, decisions.query(request, done.query))
         if done.session and done.session != self.id:
-            self.id, self.session, self.transcript, self._asked = done.session, None, Transcript(self.ink), []
+            self.id, self.session, self.transcript = done.session, None, Transcript(self.ink)
+            self._asked, self._offers = [], []
             self.print([GAP])
             self._moved.set()
         gestures: dict[str | None, Callable[[], None]] = {

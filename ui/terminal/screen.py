@@ -130,6 +130,10 @@ class Screen:
         below = status.activity(follower)
         if (decision := follower.decision) and self._is_armed:
             below += status.choices(follower.ink, decision)
+            if decision.choices and self.buffer.text and not decision.typed and decision.id != self.set_aside:
+                below += follower.ink.text(
+                    "These keys wait until you send your text or clear it (Ctrl-U).", "dim"
+                )
         room = max(size.rows - len(below) - INPUT_ROWS - 4, 3)
         return [*self._live[-room:], *below]
 
