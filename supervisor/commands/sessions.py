@@ -40,7 +40,7 @@ async def session(call: Invocation) -> CommandResult:
         "Mode": f"{settings.mode}, approval {settings.approval_policy}",
         "Turns": str(len(call.state.remembered_turns)),
         "Tokens": f"{view.usage.input_tokens:,} in, {view.usage.output_tokens:,} out",
-        "Cost": f"{'at least ' if view.usage.cost_usd is None else ''}${view.known_usd:.4f}",
+        "Cost": messages.cost(view.known_usd, is_whole=view.usage.cost_usd is not None),
         "Branch": view.branch,
         "Worktree": view.worktree,
         "Transcript": view.transcript,

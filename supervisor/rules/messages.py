@@ -27,9 +27,13 @@ def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def name_some(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
+def cost(known_usd: float, *, is_whole: bool) -> str:
+    return f"{'' if is_whole else 'at least '}${known_usd:.4f}" if is_whole or known_usd else "unknown"
+
+
+def name_some(names: Sequence[str], total: int = 0) -> str:
+    more = (total or len(names)) - len(names[:_NAMED])
+    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more else "")
 
 
 def name_paths(paths: Iterable[bytes]) -> str:

@@ -74,9 +74,10 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
 def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes]) -> list[str]:
     files = [path for path, sides in changed.items() if any(map(compare.is_content, sides))] or changed
     done = "Undid" if direction == "undo" else "Redid"
-    notes = [
-        f'{done} the turn "{messages.one_line(turn.task, 60)}": {name_paths(files) or "no file changed"}.'
-    ]
+    # Caches that Git ignores would otherwise crowd out the files that the user knows of.
+    known = sorted(set(map(printable, files)).intersection(each.path for each in turn.changes.listed))
+    names = messages.name_some(known, len(files)) if known else name_paths(files)
+    notes = [f'{done} the turn "{messages.one_line(turn.task, 60)}": {names or "no file changed"}.']
     if skipped:
         notes.append(f"Left as they were, since someone else has changed them: {name_paths(skipped)}.")
     calls = [each.call for each in turn.operations.values() if each.intended and each.call]

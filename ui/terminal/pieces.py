@@ -10,7 +10,7 @@ from protocol.views import Action, CommandResult, Pending, Remark, SessionView, 
 from ui import words
 from ui.terminal.ink import GAP, Ink
 
-DIFF_LINES, OUTPUT_LINES, FILES_LISTED = 80, 6, 20
+DIFF_LINES, OUTPUT_LINES, FILES_LISTED = 30, 6, 20
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _DIFF_HEADERS = ("diff --git ", "index ", "new file mode", "deleted file mode")
 _EMOJI = {"Read": "📖", "Write": "📝", "Edit": "✏️", "Run": "💻", "Test": "🧪", "Search": "🔍", "Fetch": "🌐"}
