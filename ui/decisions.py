@@ -68,7 +68,12 @@ def _about(session: str, turn: TurnView) -> Decision | None:
     if turn.state is TurnState.COMPLETED_UNCOMMITTED:
         retry = Choice("r", "retry the commit", q.RetryCommit(session=session))
         undo = Choice("u", "undo the turn", q.Undo(turn=turn.id, session=session))
-        return Decision(f"{turn.id}-{len(turn.operations)}-commit", "It is not committed.", (retry, undo))
+        fix = Choice(
+            "f", "let the agent fix it", q.Send(words.FIX_THE_COMMIT, f"fix-{turn.id}", session=session)
+        )
+        return Decision(
+            f"{turn.id}-{len(turn.operations)}-commit", "It is not committed.", (retry, undo, fix)
+        )
     return None
 
 

@@ -72,6 +72,7 @@ _QUESTIONS = {
 }
 _SUBJECTS = {"shell": ("command",), "web_fetch": ("url",), "skill": ("skill",)}
 IN_WORDS = "Your next message is the answer."
+FIX_THE_COMMIT = "Fix what made the commit fail."
 RESTART = "Restart it with `tinyharness stop` once it is idle."
 PREPARATION = (
     "A new worktree has none of your ignored files. The install runs in the sandbox, with the network. "

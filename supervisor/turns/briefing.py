@@ -1,4 +1,4 @@
-"""What the model is told besides the prompts: instruction files, notes, and the repository map."""
+"""What the model is told besides the prompts: instruction files, notes, a failed commit, the map."""
 
 import hashlib
 import itertools
@@ -13,6 +13,7 @@ from protocol import jobs as j
 from protocol import records as r
 from protocol.errors import Refusal
 from protocol.session import Session, Turn
+from protocol.states import TurnState
 from protocol.tools import ToolError
 from supervisor.config.files import read_inside
 from supervisor.config.notes import Notes
@@ -122,6 +123,8 @@ async def brief(context: TurnContext, worker: Worker, job: j.WorktreeJob) -> Non
         await context.fail(refusal.message)
     if found != r.Briefed(state.instructions, state.helpers):
         await context.advance(found)
+    if failure := _failed_commit(state, turn):
+        await context.advance(failure)
     memory = turn.settings.project_memory
     is_wanted = memory.enabled and memory.auto_inject and turn.settings.shares_context
     is_first = not any(aside.voice == "map" for each in state.remembered_turns for aside in each.asides)
@@ -131,6 +134,17 @@ async def brief(context: TurnContext, worker: Worker, job: j.WorktreeJob) -> Non
             await context.advance(
                 r.Interjected(turn.id, "map", f"Files that may matter, with what they define:\n{outline}")
             )
+
+
+def _failed_commit(session: Session, turn: Turn) -> r.Interjected | None:
+    """The commit came after the model's last word, so "fix that" would mean nothing to it."""
+    last = next(reversed(session.carried_by(turn.id)), None)
+    if last is None or last.state is not TurnState.COMPLETED_UNCOMMITTED:
+        return None
+    if any(aside.key == last.id for each in session.remembered_turns for aside in each.asides):
+        return None
+    said = f"The changes of the turn before are not committed:\n{last.reason}"
+    return r.Interjected(turn.id, "rules", said, last.id)
 
 
 def rules_near(session: Session, turn: Turn, paths: list[Path]) -> Iterator[r.Record]:

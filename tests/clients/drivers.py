@@ -86,6 +86,9 @@ class CommandLine:
     def retry_commit(self):
         self._run("commit")
 
+    def have_the_commit_fixed(self):
+        self.send(words.FIX_THE_COMMIT)
+
     def undo(self):
         self._run("undo")
 
@@ -157,6 +160,9 @@ class Browser:
 
     def retry_commit(self):
         self._press("Retry the commit")
+
+    def have_the_commit_fixed(self):
+        self._press("Let the agent fix it")
 
     def undo(self):
         self._press("Undo")
@@ -233,6 +239,9 @@ class Terminal:
     def retry_commit(self):
         self._tty.presses("r", "retry the commit")
 
+    def have_the_commit_fixed(self):
+        self._tty.presses("f", "fix it")
+
     def undo(self):
         self._command("/undo", ("Undid", "also changed"))
 
@@ -305,6 +314,9 @@ class Editor:
     def retry_commit(self):
         self._answer("Retry the commit")
 
+    def have_the_commit_fixed(self):
+        self._answer("Let the agent fix it")
+
     def undo(self):
         self._command("/undo")
 
@@ -371,6 +383,9 @@ class Telegram:
 
     def retry_commit(self):
         self._press("Retry the commit")
+
+    def have_the_commit_fixed(self):
+        self._press("Let the agent fix it")
 
     def undo(self):
         self._press("Undo")

@@ -140,6 +140,18 @@ class TestMutationAndUndo:
         client.sees(COMMIT_SUBJECT)
         assert desk.committed() == ["pear"]
 
+    def test_a_commit_that_a_hook_refuses_can_be_handed_to_the_agent(self, desk, begin):
+        client = begin()
+        desk.hook("pre-commit", "grep -q Ripe pear || { echo Not ripe yet; exit 1; }")
+        desk.model.plays(writes("pear"))
+        client.send("Pick.")
+        client.sees("Not ripe yet")
+        desk.wait("completed_uncommitted")
+        desk.model.plays(edits("pear", "text", "Ripe"))
+        client.have_the_commit_fixed()
+        client.sees(COMMIT_SUBJECT)
+        assert "Not ripe yet" in desk.model.latest() and desk.committed() == ["pear"]
+
 
 class TestRepresentativeTask:
     def test_find_a_bug_fix_it_run_the_tests_and_merge(self, desk, begin):

@@ -80,6 +80,15 @@ def test_the_next_turns_commit_completes_an_uncommitted_one(desk):
     assert [(turn.state, turn.commit) for turn in desk.show().turns] == [("completed", commit)] * 2
 
 
+def test_the_model_is_told_once_why_a_commit_failed(desk):
+    desk.open().hook("pre-commit", "echo 'too many pears' >&2; exit 1")
+    desk.turn(writes("a.txt"), state="completed_uncommitted")
+    desk.turn(says("I see."), state=None, prompt="Why?")
+    assert "too many pears" in desk.model.requests[-1]["messages"][-1]["content"]
+    desk.turn(says("I see."), state=None)
+    assert desk.model.latest().count("too many pears") == 1
+
+
 def test_what_hooks_adjust_within_the_turn_is_accepted_and_shown(desk):
     desk.open().hook("pre-commit", "echo formatted > a.txt; git add a.txt; echo 'formatted 1 file'")
     desk.hook("commit-msg", 'sed -i "1s/^/ORCHARD-1 /" "$1"')

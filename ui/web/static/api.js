@@ -36,7 +36,8 @@ export async function* pieces(address, fields) {
 }
 
 export function complain(error, wayOn = "") {
-  byId("problem").replaceChildren(error.message, wayOn);
+  const parts = error.message.split(/`([^`\n]+)`/).map((part, n) => (n % 2 ? make("code", {}, part) : part));
+  byId("problem").replaceChildren(...parts, wayOn);
 }
 
 // Runs what a button does: once at a time, with any refusal shown in #problem.
