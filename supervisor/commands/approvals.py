@@ -1,9 +1,14 @@
-"""Listing and revoking what was allowed for the rest of a session."""
+"""What runs unasked in a session: its policy, and what was allowed for the rest of it."""
 
-from protocol.errors import Code, Refusal
-from protocol.records import GrantRevoked
+from protocol.records import GrantRevoked, SettingsChanged
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, table
+from supervisor.commands.invocation import Command, Invocation, only_here, said, table
+
+_POLICIES = {
+    "always": "Ask every time",
+    "dangerous-only": "Ask, except to look",
+    "never": "Work unasked, confined and offline",
+}
 
 
 async def approvals(call: Invocation) -> CommandResult:
@@ -11,15 +16,18 @@ async def approvals(call: Invocation) -> CommandResult:
     match call.argument.lower().split():
         case []:
             pass
+        case [policy] if policy in _POLICIES:
+            if policy == "never" and call.call.is_remote:
+                raise only_here("Asking can be switched off")
+            await call.change(SettingsChanged({"approvalPolicy": policy}))
+            return said(f"{_POLICIES[policy]}: in this session, from the next prompt.")
         case ["revoke", "all"]:
             for number in grants:
                 await call.change(GrantRevoked(number))
         case ["revoke", wanted] if wanted in map(str, grants):
             await call.change(GrantRevoked(int(wanted)))
         case _:
-            raise Refusal(
-                Code.BAD_REQUEST, "Use /approvals, or /approvals revoke with a number from its list or `all`."
-            )
+            raise call.misuse()
     rows = [[str(number), grant.label] for number, grant in call.session.state.grants.items()]
     rules = call.settings().settings.rules
     for verdict, listed in (("allow", rules.allow), ("ask", rules.ask), ("deny", rules.deny)):
@@ -35,10 +43,10 @@ async def approvals(call: Invocation) -> CommandResult:
 COMMANDS = (
     Command(
         "/approvals",
-        "List or revoke what is allowed for this session",
+        "Choose how much runs unasked, or list and revoke what you allowed",
         approvals,
-        "[revoke NUMBER|all]",
-        {"revoke all": "Ask about everything again"},
+        f"[{'|'.join(_POLICIES)}|revoke NUMBER|revoke all]",
+        {**_POLICIES, "revoke all": "Take back all that you allowed for this session"},
         remote=True,
     ),
 )

@@ -47,7 +47,7 @@ class Command:
     """It neither shows nor sets a key, and names files only through `Invocation`. So a phone may run it."""
 
 
-def _only_here(what: str) -> Refusal:
+def only_here(what: str) -> Refusal:
     return Refusal(Code.BAD_REQUEST, f"{what} only on the machine itself. Use the browser or the terminal.")
 
 
@@ -73,9 +73,7 @@ class Invocation:
 
     async def run(self) -> CommandResult:
         if self.call.is_remote and not self._command.remote:
-            raise _only_here(
-                f"{self._command.name} can reach keys or files outside the worktree, so it works"
-            )
+            raise only_here(f"{self._command.name} can reach keys or files outside the worktree, so it works")
         try:
             result = await self._command.run(self)
         except _Unanswered as unanswered:
@@ -128,7 +126,7 @@ class Invocation:
         if self.call.is_remote and "\0" not in name:
             del places[1:]
             if not Path(os.path.realpath(places[0])).is_relative_to(self.state.folder):
-                raise _only_here("A file outside the worktree can be named")
+                raise only_here("A file outside the worktree can be named")
         if (
             "\0" in name
             or (found := next(filter(os.path.exists if or_folder else os.path.isfile, places), None)) is None
@@ -144,7 +142,7 @@ class Invocation:
     def file_to_write(self, name: str) -> Path:
         """A relative one goes where the command was typed or, from the browser, into the project's folder."""
         if self.call.is_remote:
-            raise _only_here("A file to write can be named")
+            raise only_here("A file to write can be named")
         path = Path(
             (self.call.environment or {}).get("PWD") or self.folder, os.path.expanduser(name.strip("\"' "))
         )
@@ -167,7 +165,7 @@ class Invocation:
     def ask(self, text: str, options: Sequence[str] = (), *, secret: bool = False, diff: str = "") -> str:
         """An answer is bound to all that was shown with its query, so a stale one is asked for again."""
         if secret and self.call.is_remote:
-            raise _only_here("A key can be entered")
+            raise only_here("A key can be entered")
         if self._request.answers is None:
             raise Refusal(Code.BAD_REQUEST, f"This would ask: {text} Run it in the browser or the terminal.")
         name = hashlib.sha256(repr((text, options, diff)).encode()).hexdigest()[:16]

@@ -102,11 +102,12 @@ async def mode(call: Invocation) -> CommandResult:
             raise Refusal(
                 Code.BAD_REQUEST, f"There is no mode {wanted[:40]!r}. Choose from {', '.join(_MODES)}."
             )
-        # A preset is chosen for its tools, so a list that /tools gave earlier must not outlast it.
+        # A preset is chosen for its tools and its policy, so what other commands gave must not outlast it.
         has_list = "tools" in call.state.overrides and wanted in PRESETS
         await call.change(
             SettingsChanged(
-                {"mode": wanted} | ({"tools": PRESETS[cast(Mode, wanted)].tools} if has_list else {})
+                {"mode": wanted} | ({"tools": PRESETS[cast(Mode, wanted)].tools} if has_list else {}),
+                cleared=("approvalPolicy",) if wanted in PRESETS else (),
             )
         )
     settings = call.settings().settings

@@ -8,11 +8,13 @@ from protocol.backends import BACKENDS, Endpoint
 from protocol.conversation import Prompt, Usage
 from protocol.errors import Code, Refusal
 from protocol.jobs import Ask, Listing, Surveyed, SurveyJob, TrialJob, Tried
+from protocol.preferences import Config
 from protocol.requests import ListModels, SaveSetup
 from protocol.settings import Settings
 from protocol.views import Models, Offer
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import checked_url, user_layer
+from supervisor.config.leaves import settable
 from supervisor.config.resolve import Resolved, variables_for
 from supervisor.processes.sandbox import errand_policy
 from supervisor.rules.messages import count
@@ -117,7 +119,11 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
     endpoint = await service.keys.renewed(chosen_endpoint(service, caller, choice))
     if not (model := choice.model.strip()):
         raise Refusal(Code.BAD_CONFIG, "Choose a model.")
-    existing = read_json(service.home.config_file).values
+    spelled = {field.encode_name.lower(): field.encode_name for field in settable(Config)}
+    existing = {
+        spelled.get(key.lower(), key): value
+        for key, value in read_json(service.home.config_file).values.items()
+    }
     tried = await try_model(
         service, Ask(endpoint, model, "Answer in one word.", [Prompt("Say OK.")], input_estimate=16)
     )

@@ -64,9 +64,10 @@ class PullRequest(msgspec.Struct, rename="camel"):
             (self.review_decision == "CHANGES_REQUESTED", "changesRequested", "Answer the review."),
             (not checks["total"], "unchecked", "No check ran. Review it by hand."),
             (self.review_decision == "REVIEW_REQUIRED", "reviewRequired", "Ask for a review."),
-            (self.state == "MERGED", "merged", "Clean the session up."),
+            (self.state == "MERGED", "merged", ""),
         )
-        return next(((name, step) for holds, name, step in rows if holds), ("verified", "Merge it."))
+        name, step = next(((name, step) for holds, name, step in rows if holds), ("verified", "Merge it."))
+        return name, "Clean the session up." if self.state == "MERGED" else step
 
 
 def repository(remote: str | None) -> str:

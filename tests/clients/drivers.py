@@ -240,7 +240,7 @@ class Terminal:
         self._tty.presses("r", "retry the commit")
 
     def have_the_commit_fixed(self):
-        self._tty.presses("f", "fix it")
+        self._tty.presses("f", "let the agent fix it")
 
     def undo(self):
         self._command("/undo", ("Undid", "also changed"))

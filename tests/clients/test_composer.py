@@ -105,6 +105,10 @@ def test_the_pickers_and_the_meter_show_what_the_next_prompt_runs_with(page, des
     page.keyboard.press("Enter")
     expect(button(page, "Model: understudy")).to_be_visible()
     button(page, "work unasked").click()
+    page.get_by_role("option", name="Ask every time").click()
+    expect(button(page, "ask every time")).to_be_visible()
+    page.keyboard.press("Control+k")
+    page.get_by_role("option", name="Switch the mode", exact=True).click()
     page.get_by_role("option", name="Read and search only").click()
     expect(page.locator("#settings")).to_contain_text("explore mode")
 

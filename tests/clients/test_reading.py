@@ -84,7 +84,9 @@ def test_output_is_live_and_scrolling_follows_only_at_the_end(page, desk):
         says(paragraphs, "One.\n\n", more, paragraphs, "Two.\n\n", rest, paragraphs, "Three."),
     )
     send(page, "Grow.")
+    expect(page.locator(".tail")).to_have_text("BEGUN")
     page.get_by_text("echo begun").click()
+    expect(page.locator(".tail")).to_be_hidden()
     expect(page.locator(".output")).to_have_text("BEGUN")
     page.keyboard.press("Control+j")
     put(desk.work / "go", "")

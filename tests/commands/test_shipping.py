@@ -10,7 +10,7 @@ import pytest
 
 from protocol import requests as q
 from supervisor.commands.scorecard import _overview
-from supervisor.workflows.github import FIELDS
+from supervisor.workflows.github import FIELDS, PullRequest
 from supervisor.workflows.ledger import Event, Quality
 from tests.support.desk import eventually, put, refused, snapshot
 from tests.support.model import says, writes
@@ -214,3 +214,7 @@ def test_fable_adds_up_this_weeks_use_against_its_cap(desk):
     assert "tokens 77 (50% of Claude's), turns 1. 13 are left of 90. That is near the cap." in said
     assert said in desk.ask(q.GetSettings(desk.id)).reminders
     assert "journals" in desk.command("/fable path") and "capShare" in desk.command("/fable help")
+
+
+def test_a_merged_pull_request_is_to_be_cleaned_up_even_if_nothing_checked_it():
+    assert PullRequest(1, "Pears", "", "MERGED").outcome == ("unchecked", "Clean the session up.")

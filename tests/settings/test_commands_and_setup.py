@@ -126,6 +126,7 @@ def test_setup_names_the_variables_that_override_it(desk):
 
 def test_setup_keeps_the_small_model_only_with_its_backend(desk):
     for backend, kept in (("OpenAI", "tiny"), ("ollama", None)):
-        desk.configure(backend=backend, smallModel="tiny")
+        desk.configure(backend=backend, SmallModel="tiny")
         desk.json("setup", "--backend", "openai", "--model", "scripted")
         assert json.loads(desk.home.config_file.read_text()).get("smallModel") == kept
+        assert "SmallModel" not in desk.home.config_file.read_text()

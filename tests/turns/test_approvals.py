@@ -132,6 +132,16 @@ def test_a_lasting_approval_survives_a_restart_is_listed_and_can_be_revoked(desk
     assert desk.turn(writes("c"), runs("touch e"), state="awaiting_approval").pending.tool == "shell"
 
 
+def test_a_session_can_choose_its_own_policy_until_a_mode_brings_another(desk):
+    with refused("bad_request") as caught:
+        desk.ask(q.RunCommand("/approvals never", session=desk.open().id), "telegram")
+    assert "only" in caught.value.message
+    desk.command("/approvals NEVER")
+    desk.turn(runs("touch a"))
+    desk.command("/mode edit")
+    desk.turn(edits("README.md", "Apples", "Pears"), state="awaiting_approval")
+
+
 def test_the_network_is_visible_on_an_approval_and_never_lasts(desk):
     desk.env["APPROVAL_POLICY"] = "never"
     desk.open().model.plays(runs("true \u202e", network=True))

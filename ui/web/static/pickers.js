@@ -1,4 +1,4 @@
-// The model, agent, mode and effort pickers. Each is the palette with one list, and ends in a slash command.
+// The model, agent, mode, approval and effort pickers. Each is the palette with one list, and ends in a slash command.
 
 import { api, byId } from "./api.js";
 import { choose } from "./palette.js";
@@ -16,9 +16,15 @@ export function startPickers(session, run) {
     return found.map(({ text, description }) => entry(text.split(" ")[1], text, description));
   }
 
+  async function policies() {
+    const found = await api("complete", { text: "/approvals ", session });
+    return found.map(({ text, description }) => entry(description, text));
+  }
+
   document.addEventListener("click", ({ target }) => {
     const what = target.closest("[data-pick]")?.dataset.pick;
     if (what === "model") choose("Find a model", [models], (name) => entry(name, `/model ${name}`, "as typed"));
+    else if (what === "approvals") choose("How much may run unasked?", [policies]);
     else if (what) choose(`Choose the ${what}`, [() => choices(what)]);
   });
 }
