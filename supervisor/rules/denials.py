@@ -27,9 +27,8 @@ def explain(output: str, *, offline: bool) -> dict[str, Any]:
         )
         return {"sandbox": hint, "needsNetwork": True}
     if _NO_WRITING.search(output) and _GIT_METADATA.search(output):
-        return {
-            "sandbox": "Git's metadata is read-only. Do not add or commit: the turn is committed for you."
-        }
+        hint = "Git's metadata is read-only. Move and remove with mv and rm; the turn is committed for you."
+        return {"sandbox": hint}
     if _NO_WRITING.search(output):
         return {
             "sandbox": "Commands can write only in the workspace and $TMPDIR, and cannot read credentials."

@@ -215,7 +215,7 @@ def test_the_page_prepares_a_worktree_and_follows_a_moved_repository(page, desk)
     expect(page.get_by_label("Install command")).to_have_value("npm ci")
     page.get_by_label("Install command").fill("touch built")
     button(page, "Prepare").click()
-    expect(page.get_by_text("Installed with `touch built`.")).to_be_visible()
+    expect(page.get_by_text("Installed with touch built.")).to_be_visible()
     assert (desk.work / "built").exists()
 
     desk.repo = desk.repo.rename(desk.root / "grove")
