@@ -50,7 +50,8 @@ def test_a_first_turn_in_a_project_that_could_shadow_our_packages(make_desk):
 
 def test_version_help_status_and_stop_start_nothing(desk):
     assert desk.cli("--version").stdout == f"tinyharness {__version__}\n"
-    assert "kill-worker" in desk.cli("--help").stdout
+    assert "kill-worker" in (listed := desk.cli("--help").stdout) and "...\n " not in listed
+    assert "'sessions'" in desk.cli("sesions").stderr
     for command in ("status", "stop", "kill-worker"):
         assert desk.json(command).items() >= {"running": False, "supervisor_pid": None, "url": None}.items()
     assert not desk.home.state.exists()

@@ -8,30 +8,50 @@ import click
 
 from protocol import __version__
 
-_MODULES = {
-    "attach": "attach",
-    "editor": "acp",
-    "one_shot": "print eval",
-    "run": "run",
-    "sessions": "new sessions show path diff verify command",
-    "turns": "send wait approve deny answer cancel release recover rerun commit",
-    "worktrees": "undo redo merge update abandon cleanup adopt relocate prepare",
-    "service": "open serve start stop status kill-worker doctor collect demo",
-    "background": "service logs",
-    "completions": "completions",
-    "settings": "setup trust",
-    "switching": "import models inherit",
-    "insights": "recall why proposals",
-    "profiles": "profile",
-    "telegram": "telegram",
-    "account": "login logout usage",
+# Under each heading of the help, the modules and their commands.
+_SECTIONS = {
+    "Work": {"attach": "attach", "run": "run", "editor": "acp", "one_shot": "print eval"},
+    "Sessions": {"sessions": "new sessions show path diff verify command"},
+    "Turns": {"turns": "send wait approve deny answer cancel release recover rerun commit"},
+    "Files and branch": {"worktrees": "undo redo merge update abandon cleanup adopt relocate prepare"},
+    "The past": {"insights": "recall why proposals"},
+    "Settings and accounts": {
+        "settings": "setup trust",
+        "switching": "import models inherit",
+        "profiles": "profile",
+        "telegram": "telegram",
+        "account": "login logout usage",
+        "completions": "completions",
+    },
+    "The service": {
+        "service": "open serve start stop status kill-worker doctor collect demo",
+        "background": "service logs",
+    },
 }
-_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names.split()}
+_MODULE_OF = {
+    name: module for each in _SECTIONS.values() for module, names in each.items() for name in names.split()
+}
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, modules in _SECTIONS.items():
+            found = {name: self.get_command(ctx, name) for name in " ".join(modules.values()).split()}
+            with formatter.section(heading):
+                formatter.write_dl(
+                    [(name, it.get_short_help_str(200)) for name, it in found.items() if it and not it.hidden]
+                )
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand:
+            raise click.NoSuchCommand(args[0], possibilities=_MODULE_OF, ctx=ctx) from None
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:
