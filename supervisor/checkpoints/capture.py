@@ -1,10 +1,10 @@
 """Taking a checkpoint. A walk of the worktree is the truth; an unchanged file costs one stat."""
 
 import hashlib
+import marshal
 import operator
 import os
 import stat
-import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,8 +21,8 @@ DEPTH_LIMIT = 200
 _CLOCK_TICK_NS, _COARSE_CLOCK_TICK_NS = 50_000_000, 2_000_000_000
 _TRIES = 3
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_NAME_ENCODING = sys.getfilesystemencoding(), sys.getfilesystemencodeerrors()
-_FILE = Kind.FILE
+# Later versions of marshal write equal values differently, by what else refers to them.
+_WITHOUT_SHARING = 2
 
 Signature = tuple[int, int, int, int, int]
 Known = tuple[Signature, bytes]
@@ -31,6 +31,7 @@ decode_seen = msgspec.msgpack.Decoder(Seen).decode
 _signature: Callable[[os.stat_result], Signature] = operator.attrgetter(
     "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino", "st_mode"
 )
+_SIZE, _CHANGED_AT, _MODE = 0, 2, 4
 
 
 class _Changing(Exception):
@@ -45,7 +46,8 @@ class Capture:
         self._session = session
         self._check_cancelled = check_cancelled
         self._began = time.time_ns()
-        self._seen: dict[bytes, bytes] = {}
+        self._unvisited: set[bytes] = set()
+        self._listings: dict[bytes, bytes] = {}
         self._written: list[bytes] = []
         self._limits = limits
         self.done = Tally(limits)
@@ -59,20 +61,23 @@ class Capture:
         """
         store = self._store
         with store.writing():
+            writes = store.writes
             root = self._walk(bytes(files)) if isinstance(files, Path) else store.manifest(files).root
             checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged)))
         with store.reading():
             store.verify_all(self._written)
+            if self._listings and store.writes == writes:  # Or a sweep may have come between.
+                store.listings = self._listings
         return checkpoint.hex()
 
     def _walk(self, worktree: bytes) -> bytes:
         database = self._store.database
-        query = "SELECT folder, files FROM seen WHERE session = ?"
-        self._seen = dict(database.execute(query, (self._session,)))
-        if not self._seen:  # All of it will be read, so first find out whether that is too much.
+        query = "SELECT folder FROM seen WHERE session = ?"
+        self._unvisited = {folder for (folder,) in database.execute(query, (self._session,))}
+        if not self._unvisited:  # All of it will be read, so first find out whether that is too much.
             self.expected = survey(worktree, self._limits, self._check_cancelled)
         root = self._folder(None, worktree, b"")
-        gone = [(self._session, folder) for folder in self._seen]
+        gone = [(self._session, folder) for folder in self._unvisited]
         database.executemany("DELETE FROM seen WHERE session = ? AND folder = ?", gone)
         return root
 
@@ -82,52 +87,70 @@ class Capture:
             raise CheckpointError(
                 f"{printable(path[:200])}… is nested deeper than the limit of {DEPTH_LIMIT}."
             )
-        stored = self._seen.pop(path, None)
-        before: Seen = decode_seen(stored) if stored else {}
-        now: Seen = {}
-        listing: Folder = {}
-        current, unchanged, size = b"", 0, 0
         try:
             descriptor = os.open(name, _OPEN | os.O_DIRECTORY, dir_fd=parent)
             try:
-                for current in sorted([each.encode(*_NAME_ENCODING) for each in os.listdir(descriptor)]):
-                    if not path and current == b".git":
-                        continue
-                    facts, known = os.lstat(current, dir_fd=descriptor), before.get(current)
-                    if path and known and known[0] == _signature(facts):  # Nearly every file, so kept short.
-                        now[current] = known
-                        listing[current] = Node(_FILE, facts.st_mode & 0o7777, known[1])
-                        unchanged, size = unchanged + 1, size + facts.st_size
-                    else:
-                        listing[current] = self._node(descriptor, current, path, facts, known, now)
+                return self._contents(descriptor, path)
             finally:
                 os.close(descriptor)
         except OSError as error:
-            where = printable(path + current or name)
+            where = printable(
+                path + os.fsencode(error.filename) if error.filename not in (None, name) else path or name
+            )
             raise CheckpointError(f"Cannot take a checkpoint of {where} ({error.strerror}).") from None
-        self.done.add(path, size, unchanged)
+
+    def _contents(self, folder: int, path: bytes) -> bytes:
+        """Nearly every folder is as it was in the last walk, so little is done before that is known."""
+        names = sorted(os.listdir(folder) if path else set(os.listdir(folder)) - {".git"})
+        signatures = [_signature(os.lstat(name, dir_fd=folder)) for name in names]
+        inner, size = {}, 0
+        for name, signature in zip(names, signatures, strict=True):
+            if stat.S_ISDIR(signature[_MODE]):
+                inner[name] = self._folder(folder, raw := os.fsencode(name), path + raw + b"/")
+            elif path:
+                size += signature[_SIZE]
+            else:
+                self.done.add(os.fsencode(name), signature[_SIZE])
+        self.done.add(path, size, len(names) - len(inner) if path else 0)
+        self._unvisited.discard(path)
+        look = hashlib.sha256(marshal.dumps((names, signatures, inner), _WITHOUT_SHARING)).digest()
+        if digest := self._store.listings.get(look):
+            self._listings[look] = digest
+            return digest
+        digest = self._listing(folder, path, dict(zip(names, signatures, strict=True)), inner)
+        if all(map(self._is_settled, signatures)):
+            self._listings[look] = digest
+        return digest
+
+    def _listing(
+        self, folder: int, path: bytes, found: dict[str, Signature], inner: dict[str, bytes]
+    ) -> bytes:
+        database, key = self._store.database, (self._session, path)
+        stored = database.execute("SELECT files FROM seen WHERE session = ? AND folder = ?", key).fetchone()
+        before: Seen = decode_seen(stored[0]) if stored else {}
+        now: Seen = {}
+        listing: Folder = {}
+        for name, text in sorted((os.fsencode(text), text) for text in found):
+            mode = found[text][_MODE]
+            if text in inner:
+                listing[name] = Node(Kind.FOLDER, stat.S_IMODE(mode), inner[text])
+            elif stat.S_ISLNK(mode):
+                listing[name] = Node(Kind.LINK, 0, self._put(os.readlink(name, dir_fd=folder)))
+            elif stat.S_ISREG(mode):
+                known = before.get(name)
+                known = known if known and known[0] == found[text] else self._file(folder, name, path)
+                listing[name] = Node(Kind.FILE, stat.S_IMODE(mode), known[1])
+                if self._is_settled(known[0]):
+                    now[name] = known
+            else:
+                listing[name] = Node(Kind.SPECIAL, 0, b"")
         if now != before:
-            row = (self._session, path, msgspec.msgpack.encode(now))
-            self._store.database.execute("REPLACE INTO seen VALUES (?, ?, ?)", row)
+            database.execute("REPLACE INTO seen VALUES (?, ?, ?)", (*key, msgspec.msgpack.encode(now)))
         return self._put(msgspec.msgpack.encode(listing))
 
-    def _node(
-        self, folder: int, name: bytes, path: bytes, facts: os.stat_result, known: Known | None, now: Seen
-    ) -> Node:
-        permissions = stat.S_IMODE(facts.st_mode)
-        if stat.S_ISDIR(facts.st_mode):
-            return Node(Kind.FOLDER, permissions, self._folder(folder, name, path + name + b"/"))
-        self.done.add(path + name, facts.st_size)
-        if stat.S_ISLNK(facts.st_mode):
-            return Node(Kind.LINK, 0, self._put(os.readlink(name, dir_fd=folder)))
-        if not stat.S_ISREG(facts.st_mode):
-            return Node(Kind.SPECIAL, 0, b"")
-        if known is None or known[0] != _signature(facts):
-            known = self._file(folder, name, path)
-        changed_at = known[0][2]
-        if changed_at < self._began - (_CLOCK_TICK_NS if changed_at % 10**9 else _COARSE_CLOCK_TICK_NS):
-            now[name] = known
-        return Node(Kind.FILE, permissions, known[1])
+    def _is_settled(self, signature: Signature) -> bool:
+        changed_at = signature[_CHANGED_AT]
+        return changed_at < self._began - (_CLOCK_TICK_NS if changed_at % 10**9 else _COARSE_CLOCK_TICK_NS)
 
     def _file(self, folder: int, name: bytes, path: bytes) -> Known:
         for _ in range(_TRIES):

@@ -66,6 +66,8 @@ class Store:
         self._connection: sqlite3.Connection | None = None
         self.writes = 0
         """Tells the collector whether a checkpoint was taken while it read the journals."""
+        self.listings: dict[bytes, bytes] = {}
+        """The stored listing of each folder of the latest walk, by a hash of all that `stat` showed in it."""
 
     @property
     def database(self) -> sqlite3.Connection:
@@ -94,7 +96,7 @@ class Store:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection = None
+        self._connection, self.listings = None, {}
 
     def bytes_on_disk(self) -> int:
         return sum(file.stat().st_size for file in (self.path, Path(f"{self.path}-wal")) if file.exists())

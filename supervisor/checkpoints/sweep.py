@@ -14,6 +14,7 @@ def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
         unneeded = [
             row for row in database.execute("SELECT DISTINCT digest FROM objects") if row[0] not in kept
         ]
+        store.listings = {}
         database.executemany("DELETE FROM objects WHERE digest = ?", unneeded)
         # A capture takes a file that it has seen to be stored.
         stale = [

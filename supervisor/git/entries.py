@@ -2,13 +2,13 @@
 
 import itertools
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from protocol.paths import printable
 from protocol.records import CHANGES_LISTED, Change, Changes
-from supervisor.git.program import Git, GitFailed
+from supervisor.git.program import Git, GitFailed, only
 
 Entry = bytes | None
 """A mode and an object id, such as `100644 e69de29…`. None where the path is absent."""
@@ -62,13 +62,14 @@ def index_moves(branch: Moves, staged_before: Moves, staged_after: Moves) -> Mov
     return moves
 
 
-async def tree_entries(git: Git, tree: str) -> dict[bytes, bytes]:
-    rows = (row.split(b"\t", 1) for row in await git.names("ls-tree", "-r", "-z", "--full-tree", tree))
+async def tree_entries(git: Git, tree: str, at_least: Collection[bytes] = ()) -> dict[bytes, bytes]:
+    listed = await git.names("ls-tree", "-r", "-z", "--full-tree", tree, *only(at_least))
+    rows = (row.split(b"\t", 1) for row in listed)
     return {path: b" ".join(facts.split()[::2]) for facts, path in rows}
 
 
-async def index_entries(git: Git) -> dict[bytes, bytes]:
-    rows = (row.split(b"\t", 1) for row in await git.names("ls-files", "-s", "-z"))
+async def index_entries(git: Git, at_least: Collection[bytes] = ()) -> dict[bytes, bytes]:
+    rows = (row.split(b"\t", 1) for row in await git.names("ls-files", "-s", "-z", *only(at_least)))
     return {path: facts[:-2] if facts.endswith(b" 0") else _UNMERGED for facts, path in rows}
 
 

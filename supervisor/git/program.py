@@ -1,7 +1,8 @@
 """Our own calls of the `git` program. They run no hook, and nothing else that a worktree could supply."""
 
 import copy
-from collections.abc import Mapping
+import os
+from collections.abc import Collection, Mapping
 
 from protocol.errors import Code, Refusal
 from supervisor.processes.children import Children, Completed, inherit
@@ -22,10 +23,16 @@ IDENTITY_VARIABLES = (
     "EMAIL",
 )
 AGENT_VARIABLES = ("SSH_AUTH_SOCK", "GNUPGHOME")
+_FEW_PATHS = 30
 
 
 def options(*settings: str) -> list[str]:
     return [word for setting in settings for word in ("-c", setting)]
+
+
+def only(paths: Collection[bytes]) -> list[str]:
+    """Ends a command that lists paths, to spare it the rest. For many, listing all is the cheaper."""
+    return ["--", *map(os.fsdecode, paths)] if len(paths) <= _FEW_PATHS else []
 
 
 class GitFailed(Refusal):

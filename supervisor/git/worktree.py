@@ -5,12 +5,13 @@ import dataclasses
 import os
 import shutil
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 import pygit2
 
 from protocol.records import SessionCreated
-from supervisor.git.program import Git, GitFailed
+from supervisor.git.program import Git, GitFailed, only
 from supervisor.layout import slug
 from supervisor.processes.children import Children
 from supervisor.storage import writing_to
@@ -132,9 +133,10 @@ class Worktree:
         theirs = [name for name in found.output.splitlines()[:-1] if not name.startswith(b"filter.lfs.")]
         return bool(theirs) or any(each.suffix != ".sample" for each in self.common_dir.glob("hooks/*"))
 
-    async def visible_paths(self) -> set[bytes]:
+    async def visible_paths(self, at_least: Collection[bytes] = ()) -> set[bytes]:
         """What Git tracks or does not ignore."""
-        return set(await self.git.names("ls-files", "-z", "--cached", "--others", "--exclude-standard"))
+        listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return set(await self.git.names(*listing, *only(at_least)))
 
     async def ignored_among(self, paths: list[bytes]) -> set[bytes]:
         """Whether or not they exist. This command refuses to be told that its paths are literal."""

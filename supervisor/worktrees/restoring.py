@@ -51,8 +51,8 @@ async def plan_of(workspace: Workspace, change: Change, now: str, *, resuming: b
         )
 
     tip = (await workspace.read(lambda store: store.manifest(now))).head
-    in_branch = await entries.tree_entries(git, tip) if branch else {}
-    in_index = await entries.index_entries(git) if index else {}
+    in_branch = await entries.tree_entries(git, tip, branch) if branch else {}
+    in_index = await entries.index_entries(git, index) if index else {}
     layers = (branch, in_branch), (index, in_index)
     conflicts = {
         path for moves, present in layers for path, move in moves.items() if present.get(path) not in move

@@ -126,7 +126,7 @@ class Workspace:
         """The files changed in these spans that Git tracks or does not ignore."""
         delta = await self.read(lambda store: compare.across(store, spans)) if spans else {}
         files = {path: sides for path, sides in delta.items() if any(map(is_content, sides))}
-        visible = await self.worktree.visible_paths() if files else set()
+        visible = await self.worktree.visible_paths(files) if files else set()
         return {
             path: sides for path, sides in files.items() if path in visible and path not in _NEVER_COMMITTED
         }

@@ -42,6 +42,20 @@ def test_an_unchanged_file_is_not_opened_again(store, tmp_path, an_hour_later, m
     assert opened == [bytes(root)]
 
 
+def test_a_change_deep_inside_folders_that_look_the_same_is_seen(store, tmp_path, an_hour_later):
+    file, taken = put(tmp_path / "work/a/b/file", "text"), []
+    for change in (
+        lambda: None,
+        lambda: file.write_text("longer"),
+        lambda: file.parent.chmod(0o700),
+        file.unlink,
+    ):
+        change()
+        taken.append(take(store, tmp_path / "work"))
+        assert take(store, tmp_path / "work") == taken[-1]
+    assert len(set(taken)) == 4
+
+
 def test_an_edit_of_the_same_size_within_one_clock_tick_is_seen(store, tmp_path, monkeypatch):
     file = put(tmp_path / "work/file", "aaaa")
     frozen = capture._signature(file.stat())
