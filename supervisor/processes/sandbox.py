@@ -61,6 +61,10 @@ _DOWNLOAD_VARIABLES = (
 )
 _NEVER_ASK = {"EDITOR": "false", "VISUAL": "false", "GIT_EDITOR": "false", "PAGER": "cat", "GIT_PAGER": "cat"}
 _QUIET = {"TERM": "dumb", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+# The cache is another mount, so uv could not link to it, and would warn of that each time.
+_COPYING = {"UV_LINK_MODE": "copy"}
+# Offline, npm would go on trying for over a minute. pip names the cause only when it tries again.
+_GIVING_UP = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "1", "CARGO_NET_RETRY": "0"}
 
 _SUMMARIES: dict[Level, str] = {
     "full": "Confined by namespaces and Landlock.",
@@ -160,8 +164,7 @@ class Confinement:
             ours, users = self._cache / name.lower(), Path(os.environ.get(name) or Path.home() / usual)
             found[name] = str(users if users.is_dir() and not (network or ours.is_dir()) else ours)
         own = {"TMPDIR": str(self.temporary), "PATH": self._search_path(path or found["PATH"])}
-        # The cache is another mount, so uv could not link to it, and would warn of that each time.
-        return found | _NEVER_ASK | _QUIET | {"UV_LINK_MODE": "copy"} | own
+        return found | _NEVER_ASK | _QUIET | _COPYING | ({} if network else _GIVING_UP) | own
 
     def _search_path(self, path: str) -> str:
         """The source's own virtual environment would test the source, so the worktree's takes its place."""

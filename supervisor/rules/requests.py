@@ -107,6 +107,15 @@ def lacked_network(operation: Operation) -> bool:
     return is_command and operation.result.endswith('"needsNetwork":true}')
 
 
+def still_lacking_network(operation: Operation, turn: Turn) -> str | None:
+    """Its command, unless the turn has also run that with the network."""
+    if not (operation.call and lacked_network(operation)):
+        return None
+    command: str = operation.call.arguments["command"]
+    ran = (each.call.arguments for each in turn.operations.values() if each.call and each.intended)
+    return None if any(each.get("network") and each.get("command") == command for each in ran) else command
+
+
 def command_to_rerun(session: Session, named: str | None) -> Operation:
     turn = None if session.current_turn else session.latest_turn
     failed = [each for each in (turn.operations.values() if turn else ()) if lacked_network(each)]

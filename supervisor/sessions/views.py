@@ -154,7 +154,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
             )
             for a in turn.attempts.values()
         ],
-        operations=[_operation(operation) for operation in (*turn.operations.values(), *restores)],
+        operations=[_operation(operation, turn) for operation in (*turn.operations.values(), *restores)],
         changes=list(turn.changes.listed),
         change_count=turn.changes.total,
         notes=list(turn.notes),
@@ -240,7 +240,7 @@ def _pending(operation: Operation | None) -> v.Pending | None:
     )
 
 
-def _operation(operation: Operation) -> v.OperationView:
+def _operation(operation: Operation, turn: Turn) -> v.OperationView:
     return v.OperationView(
         id=operation.id,
         tool=operation.call.name if operation.call else None,
@@ -249,9 +249,7 @@ def _operation(operation: Operation) -> v.OperationView:
         summary=messages.summary(operation),
         retry_of=operation.retry_of,
         evidence=operation.evidence,
-        lacked_network=operation.call.arguments["command"]
-        if operation.call and requests.lacked_network(operation)
-        else None,
+        lacked_network=requests.still_lacking_network(operation, turn),
         finding=operation.finding,
         at=operation.at,
         ended_at=operation.ended_at,

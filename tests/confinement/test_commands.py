@@ -174,6 +174,13 @@ def test_a_command_that_lacked_the_network_runs_again_with_it_in_one_step(confin
     assert "understudy" in (confined.work / "models").read_text()
 
 
+def test_a_rerun_is_not_offered_for_what_the_model_has_run_again_itself(confined):
+    fetch = python(f"import urllib.request as u; u.urlopen('{confined.model.url}/models')")
+    confined.open().turn(runs(fetch), runs(fetch, network=True), state="awaiting_approval")
+    assert confined.show().turns[0].operations[0].lacked_network == fetch
+    assert not any(each.lacked_network for each in confined.allow("completed").operations)
+
+
 def test_the_number_of_processes_is_limited(confined):
     # In one turn, since the limit allows for the processes that the user has when it begins.
     limits, raised = confined.open().shell("ulimit -u; ulimit -Hu", "ulimit -u $(($(ulimit -Hu) + 1))")

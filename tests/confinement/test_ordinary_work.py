@@ -41,6 +41,7 @@ def test_npm_test(confined):
     package = json.dumps({"name": "orchard", "scripts": {"test": "node --test"}})
     confined.open({"package.json": package, "a.test.js": "require('node:test')('it', () => {})"})
     assert "pass 1" in succeeds(confined, "npm test")
+    assert succeeds(confined, "npm config get fetch-retries").split() == ["0"]
 
 
 def test_cargo_test(make_desk, level):
