@@ -73,6 +73,14 @@ async def relocate(call: Invocation) -> CommandResult:
     return said(view.reason or f"The session goes on with {view.project}.")
 
 
+async def prepare(call: Invocation) -> CommandResult:
+    known = await call.perform(q.GetPreparation(call.state.id))
+    if not (install := call.argument or known.install):
+        raise call.misuse("No install command is known for this project.")
+    await call.request(q.Prepare, install, known.copy_env and not known.offered)
+    return said()
+
+
 def _changing(
     kind: type[q.WorktreeChange], flag: str = ""
 ) -> Callable[[Invocation], Awaitable[CommandResult]]:
@@ -137,6 +145,13 @@ COMMANDS = (
         "Accept a moved branch or worktree, or take up an abandoned session",
         _changing(q.Adopt),
         remote=True,
+    ),
+    Command(
+        "/prepare",
+        "Install the dependencies again, or with another command",
+        prepare,
+        "[COMMAND]",
+        yields=True,
     ),
     Command("/relocate", "Say where the repository has moved to", relocate, "PATH"),
 )

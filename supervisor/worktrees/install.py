@@ -21,6 +21,7 @@ from supervisor.worktrees.workspace import Workspace
 
 TIMEOUT_SECONDS = 60 * 60
 _LINES_KEPT = 30
+_AGAIN = "To run it again, use /prepare or `tinyharness prepare`."
 
 
 async def preparation(workspace: Workspace) -> Preparation:
@@ -80,13 +81,13 @@ def _result(operation: Operation, command: str, done: Finished) -> r.Record:
     ending = "did not finish in time" if done.timed_out else f"failed with exit code {done.exit_code}"
     hint = denials.explain(done.output, offline=False).get("sandbox", "")
     tail = "\n".join(done.output.splitlines()[-_LINES_KEPT:])
-    return operations.failed(operation, f"`{command}` {ending}. {hint}".rstrip() + f"\n{tail}")
+    return operations.failed(operation, f"`{command}` {ending}. {_AGAIN} {hint}".rstrip() + f"\n{tail}")
 
 
 async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
     """A command leaves no proof, so it is not run again. Nothing depends on it, so nothing waits."""
     workspace.worktree.repair_pointers()
-    note = f"{cause} The install may be incomplete. To run it again, use `tinyharness prepare`."
+    note = f"{cause} The install may be incomplete. {_AGAIN}"
     await workspace.session.record(
         r.OperationDoubted(None, operation.id, cause),
         r.OperationEnded(None, operation.id, OperationState.UNKNOWN, notes=(note,)),

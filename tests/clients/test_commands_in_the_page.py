@@ -32,6 +32,14 @@ def test_a_table_a_diff_a_secret_and_a_command_of_ones_own(page, desk):
     assert (desk.work / "plum.txt").read_text() == "ripe\n"
 
 
+def test_a_command_that_changed_only_ignored_files_can_be_undone(page, desk):
+    open_conversation(page, desk.open({".gitignore": "cache\n"}))
+    send(page, "!touch cache")
+    button(page, "Undo").click()
+    expect(button(page, "Redo")).to_be_visible()
+    assert not (desk.work / "cache").exists()
+
+
 def test_a_workflow_shows_its_round_outlives_the_page_and_can_be_stopped(page, desk):
     with_quick_tests(desk).open(CHECKED)
     desk.model.plays(runs("echo bad > f"), hangs("Trying"))

@@ -103,6 +103,15 @@ def test_an_install_is_confined_and_its_failure_is_shown(desk):
     assert "failed with exit code 1" in failed["notes"][0] and "only in the workspace" in failed["notes"][0]
 
 
+def test_a_slash_command_installs_again_or_with_another_command(desk):
+    with refused("bad_request"):
+        desk.open().command("/prepare")
+    for line in ("/prepare echo once >> built", "/prepare"):
+        desk.command(line)
+        desk.watch(lambda update: update.session.installing is None)
+    assert (desk.work / "built").read_text() == "once\nonce\n"
+
+
 @pytest.mark.parametrize(("ending", "said"), [("stop", "was stopped"), ("kill", "was cut off")])
 def test_a_prompt_waits_for_the_install_which_holds_up_no_other_session_and_never_runs_twice(
     desk, ending, said
