@@ -1,3 +1,3 @@
 """Everything that crosses a process boundary, and the pure fold from records to state."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"

@@ -65,7 +65,7 @@ def action(ink: Ink, step: Action, *, is_own: bool) -> list[str]:
         )
         return [*lines, *ink.text("\n".join(particulars), "dim", exact=True)]
     if style != "minimal" and step.state is not OperationState.SUCCEEDED:
-        for line in output.split("\n")[-OUTPUT_LINES:] if output else ():
+        for line in list(filter(str.strip, output.split("\n")))[-OUTPUT_LINES:]:
             lines += _clipped(ink, Text(f"    {words.inert(line[:500])}", "dim"))
     return lines
 
