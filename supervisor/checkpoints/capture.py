@@ -94,9 +94,8 @@ class Capture:
             finally:
                 os.close(descriptor)
         except OSError as error:
-            where = printable(
-                path + os.fsencode(error.filename) if error.filename not in (None, name) else path or name
-            )
+            is_inside = isinstance(error.filename, str | bytes) and error.filename != name
+            where = printable(path + os.fsencode(error.filename) if is_inside else path or name)
             raise CheckpointError(f"Cannot take a checkpoint of {where} ({error.strerror}).") from None
 
     def _contents(self, folder: int, path: bytes) -> bytes:

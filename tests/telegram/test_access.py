@@ -89,7 +89,8 @@ def test_commands_that_reach_keys_or_outside_files_are_refused_by_the_supervisor
     assert not Command("/added", "", None).remote
     barred = [each for each in REGISTRY.commands.values() if not each.remote]
     assert {each.name[1:] for each in barred} == {
-        *("auth", "login", "logout", "setup", "profile", "import", "export", "image", "relocate", "inherit")
+        *("auth", "login", "logout", "setup", "profile", "import", "export", "image", "relocate", "inherit"),
+        "prepare",
     }
     outside = put(desk.root / "outside.json", "{}")
     (desk.work / "link.json").symlink_to(outside)

@@ -56,6 +56,20 @@ def test_a_change_deep_inside_folders_that_look_the_same_is_seen(store, tmp_path
     assert len(set(taken)) == 4
 
 
+@pytest.mark.parametrize(("vanishing", "named"), [(b"file", "a/b/file"), (b"b", "a/b/")])
+def test_what_vanishes_during_the_walk_is_named(store, tmp_path, monkeypatch, vanishing, named):
+    file, real_open = put(tmp_path / "work/a/b/file", "text"), os.open
+
+    def open_too_late(name, *arguments, **options):
+        if name == vanishing:
+            (tmp_path / "work" / named).rename(tmp_path / "elsewhere")
+        return real_open(name, *arguments, **options)
+
+    monkeypatch.setattr(os, "open", open_too_late)
+    with pytest.raises(CheckpointError, match=f"checkpoint of {named} .No such file"):
+        take(store, file.parents[2])
+
+
 def test_an_edit_of_the_same_size_within_one_clock_tick_is_seen(store, tmp_path, monkeypatch):
     file = put(tmp_path / "work/file", "aaaa")
     frozen = capture._signature(file.stat())
