@@ -211,6 +211,11 @@ def commit_by_hand(worktree: str) -> str:
     return f"cd {shlex.quote(worktree)} && git status"
 
 
+def shortened(text: str, most: int) -> str:
+    line = " ".join(text.split())
+    return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' if number != 1 else ''}"
 

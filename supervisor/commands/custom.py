@@ -127,6 +127,8 @@ async def inherit(call: Invocation) -> CommandResult:
             await call.perform(q.AnswerInherited(each.digest, call.verb == "accept"))
     found, problems = survey()
     heading = "From OpenCode and SmallHarness:" if found else "Nothing of OpenCode or SmallHarness was found."
+    if any(each.state == "offered" for each in found):
+        heading = f"/inherit accept NAME switches one on, and `all` does them all.\n{heading}"
     rows = [[each.name, each.standing, each.detail, each.source] for each in found]
     return table("\n".join([*problems, heading]), ["Name", "State", "Detail", "From"], rows)
 

@@ -59,6 +59,7 @@ def test_a_proposal_a_profile_and_an_offer_each_take_one_click(page, desk):
     assert desk.ask(q.ListInherited())[0].state == "accepted" and violations(page) == []
     page.get_by_role("radio", name="OpenAI").check()
     expect(page.get_by_text("Choose among 2 models.")).to_be_visible()
+    expect(page.get_by_label("Model", exact=True)).to_have_value("scripted")
     page.get_by_label("Model", exact=True).fill("large")
     page.get_by_label("low to small, medium to large").check()
     button(page, "Test and save").click()

@@ -13,6 +13,7 @@ from protocol.attachments import ATTACHMENT_LIMIT, MEGABYTE
 from protocol.errors import Code, Refusal
 from protocol.hosts import is_loopback
 from protocol.telegram import Button, Place, Span
+from ui import words
 from ui.telegram import clock, text
 from ui.telegram.pipe import Pipe
 
@@ -51,7 +52,7 @@ class Api:
         return said.replace(self._token.partition(":")[2], "(redacted)")
 
     def explained(self, failure: error.TelegramError) -> str:
-        detail = text.shortened(self.without_the_token(failure.message), 200).rstrip(".")
+        detail = words.shortened(self.without_the_token(failure.message), 200).rstrip(".")
         match failure:
             case error.InvalidToken():
                 return "Telegram refuses the token. Give `tinyharness telegram setup` one from @BotFather."

@@ -56,7 +56,7 @@ async def sessions(exchange: Exchange, argument: str) -> None:
     ]
     exchange.say(
         "\n".join(lines) or "There are no sessions. Make the first with `tinyharness new` on the machine.",
-        [Button(text.shortened(f"{each.id[:4]} {each.title}", 40), f"attach {each.id}") for each in known],
+        [Button(words.shortened(f"{each.id[:4]} {each.title}", 40), f"attach {each.id}") for each in known],
     )
 
 
@@ -80,11 +80,11 @@ async def new(exchange: Exchange, argument: str) -> None:
         return await begin_in(exchange, named[0].project)
     offered = ((argument and named) or known)[:LISTED]
     missing = (
-        f"No recent project is called {text.shortened(argument, 60)}. " if argument and not named else ""
+        f"No recent project is called {words.shortened(argument, 60)}. " if argument and not named else ""
     )
     exchange.say(
         "\n".join([f"{missing}A new session in which project?", *(each.project for each in offered)]),
-        [Button(text.shortened(_project(each), 40) or "/", f"new {each.id}") for each in offered],
+        [Button(words.shortened(_project(each), 40) or "/", f"new {each.id}") for each in offered],
     )
 
 

@@ -18,6 +18,7 @@ from telegram import error
 from protocol import requests as q
 from protocol.errors import Refusal
 from protocol.telegram import Chat, Document, Letter, Place, Progress, Span
+from ui import words
 from ui.telegram import clock, letters, text
 from ui.telegram.news import Status
 from ui.telegram.station import Station
@@ -115,7 +116,7 @@ class Courier:
         if content:
             await self._api.send_file(place, posixpath.basename(document.name), content)
         else:  # Telegram takes no empty file.
-            await self._api.send(place, text.plain(f"{text.shortened(document.name, 200)} is empty."), ())
+            await self._api.send(place, text.plain(f"{words.shortened(document.name, 200)} is empty."), ())
 
     def _second_best(self, letter: Letter, failure: error.BadRequest) -> list[Letter]:
         """Each is plainer than the last, so this comes to an end."""

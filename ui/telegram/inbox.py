@@ -11,7 +11,8 @@ from telegram import error
 
 from protocol.errors import Refusal
 from protocol.telegram import Begun, Claim, Place
-from ui.telegram import clock, commands, messages, presses, text
+from ui import words
+from ui.telegram import clock, commands, messages, presses
 from ui.telegram.exchange import Exchange
 from ui.telegram.station import Station
 
@@ -121,7 +122,7 @@ async def _carry_out(exchange: Exchange, album: list[telegram.Update], begun: Be
         try:
             if again and begun and not begun.is_prompt:
                 what = (sent[0].text or "your voice note").split()[0] if sent else "a button"
-                exchange.say(CUT_OFF.format(text.shortened(what, 40)))
+                exchange.say(CUT_OFF.format(words.shortened(what, 40)))
             elif press:
                 return await presses.take(
                     exchange, press.data or "", press.message.message_id if press.message else 0

@@ -59,7 +59,7 @@ def _upload(message: telegram.Message) -> Upload | None:
     found = message.document or (message.photo[-1] if message.photo else None)
     if found is None:
         return None
-    name = text.shortened(getattr(found, "file_name", "photo.jpg") or "file", 200)
+    name = words.shortened(getattr(found, "file_name", "photo.jpg") or "file", 200)
     if (found.file_size or 0) > ATTACHMENT_LIMIT:
         raise too_large(name)
     return Upload(found.file_id, name)

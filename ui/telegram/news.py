@@ -68,9 +68,9 @@ class Story:
         actions = [each for each in self._actions.values() if each.turn == turn.id]
         workflow = self._session.running_workflow
         lines = (
-            f"{doing}: {text.shortened(turn.prompt, 80)}",
+            f"{doing}: {words.shortened(turn.prompt, 80)}",
             words.workflow(workflow) if workflow else "",
-            text.shortened(turn.reason or turn.progress or "", 300),
+            words.shortened(turn.reason or turn.progress or "", 300),
             f"… {words.count(len(actions) - ACTIONS_SHOWN, 'earlier call')}"
             if len(actions) > ACTIONS_SHOWN
             else "",
@@ -133,7 +133,7 @@ def _action(action: Action) -> str:
     mark = (
         "✓" if action.state is OperationState.SUCCEEDED else "›" if action.state in OPERATION_MOVES else "✗"
     )
-    return f"{mark} {words.VERBS.get(action.tool, action.tool)} {text.shortened(action.summary, 80)}"
+    return f"{mark} {words.VERBS.get(action.tool, action.tool)} {words.shortened(action.summary, 80)}"
 
 
 def _outcome(turn: TurnView) -> Text:

@@ -10,9 +10,8 @@ from protocol import requests as q
 from protocol.states import OPEN_TURN_STATES
 from protocol.telegram import Asking, Button
 from protocol.views import SessionView, TurnView
-from ui import decisions
+from ui import decisions, words
 from ui.decisions import Choice, Decision
-from ui.telegram import text
 
 LABEL_CHARACTERS = 60
 
@@ -91,4 +90,4 @@ def buttons(session: str, offered: Iterable[Decision | None]) -> list[Button]:
 
 
 def label(choice: Choice) -> str:
-    return text.shortened(choice.label[:1].upper() + choice.label[1:], LABEL_CHARACTERS) or "…"
+    return words.shortened(choice.label[:1].upper() + choice.label[1:], LABEL_CHARACTERS) or "…"

@@ -42,11 +42,6 @@ def units(text: str) -> int:
     return len(text.encode("utf-16-le")) // 2
 
 
-def shortened(text: str, most: int) -> str:
-    line = " ".join(text.split())
-    return line if len(line) <= most else f"{line[: most - 1]}…"
-
-
 def split(spans: Sequence[Span]) -> Iterator[tuple[Span, ...]]:
     """A span that is cut keeps its styles on both sides."""
     rest = [span for span in spans if span.text]

@@ -13,7 +13,7 @@ from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.preferences import Voice
 from protocol.telegram import GetVoiceKey
-from ui.telegram import text
+from ui import words
 from ui.telegram.api import may_be_proxied, too_large
 from ui.telegram.station import Station
 
@@ -25,7 +25,7 @@ class _Transcript(msgspec.Struct):
 
 
 def _failed(why: str) -> Refusal:
-    return Refusal(Code.PROVIDER_FAILED, f"The note was not transcribed: {text.shortened(why, 300)}")
+    return Refusal(Code.PROVIDER_FAILED, f"The note was not transcribed: {words.shortened(why, 300)}")
 
 
 async def transcribe(station: Station, note: telegram.Voice | telegram.Audio) -> str:

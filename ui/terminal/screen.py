@@ -130,7 +130,7 @@ class Screen:
         below = status.activity(follower)
         if (decision := follower.decision) and self._is_armed:
             below += status.choices(follower.ink, decision)
-            if decision.choices and self.buffer.text and not decision.typed and decision.id != self.set_aside:
+            if decision.choices and self.buffer.text and not decision.typed:
                 below += follower.ink.text(
                     "These keys wait until you send your text or clear it (Ctrl-U).", "dim"
                 )

@@ -90,7 +90,7 @@ class Transcript:
         for turn in (each for each in self.turns.values() if each.state in OPEN_TURN_STATES):
             if self._is_unstarted(turn):
                 lines += ink.text(
-                    f"{'Held' if turn.held else 'Queued'}: {' '.join(turn.prompt.split())[:60]}", "dim"
+                    f"{'Held' if turn.held else 'Queued'}: {words.shortened(turn.prompt, 60)}", "dim"
                 )
                 continue
             for step in self._steps[turn.id].values():

@@ -31,6 +31,7 @@ function showServer() {
   url.value = dataset.url;
   // A key typed for one server must not be sent to the next.
   key.value = model.value = listed.textContent = "";
+  if (dataset.url === form.dataset.url) model.value = form.dataset.model;
   [routed.checked, routed.parentElement.hidden] = [false, true];
   byId("address").hidden = "found" in dataset;
   byId("keep").hidden = !("keyed" in dataset);
