@@ -60,18 +60,23 @@ def _cold_start(desk):
     return timed(partial(desk.json, "start"))
 
 
+def _in_turn(measure, desks, count):
+    """The sizes alternate, so a machine that drifts affects both alike."""
+    return zip(*([measure(desk) for desk in desks] for _ in range(count)), strict=True)
+
+
 def sessions(count):
-    starts, lists = [], []
-    for size in SIZES:
-        with _product() as product:
-            desk = product.desk
+    with _product() as few, _product() as many:
+        desks = few.desk, many.desk
+        for desk, size in zip(desks, SIZES, strict=True):
             multiply(desk, size)
             assert len(desk.ask(q.ListSessions())) == size
-            starts.append([_cold_start(desk) for _ in range(count)])
-            time.sleep(3)
-            lists.append([timed(partial(desk.json, "sessions")) for _ in range(count)])
-    _growth("`start`, ms: 100 and 1,000 sessions", *starts, "1.5")
-    _growth("`sessions`, ms", *lists, "1.5")
+        _growth("`start`, ms: 100 and 1,000 sessions", *_in_turn(_cold_start, desks, count), "1.5")
+        time.sleep(3)
+        lists = _in_turn(
+            lambda desk: timed(partial(desk.cli, "sessions", "--json", check=True)), desks, count
+        )
+        _growth("`sessions`, ms", *lists, "1.5")
 
 
 def long_use(_):

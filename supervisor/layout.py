@@ -12,15 +12,33 @@ def slug(name: str) -> str:
 
 
 class SessionFiles:
+    """A list of sessions makes one for each, so a path is built only when it is wanted."""
+
     def __init__(self, home: Home, session: str) -> None:
         self.id = session
-        self.folder = home.state / "sessions" / session
+        self._home = home
+        self.folder = home.state / f"sessions/{session}"
         self.journal = self.folder / "journal.db"
-        self.transcript = self.folder / "transcript.jsonl"
-        self.trace = self.folder / "trace.jsonl"
-        self.snapshot = self.folder / "snapshot.cache"
-        self.open_mark = home.state / "open" / session
-        self.temporary = home.data / "tmp" / session
+
+    @property
+    def transcript(self) -> Path:
+        return self.folder / "transcript.jsonl"
+
+    @property
+    def trace(self) -> Path:
+        return self.folder / "trace.jsonl"
+
+    @property
+    def snapshot(self) -> Path:
+        return self.folder / "snapshot.cache"
+
+    @property
+    def open_mark(self) -> Path:
+        return self._home.state / "open" / self.id
+
+    @property
+    def temporary(self) -> Path:
+        return self._home.data / "tmp" / self.id
 
 
 def _names(folder: Path) -> list[str]:
