@@ -83,6 +83,8 @@ class Store:
         with self._lock:
             try:
                 yield
+                if self._connection:  # Or every project would keep a full cache for the service's life.
+                    self._connection.execute("PRAGMA shrink_memory")
             except (OSError, sqlite3.Error) as error:
                 self.close()
                 raise CheckpointError(f"storage_failed: cannot use {self.path} ({error}).") from error

@@ -40,10 +40,14 @@ def _code() -> str:
 def save(files: SessionFiles, session: Session) -> None:
     """For projections that are current. It is not synced: a torn one is simply not used."""
     with contextlib.suppress(OSError):
-        contents = map(Path.read_bytes, (files.transcript, files.trace))
-        marks = tuple((len(content), zlib.crc32(content)) for content in contents)
-        body = msgspec.json.encode(_Snapshot(_code(), marks, session))
-        files.snapshot.write_bytes(zlib.crc32(body).to_bytes(4) + body)
+        body = msgspec.json.encode(_Snapshot(_code(), (_mark(files.transcript), _mark(files.trace)), session))
+        with files.snapshot.open("wb") as file:
+            file.writelines((zlib.crc32(body).to_bytes(4), body))
+
+
+def _mark(projection: Path) -> tuple[int, int]:
+    content = projection.read_bytes()
+    return len(content), zlib.crc32(content)
 
 
 def resume(files: SessionFiles) -> Reading | None:
