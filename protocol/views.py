@@ -167,6 +167,8 @@ class TurnView(View, frozen=True):
     imported: bool = False
     limit: TurnLimit | None = None
     """What interrupted it: `maxSteps`, or the length that the server allows a reply."""
+    apart: Literal["other_path", "earlier_conversation"] | None = None
+    """Why the model no longer sees it."""
 
 
 class WorkflowView(View, frozen=True):

@@ -279,6 +279,7 @@ def headline(turn: TurnView) -> str:
     if turn.commit:
         said = f"Committed {turn.commit[:10]} {(turn.commit_message or '').partition(chr(10))[0]}"
     said = f"Undone. {said}" if turn.undone else said
+    said = f"{state(turn.apart).capitalize()}. {said}" if turn.apart else said
     return f"{said}: {turn.reason}" if turn.reason else said
 
 

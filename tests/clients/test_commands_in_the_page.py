@@ -40,6 +40,20 @@ def test_a_command_that_changed_only_ignored_files_can_be_undone(page, desk):
     assert not (desk.work / "cache").exists()
 
 
+def test_turns_that_the_model_no_longer_sees_are_marked_at_once(page, desk):
+    desk.open()
+    for _ in range(3):
+        desk.turn(says("Picked."))
+    open_conversation(page, desk)
+    desk.command("/path fork idea")
+    desk.turn(says("Pruned."))
+    desk.command("/path switch main")
+    expect(page.get_by_text("other path", exact=True)).to_have_count(1)
+    desk.command("/new")
+    expect(page.get_by_text("earlier conversation", exact=True)).to_have_count(3)
+    assert violations(page) == []
+
+
 def test_a_workflow_shows_its_round_outlives_the_page_and_can_be_stopped(page, desk):
     with_quick_tests(desk).open(CHECKED)
     desk.model.plays(runs("echo bad > f"), hangs("Trying"))

@@ -142,6 +142,7 @@ def test_each_path_has_its_own_conversation_files_and_undo(desk):
     assert desk.everything() == on_main and desk.show().path == "main" and desk.show().undo.endswith("-1")
     desk.turn(says("Yes."), prompt="Only on main.")
     assert "On both." in desk.model.latest() and "on the fork" not in desk.model.latest()
+    assert [turn.apart for turn in desk.show().turns] == [None, "other_path", None]
     assert desk.do(q.RunCommand, "/paths").table.rows == [
         ["main (active)", "", "2"],
         ["wild-pears", "main", "2"],
