@@ -81,13 +81,15 @@ def test_files(framework: Framework, paths: Collection[str]) -> list[str]:
 
 
 def related(tests: list[str], changed: Collection[str]) -> list[str]:
-    """Those named after a changed file, or beside it. With none such, a change could affect any."""
+    """Those named after a changed file, in a folder so named, or beside it.
+
+    With none such, a change could affect any.
+    """
     files = list(map(PurePosixPath, changed))
 
     def is_related(test: PurePosixPath) -> bool:
-        return any(
-            each.stem in test.stem or (each.parent.name and each.parent in test.parents) for each in files
-        )
+        named = f"{test.parent.name}/{test.stem}"
+        return any(each.stem in named or (each.parent.name and each.parent in test.parents) for each in files)
 
     return ([test for test in tests if is_related(PurePosixPath(test))] or tests) if changed else []
 
@@ -121,6 +123,11 @@ def outcome(framework: Framework, output: str, exit_code: int) -> dict[str, Any]
         **counts,
         "exitCode": exit_code,
         "failures": list(failures)[:FAILURES_LISTED],
-        # The end, where runners put the failures.
-        "outputExcerpt": output[-EXCERPT_CHARACTERS * (4 if exit_code else 1) :],
+        "outputExcerpt": _last_lines(output, EXCERPT_CHARACTERS * (4 if exit_code else 1)),
     }
+
+
+def _last_lines(output: str, characters: int) -> str:
+    """The end, where runners put the failures."""
+    end = output[-characters:]
+    return end if end == output else end.partition("\n")[2] or end

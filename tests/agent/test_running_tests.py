@@ -71,6 +71,20 @@ def test_other_runners_are_counted(desk, framework):
     assert (result["framework"], counts(result), result["failures"][0][:5]) == (framework, (1, 1, 0), "green")
 
 
+def test_a_folder_of_tests_named_after_a_changed_file_is_related_to_it():
+    tests = ["tests/test_core.py", "tests/test_utils/test_echo.py"]
+    assert testing.related(tests, ["src/utils.py"]) == ["tests/test_utils/test_echo.py"]
+    assert testing.related(tests, ["setup.cfg"]) == tests
+
+
+def test_the_excerpt_of_a_long_run_begins_with_a_whole_line():
+    def excerpt(output):
+        return testing.outcome(testing.PYTEST, output, 0)["outputExcerpt"]
+
+    assert set(excerpt("tests/test_pears.py ...\n" * 500).splitlines()) == {"tests/test_pears.py ..."}
+    assert excerpt("." * 5000 + "\n") == "." * 1999 + "\n"
+
+
 def test_a_go_project_runs_the_folders_of_its_related_tests():
     paths = ["go.mod", "a/x.go", "a/y_test.go", "b/z_test.go"]
     go = testing.detect(paths)
