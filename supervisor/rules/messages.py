@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from protocol.records import FilesEvidence
 from protocol.session import Operation, Session, Turn
@@ -38,6 +38,14 @@ def name_some(names: Sequence[str], total: int = 0) -> str:
 
 def name_paths(paths: Iterable[bytes]) -> str:
     return name_some([path.decode(errors="backslashreplace") for path in sorted(paths)])
+
+
+def name_places(paths: Collection[bytes]) -> str:
+    """Too many to name are counted, with the top folders that hold them."""
+    if len(paths) <= _NAMED:
+        return name_paths(paths)
+    places = {b"".join(path.partition(b"/")[:2]) for path in paths}
+    return f"{count(len(paths), 'file')} ({name_paths(places)})"
 
 
 def as_name(text: str) -> str:

@@ -76,7 +76,7 @@ def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes]) -> l
     done = "Undid" if direction == "undo" else "Redid"
     # Caches that Git ignores would otherwise crowd out the files that the user knows of.
     known = sorted(set(map(printable, files)).intersection(each.path for each in turn.changes.listed))
-    names = messages.name_some(known, len(files)) if known else name_paths(files)
+    names = messages.name_some(known, len(files)) if known else messages.name_places(files)
     notes = [f'{done} the turn "{messages.one_line(turn.task, 60)}": {names or "no file changed"}.']
     if skipped:
         notes.append(f"Left as they were, since someone else has changed them: {name_paths(skipped)}.")
