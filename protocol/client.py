@@ -98,10 +98,14 @@ class Client:
             else:
                 time.sleep(0.02)
 
-    def stop_service(self) -> None:
-        """Return once every process has ended. The supervisor is the last, and its lease goes with it."""
-        with contextlib.suppress(NotRunning, ConnectionLost):
-            list(self.stream(Stop()))
+    def stop_service(self) -> bool:
+        """Whether it was running. Returns once every process has ended, the supervisor and its lease last."""
+        try:
+            with contextlib.suppress(ConnectionLost):
+                list(self.stream(Stop()))
+        except NotRunning:
+            return False
+        return True
 
     def _connect(self) -> socket.socket:
         connection = socket.socket(socket.AF_UNIX)

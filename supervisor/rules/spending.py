@@ -52,7 +52,8 @@ def timing(turn: Turn, until: float) -> Timing:
         steps=len(turn.replies()),
         first_token=attempts[0].began_at - attempts[0].at if attempts and attempts[0].began_at else None,
         model=sum((each.ended_at or until) - each.at for each in attempts),
-        tools=sum((each.ended_at or until) - each.at for each in calls),
+        # Nobody knows when a call that was cut off ended.
+        tools=sum((each.ended_at or until) - each.at for each in calls if not each.finding),
         approval=turn.waited,
         total=until - turn.accepted_at,
     )

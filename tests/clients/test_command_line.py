@@ -70,10 +70,11 @@ def test_of_many_that_start_at_once_one_supervisor_results_and_stop_ends_everyth
     supervisor = desk.process("supervisor")
     family = supervisor.children(recursive=True)
 
-    desk.json("stop")
+    assert desk.cli("stop").stdout == "TinyHarness has stopped.\n"
 
     assert all(map(is_gone, family))
     eventually(lambda: is_gone(supervisor))
+    assert desk.cli("stop").stdout == "TinyHarness is not running.\n"
 
 
 def test_serve_runs_in_the_foreground_until_it_is_signalled(desk):

@@ -123,6 +123,13 @@ def test_a_shell_command_is_confined_committed_undoable_and_shown_to_the_model(d
     tty.sees("Undid")
 
 
+def test_a_command_that_begins_a_turn_is_shown_once(desk, attach):
+    tty = attach()
+    tty.enters("/shipcheck")
+    tty.sees("Tests: not run")
+    assert tty.text.count("› /shipcheck") == 1
+
+
 def test_typing_during_a_turn_steers_or_queues_and_ctrl_c_stops(desk, attach):
     tty, gate = attach(), threading.Event()
     desk.model.first(says("Looking", gate), hangs("Half a thought"))

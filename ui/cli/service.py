@@ -74,8 +74,8 @@ def start() -> None:
 @command("stop")
 def stop() -> None:
     """Stop the service. An open turn is recovered at the next start."""
-    client(start=False).stop_service()
-    report(Status(running=False), display.status)
+    said = "TinyHarness has stopped." if client(start=False).stop_service() else "TinyHarness is not running."
+    report(Status(running=False), lambda _: say(said))
 
 
 @command("status")

@@ -213,7 +213,7 @@ class Follower:
             return await self.perform(decision.typed(line))
         if is_command or line.lower() in _WAYS_TO_LEAVE:
             if not line.startswith("!") and is_command:
-                self.print(pieces.prompt(self.ink, words.without_a_key(line))[:-1])
+                self.print(self.transcript.echo(words.without_a_key(line)))
             return await self.perform(q.RunCommand(line if is_command else "/exit", {}, session=self.id))
         if self.session and self.session.carries:
             self.print(self.ink.text(words.carried(self.session), "dim"))

@@ -22,7 +22,13 @@ class Transcript:
         self._steps: dict[str, dict[str, Step]] = collections.defaultdict(dict)
         self._printed: set[object] = set()
         self._spoken: dict[str, int] = {}
+        self._echoed: str | None = None
         self.turns: dict[str, TurnView] = {}
+
+    def echo(self, command: str) -> list[str]:
+        """If the next thing to print is a turn that it began, it is not printed again."""
+        self._echoed = command
+        return pieces.prompt(self._ink, command)[:-1]
 
     def _is_new(self, *key: object) -> bool:
         is_new = key not in self._printed
@@ -36,7 +42,9 @@ class Transcript:
                 self._steps[step.turn][step.id] = step
         touched = {*(turn.id for turn in update.turns), *(step.turn for step in update.steps)}
         turns = (turn for turn in self.turns.values() if turn.id in touched and not self._is_unstarted(turn))
-        return [line for turn in turns for line in self._turn(turn, update.session, diffs.get(turn.id, ""))]
+        lines = [line for turn in turns for line in self._turn(turn, update.session, diffs.get(turn.id, ""))]
+        self._echoed = None if lines else self._echoed
+        return lines
 
     def _is_unstarted(self, turn: TurnView) -> bool:
         return turn.state is TurnState.QUEUED and not turn.attempts and (turn.id,) not in self._printed
@@ -48,6 +56,8 @@ class Transcript:
     def _turn(self, turn: TurnView, session: SessionView, changes: str) -> list[str]:
         ink, steps = self._ink, self._steps[turn.id]
         lines = pieces.prompt(ink, turn.prompt, turn.images) if self._is_new(turn.id) else []
+        if turn.prompt == self._echoed:
+            lines = lines[-1:]
         reports: list[str] = []
         for step in list(steps.values()):
             if isinstance(step, Speech):
