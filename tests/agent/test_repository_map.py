@@ -62,6 +62,14 @@ def test_the_index_is_shared_by_content_repairs_itself_and_answers_the_commands(
     assert "0 of 3" in desk.command("/index status")
 
 
+def test_references_are_to_names_that_a_file_uses_and_a_list_that_is_cut_says_so(desk):
+    scale = "def weigh(): ...\ndef stop(): ...\n"
+    desk.open({"scale.py": scale, "crates.py": "# Never stop.\n" + "weigh()\n" * 101})
+    *lines, last = desk.command("/refactor references scale.py").splitlines()
+    assert lines == [f"crates.py:{number}: weigh()" for number in range(2, 102)]
+    assert last == "Only the first 100 are shown."
+
+
 @pytest.mark.parametrize("allowed", [False, True])
 def test_a_cloud_model_gets_the_map_only_if_allowed_and_only_within_the_budget(desk, allowed):
     desk.configure(projectMemory={"allowCloudContext": allowed, "maxInjectedBytes": 40})

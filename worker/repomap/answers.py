@@ -119,12 +119,16 @@ def _references(index: Index, files: Mapping[str, Facts], path: str, *, with_lin
     users.sort(key=lambda other: (-graph[other].get(path, 0), other))
 
     def lines_of(other: str) -> Iterable[str]:
+        used = names & files[other].references.keys()
         for number, line in enumerate(index.read(other).decode(errors="replace").split("\n"), 1):
             is_import = stem.search(line) and any(
                 line.strip().startswith(each[:20]) for each in files[other].imports
             )
-            if is_import or not names.isdisjoint(re.findall(r"\w+", line)):
+            if is_import or not used.isdisjoint(re.findall(r"\w+", line)):
                 yield f"{other}:{number}: {line.strip()[:160]}"
 
     found = itertools.chain.from_iterable(map(lines_of, users)) if with_lines else iter(users)
-    return "\n".join(itertools.islice(found, _REFERENCES)) or f"No other file uses {path}."
+    shown = list(itertools.islice(found, _REFERENCES))
+    if next(found, None):
+        shown.append(f"Only the first {_REFERENCES} are shown.")
+    return "\n".join(shown) or f"No other file uses {path}."
