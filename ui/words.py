@@ -300,6 +300,14 @@ def changed_files(turn: TurnView, most: int) -> list[str]:
     return rows + ([f"  and {turn.change_count - most} more"] if turn.change_count > most else [])
 
 
+def file_label(header: str) -> str:
+    """What a line of Git's header says that the hunks do not: a link reads like a file of one line."""
+    if not (said := re.fullmatch(r"(?:(new|deleted) file mode|index \S+) (\d+)", header)):
+        return ""
+    kind = {"100755": "executable file", "120000": "symbolic link", "160000": "submodule"}.get(said[2], "")
+    return f"{said[1]} {kind or 'file'}" if said[1] else kind
+
+
 def without_a_key(line: str) -> str:
     """A key belongs in the hidden field that /auth opens, but someone will type it on the line."""
     return re.sub(r"(?is)^(/auth\s+set\s+\S+\s+).+", r"\1…", line)

@@ -123,6 +123,13 @@ def test_a_shell_command_is_confined_committed_undoable_and_shown_to_the_model(d
     tty.sees("Undid")
 
 
+def test_a_new_link_is_not_shown_as_a_file_of_one_line(desk, attach):
+    tty = attach()
+    tty.enters("!ln -s elsewhere door")
+    tty.sees("Committed")
+    assert "new symbolic link" in tty.text
+
+
 def test_a_command_that_begins_a_turn_is_shown_once(desk, attach):
     tty = attach()
     tty.enters("/shipcheck")

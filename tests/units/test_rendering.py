@@ -80,6 +80,19 @@ def test_a_hunk_that_begins_in_a_docstring_does_not_colour_the_code_as_a_string(
     assert shown["return 1"].startswith('<span class="k">return</span>')
 
 
+def test_a_file_is_labelled_with_what_its_hunks_do_not_say():
+    labels = {
+        "new file mode 100644\nindex 0000000..e69de29": "new file",
+        "new file mode 100755\nindex 0000000..e69de29": "new executable file",
+        "deleted file mode 120000\nindex 42061c0..0000000": "deleted symbolic link",
+        "index 42061c0..e69de29 120000": "symbolic link",
+        "index 42061c0..e69de29 160000": "submodule",
+        "index 42061c0..e69de29 100644\n@@ -1 +1 @@\n new file mode 120000": "",
+    }
+    files = diffs.parse("\n".join(f"diff --git a/x b/x\n{header}" for header in labels))
+    assert [file.label for file in files] == list(labels.values())
+
+
 def test_a_preview_without_gits_headers_is_split_into_its_files():
     edited = "--- a/x.sql\n+++ b/x.sql\n@@ -1,2 +1,2 @@\n--- a/old\n+++ b/new\n same"
     removed = "--- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-bye"

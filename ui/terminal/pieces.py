@@ -32,7 +32,11 @@ def remark(ink: Ink, said: Remark) -> list[str]:
 
 
 def diff(ink: Ink, text: str, most: int | None = None) -> list[str]:
-    lines = [line for line in text.split("\n") if line and not (most and line.startswith(_DIFF_HEADERS[1:]))]
+    lines = [
+        shown
+        for line in text.split("\n")
+        if (shown := words.file_label(line) if most and line.startswith(_DIFF_HEADERS[1:]) else line)
+    ]
     drawn = Text()
     for line in lines[:most]:
         is_header = line.startswith((*_DIFF_HEADERS, "--- a/", "+++ b/", "--- /dev", "+++ /dev"))

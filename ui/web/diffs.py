@@ -15,7 +15,7 @@ PREVIEW_LINES, REVIEW_LINES = 5000, 50_000
 CHUNK_LINES = 100
 _TOP_LINES = 500
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))?")
-_UNSHOWN = ("index ", "new file", "deleted file", "similarity")
+_UNSHOWN = ("index ", "similarity")
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
@@ -29,6 +29,7 @@ class Line:
 @dataclasses.dataclass
 class File:
     name: str
+    label: str = ""
     lines: list[Line] = dataclasses.field(default_factory=list)
 
     def count(self, kind: str) -> int:
@@ -60,6 +61,8 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
                 files.append(File(""))
             if text[4:].startswith(("a/", "b/")):
                 files[-1].name = text[6:].removesuffix("\t")
+        elif label := words.file_label(text):
+            file.label = label
         elif text and not text.startswith(_UNSHOWN):
             file.lines.append(Line("note", text))
     if len(lines) > limit:
