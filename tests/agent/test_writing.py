@@ -159,3 +159,11 @@ def test_formatters_and_linters_run_confined_after_the_replys_edits_and_only_fin
 def test_a_projects_formatter_needs_trust(desk):
     desk.open({"agent.config.json": '{"formatters": {"*": "touch ran"}}'}).turn(writes("a"))
     assert desk.committed() == ["a"]
+
+
+def test_python_runs_the_new_text_however_soon_it_follows_the_old(desk):
+    sizes, show = "1234", "python3 -c 'import crates; print(crates.SIZE)'"
+    rounds = ((writes("crates.py", f"SIZE = {size}\n"), uses("shell", command=show)) for size in sizes)
+    desk.open().turn(*(step for steps in rounds for step in steps))
+    assert list(desk.work.glob("__pycache__/crates.*.pyc"))
+    assert [ran["output"].strip() for ran in desk.model.results()[1::2]] == list(sizes)

@@ -1,15 +1,23 @@
 """Carrying out a plan. Every new content is on disk before the first file is replaced."""
 
 import contextlib
+import glob
 import os
+import time
+from pathlib import Path
 
 from protocol.tools import ToolError, staging_name
 from worker.tools.opening import open_folder, read_file, sync_folder
 from worker.tools.plans import FilePlan
 
+# Files are dated by a coarse clock, which lags by a tick.
+_NEXT_SECOND = 1.02
+
 
 def carry_out(files: list[FilePlan], operation: str) -> None:
     """Replacing a file, rather than writing into it, also leaves any hard link to it alone."""
+    for file in files:
+        _outwait_bytecode(file.path)
     modes = [_mode_if_unchanged(file) for file in files]
     with contextlib.ExitStack() as stack:
         places = []
@@ -27,6 +35,16 @@ def carry_out(files: list[FilePlan], operation: str) -> None:
                     _stage(folder, staging, earlier.before, mode)
                     _move_in(folder, staging, earlier.path.name, earlier.before)
                 raise
+
+
+def _outwait_bytecode(path: Path) -> None:
+    """Python knows a source by its size and whole second, so it could go on running the old text."""
+    if path.suffix != ".py":
+        return
+    with contextlib.suppress(OSError):
+        for compiled in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
+            if 0 < (left := int(compiled.lstat().st_mtime) + _NEXT_SECOND - time.time()) <= _NEXT_SECOND:
+                time.sleep(left)
 
 
 def _mode_if_unchanged(file: FilePlan) -> int | None:
