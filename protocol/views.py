@@ -127,6 +127,9 @@ class Timing(View, frozen=True):
     total: float = 0
 
 
+Apart = Literal["other_path", "earlier_conversation"]
+
+
 class TurnView(View, frozen=True):
     id: str
     state: TurnState
@@ -167,7 +170,7 @@ class TurnView(View, frozen=True):
     imported: bool = False
     limit: TurnLimit | None = None
     """What interrupted it: `maxSteps`, or the length that the server allows a reply."""
-    apart: Literal["other_path", "earlier_conversation"] | None = None
+    apart: Apart | None = None
     """Why the model no longer sees it."""
 
 

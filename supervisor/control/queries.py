@@ -125,8 +125,8 @@ async def follow(call: Call, request: q.Follow) -> NoReturn:
         while True:
             wake_ups = (session.changed.next.wait, call.service.sessions.changed.next.wait)
             followed = list(session.state.turns.values())[skipped:]
-            # The last two and the open ones can look different because of other turns.
             moved = is_new(seen, "lineage", session.state.lineage)
+            # Other turns can change how the last two and the open ones look; /new or a path, any of them.
             turns = [t for t in followed if is_new(seen, t.id, t) or moved or t.is_open or t in followed[-2:]]
             steps = []
             for turn in turns:

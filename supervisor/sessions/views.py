@@ -178,12 +178,14 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         limit=turn.stop.limit if turn.stop else None,
         timing=None if turn.is_open else timing(turn, turn.changed_at),
         asides=[_remark(turn, aside) for aside in turn.asides],
-        apart=None
-        if turn.started is None or state.lineage.remembers(turn.started)
-        else "earlier_conversation"
-        if state.lineage.holds(turn.started)
-        else "other_path",
+        apart=_apart(state, turn),
     )
+
+
+def _apart(session: Session, turn: Turn) -> v.Apart | None:
+    if turn.started is None or session.lineage.remembers(turn.started):
+        return None
+    return "earlier_conversation" if session.lineage.holds(turn.started) else "other_path"
 
 
 def _route(turn: Turn) -> v.Route:

@@ -12,7 +12,8 @@ from ui.terminal.ink import GAP, Ink
 
 DIFF_LINES, OUTPUT_LINES, FILES_LISTED = 30, 6, 20
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
-_DIFF_HEADERS = ("diff --git ", "index ", "new file mode", "deleted file mode")
+_MODE_HEADERS = ("index ", "new file mode", "deleted file mode")
+_DIFF_HEADERS = ("diff --git ", *_MODE_HEADERS, "--- a/", "+++ b/", "--- /dev", "+++ /dev")
 _EMOJI = {"Read": "📖", "Write": "📝", "Edit": "✏️", "Run": "💻", "Test": "🧪", "Search": "🔍", "Fetch": "🌐"}
 _PLAN_MARKS = {"done": ("[x]", "dim"), "in_progress": ("[>]", "bold")}
 _COLOURS = {TurnState.COMPLETED: "green", TurnState.FAILED: "red"}
@@ -32,14 +33,13 @@ def remark(ink: Ink, said: Remark) -> list[str]:
 
 
 def diff(ink: Ink, text: str, most: int | None = None) -> list[str]:
-    lines = [
-        shown
-        for line in text.split("\n")
-        if (shown := words.file_label(line) if most and line.startswith(_DIFF_HEADERS[1:]) else line)
-    ]
+    lines = text.split("\n")
+    if most:
+        lines = [words.file_label(line) if line.startswith(_MODE_HEADERS) else line for line in lines]
+    lines = list(filter(None, lines))
     drawn = Text()
     for line in lines[:most]:
-        is_header = line.startswith((*_DIFF_HEADERS, "--- a/", "+++ b/", "--- /dev", "+++ /dev"))
+        is_header = line.startswith(_DIFF_HEADERS)
         drawn.append(
             words.inert(line.removesuffix("\r")) + "\n", "dim" if is_header else _DIFF_STYLES.get(line[0], "")
         )
