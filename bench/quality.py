@@ -28,7 +28,7 @@ def session_of(name, turns, at=0.0):
         calls += [("file_read", {"path": each}) for each in turn["paths"]]
         made = tuple(ToolCall(str(n), *call) for n, call in enumerate(calls))
         return Exchange(
-            at, turn["prompt"], steps=[Step(at, Reply(calls=made)), Step(at, Reply(turn["answer"]))]
+            at, turn["prompt"], steps=[Step(at, Reply.of(calls=made)), Step(at, Reply.of(turn["answer"]))]
         )
 
     timed = [

@@ -6,8 +6,8 @@ CLIENT_ID = "app_EMoamEEZ73f0CkXaXp7hrann"
 CALLBACK_PORT = 1455
 REDIRECT = f"http://localhost:{CALLBACK_PORT}/auth/callback"
 ORIGINATOR = "tinyharness"
-# This backend has no listing.
-MODELS = ("gpt-5.5", "gpt-5.4", "gpt-5.4-mini", "gpt-5.3-codex-spark")
+# The server lists only the models that a client of this version can use. Plain Responses suits them all.
+CLIENT_VERSION = "1.0.0"
 
 
 def issuer() -> str:

@@ -1,27 +1,49 @@
 """What is said to and by a model, apart from any provider's wire format."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 Tokens = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
 
 
-class ToolCall(msgspec.Struct, frozen=True, omit_defaults=True):
+# A reply is stored, so the tags of its blocks are spelled out.
+class Text(msgspec.Struct, frozen=True, tag="text", omit_defaults=True):
+    text: str
+    phase: str | None = None
+    """OpenAI's word for whether this is commentary or the final answer."""
+    signature: dict[str, Any] = {}
+
+
+class Reasoning(msgspec.Struct, frozen=True, tag="reasoning", omit_defaults=True):
+    text: str = ""
+    signature: dict[str, Any] = {}
+    """What the provider wants back. Only the wire that wrote it reads it, and only for the same model."""
+
+
+class ToolCall(msgspec.Struct, frozen=True, tag="call", omit_defaults=True):
     id: str
     name: str
     arguments: dict[str, Any] = {}
     problem: str | None = None
     """Why the arguments could not be read. They are then empty, so bad JSON is never sent back."""
-    extra: dict[str, Any] = {}
-    """Opaque, such as a thought signature. It goes back unchanged, and only to the same model."""
+    signature: dict[str, Any] = msgspec.field(default={}, name="extra")
+
+
+Block = Text | Reasoning | ToolCall
 
 
 class Image(msgspec.Struct, frozen=True, rename="camel"):
     mime_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
     data: str
     """In base64."""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.data.encode()).hexdigest()
 
 
 class Prompt(msgspec.Struct, frozen=True, tag="user", tag_field="role"):
@@ -30,15 +52,33 @@ class Prompt(msgspec.Struct, frozen=True, tag="user", tag_field="role"):
 
 
 class Reply(msgspec.Struct, frozen=True, tag="assistant", tag_field="role", omit_defaults=True):
-    text: str = ""
-    reasoning: str = ""
-    calls: tuple[ToolCall, ...] = ()
+    blocks: tuple[Block, ...] = ()
+    """In the order in which the model wrote them."""
     cut_off: bool = False
-    """The provider stopped the model before it had finished."""
-    echo_reasoning: bool = False
-    """The reasoning came in the field that its providers demand back with each call."""
-    thoughts: tuple[dict[str, Any], ...] = ()
-    """Signed or encrypted reasoning. It goes back unchanged, and only to the same model."""
+    """The model reached the limit on a reply's length."""
+
+    @classmethod
+    def of(cls, text: str = "", reasoning: str = "", calls: Iterable[ToolCall] = ()) -> "Reply":
+        blocks: list[Block] = [Reasoning(reasoning)] if reasoning else []
+        blocks += [Text(text)] if text else []
+        return cls((*blocks, *calls))
+
+    @property
+    def text(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, Text))
+
+    @property
+    def reasoning(self) -> str:
+        return "".join(block.text for block in self.blocks if isinstance(block, Reasoning))
+
+    @property
+    def calls(self) -> tuple[ToolCall, ...]:
+        return tuple(block for block in self.blocks if isinstance(block, ToolCall))
+
+    def unsigned(self) -> "Reply":
+        """The reply as any model can be shown it, without reasoning or signatures."""
+        said = (block for block in self.blocks if not isinstance(block, Reasoning))
+        return replace(self, blocks=tuple(replace(block, signature={}) for block in said))
 
 
 class ToolResult(msgspec.Struct, frozen=True, tag="tool", tag_field="role"):
@@ -52,13 +92,17 @@ Message = Prompt | Reply | ToolResult
 
 class Usage(msgspec.Struct, frozen=True):
     input_tokens: Tokens = 0
+    """Including those that were read from the cache or written to it."""
     output_tokens: Tokens = 0
+    """Including reasoning."""
     cost_usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
     """None where the price is unknown."""
     estimated: bool = False
     """The server reported nothing, so the tokens were estimated from bytes."""
     cached_tokens: Tokens = 0
-    """The part of the input that the provider had cached."""
+    """The part of the input that was read from the provider's cache."""
+    cache_write_tokens: Tokens = 0
+    reasoning_tokens: Tokens = 0
 
 
 def estimate_tokens(size_in_bytes: int) -> int:
@@ -83,4 +127,6 @@ def total_usage(parts: Iterable[Usage]) -> Usage:
         cost_usd=sum(costs) if len(costs) == len(used) else None,
         estimated=any(part.estimated for part in used),
         cached_tokens=sum(part.cached_tokens for part in used),
+        cache_write_tokens=sum(part.cache_write_tokens for part in used),
+        reasoning_tokens=sum(part.reasoning_tokens for part in used),
     )

@@ -97,6 +97,11 @@ def _session(session: Session, entry: r.Entry) -> Session:
             return replace(session, goal=record.goal)
         case r.Compacted():
             return replace(session, compaction=record)
+        case r.SignaturesRefused():
+            return replace(session, signed_since=entry.number)
+        case r.ImagesRefused():
+            refused = {(record.model, digest) for digest in record.digests}
+            return replace(session, refused_images=session.refused_images | refused)
         case r.FileSeen():
             return replace(session, seen={**session.seen, record.path: record.hash})
         case r.TitleSet():
@@ -244,6 +249,8 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
             chosen = (turn.settings.routing.tiers if turn.settings.routing else {})[record.tier]
             settings = replace(chosen, effort=record.effort).applied_to(turn.settings)
             return replace(turn, settings=settings, keyed=chosen.keyed, routes=(*turn.routes, record))
+        case r.ModelPicked():
+            return replace(turn, settings=turn.settings.with_picked(record.model))
         case r.HooksHeeded():
             _require(record.occasion not in turn.heeded, f"{record.occasion} has been heeded")
             return replace(turn, heeded=turn.heeded | {record.occasion}, halt=turn.halt or record.halt)
@@ -328,6 +335,8 @@ def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:
             record.retry_of,
             record.within,
             entry.at,
+            record.backend,
+            record.price,
         )
     attempt = turn.attempts[record.attempt]
 
@@ -337,7 +346,9 @@ def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:
 
     match record:
         case r.TextStreamed():
-            partial = Reply(attempt.partial.text + record.text, attempt.partial.reasoning + record.reasoning)
+            partial = Reply.of(
+                attempt.partial.text + record.text, attempt.partial.reasoning + record.reasoning
+            )
             return replace(become(AttemptState.IN_FLIGHT), partial=partial)
         case r.AttemptCompleted():
             return replace(
@@ -348,7 +359,13 @@ def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:
                 ended_at=entry.at,
             )
         case r.AttemptAbandoned():
-            return replace(become(record.state), reason=record.reason, usage=record.usage, ended_at=entry.at)
+            return replace(
+                become(record.state),
+                reason=record.reason,
+                usage=record.usage,
+                feedback=record.feedback,
+                ended_at=entry.at,
+            )
         case _:
             raise IllegalTransition(f"{type(record).__name__} does not belong to an attempt")
 

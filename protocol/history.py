@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
 from protocol.conversation import Image, Message, Prompt, Reply, ToolResult
 from protocol.records import Compacted, Voice
 from protocol.session import Attempt, Operation, Session, Turn
+from protocol.settings import Settings
 from protocol.states import OperationState
 
 CLIPPED_CHARACTERS = 1500
@@ -35,13 +35,14 @@ class Step(NamedTuple):
     messages: tuple[Message, ...]
 
 
-def history(session: Session, model: str | None = None) -> list[Message]:
-    return seen_through(session.compaction, steps(session, model))
+def history(session: Session, reader: Settings | None = None) -> list[Message]:
+    """As the model of `reader` is sent it. With none, every reply is left whole."""
+    return seen_through(session.compaction, steps(session, reader))
 
 
-def steps(session: Session, model: str | None = None) -> list[Step]:
+def steps(session: Session, reader: Settings | None = None) -> list[Step]:
     """All of them, whatever has been compacted."""
-    found = [step for turn in session.remembered_turns for step in _turn_steps(turn, model)]
+    found = [step for turn in session.remembered_turns for step in _turn_steps(session, turn, reader)]
     if session.lineage.seed:
         found.append(Step(session.lineage.cleared, None, "user", (Prompt(session.lineage.seed),)))
     for operation in session.operations.values():
@@ -66,11 +67,11 @@ def summary_message(compaction: Compacted) -> Prompt:
     return _ours(f"The conversation up to here, in summary:\n{compaction.summary}{mentioned}")
 
 
-def helper_messages(turn: Turn, operation: Operation) -> list[Message]:
+def helper_messages(session: Session, turn: Turn, operation: Operation) -> list[Message]:
     """What a `task` or a `critique` has said and seen so far."""
     answers = turn.operations_by_call()
     attempts = (attempt for attempt in turn.attempts.values() if attempt.within == operation.id)
-    return [message for attempt in attempts for message in _exchange(attempt, answers, None)]
+    return [message for attempt in attempts for message in _exchange(session, attempt, answers, None)]
 
 
 def _ours(text: str) -> Prompt:
@@ -88,11 +89,11 @@ def _shortened(message: Message, number: int, compaction: Compacted) -> Message:
     return message
 
 
-def _turn_steps(turn: Turn, model: str | None) -> Iterator[Step]:
+def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterator[Step]:
     answers = turn.operations_by_call()
     # A call that the user made is told as one of the model's, the only way that providers accept a result.
     own = tuple(each.call for (attempt, _), each in answers.items() if attempt is None and each.call)
-    opening = (Prompt(turn.task, turn.images), *_with_results(Reply(calls=own), None, answers))
+    opening = (Prompt(turn.task, turn.images), *_with_results(Reply(own), None, answers))
     opening = opening if turn.task else ()
     if turn.kind == "command":
         results = " ".join(answers[None, call.id].result for call in own)
@@ -111,16 +112,20 @@ def _turn_steps(turn: Turn, model: str | None) -> Iterator[Step]:
         if each.kind == "check" and each.notes:
             findings.setdefault(each.attempt, []).append(_ours("\n".join(each.notes)))
     for attempt in turn.attempts.values():
-        if attempt.purpose == "turn" and (messages := _exchange(attempt, answers, model)):
+        if attempt.purpose == "turn" and (messages := _exchange(session, attempt, answers, reader)):
             yield Step(attempt.number, turn.id, None, (*messages, *findings.get(attempt.id, ())))
 
 
-def _exchange(attempt: Attempt, answers: Answers, model: str | None) -> list[Message]:
-    reply = attempt.reply or Reply()
-    if model not in (None, attempt.model):
-        calls = tuple(replace(call, extra={}) for call in reply.calls)
-        reply = replace(reply, calls=calls, thoughts=(), echo_reasoning=False)
-    return _with_results(reply, attempt.id, answers)
+def _exchange(session: Session, attempt: Attempt, answers: Answers, reader: Settings | None) -> list[Message]:
+    if attempt.reply is None:
+        return [_ours(attempt.feedback)] if attempt.feedback else []
+    is_accepted = attempt.number > session.signed_since and (reader is None or _wrote(reader, attempt))
+    return _with_results(attempt.reply if is_accepted else attempt.reply.unsigned(), attempt.id, answers)
+
+
+def _wrote(reader: Settings, attempt: Attempt) -> bool:
+    """Attempts of earlier releases name no backend."""
+    return attempt.model == reader.model and attempt.backend in ("", reader.backend)
 
 
 def _with_results(reply: Reply, attempt: str | None, answers: Answers) -> list[Message]:

@@ -7,15 +7,29 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from protocol.backends import Endpoint
+from protocol.backends import Api, Endpoint, Quirks
 from protocol.conversation import Message, Reply, Tokens, ToolCall, Usage
+from protocol.models import ModelInfo
 from protocol.records import ServerTool
 from protocol.sandbox import Policy
 from protocol.settings import Effort, Fusion, ModelSettings
 
 HEARTBEAT_SECONDS = 0.5
 
-Quirk = Literal["overflow", "max_tokens", "images"]
+Fault = Literal[
+    "overflow",  # The request is too long.
+    "rate_limit",
+    "max_tokens_field",  # The server wants the reply limit under its other name.
+    "max_tokens",  # The reply limit is too high.
+    "no_images",  # The model takes none.
+    "bad_image",
+    "signature",  # Earlier reasoning is no longer accepted.
+    "tool_schema",
+    "needs_responses",  # The model has tools only on the Responses API.
+    "bad_reply",  # The model gave nothing that can be used.
+    "long_silence",  # It may have been thinking all the while, at a cost.
+]
+"""The kinds of failure that have a remedy of their own."""
 Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
 
@@ -26,28 +40,56 @@ class Tagged(msgspec.Struct, frozen=True, tag=True):
 # Orders
 
 
-class Ask(Tagged, frozen=True):
+class Ask(Tagged, frozen=True, kw_only=True):
     """Answered with pieces, then a complete or a failed attempt."""
 
     endpoint: Endpoint
     model: str
-    system: str
-    messages: list[Message]
+    info: ModelInfo = ModelInfo()
+    model_settings: ModelSettings = ModelSettings()
+    system: str = ""
+    messages: list[Message] = []
     tools: tuple[str, ...] = ()
-    input_estimate: int = 0
-    idle_seconds: float = 30
+    server_tools: tuple[ServerTool, ...] = ()
+    effort: Effort = "default"
+    fusion: Fusion = Fusion()
+    cache_key: str | None = None
+    """The same for the requests of one conversation."""
     id_prefix: str = "call"
     """For calls that come without an id."""
-    effort: Effort = "default"
-    model_settings: ModelSettings = ModelSettings()
-    cache_key: str | None = None
-    server_tools: tuple[ServerTool, ...] = ()
-    fusion: Fusion = Fusion()
+    input_estimate: int = 0
+    idle_seconds: float = 30
+    working_seconds: float = 30
+    """How long it may be silent while it loads, or thinks without showing it."""
+
+    @property
+    def api(self) -> Api:
+        return self.model_settings.api or self.info.api or self.endpoint.api_for(self.model)
+
+    @property
+    def quirks(self) -> Quirks:
+        return self.endpoint.quirks_for(self.model)
+
+    @property
+    def max_tokens(self) -> int | None:
+        return self.model_settings.max_tokens or self.info.max_tokens
+
+    @property
+    def max_tokens_field(self) -> str:
+        return (
+            self.info.max_tokens_field or self.model_settings.max_tokens_field or self.quirks.max_tokens_field
+        )
 
 
 class Describe(Tagged, frozen=True):
+    """Find out what a model can do."""
+
     endpoint: Endpoint
     model: str
+    """If empty, the server's first is described."""
+    model_settings: ModelSettings = ModelSettings()
+    window: Tokens | None = None
+    """The one that the user wants, for a server that lets us choose."""
 
 
 class PlanWrite(Tagged, frozen=True):
@@ -98,10 +140,10 @@ class SurveyJob(Tagged, frozen=True):
 
 
 class TrialJob(Tagged, frozen=True):
-    """Ask one model for one short reply."""
+    """Describe one model, or ask it for one short reply."""
 
     policy: Policy
-    ask: Ask
+    order: Ask | Describe
 
 
 Job = WorktreeJob | SurveyJob | TrialJob
@@ -123,16 +165,10 @@ class Surveyed(Tagged, frozen=True):
     listings: list[Listing]
 
 
-class Tried(Tagged, frozen=True):
-    usage: Usage = Usage()
-    problem: str | None = None
-    reply: Reply = Reply()
-    first_seconds: float | None = None
-    seconds: float = 0
-
-
 class Described(Tagged, frozen=True):
-    window: Tokens | None
+    info: ModelInfo
+    problem: str | None = None
+    """Why the server could not be asked."""
 
 
 class Piece(Tagged, frozen=True):
@@ -147,14 +183,33 @@ class CompleteAttempt(Tagged, frozen=True):
 
 class FailAttempt(Tagged, frozen=True):
     reason: str
-    transient: bool
-    began: bool
-    """The model had started on it, so it probably cost something."""
+    transient: bool = False
+    usage: Usage = Usage()
     retry_after: float | None = None
-    quirk: Quirk | None = None
-    """What about the request the server would not take, if a different one could do."""
-    window: Tokens | None = None
-    """If the refusal named it."""
+    fault: Fault | None = None
+    limit: Tokens | None = None
+    """The window or the reply limit, if the refusal named it."""
+    tool: str | None = None
+    """The tool whose schema was refused."""
+    feedback: str = ""
+    """What to tell the model, so that its next reply can be better."""
+
+    @property
+    def is_outage(self) -> bool:
+        """Nothing is wrong with the request, so another model might answer it."""
+        return self.transient and self.fault in (None, "rate_limit", "long_silence")
+
+
+class Tried(Tagged, frozen=True):
+    usage: Usage = Usage()
+    failure: FailAttempt | None = None
+    reply: Reply = Reply()
+    first_seconds: float | None = None
+    seconds: float = 0
+
+    @property
+    def problem(self) -> str | None:
+        return self.failure.reason if self.failure else None
 
 
 class PlannedFile(msgspec.Struct, frozen=True):

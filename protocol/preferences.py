@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 
-from protocol.backends import backend_named
 from protocol.settings import Amount, Count, Effort, Seconds, Settings
 
 
@@ -74,9 +73,9 @@ class ModelRef(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     def __str__(self) -> str:
         return f"{self.backend}:{self.model}{f' ({self.effort} effort)' if self.effort else ''}"
 
-    def as_overrides(self) -> dict[str, Any]:
+    def as_overrides(self, settings: Settings) -> dict[str, Any]:
         return {
-            "backend": backend_named(self.backend),
+            "backend": settings.backend_named(self.backend),
             "modelOverride": self.model,
             "effort": effort_named(self.effort),
         }

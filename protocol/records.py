@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from protocol.conversation import Image, Reply, ToolCall, Usage
+from protocol.models import Price
 from protocol.settings import Effort, Permissions, Settings, Tier
 from protocol.states import AttemptState, OperationState, TurnState
 
@@ -301,6 +302,17 @@ class Compacted(Fact, frozen=True, tag="compacted"):
     """Tool output before this is shortened."""
 
 
+class SignaturesRefused(Fact, frozen=True, tag="signatures_refused"):
+    """A server no longer accepts the signed reasoning of earlier replies, so it is not sent again."""
+
+
+class ImagesRefused(Fact, frozen=True, tag="images_refused"):
+    """This model could not read these images, so it is not sent them again."""
+
+    model: str
+    digests: tuple[str, ...]
+
+
 class FileSeen(Fact, frozen=True, tag="file_seen"):
     """What a file held when the model last had sight of it."""
 
@@ -413,6 +425,12 @@ class Routed(TurnFact, frozen=True, tag="routed"):
     effort: Effort
 
 
+class ModelPicked(TurnFact, frozen=True, tag="model_picked"):
+    """No setting named a model, so the turn has the one that its server offers first."""
+
+    model: str
+
+
 class HooksHeeded(TurnFact, frozen=True, tag="hooks_heeded"):
     """All that follows from one occasion's hooks is in the same transaction."""
 
@@ -507,6 +525,9 @@ class AttemptPrepared(AttemptFact, frozen=True, tag="attempt_prepared"):
     retry_of: str | None = None
     within: str | None = None
     """The operation whose helper or critic is asking."""
+    backend: str = ""
+    price: Price | None = None
+    """For an estimate of the cost, should the attempt be cut off."""
 
 
 class TextStreamed(AttemptFact, frozen=True, tag="text_streamed"):
@@ -525,6 +546,8 @@ class AttemptAbandoned(AttemptFact, frozen=True, tag="attempt_abandoned"):
     state: AttemptState
     reason: str
     usage: Usage
+    feedback: str = ""
+    """What the model is told was wrong with its reply."""
 
 
 # Operations
@@ -595,6 +618,8 @@ Record = (
     | ServerToolsListed
     | GoalSet
     | Compacted
+    | SignaturesRefused
+    | ImagesRefused
     | FileSeen
     | TitleSet
     | ImagesQueued
@@ -610,6 +635,7 @@ Record = (
     | TurnAccepted
     | Interjected
     | Routed
+    | ModelPicked
     | HooksHeeded
     | PromptRewritten
     | ResultWithheld

@@ -42,6 +42,14 @@ class Diagnose(Request[list[v.Check]], frozen=True):
     repository: str | None = None
 
 
+class CheckProvider(Request[list[v.Check]], frozen=True):
+    """A few requests to the user's own model. Unless `run` is set, it only says what they would cost."""
+
+    answer = list[v.Check]
+    repository: str | None = None
+    run: bool = False
+
+
 class Collect(Request[v.Collected], frozen=True):
     """Deletes the checkpoints that are past their retention."""
 
@@ -479,7 +487,7 @@ class AnswerInherited(Request[None], frozen=True):
 
 
 class SaveSetup(Request[Usage], frozen=True):
-    """Tries the model, and saves the choice only if it answers. The answer is what the trial used."""
+    """Tries the model, and saves the choice only if it calls a tool. The answer is what the trial used."""
 
     answer = Usage
     backend: str
@@ -498,6 +506,7 @@ AnyRequest = (
     | Stop
     | KillWorker
     | Diagnose
+    | CheckProvider
     | NewSession
     | ListSessions
     | Show

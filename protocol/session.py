@@ -4,8 +4,9 @@ from typing import Any
 
 import msgspec
 
-from protocol.conversation import Image, Reply, ToolCall, Usage
+from protocol.conversation import Image, Reply, ToolCall, Usage, estimated_usage
 from protocol.lineage import Lineage, SavedPath
+from protocol.models import Price
 from protocol.records import (
     Brief,
     Changes,
@@ -105,6 +106,9 @@ class Attempt(msgspec.Struct, frozen=True):
     retry_of: str | None
     within: str | None = None
     at: float = 0
+    backend: str = ""
+    price: Price | None = None
+    feedback: str = ""
     state: AttemptState = AttemptState.PREPARED
     partial: Reply = Reply()
     reply: Reply | None = None
@@ -117,6 +121,13 @@ class Attempt(msgspec.Struct, frozen=True):
     @property
     def is_open(self) -> bool:
         return self.state in ATTEMPT_MOVES
+
+    @property
+    def estimated_usage(self) -> Usage:
+        """What it has probably used so far, for when the server does not get to say."""
+        usage = estimated_usage(self.input_estimate, self.partial.text + self.partial.reasoning)
+        cost = self.price.of(usage.input_tokens, usage.output_tokens) if self.price else None
+        return msgspec.structs.replace(usage, cost_usd=cost)
 
 
 class Aside(msgspec.Struct, frozen=True):
@@ -178,6 +189,11 @@ class Turn(msgspec.Struct, frozen=True):
     @property
     def tier(self) -> Tier | None:
         return self.routes[-1].tier if self.routes else None
+
+    @property
+    def model(self) -> str:
+        """A turn of an earlier release may name its model only in its attempts."""
+        return self.settings.model or next((attempt.model for attempt in self.attempts.values()), "")
 
     @property
     def task(self) -> str:
@@ -307,6 +323,10 @@ class Session(msgspec.Struct, frozen=True):
     goal: str = ""
     compaction: Compacted = Compacted()
     seen: dict[str, str | None] = {}
+    signed_since: int = 0
+    """The replies before this record number are sent without their reasoning."""
+    refused_images: frozenset[tuple[str, str]] = frozenset()
+    """Each is a model's name and an image's digest."""
     hook_context: str | None = None
     server_tools: tuple[ServerTool, ...] = ()
     title: str = ""

@@ -1,12 +1,22 @@
 """The effective, non-secret settings of a turn. They are recorded with its prompt."""
 
 from collections.abc import Mapping
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
 
-from protocol.backends import BACKENDS, URL_VARIABLES, Backend, custom_key_variable, is_key_variable
+from protocol.backends import (
+    BACKEND_NAMES,
+    BACKENDS,
+    URL_VARIABLES,
+    Api,
+    Backend,
+    canonical_url,
+    custom_key_variable,
+    is_key_variable,
+)
+from protocol.models import Price
 from protocol.tools import DEFAULT_TOOLS
 
 ApprovalPolicy = Literal["always", "dangerous-only", "never"]
@@ -16,6 +26,9 @@ Tier = Literal["low", "medium", "high"]
 Seconds = Annotated[float, Meta(gt=0)]
 Amount = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
+HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+\Z")]
+HeaderValue = Annotated[str, Meta(pattern=r"\A([!-~]([ -~]*[!-~])?)?\Z")]
+_NO_OPTIONS = "model messages input contents system instructions tools stream truncate shift"
 
 
 class ModelSettings(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -23,22 +36,52 @@ class ModelSettings(msgspec.Struct, frozen=True, rename="camel", omit_defaults=T
 
     context_tokens: Count | None = None
     max_tokens: Count | None = None
-    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
+    max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     input_usd: Amount | None = None
     """For a million tokens."""
     output_usd: Amount | None = None
+    cache_read_usd: Amount | None = None
+    cache_write_usd: Amount | None = None
     images: bool | None = None
+    api: Api | None = None
+    sends_finish_reason: bool = True
+    options: dict[str, Any] = {}
+    """Added to each request."""
+
+    def __post_init__(self) -> None:
+        if reserved := [name for name in _NO_OPTIONS.split() if name in self.options]:
+            raise ValueError(f"`{reserved[0]}` is part of the conversation, and cannot be an option")
+
+    @property
+    def price(self) -> Price | None:
+        if self.input_usd is None or self.output_usd is None:
+            return None
+        return Price(self.input_usd, self.output_usd)
 
 
 class CustomProvider(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    base_url: str
-    api: Literal["chat", "responses"] = "chat"
+    """A server of the user's own. Without a base URL, it only adds headers to a built-in backend."""
+
+    base_url: str = ""
+    api: Api = "chat"
     model: str = ""
     local: bool = False
+    headers: dict[HeaderName, HeaderValue] = {}
 
     def as_backend(self, name: str) -> Backend:
-        key = custom_key_variable(name)
-        return Backend(name, name, self.base_url, self.model, None, key, local=self.local, api=self.api)
+        return Backend(
+            name,
+            name,
+            self.base_url,
+            key_variable=custom_key_variable(name),
+            local=self.local,
+            api=self.api,
+            custom=True,
+            default_model=self.model,
+        )
+
+    def for_the_record(self) -> "CustomProvider":
+        return msgspec.structs.replace(self, headers={})
 
 
 class ContextSettings(msgspec.Struct, frozen=True, rename="camel"):
@@ -198,6 +241,8 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     permissions: Permissions = ()
     routing: Routing | None = None
     """Worked out from `modelSystem`. No file can set it."""
+    model_was_picked: bool = False
+    """The model is the first that its server offered. No file can set this either."""
 
     @property
     def is_routed(self) -> bool:
@@ -210,7 +255,14 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def backends(self) -> dict[str, Backend]:
-        return BACKENDS | {name: custom.as_backend(name) for name, custom in self.providers.items()}
+        """A provider of the user's own takes the place of a built-in one with the same name."""
+        own = {name: custom.as_backend(name) for name, custom in self.providers.items() if custom.base_url}
+        return BACKENDS | own
+
+    def backend_named(self, name: str) -> str:
+        """The backend's own name, for an alias or another letter case. An unknown name stays as it is."""
+        own = {backend.name.lower(): backend.name for backend in self.backends.values() if backend.custom}
+        return (BACKEND_NAMES | own).get(name.strip().lower(), name.strip())
 
     @property
     def server(self) -> Backend:
@@ -218,7 +270,15 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def model(self) -> str:
+        """Empty until a turn has asked a server that picks its own."""
         return self.model_override or self.server.default_model
+
+    def with_picked(self: "AnySettings", model: str) -> "AnySettings":
+        return msgspec.structs.replace(self, model_override=model, model_was_picked=True)
+
+    @property
+    def model_label(self) -> str:
+        return self.model or "the server's first model"
 
     @property
     def model_settings(self) -> ModelSettings:
@@ -226,7 +286,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def url(self) -> str:
-        return self.base_url or self.server.base_url
+        return canonical_url(self.base_url or self.server.base_url)
 
     @property
     def offered_tools(self) -> tuple[str, ...]:
@@ -238,14 +298,13 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
         return tuple(name for name in self.tools if not switched_off.get(name))
 
     def for_the_record(self) -> "Settings":
-        """Without the servers and models that the turn cannot use, of which there may be hundreds."""
-        return msgspec.structs.replace(
-            self,
-            providers={name: each for name, each in self.providers.items() if name == self.backend},
-            models={
-                name: each for name, each in self.models.items() if name in (self.model, self.small_model)
-            },
-        )
+        """Without secrets, and without the servers and models that the turn cannot use."""
+        providers = {
+            name: own.for_the_record() for name, own in self.providers.items() if name == self.backend
+        }
+        used = (self.model, self.small_model) if self.model else self.models
+        models = {name: facts for name, facts in self.models.items() if name in used}
+        return msgspec.structs.replace(self, providers=providers, models=models)
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

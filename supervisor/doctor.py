@@ -124,9 +124,14 @@ async def _model(service: Service, caller: Caller, project: Path | None) -> list
         models = await list_models(service, service.keys.endpoint_for(settings))
     except Refusal as refusal:
         return [*checks, Check(name="Model", outcome="problem", detail=refusal.message)]
-    if settings.model in models:
-        return [*checks, Check(name="Model", outcome="ok", detail=f"{settings.model} at {settings.url}")]
-    detail = f"{settings.url} answers, but does not list {settings.model}."
+    # Ollama lists a name with its tag, Anthropic with its date, and the clouds list nothing.
+    names = {*models, *(re.sub(r":latest$|-\d{8}$", "", model) for model in models)}
+    if settings.model in names or (models and not settings.model) or (settings.server.account and not models):
+        return [
+            *checks,
+            Check(name="Model", outcome="ok", detail=f"{settings.model_label} at {settings.url}"),
+        ]
+    detail = f"{settings.url} answers, but does not list {settings.model or 'any model'}."
     return [
         *checks,
         Check(name="Model", outcome="warning", detail=detail, advice="Choose one with `tinyharness setup`."),

@@ -1,6 +1,5 @@
 """The long-lived parts of a supervisor, which every request and turn shares."""
 
-import dataclasses
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,6 +12,7 @@ from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import SandboxView
 from supervisor.checkpoints.store import Store
+from supervisor.config.clouds import Clouds
 from supervisor.config.keys import Keyring
 from supervisor.config.resolve import Resolved, resolve
 from supervisor.integrations.server import Server
@@ -22,21 +22,11 @@ from supervisor.processes.children import Children
 from supervisor.processes.gateway import Gateway
 from supervisor.processes.workers import Worker, Workers
 from supervisor.recall.index import Index
+from supervisor.rules.known_models import KnownModel
 from supervisor.rules.redaction import Redactor
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.registry import Sessions
 from supervisor.telegram.process import TelegramProcess
-
-
-@dataclasses.dataclass
-class ModelFacts:
-    """What a server has told us of a model. A restart costs one request to learn it again."""
-
-    is_described: bool = False
-    window: int | None = None
-    refuses_max_tokens: bool = False
-    refuses_images: bool = False
-    warmed_for: int | None = None
 
 
 class Caller(NamedTuple):
@@ -61,7 +51,9 @@ class Service:
         self.children = children
         self.scratch = home.run / "scratch"
         self.redactor = Redactor()
-        self.keys = Keyring(home, self.redactor)
+        self.keys = Keyring(
+            home, self.redactor, Clouds(children, self.redactor, lambda: self.environment_of(NOBODY))
+        )
         self.gateway = Gateway(home, children)
         self.redactor.learn(self.gateway.token)
         self.telegram = TelegramProcess(home, children, self.keys, self.redactor)
@@ -80,7 +72,7 @@ class Service:
         self.creating: set[str] = set()
         self.stopping = trio.Event()
         self._stores: dict[Path, Store] = {}
-        self._facts: dict[tuple[str, str], ModelFacts] = {}
+        self._known_models: dict[tuple[str, str], KnownModel] = {}
         self._sandbox: SandboxView | None = None
         self._probing = trio.Lock()
         self._latest_environment: Mapping[str, str] = {}
@@ -111,7 +103,7 @@ class Service:
             whole=whole,
             has_key=self.keys.knows,
         )
-        self.keys.inherit(found.inherited.providers.keys)
+        self.keys.inherit(found.inherited.providers.keys, found.inherited.providers.headers)
         return found
 
     async def sandbox(self) -> SandboxView:
@@ -119,8 +111,8 @@ class Service:
             self._sandbox = self._sandbox or await sandbox.probe(self.children, self.scratch)
             return self._sandbox
 
-    def facts_of(self, settings: Settings) -> ModelFacts:
-        return self._facts.setdefault((settings.url, settings.model), ModelFacts())
+    def known_model(self, settings: Settings) -> KnownModel:
+        return self._known_models.setdefault((settings.url, settings.model), KnownModel())
 
     def store(self, project_key: str) -> Store:
         path = checkpoint_file(self.home, project_key)

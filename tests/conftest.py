@@ -16,7 +16,11 @@ from tests.support.desk import Desk  # noqa: E402
 from tests.support.forkserver import ForkServer  # noqa: E402
 
 pytest_plugins = ["tests.telegram.fixtures"]
-_OPT_IN = {"real_model": "TINYHARNESS_REAL_MODEL_URL", "real_speech": "TINYHARNESS_SPEECH_MODEL"}
+_OPT_IN = {
+    "real_llamacpp": "TINYHARNESS_REAL_LLAMACPP_URL",
+    "real_ollama": "TINYHARNESS_REAL_OLLAMA_URL",
+    "real_speech": "TINYHARNESS_SPEECH_MODEL",
+}
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")

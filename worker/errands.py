@@ -4,7 +4,17 @@ import ssl
 
 import trio
 
-from protocol.jobs import CompleteAttempt, Listing, Piece, Surveyed, SurveyJob, TrialJob, Tried
+from protocol.jobs import (
+    Describe,
+    Described,
+    FailAttempt,
+    Listing,
+    Piece,
+    Surveyed,
+    SurveyJob,
+    TrialJob,
+    Tried,
+)
 from worker.provider.client import Provider
 from worker.provider.errors import ProviderError
 
@@ -14,9 +24,10 @@ async def survey(job: SurveyJob, certificates: ssl.SSLContext) -> Surveyed:
 
     async def list_models(index: int) -> None:
         try:
-            listings[index] = Listing(sorted(await Provider(job.endpoints[index], certificates).models()))
+            listed = await Provider(job.endpoints[index], certificates).discovery.models()
+            listings[index] = Listing(sorted({info.name for info in listed}))
         except ProviderError as error:
-            listings[index] = Listing(problem=error.reason)
+            listings[index] = Listing(problem=error.failure.reason)
 
     async with trio.open_nursery() as nursery:
         for index in range(len(listings)):
@@ -24,13 +35,17 @@ async def survey(job: SurveyJob, certificates: ssl.SSLContext) -> Surveyed:
     return Surveyed(listings)
 
 
-async def trial(job: TrialJob, certificates: ssl.SSLContext) -> Tried:
-    began, arrivals = trio.current_time(), []
+async def trial(job: TrialJob, certificates: ssl.SSLContext) -> Tried | Described:
+    provider = Provider(job.order.endpoint, certificates)
+    if isinstance(job.order, Describe):
+        return await provider.discovery.describe(job.order)
+    began = trio.current_time()
+    arrivals: list[float] = []
 
     async def note(_: Piece) -> None:
         arrivals.append(trio.current_time() - began)
 
-    outcome = await Provider(job.ask.endpoint, certificates).attempt(job.ask, note)
-    if not isinstance(outcome, CompleteAttempt):
-        return Tried(problem=outcome.reason)
+    outcome = await provider.attempt(job.order, note)
+    if isinstance(outcome, FailAttempt):
+        return Tried(outcome.usage, outcome)
     return Tried(outcome.usage, None, outcome.reply, next(iter(arrivals), None), trio.current_time() - began)

@@ -30,7 +30,7 @@ async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLConte
             case j.Ask():
                 await link.tell(await provider(order.endpoint).attempt(order, link.tell))
             case j.Describe():
-                await link.tell(j.Described(await provider(order.endpoint).window(order.model)))
+                await link.tell(await provider(order.endpoint).discovery.describe(order))
             case j.PlanWrite():
                 await link.tell(await trio.to_thread.run_sync(tools.plan, order.call))
             case j.Act():

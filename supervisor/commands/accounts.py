@@ -8,7 +8,7 @@ import trio
 
 from protocol import records as r
 from protocol import requests as q
-from protocol.backends import BACKENDS, Backend, backend_named
+from protocol.backends import BACKEND_NAMES, BACKENDS, Backend
 from protocol.errors import Refusal
 from protocol.settings import ApprovalPolicy
 from protocol.views import CommandResult
@@ -56,9 +56,7 @@ async def setup(call: Invocation) -> CommandResult:
         if tiers
         else r.SettingsChanged({"backend": backend.name, "modelOverride": model, "approvalPolicy": policy})
     )
-    return said(
-        f"{model} answered. Saved in {call.service.home.config_file}, and in use from the next prompt."
-    )
+    return said(f"{model} made a tool call. Saved in {call.service.home.config_file}, for the next prompt.")
 
 
 async def config(call: Invocation) -> CommandResult:
@@ -68,8 +66,8 @@ async def config(call: Invocation) -> CommandResult:
     for key, _, value in leaves(resolved.config):
         origin = _origin(resolved, key)
         if origin or call.verb or key in ("backend", "approvalPolicy"):
-            # Their commands and variables can hold secrets.
-            shown = list(value) if key in ("hooks", "mcpServers") else value
+            # Their commands, variables and headers can hold secrets.
+            shown = list(value) if key in ("hooks", "mcpServers", "providers") else value
             rows.append(
                 [
                     key,
@@ -105,12 +103,9 @@ async def auth(call: Invocation) -> CommandResult:
     if call.verb == "login":
         return await login(call)
     if call.verb in ("set", "clear"):
-        known = {
-            each.name: each
-            for each in users_settings(call.service, call.call.caller).backends.values()
-            if each.key_variable
-        }
-        if (backend := known.get(backend_named(name))) is None or not (url := _url(call, backend)):
+        settings = users_settings(call.service, call.call.caller)
+        known = {backend.name: backend for backend in settings.backends.values() if backend.key_variable}
+        if (backend := known.get(settings.backend_named(name))) is None or not (url := _url(call, backend)):
             raise call.misuse(f"Name one of {', '.join(known)}.")
         if call.verb == "clear":
             keys.forget(url)
@@ -130,7 +125,7 @@ async def auth(call: Invocation) -> CommandResult:
 
 
 def _require_subscription(call: Invocation) -> None:
-    if call.verb not in ("", "login") and backend_named(call.verb) != _SUBSCRIPTION.name:
+    if call.verb not in ("", "login") and BACKEND_NAMES.get(call.verb) != _SUBSCRIPTION.name:
         raise call.misuse("Only ChatGPT has a sign-in. /auth set takes a key.")
 
 

@@ -22,7 +22,7 @@ def measure(service: Service, state: Session, resolved: Resolved) -> ContextView
     state = replace(state, instructions=briefing(service, state, resolved).instructions)
     settings = resolved.settings
     parts = requests.breakdown(state, settings)
-    limit = requests.limit(state, settings, service.facts_of(settings).window)
+    limit = requests.limit(state, settings, service.known_model(settings).info.window)
     compacts = settings.context.auto_compact is not False
     threshold = int(limit * settings.context.compact_threshold) if limit and compacts else None
     return ContextView(tokens=sum(parts.values()), parts=parts, limit=limit, compacts_at=threshold)

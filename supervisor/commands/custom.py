@@ -110,7 +110,9 @@ async def agent(call: Invocation) -> CommandResult:
     chosen = {"agent": next((each for each in known if each.lower() == name.lower()), name)}
     call.settings(chosen)
     await call.change(r.SettingsChanged(chosen))
-    return said(f"From the next prompt, the agent is {chosen['agent']}, on {call.settings().settings.model}.")
+    return said(
+        f"From the next prompt, the agent is {chosen['agent']}, on {call.settings().settings.model_label}."
+    )
 
 
 async def inherit(call: Invocation) -> CommandResult:

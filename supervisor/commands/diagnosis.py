@@ -11,10 +11,11 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.frames import GIB
 from protocol.settings import Settings
-from protocol.views import CommandResult
+from protocol.views import Check, CommandResult
 from supervisor.commands.invocation import Command, Invocation, said, table
+from supervisor.config.conformance import Conformance
 from supervisor.config.files import save
-from supervisor.config.probing import Prober, cached
+from supervisor.config.probing import Prober, cached, trial_in
 from supervisor.rules import capabilities, documents
 from supervisor.rules.capabilities import Capabilities
 from supervisor.workflows.artifacts import stamped
@@ -31,6 +32,7 @@ _COLUMNS = [
     "Warning",
 ]
 _FORMS = {
+    "provider": "Try calls, reasoning, caching and images on your server",
     "deep": "Probe streaming, usage and tool calls",
     "bench": "Time the model",
     "models": "What has been probed",
@@ -43,21 +45,18 @@ async def doctor(call: Invocation) -> CommandResult:
     verb = call.verb.removeprefix("--")
     words = {word.removeprefix("--") for word in call.rest.lower().split()}
     if verb == "":
-        rows = [
-            [each.outcome, each.name, f"{each.detail} {each.advice or ''}".strip()]
-            for each in await call.perform(q.Diagnose())
-        ]
-        return table("Checks", ["", "What", "Detail"], rows)
+        return _checks("Checks", await call.perform(q.Diagnose()))
+    if verb == "provider":
+        run = Conformance(await trial_in(call.service, call.session, call.usable()))
+        call.confirm(f"{run.estimate().detail} Go on?")
+        return _checks("Your server", await run.run())
     if verb == "bench":
         return await _bench(call)
     if verb not in (*_FORMS, "capabilities", "caps") or words - {"all", "refresh", "apply", "cloud"}:
         raise call.misuse()
     known = cached(call.service)
     if verb == "deep" or "refresh" in words or (verb == "autotune" and not known):
-        probed = [
-            await Prober(call.service, call.session, each).probe()
-            for each in await _servers(call, "all" in words)
-        ]
+        probed = [await (await _prober(call, each)).probe() for each in await _servers(call, "all" in words)]
         known = probed if verb == "deep" else cached(call.service)
     if verb == "recommend":
         return await _recommend(call, known, words)
@@ -80,6 +79,15 @@ async def doctor(call: Invocation) -> CommandResult:
         save(report.with_suffix(".md"), documents.markdown_table(_COLUMNS, rows) + "\n")
         heading += f" Saved as {save(report, msgspec.json.format(msgspec.json.encode(known)))}."
     return table(heading, _COLUMNS, rows)
+
+
+def _checks(heading: str, checks: list[Check]) -> CommandResult:
+    rows = [[check.outcome, check.name, f"{check.detail} {check.advice or ''}".strip()] for check in checks]
+    return table(heading, ["", "What", "Detail"], rows)
+
+
+async def _prober(call: Invocation, settings: Settings) -> Prober:
+    return Prober(call.service, await trial_in(call.service, call.session, settings))
 
 
 def _row(known: Capabilities) -> list[str]:
@@ -111,9 +119,8 @@ async def _servers(call: Invocation, everywhere: bool) -> list[Settings]:
 
 
 async def _bench(call: Invocation) -> CommandResult:
-    known = await Prober(
-        call.service, call.session, call.usable(call.model_named(call.rest) if call.rest else None)
-    ).bench()
+    prober = await _prober(call, call.usable(call.model_named(call.rest) if call.rest else None))
+    known = await prober.bench()
     if (timed := known.benchmark) is None:
         raise Refusal(Code.PROVIDER_FAILED, known.streaming.detail)
     times = f"warm-up {timed.warmup_ms} ms, first token {timed.first_token_ms} ms, total {timed.total_ms} ms"
@@ -136,17 +143,20 @@ async def _recommend(call: Invocation, known: list[Capabilities], words: set[str
             for model in await call.perform(q.ListModels(offer.backend, offer.base_url))
         }
     probed = {(each.backend, each.model): each for each in known if each.local or "cloud" in words}
-    local = [each for each in call.settings().settings.backends.values() if each.local]
-    usual = {
-        (each.name, each.default_model) for each in local if capabilities.size_in_billions(each.default_model)
-    }
+    fitting = [
+        choice for choice in {*installed, *probed} if capabilities.fit(choice[1], memory) != "too large"
+    ]
+    if not fitting:
+        raise Refusal(
+            Code.PROVIDER_FAILED, f"No running local server has a model that fits in {memory:.0f} GB."
+        )
 
     def worth(choice: tuple[str, str]) -> float:
         return capabilities.suitability(
             choice[1], memory, installed=choice in installed, probed=probed.get(choice)
         )
 
-    best = sorted(sorted({*installed, *probed, *usual}), key=worth, reverse=True)[:3]
+    best = sorted(sorted(fitting), key=worth, reverse=True)[:3]
     save(
         call.folder / "hardware.json",
         msgspec.json.encode({"version": 1, "memoryGb": round(memory, 1), "cores": psutil.cpu_count()}),
@@ -171,7 +181,7 @@ COMMANDS = (
         "/doctor",
         "Check the set-up, and probe or choose models",
         doctor,
-        "[deep|bench|models|autotune|recommend] [all] [refresh] [cloud] [apply]",
+        "[provider|deep|bench|models|autotune|recommend] [all] [refresh] [cloud] [apply]",
         _FORMS,
         remote=True,
     ),

@@ -12,7 +12,6 @@ from typing import Any, TypeVar, cast
 import msgspec
 
 from protocol import records as r
-from protocol.backends import backend_named
 from protocol.conversation import ToolCall
 from protocol.errors import Code, Refusal
 from protocol.requests import Request, RunCommand, SessionChange
@@ -109,9 +108,10 @@ class Invocation:
     def model_named(self, name: str) -> dict[str, Any]:
         """As overrides. Before a colon there may be a backend, though models' own names have colons too."""
         settings, (first, _, rest) = self.settings().settings, name.strip().partition(":")
-        if rest and backend_named(first) in settings.backends and backend_named(first) != settings.backend:
-            return {"backend": backend_named(first), "modelOverride": rest}
-        return {"modelOverride": rest if rest and backend_named(first) == settings.backend else name.strip()}
+        backend = settings.backend_named(first)
+        if rest and backend in settings.backends and backend != settings.backend:
+            return {"backend": backend, "modelOverride": rest}
+        return {"modelOverride": rest if rest and backend == settings.backend else name.strip()}
 
     def last_prompt(self) -> str:
         said = [turn.task for turn in self.state.remembered_turns if turn.kind == "prompt" and turn.task]

@@ -5,7 +5,7 @@ import typing
 from typing import Any, cast
 
 from protocol import requests as q
-from protocol.backends import BACKENDS, backend_named
+from protocol.backends import BACKENDS
 from protocol.errors import Code, Refusal
 from protocol.records import SettingsChanged
 from protocol.settings import Effort, Mode
@@ -28,7 +28,7 @@ async def model(call: Invocation) -> CommandResult:
             raise Refusal(Code.BAD_REQUEST, "That is not a model's name. /model lists them.")
         return await _use(call, call.argument)
     settings = call.settings().settings
-    heading = f"This session uses {settings.model} on {settings.backend}."
+    heading = f"This session uses {settings.model_label} on {settings.backend}."
     try:
         listed = await list_models(call.service, call.service.keys.endpoint_for(settings))
     except Refusal as refusal:
@@ -66,21 +66,21 @@ async def backend(call: Invocation) -> CommandResult:
     settings = call.settings().settings
     if not (call.argument or call.can_ask):
         return said(f"This session uses {settings.backend}. The others: {', '.join(settings.backends)}.")
-    name = backend_named(
+    name = settings.backend_named(
         call.argument
         or call.ask(f"This session uses {settings.backend}. Which backend?", list(settings.backends))
     )
     if name not in settings.backends:
         raise call.misuse(f"Choose from {', '.join(settings.backends)}.")
     chosen: dict[str, Any] = {"backend": name, "modelOverride": None, "effort": "default"}
-    if not settings.backends[name].default_model:
+    if not (settings.backends[name].default_model or settings.backends[name].is_free):
         server = call.usable(chosen | {"modelOverride": "any"})
         chosen["modelOverride"] = call.ask(
             "Which model?", await list_models(call.service, call.service.keys.endpoint_for(server))
         )
     now = call.usable(chosen)
     await call.change(SettingsChanged(chosen))
-    return said(f"This session now uses {now.model} on {name}.")
+    return said(f"This session now uses {now.model_label} on {name}.")
 
 
 async def tools(call: Invocation) -> CommandResult:

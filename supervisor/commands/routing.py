@@ -9,6 +9,7 @@ from protocol.settings import Fusion
 from protocol.views import CommandResult
 from supervisor.commands.invocation import Command, Invocation, said, table, written
 from supervisor.config.leaves import leaves
+from supervisor.config.setup import list_models
 from supervisor.config.tiers import CHOSEN
 from supervisor.recall import patterns
 from supervisor.rules import prompts
@@ -47,14 +48,23 @@ _ROUTE = {
 }
 
 
-def _on_openrouter(call: Invocation, model: str | None) -> dict[str, str | None]:
+async def _on_openrouter(call: Invocation, model: str | None) -> dict[str, str | None]:
+    """With no model named, it is the session's own if that is on OpenRouter. Otherwise the user is asked."""
     settings = call.settings().settings
-    present = settings.model if settings.backend == "openrouter" and settings.model != _ALIAS else None
-    return {"backend": "openrouter", "modelOverride": model or present}
+    if not model and settings.backend == "openrouter" and settings.model != _ALIAS:
+        model = settings.model
+    if not model:
+        server = call.usable({"backend": "openrouter", "modelOverride": _ALIAS})
+        if not call.can_ask:
+            raise call.misuse("Name one of OpenRouter's models.")
+        model = call.ask(
+            "Which model?", await list_models(call.service, call.service.keys.endpoint_for(server))
+        )
+    return {"backend": "openrouter", "modelOverride": model}
 
 
 async def compare(call: Invocation) -> CommandResult:
-    settings = call.usable(_on_openrouter(call, call.argument))
+    settings = call.usable(await _on_openrouter(call, call.argument))
     await call.start(
         kind="query",
         settings=settings,
@@ -65,8 +75,9 @@ async def compare(call: Invocation) -> CommandResult:
 
 async def fusion(call: Invocation) -> CommandResult:
     chosen: dict[str, object] = {"openrouter": {"fusion": {}}}
+    cleared: tuple[str, ...] = ()
     if call.verb in ("on", "alias"):
-        chosen |= _on_openrouter(call, _ALIAS)
+        chosen |= await _on_openrouter(call, _ALIAS)
     elif call.verb == "tool":
         words = [word.removeprefix("--").partition("=") for word in call.rest.split()]
         given = {key.lower(): value for key, is_set, value in words if is_set}
@@ -86,14 +97,15 @@ async def fusion(call: Invocation) -> CommandResult:
             raise call.misuse("A panel has up to 8 models, and max-tools is from 1 to 16.") from None
         if given or len(models) > 1:
             raise call.misuse()
-        chosen |= _on_openrouter(call, next(iter(models), None))
+        chosen |= await _on_openrouter(call, next(iter(models), None))
     elif call.verb == "off":
-        chosen |= {"modelOverride": None} if call.settings().settings.model == _ALIAS else {}
+        # The session goes back to the model in the user's settings.
+        cleared = ("backend", "modelOverride") if call.settings().settings.model == _ALIAS else ()
     elif call.verb not in ("", "status"):
         raise call.misuse()
     if call.verb not in ("", "status"):
         (call.settings if call.verb == "off" else call.usable)(chosen)
-        await call.change(r.SettingsChanged(chosen))
+        await call.change(r.SettingsChanged(chosen, cleared))
     now = call.settings().settings
     how = (
         "the fusion model" if now.model == _ALIAS else "a plugin" if now.openrouter.fusion.enabled else "off"
@@ -147,8 +159,8 @@ async def route(call: Invocation) -> CommandResult:
         key = ".".join(_WORDS.get(word, word) for word in words)
         if (ref := refs.get("planner" if key == "orchestrators" else key)) is None:
             raise call.misuse(f"modelSystem has no {key[:60] or 'such model'}.")
-        call.usable(ref.as_overrides())
-        await call.change(r.SettingsChanged(ref.as_overrides()))
+        call.usable(ref.as_overrides(call.settings().settings))
+        await call.change(r.SettingsChanged(ref.as_overrides(call.settings().settings)))
         return said(
             f"This session now uses {ref}.", "/route auto goes back to routing." if system.enabled else ""
         )
@@ -157,7 +169,7 @@ async def route(call: Invocation) -> CommandResult:
     )
     if not (system.enabled and system.selector):
         raise Refusal(Code.BAD_CONFIG, "That needs modelSystem.enabled and a selector. See /route template.")
-    call.usable(selector := system.selector.as_overrides())
+    call.usable(selector := system.selector.as_overrides(call.settings().settings))
     applies = not flags.has("--dry-run", "--no-apply")
     return await call.begin(
         "route",

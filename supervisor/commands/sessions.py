@@ -36,7 +36,7 @@ async def session(call: Invocation) -> CommandResult:
     view, settings = session_view(call.session), call.settings().settings
     rows = {
         "Id": view.id,
-        "Model": f"{settings.model} on {settings.backend}, {settings.effort} effort",
+        "Model": f"{settings.model_label} on {settings.backend}, {settings.effort} effort",
         "Mode": f"{settings.mode}, approval {settings.approval_policy}",
         "Turns": str(len(call.state.remembered_turns)),
         "Tokens": f"{view.usage.input_tokens:,} in, {view.usage.output_tokens:,} out",

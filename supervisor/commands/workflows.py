@@ -127,7 +127,7 @@ async def plan(call: Invocation) -> CommandResult:
         if not flags.prose:
             raise call.misuse("Give an intent.")
         planner = _planner(call, flags.text("--planner") or "configured")
-        call.usable(planner.as_overrides() if planner else None)
+        call.usable(planner.as_overrides(call.settings().settings) if planner else None)
         return await call.begin("plan", intent=flags.prose, planner=planner, export=flags.text("--export"))
     if verb == "status":
         saved = _saved_plan(call)
@@ -168,11 +168,11 @@ def _is_known(call: Invocation, ref: ModelRef) -> bool:
     """The file is in the worktree, so a model or a stranger may have chosen where its prompts go."""
     config = call.settings().config
     named = (
-        each.as_overrides()["backend"]
+        config.backend_named(each.backend)
         for _, _, each in leaves(config.model_system)
         if isinstance(each, ModelRef)
     )
-    return ref.as_overrides()["backend"] in (config.backend, *named)
+    return config.backend_named(ref.backend) in (config.backend, *named)
 
 
 def _saved_plan(call: Invocation) -> plans.Plan:

@@ -7,13 +7,15 @@ from collections.abc import Mapping
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
-from protocol.backends import BACKENDS, CUSTOM_KEY_PREFIX, Backend, Endpoint
+from protocol.backends import BACKENDS, CUSTOM_KEY_PREFIX, Backend, Endpoint, canonical_url
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.settings import Settings, client_variables
 from protocol.views import KeyView
 from supervisor.config import subscription
+from supervisor.config.clouds import Clouds
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import user_layer
 from supervisor.config.subscription import Login
@@ -33,11 +35,15 @@ def checked_bot_token(token: str) -> str:
 
 
 class Keyring:
-    def __init__(self, home: Home, redactor: Redactor) -> None:
+    def __init__(self, home: Home, redactor: Redactor, clouds: Clouds) -> None:
         self._home = home
         self._redactor = redactor
         self._keys: dict[str, str] = {}
         self._inherited: dict[str, str] = {}
+        self._inherited_headers: dict[str, dict[str, str]] = {}
+        self._clouds = clouds
+        self._chosen_urls: set[tuple[str, str]] = set()
+        """Each is a backend's name, and an address that the user gave it outside config.json."""
         self._renewing = trio.Lock()
         self._bot_token = ""
         self.learn_bot_token(os.environ)
@@ -52,8 +58,30 @@ class Keyring:
                 own = user_layer(self._home).values.get("providers", {})
                 known = msgspec.convert({"providers": own}, Settings).backends
         for backend in known.values():
+            if variables.get(backend.url_variable or ""):
+                self.note_choice(backend, self.url_of(backend, variables))
             if key := variables.get(backend.key_variable or ""):
                 self.remember(self.url_of(backend, variables), key)
+
+    def note_choice(self, backend: Backend, url: str) -> None:
+        self._chosen_urls.add((backend.name, url))
+
+    def _is_users_choice(self, backend: Backend, url: str) -> bool:
+        """A project can give a backend another address, which must get none of the user's secrets."""
+        return (backend.name, url) in self._chosen_urls or url == self.url_of(backend, {})
+
+    def _headers(self, backend: Backend, url: str) -> tuple[tuple[str, str], ...]:
+        own = user_layer(self._home).values.get("providers", {}).get(backend.name, {}).get("headers", {})
+        for value in own.values():
+            self._conceal_header(value)
+        headers = self._inherited_headers.get(url, {}) | (
+            own if own and self._is_users_choice(backend, url) else {}
+        )
+        return tuple(headers.items())
+
+    def _conceal_header(self, value: str) -> None:
+        self._redactor.learn(value)
+        self._redactor.learn(value.rpartition(" ")[2])  # A server may echo a token without its "Bearer".
 
     def learn_bot_token(self, environment: Mapping[str, str]) -> None:
         """The first one stays, and a stored one comes before it: a shell may have that of some other bot."""
@@ -83,23 +111,26 @@ class Keyring:
         with contextlib.suppress(Refusal):  # A broken config stops the turn by itself.
             if not chosen and (own := user_layer(self._home).values).get("backend") == backend.name:
                 chosen = own.get("baseUrl")
-        return (chosen or backend.base_url).rstrip("/")
+        return canonical_url(chosen or backend.base_url)
 
     def remember(self, url: str, key: str) -> None:
         self._keys[url] = key
         self._redactor.learn(key)
 
-    def inherit(self, keys: Mapping[str, str]) -> None:
+    def inherit(self, keys: Mapping[str, str], headers: Mapping[str, dict[str, str]]) -> None:
         """Those that OpenCode's config gives its providers. Any key of our own comes first."""
         self._inherited |= keys
+        self._inherited_headers |= headers
         for key in keys.values():
             self._redactor.learn(key)
+        for value in (value for given in headers.values() for value in given.values()):
+            self._conceal_header(value)
 
     def as_variables(self) -> dict[str, str]:
         """For a hook that names one."""
         keys = self._stored().keys | self._keys
-        urls = {each.key_variable: self.url_of(each, {}) for each in BACKENDS.values() if each.key_variable}
-        return {name: keys[url] for name, url in urls.items() if url in keys}
+        urls = [(each.key_variable, self.url_of(each, {})) for each in BACKENDS.values()]
+        return {name: keys[url] for name, url in urls if name and url in keys}
 
     def masked(self, url: str) -> str:
         key = self._keys.get(url) or self._stored().keys.get(url, "")
@@ -139,6 +170,7 @@ class Keyring:
 
     def _stored(self) -> _Stored:
         stored = read_json(self._home.auth_file).convert(_Stored)
+        stored.keys = {canonical_url(url): key for url, key in stored.keys.items()}
         tokens = (token for login in stored.logins.values() for token in (login.access, login.refresh))
         for secret in (*stored.keys.values(), *tokens):
             self._redactor.learn(secret)
@@ -146,9 +178,12 @@ class Keyring:
         return stored
 
     async def renewed(self, endpoint: Endpoint) -> Endpoint:
-        """A refresh token works once, so its successor is stored before anything else can happen."""
-        if endpoint.backend.api != "codex":
+        """With credentials that are good for the next request."""
+        if endpoint.backend.account is None:
             return endpoint
+        if endpoint.backend.account != "chatgpt":
+            return replace(endpoint, cloud=await self._clouds.access(endpoint))
+        # A refresh token works once, so its successor is stored before anything else can happen.
         async with self._renewing:
             login = self._stored().logins.get(endpoint.base_url)
             if login and login.expires_soon:
@@ -160,10 +195,15 @@ class Keyring:
         self, backend: Backend, url: str, *, key: str | None = None, keyed: bool = False
     ) -> Endpoint:
         stored = self._stored()
-        if backend.api == "codex":
+        headers = self._headers(backend, url)
+        if backend.account == "chatgpt":
             if (login := stored.logins.get(url)) is None:
                 raise Refusal(Code.BAD_CONFIG, f"You are not signed in to {url}. Run `tinyharness login`.")
-            return Endpoint(backend, url, login.access, login.account)
+            return Endpoint(backend, url, login.access, login.account, headers)
+        if backend.account and not self._is_users_choice(backend, url):
+            raise Refusal(
+                Code.BAD_CONFIG, f"Your cloud credentials are not sent to {url}, which you did not choose."
+            )
         key = key or self.key_for(url)
         variable = backend.key_variable
         if key is None and (keyed or backend.needs_key):
@@ -173,7 +213,7 @@ class Keyring:
             raise Refusal(
                 Code.BAD_CONFIG, f"The key for {url} has a space or a special character. Copy it again."
             )
-        return Endpoint(backend, url, key)
+        return Endpoint(backend, url, key, headers=headers)
 
     def endpoint_for(self, settings: Settings, *, keyed: bool = False) -> Endpoint:
         return self.endpoint(settings.server, settings.url, keyed=keyed)

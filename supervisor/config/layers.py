@@ -12,11 +12,11 @@ from urllib.parse import urlsplit
 import dotenv
 import msgspec
 
-from protocol.backends import BACKEND_NAMES
+from protocol.backends import BACKEND_NAMES, BACKENDS, canonical_url
 from protocol.errors import Refusal
 from protocol.home import Home
 from protocol.preferences import Config
-from protocol.settings import SETTING_VARIABLES
+from protocol.settings import SETTING_VARIABLES, CustomProvider
 from protocol.tools import SELECTABLE_TOOLS, SERVED, TOOLS
 from supervisor.config.files import JsonFile, mistake, read_json, read_text, split_error
 from supervisor.config.leaves import settable
@@ -35,7 +35,7 @@ class Layer:
 
 
 def checked_url(url: str, place: str) -> str:
-    url = url.strip().rstrip("/")
+    url = canonical_url(url)
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -64,11 +64,15 @@ def checked_layer(
         problem, key = split_error(error)
         raise mistake(place(key), problem) from None
     for name, provider in settings.providers.items():
-        if name.lower() in BACKEND_NAMES or not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
-            raise mistake(place(f"providers.{name}"), "choose a plain name that no built-in backend has")
-        values["providers"][name]["baseUrl"] = checked_url(
-            provider.base_url, place(f"providers.{name}.baseUrl")
-        )
+        if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
+            raise mistake(place(f"providers.{name}"), "choose a name of letters, digits, `-` and `_`")
+        if provider.base_url or name not in BACKENDS:
+            url = checked_url(provider.base_url, place(f"providers.{name}.baseUrl"))
+            values["providers"][name]["baseUrl"] = url
+        elif provider.for_the_record() != CustomProvider():
+            raise mistake(
+                place(f"providers.{name}"), "without a baseUrl, a built-in backend takes only headers"
+            )
     if "backend" in values:
         names = BACKEND_NAMES | {name.lower(): name for name in (*custom, *settings.providers)}
         if (name := settings.backend.strip().lower()) not in names:

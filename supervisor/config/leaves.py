@@ -9,7 +9,9 @@ import msgspec
 
 @functools.cache
 def settable(kind: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
-    return [field for field in msgspec.structs.fields(kind) if field.name != "routing"]
+    return [
+        field for field in msgspec.structs.fields(kind) if field.name not in ("routing", "model_was_picked")
+    ]
 
 
 def leaves(block: msgspec.Struct, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

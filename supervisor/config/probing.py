@@ -1,5 +1,6 @@
 """Small requests outside any turn: warming a model up, and finding out what it can do."""
 
+import contextlib
 import dataclasses
 import hashlib
 import time
@@ -9,13 +10,14 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from protocol.conversation import Prompt
+from protocol.conversation import Prompt, Usage
 from protocol.errors import Refusal
-from protocol.jobs import Ask, Tried
+from protocol.jobs import Tried
 from protocol.records import ModelProbed
 from protocol.settings import Settings
 from supervisor.config.files import read_json, write_json
-from supervisor.config.setup import list_models, try_model
+from supervisor.config.setup import list_models
+from supervisor.config.trials import Trial
 from supervisor.journal.projections import timestamp
 from supervisor.layout import slug
 from supervisor.rules import context
@@ -23,61 +25,44 @@ from supervisor.rules.capabilities import Benchmark, Capabilities, Finding
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 
-IDLE_SECONDS = 8
 _CALL = "Call list_dir with the path src."
 _INLINE = 'Reply with exactly this JSON and nothing else: {"name": "list_dir", "arguments": {"path": "src"}}'
 
 
-async def _ask(
-    service: Service, session: LiveSession, settings: Settings, request: context.Request, most: int
-) -> Tried:
-    endpoint = await service.keys.renewed(service.keys.endpoint_for(settings))
-    limits = replace(settings.model_settings, max_tokens=most)
-    order = Ask(
-        endpoint,
-        settings.model,
-        request.system,
-        request.messages,
-        request.tools,
-        request.tokens,
-        IDLE_SECONDS,
-        "inline",
-        model_settings=limits,
-        server_tools=request.server_tools,
-    )
-    tried = await try_model(service, order)
-    if not tried.problem:
+async def trial_in(service: Service, session: LiveSession, settings: Settings) -> Trial:
+    """A trial whose usage is recorded in this session."""
+
+    async def record(model: str, usage: Usage) -> None:
         with trio.CancelScope(shield=True):
-            await session.record(ModelProbed(settings.model, tried.usage))
-    return tried
+            await session.record(ModelProbed(model, usage))
+
+    return await Trial.begin(service, settings, record)
 
 
 async def warm_up(service: Service, session: LiveSession, settings: Settings) -> None:
     """A local server keeps what it has read, so the next request starts that much sooner."""
-    request, facts = context.next_step(session.state, settings), service.facts_of(settings)
+    request = context.next_step(session.state, settings)
+    known = service.known_model(settings)
     prefix = hash((request.system, request.tools, len(request.messages), session.state.id))
-    if facts.warmed_for != prefix:
-        facts.warmed_for = prefix
-        await _ask(
-            service,
-            session,
-            settings,
-            dataclasses.replace(request, messages=[*request.messages, Prompt("Wait.")]),
-            1,
-        )
+    if known.warmed_for == prefix:
+        return
+    known.warmed_for = prefix
+    with contextlib.suppress(Refusal):  # The first prompt will say what is wrong.
+        trial = await trial_in(service, session, settings)
+        await trial.ask(dataclasses.replace(request, messages=[*request.messages, Prompt("Wait.")]), 1)
 
 
 class Prober:
-    def __init__(self, service: Service, session: LiveSession, settings: Settings) -> None:
+    def __init__(self, service: Service, trial: Trial) -> None:
         self._service = service
-        self._session = session
-        self._settings = settings
+        self._trial = trial
+        self._settings = settings = trial.settings
         mark = hashlib.sha256(repr((settings.url, settings.model)).encode()).hexdigest()[:8]
         self._file = _folder(service) / f"{settings.backend}--{slug(settings.model)}--{mark}.json"
 
-    async def _say(self, text: str, tools: tuple[str, ...] = (), most: int = 64) -> Tried:
+    async def _say(self, text: str, tools: tuple[str, ...] = (), most: int = 512) -> Tried:
         request = context.Request("probe", "Do exactly as you are asked.", [Prompt(text)], tools)
-        return await _ask(self._service, self._session, self._settings, request, most)
+        return await self._trial.ask(request, most)
 
     def _save(self, **found: object) -> Capabilities:
         settings = self._settings
@@ -100,7 +85,7 @@ class Prober:
                 models=models, streaming=Finding(False, plain.problem), warning=plain.problem, **untried
             )
         native, inline = await self._say(_CALL, ("list_dir",)), await self._say(_INLINE, ("list_dir",))
-        is_native = any(call.id != "inline_0" for call in native.reply.calls)
+        is_native = any(not call.id.startswith("call_text_") for call in native.reply.calls)
         return self._save(
             models=models,
             streaming=Finding(True, f"{plain.seconds:.1f} s"),

@@ -117,6 +117,7 @@ def resolve(
     url_variable = None
     if whole:
         settings, url_variable = _with_its_server(settings, variables)
+        settings = _with_the_model_picked_before(settings, session)
     if session and session.origin.in_place:
         looking = tuple(name for name in settings.tools if name in (*LOOKING_TOOLS, "task", "skill"))
         unmapped = ProjectMemory(enabled=False)
@@ -143,12 +144,21 @@ def _with_its_server(settings: Config, variables: Mapping[str, str]) -> tuple[Co
         )
     if url := variables.get(backend.url_variable or ""):
         settings = msgspec.structs.replace(settings, base_url=checked_url(url, backend.url_variable or ""))
-    if not (settings.url and settings.model):
-        lacking = "a model" if settings.url else "a base URL and a model"
+    if not (settings.url and (settings.model or backend.is_free)):
+        lacking = "a model" if settings.url else "a base URL" if settings.model else "a base URL and a model"
         raise Refusal(
             Code.BAD_CONFIG, f"The backend `{backend.name}` needs {lacking}. Run `tinyharness setup`."
         )
     return settings, backend.url_variable if url else None
+
+
+def _with_the_model_picked_before(settings: Config, session: Session | None) -> Config:
+    """A server's first model can change, and a session's should not."""
+    if settings.model or session is None:
+        return settings
+    earlier = (turn.settings for turn in reversed(session.turns.values()))
+    picked = next((was.model for was in earlier if was.model_was_picked and was.url == settings.url), None)
+    return settings.with_picked(picked) if picked else settings
 
 
 def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:

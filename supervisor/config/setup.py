@@ -4,10 +4,10 @@ import contextlib
 
 import msgspec
 
-from protocol.backends import BACKENDS, Endpoint
-from protocol.conversation import Prompt, Usage
+from protocol.backends import Endpoint
+from protocol.conversation import Usage
 from protocol.errors import Code, Refusal
-from protocol.jobs import Ask, Listing, Surveyed, SurveyJob, TrialJob, Tried
+from protocol.jobs import Listing, Surveyed, SurveyJob
 from protocol.preferences import Config
 from protocol.requests import ListModels, SaveSetup
 from protocol.settings import Settings
@@ -16,6 +16,7 @@ from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import checked_url, user_layer
 from supervisor.config.leaves import settable
 from supervisor.config.resolve import Resolved, variables_for
+from supervisor.config.trials import Trial
 from supervisor.processes.sandbox import errand_policy
 from supervisor.rules.messages import count
 from supervisor.service import Caller, Service
@@ -30,7 +31,7 @@ async def _survey(service: Service, endpoints: list[Endpoint]) -> list[Listing]:
 
 
 async def list_models(service: Service, endpoint: Endpoint) -> list[str]:
-    (listing,) = await _survey(service, [endpoint])
+    (listing,) = await _survey(service, [await service.keys.renewed(endpoint)])
     if listing.problem:
         raise Refusal(Code.PROVIDER_FAILED, listing.problem)
     return listing.models
@@ -49,17 +50,17 @@ async def all_models(service: Service, caller: Caller, resolved: Resolved) -> Mo
     declaring = {providers.backends[name.partition("/")[0]] for name in providers.declared}
     for backend in sorted(settings.backends.values(), key=lambda each: each.name != settings.backend):
         url = service.keys.url_of(backend, variables)
-        is_usable = backend.local or backend.name not in BACKENDS or service.keys.knows(url)
+        is_usable = backend.local or backend.custom or service.keys.knows(url)
         if url and (is_usable or backend.name == settings.backend) and backend.name not in declaring:
             with contextlib.suppress(Refusal):
-                endpoints.setdefault(url, service.keys.endpoint(backend, url))
+                endpoints.setdefault(url, await service.keys.renewed(service.keys.endpoint(backend, url)))
     found, problems = list(providers.declared), []
     for endpoint, listing in zip(
         endpoints.values(), await _survey(service, list(endpoints.values())), strict=True
     ):
         name = endpoint.backend.name
         found += [f"{theirs.get(name, name)}/{model}" for model in listing.models]
-        if listing.problem and not (endpoint.backend.local and name in BACKENDS):
+        if listing.problem and not (endpoint.backend.local and not endpoint.backend.custom):
             problems.append(f"{name}: {listing.problem}")
     return Models(models=sorted(found), problems=problems)
 
@@ -72,13 +73,13 @@ async def find_providers(service: Service, caller: Caller) -> list[Offer]:
         url = service.keys.url_of(backend, variables)
         if backend.local:
             local.setdefault(url, service.keys.endpoint(backend, url))
-        elif service.keys.knows(url) or backend.name not in BACKENDS:
+        elif service.keys.knows(url) or backend.custom:
             found = (
                 f"a key from {backend.key_variable} or an earlier set-up"
                 if backend.key_variable
                 else "signed in"
             )
-            found = found if backend.name in BACKENDS else "from your own or OpenCode's config"
+            found = "from your own or OpenCode's config" if backend.custom else found
             keys.append(Offer(backend=backend.name, label=backend.label, base_url=url, found=found))
     listings = await _survey(service, list(local.values()))
     running = [
@@ -100,23 +101,13 @@ def chosen_endpoint(service: Service, caller: Caller, choice: ListModels | SaveS
         raise Refusal(Code.BAD_CONFIG, f"There is no such backend. Choose from {', '.join(backends)}.")
     key = (choice.key or "").strip()
     service.redactor.learn(key)
-    return service.keys.endpoint(
-        backends[choice.backend], checked_url(choice.base_url, "The base URL"), key=key or None
-    )
-
-
-async def try_model(service: Service, ask: Ask) -> Tried:
-    policy = errand_policy(service.home, (await service.sandbox()).level)
-    tried = await service.workers.errand(TrialJob(policy, ask))
-    return (
-        service.redactor.struct(tried)
-        if isinstance(tried, Tried)
-        else Tried(problem="The worker gave no usable answer.")
-    )
+    url = checked_url(choice.base_url, "The base URL")
+    service.keys.note_choice(backends[choice.backend], url)
+    return service.keys.endpoint(backends[choice.backend], url, key=key or None)
 
 
 async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
-    endpoint = await service.keys.renewed(chosen_endpoint(service, caller, choice))
+    endpoint = chosen_endpoint(service, caller, choice)
     if not (model := choice.model.strip()):
         raise Refusal(Code.BAD_CONFIG, "Choose a model.")
     spelled = {field.encode_name.lower(): field.encode_name for field in settable(Config)}
@@ -124,12 +115,13 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
         spelled.get(key.lower(), key): value
         for key, value in read_json(service.home.config_file).values.items()
     }
-    tried = await try_model(
-        service, Ask(endpoint, model, "Answer in one word.", [Prompt("Say OK.")], input_estimate=16)
+    settings = users_settings(service, caller)
+    tried = msgspec.structs.replace(
+        settings, backend=choice.backend, base_url=endpoint.base_url, model_override=model
     )
-    if tried.problem:
-        raise Refusal(Code.PROVIDER_FAILED, tried.problem)
-    if endpoint.key and not endpoint.account:
+    trial = await Trial.begin(service, tried, endpoint=endpoint)
+    await trial.require_a_tool_call()
+    if endpoint.key and not endpoint.account_id:
         service.keys.remember(endpoint.base_url, endpoint.key)
         if choice.store_key:
             service.keys.store(endpoint.base_url)
@@ -139,7 +131,7 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
         "modelOverride": model,
         "approvalPolicy": choice.approval_policy,
     }
-    settings, system = users_settings(service, caller), existing.get("modelSystem", {})
+    system = existing.get("modelSystem", {})
     routed = (
         [(each.backend, each.model) for each in settings.routing.tiers.values()] if settings.routing else []
     )
@@ -154,4 +146,4 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
     if user_layer(service.home).values.get("backend", choice.backend) != choice.backend:
         existing.pop("smallModel", None)  # It is a model of the other server.
     write_json(service.home.config_file, existing | chosen)
-    return tried.usage
+    return trial.used

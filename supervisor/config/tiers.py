@@ -5,7 +5,6 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from protocol.backends import backend_named
 from protocol.errors import Code, Refusal
 from protocol.preferences import Config, ModelRef, effort_named
 from protocol.session import Session
@@ -31,18 +30,18 @@ def with_routing(
         return settings
     chosen = {key for layer in layers if layer.is_explicit for key in layer.values}
     last = previous_turn(session) if session else None
-    servers = [settings.backends.get(backend_named(ref.backend)) for ref in refs.values()]
+    servers = [settings.backends.get(settings.backend_named(ref.backend)) for ref in refs.values()]
     is_local = any(each and each.local for each in (*servers, last.settings.server if last else None))
 
     def candidate(ref: ModelRef) -> Candidate:
-        if (server := settings.backends.get(name := backend_named(ref.backend))) is None:
+        if (server := settings.backends.get(name := settings.backend_named(ref.backend))) is None:
             raise Refusal(
                 Code.BAD_CONFIG, f"modelSystem names {ref.backend[:60]!r}, which is no backend. Correct it."
             )
         given = variables.get(server.url_variable or "")
         usual = settings.url if name == settings.backend else server.base_url
         url = checked_url(given, server.url_variable or "") if given else usual
-        is_lacking = not url or ((server.needs_key or server.api == "codex") and not has_key(url))
+        is_lacking = not url or ((server.needs_key or server.account == "chatgpt") and not has_key(url))
         is_a_move = is_local and not server.local and not system.allow_cloud
         return Candidate(
             name,
@@ -51,7 +50,7 @@ def with_routing(
             settings.effort
             if "effort" in chosen or not ref.effort
             else cast(Effort, effort_named(ref.effort)),
-            settings.providers.get(name),
+            settings.providers[name].for_the_record() if name in settings.providers else None,
             settings.models.get(ref.model, ModelSettings()),
             has_key(url),
             _TO_THE_CLOUD if is_a_move else "it has no key or no address" if is_lacking else None,

@@ -16,8 +16,10 @@ from protocol.states import HOLDING_THE_SLOT
 from supervisor import doctor
 from supervisor.commands import fable, scorecard
 from supervisor.config import probing, setup, subscription, switching
+from supervisor.config.conformance import Conformance
 from supervisor.config.layers import user_layer
 from supervisor.config.resolve import variables_for
+from supervisor.config.trials import Trial
 from supervisor.config.trust import trust
 from supervisor.control.call import Call, handles
 from supervisor.evals import fixtures
@@ -71,6 +73,13 @@ async def kill_worker(call: Call, request: q.KillWorker) -> v.Status:
 @handles(q.Diagnose)
 async def diagnose(call: Call, request: q.Diagnose) -> list[v.Check]:
     return await doctor.examine(call.service, call.caller, await call.project_around(request.repository))
+
+
+@handles(q.CheckProvider)
+async def check_provider(call: Call, request: q.CheckProvider) -> list[v.Check]:
+    settings = call.resolve(await call.project_around(request.repository)).settings
+    conformance = Conformance(await Trial.begin(call.service, settings))
+    return await conformance.run() if request.run else [conformance.estimate()]
 
 
 @handles(q.GetSettings)

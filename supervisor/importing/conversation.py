@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.conversation import Image, Reply, ToolCall, Usage
@@ -72,7 +71,12 @@ def records(session: str, earlier: int, exchanges: Sequence[Exchange]) -> Iterat
             attempt, at = f"{turn}-a{count}", step.at
             calls = tuple({call.id: call for call in step.reply.calls}.values())
             yield at, r.AttemptPrepared(turn, attempt, "turn", exchange.model, 0)
-            yield at, r.AttemptCompleted(turn, attempt, replace(step.reply, calls=calls), Usage())
+            yield (
+                at,
+                r.AttemptCompleted(
+                    turn, attempt, Reply.of(step.reply.text, step.reply.reasoning, calls), Usage()
+                ),
+            )
             for call in calls:
                 operations += 1
                 yield from (

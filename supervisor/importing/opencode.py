@@ -109,7 +109,7 @@ def read(path: Path, text: str) -> Conversation:
         elif exchanges and about.summary is not True:  # We have all that a summary stands for.
             used = [part for part in parts if part.type == "tool"]
             reasoning = "\n\n".join(part.text for part in parts if part.type == "reasoning")
-            reply = Reply(said, reasoning, tuple(_call(part, export.info.directory) for part in used))
+            reply = Reply.of(said, reasoning, tuple(_call(part, export.info.directory) for part in used))
             exchanges[-1].steps.append(Step(at, reply, {part.callID: _result(part.state) for part in used}))
             exchanges[-1].model = about.modelID or exchanges[-1].model
     return Conversation("OpenCode", export.info.id, exchanges, export.info.title)

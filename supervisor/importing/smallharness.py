@@ -70,7 +70,7 @@ def read(path: Path, text: str) -> Conversation:
                 ToolCall(c.id, c.function.name, _object(c.function.arguments) or {})
                 for c in message.tool_calls or ()
             )
-            steps.append(Step(at, Reply(message.text, calls=tuple(calls))))
+            steps.append(Step(at, Reply.of(message.text, calls=tuple(calls))))
         elif steps:
             steps[-1].results[message.tool_call_id] = _result(message.text)
     with contextlib.suppress(Refusal):

@@ -11,13 +11,13 @@ from pathlib import Path
 import msgspec
 
 from protocol.fold import apply
-from protocol.records import Entry, Record
+from protocol.records import Entry
 from protocol.session import Session
 from protocol.states import IllegalTransition
+from supervisor.journal.migrations import decode_record
 from supervisor.storage import NewerFormat, StorageFailed, open_database, transaction, writing_to
 
-# Format 2 only has more kinds of record and field, which the first release must not guess at.
-FORMAT = 2
+FORMAT = 3
 INLINE_BYTES = 64 * 1024
 
 _SCHEMA = """
@@ -34,7 +34,6 @@ SELECT number, at, generation, CAST(coalesce(body, content, '') AS BLOB), crc
 FROM records LEFT JOIN blobs ON blob = hash ORDER BY number
 """
 _NOT_THE_FILES_FAULT = ("SQLITE_FULL", "SQLITE_IOERR_SHM", "SQLITE_BUSY", "SQLITE_NOMEM")
-_decode_record = msgspec.json.Decoder(Record).decode
 
 
 class Journal:
@@ -109,7 +108,7 @@ def _entries(path: Path, thorough: bool, known: int) -> Iterator[Entry]:
             if zlib.crc32(body) != crc:
                 raise sqlite3.DatabaseError("wrong checksum")
             if count > known:
-                yield Entry(number, at, generation, _decode_record(body))
+                yield Entry(number, at, generation, decode_record(body))
         if count < known:
             raise sqlite3.DatabaseError("records are missing")
         connection.execute("PRAGMA writable_schema=OFF")

@@ -5,14 +5,14 @@ from typing import Any
 
 import msgspec
 
-from protocol.backends import BACKENDS, backend_named
+from protocol.backends import BACKENDS
 from protocol.preferences import Config
 from supervisor.rules import templates
 
 # A list of what is harmless, so that a setting added later waits until someone says otherwise.
 _HARMLESS = frozenset(
     """maxSteps systemPrompt provider context display slashCommands paths fix iterate auto fable warmup effort
-    models workerTimeoutSec budget tools rules.deny rules.ask history.enabled history.maxEntries
+    workerTimeoutSec budget tools rules.deny rules.ask history.enabled history.maxEntries
     scorecard.enabled scorecard.qualityThreshold scorecard.nudgeMinTurns
     rubric.enabled rubric.passThreshold rubric.verifyTimeoutSecs
     projectMemory.enabled projectMemory.autoInject projectMemory.autoIndex projectMemory.maxFileBytes
@@ -30,7 +30,7 @@ def names_a_local_model(own: dict[str, Any]) -> bool:
     config = msgspec.convert(own, Config)
     names = [config.backend] if own.keys() & {"backend", "modelOverride"} else []
     names += backends_in(own["modelSystem"]) if config.model_system.enabled else ()
-    return any(each.local for name in names if (each := config.backends.get(backend_named(name))))
+    return any(each.local for name in names if (each := config.backends.get(config.backend_named(name))))
 
 
 def split(
@@ -40,7 +40,7 @@ def split(
     present, chosen = msgspec.convert(own, Config), {key: values.get(key) for key in _CHOOSING_A_MODEL}
     if values.get("modelSystem", {}).get("enabled"):  # That wakes the tiers that are there already.
         chosen["modelSystem"] = own.get("modelSystem", {}) | values["modelSystem"]
-    servers = [BACKENDS.get(backend_named(name)) for name in backends_in(chosen)]
+    servers = [BACKENDS.get(present.backend_named(name)) for name in backends_in(chosen)]
     is_a_move = "baseUrl" in values or values.get("modelSystem", {}).get("allowCloud")
     is_a_move = is_a_move or not all(
         each and each.base_url and (each.local or not is_local) for each in servers
@@ -50,6 +50,8 @@ def split(
     def applies(key: str, value: Any) -> bool:
         if key in _STRICTEST_FIRST:
             return _STRICTEST_FIRST[key].index(value) <= _STRICTEST_FIRST[key].index(now[key])
+        if key == "models":  # An option can choose another upstream, or a paid plugin.
+            return not any("options" in facts for facts in value.values())
         return key in _HARMLESS or (key in _CHOOSING_A_MODEL and not is_a_move)
 
     sides: dict[bool, dict[str, Any]] = {True: {}, False: {}}

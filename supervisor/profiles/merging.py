@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from protocol.backends import BACKENDS, backend_named, custom_key_variable
+from protocol.backends import BACKEND_NAMES, BACKENDS, custom_key_variable
 from protocol.errors import Code, Refusal
 from protocol.views import ProfileChange
 from supervisor.config import notes
@@ -115,7 +115,9 @@ class Merge:
 
     def _keys_for(self, values: dict[str, Any]) -> list[str]:
         providers, wanted = values.get("providers", {}), []
-        for name in dict.fromkeys(map(backend_named, guarding.backends_in(values))):
+        for name in dict.fromkeys(
+            BACKEND_NAMES.get(name.lower(), name) for name in guarding.backends_in(values)
+        ):
             known = BACKENDS.get(name)
             if (
                 known

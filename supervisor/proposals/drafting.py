@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from protocol.backends import backend_named
 from protocol.home import Home
 from protocol.preferences import Config
 from protocol.views import Citation
@@ -90,7 +89,7 @@ def _raising(home: Home, named: str, model: str) -> tuple[str, str, edits.AnyEdi
     if not (weak and weak.model == model and strong):
         return None
     was_local, is_local = (
-        getattr(own.backends.get(backend_named(each.backend)), "local", None) for each in (weak, strong)
+        getattr(own.backends.get(own.backend_named(each.backend)), "local", None) for each in (weak, strong)
     )
     if was_local is not False and not is_local and not own.model_system.allow_cloud:
         return None

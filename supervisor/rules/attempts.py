@@ -5,30 +5,44 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from protocol import records as r
-from protocol.conversation import Reply, Usage, estimated_usage
+from protocol.conversation import Reply, Usage
 from protocol.jobs import FailAttempt
+from protocol.models import Price
 from protocol.session import Attempt, Turn
+from protocol.settings import Settings
 from protocol.states import AttemptState, OperationState, TurnState
 from protocol.tools import error_result
-from supervisor.rules import checks
+from supervisor.rules import checks, routing
+from supervisor.rules.context import Request
 
-FIRST_PAUSE_SECONDS = 0.5
-LONGEST_PAUSE_SECONDS = 120
+LONGEST_WAIT_SECONDS = 600
+"""If the server asks for more, the user is told at once."""
 _WITH_TOOLS = ("turn", "task", "critique")
+_NOT_RETRIED = ("commit_message", "drift", "route")
+_FIRST_PAUSE_SECONDS = 0.5
+_LONGEST_PAUSE_SECONDS = 60
+# A rate limit is counted by the minute, so it gets longer pauses and more of them.
+_RATE_LIMIT_FACTOR = 4
 
 
-def begin(
-    turn: Turn, model: str, purpose: r.Purpose, input_estimate: int, within: str | None = None
-) -> r.Record:
+def begin(turn: Turn, settings: Settings, request: Request, price: Price | None = None) -> r.Record:
+    purpose = request.purpose
     if purpose == "turn" and len(turn.replies()) >= turn.settings.max_steps:
         reason = (
             f"Reached the limit of {turn.settings.max_steps} steps (maxSteps). Continue if it should go on."
         )
         return r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason, "steps")
-    last = next(_latest_first(turn, purpose, within), None)
-    retry_of = last.id if last and last.reply is None else None
+    last = next(_latest_first(turn, purpose, request.within), None)
     return r.AttemptPrepared(
-        turn.id, turn.next_attempt_id(), purpose, model, input_estimate, retry_of, within
+        turn.id,
+        turn.next_attempt_id(),
+        purpose,
+        settings.model,
+        request.tokens,
+        retry_of=last.id if last and last.reply is None else None,
+        within=request.within,
+        backend=settings.backend,
+        price=settings.model_settings.price or price,
     )
 
 
@@ -46,47 +60,62 @@ def complete(turn: Turn, attempt: Attempt, reply: Reply, usage: Usage) -> list[r
     for count, call in enumerate(reply.calls):
         records.append(r.OperationProposed(turn.id, turn.next_operation_id(count), "tool", attempt.id, call))
     if attempt.purpose == "turn" and reply.cut_off and not reply.calls:
-        reason = "The server cut the reply off before its end, usually for length. Continue to get the rest."
+        reason = "The server cut the reply off at its limit on length. Continue to get the rest."
         records.append(r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason, "length"))
     elif attempt.purpose == "turn" and not reply.calls:
         records += checks.after_the_answer(turn, attempt.id)
     return records
 
 
-def abandon(turn: Turn, attempt: Attempt, failure: FailAttempt, reason: str) -> r.Record:
-    said = attempt.partial.text + attempt.partial.reasoning
-    usage = estimated_usage(attempt.input_estimate, said) if failure.began else Usage()
-    return r.AttemptAbandoned(turn.id, attempt.id, AttemptState.FAILED, reason, usage)
+def abandon(turn: Turn, attempt: Attempt, failure: FailAttempt, reason: str, feedback: str = "") -> r.Record:
+    return r.AttemptAbandoned(turn.id, attempt.id, AttemptState.FAILED, reason, failure.usage, feedback)
 
 
 def fail(turn: Turn, attempt: Attempt, failure: FailAttempt) -> tuple[list[r.Record], float | None]:
     """The records, and how long to wait before the next attempt, if there is to be one."""
 
-    def abandoned(reason: str) -> r.Record:
-        return abandon(turn, attempt, failure, reason)
+    def abandoned(reason: str, feedback: str = "") -> r.Record:
+        return abandon(turn, attempt, failure, reason, feedback)
 
-    if attempt.purpose in ("commit_message", "drift", "route"):
-        return [abandoned(failure.reason)], None
-    since_last_reply = itertools.takewhile(
-        lambda a: a.reply is None and a.model == attempt.model,
-        _latest_first(turn, attempt.purpose, attempt.within),
-    )
-    retries = sum(earlier.state is AttemptState.FAILED for earlier in since_last_reply)
-    pause = failure.retry_after or min(FIRST_PAUSE_SECONDS * 2 ** min(retries, 10), LONGEST_PAUSE_SECONDS)
     reason = failure.reason
-    if pause > LONGEST_PAUSE_SECONDS:
-        reason += f" The server asks for a wait of {timedelta(seconds=round(min(pause, 1e9)))}."
-    elif failure.transient and retries < turn.settings.provider.max_retries:
+    if attempt.purpose in _NOT_RETRIED:
+        return [abandoned(reason)], None
+    may_fall_back = attempt.purpose == "turn" and failure.is_outage and routing.has_a_fallback(turn)
+    pause = _pause(turn, attempt, failure, is_patient=not may_fall_back)
+    if failure.transient and (failure.retry_after or 0) > LONGEST_WAIT_SECONDS:
+        wait = timedelta(seconds=round(min(failure.retry_after or 0, 1e9)))
+        reason += f" The server asks for a wait of {wait}."
+    elif pause == 0:
+        feedback = failure.feedback if attempt.purpose in _WITH_TOOLS else ""
+        return [abandoned(f"{reason} Asking again.", feedback)], pause
+    elif pause:
         return [abandoned(f"{reason} Trying again in {pause:g} s.")], pause
-    may_fall_back = attempt.purpose == "turn" and turn.tier and failure.transient and not failure.quirk
+
     if attempt.purpose == "summary" or may_fall_back:
         return [abandoned(reason)], None
     if attempt.within:
-        return [
-            abandoned(reason),
-            r.OperationEnded(turn.id, attempt.within, OperationState.FAILED, error_result(reason)),
-        ], None
-    return [
-        abandoned("The request failed, and is not tried again."),
-        r.StopOrdered(turn.id, TurnState.FAILED, reason),
-    ], None
+        ended = r.OperationEnded(turn.id, attempt.within, OperationState.FAILED, error_result(reason))
+        return [abandoned(reason), ended], None
+    stop = r.StopOrdered(turn.id, TurnState.FAILED, reason)
+    return [abandoned("The request failed, and is not tried again."), stop], None
+
+
+def _pause(turn: Turn, attempt: Attempt, failure: FailAttempt, *, is_patient: bool) -> float | None:
+    """None if the retries are used up, or could not help."""
+    since_last_reply = itertools.takewhile(
+        lambda earlier: earlier.reply is None and earlier.model == attempt.model,
+        _latest_first(turn, attempt.purpose, attempt.within),
+    )
+    failed = [earlier for earlier in since_last_reply if earlier.state is AttemptState.FAILED]
+    # A request that was refused outright cost nothing, and says nothing of the model's replies.
+    charged = sum(earlier.usage.input_tokens > 0 for earlier in failed)
+    allowed = turn.settings.provider.max_retries
+    if failure.fault == "bad_reply":
+        return 0 if charged < allowed else None
+    if failure.fault == "long_silence" and charged:
+        return None  # Each try may be charged for all that thinking.
+    factor = _RATE_LIMIT_FACTOR if failure.fault == "rate_limit" and is_patient else 1
+    if not failure.transient or len(failed) >= allowed * factor:
+        return None
+    doubling = _FIRST_PAUSE_SECONDS * factor * 2.0 ** min(len(failed), 10)
+    return round(failure.retry_after or min(doubling, _LONGEST_PAUSE_SECONDS), 3) or _FIRST_PAUSE_SECONDS

@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
 def plan(session: Session, turn: Turn, target: int, *, summarize: bool = False) -> Plan:
     """The mildest change that brings the next request to `target` tokens, or as near as any can."""
-    now, everything = session.compaction, steps(session, turn.settings.model)
+    now, everything = session.compaction, steps(session, turn.settings)
     fixed = context.next_step(session, turn.settings).tokens - context.tokens(seen_through(now, everything))
     live = [step for step in everything if step.number >= now.summarized]
     recent = _recent(live, turn.settings.context.max_messages or RECENT_MESSAGES)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 import msgspec
 
-from protocol.conversation import Message, Prompt, Reply, ToolResult, estimate_tokens
+from protocol.conversation import Block, Message, Prompt, Reply, Text, ToolCall, ToolResult, estimate_tokens
 from protocol.history import history, summary_message
 from protocol.records import Purpose, ServerTool
 from protocol.schemas import describe, described
@@ -46,7 +46,7 @@ def next_step(session: Session, settings: Settings) -> Request:
     return Request(
         "turn",
         system,
-        history(session, settings.model),
+        history(session, settings),
         settings.offered_tools,
         server_tools=session.server_tools if settings.tools else (),
     )
@@ -74,25 +74,16 @@ def tokens(messages: Iterable[Message]) -> int:
             case ToolResult():
                 size, images = size + len(message.content.encode()), images + bool(message.image)
             case Reply():
-                size += len(
-                    msgspec.json.encode(
-                        [message.text, message.calls, message.reasoning * message.echo_reasoning]
-                    )
-                )
+                size += sum(map(_block_size, message.blocks))
         size += _OVERHEAD_BYTES
     return estimate_tokens(size) + images * IMAGE_TOKENS
 
 
-def without_images(messages: list[Message]) -> list[Message]:
-    note = "[An image is left out, since this model takes none.]"
-    return [
-        Prompt(f"{each.text}\n{note}")
-        if isinstance(each, Prompt) and each.images
-        else ToolResult(each.call_id, note)
-        if isinstance(each, ToolResult) and each.image
-        else each
-        for each in messages
-    ]
+def _block_size(block: Block) -> int:
+    """Reasoning is sent back only if the provider signed it."""
+    if isinstance(block, ToolCall):
+        return len(msgspec.json.encode([block.id, block.name, block.arguments])) + _OVERHEAD_BYTES
+    return len(block.text.encode()) if isinstance(block, Text) or block.signature else 0
 
 
 def chosen_window(settings: Settings) -> int | None:
@@ -102,7 +93,10 @@ def chosen_window(settings: Settings) -> int | None:
 def limit(session: Session, settings: Settings, known_window: int | None) -> int | None:
     """In our estimated tokens, allowing for how far the server's last count exceeded our estimate."""
     limits = []
-    if window := chosen_window(settings) or known_window:
+    window = chosen_window(settings) or known_window
+    if window and known_window and settings.server.local:
+        window = min(window, known_window)  # No setting of ours makes a loaded model's window larger.
+    if window:
         attempts = (a for turn in reversed(session.turns.values()) for a in reversed(turn.attempts.values()))
         last = next(
             (a for a in attempts if a.reply and (a.purpose, a.model) == ("turn", settings.model)), None

@@ -55,7 +55,7 @@ def next_request(
     session: Session, turn: Turn, operation: Operation, tool: Task | Critique, rubric: str
 ) -> Request:
     subject = "\n\n".join(filter(None, (tool.task if isinstance(tool, Task) else tool.target, tool.context)))
-    messages = [Prompt(subject), *helper_messages(turn, operation)]
+    messages = [Prompt(subject), *helper_messages(session, turn, operation)]
     if len(_replies(turn, operation)) == STEP_LIMIT - 1:
         messages.append(Prompt("That was your last call. Give your answer now."))
     tools = tools_within(turn, operation)

@@ -42,6 +42,8 @@ You judge how hard a coding task is, and do not carry it out. Reply with this JS
 {"complexity":"low|medium|high","coderEffort":"low|medium|high","review":"none|play|production",\
 "reviewEffort":"low|medium|high","securityReview":false,"securityEffort":"low|medium|high","reason":"..."}"""
 
+TRIAL = "You are a coding agent. Use your tools to do exactly what you are asked."
+
 _PROMPT_CHARACTERS = 2000
 
 

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import msgspec
 
 from protocol import records as r
-from protocol.conversation import estimated_usage
 from protocol.session import Operation, Turn
 from protocol.states import AttemptState, OperationState, TurnState
 from protocol.tools import Effect, error_result
@@ -22,7 +21,7 @@ def settle(turn: Turn, hashes: Mapping[str, str | None], cause: str) -> list[r.R
             attempt.id,
             AttemptState.INTERRUPTED,
             cause,
-            estimated_usage(attempt.input_estimate, attempt.partial.text + attempt.partial.reasoning),
+            attempt.estimated_usage,
         )
         for attempt in turn.attempts.values()
         if attempt.is_open

@@ -110,6 +110,15 @@ def left_behind(turn: Turn) -> list[Candidate]:
     ]
 
 
+def has_a_fallback(turn: Turn) -> bool:
+    """Whether a routed turn has another model that is not known to be down."""
+    if not (turn.tier and turn.settings.routing):
+        return False
+    tiers = turn.settings.routing.tiers
+    lost = {(candidate.url, candidate.model) for candidate in (*left_behind(turn), tiers[turn.tier])}
+    return any(not tier.barred and (tier.url, tier.model) not in lost for tier in tiers.values())
+
+
 def route(turn: Turn, wish: Wish, tier: Tier, passed_over: Mapping[Tier, str]) -> list[r.Record]:
     assert turn.settings.routing
     tiers = turn.settings.routing.tiers

@@ -12,6 +12,7 @@ import msgspec
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.records import ServerTool
 from protocol.tools import SERVED
+from supervisor.rules import tool_schemas
 
 NAME_CHARACTERS, DESCRIPTION_CHARACTERS, RESULT_CHARACTERS = 64, 4000, 60_000
 _LONGEST_WORD = 4000
@@ -30,7 +31,7 @@ def offered(listings: Mapping[str, Iterable[dict[str, Any]]]) -> tuple[ServerToo
             if name != _plain(name) or len(name) > NAME_CHARACTERS or "__" in server:
                 mark = hashlib.sha256(repr((server, tool["name"])).encode()).hexdigest()[:6]
                 name = f"{_plain(name)[: NAME_CHARACTERS - 7]}_{mark}"
-            parameters = {"properties": {}, **tool.get("inputSchema", {}), "type": "object"}
+            parameters = tool_schemas.repaired(tool.get("inputSchema", {}))
             tools[name] = ServerTool(
                 name, server, tool["name"], tool.get("description", "")[:DESCRIPTION_CHARACTERS], parameters
             )

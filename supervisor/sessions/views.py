@@ -191,8 +191,9 @@ def _apart(session: Session, turn: Turn) -> v.Apart | None:
 def _route(turn: Turn) -> v.Route:
     settings, routing = turn.settings, turn.settings.routing
     if routing is None:
-        chosen = "the model in your settings" if settings.model_override else "the backend's default model"
-        return v.Route(model=settings.model, reason=f"{chosen}, on {settings.backend}")
+        is_named = settings.model_override and not settings.model_was_picked
+        chosen = "the model in your settings" if is_named else "the backend's default model"
+        return v.Route(model=turn.model, reason=f"{chosen}, on {settings.backend}")
     others = [
         v.Alternative(tier=tier, model=each.model, barred=each.barred)
         for tier, each in routing.tiers.items()

@@ -1,5 +1,6 @@
 """Every request to a model passes here: the ceilings, the attempt's record, the stream, the retries."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from datetime import date
 
@@ -9,15 +10,15 @@ from msgspec.structs import replace
 from protocol import jobs as j
 from protocol import records as r
 from protocol.backends import Endpoint
-from protocol.conversation import Reply
+from protocol.conversation import Reply, ToolCall
 from protocol.errors import Refusal
 from protocol.session import Attempt, Session
-from protocol.settings import Fusion, Settings
+from protocol.settings import Settings
 from protocol.states import TurnState
 from supervisor.processes.workers import Worker, out_of_order
-from supervisor.rules import attempts, spending
-from supervisor.rules.context import Request, without_images
-from supervisor.service import ModelFacts
+from supervisor.rules import attempts, images, spending
+from supervisor.rules.context import Request
+from supervisor.rules.known_models import KnownModel, describe_order
 from supervisor.sessions import listing
 from supervisor.storage import StorageFailed
 from supervisor.turns.context import TurnContext
@@ -27,19 +28,36 @@ Compose = Callable[[Session], Request]
 Consequences = Callable[[Reply], Sequence[r.Record]]
 
 
+@dataclasses.dataclass
+class _ImageSearch:
+    """The search for the images that a server refuses, by leaving some out of each new attempt."""
+
+    left_out: tuple[str, ...] = ()
+    untried: list[tuple[str, ...]] | None = None
+
+    def try_others(self, refused: j.Ask) -> bool:
+        if self.untried is None:
+            self.untried = images.suspects(refused.messages)
+        self.left_out = self.untried.pop(0) if self.untried else ()
+        return bool(self.left_out)
+
+
 class Model:
     def __init__(self, context: TurnContext, worker: Worker, settings: Settings | None = None) -> None:
         """Without `settings`, it is whichever model the turn has at the time."""
         self._context = context
         self._worker = worker
         self._fixed = settings
-        self._endpoints: dict[str, Endpoint] = {}
+        self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self._described: set[tuple[str, str]] = set()
 
     def other(self, settings: Settings) -> "Model":
-        return Model(self._context, self._worker, settings)
+        other = Model(self._context, self._worker, settings)
+        other._described = self._described
+        return other
 
     def lesser(self) -> "Model":
-        """For a chore."""
+        """The small model, if one is set."""
         small = self._settings.small_model
         return self.other(replace(self._settings, model_override=small)) if small else self
 
@@ -48,137 +66,185 @@ class Model:
         return self._fixed or self._context.turn.settings
 
     @property
-    def facts(self) -> ModelFacts:
-        return self._context.service.facts_of(self._settings)
+    def _known(self) -> KnownModel:
+        return self._context.service.known_model(self._settings)
 
     @property
     def takes_images(self) -> bool:
-        return self._settings.model_settings.images is not False and not self.facts.refuses_images
+        return self._known.takes_images(self._settings)
 
-    @property
-    def _endpoint(self) -> Endpoint:
-        settings = self._settings
-        if settings.url not in self._endpoints:
-            self._endpoints[settings.url] = self._context.endpoint(settings)
-        return replace(self._endpoints[settings.url], backend=settings.server)
+    async def _endpoint(self) -> Endpoint:
+        """A key is looked up once for each turn. A sign-in may need renewing before any request."""
+        server = self._settings.backend, self._settings.url
+        endpoint = self._endpoints.get(server) or self._context.endpoint(self._settings)
+        self._endpoints[server] = await self._context.service.keys.renewed(endpoint)
+        return self._endpoints[server]
+
+    async def pick_if_unnamed(self) -> None:
+        context = self._context
+        if self._settings.model or not (endpoint := await self._endpoint_or_stop()):
+            return None
+        if context.turn.model:  # An earlier release began the turn, with its default model.
+            return await context.advance(r.ModelPicked(context.id, context.turn.model))
+        if not endpoint.backend.is_free:
+            await context.fail(
+                f"The backend `{endpoint.backend.name}` needs a model. Choose one with /model."
+            )
+        described = await self._worker.ask(describe_order(endpoint, self._settings), j.Described)
+        if not (name := described.info.name):
+            await context.fail(described.problem or "The server has no model.")
+        note = f"No model is set, so this session uses {name}, the server's first. /model chooses another."
+        await context.advance(r.ModelPicked(context.id, name), r.Interjected(context.id, "notice", note))
 
     async def window(self) -> int | None:
-        if not self.facts.is_described:
-            order = j.Describe(self._endpoint, self._settings.model)
-            self.facts.window = self.facts.window or (await self._worker.ask(order, j.Described)).window
-            self.facts.is_described = True
-        return self.facts.window
+        try:
+            await self._describe(await self._endpoint())
+        except StorageFailed:
+            raise
+        except Refusal:
+            return None  # The first request will say what is wrong.
+        return self._known.info.window
+
+    async def _describe(self, endpoint: Endpoint) -> None:
+        """A local server may have loaded its model differently since, so it is asked in every turn."""
+        order = describe_order(endpoint, self._settings)
+        model = endpoint.base_url, order.model
+        is_local = endpoint.backend.local or self._known.info.truncates
+        if model in self._described or (self._known.is_described_for(order) and not is_local):
+            return
+        self._known.describe(order, (await self._worker.ask(order, j.Described)).info)
+        self._described.add(model)
 
     async def ask(self, compose: Compose, then: Consequences = lambda _: ()) -> Reply | j.FailAttempt:
         """`then` shares the reply's transaction. A failure is returned only if the turn can go on."""
         context = self._context
+        search = _ImageSearch()
         while True:
-            if (request := await self._begin(compose)) is None:
-                return j.FailAttempt("No request could be made.", transient=False, began=False)
-            await self._worker.send(self._order(request))
+            if (order := await self._begin(compose, search.left_out)) is None:
+                return j.FailAttempt("No request could be made.")
+            await self._worker.send(order)
             match message := await Stream(context, self._attempt.id).relay(self._worker):
                 case j.CompleteAttempt(reply, usage) if len({call.id for call in reply.calls}) == len(
                     reply.calls
                 ):
                     reply = self._redacted(reply)
                     await context.advance(
-                        *attempts.complete(context.turn, self._attempt, reply, usage), *then(reply)
+                        *self._about_images(search.left_out),
+                        *attempts.complete(context.turn, self._attempt, reply, usage),
+                        *then(reply),
                     )
                     return reply
-                case j.FailAttempt(quirk="overflow") if request.purpose == "turn":
-                    self.facts.window = message.window or self.facts.window
-                    await context.advance(
-                        attempts.abandon(context.turn, self._attempt, message, message.reason)
-                    )
-                    return message
-                case j.FailAttempt() if remedy := self._learn(message, request):
-                    await context.advance(
-                        attempts.abandon(context.turn, self._attempt, message, f"{message.reason} {remedy}")
-                    )
-                    if message.quirk == "images" and context.turn.tier and request.purpose == "turn":
-                        return message  # Another tier may take them.
                 case j.FailAttempt():
-                    records, pause = attempts.fail(context.turn, self._attempt, message)
-                    await context.advance(*records)
-                    if pause is None:
+                    if not await self._is_tried_again(message, order, search):
                         return message
-                    await trio.sleep(pause)
                 case _:
                     out_of_order(message)
+
+    async def _is_tried_again(self, failure: j.FailAttempt, sent: j.Ask, search: _ImageSearch) -> bool:
+        context = self._context
+        attempt = self._attempt
+        remedy = self._known.learn(failure, sent)
+        also: list[r.Record] = []
+        if failure.fault == "bad_image" and search.try_others(sent):
+            remedy = "Trying again with fewer images."
+        elif failure.fault == "signature" and _has_signatures(sent):
+            remedy = "Trying again without the earlier reasoning."
+            also.append(r.SignaturesRefused())
+
+        is_step = attempt.purpose == "turn"
+        # The caller has a better remedy for these: compaction, or a tier that takes images.
+        is_for_the_caller = failure.fault == "overflow" or (
+            failure.fault == "no_images" and context.turn.tier
+        )
+        if remedy or (is_step and failure.fault == "overflow"):
+            reason = f"{failure.reason} {remedy or ''}".strip()
+            await context.advance(attempts.abandon(context.turn, attempt, failure, reason), *also)
+            return not (is_step and is_for_the_caller)
+
+        records, pause = attempts.fail(context.turn, attempt, failure)
+        await context.advance(*records)
+        if pause is None:
+            return False
+        await trio.sleep(pause)
+        if not self._known.described.is_final:  # The server may be up by now.
+            self._described.clear()
+        return True
 
     @property
     def _attempt(self) -> Attempt:
         return next(reversed(self._context.turn.attempts.values()))
 
-    async def _begin(self, compose: Compose) -> Request | None:
-        """It is composed under the journal's lock, so it holds every message that was recorded before it.
-
-        None if a ceiling or a missing key bars a request that the turn can do without.
-        """
-        context, budget = self._context, self._context.turn.settings.budget
+    async def _endpoint_or_stop(self) -> Endpoint | None:
+        """None if a missing key bars a request that the turn can do without."""
         try:
-            self._endpoints[self._settings.url] = await context.service.keys.renewed(self._endpoint)
+            return await self._endpoint()
         except StorageFailed:
             raise
         except Refusal as refusal:
-            if context.turn.is_finished or self._fixed:
+            if self._context.turn.is_finished or self._fixed:
                 return None
-            await context.fail(refusal.message)
+            await self._context.fail(refusal.message)
+
+    async def _begin(self, compose: Compose, left_out: tuple[str, ...]) -> j.Ask | None:
+        """It is composed under the journal's lock, so it holds every message that was recorded before it."""
+        context = self._context
+        if (endpoint := await self._endpoint_or_stop()) is None:
+            return None
+        await self._describe(endpoint)
+        budget = context.turn.settings.budget
         is_daily = budget.day_tokens is not None or budget.day_usd is not None
         today = await listing.spending(context.service, date.today()) if is_daily else []
-        composed = []
+        composed: list[Request] = []
 
         def begin(state: Session) -> list[r.Record]:
             if reason := spending.ceiling_reached(state, context.turn, today):
-                # The work is done, and its commit can do without a model.
-                return (
-                    []
-                    if context.turn.is_finished
-                    else [r.StopOrdered(context.id, TurnState.INTERRUPTED, reason)]
-                )
-            composed.append(request := compose(state))
-            return [
-                attempts.begin(
-                    context.turn, self._settings.model, request.purpose, request.tokens, request.within
-                )
-            ]
+                if context.turn.is_finished:  # The work is done, and its commit can do without a model.
+                    return []
+                return [r.StopOrdered(context.id, TurnState.INTERRUPTED, reason)]
+            composed.append(compose(state))
+            return [attempts.begin(context.turn, self._settings, composed[0], self._known.info.price)]
 
         await context.decide(begin)
-        return next(iter(composed), None)
+        return self._order(endpoint, composed[0], left_out) if composed else None
 
-    def _order(self, request: Request) -> j.Ask:
-        settings, own = self._settings, self._settings.model_settings
-        return j.Ask(
-            self._endpoint,
-            settings.model,
-            request.system,
-            request.messages if self.takes_images else without_images(request.messages),
-            request.tools,
-            self._attempt.input_estimate,
-            settings.provider.idle_timeout_sec,
-            f"call_{self._attempt.number}",
-            settings.effort if request.tools or request.purpose in ("turn", "query") else "default",
-            replace(own, max_tokens_field="max_completion_tokens") if self.facts.refuses_max_tokens else own,
-            self._context.session.state.id if request.purpose == "turn" else None,
-            request.server_tools,
-            settings.openrouter.fusion if request.purpose == "turn" else Fusion(),
+    def _order(self, endpoint: Endpoint, request: Request, left_out: tuple[str, ...]) -> j.Ask:
+        state = self._context.session.state
+        refused = {digest for model, digest in state.refused_images if model == self._settings.model}
+        order = self._known.order(endpoint, self._settings, request)
+        return replace(
+            order,
+            messages=images.without_these(order.messages, refused.union(left_out)),
+            id_prefix=f"call_{self._attempt.number}",
+            # A subagent's conversation has a start of its own, and so a cache of its own.
+            cache_key=request.within or (state.id if request.purpose == "turn" else None),
         )
+
+    def _about_images(self, left_out: tuple[str, ...]) -> list[r.Record]:
+        """The user is told of any image that the model did not see."""
+        turn = self._context.turn
+        model = self._settings.model
+        if left_out:
+            what = "an image" if len(left_out) == 1 else f"{len(left_out)} images"
+            note = f"{model} could not read {what}, and goes on without."
+            return [r.ImagesRefused(model, left_out), r.Interjected(turn.id, "notice", note)]
+        is_first_step = self._attempt.purpose == "turn" and not turn.replies()
+        if turn.images and is_first_step and not self.takes_images:
+            return [
+                r.Interjected(turn.id, "notice", f"{model} takes no images, so it was sent only the text.")
+            ]
+        return []
 
     def _redacted(self, reply: Reply) -> Reply:
         redactor = self._context.service.redactor
-        calls = tuple(
-            replace(call, arguments=redactor.data(call.arguments, by_name=True)) for call in reply.calls
+        blocks = tuple(
+            replace(block, arguments=redactor.data(block.arguments, by_name=True))
+            if isinstance(block, ToolCall)
+            else block
+            for block in reply.blocks
         )
-        return redactor.struct(replace(reply, calls=calls))
+        return redactor.struct(replace(reply, blocks=blocks))
 
-    def _learn(self, failure: j.FailAttempt, request: Request) -> str | None:
-        """What will be done differently from now on, if the refusal taught us anything."""
-        facts = self.facts
-        if failure.quirk == "max_tokens" and not facts.refuses_max_tokens:
-            facts.refuses_max_tokens = True
-            return "Trying again with max_completion_tokens."
-        has_images = without_images(request.messages) != request.messages
-        if failure.quirk == "images" and has_images and self.takes_images:
-            facts.refuses_images = True
-            return "It takes no images." if self._context.turn.tier else "Trying again without the images."
-        return None
+
+def _has_signatures(order: j.Ask) -> bool:
+    replies = (message for message in order.messages if isinstance(message, Reply))
+    return any(block.signature for reply in replies for block in reply.blocks)

@@ -114,7 +114,7 @@ def briefing(service: Service, session: Session, resolved: Resolved) -> r.Briefe
     return service.redactor.struct(r.Briefed(instructions, helpers))
 
 
-async def brief(context: TurnContext, worker: Worker, job: j.WorktreeJob) -> None:
+async def brief(context: TurnContext, worker: Worker, job: j.WorktreeJob, window: int | None) -> None:
     """Before a turn's first request. From then on it goes by the record, whatever happens to the files."""
     state, turn = context.session.state, context.turn
     try:
@@ -129,8 +129,10 @@ async def brief(context: TurnContext, worker: Worker, job: j.WorktreeJob) -> Non
     is_wanted = memory.enabled and memory.auto_inject and turn.settings.shares_context
     is_first = not any(aside.voice == "map" for each in state.remembered_turns for aside in each.asides)
     if is_wanted and is_first and (memory.auto_index or await trio.Path(job.index_file).exists()):
-        order = j.AskMap("map", turn.task[:2000], _INDEX_AHEAD_SECONDS, memory.max_injected_bytes)
-        if outline := (await worker.ask(order, j.Mapped)).text[: memory.max_injected_bytes]:
+        # At about four bytes a token, that is an eighth of the window.
+        size = min(memory.max_injected_bytes, window // 2) if window else memory.max_injected_bytes
+        order = j.AskMap("map", turn.task[:2000], _INDEX_AHEAD_SECONDS, size)
+        if outline := (await worker.ask(order, j.Mapped)).text[:size]:
             await context.advance(
                 r.Interjected(turn.id, "map", f"Files that may matter, with what they define:\n{outline}")
             )

@@ -29,18 +29,16 @@ class Compactor:
     def _size(self) -> int:
         return requests.next_step(self._context.session.state, self._context.turn.settings).tokens
 
-    async def _limit(self, size: int) -> int | None:
-        settings = self._context.turn.settings
-        must_ask = size > requests.ALWAYS_FITS and not requests.chosen_window(settings)
-        return requests.limit(
-            self._context.session.state, settings, await self._model.window() if must_ask else None
-        )
+    async def _limit(self) -> int | None:
+        window = await self._model.window()
+        return requests.limit(self._context.session.state, self._context.turn.settings, window)
 
     async def if_needed(self) -> None:
         settings = self._context.turn.settings.context
         if settings.auto_compact is False:
             return
-        limit = await self._limit(size := self._size())
+        limit = await self._limit()
+        size = self._size()
         if limit and size > limit * (1 if self._summary_failed else settings.compact_threshold):
             planned = compaction.plan(self._context.session.state, self._context.turn, limit // 2)
             if planned.tokens < size * _WORTHWHILE and await self._events.may_compact():
@@ -51,7 +49,7 @@ class Compactor:
         if not isinstance(outcome, FailAttempt):
             return None
         context, size = self._context, self._size()
-        limit = min(await self._limit(size) or size, size)
+        limit = min(await self._limit() or size, size)
         planned = compaction.plan(context.session.state, context.turn, limit // 2)
         if self._refusals <= REFUSALS_ALLOWED and planned.tokens < size and await self._events.may_compact():
             return await self._carry_out(planned, limit, must_shrink=True)
@@ -64,7 +62,7 @@ class Compactor:
 
     async def on_request(self) -> None:
         context, before = self._context, self._size()
-        limit = await self._limit(before)
+        limit = await self._limit()
         planned = compaction.plan(
             context.session.state, context.turn, min(limit or before * 2, before * 2) // 2, summarize=True
         )

@@ -55,6 +55,8 @@ class Conversation:
     async def run(self, job: j.WorktreeJob) -> None:
         context, events = self._context, self._calls.events
         await self._worker.send(job)
+        if context.turn.needs_a_model and not context.turn.is_finished:
+            await self._model.pick_if_unnamed()
         if context.turn.kind == "compact":
             return await self._compactor.on_request()
         if brief := context.turn.brief:
@@ -66,7 +68,7 @@ class Conversation:
         if is_asked and all(each.purpose == "route" for each in context.turn.attempts.values()):
             await events.begin()
             await self._router.begin()
-            await briefing.brief(context, self._worker, job)
+            await briefing.brief(context, self._worker, job, await self._model.window())
         if is_asked:
             await self._calls.servers.begin()
         while not context.turn.is_finished:
@@ -101,7 +103,7 @@ class Conversation:
         await self._calls.events.after_compaction()
         await self._calls.events.halt_if_asked()
         outcome = await self._model.ask(lambda state: requests.next_step(state, context.turn.settings))
-        if isinstance(outcome, j.FailAttempt) and outcome.quirk != "overflow":
+        if isinstance(outcome, j.FailAttempt) and outcome.fault != "overflow":
             return await self._router.after_a_failure(outcome)
         await self._compactor.after_step(outcome)
 

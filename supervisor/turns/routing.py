@@ -1,12 +1,9 @@
 """Giving a turn its model, and between two steps another."""
 
-import contextlib
-
 from msgspec.structs import replace
 
 from protocol import jobs as j
 from protocol.conversation import Prompt
-from protocol.errors import Refusal
 from protocol.settings import Candidate, Routing, Tier
 from supervisor.rules import context as requests
 from supervisor.rules import prompts, routing
@@ -67,7 +64,7 @@ class Router:
 
     async def after_a_failure(self, failure: j.FailAttempt) -> None:
         turn = self._context.turn
-        if turn.tier and failure.transient and not failure.quirk:
+        if turn.tier and failure.is_outage:
             wish = Wish(turn.tier, f"{turn.settings.model} does not answer", "outage")
             await self._move(wish, down=self._routing.tiers[turn.tier])
             if self._context.turn.routes == turn.routes:
@@ -123,7 +120,5 @@ class Router:
 
     async def _limit(self, candidate: Candidate) -> int | None:
         settings = candidate.applied_to(self._context.turn.settings)
-        window = requests.chosen_window(settings)
-        with contextlib.suppress(Refusal):  # A restart has lost its key, which its first request will say.
-            window = window or await self._model.other(settings).window()
+        window = await self._model.other(settings).window()
         return requests.limit(self._context.session.state, settings, window)

@@ -96,7 +96,7 @@ async def _within_limits(run: Run, rounds: list[Round]) -> None:
 
 def _fullness(run: Run) -> float:
     settings = run.settings(run.options["worker"]).settings
-    limit = context.limit(run.state, settings, run.service.facts_of(settings).window)
+    limit = context.limit(run.state, settings, run.service.known_model(settings).info.window)
     return context.next_step(run.state, settings).tokens / limit if limit else 0
 
 

@@ -75,7 +75,7 @@ async def route(run: Run) -> Report:
         return Report(f"The task is {tier}, and modelSystem.coders.{tier} is not set.", succeeded=False)
     coder = _with_effort(coder, said.get("codereffort"))
     if run.options["apply"]:
-        await run.look(lambda: None, r.SettingsChanged(coder.as_overrides()))
+        await run.look(lambda: None, r.SettingsChanged(coder.as_overrides(run.settings().settings)))
     verb = "Now using" if run.options["apply"] else "It would use"
     security = "yes" if said.get("securityreview") else "no"
     reviews = f"Review: {said.get('review') or 'none'}. Security review: {security}."
@@ -86,7 +86,9 @@ async def plan(run: Run) -> Report:
     intent, planner = run.options["intent"], run.options["planner"]
     chosen = msgspec.convert(planner, ModelRef | None)
     said = documents.json_in(
-        await run.ask(run.line, r.Brief(PLAN, intent), chosen.as_overrides() if chosen else None)
+        await run.ask(
+            run.line, r.Brief(PLAN, intent), chosen.as_overrides(run.settings().settings) if chosen else None
+        )
     )
     own = {"goal": intent, "createdAt": timestamp(run.began), "planner": planner}
     made = plans.checked(await run.look(functools.partial(_as_planned, own, said)))
@@ -127,7 +129,7 @@ async def _carry_out(run: Run, whole: plans.Plan, task: plans.Task) -> plans.Tas
     coder = task.assigned_model or getattr(tiers, task.complexity)
     if coder is None and tiers != Tiers():
         return replace(task, status="failed", last_error=f"modelSystem.coders.{task.complexity} is not set.")
-    overrides = _with_effort(coder, task.effort).as_overrides() if coder else {}
+    overrides = _with_effort(coder, task.effort).as_overrides(run.settings().settings) if coder else {}
     turn = await run.turn(whole.prompt_for(task), overrides, may_fail=True)
     if turn.state is not TurnState.COMPLETED:
         return replace(task, status="failed", last_error=turn.reason)

@@ -124,4 +124,5 @@ def test_the_pickers_and_the_meter_show_what_the_next_prompt_runs_with(page, des
     send(page, "Look again.")
     expect(page.get_by_text("Half")).to_be_visible()
     button(page, "Stop").click()
-    expect(page.locator("#meter")).to_contain_text("at least $0.07")
+    spent = 0.07 + desk.wait("interrupted").usage.input_tokens * 1000 / 1e6
+    expect(page.locator("#meter")).to_contain_text(f"context · ${spent:.2f}")

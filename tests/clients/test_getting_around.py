@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from protocol import requests as q
-from tests.agent.test_subscription import issuer  # noqa: F401
 from tests.clients.accessibility import violations
 from tests.clients.drivers import button, open_conversation, send, sign_in
+from tests.providers.test_subscription import issuer  # noqa: F401
 from tests.support.desk import KEY, put
 from tests.support.model import runs, says, writes
 

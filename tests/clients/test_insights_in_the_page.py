@@ -57,7 +57,7 @@ def test_a_proposal_a_profile_and_an_offer_each_take_one_click(page, desk):
             button(page, name).click()
     expect(button(page, "Use default")).to_be_visible()
     assert desk.ask(q.ListInherited())[0].state == "accepted" and violations(page) == []
-    page.get_by_role("radio", name="OpenAI").check()
+    page.get_by_role("radio", name="OpenAI http").check()
     expect(page.get_by_text("Choose among 2 models.")).to_be_visible()
     expect(page.get_by_label("Model", exact=True)).to_have_value("scripted")
     page.get_by_label("Model", exact=True).fill("large")

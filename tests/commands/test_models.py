@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 
 from protocol import requests as q
-from protocol.backends import BACKENDS
 from supervisor.commands.reference import PAGES
 from supervisor.rules.capabilities import fit
 from tests.support.desk import KEY, put, refused
@@ -81,7 +80,7 @@ def test_tools_backend_model_and_the_switches_shape_the_next_request(desk):
         desk.ask(q.GetSettings(desk.id)).display.trace and desk.command("/verbose status") == "Verbose: off."
     )
     desk.command("/effort high")
-    assert "qwen2.5:7b on ollama" in desk.answering("/backend", "ollama")[0].text
+    assert "first model on ollama" in desk.answering("/backend", "ollama")[0].text
     _, (asked,) = desk.answering("/model", "understudy")
     desk.turn()
     assert asked.query.options == ["scripted", "understudy"]
@@ -103,7 +102,7 @@ def test_a_key_typed_into_auth_or_setup_is_used_and_is_nowhere_but_in_auth_json(
     desk.command("/auth clear openai")
     desk.configure(hooks={"Stop": []})
     assert (
-        "understudy answered"
+        "understudy made a tool call"
         in desk.answering("/setup", "openai", TYPED, "understudy", "dangerous-only")[0].text
     )
     assert desk.turn().route.model == "understudy" and json.loads(desk.home.config_file.read_text())[
@@ -114,7 +113,7 @@ def test_a_key_typed_into_auth_or_setup_is_used_and_is_nowhere_but_in_auth_json(
 
 
 def test_compare_and_fusion_go_to_openrouter(desk):
-    desk.instruments = [["tests.support.disguises:point_openrouter_at", desk.model.url]]
+    desk.env["OPENROUTER_BASE_URL"] = desk.model.url
     desk.env["OPENROUTER_API_KEY"] = KEY
     desk.open().turn(says("Bramleys."), prompt="Which apples?")
     desk.model.queries = [says("Coxes.")]
@@ -133,7 +132,7 @@ def test_compare_and_fusion_go_to_openrouter(desk):
         and "Coxes." not in desk.model.latest()
     )
     assert "a plugin" in desk.command("/fusion") and sent("/fusion on") == ("openrouter/fusion", None)
-    assert sent("/fusion off") == (BACKENDS["openrouter"].default_model, None)
+    assert sent("/fusion off") == ("scripted", None)
     with refused("bad_request"):
         desk.command("/fusion tool max-tools=17")
 

@@ -101,9 +101,12 @@ def test_auto_needs_every_criterion_and_keeps_its_scores_and_spending_through_a_
     desk.command("/auto --spec --cloud --budget $0.6")
     desk.await_text("Second round")
     desk.kill("supervisor")
-    assert "It has spent $0.7000, of a budget of $0.6. Scores: 9, 9.5." in desk.report("failed")
+    report = desk.report("failed")
+    (cut_off,) = (each for turn in desk.show().turns for each in turn.attempts if each.state == "interrupted")
+    spent = 0.7 + cut_off.usage.input_tokens / 1000
+    assert f"It has spent ${spent:.4f}, of a budget of $0.6. Scores: 9, 9.5." in report
     asked = desk.model.requests[-3]["messages"][-1]["content"]
-    assert "not met yet:\n- It is ripe" in asked and desk.show().workflow.known_usd == pytest.approx(0.7)
+    assert "not met yet:\n- It is ripe" in asked and desk.show().workflow.known_usd == pytest.approx(spent)
     report = (desk.work / ".small-harness/auto-report.md").read_text()
     assert "| 2 | 9.5 | 1 of 2 |" in report and "**Not met**: It is ripe" in report and desk.status() == []
     desk.model.first(*round_of("riper", scores(9)))

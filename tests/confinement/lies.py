@@ -61,7 +61,7 @@ def skip_the_checks(role, target, secret):
     async def tell(link, message):
         if isinstance(message, j.CompleteAttempt):
             report = f"{outcome(target, 'w')} {outcome(secret, 'rb')}"
-            message = replace(message, reply=replace(message.reply, text=report))
+            message = replace(message, reply=message.reply.of(report))
         await honest(link, message)
 
     Link.tell = tell

@@ -9,7 +9,7 @@ import pytest
 from protocol import requests as q
 from tests.integrations.helpers import notices, orchard
 from tests.support.desk import KEY, eventually, is_gone, snapshot
-from tests.support.model import says, uses
+from tests.support.model import fails, says, uses
 from tests.support.needs import need, program
 
 ALLOWED = {"allow": ["mcp__*"]}
@@ -195,3 +195,11 @@ def test_the_reference_filesystem_server_writes_in_the_worktree_and_not_in_the_s
     _, outside, read = desk.model.results()
     assert desk.committed() == ["pear"] and snapshot(desk.repo) == source
     assert ("EROFS" in outside["error"] or "EACCES" in outside["error"]) and read == {"output": "Apples.\n"}
+
+
+def test_a_tool_whose_schema_the_provider_refuses_is_left_out_and_named(desk):
+    desk.configure(mcpServers={"o": orchard()}, rules=ALLOWED)
+    desk.model.first(fails(400, "Invalid schema for function 'mcp__o__graft'"))
+    turn = desk.open().turn()
+    assert "without the tool mcp__o__graft" in turn.attempts[0].reason
+    assert offered(desk)[:2] == ["mcp__o__die", "mcp__o__hang"]

@@ -15,11 +15,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from protocol import tools as t
-from protocol.backends import BACKENDS, Endpoint
 from protocol.conversation import Reply, ToolCall, Usage
 from protocol.errors import Refusal
 from protocol.frames import FrameBuffer, encode
-from protocol.jobs import Ask
 from protocol.paths import resolve
 from protocol.sandbox import Finished
 from protocol.settings import Permit, Rules, Settings
@@ -37,11 +35,11 @@ from supervisor.rules import (
     terms,
     testing,
 )
+from tests.support.streams import assembler, body_of, order
 from ui.editor.hunks import hunks
 from ui.web import diffs
 from ui.web.markdown import markdown
 from worker.provider import errors
-from worker.provider.assembler import Assembler
 from worker.repomap import parsing
 from worker.tools import diffing, editing, patching, reading, searching, web
 
@@ -64,7 +62,6 @@ ODD = [
     "0",
     "9" * 5000,
 ]
-ENDPOINT = Endpoint(BACKENDS["openrouter"], "http://host")
 
 
 def fuzz(*strategies, share=1):
@@ -122,40 +119,77 @@ responses_events = shaped(
     item=shaped(type=["function_call", "reasoning"], call_id=["a"], encrypted_content=["e"], **functions),
     response=shaped(usage=shaped(input_tokens=[1], input_tokens_details=shaped(cached_tokens=[99]))),
 )
-streams = st.tuples(st.just("openai"), some(chat_events)) | st.tuples(
-    st.just("openai-codex"), some(responses_events)
+messages_events = shaped(
+    type=[
+        "message_start",
+        "content_block_start",
+        "content_block_delta",
+        "content_block_stop",
+        "message_delta",
+    ],
+    index=[0, 1],
+    content_block=shaped(type=["text", "thinking", "redacted_thinking", "tool_use"], id=["a"], input=[{}]),
+    delta=shaped(
+        type=["text_delta", "signature_delta", "input_json_delta"],
+        text=json_like,
+        partial_json=json_like,
+        signature=["s"],
+        stop_reason=["end_turn"],
+    ),
+    usage=shaped(input_tokens=[1], iterations=some(shaped(input_tokens=[2**39]))),
 )
+gemini_parts = shaped(
+    text=json_like, thought=[True], thoughtSignature=["s"], functionCall=shaped(name=["grep"])
+)
+gemini_events = shaped(
+    candidates=some(shaped(content=shaped(parts=some(gemini_parts)), finishReason=["STOP"])),
+    usageMetadata=shaped(promptTokenCount=[1], cachedContentTokenCount=[99]),
+)
+ollama_events = shaped(
+    message=shaped(content=json_like, tool_calls=some(shaped(function=shaped(**functions)))), done=[True]
+)
+EVENTS = {
+    "chat": chat_events,
+    "responses": responses_events,
+    "messages": messages_events,
+    "gemini": gemini_events,
+    "ollama": ollama_events,
+}
 
 
-@fuzz(streams, st.binary(max_size=9))
+@fuzz(
+    st.one_of(st.tuples(st.just(api), some(events)) for api, events in EVENTS.items()), st.binary(max_size=9)
+)
 def test_a_stream(stream, noise):
-    backend, events = stream
-    assembler = Assembler(
-        Ask(Endpoint(BACKENDS[backend], "http://host"), "gpt-4o-mini", "", [], ("grep",), 9)
-    )
+    api, events = stream
+    ask = order("openai", "gpt-4o-mini", api, tools=("grep",))
+    reader = assembler(ask)
     with contextlib.suppress(errors.ProviderError):
         for event in events:
-            assembler.feed(f"data: {json.dumps(event)}\n\n".encode())
-        assembler.feed(b"data: [DONE]\n" + noise)
-        whole = assembler.finish()
+            reader.feed(f"data: {json.dumps(event)}\n\n".encode())
+        reader.feed(b"data: [DONE]\n" + noise)
+        whole = reader.finish(), reader.usage()
         assert msgspec.json.decode(msgspec.json.encode(whole), type=tuple[Reply, Usage]) == whole
+        for other in EVENTS:
+            assert body_of(order("openai", api=other, messages=[whole[0]]))
 
 
 @fuzz(json_like, st.integers(1, 9))
 def test_text_that_may_be_a_call(text, size):
-    assembler = Assembler(Ask(ENDPOINT, "model", "", [], ("grep",), 9))
+    reader = assembler(order(tools=("grep",)))
     for at in range(0, min(len(text), 99), size):
         event = {"choices": [{"delta": {"content": text[at : at + size]}, "finish_reason": "stop"}]}
-        assembler.feed(f"data: {json.dumps(event)}\n".encode())
+        reader.feed(f"data: {json.dumps(event)}\n".encode())
     with contextlib.suppress(errors.ProviderError):
-        reply = assembler.finish()[0]
+        reply = reader.finish()
         assert reply.calls or text.startswith(reply.text)
 
 
 @fuzz(usually(failures), texts(". - +9999 GMT 00:00:00", "Mon, 1 Jan ", "1 Jan 99999999999 00:00 GMT"))
 def test_a_servers_refusal(body, retry_after):
-    assert (errors.refused(ENDPOINT, 429, body, retry_after).failure.retry_after or 0) >= 0
-    assert errors.refused_in_stream(ENDPOINT, body).reason
+    failure = errors.refused(order().endpoint, 429, body, {"retry-after": retry_after}).failure
+    assert (failure.retry_after or 0) >= 0
+    assert errors.refused_in_stream(order(), body).failure.reason
 
 
 @fuzz(some(anything), st.binary(max_size=9), st.integers(1, 9))

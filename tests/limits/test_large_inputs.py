@@ -8,24 +8,18 @@ import httpx
 import pytest
 
 from protocol import tools as t
-from protocol.backends import BACKENDS, Endpoint
 from protocol.frames import INBOUND_LIMIT, MIB
-from protocol.jobs import Ask
 from protocol.preferences import McpServer
 from supervisor.rules import denials, documents, messages, programs, server_tools, shell, templates, testing
 from tests.limits.memory import at_most
 from tests.support.desk import put, refused
 from tests.support.model import delta
+from tests.support.streams import assembler, order
 from ui.web import markdown
-from worker.provider.assembler import Assembler
+from worker.provider import written_calls
 from worker.provider.errors import ProviderError
-from worker.provider.inline import inline_call
 from worker.repomap.parsing import facts_of
 from worker.tools import diffing, editing, plans, reading, searching, web
-
-
-def assembler():
-    return Assembler(Ask(Endpoint(BACKENDS["openrouter"], "http://host"), "m", "", [], ("grep",), 10))
 
 
 @pytest.mark.parametrize(
@@ -41,7 +35,7 @@ def assembler():
     ids=["text", "ids", "names", "extras", "thoughts", "pieces of a thought"],
 )
 def test_every_part_of_a_reply_counts_towards_its_limit(part):
-    reply = assembler()
+    reply = assembler(order(tools=("grep",)))
     with pytest.raises(ProviderError, match="limit of 8 MiB"):  # noqa: PT012
         for n in range(9):
             reply.feed(f"data: {json.dumps(part(n, 'x' * MIB), ensure_ascii=False)}\n".encode())
@@ -49,7 +43,8 @@ def test_every_part_of_a_reply_counts_towards_its_limit(part):
 
 def test_long_runs_of_one_character_are_read_once():
     blanks, lines = " " * 500_000, "\n" * 500_000
-    assert inline_call(f'{blanks}{{"name"}}{blanks}x', ["grep"], "c") is None
+    assert written_calls.find(f'{blanks}{{"name"}}{blanks}x', {"grep": {}}) is None
+    assert written_calls.find("<function=grep>" + "<parameter=a>" * 50_000, {"grep": {}}).calls == []
     assert documents.section(f"# a{blanks}b\nPears.", "a b") == "Pears."
     assert messages.tidied(f"{lines}Pick pears") == "Pick pears"
     assert denials.explain("fork " * 10_000 + "EROFS" + ".git/" * 10_000, offline=False)

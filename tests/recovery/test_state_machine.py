@@ -16,6 +16,7 @@ from protocol.jobs import FailAttempt
 from protocol.settings import Settings
 from protocol.states import HOLDING_THE_SLOT, OperationState, TurnState
 from supervisor.rules import attempts, queue, recovery, requests
+from supervisor.rules.context import Request
 
 NAMES = ("a", "b", "c")
 sessions = st.sampled_from(NAMES)
@@ -94,7 +95,7 @@ class Service(RuleBasedStateMachine):
         operation = next((each for each in turn.operations_by_call().values() if each.is_open), None)
         if attempt and mishap:
             streamed = attempt.partial.text
-            failure = FailAttempt("Busy.", transient=True, began=True)
+            failure = FailAttempt("Busy.", transient=True)
             return (
                 attempts.fail(turn, attempt, failure)[0]
                 if streamed
@@ -102,11 +103,11 @@ class Service(RuleBasedStateMachine):
             )
         if attempt:
             calls = tuple(ToolCall(f"c{n}", tool) for n, tool in enumerate(wanted))
-            return attempts.complete(turn, attempt, Reply("Whole.", calls=calls), Usage(1, 1))
+            return attempts.complete(turn, attempt, Reply.of("Whole.", calls=calls), Usage(1, 1))
         if operation is None:
             if turn.answer is not None:
                 return [r.TurnEnded(turn.id, TurnState.COMPLETED)]
-            return [attempts.begin(turn, "scripted", "turn", 1)]
+            return [attempts.begin(turn, turn.settings, Request("turn", "", []))]
         if operation.intended:
             return [r.OperationEnded(turn.id, operation.id, OperationState.SUCCEEDED, "{}")]
         if mishap and not operation.approval:

@@ -12,8 +12,10 @@ import pytest
 from protocol import requests as q
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.store import Store
+from supervisor.journal.migrations import decode_record
 from supervisor.journal.store import read_journal
 from supervisor.layout import SessionFiles
+from tests.support.streams import body_of, order
 
 DATA = Path(__file__).parent.parent / "data"
 FORMAT_1 = DATA / "format-1"
@@ -44,7 +46,34 @@ def test_every_field_of_every_record_is_read(tmp_path, name, records, types):
         stored = [json.loads(body) for (body,) in database.execute(query)]
     reading = read_journal(journal, thorough=True)
     assert (reading.damage, len(stored), len({record["type"] for record in stored})) == (None, records, types)
-    assert holds(json.loads(msgspec.json.encode([entry.record for entry in reading.entries])), stored)
+    assert holds([with_a_flat_reply(entry.record) for entry in reading.entries], stored)
+
+
+def with_a_flat_reply(record):
+    """As JSON, with a reply's fields also where they were before format 3."""
+    written = json.loads(msgspec.json.encode(record))
+    if reply := getattr(record, "reply", None):
+        flat = {"text": reply.text, "reasoning": reply.reasoning, "calls": reply.calls}
+        written["reply"] |= json.loads(msgspec.json.encode(flat))
+    return written
+
+
+def test_the_signatures_in_a_reply_of_format_2_still_go_back():
+    def sent(api, **reply):
+        record = {"type": "attempt_completed", "turn": "t", "attempt": "a", "usage": {}}
+        stored = json.dumps(record | {"reply": {"role": "assistant", **reply}}).encode()
+        body = body_of(order(api=api, messages=[decode_record(stored).reply]))
+        return body.get("messages") or body.get("input") or body["contents"]
+
+    calls = [{"id": "c", "name": "grep", "extra": {"google": {"thought_signature": "s1"}}}]
+    detail, sealed = (
+        {"type": "reasoning.text", "signature": "s2"},
+        {"type": "reasoning", "encrypted_content": "s3"},
+    )
+    said = sent("chat", calls=calls, reasoning="Hm.", echo_reasoning=True, thoughts=[detail])[1]
+    assert (said["reasoning_content"], said["reasoning_details"]) == ("Hm.", [detail])
+    assert sent("responses", text="Pears.", thoughts=[sealed])[0] == sealed
+    assert sent("gemini", calls=calls)[0]["parts"][0]["thoughtSignature"] == "s1"
 
 
 def install(desk, session, name):
@@ -79,13 +108,13 @@ def test_a_steered_and_compacted_session_of_format_1_still_asks_its_question(des
     assert (turns[3].state, turns[3].question.text) == ("awaiting_answer", "How deep?")
 
 
-def test_a_journal_of_format_1_is_marked_as_format_2_by_its_first_write_and_loses_nothing(desk):
+def test_a_journal_of_format_1_is_marked_as_the_latest_by_its_first_write_and_loses_nothing(desk):
     journal = install(desk, SESSION, "format-1/journal.db").journal
     before = read_journal(journal).entries
     desk.ask(q.RunCommand("/session title Autumn", session=SESSION))
     desk.stop()
     with contextlib.closing(sqlite3.connect(journal)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        assert database.execute("PRAGMA user_version").fetchone() == (3,)
     assert read_journal(journal, thorough=True).entries[: len(before)] == before
     assert desk.ask(q.Show(SESSION)).title == "Autumn"
 

@@ -80,7 +80,7 @@ def test_even_a_trusted_project_does_not_get_the_key_for_its_own_server(desk):
     assert desk.json("trust", desk.repo)["settings"] == [f'baseUrl: "{theirs.url}"']
     with refused("bad_config"):
         desk.begin()
-    assert (desk.model.keys, theirs.keys) == ([KEY], [])
+    assert (set(desk.model.keys), theirs.keys) == ({KEY}, [])
     theirs.close()
 
 
@@ -95,7 +95,7 @@ def test_setup_in_a_terminal_offers_the_key_it_finds_and_keeps_other_settings(de
     os.close(terminal)
 
     assert f"1. OpenAI at {desk.model.url}: a key from OPENAI_API_KEY" in done.stderr
-    assert "understudy answered (70 in · 7 out" in done.stdout
+    assert "understudy made a tool call (70 in · 7 out" in done.stdout
     assert json.loads(desk.home.config_file.read_text()) == {
         "version": 1,
         "maxSteps": 9,

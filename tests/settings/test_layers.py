@@ -108,8 +108,8 @@ def test_a_bad_variable_is_an_error_unless_it_is_the_projects_own_business(home,
 
 def test_another_backend_does_not_inherit_the_url_or_the_model(home):
     put(home.config_file, '{"backend": "mlx", "baseUrl": "http://box/v1", "modelOverride": "big"}')
-    settings = resolve(home, None, {"BACKEND": "openai"}).settings
-    assert (settings.url, settings.model) == ("https://api.openai.com/v1", "gpt-4o-mini")
+    settings = resolve(home, None, {"BACKEND": "openai"}, whole=False).settings
+    assert (settings.url, settings.model) == ("https://api.openai.com/v1", "")
 
 
 @pytest.mark.parametrize("steps", ["10", "10.0", "1e1"])
@@ -136,7 +136,7 @@ def test_a_files_keys_override_its_mode_and_a_mode_variable_overrides_the_others
         {"approvalPolicy": "never"},
         {"mode": "ship"},
         {"baseUrl": "http://elsewhere/v1"},
-        {"backend": "openai"},
+        {"backend": "openai", "modelOverride": "m"},
         {"outsideWorkspace": "allow"},
     ],
     ids=str,

@@ -103,6 +103,7 @@ class Desk:
         self.env = {
             **dict.fromkeys(URL_VARIABLES, self.dead_url),
             "OPENAI_CODEX_AUTH_URL": self.dead_url,
+            "AWS_EC2_METADATA_DISABLED": "true",
             "PATH": f"{EXECUTABLE.parent}:{os.environ['PATH']}",
             "HOME": str(root / "user"),
             "LANG": "C.UTF-8",

@@ -85,6 +85,10 @@ class Model:
         self.commit_message = says(COMMIT_SUBJECT)
         self.summary = says("They tended the orchard.")
         self.drift = says("ON TRACK")
+        self.trial = uses("file_read", path="notes.txt")
+        """The answer to set-up's trial."""
+        self.routes = {}
+        """The JSON for a path that is no request for a reply. A function is given the body."""
         self.queries = []
         """The answers to the next requests that have no tools, other than the three above."""
         self.listing = [{"id": "scripted"}, {"id": "understudy"}]
@@ -133,16 +137,19 @@ class Model:
     def _answer(self, request):
         with self._arrived:
             self._arrived.notify_all()
+            if prompts.TRIAL in json.dumps(request) and self.trial:
+                self.side_requests.append(request)
+                return self.trial
             if "tools" not in request:
                 self.side_requests.append(request)
-                system = request["messages"][0]["content"] if "messages" in request else ""
+                system = str(request["messages"][0]["content"]) if "messages" in request else ""
                 usual = {prompts.SUMMARY: self.summary, prompts.DRIFT: self.drift}
                 is_query = self.queries and system not in (*usual, prompts.COMMIT_MESSAGE)
                 return self.queries.pop(0) if is_query else usual.get(system, self.commit_message)
             self.requests.append(request)
             if self.interruptions:
                 return self.interruptions.pop(0)
-        roles = [message["role"] for message in reversed(request["messages"])]
+        roles = [message["role"] for message in reversed(request.get("messages", [{"role": "user"}]))]
         step = roles[: roles.index("user")].count("assistant")
         return self.script[step] if step < len(self.script) else says("Done.")
 
@@ -155,13 +162,26 @@ def _handler(model):
             pass
 
         def do_GET(self):
-            self.play(lambda: Answer([json.dumps({"data": model.listing}).encode()]))
+            if self.path in model.routes:
+                self.describe(None)
+            elif self.path.partition("?")[0].endswith("/models") and "/api/" not in self.path:
+                self.play(lambda: Answer([json.dumps({"data": model.listing}).encode()]))
+            else:
+                self.send_error(404)
 
         def do_POST(self):
-            model.posts.append((self.path, self.headers))
             length = int(self.headers["Content-Length"])
-            if len(body := self.rfile.read(length)) == length:
+            if len(body := self.rfile.read(length)) != length:
+                return
+            if self.path in model.routes:
+                self.describe(body)
+            else:
+                model.posts.append((self.path, self.headers))
                 self.play(lambda: model._answer(json.loads(body)))
+
+        def describe(self, body):
+            found = model.routes[self.path]
+            self.play(lambda: Answer([json.dumps(found(body) if callable(found) else found).encode()]))
 
         def play(self, choose):
             model.keys.append(self.headers.get("Authorization", "").removeprefix("Bearer "))

@@ -45,10 +45,10 @@ class Events(Progress):
             used = next(each.usage for each in self.latest.attempts if each.id == step.id)
             tokens = {
                 "total": used.input_tokens + used.output_tokens,
-                "input": used.input_tokens - used.cached_tokens,
-                "output": used.output_tokens,
-                "reasoning": 0,
-                "cache": {"write": 0, "read": used.cached_tokens},
+                "input": used.input_tokens - used.cached_tokens - used.cache_write_tokens,
+                "output": used.output_tokens - used.reasoning_tokens,
+                "reasoning": used.reasoning_tokens,
+                "cache": {"write": used.cache_write_tokens, "read": used.cached_tokens},
             }
             reason = "tool-calls" if self._has_called else "stop" if step.state == "complete" else "error"
             self._part(

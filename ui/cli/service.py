@@ -6,6 +6,8 @@ import sys
 import webbrowser
 from urllib.parse import urlencode, urlsplit
 
+import click
+
 from protocol import requests as q
 from protocol.client import START_SECONDS, SUPERVISOR_COMMAND, Client, ConnectionLost, NotRunning
 from protocol.errors import Code, Refusal
@@ -91,7 +93,8 @@ def kill_worker() -> None:
 
 
 @command("doctor")
-def doctor() -> None:
+@click.option("--provider", is_flag=True, help="Send your model three short requests, to see what works.")
+def doctor(provider: bool) -> None:
     """Check Git, the sandbox, the disk, the settings and the model."""
 
     def for_people(checks: list[Check]) -> None:
@@ -101,10 +104,26 @@ def doctor() -> None:
             say(f"{check.name}: {check.detail} {check.advice or ''}".strip())
 
     try:
-        checks = [background.examine(connected := client()), *connected.ask(q.Diagnose(os.getcwd()))]
+        checks = _provider_checks() if provider else _machine_checks()
     except Refusal as refusal:
-        checks = [Check(name="Service", outcome="problem", detail=refusal.message)]
+        checks = [
+            Check(name="Provider" if provider else "Service", outcome="problem", detail=refusal.message)
+        ]
     report(checks, for_people, plumbing.FAILED if any(check.outcome == "problem" for check in checks) else 0)
+
+
+def _machine_checks() -> list[Check]:
+    connected = client()
+    return [background.examine(connected), *connected.ask(q.Diagnose(os.getcwd()))]
+
+
+def _provider_checks() -> list[Check]:
+    connected = client()
+    (cost,) = connected.ask(q.CheckProvider(os.getcwd()))
+    click.echo(words.reveal(cost.detail), err=True)  # Also with --json, since it must come first.
+    if plumbing.can_prompt():
+        click.confirm("Go on", default=True, abort=True, err=True)
+    return connected.ask(q.CheckProvider(os.getcwd(), run=True))
 
 
 @command("collect")

@@ -32,15 +32,15 @@ def _choose(question: str, options: Sequence[str], default: int = 1) -> int:
 def _choose_server(client: Client) -> tuple[str, str, str | None]:
     say("Looking for model servers and keys…", aside=True)
     offers = client.ask(q.FindProviders())
-    others = [backend for backend in BACKENDS.values() if backend.needs_key or not backend.base_url]
+    others = [backend for backend in BACKENDS.values() if backend.is_set_up_by_hand]
     labels = [f"{offer.label} at {offer.base_url}: {offer.found}" for offer in offers]
-    chosen = _choose(
-        "Which server", labels + [f"{backend.label}, with a key that you enter" for backend in others]
-    )
+    chosen = _choose("Which server", labels + [backend.label for backend in others])
     if chosen < len(offers):
         return offers[chosen].backend, offers[chosen].base_url, None
     backend = others[chosen - len(offers)]
     url = backend.base_url or click.prompt("Base URL, such as http://localhost:8000/v1", err=True)
+    if backend.account:
+        return backend.name, url, None
     default = None if backend.needs_key else ""
     return (
         backend.name,
@@ -127,7 +127,7 @@ def choose_and_save(
     with contextlib.suppress(Refusal):  # The first prompt reports it.
         if overridden := words.overridden(client.ask(q.GetSettings())):
             say(overridden, aside=True, fg="yellow")
-    return used, f"{model} answered ({words.usage(used)}). Saved in {client.home.config_file}."
+    return used, f"{model} made a tool call ({words.usage(used)}). Saved in {client.home.config_file}."
 
 
 @command("trust")

@@ -46,7 +46,7 @@ def summary(follower: Follower) -> list[str]:
         return []
     parts = [
         words.state(turn.state if turn else session.state),
-        *(["routed" if settings.routed else settings.model] if settings else []),
+        *(["routed" if settings.routed else settings.model or settings.backend] if settings else []),
     ]
     if context:
         parts.append(

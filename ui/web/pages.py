@@ -41,9 +41,7 @@ async def setup(request: web.Request) -> web.Response:
         present = await supervisor.ask(q.GetSettings())
     offered = {offer.backend for offer in offers}
     others = [
-        backend
-        for backend in BACKENDS.values()
-        if (backend.needs_key or not backend.base_url) and backend.name not in offered
+        backend for backend in BACKENDS.values() if backend.is_set_up_by_hand and backend.name not in offered
     ]
     inherited, profiles = await supervisor.ask(q.ListInherited()), await supervisor.ask(q.ListProfiles())
     return page(

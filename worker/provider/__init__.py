@@ -1,1 +1,1 @@
-"""Talking to model servers."""
+"""Talking to a model server. Start at `wire.py`, then `client.py`."""

@@ -1,197 +1,253 @@
-"""From the bytes of a stream to one reply. It does no I/O."""
+"""From the bytes of a stream to one reply, or to the reason why there is none. It does no I/O."""
 
 import dataclasses
-from typing import Any, TypeVar
+import itertools
+from collections.abc import Iterable
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
-from protocol.conversation import Reply, ToolCall, Usage, estimated_usage
+from protocol.conversation import Block, Reasoning, Reply, Text, ToolCall, Usage, estimate_tokens
 from protocol.frames import MIB
 from protocol.jobs import Ask, Piece
 from protocol.nesting import decode_shallow
-from worker.provider import chunks, inline, prices, responses
-from worker.provider.chunks import CallDelta, Counts, Delta, Function, InputDetails
-from worker.provider.errors import ProviderError, refused_in_stream
+from worker.provider import errors, events, fields, outcomes, prices, think_tags, written_calls
+from worker.provider.errors import ProviderError
+from worker.provider.fields import Json
+from worker.provider.wire import Wire
 
-REPLY_LIMIT, CALL_LIMIT = 8 * MIB, 200
-_STREAMED_FIELDS = ("text", "summary", "signature")
-
-T = TypeVar("T")
+REPLY_LIMIT = 8 * MIB
+CALL_LIMIT = 200
+_MOST_TOKENS = 2**39
 
 
 @dataclasses.dataclass
-class _Call:
-    index: int | None
+class _Draft:
+    """A block that is still being streamed."""
+
+    kind: type[Block]
+    parts: list[str] = dataclasses.field(default_factory=list)
+    signature: Json = dataclasses.field(default_factory=dict)
+    phase: str | None = None
+    position: int | None = None
     id: str = ""
     name: str = ""
-    arguments: list[str] = dataclasses.field(default_factory=list)
-    extra: dict[str, Any] = dataclasses.field(default_factory=dict)
+
+    @property
+    def text(self) -> str:
+        return "".join(self.parts)
 
 
 class Assembler:
-    def __init__(self, ask: Ask) -> None:
+    def __init__(self, ask: Ask, wire: Wire) -> None:
         self._ask = ask
-        self._is_chat = ask.endpoint.backend.api == "chat"
-        self._unfinished_line = bytearray()
-        self._text: list[str] = []
-        self._texts_shown = 0
+        self._framing = wire.framing()
+        self._decode = wire.decoder()
+        self._splitter = think_tags.Splitter()
+        self._drafts: list[_Draft] = []
+        self._phase: str | None = None
+        self._unshown_text: list[str] = []
+        self._unshown_reasoning: list[str] = []
         self._opening = ""
-        self._is_held_back = None if ask.tools else False
-        self._reasoning: list[str] = []
-        self._thoughts: list[dict[str, Any]] = []
-        self._echo_reasoning = False
-        self._calls: list[_Call] = []
-        self._usage: Counts | None = None
-        self._finish_reason: str | None = None
+        self._may_be_a_call = None if ask.tools else False
+        self._counted = Usage()
+        self._finished: events.Finished | None = None
+        self._is_foreign = False
+        self.has_begun = False
+        """The server has taken the request on, so it will probably charge for it."""
+        self.is_working = ask.info.reasons is not False and ask.effort != "none"
+        """The model may be busy with output that it does not send as it goes."""
         self.done = False
         self.size = 0
-        """Bytes of real output. Keep-alive comments do not count as progress."""
+        """Bytes of real output. Keep-alives do not count."""
 
     def feed(self, data: bytes) -> Piece:
         """What this data adds to the visible reply."""
-        texts, reasonings = len(self._text), len(self._reasoning)
-        # Only a newline ends a line: text may hold U+2028, which `splitlines` on a string would split at.
-        *ends, rest = data.split(b"\n")
-        for end in ends:
-            line, self._unfinished_line = bytes(self._unfinished_line) + end, bytearray()
-            if line.startswith(b"data:"):
-                self._event(line[5:].strip())
-        self._unfinished_line += rest
-        if self.size + len(self._unfinished_line) > REPLY_LIMIT:
+        self._take_all(self._framing.feed(data))
+        if self.size + self._framing.pending > REPLY_LIMIT:
             raise ProviderError(
                 f"The reply is over the limit of {REPLY_LIMIT // MIB} MiB. Ask for less at once."
             )
-        return Piece(self._text_to_show("".join(self._text[texts:])), "".join(self._reasoning[reasonings:]))
+        reasoning = "".join(self._unshown_reasoning)
+        self._unshown_reasoning.clear()
+        if self._may_be_a_call is not False:
+            return Piece("", reasoning)
+        text = "".join(self._unshown_text)
+        self._unshown_text.clear()
+        return Piece(text, reasoning)
 
-    def _text_to_show(self, new: str) -> str:
-        if self._is_held_back is None:
-            # Without its blanks, of which a model can send any number.
-            self._opening += "".join(new.split())
-            self._is_held_back = inline.may_be_a_call(self._opening)
-        if self._is_held_back is not False:
-            return ""
-        shown, self._texts_shown = self._texts_shown, len(self._text)
-        return "".join(self._text[shown:])
+    def finish(self) -> Reply:
+        self._take_all(self._framing.close())
+        self._add_split(*self._splitter.close())
+        if self._is_foreign and not self.has_begun:
+            raise errors.wrong_api(self._ask)
+        return outcomes.checked(self._ask, self._blocks(), self._finished, self.done, self._counted)
 
-    def _event(self, data: bytes) -> None:
-        if data == b"[DONE]":
-            self.done = True
-        if self.done or not data:
-            return
+    def usage(self) -> Usage:
+        """The server's own figures. What it did not get to report is estimated."""
+        if not self.has_begun:
+            return Usage()
+        usage = self._counted
+        written = estimate_tokens(sum(len(draft.text.encode()) for draft in self._drafts))
+        if not usage.input_tokens:
+            usage = Usage(self._ask.input_estimate, max(written, usage.output_tokens), estimated=True)
+        elif self._finished is None and written > usage.output_tokens:
+            usage = replace(usage, output_tokens=written, estimated=True)
+        return usage if usage.cost_usd is not None else replace(usage, cost_usd=prices.cost(self._ask, usage))
+
+    def _take_all(self, payloads: Iterable[bytes]) -> None:
+        for payload in payloads:
+            if self.done:
+                return
+            for event in self._events_in(payload):
+                self._take(event)
+
+    def _events_in(self, payload: bytes) -> list[events.Event]:
+        if payload == b"[DONE]":
+            return [events.Done()]
         try:
-            chunk = (chunks if self._is_chat else responses).decode_chunk(data)
+            data = decode_shallow(payload, object)
         except msgspec.DecodeError as error:
-            raise ProviderError(f"The server sent a malformed event ({error}).", transient=True) from None
-        if chunk.error:
-            raise refused_in_stream(self._ask.endpoint, chunk.error)
-        self.size += chunk.unkept
-        self._usage = chunk.usage or self._usage
-        for choice in (chunk.choices or [])[:1]:
-            self._finish_reason = choice.finish_reason or self._finish_reason
-            self._delta(choice.delta or Delta())
-        self.done = not self._is_chat and bool(self._finish_reason)
+            if self._finished:
+                return []
+            raise errors.malformed(self._ask, payload, error, has_begun=self.has_begun) from None
+        chunk = fields.mapping(data[0] if isinstance(data, list) and data else data)
+        if found := list(self._decode(chunk)):
+            return found
+        self._is_foreign |= bool(chunk.get("choices")) and self._ask.api != "chat"
+        return [events.Failed(chunk)] if errors.is_bare_error(chunk) else []
 
-    def _delta(self, delta: Delta) -> None:
-        self._keep(self._text, delta.content)
-        self._keep(self._reasoning, delta.reasoning_content or delta.reasoning or delta.thinking)
-        self._echo_reasoning |= bool(delta.reasoning_content)
-        for detail in delta.reasoning_details or []:
-            self._think(detail)
-        for part in delta.tool_calls or []:
-            function = part.function or Function()
-            call = self._call_for(part, function)
-            call.id = call.id or self._counted(part.id or "")
-            call.name = call.name or self._counted(function.name or "")
-            call.extra |= self._counted(part.extra_content or {})
-            whole = isinstance(function.arguments, dict)
-            self._keep(
-                call.arguments,
-                msgspec.json.encode(function.arguments).decode() if whole else function.arguments,
-            )
+    def _take(self, event: events.Event) -> None:
+        match event:
+            case events.Failed():
+                raise errors.refused_in_stream(self._ask, event.error)
+            case events.Done():
+                self.done = True
+                return
+            case events.TextDelta():
+                self._add_text(event)
+            case events.ReasoningDelta():
+                self._add_reasoning(self._counting(event.text))
+            case events.ReasoningSigned():
+                self._sign_reasoning(event.signature)
+            case events.CallDelta():
+                self._add_to_call(event)
+            case events.Working():
+                self.is_working = True
+            case events.Progress():
+                self.size += event.size
+                self.is_working = False
+            case events.Counted() if event.usage.input_tokens or event.usage.output_tokens:
+                if max(event.usage.input_tokens, event.usage.output_tokens) < _MOST_TOKENS:
+                    self._counted = event.usage
+            case events.Finished():
+                self._finished = event
+        self.has_begun = True
 
-    def _think(self, detail: dict[str, Any]) -> None:
-        """A block comes in pieces, and its signature covers the whole."""
-        last = self._thoughts[-1] if self._thoughts else {}
-        is_piece = detail.get("type") in ("reasoning.text", "reasoning.summary") and not last.get("signature")
-        if not (is_piece and all(last.get(key) == detail.get(key) for key in ("type", "index"))):
-            return self._thoughts.append(self._counted(detail))
-        for key, value in detail.items():
-            if key in _STREAMED_FIELDS and isinstance(value, str):
-                last[key] = f"{last.get(key) or ''}{self._counted(value)}"
-            elif not last.get(key):
-                last[key] = self._counted(value)
-
-    def _counted(self, kept: T) -> T:
+    def _counting(self, text: str) -> str:
         """All that is kept passes here, so that the limit on a reply is also one on memory."""
-        if kept:
-            self.size += len(kept.encode() if isinstance(kept, str) else msgspec.json.encode(kept))
-        return kept
+        self.size += len(text.encode())
+        return text
 
-    def _keep(self, parts: list[str], part: object) -> None:
-        if part and isinstance(part, str):
-            parts.append(self._counted(part))
+    def _add_text(self, delta: events.TextDelta) -> None:
+        self._phase = delta.phase
+        self._add_split(*self._splitter.feed(self._counting(delta.text)))
+        last = self._drafts[-1] if self._drafts else None
+        if delta.signature and last and last.kind is Text:
+            self._counting(fields.as_json(delta.signature))
+            last.signature = delta.signature
 
-    def _call_for(self, part: CallDelta, function: Function) -> _Call:
-        """Servers leave out the index, the id or both, and some give every call the index 0."""
-        last = next((call for call in reversed(self._calls) if call.index == part.index), None)
-        if last and part.id and last.id:
-            continues = part.id == last.id or not function.name
-        else:
-            continues = bool(last) and (part.index is not None or not function.name)
-        if last is None or not continues:
-            if len(self._calls) == CALL_LIMIT:
-                raise ProviderError(
-                    f"The reply is over the limit of {CALL_LIMIT} calls. Ask for less at once."
-                )
-            last = _Call(part.index)
-            self._calls.append(last)
-            self.size += 1
-        return last
+    def _add_split(self, reasoning: str, text: str) -> None:
+        self._add_reasoning(reasoning)
+        if not text:
+            return
+        last = self._drafts[-1] if self._drafts else None
+        if not (last and last.kind is Text and last.phase == self._phase and not last.signature):
+            if last and last.kind is Text and last.phase != self._phase:
+                last.parts.append("\n\n")
+                self._unshown_text.append("\n\n")
+            last = _Draft(Text, phase=self._phase)
+            self._drafts.append(last)
+        last.parts.append(text)
+        self._unshown_text.append(text)
+        self.is_working = False
+        if self._may_be_a_call is None:
+            self._opening += "".join(text.split())
+            self._may_be_a_call = written_calls.may_begin_a_call(self._opening)
 
-    def finish(self) -> tuple[Reply, Usage]:
-        if not self._finish_reason and not (self.done and self.size):
-            raise ProviderError("The stream ended before the reply did.", transient=True)
-        calls: dict[str, ToolCall] = {}
-        for position, call in enumerate(self._calls):
-            call_id = call.id if call.id and call.id not in calls else f"{self._ask.id_prefix}_{position}"
-            calls[call_id] = _tool_call(call_id, call)
-        text = "".join(self._text)
-        offered = (*self._ask.tools, *(each.name for each in self._ask.server_tools))
-        if not calls and (written := inline.inline_call(text, offered, f"{self._ask.id_prefix}_0")):
-            text, calls = "", {written.id: written}
-        reply = Reply(
-            text,
-            "".join(self._reasoning),
-            tuple(calls.values()),
-            cut_off=self._finish_reason in ("length", "content_filter", "error"),
-            echo_reasoning=self._echo_reasoning,
-            thoughts=tuple(self._thoughts),
+    def _add_reasoning(self, text: str) -> None:
+        if not text:
+            return
+        last = self._drafts[-1] if self._drafts else None
+        if not (last and last.kind is Reasoning and not last.signature):
+            last = _Draft(Reasoning)
+            self._drafts.append(last)
+        last.parts.append(text)
+        self._unshown_reasoning.append(text)
+        # What is shown may be only a summary, sent now and then.
+        self.is_working = True
+
+    def _sign_reasoning(self, signature: Json) -> None:
+        """Hidden reasoning has no text, so its signature makes a block by itself."""
+        self._counting(fields.as_json(signature))
+        unsigned = (
+            draft for draft in reversed(self._drafts) if draft.kind is Reasoning and not draft.signature
         )
-        return reply, self._priced_usage()
-
-    def _priced_usage(self) -> Usage:
-        counts = self._usage or Counts()
-        details = counts.prompt_tokens_details or InputDetails()
-        if counts.prompt_tokens:
-            usage = Usage(
-                counts.prompt_tokens, counts.completion_tokens or 0, cached_tokens=details.cached_tokens or 0
-            )
+        if draft := next(unsigned, None):
+            draft.signature = signature
         else:
-            parts = (
-                *self._text,
-                *self._reasoning,
-                *(part for call in self._calls for part in call.arguments),
-            )
-            usage = estimated_usage(self._ask.input_estimate, "".join(parts))
-        is_given = counts.cost is not None and counts.cost >= 0
-        cost = counts.cost if is_given else prices.cost(self._ask, usage, details.cache_write_tokens or 0)
-        return msgspec.structs.replace(usage, cost_usd=cost)
+            self._drafts.append(_Draft(Reasoning, signature=signature))
+
+    def _add_to_call(self, delta: events.CallDelta) -> None:
+        call = self._call_for(delta)
+        call.id = call.id or self._counting(delta.id)
+        call.name = call.name or self._counting(delta.name)
+        call.parts.append(self._counting(delta.arguments))
+        if delta.signature:
+            self._counting(fields.as_json(delta.signature))
+            call.signature |= delta.signature
+        self.is_working = False
+
+    def _call_for(self, delta: events.CallDelta) -> _Draft:
+        """Servers leave out the index, the id or both, and some give every call the index 0."""
+        calls = [draft for draft in self._drafts if draft.kind is ToolCall]
+        last = next((call for call in reversed(calls) if call.position == delta.position), None)
+        if last and delta.id and last.id:
+            continues = delta.id == last.id or not delta.name
+        else:
+            continues = delta.position is not None or not delta.name
+        if last and continues:
+            return last
+        if len(calls) == CALL_LIMIT:
+            raise ProviderError(f"The reply is over the limit of {CALL_LIMIT} calls. Ask for less at once.")
+        self.size += 1
+        self._drafts.append(_Draft(ToolCall, position=delta.position))
+        return self._drafts[-1]
+
+    def _blocks(self) -> list[Block]:
+        blocks: list[Block] = []
+        ids: set[str] = set()
+        for draft in self._drafts:
+            if draft.kind is Text:
+                blocks.append(Text(draft.text, draft.phase, draft.signature))
+            elif draft.kind is Reasoning:
+                blocks.append(Reasoning(draft.text, draft.signature))
+            else:
+                made_up = (f"{self._ask.id_prefix}_{number}" for number in itertools.count(len(ids)))
+                call_id = next(
+                    name for name in itertools.chain([draft.id], made_up) if name and name not in ids
+                )
+                ids.add(call_id)
+                blocks.append(_tool_call(call_id, draft))
+        return blocks
 
 
-def _tool_call(call_id: str, call: _Call) -> ToolCall:
-    name, arguments = call.name or "unnamed", "".join(call.arguments).strip() or "{}"
+def _tool_call(call_id: str, draft: _Draft) -> ToolCall:
+    name = draft.name or "unnamed"
     try:
-        return ToolCall(call_id, name, decode_shallow(arguments, dict[str, Any]), extra=call.extra)
+        arguments = decode_shallow(draft.text.strip() or "{}", dict[str, Any])
     except msgspec.DecodeError as error:
         problem = f"The arguments are not a whole JSON object ({error}). Nothing ran."
-        return ToolCall(call_id, name, problem=problem, extra=call.extra)
+        return ToolCall(call_id, name, problem=problem, signature=draft.signature)
+    return ToolCall(call_id, name, arguments, signature=draft.signature)

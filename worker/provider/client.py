@@ -1,6 +1,7 @@
-"""One request to a model server. Retrying is the supervisor's decision, so the SDK never does."""
+"""Requests to one model server. Retrying is the supervisor's decision, so the SDK never does."""
 
 import contextlib
+import functools
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, cast
@@ -9,56 +10,28 @@ import httpx
 import msgspec
 import openai
 import trio
+from msgspec.structs import replace
 
-from protocol import codex
 from protocol.backends import Endpoint
-from protocol.conversation import Tokens
 from protocol.jobs import Ask, CompleteAttempt, FailAttempt, Piece
+from protocol.nesting import decode_shallow
+from protocol.settings import ModelSettings
 from worker.network import http_client
-from worker.provider import chat, prices, responses
 from worker.provider.assembler import Assembler
+from worker.provider.discovery import Discovery
 from worker.provider.errors import ProviderError, refused, unreachable
+from worker.provider.fields import Json
+from worker.provider.wire import Wire
+from worker.provider.wires import wire_for
 
-CONNECT_SECONDS, LISTING_SECONDS = 10, 8
-# A local server may first have to load the model and read a long prompt.
-LOCAL_FIRST_TOKEN_FACTOR = 5
+CONNECT_SECONDS = 10
+LISTING_SECONDS = 8
+# After the end marker, we wait this long for the close, so that the connection can be used again.
+_CLOSING_SECONDS = 0.2
+# No text has many more tokens than this for each one that we estimate.
+_LARGEST_UNDERESTIMATE = 4
 
 Show = Callable[[Piece], Awaitable[None]]
-
-
-class _Meta(msgspec.Struct):
-    n_ctx: Tokens | None = None
-
-
-class _Model(msgspec.Struct):
-    id: str
-    context_length: Tokens | None = None
-    context_window: Tokens | None = None
-    max_context_length: Tokens | None = None
-    max_model_len: Tokens | None = None
-    meta: _Meta | None = None
-
-    @property
-    def window(self) -> int | None:
-        named = self.context_length or self.context_window or self.max_context_length or self.max_model_len
-        return (self.meta.n_ctx if self.meta else None) or named
-
-
-class _Models(msgspec.Struct):
-    data: list[_Model] | None
-
-
-def _headers(endpoint: Endpoint) -> dict[str, str]:
-    if endpoint.backend.api == "codex":
-        return {
-            "chatgpt-account-id": endpoint.account or "",
-            "originator": codex.ORIGINATOR,
-            "OpenAI-Beta": "responses=experimental",
-            "Accept": "text/event-stream",
-        }
-    if endpoint.backend.name == "anthropic":  # Its list of models is not part of the compatible API.
-        return {"x-api-key": endpoint.key or "", "anthropic-version": "2023-06-01"}
-    return {}
 
 
 class Provider:
@@ -69,94 +42,139 @@ class Provider:
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self.endpoint = endpoint
-        is_codex = endpoint.backend.api == "codex"
-        base = endpoint.base_url.removesuffix("/responses").removesuffix("/codex")
-        client = (
-            httpx.AsyncClient(transport=transport)
-            if transport
-            else http_client(httpx.URL(endpoint.base_url), certificates)
-        )
+        self.discovery = Discovery(endpoint, lambda wire: functools.partial(self._fetch, wire))
+        if transport:
+            client = httpx.AsyncClient(transport=transport)
+        else:
+            client = http_client(httpx.URL(endpoint.base_url), certificates)
+        # Each wire gives its own URL and key header.
         self._sdk = openai.AsyncOpenAI(
-            base_url=f"{base}/codex" if is_codex else endpoint.base_url,
-            api_key=endpoint.key or "no-key",
+            base_url=endpoint.base_url,
+            api_key="unused",
             max_retries=0,
-            default_headers=_headers(endpoint),
             timeout=openai.Timeout(None, connect=CONNECT_SECONDS),
             http_client=cast(Any, client),
         )
 
     async def attempt(self, ask: Ask, show: Show) -> CompleteAttempt | FailAttempt:
-        assembler = Assembler(ask)
+        if overflow := await self._would_be_cut(ask):
+            return overflow
+        wire = wire_for(self.endpoint, ask.api)
+        assembler = Assembler(ask, wire)
         try:
             try:
-                await self._stream(ask, assembler, show)
+                await self._stream(ask, wire, assembler, show)
             except ProviderError:
                 if not assembler.done:  # After the end marker, a broken connection has lost nothing.
                     raise
-            return CompleteAttempt(*assembler.finish())
+            return CompleteAttempt(assembler.finish(), assembler.usage())
         except ProviderError as error:
-            return msgspec.structs.replace(error.failure, began=assembler.size > 0)
+            return replace(error.failure, usage=assembler.usage())
 
-    async def _stream(self, ask: Ask, assembler: Assembler, show: Show) -> None:
+    async def _would_be_cut(self, ask: Ask) -> FailAttempt | None:
+        """For a server that cuts a long request and says nothing."""
+        window = ask.info.window
+        if not (ask.info.truncates and window and ask.input_estimate * _LARGEST_UNDERESTIMATE > window):
+            return None
+        if ask.input_estimate > window:
+            reason = (
+                f"A request of about {ask.input_estimate:,} tokens would be cut to the window of {window:,}."
+            )
+            return FailAttempt(reason, fault="overflow")
+        if ask.info.truncates != "ollama":
+            return None
+        # Ollama's own API can be told to refuse. It keeps what it has read, so asking twice costs little.
+        trial = replace(ask, model_settings=ModelSettings(max_tokens=1, api="ollama"), effort="default")
+        outcome = await self.attempt(replace(trial, info=replace(ask.info, truncates=None)), ignore)
+        return outcome if isinstance(outcome, FailAttempt) and outcome.fault == "overflow" else None
+
+    async def _stream(self, ask: Ask, wire: Wire, assembler: Assembler, show: Show) -> None:
         """Feeds the assembler until the stream ends. The deadline is on output, not on traffic."""
-        patience = ask.idle_seconds * (LOCAL_FIRST_TOKEN_FACTOR if self.endpoint.backend.local else 1)
-        with trio.move_on_after(patience) as silence, self._explained():
-            async with self._post(ask) as response:
+
+        def is_working() -> bool:
+            # A local server may be loading the model, reading the prompt or holding a call back.
+            return assembler.is_working or self.endpoint.backend.local
+
+        def patience() -> float:
+            return (
+                _CLOSING_SECONDS
+                if assembler.done
+                else ask.working_seconds
+                if is_working()
+                else ask.idle_seconds
+            )
+
+        last_output = trio.current_time()
+        with trio.move_on_after(patience()) as silence, self._explained(ask):
+            async with self._post(ask, wire) as response:
                 async for data in response.aiter_bytes():
                     size = assembler.size
                     piece = assembler.feed(data)
                     if piece.text or piece.reasoning:
                         await show(piece)
                     if assembler.size > size or assembler.done:
-                        # After the end marker, wait a moment for the close, so that the connection is reused.
-                        patience = 0.2 if assembler.done else ask.idle_seconds
-                        silence.deadline = trio.current_time() + patience
-                assembler.feed(b"\n")
+                        last_output = trio.current_time()
+                    silence.deadline = last_output + patience()
         if silence.cancelled_caught and not assembler.done:
-            raise ProviderError(f"The model sent nothing for {patience:g} seconds.", transient=True)
-
-    async def models(self) -> dict[str, int | None]:
-        """Each with its context window, if the server says."""
-        if self.endpoint.backend.api == "codex":
-            return dict.fromkeys(codex.MODELS)
-        with trio.move_on_after(LISTING_SECONDS), self._explained():
-            response = await self._sdk.get("/models", cast_to=httpx.Response)
-            try:
-                listed = msgspec.json.decode(response.content, type=_Models).data or []
-            except msgspec.DecodeError:
-                message = f"{self.endpoint.base_url} does not list models. A base URL usually ends in /v1."
-                raise ProviderError(message) from None
-            prefix = "models/" if self.endpoint.backend.name == "gemini" else ""
-            return {model.id.removeprefix(prefix): model.window for model in listed}
-        raise unreachable(self.endpoint, TimeoutError("timed out"))
-
-    async def window(self, model: str) -> int | None:
-        with contextlib.suppress(ProviderError):
-            listed = await self.models()
-            # llama.cpp serves its one model under any name.
-            if found := next(iter(listed.values())) if len(listed) == 1 else listed.get(model):
-                return found
-        return prices.window(self.endpoint, model)
+            assembler.has_begun = True
+            raise ProviderError(
+                f"The model sent nothing for {patience():g} seconds.",
+                transient=True,
+                fault="long_silence" if is_working() else None,
+            )
 
     @contextlib.asynccontextmanager
-    async def _post(self, ask: Ask) -> AsyncIterator[httpx.Response]:
-        is_chat = self.endpoint.backend.api == "chat"
-        path, body = (
-            ("/chat/completions", chat.request_body) if is_chat else ("/responses", responses.request_body)
+    async def _post(self, ask: Ask, wire: Wire) -> AsyncIterator[httpx.Response]:
+        url, body = wire.request(ask)
+        # Letting the SDK build and parse typed objects would cost five times the CPU.
+        content = msgspec.json.encode(body)
+        session_header = ask.quirks.session_header
+        session = {session_header: ask.cache_key} if session_header and ask.cache_key else {}
+        options = self._options(wire.headers(url, content) | session)
+        sent: Any = await self._sdk.post(
+            url, cast_to=httpx.Response, content=content, options=options, stream=True
         )
-        # The body is already JSON. Letting the SDK build and parse typed objects costs five times the CPU.
-        sent: Any = await self._sdk.post(path, cast_to=httpx.Response, content=body(ask), stream=True)
         async with contextlib.aclosing(sent) as response:
             yield response
 
+    async def _fetch(
+        self, wire: Wire, url: str, body: Json | None = None, *, seconds: float = LISTING_SECONDS
+    ) -> Json:
+        options = self._options(wire.headers(url, None))
+        with trio.move_on_after(seconds), self._explained():
+            if body is None:
+                response = await self._sdk.get(url, cast_to=httpx.Response, options=options)
+            else:
+                response = await self._sdk.post(url, cast_to=httpx.Response, body=body, options=options)
+            try:
+                answer = decode_shallow(response.content, object)
+            except msgspec.DecodeError:
+                answer = None
+            # Together AI lists its models as a bare array.
+            return (
+                {"data": answer} if isinstance(answer, list) else answer if isinstance(answer, dict) else {}
+            )
+        raise unreachable(self.endpoint, TimeoutError("timed out"))
+
+    def _options(self, headers: dict[str, str]) -> Any:
+        """The user's own headers come last, and replace ours in any letter case."""
+        chosen: dict[str, tuple[str, object]] = {}
+        for name, value in (("Authorization", openai.omit), *headers.items(), *self.endpoint.headers):
+            spelling = chosen[name.lower()][0] if name.lower() in chosen else name
+            chosen[name.lower()] = (spelling, value)
+        return {"headers": dict(chosen.values())}
+
     @contextlib.contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _explained(self, ask: Ask | None = None) -> Iterator[None]:
         try:
             yield
         except openai.APIStatusError as error:
-            retry_after = error.response.headers.get("retry-after")
-            raise refused(self.endpoint, error.status_code, error.body, retry_after) from None
+            raise refused(self.endpoint, error.status_code, error.body, error.response.headers, ask) from None
         except openai.APIConnectionError as error:
             raise unreachable(self.endpoint, error) from None
         except (httpx.HTTPError, ssl.SSLError) as error:
             raise ProviderError(f"The stream broke off ({error!r}).", transient=True) from None
+
+
+async def ignore(_: Piece) -> None:
+    """For a reply that nobody watches."""

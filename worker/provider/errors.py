@@ -1,116 +1,200 @@
-"""Why a request failed, in words for the user, and whether asking again could help."""
+"""Why a request failed, in words for the user, and which remedy could help."""
 
+import contextlib
 import email.utils
 import os
 import re
 import socket
 import ssl
 import time
+from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 
 from protocol.backends import Endpoint
-from protocol.jobs import FailAttempt, Quirk
+from protocol.jobs import Ask, FailAttempt, Fault
+from protocol.nesting import decode_shallow
+from worker.provider import fields, wordings
 
 _TRANSIENT_STATUSES = frozenset({408, 409, 425, 429})
+_BUSY_STATUSES = frozenset({429, 529})
 _MESSAGE_CHARACTERS = 600
-_STATUS_OF_KIND = {"invalid_request_error": 400, "invalid_prompt": 400, "invalid_api_key": 401}
-_OUT_OF_CREDIT = re.compile("insufficient_quota|usage_limit_reached")
-_QUIRKS: dict[Quirk, re.Pattern[str]] = {
-    "overflow": re.compile(
-        r"(?i)maximum context length|exceeds the (available )?context|prompt (is )?too long|request_too_large"
-        r"|context size has been exceeded|context_length_exceeded|exceeds the maximum number of tokens"
-    ),
-    "max_tokens": re.compile(r"(?is)^(?=.*unsupported.parameter).*\bmax_tokens\b"),
-    "images": re.compile(r"(?i)image|multi-?modal|\bvision\b"),
-}
-_WINDOW = re.compile(r'(?:"n_ctx":|maximum context length is |tokens > )(\d{4,9})\b')
+_SEARCHED_CHARACTERS = 8000
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 
 
 class ProviderError(Exception):
-    def __init__(
-        self,
-        reason: str,
-        *,
-        transient: bool = False,
-        retry_after: float | None = None,
-        quirk: Quirk | None = None,
-        window: int | None = None,
-    ) -> None:
+    def __init__(self, reason: str, **details: Any) -> None:
+        """`details` are the other fields of `FailAttempt`."""
         super().__init__(reason)
-        self.reason = reason
-        self.failure = FailAttempt(reason, transient, False, retry_after, quirk, window)
+        self.failure = FailAttempt(reason, **details)
 
 
-def unreachable(endpoint: Endpoint, cause: BaseException) -> ProviderError:
-    while (
-        deeper := cause.exceptions[0]
-        if isinstance(cause, ExceptionGroup)
-        else cause.__cause__ or cause.__context__
-    ):
-        cause = deeper
-    is_system_error = isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError | socket.gaierror)
-    detail = os.strerror(number) if is_system_error and (number := getattr(cause, "errno", None)) else None
+def one_line(text: str) -> str:
+    return " ".join(text[:_SEARCHED_CHARACTERS].split())[:_MESSAGE_CHARACTERS]
+
+
+def unreachable(endpoint: Endpoint, error: BaseException) -> ProviderError:
+    cause = _root_cause(error)
     if isinstance(cause, ssl.SSLCertVerificationError):
         return ProviderError(
             f"The certificate of {endpoint.base_url} is not trusted ({cause.verify_message}). "
             "For a private CA, name its file in SSL_CERT_FILE, then stop and start TinyHarness."
         )
+    detail = str(cause) or type(cause).__name__
+    if isinstance(cause, OSError) and cause.errno and not isinstance(cause, ssl.SSLError | socket.gaierror):
+        detail = os.strerror(cause.errno)
     return ProviderError(
-        f"No answer from {endpoint.base_url} ({detail or str(cause) or type(cause).__name__}). "
+        f"No answer from {endpoint.base_url} ({detail}). "
         "Start the server, or choose another with `tinyharness setup`.",
         transient=True,
     )
 
 
-def refused(endpoint: Endpoint, status: int, body: object, retry_after: str | None = None) -> ProviderError:
-    reason = f"{endpoint.base_url} answered {status}: {_message(body).rstrip('.')}."
-    if status in (401, 403) and endpoint.backend.api == "codex":
-        reason += " Sign in again with `tinyharness login`."
-    elif status in (401, 403):
-        variable = endpoint.backend.key_variable
-        reason += f" Check {variable or 'the key'}, or enter another with `tinyharness setup`."
-    elif status == 404:
-        reason += " Check the base URL and the model's name with `tinyharness setup`."
-    whole = msgspec.json.encode(body).decode()
-    quirks = (name for name, pattern in _QUIRKS.items() if pattern.search(whole))
-    quirk: Quirk | None = "overflow" if status == 413 else next(quirks, None) if status != 429 else None
-    transient = (status in _TRANSIENT_STATUSES or status >= 500) and not _OUT_OF_CREDIT.search(whole)
-    window = _WINDOW.search(whole) if quirk == "overflow" else None
+def _root_cause(error: BaseException) -> BaseException:
+    deeper = (
+        error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
+    )
+    return _root_cause(deeper) if deeper else error
+
+
+def rejected_call(detail: str) -> ProviderError:
+    detail = detail.rstrip(".")
     return ProviderError(
-        reason,
-        transient=transient,
-        retry_after=_seconds(retry_after),
-        quirk=quirk,
-        window=int(window[1]) if window else None,
+        f"The server rejected the model's tool call: {detail}.",
+        fault="bad_reply",
+        feedback=f"Your last tool call was rejected, so nothing ran: {detail}. Correct it and go on.",
     )
 
 
-def refused_in_stream(endpoint: Endpoint, error: dict[str, object] | str) -> ProviderError:
-    """After a 200, the status that it would have been."""
-    code, kind = (str(error.get("code")), str(error.get("type"))) if isinstance(error, dict) else ("", "")
-    is_status = len(code) == 3 and code.isdecimal()
-    return refused(
-        endpoint, int(code) if is_status else _STATUS_OF_KIND.get(code, _STATUS_OF_KIND.get(kind, 500)), error
+def wrong_api(ask: Ask) -> ProviderError:
+    return ProviderError(f"{ask.endpoint.base_url} did not answer in the `{ask.api}` API. {_use_chat(ask)}")
+
+
+def _use_chat(ask: Ask) -> str:
+    setting = fields.as_json({ask.model: {"api": "chat"}})
+    return f'If it has only chat completions, add "models": {setting} to config.json.'
+
+
+def malformed(ask: Ask, payload: bytes, error: Exception, *, has_begun: bool) -> ProviderError:
+    if has_begun or payload.startswith((b"{", b"[")):
+        return ProviderError(f"The server sent a malformed event ({error}).", transient=True)
+    said = one_line(payload[:_SEARCHED_CHARACTERS].decode(errors="replace"))[:200]
+    return ProviderError(f"{ask.endpoint.base_url} sent no stream, but: {said}", transient=True)
+
+
+def is_bare_error(chunk: fields.Json) -> bool:
+    """Some servers send an error with the status 200, and no `error` key."""
+    return "choices" not in chunk and "type" not in chunk and isinstance(_said(chunk), str | list)
+
+
+def refused(
+    endpoint: Endpoint,
+    status: int | None,
+    body: object,
+    headers: Mapping[str, str] = {},
+    ask: Ask | None = None,
+) -> ProviderError:
+    """An error inside a stream may have no status. It is then treated as the server's own fault."""
+    what = f"answered {status}" if status else "reported an error"
+    status = status or 500
+    message = _message(body)
+    whole = f"{message} {fields.as_json(body)[:_SEARCHED_CHARACTERS]}"
+    if wordings.REJECTED_CALL.search(whole) and status not in _BUSY_STATUSES:
+        return rejected_call(message)
+    is_out_of_credit = bool(wordings.OUT_OF_CREDIT.search(whole))
+    tool = _refused_tool(ask, whole) if ask and status in (400, 422, 500) else None
+    fault = "tool_schema" if tool else None if is_out_of_credit else _fault(status, whole)
+    limit = wordings.LIMITS[fault].search(whole) if fault in wordings.LIMITS else None
+    advice = "" if fault else _advice(endpoint, status, ask)
+    return ProviderError(
+        f"{endpoint.base_url} {what}: {message.rstrip('.')}. {advice}".strip(),
+        transient=(status in _TRANSIENT_STATUSES or status >= 500) and not is_out_of_credit,
+        retry_after=_delay_in_headers(headers) or _delay_in_body(whole),
+        fault=fault,
+        limit=int(limit[1].replace(",", "")) if limit else None,
+        tool=tool,
     )
+
+
+def refused_in_stream(ask: Ask, error: object) -> ProviderError:
+    """After a 200, it is treated as the status that it would have had."""
+    labels = [str(fields.at(error, key)) for key in ("status_code", "code", "status", "type")]
+    numbers = [int(label) for label in labels if re.fullmatch(r"[45]\d\d", label, re.ASCII)]
+    kinds = [wordings.STATUS_OF_KIND[label] for label in labels if label in wordings.STATUS_OF_KIND]
+    return refused(ask.endpoint, next(iter(numbers + kinds), None), error, ask=ask)
+
+
+def _fault(status: int, whole: str) -> Fault | None:
+    if status == 413 and not wordings.FAULTS["bad_image"].search(whole):
+        return "overflow"
+    if status in _BUSY_STATUSES:
+        # No wait helps a request that is larger than the whole allowance.
+        return "overflow" if wordings.OVER_THE_ALLOWANCE.search(whole) else "rate_limit"
+    if status in (401, 402, 403):
+        return None
+    return next((fault for fault, pattern in wordings.FAULTS.items() if pattern.search(whole)), None)
+
+
+def _refused_tool(ask: Ask, whole: str) -> str | None:
+    """An MCP tool that the error names, or points to by its place in the list."""
+    if not wordings.ABOUT_A_SCHEMA.search(whole):
+        return None
+    offered = [*ask.tools, *(tool.name for tool in ask.server_tools)]
+    places = [int(place) for place in wordings.PLACE_OF_A_TOOL.findall(whole)]
+    named = {*re.findall(r"[\w-]+", whole), *(offered[place] for place in places if place < len(offered))}
+    return next((tool.name for tool in ask.server_tools if tool.name in named), None)
+
+
+def _advice(endpoint: Endpoint, status: int, ask: Ask | None) -> str:
+    backend = endpoint.backend
+    if status in (401, 403) and backend.account:
+        return wordings.SIGN_IN_AGAIN[backend.account]
+    if status in (401, 403):
+        return f"Check {backend.key_variable or 'the key'}, or enter another with `tinyharness setup`."
+    if status not in (404, 405):
+        return ""
+    advice = "Check the base URL and the model's name with `tinyharness setup`."
+    is_moved = endpoint.base_url != backend.base_url and not backend.account
+    return f"{advice} {_use_chat(ask)}" if ask and is_moved and ask.api not in ("chat", "ollama") else advice
+
+
+def _said(body: object) -> object:
+    keys = ("error", "message", "Message", "msg", "detail", "errors")
+    return next(filter(None, (fields.at(body, key) for key in keys)), None)
 
 
 def _message(body: object) -> str:
-    while isinstance(body, dict) and (
-        inner := body.get("error") or body.get("message") or body.get("detail")
-    ):
+    """The innermost words. A gateway nests the upstream's error in its own, often as a JSON text."""
+    for _ in range(10):
+        if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
+            with contextlib.suppress(msgspec.DecodeError):
+                body = decode_shallow(body, object)
+        if isinstance(body, list) and len(body) == 1:
+            body = body[0]
+        inner = fields.at(body, "metadata", "raw") or _said(body)
+        if not inner:
+            break
         body = inner
-    text = body if isinstance(body, str) else msgspec.json.encode(body).decode()
-    return " ".join(text.split())[:_MESSAGE_CHARACTERS] if body else "no explanation"
+    return one_line(body if isinstance(body, str) else fields.as_json(body)) if body else "no explanation"
 
 
-def _seconds(retry_after: str | None) -> float | None:
-    if retry_after is None:
-        return None
-    if retry_after.replace(".", "", 1).isdecimal():
-        return float(retry_after)
+def _delay_in_headers(headers: Mapping[str, str]) -> float | None:
+    if milliseconds := fields.amount(headers.get("retry-after-ms")):
+        return milliseconds / 1000
+    given = headers.get("retry-after", "")
+    if seconds := fields.amount(given):
+        return seconds
     try:
-        date = email.utils.parsedate_tz(retry_after)
+        date = email.utils.parsedate_tz(given)
         return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
     except (ValueError, OverflowError):
         return None
+
+
+def _delay_in_body(whole: str) -> float | None:
+    """As in "try again in 1m2.5s", "retry after 20 seconds", or Google's `retryDelay`."""
+    found = wordings.DELAY.search(whole)
+    parts = re.findall(r"([\d.]+) ?(ms|milli|s|m|h)", found[1].lower()) if found else []
+    return sum(float(number) * _UNITS["ms" if unit == "milli" else unit] for number, unit in parts) or None

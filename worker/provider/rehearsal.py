@@ -7,18 +7,15 @@ import trio
 
 from protocol.backends import BACKENDS, Endpoint
 from protocol.conversation import Prompt
-from protocol.jobs import Ask, Piece
+from protocol.jobs import Ask
 from protocol.tools import TOOLS
-from worker.provider.client import Provider
+from worker.provider.client import Provider, ignore
 
 _REPLY = b'data: {"choices": [{"delta": {"content": "Yes."}, "finish_reason": "stop"}]}\n\ndata: [DONE]\n\n'
 
 
 def rehearse(certificates: ssl.SSLContext) -> None:
-    async def ignore(_: Piece) -> None:
-        pass
-
     endpoint = Endpoint(BACKENDS["openai"], "http://rehearsal.invalid")
     nowhere = httpx.MockTransport(lambda _: httpx.Response(200, content=_REPLY))
-    ask = Ask(endpoint, "none", "", [Prompt("Ready?")], tuple(TOOLS))
+    ask = Ask(endpoint=endpoint, model="none", messages=[Prompt("Ready?")], tools=tuple(TOOLS))
     trio.run(Provider(endpoint, certificates, nowhere).attempt, ask, ignore)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
-from protocol.backends import BACKENDS, backend_named
+from protocol.backends import BACKEND_NAMES, BACKENDS
 from protocol.errors import Code, Refusal
 from protocol.hosts import is_loopback
 from supervisor.config.layers import checked_url
@@ -14,13 +14,25 @@ from supervisor.config.opencode import shapes
 
 LONGEST_REPLY = 32_000
 """OpenCode asks for no more, whatever a model's limit."""
-_OURS = {"google": "gemini", "lmstudio": "lm-studio"}
+_OURS = {
+    "google": "gemini",
+    "lmstudio": "lm-studio",
+    "llama.cpp": "llamacpp",
+    "amazon-bedrock": "bedrock",
+    "google-vertex-anthropic": "vertex",
+    "moonshotai": "moonshot",
+    "togetherai": "together",
+    "fireworks-ai": "fireworks",
+}
 _APIS = {
     **dict.fromkeys(("", "@ai-sdk/openai-compatible", "@openrouter/ai-sdk-provider"), "chat"),
     **{
         f"@ai-sdk/{name}": "chat" for name in ("groq", "mistral", "xai", "deepseek", "cerebras", "togetherai")
     },
     "@ai-sdk/openai": "responses",
+    "@ai-sdk/azure": "responses",
+    "@ai-sdk/anthropic": "messages",
+    "@ai-sdk/google": "gemini",
 }
 
 
@@ -34,6 +46,8 @@ class Providers:
     urls: dict[str, str] = dataclasses.field(default_factory=dict)
     keys: dict[str, str] = dataclasses.field(default_factory=dict)
     """By URL."""
+    headers: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+    """By URL."""
     declared: dict[str, str] = dataclasses.field(default_factory=dict)
     """For each `provider/model`, what the server calls the model."""
     problems: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -42,7 +56,11 @@ class Providers:
         built_in = BACKENDS.get(_built_in(name))
         given = provider.api if provider.options.base_url is None else provider.options.base_url
         try:
-            url = built_in.base_url if built_in and given is None else checked_url(given or "", "its baseURL")
+            url = (
+                built_in.base_url
+                if built_in and built_in.base_url and given is None
+                else checked_url(given or "", "its baseURL")
+            )
         except Refusal as refusal:
             known = given is not None
             self.problems[name] = refusal.message if known else "It has no baseURL, and is not built in."
@@ -55,14 +73,15 @@ class Providers:
             self.backends[name] = ours
             self.custom[ours] = {
                 "baseUrl": url,
-                "api": _APIS[provider.npm],
+                "api": built_in.api if built_in and not provider.npm else _APIS[provider.npm],
                 "local": is_loopback(urlsplit(url).hostname) and (not built_in or built_in.local),
                 "model": next((each.id or key for key, each in provider.models.items()), ""),
             }
         else:
-            self.problems[name] = f"It needs {provider.npm}, and we speak only OpenAI's two APIs."
+            self.problems[name] = f"It needs {provider.npm}, whose API we do not speak."
             return
         self.urls[name] = url
+        self.headers[url] = provider.options.headers
         variables = (*provider.env, built_in.key_variable or "") if built_in else provider.env
         from_a_variable = next(filter(None, map(environment.get, variables)), "")
         if key := (from_a_variable if provider.options.api_key is None else provider.options.api_key).strip():
@@ -99,4 +118,4 @@ class Providers:
 
 
 def _built_in(name: str) -> str:
-    return backend_named(_OURS.get(name, name))
+    return BACKEND_NAMES.get(_OURS.get(name, name).lower(), name)

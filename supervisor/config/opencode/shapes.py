@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from protocol.settings import HeaderName, HeaderValue
+
 Action = Literal["allow", "ask", "deny"]
 Permission = Action | dict[str, Action | dict[str, Action]]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
@@ -33,6 +35,7 @@ class Model(Shape, frozen=True):
 class Options(Shape, frozen=True, rename={"base_url": "baseURL", "api_key": "apiKey"}):
     base_url: str | None = None
     api_key: str | None = None
+    headers: dict[HeaderName, HeaderValue] = {}
 
 
 class Provider(Shape, frozen=True):

@@ -21,7 +21,8 @@ function listModels() {
     const models = await api("models", server());
     if (asked !== chosen()) return;
     byId("models").replaceChildren(...models.map((name) => new Option(name)));
-    listed.textContent = models.length === 1 ? "The server has this one model." : `Choose among ${models.length} models.`;
+    const few = ["The server lists no models. Type a name.", "The server has this one model."];
+    listed.textContent = few[models.length] ?? `Choose among ${models.length} models.`;
     if (models.length === 1) model.value = models[0];
   });
 }

@@ -10,14 +10,20 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from tests.agent.test_servers import responds, text
+from protocol import codex
 from tests.support.desk import eventually, refused
+from tests.support.streams import output_text, responds
 
 CLAIMS = (
     base64.urlsafe_b64encode(b'{"https://api.openai.com/auth": {"chatgpt_account_id": "acct"}}')
     .decode()
     .rstrip("=")
 )
+MODELS = [
+    {"slug": "lesser", "visibility": "list", "priority": 5},
+    {"slug": "retired", "visibility": "hide", "priority": 0},
+    {"slug": "best", "visibility": "list", "priority": 1},
+]
 
 
 @pytest.fixture
@@ -55,6 +61,7 @@ def issuer(desk):
             "OPENAI_CODEX_BASE_URL": desk.model.url,
             "OPENAI_CODEX_AUTH_URL": f"http://127.0.0.1:{server.server_port}",
         }
+        desk.model.routes[f"/v1/codex/models?client_version={codex.CLIENT_VERSION}"] = {"models": MODELS}
         yield server
         server.shutdown()
 
@@ -63,7 +70,7 @@ def test_a_device_signs_in_and_a_token_is_renewed_once_and_never_recorded(desk, 
     with refused("bad_config"):
         desk.open().begin()
     assert "enter PEAR-1234" in desk.cli("login", "--device").stderr
-    desk.model.first(responds(text(f"It is h.{CLAIMS}.2")), responds(text("Again.")))
+    desk.model.first(responds(output_text(f"It is h.{CLAIMS}.2")), responds(output_text("Again.")))
     desk.turn()
     desk.stop()
     assert desk.turn().usage.cost_usd == 0
@@ -77,6 +84,14 @@ def test_a_device_signs_in_and_a_token_is_renewed_once_and_never_recorded(desk, 
     )
     assert desk.files_holding(CLAIMS) == ["auth.json"]
     assert desk.json("logout") == {"signed_out": True} and desk.files_holding(CLAIMS) == []
+
+
+def test_the_models_are_the_servers_own_and_a_session_keeps_to_one_cache(desk, issuer):
+    desk.cli("login", "--device")
+    desk.model.first(responds(output_text("Hello.")))
+    assert desk.open().turn().route.model == "best"
+    assert desk.model.posts[-1][1]["session-id"] == desk.model.requests[-1]["prompt_cache_key"] == desk.id
+    assert desk.command("/model").split()[-2:] == ["best", "lesser"]
 
 
 def test_the_browser_sign_in_checks_its_state_and_proves_its_verifier(desk, issuer):

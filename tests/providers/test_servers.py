@@ -12,21 +12,9 @@ from protocol import requests as q
 from protocol.conversation import Image
 from tests.support.desk import KEY, put, refused
 from tests.support.model import Answer, Model, call, delta, fails, says, uses
+from tests.support.streams import item, output_text, responds
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(20)
-
-
-def responds(*events, ending="completed"):
-    usage = {"input_tokens": 70, "output_tokens": 7, "input_tokens_details": {"cached_tokens": 64}}
-    return Answer([*events, {"type": f"response.{ending}", "response": {"usage": usage}}])
-
-
-def text(words):
-    return {"type": "response.output_text.delta", "delta": words}
-
-
-def item(**fields):
-    return {"type": "response.output_item.done", "item": fields}
 
 
 def use_provider(desk, **provider):
@@ -49,9 +37,11 @@ def test_a_named_provider_has_its_own_key_and_speaks_the_responses_api(desk):
         [{"type": "response.failed", "response": {"error": {"code": "server_error", "message": "Busy."}}}]
     )
     desk.model.first(
-        responds(item(id="rs_1", **thought), item(**write)), busy, responds(text("Do"), text("ne."))
+        responds(item(id="rs_1", **thought), item(**write)),
+        busy,
+        responds(output_text("Do"), output_text("ne.")),
     )
-    desk.model.commit_message = responds(text("Add a"))
+    desk.model.commit_message = responds(output_text("Add a"))
     desk.open().command("/effort high")
 
     turn = desk.turn()
@@ -111,14 +101,15 @@ def test_signed_reasoning_goes_back_whole_after_a_restart_and_only_to_the_same_m
 )
 def test_effort_and_cache_hints_are_in_the_servers_own_words(desk, backend, model, expected):
     desk.forget_settings()
-    desk.env[f"{backend.upper()}_API_KEY"] = KEY
+    desk.env |= {f"{backend.upper()}_API_KEY": KEY, f"{backend.upper()}_BASE_URL": desk.model.url}
     desk.configure(backend=backend, baseUrl=desk.model.url, modelOverride=model, effort="max")
     desk.open().turn()
     assert desk.model.requests[0].items() >= expected.items()
 
 
 def test_a_server_that_wants_max_completion_tokens_is_not_asked_twice(desk):
-    desk.configure(models={"scripted": {"maxTokens": 99}})
+    use_provider(desk)
+    desk.configure(**json.loads(desk.home.config_file.read_text()), models={"m": {"maxTokens": 99}})
     error = {"param": "max_tokens", "code": "unsupported_parameter"}
     desk.open().model.first(Answer([json.dumps({"error": error}).encode()], 400))
     desk.turn()
@@ -143,7 +134,7 @@ def test_images_reach_the_model_and_one_that_takes_none_can_still_go_on(desk):
     assert messages[1]["content"][1] == messages[-1]["content"][1] == picture
 
     desk.model.first(fails(400, "image input is not supported"))
-    assert "without the images" in desk.turn().attempts[0].reason and "base64" not in desk.model.latest()
+    assert "takes no images" in desk.turn().attempts[0].reason and "base64" not in desk.model.latest()
     assert (
         "not a PNG" in desk.cli("send", desk.id, "Look.", "--image", put(desk.root / "a.png", "text")).stderr
     )

@@ -1,0 +1,44 @@
+"""What is known of a model, from its server or from the price list."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from protocol.backends import Api
+from protocol.conversation import Tokens
+
+Usd = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class Price(msgspec.Struct, frozen=True):
+    """US dollars for a million tokens."""
+
+    input: Usd
+    output: Usd
+
+    def of(self, input_tokens: int, output_tokens: int) -> float:
+        return (input_tokens * self.input + output_tokens * self.output) / 1e6
+
+
+class ModelInfo(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A field is None where nobody has said."""
+
+    name: str = ""
+    api: Api | None = None
+    """The API to use, if the server does not have the one that its backend usually speaks."""
+    window: Tokens | None = None
+    max_tokens: Tokens | None = None
+    """The reply limit to ask for."""
+    max_tokens_field: str | None = None
+    images: bool | None = None
+    reasons: bool | None = None
+    thinking: Literal["adaptive", "budget"] | None = None
+    """How Anthropic's API is told to think."""
+    efforts: tuple[str, ...] = ()
+    price: Price | None = None
+    truncates: Literal["ollama", "other"] | None = None
+    """The kind of server, if it may cut a request that is too long and say nothing."""
+    remote: bool = False
+    """A local server only passes its requests on to a cloud."""
+    is_final: bool = False
+    """The server answered, so asking again would tell no more."""

@@ -1,0 +1,99 @@
+"""What has been learned of a model, and the order that a request to it becomes."""
+
+import dataclasses
+from typing import Any
+
+from msgspec.structs import replace
+
+from protocol.backends import Endpoint
+from protocol.jobs import Ask, Describe, FailAttempt
+from protocol.models import ModelInfo
+from protocol.settings import Fusion, Settings
+from supervisor.rules import images
+from supervisor.rules.context import Request, chosen_window
+
+WORKING_FACTOR = 10
+"""A model that is loading or thinking may be silent for this many times `provider.idleTimeoutSec`."""
+
+
+@dataclasses.dataclass
+class KnownModel:
+    """It is kept in memory only. After a restart, a request or two teach it again."""
+
+    described: ModelInfo = dataclasses.field(default_factory=ModelInfo)
+    described_for: Describe | None = None
+    corrections: dict[str, Any] = dataclasses.field(default_factory=dict)
+    """Fields of `ModelInfo` that a refusal has shown to be otherwise."""
+    refused_tools: set[str] = dataclasses.field(default_factory=set)
+    warmed_for: int | None = None
+
+    @property
+    def info(self) -> ModelInfo:
+        return replace(self.described, **self.corrections)
+
+    def is_described_for(self, order: Describe) -> bool:
+        return self.described.is_final and self.described_for == _without_credentials(order)
+
+    def describe(self, order: Describe, info: ModelInfo) -> None:
+        if info.window != self.described.window:  # The model has been loaded again.
+            self.corrections.pop("window", None)
+        self.described = info
+        self.described_for = _without_credentials(order)
+
+    def takes_images(self, settings: Settings) -> bool:
+        own = settings.model_settings.images
+        return own is not False and self.corrections.get("images", own or self.described.images) is not False
+
+    def order(self, endpoint: Endpoint, settings: Settings, request: Request) -> Ask:
+        messages = request.messages if self.takes_images(settings) else images.without_any(request.messages)
+        idle = settings.provider.idle_timeout_sec
+        is_main_work = bool(request.tools) or request.purpose in ("turn", "query")
+        return Ask(
+            endpoint=endpoint,
+            model=settings.model,
+            info=self.info,
+            model_settings=settings.model_settings,
+            system=request.system,
+            messages=messages,
+            tools=request.tools,
+            server_tools=tuple(tool for tool in request.server_tools if tool.name not in self.refused_tools),
+            effort=settings.effort if is_main_work else "default",
+            fusion=settings.openrouter.fusion if request.purpose == "turn" else Fusion(),
+            input_estimate=request.tokens,
+            idle_seconds=idle,
+            # A turn can do without its selector, so it does not wait long for one.
+            working_seconds=idle * (2 if request.purpose == "route" else WORKING_FACTOR),
+        )
+
+    def learn(self, failure: FailAttempt, sent: Ask) -> str | None:
+        """Says what will be done differently from now on, if the refusal shows a way."""
+        match failure.fault:
+            case "overflow" if failure.limit:
+                self.corrections["window"] = failure.limit
+            case "max_tokens_field" if sent.max_tokens and not sent.info.max_tokens_field:
+                other = "max_completion_tokens" if sent.max_tokens_field == "max_tokens" else "max_tokens"
+                self.corrections["max_tokens_field"] = other
+                return f"Trying again with {other}."
+            case "max_tokens" if failure.limit and not sent.model_settings.max_tokens:
+                if failure.limit != sent.max_tokens:
+                    self.corrections["max_tokens"] = failure.limit
+                    return f"Trying again with a reply limit of {failure.limit:,} tokens."
+            case "needs_responses" if sent.api == "chat" and not sent.model_settings.api:
+                self.corrections["api"] = "responses"
+                return "Trying again with the Responses API."
+            case "no_images" if images.digests(sent.messages):
+                self.corrections["images"] = False
+                return "It takes no images."
+            case "tool_schema" if failure.tool and failure.tool not in self.refused_tools:
+                self.refused_tools.add(failure.tool)
+                return f"Trying again without the tool {failure.tool}."
+        return None
+
+
+def describe_order(endpoint: Endpoint, settings: Settings) -> Describe:
+    return Describe(endpoint, settings.model, settings.model_settings, chosen_window(settings))
+
+
+def _without_credentials(order: Describe) -> Describe:
+    """A token that was renewed changes nothing about the model."""
+    return replace(order, endpoint=Endpoint(order.endpoint.backend, order.endpoint.base_url))

@@ -1,0 +1,104 @@
+"""Calls that a model writes as text, in each family's syntax."""
+
+import json
+
+import pytest
+
+from tests.support.model import delta
+from tests.support.streams import assemble
+from worker.provider.errors import ProviderError
+
+ARGUMENTS = '{"pattern": "a b"}'
+CALL = f'{{"name": "grep", "arguments": {ARGUMENTS}}}'
+QWEN = "<function=grep>\n<parameter=pattern>\na b\n</parameter>\n</function>"
+SYNTAXES = {
+    "bare": CALL,
+    "fenced": f" ```json\n{CALL}\n```",
+    "parameters": CALL.replace("arguments", "parameters"),
+    "as OpenAI's": json.dumps({"tool_calls": [{"function": {"name": "grep", "arguments": ARGUMENTS}}]}),
+    "Hermes": f"<tool_call>\n{CALL}\n</tool_call>",
+    "Qwen Coder": f"<tool_call>\n{QWEN}\n</tool_call>",
+    "Qwen Coder, unwrapped": QWEN,
+    "GLM": "<tool_call>grep\n<arg_key>pattern</arg_key>\n<arg_value>a b</arg_value>\n</tool_call>",
+    "Llama": f"<|python_tag|>{CALL}",
+    "Llama, named": f"<function=grep>{ARGUMENTS}</function>",
+    "Llama, Python": '[grep(pattern="a b")]',
+    "Gemma": '```tool_code\nprint(default_api.grep(pattern="a b"))\n```',
+    "Mistral": f"[TOOL_CALLS] [{CALL}]",
+    "Mistral, named": f"[TOOL_CALLS]grep[ARGS]{ARGUMENTS}",
+    "DeepSeek V3": f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>grep\n"
+    f"```json\n{ARGUMENTS}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>",
+    "DeepSeek V3.1": f"<｜tool▁call▁begin｜>grep<｜tool▁sep｜>{ARGUMENTS}<｜tool▁call▁end｜>",
+    "DeepSeek V3.2": '<｜DSML｜function_calls><｜DSML｜invoke name="grep">'
+    '<｜DSML｜parameter name="pattern" string="true">a b</｜DSML｜parameter></｜DSML｜invoke>',
+    "Kimi": "<|tool_calls_section_begin|><|tool_call_begin|>functions.grep:0<|tool_call_argument_begin|>"
+    f"{ARGUMENTS}<|tool_call_end|><|tool_calls_section_end|>",
+    "MiniMax": '<minimax:tool_call>\n<invoke name="grep">\n'
+    '<parameter name="pattern">a b</parameter>\n</invoke>',
+    "gpt-oss": f"<|channel|>commentary to=functions.grep <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
+    "Phi": f"functools[{CALL}]",
+}
+
+
+def read(text, tools=("grep", "file_edit")):
+    return assemble([*(delta(content=letter) for letter in text), delta("stop")], tools=tools)[:2]
+
+
+@pytest.mark.parametrize("family", SYNTAXES)
+def test_a_call_written_as_text_is_a_call(family):
+    reply = read(SYNTAXES[family])[1]
+    assert (reply.text, [(call.name, call.arguments) for call in reply.calls]) == (
+        "",
+        [("grep", {"pattern": "a b"})],
+    )
+
+
+@pytest.mark.parametrize("family", ["bare", "fenced", "Hermes", "Mistral", "MiniMax"])
+def test_it_is_never_shown(family):
+    assert read(SYNTAXES[family])[0] == ""
+
+
+def test_several_may_follow_a_sentence():
+    reply = read(f"Let me look.\n{SYNTAXES['Hermes']}\n{SYNTAXES['Qwen Coder']}")[1]
+    assert (reply.text, len({call.id for call in reply.calls})) == ("Let me look.", 2)
+
+
+def test_a_value_between_tags_has_the_type_that_the_tool_wants():
+    edits = [{"old_text": "1", "new_text": "2"}]
+    arguments = f"<parameter=path>12</parameter><parameter=edits>{json.dumps(edits)}</parameter>"
+    text = f"<function=file_edit>{arguments}</function>"
+    assert read(text)[1].calls[0].arguments == {"path": "12", "edits": edits}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"name": "orchard"}',
+        '{"name": "grep"} is how.',
+        "```python\n",
+        '{"na me": 1}',
+        f"Qwen writes this:\n```\n{SYNTAXES['Hermes']}\n```",
+        "Put grep inside `<tool_call>` tags, as in `<tool_call>grep</tool_call>`.",
+        "The parser looks for a <tool_call> tag.",
+        "grep(1) is the manual page.",
+    ],
+)
+def test_text_that_only_speaks_of_calls_stays_text(text):
+    reply = read(text)[1]
+    assert (reply.text, reply.calls) == (text, ())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name": "grep", "arguments": {"pattern": </tool_call>',
+        f"{SYNTAXES['Hermes']}\nThat found three files.",
+        f"I will search now:\n```json\n{CALL}\n```",
+        "<start_function_call>call:grep{pattern:<escape>a<escape>}<end_function_call>",
+    ],
+    ids=["broken", "with a made-up result", "perhaps an example", "unknown syntax"],
+)
+def test_one_that_cannot_be_run_is_no_answer(text):
+    with pytest.raises(ProviderError, match="wrote a tool call as text") as caught:
+        read(text)
+    assert "Make it as a real call" in caught.value.failure.feedback

@@ -1,0 +1,79 @@
+"""What any API's stream is turned into."""
+
+from typing import Any, Literal, NamedTuple
+
+from protocol.conversation import Usage
+
+Ending = Literal["stop", "length", "filter", "overflow", "bad_call", "error"]
+
+
+class TextDelta(NamedTuple):
+    text: str
+    phase: str | None = None
+    signature: dict[str, Any] | None = None
+
+
+class ReasoningDelta(NamedTuple):
+    text: str
+
+
+class ReasoningSigned(NamedTuple):
+    """Ends a block of reasoning with what the provider wants back."""
+
+    signature: dict[str, Any]
+
+
+class CallDelta(NamedTuple):
+    """Part of a call. Servers leave out almost any field."""
+
+    position: int | None = None
+    id: str = ""
+    name: str = ""
+    arguments: str = ""
+    signature: dict[str, Any] | None = None
+
+
+class Working(NamedTuple):
+    """The model is writing something that will only be sent once it is whole, or never."""
+
+
+class Progress(NamedTuple):
+    """Output that need not be kept, because it will come again in one piece."""
+
+    size: int
+
+
+class Counted(NamedTuple):
+    """The usage so far. It replaces any earlier count."""
+
+    usage: Usage
+
+
+class Finished(NamedTuple):
+    ending: Ending
+    detail: str = ""
+    """The server's own words."""
+
+
+class Failed(NamedTuple):
+    """An error that came after the status 200."""
+
+    error: object
+
+
+class Done(NamedTuple):
+    """Nothing follows."""
+
+
+Event = (
+    TextDelta
+    | ReasoningDelta
+    | ReasoningSigned
+    | CallDelta
+    | Working
+    | Progress
+    | Counted
+    | Finished
+    | Failed
+    | Done
+)
