@@ -203,6 +203,8 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     in_place: bool = False
     """It only reads `project`, which need not be a repository. Its worktree and branch never exist."""
     imported: bool = False
+    subfolder: str = ""
+    """Where in the project the user started it. Other tools' settings there apply."""
 
 
 class Located(Fact, frozen=True, tag="located"):

@@ -13,6 +13,7 @@ import trio
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
+from protocol.paths import printable
 from protocol.states import OperationState
 from protocol.views import SessionView
 from supervisor.config.projects import remembered
@@ -48,6 +49,7 @@ def origin_of(service: Service, source: Source, head: tuple[str, str | None], na
 async def create(service: Service, folder: str, variables: Mapping[str, str] | None) -> SessionView:
     source = await find_source(service.children, folder)
     origin = origin_of(service, source, await source.head(), name := secrets.token_hex(6))
+    origin = msgspec.structs.replace(origin, subfolder=_subfolder(source.root, folder))
     await source.require_clean(service.home)
     choice, path = remembered(service.home, str(source.root)), Path(origin.worktree)
     operation = f"{name}-o1"
@@ -94,7 +96,17 @@ async def create_in_place(service: Service, folder: str) -> SessionView:
     # Whatever writes to a worktree or a Git directory finds only this path of our own, which is never made.
     absent = str(worktree_folder(home, root, name))
     origin = r.SessionCreated(
-        name, str(root), absent, None, "", "", absent, "", project_key(root), in_place=True
+        name,
+        str(root),
+        absent,
+        None,
+        "",
+        "",
+        absent,
+        "",
+        project_key(root),
+        in_place=True,
+        subfolder=_subfolder(root, folder),
     )
     note = f"{root} is not a clean Git checkout, so this session has no worktree and can only read."
     opening: list[r.Record] = [
@@ -106,6 +118,11 @@ async def create_in_place(service: Service, folder: str) -> SessionView:
     await trio.to_thread.run_sync(begin_journal, service, SessionFiles(home, name), _now(opening))
     async with service.sessions.use(name) as session:
         return session_view(session)
+
+
+def _subfolder(root: Path, folder: str) -> str:
+    start = Path(os.path.realpath(existing_folder(folder)))
+    return printable(bytes(start.relative_to(root))) if root in start.parents else ""
 
 
 def _now(records: list[r.Record]) -> list[tuple[float, r.Record]]:
