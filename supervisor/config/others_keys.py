@@ -1,12 +1,14 @@
-"""The keys and sign-ins that OpenCode and SmallHarness have stored. One is copied once it is accepted."""
+"""The keys that OpenCode and SmallHarness have stored. One is copied once it is accepted.
+
+A sign-in is never copied: its refresh token works once, so renewing it here would sign the other program out.
+"""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from protocol.backends import BACKENDS
 from protocol.home import Home
 from protocol.views import Inherited
 from supervisor.config import answers
@@ -14,49 +16,42 @@ from supervisor.config.files import read_json
 from supervisor.config.opencode.providers import Providers
 from supervisor.config.places import data_folder
 from supervisor.config.resolve import Resolved
-from supervisor.config.subscription import Login
 
-_SUBSCRIPTION = BACKENDS["openai-codex"]
+SIGN_IN = "the ChatGPT sign-in (run `tinyharness login`)"
+"""`doctor` shows only names, so this name carries the advice."""
 
 
 class _Entry(msgspec.Struct):
     key: str = ""
-    access: str = ""
     refresh: str = ""
-    expires: float = 0
-    accountId: str | None = None
-    account_id: str | None = None
 
 
 class Credential(NamedTuple):
     shown: Inherited
     url: str = ""
-    secret: str | Login = ""
+    key: str = ""
 
 
 def found(home: Home, environment: Mapping[str, str], resolved: Resolved) -> Iterator[Credential]:
     """`resolved` must have no project, which could say where a key goes."""
     opencode = data_folder(environment, "opencode/auth.json") if resolved.config.inherit.opencode else None
     if opencode:
-        yield from _in_file(home, opencode, resolved.inherited.providers, 1000)
+        yield from _in_file(home, opencode, resolved.inherited.providers)
     if resolved.smallharness.auth_file:
-        yield from _in_file(home, resolved.smallharness.auth_file, Providers(), 1)
+        yield from _in_file(home, resolved.smallharness.auth_file, Providers())
 
 
-def _in_file(home: Home, file: Path, providers: Providers, ticks_in_a_second: int) -> Iterator[Credential]:
+def _in_file(home: Home, file: Path, providers: Providers) -> Iterator[Credential]:
     for provider, given in read_json(file).convert(dict[str, str | _Entry]).items():
-        entry, name = _Entry(given) if isinstance(given, str) else given, f"key.{provider}"
-        account = entry.accountId or entry.account_id
-        secret: Any
-        if entry.key.strip() and (url := providers.url_of(provider)):
-            secret, detail = entry.key.strip(), f"A key for {url}"
-        elif entry.refresh and account and provider in ("openai", "openai-codex"):
-            url = _SUBSCRIPTION.base_url
-            secret = Login(entry.access, entry.refresh, entry.expires / ticks_in_a_second, account)
-            detail = "The ChatGPT sign-in. Once it is renewed here, the other program must sign in again"
-        else:
-            detail = "No server here can use it."
-            yield Credential(Inherited(name=name, source=str(file), detail=detail, state="no_equivalent"))
+        entry = _Entry(given) if isinstance(given, str) else given
+        name = f"key.{provider}"
+        key = entry.key.strip()
+        url = providers.url_of(provider)
+        if key and url:
+            yield Credential(answers.offer(home, name, str(file), f"A key for {url}", (url, key)), url, key)
             continue
-        # A sign-in's tokens change by the hour, and that must not make it a new offer.
-        yield Credential(answers.offer(home, name, str(file), detail, (url, account or secret)), url, secret)
+        detail = "No server here can use it."
+        if entry.refresh and provider in ("openai", "openai-codex"):
+            name = SIGN_IN
+            detail = "A copy would sign the other program out. Run `tinyharness login`."
+        yield Credential(Inherited(name=name, source=str(file), detail=detail, state="no_equivalent"))

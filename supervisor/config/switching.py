@@ -6,7 +6,6 @@ from protocol.errors import Code, Refusal
 from protocol.views import Inherited
 from supervisor.config import answers, others_keys
 from supervisor.config.resolve import Resolved
-from supervisor.config.subscription import Login
 from supervisor.service import Caller, Service
 
 
@@ -48,13 +47,11 @@ def reminder(service: Service, caller: Caller, resolved: Resolved) -> list[str]:
 def answer(service: Service, caller: Caller, digest: str, accepted: bool) -> None:
     if not digest or digest not in (each.digest for each in survey(service, caller, None)[0]):
         raise Refusal(Code.NOTHING_PENDING, "That has changed since it was shown. Look again.")
-    for shown, url, secret in _credentials(service, caller, []):
+    for shown, url, key in _credentials(service, caller, []):
         if shown.digest != digest:
             continue
-        if accepted and isinstance(secret, Login):
-            service.keys.store_login(url, secret)
-        elif accepted and isinstance(secret, str):
-            service.keys.remember(url, secret)
+        if accepted:
+            service.keys.remember(url, key)
             service.keys.store(url)
         elif shown.state == "accepted":
             service.keys.forget(url)

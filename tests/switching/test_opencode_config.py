@@ -325,3 +325,16 @@ def test_instructions_come_from_both_files_and_from_opencodes_own_agents_md(desk
     put(desk.repo / ".env", "PASSWORD=hunter2")
     desk.turn()
     assert desk.model.latest().count("Rule of the") == 3 and "hunter2" not in desk.model.heard()
+
+
+@pytest.mark.parametrize(
+    ("file", "provider"),
+    [(".local/share/opencode/auth.json", "openai"), (".config/small-harness/auth.json", "openai-codex")],
+)
+def test_another_programs_sign_in_is_never_copied(desk, file, provider):
+    sign_in = {"type": "oauth", "refresh": "their-refresh-token", "access": "a", "accountId": "me"}
+    put(desk.root / "user" / file, json.dumps({provider: sign_in, "groq": {"key": KEY}}))
+    desk.open()
+    accept(desk, "all")
+    assert desk.files_holding("their-refresh-token") == []
+    assert "tinyharness login" in desk.cli("doctor").stdout
