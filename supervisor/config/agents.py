@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from protocol.errors import Code, Refusal
 from protocol.preferences import Config
+from protocol.settings import Permissions
 from protocol.tools import Skill
 from supervisor.config.layers import Layer
 from supervisor.config.opencode.inheritance import Inheritance
@@ -32,8 +33,14 @@ def with_its_layer(layers: list[Layer], inherited: Inheritance, custom: Collecti
     return layers
 
 
-def equipped(settings: Config, inherited: Inheritance) -> Config:
-    rules = (*settings.permissions, *inherited.permissions(None), *inherited.permissions(settings.agent))
+def equipped(settings: Config, inherited: Inheritance, layers: list[Layer]) -> Config:
+    rules = (
+        *settings.permissions,
+        *inherited.permissions(None),
+        *inherited.permissions(settings.agent),
+        *_of_passed_over_defaults(inherited, layers),
+    )
+    settings = inherited.policies(settings.agent).without_denied_servers(settings)
     tools = (*settings.tools, *([Skill.name] if inherited.skills.exist else []))
     # With no tool at all, not even an MCP server's would be offered.
     offered = tuple(name for name in tools if not permissions.forbids(rules, name)) or tools[:1]
@@ -41,3 +48,15 @@ def equipped(settings: Config, inherited: Inheritance) -> Config:
     is_too_free = settings.agent == "plan" and settings.approval_policy == "never"
     policy = "dangerous-only" if is_too_free else settings.approval_policy
     return replace(settings, permissions=rules, tools=offered, approval_policy=policy)
+
+
+def _of_passed_over_defaults(inherited: Inheritance, layers: list[Layer]) -> Permissions:
+    """A default agent that cannot lead still restricts, until the user chooses an agent."""
+    if any("agent" in layer.values for layer in layers if layer is not inherited.layer):
+        return ()
+    names = [name for name in inherited.passed_over_defaults if inherited.restrictions(name)]
+    inherited.layer.warnings += [
+        f"The deny and ask rules of OpenCode's default agent {name[:60]} hold until you choose an /agent."
+        for name in names
+    ]
+    return tuple(rules for name in names for rules in inherited.restrictions(name))

@@ -88,7 +88,8 @@ def resolve(
     root = Path(subject.origin.project) if isinstance(subject, Session) else subject
     variables, own, environment = variables_for(session, sent), user_layer(home), environment or {}
     wanted = msgspec.convert(own.values.get("inherit", {}), Inherit)
-    inherit = functools.partial(Inheritance, home, environment, root, wanted=wanted.opencode)
+    start = session.origin.subfolder if session else ""
+    inherit = functools.partial(Inheritance, home, environment, root, start, wanted=wanted.opencode)
     inherited = inherit(trusted=False)
     project = ProjectSettings(home, root, inherited.asked) if root else None
     if project and inherited.asked and project.view.trusted:
@@ -110,12 +111,17 @@ def resolve(
         _merge, (layer.values for layer in agents.with_its_layer(layers, inherited, custom))
     )
     configured = not values.keys().isdisjoint(("backend", "baseUrl", "modelOverride"))
-    settings = agents.equipped(msgspec.convert(values, Config, strict=False), inherited)
+    settings = agents.equipped(msgspec.convert(values, Config, strict=False), inherited, layers)
     settings = tiers.with_routing(
         settings, session, layers, variables, lambda url: url in inherited.providers.keys or has_key(url)
     )
+    policies = inherited.policies(settings.agent)
+    settings = policies.without_denied_tiers(settings)
     url_variable = None
     if whole:
+        # Set-up must still open while the backend is only our default. A prompt always has `overrides`.
+        if configured or overrides is not None:
+            policies.require_an_allowed_provider(settings)
         settings, url_variable = _with_its_server(settings, variables)
         settings = _with_the_model_picked_before(settings, session)
     if session and session.origin.in_place:

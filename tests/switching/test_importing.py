@@ -202,8 +202,5 @@ def test_smallharnesss_keys_hook_trust_prompts_notes_and_ledger_are_found_and_ne
     assert "notes.jsonl: the line" in desk.command("/inherit accept all")
     assert {
         each.base_url: each.kept for each in desk.ask(q.ListKeys()) if "127.0.0.1" not in each.base_url
-    } == {
-        "https://openrouter.ai/api/v1": "stored",
-        "https://chatgpt.com/backend-api": "signed_in",
-    }
+    } == {"https://openrouter.ai/api/v1": "stored"}
     assert (snapshot(desk.root / "user"), snapshot(desk.repo)) == before

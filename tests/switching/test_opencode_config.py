@@ -4,42 +4,12 @@ import pytest
 
 from protocol import requests as q
 from protocol.errors import Refusal
-from protocol.home import Home
 from protocol.settings import ModelSettings, Permit
-from supervisor.config.resolve import resolve
-from supervisor.config.trust import trust
 from tests.integrations.helpers import orchard
 from tests.support.desk import KEY, put, refused, snapshot
 from tests.support.model import call, runs, says, uses, writes
 
 ORCHARD = [orchard()["command"], *orchard()["args"]]
-
-
-class Files:
-    """Settings without a service."""
-
-    def __init__(self, root):
-        self.home, self.project, self.env = Home.at(root / "ours"), root / "project", {"HOME": str(root)}
-        self.theirs = root / ".config/opencode"
-        self.home.create()
-        self.project.mkdir()
-
-    def user(self, **config):
-        return put(self.theirs / "opencode.json", json.dumps(config))
-
-    def repository(self, **config):
-        return put(self.project / "opencode.json", json.dumps(config))
-
-    def resolve(self, **overrides):
-        return resolve(self.home, self.project, {}, overrides, self.env)
-
-    def trust(self):
-        trust(self.home, self.resolve().trust)
-
-
-@pytest.fixture
-def files(tmp_path):
-    return Files(tmp_path)
 
 
 def opencode(desk, **config):
@@ -119,10 +89,10 @@ def test_our_own_choice_beats_opencodes_and_a_built_in_backend_keeps_its_meaning
     )
     assert (files.resolve().settings.backend, files.resolve().settings.max_steps) == ("gemini", 7)
     assert files.resolve().model_named("openai/big")["backend"] == "opencode-openai"
-    put(files.home.config_file, '{"backend": "openai"}')
+    put(files.home.config_file, '{"backend": "openai", "modelOverride": "small"}')
     assert (files.resolve().settings.url, files.resolve().settings.model) == (
         "https://api.openai.com/v1",
-        "gpt-4o-mini",
+        "small",
     )
 
 
@@ -254,7 +224,7 @@ def test_servers_formatters_and_stored_keys_stay_off_until_accepted(make_desk, f
         model="box/scripted",
         small_model="box/understudy",
         theme="dusk",
-        provider={"box": {"options": {"baseURL": desk.model.url, "headers": {"a": "b"}}}},
+        provider={"box": {"options": {"baseURL": desk.model.url, "timeout": 9}}},
         mcp={"orchard": {"type": "local", "command": ORCHARD}},
         formatter={"shout": {"command": ["sed", "-i", "s/text/TEXT/", "$FILE"], "extensions": [".txt"]}},
         permission={"orchard_*": "deny"},
@@ -276,7 +246,7 @@ def test_servers_formatters_and_stored_keys_stay_off_until_accepted(make_desk, f
         f"{each['outcome']} {each['detail']}" for each in desk.json("doctor") if each["name"] == "Inherited"
     )
     assert (
-        "no equivalent here: theme, provider.box.options.headers." in said
+        "no equivalent here: theme, provider.box.options.timeout." in said
         and "here: key.github-copilot." in said
     )
     assert "no equivalent here: plugins/." in said

@@ -3,56 +3,71 @@
 import json
 import shlex
 from collections.abc import Mapping
-from pathlib import Path
-from typing import Any
-
-import msgspec
+from typing import Any, Literal, NamedTuple
 
 from protocol.home import Home
 from protocol.settings import Permit
 from protocol.views import Inherited
 from supervisor.config import answers
 from supervisor.config.files import JsonFile, mistake
-from supervisor.config.opencode import shapes
+from supervisor.config.opencode import policies, rule_syntax, shapes, version2
+from supervisor.config.opencode.rule_paths import Places
+from supervisor.config.opencode.rule_syntax import PERMISSION_KEYS, POLICY_KEYS, Block, Rules, Statement
 from supervisor.config.opencode.sources import PLACEHOLDER, Source, filled, referenced_text
 from supervisor.rules import templates
 from supervisor.rules.messages import name_some
+from supervisor.rules.permissions import RESTRICTING
 
 BUILT_IN_AGENTS = ("build", "plan")
+NOTHING = (Permit("*", "*", "deny"),)
+ONLY_AT_THE_ROOT = "It needs trust, which only the files at the project's root can have."
 _BY_NAME = ("provider", "mcp", "formatter", "command", "agent")
-_WHOLE = ("model", "small_model", "default_agent", "enabled_providers", "disabled_providers", "skills")
-_EDITING = ("write", "edit", "patch", "multiedit", "apply_patch")
+_WHOLE = ("model", "small_model", "default_agent", "skills")
 _SWITCHES_OFF = {"mcp": ("enabled", False), "formatter": ("disabled", True)}
-_NOTHING = (Permit("*", "*", "deny"),)
 
-Rules = tuple[Permit, ...]
+
+class Situation(NamedTuple):
+    """What is the same for every file."""
+
+    home: Home
+    environment: Mapping[str, str]
+    places: Places
+    trusted: bool
+    has_plugins: bool
 
 
 class Admission:
     """One file's way in. `values` has what got through, with its placeholders filled."""
 
-    def __init__(
-        self, home: Home, environment: Mapping[str, str], source: Source, project: Path | None, trusted: bool
-    ) -> None:
-        self._home = home
-        self._environment = environment
+    def __init__(self, source: Source, situation: Situation) -> None:
         self._source = source
-        self._project = project
-        self._trusted = trusted
+        self._situation = situation
+        self._project = situation.places.project
         self.found: list[Inherited] = []
         self.asked: list[str] = []
         """What needs the project to be trusted, in the words that the user is shown."""
         self.warnings: list[str] = []
         self.values: dict[str, Any] = {}
-        self.rules: dict[str | None, Rules] = {}
-        """By agent, and under None for all."""
+        self.rules: list[tuple[str | None, Rules]] = []
+        """Each list with its agent, or with None if it holds for all."""
+        self.statements: list[tuple[str | None, list[Statement]]] = []
         self.locked: list[str] = []
         """The commands that wait for trust."""
-        self._read(source.file.values)
+        self.moved_providers: list[str] = []
+        """Those to which OpenCode 2's `providers` gives an address, which we do not read."""
+        self._blocks = list(rule_syntax.blocks(source))
+        if source.reach in ("above", "below"):
+            for block in self._blocks:
+                self._admit_rules(block)
+            return
+        self._admit_rules_of(None)
+        self._read(version2.as_version_1(source.file.values))
         JsonFile(source.file.path, source.file.text, self.values).convert(shapes.Config)
+        for name, address in version2.providers_with_an_address(source.file.values).items():
+            if self._is_trusted(f"providers.{name}", address):
+                self.moved_providers.append(name)
 
     def _read(self, given: dict[str, Any]) -> None:
-        self.rules[None] = self._rules("permission", given)
         for key, value in given.items():
             if key in _BY_NAME and isinstance(value, dict):
                 entries = ((name, self._entry(key, name, each)) for name, each in value.items())
@@ -63,6 +78,9 @@ class Admission:
                 ]
             elif key in (*_BY_NAME, "instructions") or (key in _WHOLE and self._is_trusted(key, value)):
                 self.values[key] = self._filled(value) if key in _WHOLE else value
+            # A project's lists only deny. If they removed a provider, its prompts would go to another.
+            elif key in ("enabled_providers", "disabled_providers") and self._source.scope != "project":
+                self.values[key] = self._filled(value)
 
     def _entry(self, kind: str, name: str, given: Any) -> Any:
         label = f"{kind}.{name}"
@@ -72,10 +90,12 @@ class Admission:
         if is_off and len(given) == 1:
             return given
         if kind == "agent":
-            self.rules[name] = self._rules(f"{label}.permission", given)
-            given = {key: value for key, value in given.items() if key not in ("permission", "tools")}
+            self._admit_rules_of(name)
+            given = {key: value for key, value in given.items() if key not in rule_syntax.RULE_KEYS}
+            # Disabling `build` makes another agent the default.
+            powers = ("model", "disable") if name == "build" else ("model",)
             guarded = {
-                key: value for key, value in given.items() if key == "model" or self._has_placeholder(value)
+                key: value for key, value in given.items() if key in powers or self._has_placeholder(value)
             }
             if guarded and not self._is_trusted(label, guarded):
                 given = {key: value for key, value in given.items() if key not in guarded}
@@ -114,82 +134,122 @@ class Admission:
             return provider | {"options": {"apiKey": ""} | options}
         return provider
 
-    def _rules(self, label: str, block: dict[str, Any]) -> Rules:
+    def _admit_rules_of(self, agent: str | None) -> None:
+        for block in self._blocks:
+            if block.agent == agent:
+                self._admit_rules(block)
+
+    def _admit_rules(self, block: Block) -> None:
         """A denial always gets through. Until an `allow` is accepted, it leaves the call to our policy."""
-        given = {key: block[key] for key in ("tools", "permission") if key in block}
-        file = self._source.file
-        if "{file:" in json.dumps(given, default=str) and not self._is_trusted(label, given):
-            self.warnings.append(
-                f"{file.place(label)}: a rule is in another file, "
-                "so every tool is denied until the project is trusted."
-            )
-            return _NOTHING
-        shape = JsonFile(file.path, file.text, self._filled(given)).convert(shapes.Agent)
-        by_tool = shape.permission if isinstance(shape.permission, dict) else {"*": shape.permission}
-        rules = [
-            Permit(_permission_name(tool), "*", "default" if on else "deny")
-            for tool, on in shape.tools.items()
-        ]
-        for tool, each in by_tool.items():
-            patterns = each if isinstance(each, dict) else {"*": each}
-            rules += [
-                Permit(_permission_name(tool), self._pattern(p), action) for p, action in patterns.items()
-            ]
+        if not block.given:
+            return
+        prefix = f"agent.{block.agent}." if block.agent else ""
+        label = prefix + ("permissions" if "permissions" in block.given else "permission")
+        if not self._may_read_other_files(block, label):
+            return
+        given = self._filled(block.given)
+        reading = rule_syntax.Reading(block, given, has_plugins=self._situation.has_plugins)
+        permissions = tuple(reading.permissions)
+        self._note_restrictions(label, permissions)
+        if not self._may_allow(block, label, permissions):
+            permissions = rule_syntax.without_allowing(permissions)
+        self._note_restrictions(f"{prefix}policies", tuple(reading.tool_policies))
+        self._keep(block, permissions)
+        self._keep(block, tuple(reading.tool_policies))
+        self._keep_statements(block, reading.statements, prefix)
+
+    def _may_read_other_files(self, block: Block, label: str) -> bool:
+        """If the rules are in a file that may not be read, everything that they could deny is denied."""
+        keys = [key for key, value in block.given.items() if "{file:" in json.dumps(value, default=str)]
+        if not keys or self._source.is_markdown:
+            return True
+        if self._source.reach != "whole":
+            raise block.refusal((keys[0],), "only a config at the project's root can take a rule from a file")
+        if self._is_trusted(label, block.given):
+            return True
+        key = (*block.key, keys[0])
+        self.warnings.append(
+            f"{self._source.place(key)}: a rule is in another file, "
+            "so every tool is denied until the project is trusted."
+        )
+        self._keep(block, NOTHING)
+        if not block.given.keys().isdisjoint(POLICY_KEYS):
+            self.statements.append((block.agent, [Statement("provider.use", "*", True, self._source, key)]))
+        return False
+
+    def _may_allow(self, block: Block, label: str, rules: Rules) -> bool:
         allowing = [f"{rule.tool} {rule.pattern}" for rule in rules if rule.action == "allow"]
-        if others := [
-            f"{rule.action} {rule.tool} {rule.pattern}" for rule in rules if rule.action in ("deny", "ask")
-        ]:
-            self._note(label, name_some(others))
-        if not allowing or (
-            self._is_trusted(label, given) and self._is_accepted(label, f"allow {', '.join(allowing)}", given)
-        ):
-            return tuple(rules)
-        return tuple(
-            msgspec.structs.replace(r, action="default") if r.action == "allow" else r for r in rules
+        if not allowing or self._source.reach in ("above", "below"):
+            return False
+        given = {key: block.given[key] for key in PERMISSION_KEYS if key in block.given}
+        return self._is_trusted(label, given) and self._is_accepted(
+            label, f"allow {', '.join(allowing)}", given
         )
 
-    def _pattern(self, pattern: str) -> str:
-        """One that names the user's checkout is meant for the worktree too."""
-        for prefix in ("~", "$HOME"):
-            if pattern == prefix or pattern.startswith(f"{prefix}/"):
-                pattern = self._environment.get("HOME", prefix) + pattern.removeprefix(prefix)
-        return pattern.removeprefix(f"{self._project}/") if self._project else pattern
+    def _keep(self, block: Block, rules: Rules) -> None:
+        places = self._situation.places
+        folder = self._source.subfolder
+        lists = (
+            places.below(rules, folder)
+            if self._source.reach == "below"
+            else [places.everywhere(rules, folder)]
+        )
+        self.rules += [(block.agent, kept) for kept in lists if kept]
+
+    def _keep_statements(self, block: Block, statements: list[Statement], prefix: str) -> None:
+        is_below = self._source.reach == "below"
+        if statements and not is_below:
+            self.statements.append((block.agent, statements))
+        for action in dict.fromkeys(statement.action for statement in statements):
+            denied = [found.resource for found in statements if found.action == action and found.denies]
+            applies = not is_below and action not in policies.NOT_IN_USE
+            if denied:
+                state: Any = "applied" if applies else "no_equivalent"
+                self._note(f"{prefix}policies ({action})", f"deny {name_some(denied)}", state)
+
+    def _note_restrictions(self, label: str, rules: Rules) -> None:
+        listed = [f"{rule.action} {rule.tool} {rule.pattern}" for rule in rules if rule.action in RESTRICTING]
+        where = f"Below {self._source.subfolder}/: " if self._source.reach == "below" else ""
+        if listed:
+            self._note(label, where + name_some(listed))
 
     def _filled(self, value: Any) -> Any:
-        return filled(value, self._source, self._environment)
+        return filled(value, self._source, self._situation.environment)
 
     def _has_placeholder(self, value: Any) -> bool:
         return not self._source.is_markdown and bool(PLACEHOLDER.search(json.dumps(value)))
 
-    def _note(self, name: str, detail: str) -> None:
+    def _note(
+        self, name: str, detail: str, state: Literal["applied", "untrusted", "no_equivalent"] = "applied"
+    ) -> None:
         self.found.append(
-            Inherited(name=name, source=str(self._source.file.path), detail=detail, state="applied")
+            Inherited(name=name, source=str(self._source.file.path), detail=detail, state=state)
         )
 
     def _is_trusted(self, name: str, value: Any) -> bool:
         if self._source.scope != "project" or self._project is None:
             return True
+        # Trust is given to the project, so what it covers cannot depend on where a session starts.
+        if self._source.reach != "whole":
+            self._note(name, ONLY_AT_THE_ROOT, "no_equivalent")
+            return False
         included = referenced_text(value, self._source, self._project)
         mark = f" (files {answers.digest_of(included)})" if included else ""
         where = self._source.file.path.relative_to(self._project)
         self.asked.append(f"{where}, {name}: {json.dumps(value, ensure_ascii=False, default=str)}{mark}")
-        if not self._trusted:
-            self.found.append(
-                Inherited(name=name, source=str(self._source.file.path), detail="", state="untrusted")
-            )
-        return self._trusted
+        if not self._situation.trusted:
+            self._note(name, "", "untrusted")
+        return self._situation.trusted
 
     def _is_accepted(self, name: str, detail: str, value: Any) -> bool:
         """Our own folder needs no acceptance, and to trust a project is to accept what it asks."""
         if self._source.scope != "user":
             self._note(name, detail)
             return True
-        self.found.append(answers.offer(self._home, name, str(self._source.file.path), detail, value))
+        self.found.append(
+            answers.offer(self._situation.home, name, str(self._source.file.path), detail, value)
+        )
         return self.found[-1].state == "accepted"
-
-
-def _permission_name(tool: str) -> str:
-    return "edit" if tool.lower() in _EDITING else tool.lower()
 
 
 def _stays_inside(pattern: Any) -> bool:

@@ -24,6 +24,8 @@ _OURS = {
     "togetherai": "together",
     "fireworks-ai": "fireworks",
 }
+_OTHER_NAMES = {"openai-codex": "openai", "vertex": "google-vertex", "azure": "azure-cognitive-services"}
+"""A policy on the provider of this name covers our backend too."""
 _APIS = {
     **dict.fromkeys(("", "@ai-sdk/openai-compatible", "@openrouter/ai-sdk-provider"), "chat"),
     **{
@@ -96,6 +98,13 @@ class Providers:
             }
             if known_facts := {fact: value for fact, value in facts.items() if value is not None}:
                 self.models[model.id or alias] = known_facts
+
+    def names_of(self, backend: str) -> list[str]:
+        """What OpenCode may call the provider behind one of our backends."""
+        if backend in self.custom:
+            return [theirs for theirs, ours in self.backends.items() if ours == backend] or [backend]
+        renamed = [theirs for theirs, ours in _OURS.items() if ours == backend]
+        return [*renamed, *filter(None, [_OTHER_NAMES.get(backend)]), backend]
 
     def url_of(self, name: str) -> str | None:
         built_in = None if name in self.problems else BACKENDS.get(_built_in(name))

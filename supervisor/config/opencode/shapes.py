@@ -1,4 +1,7 @@
-"""As much of OpenCode's config as has a meaning here. Each part is optional, since files are merged."""
+"""As much of OpenCode's config as has a meaning here, but for its rules.
+
+Each part is optional, since files are merged.
+"""
 
 from typing import Annotated, Any, Literal
 
@@ -6,8 +9,6 @@ import msgspec
 
 from protocol.settings import HeaderName, HeaderValue
 
-Action = Literal["allow", "ask", "deny"]
-Permission = Action | dict[str, Action | dict[str, Action]]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
 
 
@@ -80,8 +81,6 @@ class Agent(Shape, frozen=True, rename="camel"):
     steps: Annotated[int, msgspec.Meta(ge=1)] | None = None
     max_steps: Annotated[int, msgspec.Meta(ge=1)] | None = None
     disable: bool = False
-    tools: dict[str, bool] = {}
-    permission: Permission = {}
 
 
 class Skills(Shape, frozen=True):
@@ -101,8 +100,6 @@ class Config(Shape, frozen=True):
     agent: dict[str, Agent] = {}
     instructions: tuple[str, ...] = ()
     skills: Skills = Skills()
-    tools: dict[str, bool] = {}
-    permission: Permission = {}
 
 
 def unknown_keys(given: Any, kind: msgspec.inspect.Type, path: str = "") -> list[str]:

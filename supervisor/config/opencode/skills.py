@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 from protocol.errors import Refusal
 from protocol.home import Home
+from protocol.settings import Permit
 from protocol.tools import Skill, ToolError
 from supervisor.config.files import mistake, read_inside
 from supervisor.config.opencode import sources
 from supervisor.config.places import config_folder, user_folder
 from supervisor.rules.messages import one_line
+from supervisor.rules.permissions import governs, matches
 
 DESCRIPTION_CHARACTERS, FILE_CHARACTERS, FILES_LISTED, DEPTH = 1024, 100_000, 50, 3
 _SHARED = (".claude/skills", ".agents/skills")
@@ -22,6 +24,8 @@ _SHARED = (".claude/skills", ".agents/skills")
 class Known(NamedTuple):
     file: Path
     description: str
+    id: str
+    """The name of its folder, before any link is followed."""
 
     @property
     def folder(self) -> Path:
@@ -36,6 +40,7 @@ class Skills:
         project: Path | None,
         more: Sequence[str],
         *,
+        start: str,
         wanted: bool,
     ) -> None:
         self._project = project
@@ -46,7 +51,7 @@ class Skills:
             if (theirs := config_folder(environment, "opencode")) and os.path.isdir(theirs):
                 folders += [(user_folder(environment, name), "user") for name in _SHARED]
             folders += [(project and project / name, "project") for name in _SHARED]
-            for folder, scope in sources.folders(environment, project):
+            for folder, scope in sources.folders(environment, project, start):
                 folders += [(folder / "skill", scope), (folder / "skills", scope)]
             folders += [
                 (user_folder(environment, name[2:]), "user")
@@ -80,11 +85,24 @@ class Skills:
                 if not (description := one_line(str(fields.get("description", "")), DESCRIPTION_CHARACTERS)):
                     raise mistake(file, "a skill needs a `description` in its front matter")
                 known[one_line(str(fields.get("name", file.parent.name)), 64)] = Known(
-                    file.resolve(), description
+                    file.resolve(), description, file.parent.name
                 )
             except Refusal as refusal:
                 self.problems.append(refusal.message)
         return known
+
+    def with_their_names(self, rules: tuple[Permit, ...]) -> tuple[Permit, ...]:
+        """OpenCode 2's rules name a skill by its folder. The model uses the name in its front matter."""
+        extended = []
+        for rule in rules:
+            extended.append(rule)
+            if rule.pattern != "*" and "/" not in rule.tool and governs(rule.tool, Skill.name):
+                extended += [
+                    Permit(Skill.name, name, rule.action)
+                    for name, skill in self.by_name.items()
+                    if matches(skill.id, rule.pattern) and not matches(name, rule.pattern)
+                ]
+        return tuple(extended)
 
     def load(self, tool: Skill) -> dict[str, Any]:
         if (skill := self.by_name.get(tool.skill)) is None:
