@@ -36,8 +36,13 @@ MATCHES_OF_A_GLOB = 2000
 
 def matches(text: str, pattern: str) -> bool:
     """Only `*` and `?` are special, and `git *` also matches a bare `git`."""
+    return _compiled(pattern).match(text) is not None
+
+
+@functools.lru_cache(4096)
+def _compiled(pattern: str) -> re.Pattern[str]:
     plain = pattern.replace("[", "[[]")
-    return fnmatch.fnmatchcase(text, plain) or fnmatch.fnmatchcase(text, plain.removesuffix(" *"))
+    return re.compile("|".join(map(fnmatch.translate, {plain, plain.removesuffix(" *")})))
 
 
 @functools.lru_cache(4096)
@@ -159,12 +164,12 @@ class Call:
         """The ruling that holds everywhere, then those of the folders around the path."""
 
         def seen_from(folder: str) -> Permit | None:
-            base = self.worktree / folder
-            name = str(path.relative_to(base) if path.is_relative_to(base) else path)
-            names = [name] if folder else [name, str(path), *spellings]
+            base = self._prefix_of(folder)
+            name = f"{path}/".removeprefix(base).removesuffix("/")
+            names = [name or "."] if folder else [name or ".", str(path), *spellings]
             if is_folder:
                 # The slash makes `private/*` cover the folder, and `.*` must not cover the base.
-                names = [""] if path == base else [f"{name}/", *names]
+                names = [f"{name}/", *names] if name else [""]
             return ruling(self.permissions, tool, *names, folder=folder)
 
         return [seen_from(""), *_restricting(map(seen_from, self._folders_around(path)))]
@@ -216,12 +221,14 @@ class Call:
         """Those that have rules of their own."""
         return sorted(set(map(_folder_of, self.permissions)) - {""})
 
+    def _prefix_of(self, folder: str) -> str:
+        """How the paths below it begin. A search judges every file, and texts are quicker than paths."""
+        return f"{folder}/" if folder.startswith("/") else f"{self.worktree}/{folder}".removesuffix("/") + "/"
+
     def _folders_around(self, path: Path) -> list[str]:
         text = f"{path}/"
         return [
-            folder
-            for folder in self._folders
-            if text.startswith(f"{folder}/" if folder.startswith("/") else f"{self.worktree}/{folder}/")
+            folder for folder in self._folders if folder in text and text.startswith(self._prefix_of(folder))
         ]
 
     def _folders_reached(self, line: shell.CommandLine) -> list[str]:
@@ -234,7 +241,7 @@ class Call:
         return sorted({folder for path in paths for folder in self._folders_around(path)})
 
     def _outside(self, path: Path | None) -> Iterator[Permit]:
-        if path and not any(path.is_relative_to(folder) for folder in (self.worktree, *self.also_ours)):
+        if path and not f"{path}/".startswith(tuple(f"{ours}/" for ours in (self.worktree, *self.also_ours))):
             yield from _restricting([ruling(self.permissions, "external_directory", str(path), f"{path}/")])
 
 

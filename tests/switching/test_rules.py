@@ -150,6 +150,12 @@ def test_the_line_of_a_mistake_is_that_of_its_own_rule(files):
     assert "line 16, key permissions[2].effect" in refusal_of(files)
 
 
+def test_an_allow_of_an_unknown_action_is_listed_as_not_in_use(files):
+    files.user(permission={"shel": "allow"})
+    (listed,) = files.resolve().inherited.report()
+    assert (listed.name, listed.state) == ("permission.shel", "no_equivalent")
+
+
 def test_an_unknown_action_is_accepted_where_a_plugin_could_define_it(files):
     files.repository(permissions=[rule("database")])
     assert "there is no action 'database'" in refusal_of(files)

@@ -11,6 +11,7 @@ from protocol.views import Inherited
 from supervisor.config import answers
 from supervisor.config.files import JsonFile, mistake
 from supervisor.config.opencode import policies, rule_syntax, shapes, version2
+from supervisor.config.opencode.positions import spelled
 from supervisor.config.opencode.rule_paths import Places
 from supervisor.config.opencode.rule_syntax import PERMISSION_KEYS, POLICY_KEYS, Block, Rules, Statement
 from supervisor.config.opencode.sources import PLACEHOLDER, Source, filled, referenced_text
@@ -149,6 +150,8 @@ class Admission:
             return
         given = self._filled(block.given)
         reading = rule_syntax.Reading(block, given, has_plugins=self._situation.has_plugins)
+        for key in reading.unknown_allowed:
+            self._note(spelled(key), "There is no such action.", "no_equivalent")
         permissions = tuple(reading.permissions)
         self._note_restrictions(label, permissions)
         if not self._may_allow(block, label, permissions):

@@ -165,6 +165,8 @@ class Reading:
         self.tool_policies: list[Permit] = []
         """An `allow` among policies only lifts an earlier `deny`, so it is recorded as `default`."""
         self.statements: list[Statement] = []
+        self.unknown_allowed: list[KeyPath] = []
+        """Where an unknown action is allowed. Leaving such a rule out cannot loosen anything."""
         self._read_switches(given.get("tools", {}))
         self._read_version_1(given.get("permission", {}))
         self.permissions += self._rules(("permissions",), given.get("permissions", []))
@@ -266,6 +268,8 @@ class Reading:
             yield Permit(action, pattern, effect)
         elif effect in permissions.RESTRICTING:
             raise self._block.refusal(key, problem)
+        else:
+            self.unknown_allowed.append((*self._block.key, *key))
 
     def _problem_with(self, action: str) -> str | None:
         if action in (*_ACTIONS_IN_USE, *_ACTIONS_OF_TOOLS_WE_LACK, *TOOLS):

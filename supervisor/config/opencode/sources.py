@@ -189,6 +189,8 @@ def _parsed(path: Path, text: str) -> JsonFile:
 
 def in_markdown(folder: Path, scope: Scope, project: Path | None = None) -> Iterator[Source]:
     for folder_name, kind in _KINDS.items():
+        if scope == "own" and folder_name == "mode":
+            continue  # Only OpenCode has this older name for agents.
         for parent in filter(os.path.isdir, (folder / folder_name, folder / f"{folder_name}s")):
             for path in sorted(parent.rglob("*.[mM][dD]")):
                 name = path.relative_to(parent).with_suffix("").as_posix()

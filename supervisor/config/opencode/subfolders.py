@@ -5,6 +5,7 @@ Settings are resolved for every request, so a folder is listed again only when i
 
 import collections
 import contextlib
+import dataclasses
 import functools
 import os
 import time
@@ -15,6 +16,9 @@ import pygit2
 
 FOLDERS_OUTSIDE_GIT = 2000
 """Without a repository nothing is ignored, and the project could be a whole home folder."""
+_MANY_FOLDERS = 500
+_REUSE_SECONDS = 1
+"""A request resolves the settings several times. In a project with many folders, they share one search."""
 _CONFIG_NAMES = frozenset({"opencode.json", "opencode.jsonc", ".opencode"})
 _NEVER_ENTERED = frozenset({".git", ".opencode", "node_modules"})
 _SETTLED_NANOSECONDS = 2 * 10**9
@@ -28,16 +32,33 @@ class _Listing(NamedTuple):
     subfolders: tuple[str, ...]
 
 
+@dataclasses.dataclass
+class _Memory:
+    listings: dict[str, _Listing] = dataclasses.field(default_factory=dict)
+    found: list[str] = dataclasses.field(default_factory=list)
+    good_until: float = 0
+
+
 @functools.lru_cache(16)
-def _listings(project: Path, ignore_rules: tuple[int | None, ...]) -> dict[str, _Listing]:
-    """A cache for each project, which is dropped when Git may have come to ignore other folders."""
-    return {}
+def _memory_of(project: Path, ignore_rules: tuple[int | None, ...]) -> _Memory:
+    """It is dropped when Git may have come to ignore other folders."""
+    return _Memory()
 
 
 def with_config(project: Path) -> list[str]:
     """Their paths from the project's root. Folders that Git ignores are left out."""
+    memory = _memory_of(
+        project, (_change_time(f"{project}/.gitignore"), _change_time(f"{project}/.git/index"))
+    )
+    if time.monotonic() >= memory.good_until:
+        memory.found = _search(project, memory.listings)
+        if len(memory.listings) > _MANY_FOLDERS:
+            memory.good_until = time.monotonic() + _REUSE_SECONDS
+    return memory.found
+
+
+def _search(project: Path, known: dict[str, _Listing]) -> list[str]:
     root = f"{project}/"
-    known = _listings(project, (_change_time(f"{root}.gitignore"), _change_time(f"{root}.git/index")))
     repository = _Repository(project)
     limit = None if os.path.exists(f"{root}.git") else FOLDERS_OUTSIDE_GIT
     found = []
@@ -47,11 +68,12 @@ def with_config(project: Path) -> list[str]:
         folder = waiting.popleft()
         visited += 1
         changed = _change_time(root + folder)
-        listing = known.get(folder)
         if changed is None:
             continue
+        listing = known.get(folder)
         if listing is None or listing.changed != changed:
-            listing = known[folder] = _list(root, folder, changed, repository)
+            listing = _list(root, folder, changed, repository)
+            known[folder] = listing
         if folder and listing.has_config:
             found.append(folder.removesuffix("/"))
         waiting.extend(listing.subfolders)
