@@ -74,5 +74,7 @@ def file_waits(name: str, fields: dict[str, Any], body: str, *, replaces: bool) 
     if name.startswith("command"):
         return bool(templates.commands_in(body) or fields.get("model") or fields.get("agent"))
     return name.startswith("agent") and (
-        replaces or "model" in fields or "allow" in str(fields.get("permission"))
+        replaces
+        or "model" in fields
+        or "allow" in f"{fields.get('permission')}{fields.get('permissions')}".lower()
     )

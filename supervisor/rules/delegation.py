@@ -47,7 +47,9 @@ def tools_within(turn: Turn, parent: Operation) -> tuple[str, ...]:
 
 def helper_of(session: Session, operation: Operation) -> Helper | None:
     """The agent that a `task` names, if there is one of that name."""
-    named = operation.call.arguments.get("agent") if operation.call else None
+    if operation.call is None or operation.call.name != Task.name:
+        return None
+    named = operation.call.arguments.get("agent") or "explore"
     return next((each for each in session.helpers if each.name == named), None)
 
 

@@ -284,7 +284,14 @@ def is_private(tool: WebFetch) -> bool:
 
 def ruled_hosts(settings: Settings) -> tuple[str, ...]:
     rules = (rule.partition(":") for rule in (*settings.rules.deny, *settings.rules.ask))
-    return tuple(pattern.lower() for name, _, pattern in rules if name == WebFetch.name and pattern)
+    ours = [pattern.lower() for name, _, pattern in rules if name == WebFetch.name and pattern]
+    theirs = [
+        rule.pattern.lower().split("://")[-1].partition("/")[0].partition(":")[0]
+        for listed in settings.permissions
+        for rule in listed
+        if rule.action in permissions.RESTRICTING and permissions.governs(rule.tool, WebFetch.name)
+    ]
+    return (*ours, *theirs)
 
 
 class _Page:
