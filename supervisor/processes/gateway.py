@@ -16,6 +16,8 @@ from supervisor.storage import replace_file
 
 DEFAULT_PORT = 7483
 RESTART_PAUSE_SECONDS = 0.2
+# Redaction holds back streamed text that could begin a secret, and prose rarely ends in `~`.
+TOKEN_PREFIX = "~2."
 
 
 class Gateway:
@@ -24,12 +26,7 @@ class Gateway:
         self._children = children
         self._listener = _listen(home)
         self.pid: int | None = None
-        token_file = home.run / "token"
-        # It is kept, so that an open page stays signed in across restarts.
-        if not token_file.exists() or not token_file.read_text():
-            # Redaction holds back streamed text that could begin a secret, and prose rarely ends in `~`.
-            replace_file(token_file, f"~{secrets.token_urlsafe(32)}".encode())
-        self.token = token_file.read_text()
+        self.token = _lasting_token(home)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/?token={self.token}"
 
     async def serve(self) -> NoReturn:
@@ -55,6 +52,15 @@ class Gateway:
             self.pid = None
             channel.close()
             await child.end()
+
+
+def _lasting_token(home: Home) -> str:
+    """The token is kept, so that links and browsers stay signed in across restarts."""
+    file = home.run / "token"
+    # One without the prefix is from 0.3.0, whose cookie still takes it to every port of 127.0.0.1.
+    if not (file.exists() and file.read_text().startswith(TOKEN_PREFIX)):
+        replace_file(file, f"{TOKEN_PREFIX}{secrets.token_urlsafe(32)}".encode())
+    return file.read_text()
 
 
 def _listen(home: Home) -> socket.socket:

@@ -40,11 +40,11 @@ def test_a_first_turn_in_a_project_that_could_shadow_our_packages(make_desk):
     assert desk.json("show", session["id"])["turns"] == [turn]
     assert desk.cli("path", session["id"]).stdout == session["worktree"] + "\n"
     assert "+pear" in desk.json("diff", session["id"])["diff"]
-    browser = urllib.request.build_opener(
-        urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor()
-    )
+    browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     url = desk.json("start")["url"]
-    assert b"Pick a pear." in browser.open(url).read()
+    signed_in = {"Authorization": f"Bearer {url.partition('token=')[2]}"}
+    assert b"<html" in browser.open(url).read()
+    assert b"Pick a pear." in browser.open(urllib.request.Request(url, headers=signed_in)).read()
     assert b"--accent" in browser.open(url.replace("/?", "/static/style.css?")).read()
 
 

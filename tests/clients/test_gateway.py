@@ -3,12 +3,16 @@
 import contextlib
 import http.client
 import json
+import re
+import socket
 from urllib.parse import urlsplit
 
 import pytest
 
 from protocol import requests as q
 from protocol.home import Home
+from tests.support.desk import put
+from ui.web import credentials
 from ui.web.api import REQUESTS
 from ui.web.app import BODY_LIMIT, create_app
 
@@ -31,6 +35,10 @@ class Visitor:
         return response.status, json.loads(response.body)
 
 
+def page_key(loader):
+    return re.search(rb'data-page-key="(\w*)"', loader)[1].decode()
+
+
 def every_route(session):
     for route in create_app(Home.from_environment(), "").router.routes():
         path = route.resource.canonical.replace("{session}", session)
@@ -45,18 +53,18 @@ def visitor(desk):
 
 def test_every_route_refuses_every_kind_of_stranger(desk, visitor):
     strangers = [
-        ({"Authorization": ""}, 401),
-        ({"Authorization": "Bearer wrong", "Cookie": f"tinyharness-{visitor.link.port}=wrong"}, 401),
         ({"Host": f"other.test:{visitor.link.port}"}, 403),
         ({"Origin": f"http://127.0.0.1:{visitor.link.port + 1}"}, 403),
         ({"Origin": "null"}, 403),
         ({"Sec-Fetch-Site": "same-site"}, 403),
     ]
+    signed_out = [({"Authorization": ""}, 401), ({"Authorization": "Bearer wrong"}, 401)]
     forms = [({"Content-Type": kind}, 415) for kind in ("text/plain", "application/x-www-form-urlencoded")]
     routes = list(every_route(desk.id))
     assert len(routes) > len(REQUESTS) + 10
     for method, path in routes:
-        for change, status in strangers + forms * (method == "POST"):
+        is_asset = path.startswith("/static")
+        for change, status in strangers + signed_out * (not is_asset) + forms * (method == "POST"):
             response = visitor.request(method, path, visitor.own | change)
             assert response.status == status, (method, path, change)
             assert desk.id.encode() not in response.body
@@ -76,10 +84,48 @@ def test_the_websocket_refuses_strangers_too(desk, visitor):
     assert [visitor.request("GET", path, upgrade | each).status for each in changes] == [101, 401, 403, 403]
 
 
-def test_the_link_signs_in_and_never_redirects_elsewhere(visitor):
-    response = visitor.request("GET", f"//other.test/?{visitor.link.query}", {})
-    assert (response.status, response.getheader("Location")) == (303, "/other.test/")
-    assert {"HttpOnly", "SameSite=Strict"} <= set(response.getheader("Set-Cookie").split("; "))
+def test_no_route_gives_data_or_a_key_for_a_cookie(desk, visitor):
+    headers = {
+        "Cookie": f"tinyharness-{visitor.link.port}={visitor.token}",
+        "Content-Type": "application/json",
+    }
+    loader = visitor.request("GET", "/", {}).body
+    assert page_key(loader) == "" and desk.id.encode() not in loader
+    for method, path in every_route(desk.id):
+        response = visitor.request(method, path, headers)
+        assert response.status == 401 or response.body in (loader, b"") or path.endswith("/style.css"), path
+
+
+def test_an_asset_path_leads_to_no_other_route(desk, visitor):
+    for path in ("/static/../parts/sessions", "/static/%2e%2e/parts/sessions", "/static/..%2fguards.py"):
+        assert visitor.request("GET", path, {}).status in (401, 403, 404)
+
+
+def test_a_page_key_is_useless_once_the_service_has_another_port(desk, visitor):
+    key = page_key(visitor.request("GET", f"/?{visitor.link.query}", {}).body)
+    signed_in = visitor.own | {"Authorization": f"Bearer {key}"}
+    assert visitor.request("POST", "/api/sessions", signed_in).status == 200
+    desk.stop()
+    with socket.create_server(("127.0.0.1", visitor.link.port)):
+        assert Visitor(desk).request("POST", "/api/sessions", signed_in).status == 401
+
+
+def test_the_token_that_an_old_cookie_holds_is_replaced(desk):
+    old = "~" + "k" * 43
+    desk.home.create()
+    put(desk.home.run / "token", old)
+    visitor = Visitor(desk)
+    assert (
+        visitor.request("POST", "/api/sessions", visitor.own | {"Authorization": f"Bearer {old}"}).status
+        == 401
+    )
+    assert visitor.api("sessions") == (200, [])
+
+
+def test_a_one_time_token_expires(monkeypatch):
+    monkeypatch.setattr(credentials, "ONE_TIME_SECONDS", 0)
+    known = credentials.Credentials("lasting")
+    assert not known.admit(known.issue_one_time_token(), "127.0.0.1:1")
 
 
 def test_oversized_and_malformed_requests_are_refused(desk, visitor):

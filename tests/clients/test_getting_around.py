@@ -108,7 +108,9 @@ def test_more_tabs_than_a_browser_has_connections_all_stay_live(page, desk):
     # Further streams from one page count against the same limit, and cost less than tabs.
     opened = page.evaluate(
         """(address) => Promise.all([...Array(7)].map(() =>
-             new Promise((resolve) => (new WebSocket(address).onmessage = () => resolve(true)))))""",
+             new Promise((resolve) => {
+               new WebSocket(address, ["tinyharness", localStorage.pageKey]).onmessage = () => resolve(true);
+             })))""",
         page.url.replace("http:", "ws:").replace("/sessions/", "/parts/sessions/") + "/events",
     )
     send(page, "Hello.")

@@ -1,20 +1,18 @@
 """The commands that start, stop or examine the service."""
 
-import http.client
 import os
 import sys
-import webbrowser
 from urllib.parse import urlencode, urlsplit
 
 import click
 
 from protocol import requests as q
-from protocol.client import START_SECONDS, SUPERVISOR_COMMAND, Client, ConnectionLost, NotRunning
+from protocol.client import SUPERVISOR_COMMAND, Client, ConnectionLost, NotRunning
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.views import Check, Collected, Status
 from ui import words
-from ui.cli import background, display, plumbing
+from ui.cli import background, browser, display, plumbing
 from ui.cli.plumbing import client, command, report, say
 
 _MARKS = {"ok": ("ok", "green"), "warning": ("warning", "yellow"), "problem": ("PROBLEM", "red")}
@@ -27,36 +25,11 @@ def _status(connected: Client, request: q.Request[Status]) -> Status:
         return Status(running=False)
 
 
-def _with_working_link(connected: Client) -> Status:
-    link = urlsplit(connected.ask(q.GetStatus()).url or "")
-    connection = http.client.HTTPConnection(link.netloc, timeout=START_SECONDS)
-    try:
-        connection.request("GET", f"/?{link.query}")
-        connection.getresponse()
-    except (OSError, http.client.HTTPException):
-        message = f"The browser gateway does not answer. See {connected.home.log_file}."
-        raise Refusal(Code.SERVICE_UNAVAILABLE, message) from None
-    finally:
-        connection.close()
-    return connected.ask(q.GetStatus())
-
-
-def _show_in_browser(url: str) -> None:
-    say(url)
-    if not plumbing.has_display():
-        port = urlsplit(url).port
-        say(
-            f"No display here. Reach it with `ssh -L {port}:127.0.0.1:{port}`, or use `tinyharness attach`.",
-            aside=True,
-        )
-    else:
-        webbrowser.open(url)
-
-
 @command("open")
 def open_browser() -> None:
     """Start the service and open it in the browser."""
-    report(_with_working_link(client()), lambda status: _show_in_browser(status.url))
+    connected = client()
+    report(browser.status_with_working_link(connected), lambda status: browser.show(connected, status.url))
 
 
 @command("serve")
@@ -70,7 +43,7 @@ def serve() -> None:
 @command("start")
 def start() -> None:
     """Start the service in the background."""
-    report(_with_working_link(client()), display.status)
+    report(browser.status_with_working_link(client()), display.status)
 
 
 @command("stop")
@@ -145,7 +118,7 @@ def demo() -> None:
     from ui.demo.stage import demo_service, wait_for_end
 
     with demo_service() as (connected, session):
-        link = urlsplit(_with_working_link(connected).url or "")
+        link = urlsplit(browser.status_with_working_link(connected).url or "")
         url = link._replace(path=f"/sessions/{session.id}", fragment=urlencode({"prompt": PROMPT})).geturl()
         if plumbing.wants_json():
             plumbing.print_json({"url": url, "home": str(connected.home.state), "session": session})
@@ -154,6 +127,6 @@ def demo() -> None:
                 "The model is scripted; everything else is real. Ctrl-C ends the demo and deletes it.",
                 aside=True,
             )
-            _show_in_browser(url)
+            browser.show(connected, url)
         sys.stdout.flush()
         wait_for_end()

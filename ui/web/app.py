@@ -9,6 +9,7 @@ from protocol.frames import INBOUND_LIMIT, MIB
 from protocol.home import Home
 from ui.link import Supervisor
 from ui.web import api, assets, desktop, events, guards, pages, parts
+from ui.web.credentials import Credentials
 from ui.web.supervisor import SUPERVISOR
 
 BODY_LIMIT = INBOUND_LIMIT
@@ -24,7 +25,8 @@ _STATUSES: dict[str, int] = {
 
 def create_app(home: Home, token: str) -> web.Application:
     app = web.Application(middlewares=[show_refusals, guards.guard], client_max_size=BODY_LIMIT)
-    app[SUPERVISOR], app[guards.TOKEN] = Supervisor(Client(home, "browser")), token
+    app[SUPERVISOR] = Supervisor(Client(home, "browser"))
+    app[guards.CREDENTIALS] = Credentials(token)
     app.on_response_prepare.append(guards.add_headers)
     app.add_routes(
         [
@@ -45,12 +47,17 @@ def create_app(home: Home, token: str) -> web.Application:
             web.post("/parts/command", parts.command),
             web.post("/parts/sign-in", parts.sign_in),
             web.post("/parts/pick-folder", desktop.pick_folder),
+            web.post("/parts/one-time-token", one_time_token),
             web.post("/api/{name}", api.call),
             web.static(assets.ADDRESS, assets.FOLDER),
             web.static("/static", assets.FOLDER),
         ]
     )
     return app
+
+
+async def one_time_token(request: web.Request) -> web.Response:
+    return api.json_response(request.app[guards.CREDENTIALS].issue_one_time_token())
 
 
 @web.middleware
@@ -64,7 +71,7 @@ async def show_refusals(request: web.Request, handler: Handler) -> web.StreamRes
             ) from None
     except Refusal as refusal:
         status = refusal.status if isinstance(refusal, guards.Forbidden) else _STATUSES.get(refusal.code, 409)
-        if request.path.startswith(("/api/", "/parts/")):
+        if request.path.startswith(guards.DATA_PREFIXES):
             return api.json_response({"error": {"code": refusal.code, "message": refusal.message}}, status)
         if isinstance(refusal, guards.Forbidden):
             return web.Response(text=refusal.message, status=status)

@@ -21,7 +21,7 @@ LAST_TURNS = 10
 
 
 async def stream(request: web.Request) -> web.StreamResponse:
-    page = web.WebSocketResponse(compress=False, max_msg_size=1024)
+    page = web.WebSocketResponse(protocols=["tinyharness"], compress=False, max_msg_size=1024)
     if not page.can_prepare(request):
         raise Refusal(Code.BAD_REQUEST, "This is a WebSocket.")
     count, first = (

@@ -1,15 +1,15 @@
 """What every request must pass, whatever its route. Being on loopback proves nothing about who is asking."""
 
-import secrets
-
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from protocol.errors import Refusal
-from ui.web import assets
+from ui.web import assets, pages
+from ui.web.credentials import Credentials
 
-TOKEN = web.AppKey("token", str)
-COOKIE_SECONDS = 400 * 24 * 60 * 60
+CREDENTIALS = web.AppKey("credentials", Credentials)
+DATA_PREFIXES = ("/api/", "/parts/")
+_ASSET_PREFIXES = ("/static/", f"{assets.ADDRESS}/")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -34,37 +34,45 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
 
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    port = (request.get_extra_info("sockname") or (None, None))[1]
-    host = request.headers.get("Host", "").lower()
-    if host not in (f"127.0.0.1:{port}", f"localhost:{port}"):
-        raise Forbidden(403, "foreign_host", f"Open TinyHarness at 127.0.0.1:{port}.")
-    # Another port on localhost is the same site to a cookie, but another origin.
-    is_link = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
-    own_origin = request.headers.get("Origin", f"http://{host}") == f"http://{host}"
-    if not own_origin or not (
-        is_link or request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
-    ):
-        raise Forbidden(403, "foreign_origin", "Only TinyHarness's own page may make requests.")
-
-    cookie = f"tinyharness-{port}"
-    if request.method == "GET" and _is_token(request, request.query.get("token")):
-        # Redirecting takes the token out of the address bar.
-        signed_in = web.Response(
-            status=303, headers={"Location": "/" + request.rel_url.raw_path.lstrip("/\\")}
-        )
-        signed_in.set_cookie(
-            cookie, request.app[TOKEN], httponly=True, samesite="Strict", max_age=COOKIE_SECONDS
-        )
-        return signed_in
-    bearer = request.headers.get("Authorization", "").removeprefix("Bearer ")
-    if not (_is_token(request, bearer) or _is_token(request, request.cookies.get(cookie))):
+    host = _own_host(request)
+    _check_origin(request, host)
+    credentials = request.app[CREDENTIALS]
+    is_read = request.method in ("GET", "HEAD")
+    # A script tag cannot send a header, and the assets are the same for everyone.
+    if is_read and request.path.startswith(_ASSET_PREFIXES):
+        return await handler(request)
+    # Nor can a navigation. It gets the loader, which asks for the page again with the key.
+    if is_read and "Authorization" not in request.headers and not request.path.startswith(DATA_PREFIXES):
+        signs_in = credentials.admit(request.query.get("token", ""), host)
+        return pages.page("loader.html", page_key=credentials.page_key(host) if signs_in else "")
+    if not credentials.admit(_secret_of(request), host):
         raise Forbidden(
             401, "not_signed_in", "Not signed in. Run `tinyharness`, and open the link that it prints."
         )
-    if request.method not in ("GET", "HEAD") and request.content_type != "application/json":
+    if not is_read and request.content_type != "application/json":
         raise Forbidden(415, "bad_request", "Send the request as application/json.")
     return await handler(request)
 
 
-def _is_token(request: web.Request, given: str | None) -> bool:
-    return secrets.compare_digest((given or "").encode(errors="replace"), request.app[TOKEN].encode())
+def _own_host(request: web.Request) -> str:
+    port = (request.get_extra_info("sockname") or (None, None))[1]
+    host = request.headers.get("Host", "").lower()
+    if host not in (f"127.0.0.1:{port}", f"localhost:{port}"):
+        raise Forbidden(403, "foreign_host", f"Open TinyHarness at 127.0.0.1:{port}.")
+    return host
+
+
+def _check_origin(request: web.Request, host: str) -> None:
+    """Another site, or another port of this host, may link to a page and do nothing else."""
+    is_link = request.method == "GET" and request.headers.get("Sec-Fetch-Dest") == "document"
+    is_own_origin = request.headers.get("Origin", f"http://{host}") == f"http://{host}"
+    is_own_site = request.headers.get("Sec-Fetch-Site", "none") in ("none", "same-origin")
+    if not (is_own_origin and (is_link or is_own_site)):
+        raise Forbidden(403, "foreign_origin", "Only TinyHarness's own page may make requests.")
+
+
+def _secret_of(request: web.Request) -> str:
+    if "Authorization" in request.headers:
+        return request.headers["Authorization"].removeprefix("Bearer ")
+    # A page can set only this header on a WebSocket, so the key is the last of its subprotocols.
+    return request.headers.get("Sec-WebSocket-Protocol", "").rpartition(",")[2].strip()

@@ -1,4 +1,4 @@
-"""The gateway process. It holds nothing, so it can be killed at any time; the supervisor starts another."""
+"""The gateway process. It holds nothing lasting, so it can be killed at any time."""
 
 import asyncio
 import os
@@ -7,17 +7,20 @@ from pathlib import Path
 
 from aiohttp import web
 
-from protocol.frames import BlockingChannel
+from protocol.frames import MIB, BlockingChannel
 from protocol.gateway import GatewayStart
 from protocol.home import Home
 from ui.web.app import create_app
+
+# We are sent the cookies that servers on other ports set, and large ones must not lock the user out.
+HEADER_LIMIT = MIB
 
 
 async def serve(start: GatewayStart, pipe: socket.socket) -> None:
     listener = socket.socket(fileno=start.listener)
     app = create_app(Home(*map(Path, start.home)), start.token)
     # No access log: the sign-in link holds the token.
-    runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True, max_field_size=HEADER_LIMIT)
     await runner.setup()
     await web.SockSite(runner, listener).start()
     asyncio.get_running_loop().add_reader(pipe, os._exit, 0)

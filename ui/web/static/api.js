@@ -9,8 +9,8 @@ export const make = (tag, properties, ...children) => {
 
 // With `fields`, it is a POST.
 export async function ask(address, fields) {
-  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) };
-  const response = await fetch(address, fields && post).catch(() => {
+  const headers = { Authorization: `Bearer ${localStorage.pageKey}`, "Content-Type": "application/json" };
+  const response = await fetch(address, { method: fields ? "POST" : "GET", headers, body: JSON.stringify(fields) }).catch(() => {
     throw new Error("TinyHarness does not answer. If it has stopped, run `tinyharness`.");
   });
   if (!response.ok) throw Object.assign(new Error(), (await response.json()).error);

@@ -10,7 +10,10 @@ export { listen };
 export function connect(turnsWanted = turns) {
   socket?.close();
   turns = turnsWanted;
-  const own = (socket = new WebSocket(`ws://${location.host}/parts${location.pathname}/events?turns=${turns}&from=${encodeURIComponent(location.hash.split("-").pop())}`));
+  const query = new URLSearchParams({ turns, from: location.hash.split("-").pop() });
+  // A WebSocket takes no headers, so the key goes as a subprotocol.
+  const own = new WebSocket(`ws://${location.host}/parts${location.pathname}/events?${query}`, ["tinyharness", localStorage.pageKey]);
+  socket = own;
   let frames = 0;
   own.onmessage = async ({ data }) => {
     (await listener).onFrame(JSON.parse(data), frames++ === 0);
