@@ -1,6 +1,7 @@
 // What the buttons and folds of a conversation do, going by their attributes.
 
 import { api, attempt, byId, make } from "./api.js";
+import { press } from "./arming.js";
 import { fill } from "./patch.js";
 
 const COPIED_MILLISECONDS = 1200;
@@ -38,7 +39,7 @@ export function startActions(session, onDone) {
   document.addEventListener("keydown", ({ key, target, isComposing }) => {
     if (key === "Escape") closePopovers();
     // The button beside a field: a note is for denying, never for allowing.
-    if (key === "Enter" && !isComposing && target.matches("[data-submits]") && target.value) target.nextElementSibling.click();
+    if (key === "Enter" && !isComposing && target.matches("[data-submits]") && target.value) press(target.nextElementSibling);
   });
   document.addEventListener("toggle", loadFold, true);
 }

@@ -84,7 +84,10 @@ startActions(session, (name) => {
 });
 sources.splice(-1, 0, async () => {
   const commands = await api("complete", { text: "/", session });
-  return commands.map(({ text, description }) => ({ label: text, detail: description, run: () => composer.begin(`${text} `) }));
+  // The palette lists these as buttons, which it confirms. As commands, a second Enter would run them.
+  const confirmed = [...document.querySelectorAll("[data-consequence]")].map(({ dataset }) => `/${dataset.request}`);
+  const others = commands.filter(({ text }) => !confirmed.includes(text));
+  return others.map(({ text, description }) => ({ label: text, detail: description, run: () => composer.begin(`${text} `) }));
 });
 byId("earlier").addEventListener("click", ({ target }) => {
   if (!target.dataset.turns) return;

@@ -27,10 +27,11 @@ export class Listbox {
     this.#select(0);
   }
 
-  // Whether the key was the list's.
-  handle(event, { enterChooses = this.moved } = {}) {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (!this.items.length || event.shiftKey || event.isComposing) return false;
+  // Whether the key was the list's. Where choosing does more than complete a text, Tab only moves.
+  handle(event, { enterChooses = this.moved, tabMoves = false } = {}) {
+    const isMovingTab = tabMoves && event.key === "Tab";
+    const step = isMovingTab ? (event.shiftKey ? -1 : 1) : { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    if (!this.items.length || (event.shiftKey && !isMovingTab) || event.isComposing) return false;
     if (step) {
       this.moved = true;
       this.#select((this.position + step + this.items.length) % this.items.length);

@@ -1,7 +1,8 @@
 // The command palette and the shortcuts. Both are read from the page: data-palette lists a control,
-// and data-keys gives it a key, pressed with Ctrl or ⌘.
+// and data-keys gives it a key, pressed with Ctrl or ⌘. One with data-consequence is confirmed first.
 
 import { api, byId } from "./api.js";
+import { disarm, isArming, press } from "./arming.js";
 import { Listbox } from "./listbox.js";
 
 const LISTED = 60;
@@ -11,7 +12,7 @@ const [field, list, status] = dialog.children;
 const listbox = new Listbox(field, list);
 let [entries, typedEntry] = [[], null];
 
-// Each source gives entries of { label, detail, run }, or a promise of them.
+// Each source gives entries of { label, detail, run }, or a promise of them. With `byLabel`, the detail is not searched.
 export const sources = [controls, everywhere, sessions];
 
 export async function choose(placeholder, from, fromTyped) {
@@ -33,22 +34,37 @@ function filter() {
   const typed = field.value.trim();
   const words = typed.toLowerCase().split(/\s+/);
   const holdsWords = (text) => words.every((word) => text.toLowerCase().includes(word));
-  const matches = entries.flat().filter(({ label, detail }) => holdsWords(`${label} ${detail ?? ""}`));
+  const matches = entries.flat().filter(({ label, detail, byLabel }) => holdsWords(byLabel ? label : `${label} ${detail ?? ""}`));
   matches.sort((one, other) => holdsWords(other.label) - holdsWords(one.label));
   if (typed && typedEntry) matches.push(typedEntry(typed));
   listbox.show(matches.slice(0, LISTED).map((entry) => ({ ...entry, choose: () => (dialog.close(), entry.run()) })));
 }
 
-const isOffered = (control) => !control.disabled && !control.closest("[hidden]");
+const isOffered = (control) => (!control.disabled || isArming(control)) && !control.closest("[hidden]");
 
 function controls() {
   return [...document.querySelectorAll("[data-palette]")].filter(isOffered).map((control) => ({
     label: control.dataset.palette || control.textContent,
-    detail: control.dataset.keys
-      ? `${MODIFIER} ${control.dataset.keys.toUpperCase()}`
-      : control.closest(".choices") && control.nextElementSibling.textContent,
-    run: () => control.click(),
+    detail: control.dataset.keys ? `${MODIFIER} ${control.dataset.keys.toUpperCase()}` : control.dataset.consequence,
+    // A word of an action's description, such as "save", must not select it.
+    byLabel: true,
+    run: () => (control.dataset.consequence ? confirmFirst(control) : press(control)),
   }));
+}
+
+// Cancel has the focus, so a second Enter does nothing.
+function confirmFirst(control) {
+  const confirmation = byId("confirmation");
+  const goAhead = confirmation.querySelector("[data-confirms]");
+  confirmation.querySelector("h2").textContent = `${control.textContent}?`;
+  confirmation.querySelector("p").textContent = `${control.dataset.consequence}.`;
+  goAhead.textContent = control.textContent;
+  goAhead.onclick = () => {
+    confirmation.close();
+    press(control);
+  };
+  disarm(goAhead);
+  confirmation.showModal();
 }
 
 function everywhere() {
@@ -77,7 +93,7 @@ async function sessions() {
 }
 
 field.addEventListener("input", filter);
-field.addEventListener("keydown", (event) => listbox.handle(event, { enterChooses: true }));
+field.addEventListener("keydown", (event) => listbox.handle(event, { enterChooses: true, tabMoves: true }));
 document.querySelector("[data-open-palette] kbd").textContent = `${MODIFIER} K`;
 document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-open-palette]")) choose("Find an action, a command or a session", sources);
@@ -89,5 +105,5 @@ document.addEventListener("keydown", (event) => {
   const control = [...document.querySelectorAll("[data-keys]")].find(({ dataset }) => dataset.keys === event.key);
   if (!control || !isOffered(control)) return;
   event.preventDefault();
-  control.click();
+  if (!event.repeat) press(control);
 });

@@ -2,6 +2,7 @@
 // So a selection, an open fold and a half-typed note all survive an update.
 
 import { byId, make, pieces } from "./api.js";
+import { isArming } from "./arming.js";
 
 const WORK_MILLISECONDS = 8;
 const parse = (innerHTML) => make("template", { innerHTML }).content;
@@ -46,9 +47,10 @@ export async function fill(element, address) {
 }
 
 function morph(present, fresh) {
-  // A button that asks for something else is another button: a click begun on the old one must not land on it.
   const same = present.nodeName === fresh.nodeName && present.id === fresh.id;
-  if (!same || present.dataset?.fields !== fresh.dataset?.fields) return present.replaceWith(fresh);
+  // A button that asks for something else is another button: a click begun on the old one must not land on it.
+  const asksTheSame = ["request", "fields"].every((name) => present.dataset?.[name] === fresh.dataset?.[name]);
+  if (!same || !asksTheSame) return present.replaceWith(fresh);
   if (present.nodeType === Node.TEXT_NODE) {
     if (!fresh.data.startsWith(present.data)) present.data = fresh.data;
     else if (fresh.length > present.length) present.appendData(fresh.data.slice(present.length));
@@ -56,7 +58,7 @@ function morph(present, fresh) {
   }
   if (fresh.hasAttribute("data-keep") || present.isEqualNode(fresh)) return;
   for (const name of new Set([...present.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    if (name === "open") continue;
+    if (name === "open" || (name === "disabled" && isArming(present))) continue;
     if (fresh.hasAttribute(name)) present.setAttribute(name, fresh.getAttribute(name));
     else present.removeAttribute(name);
   }

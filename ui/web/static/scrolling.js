@@ -3,6 +3,7 @@
 import { byId } from "./api.js";
 
 const NEAR_THE_END_PIXELS = 60;
+const CARD_MARGIN_PIXELS = 8;
 const scroller = byId("scroller");
 // Opening a fold pauses the following, or what was opened would slide away.
 let [following, paused, lastTop] = [true, false, 0];
@@ -15,8 +16,17 @@ export function follow(wanted = true) {
 export const resume = () => follow(following);
 
 export function keepUp() {
-  if (following && !paused) lastTop = scroller.scrollTop = scroller.scrollHeight - scroller.clientHeight;
+  if (following && !paused) lastTop = scroller.scrollTop = placeToFollow();
   byId("latest").classList.toggle("offered", distance() > NEAR_THE_END_PIXELS);
+}
+
+const waitingCard = () => scroller.querySelector(".asking [data-request]")?.closest(".asking");
+
+// Prompts that are queued below a card must not push it out of view.
+function placeToFollow() {
+  const end = scroller.scrollHeight - scroller.clientHeight;
+  const card = waitingCard();
+  return card ? Math.min(end, card.offsetTop - CARD_MARGIN_PIXELS) : end;
 }
 
 // Runs a change that adds to the top, and keeps what was being read where it was.
@@ -38,7 +48,9 @@ scroller.addEventListener("scroll", () => {
 scroller.addEventListener("click", ({ target }) => target.closest("summary, .lines") && (paused = true));
 byId("latest").addEventListener("click", () => {
   follow();
-  (document.querySelector(".asking :is(input, button)") ?? byId("prompt")).focus();
+  // Never a button, which the next space or Enter would press.
+  const card = waitingCard() ?? document.querySelector("footer .asking");
+  (card?.querySelector("input") ?? card?.querySelector(".about") ?? byId("prompt")).focus();
 });
 const sizes = new ResizeObserver(keepUp);
 for (const element of [byId("turns"), scroller]) sizes.observe(element);

@@ -1,0 +1,69 @@
+// Keeps a click or a key that was meant for something else from deciding anything.
+// Every button that sends a request is covered, so a new card needs no code here.
+
+const ARMING_MILLISECONDS = 500;
+const DECIDING = "button:is([data-request], [data-reloading], [data-confirms], [name=answer])";
+const timers = new WeakMap();
+
+export const isArming = (button) => timers.has(button);
+
+// A button is disabled until a person has had time to see it.
+export function disarm(button) {
+  clearTimeout(timers.get(button));
+  timers.set(button, setTimeout(arm, ARMING_MILLISECONDS, button));
+  button.disabled = true;
+}
+
+function arm(button) {
+  if (timers.delete(button)) button.disabled = false;
+}
+
+// For a choice that was made in words or by a shortcut, which a button's late arrival cannot have misled.
+export function press(control) {
+  arm(control);
+  control.click();
+}
+
+function disarmAllIn(element) {
+  if (element.matches(DECIDING)) disarm(element);
+  element.querySelectorAll(DECIDING).forEach(disarm);
+}
+
+function ignore(event) {
+  event.preventDefault();
+  event.stopImmediatePropagation();
+}
+
+// Whether the button and the start of what it decides are both scrolled into view.
+function isInView(button, about) {
+  const view = about.closest("#scroller").getBoundingClientRect();
+  return about.getBoundingClientRect().top >= view.top - 1 && button.getBoundingClientRect().top < view.bottom;
+}
+
+function checkClick(event) {
+  const control = event.target.closest(`${DECIDING}, #palette [role=option]`);
+  if (!control) return;
+  // The second click of a double click lands on whatever the first one put there.
+  if (event.detail > 1) return ignore(event);
+  const card = control.closest("#scroller .asking");
+  const about = card?.querySelector(".about");
+  if (!about || isInView(control, about)) return;
+  ignore(event);
+  card.scrollIntoView({ block: "nearest" });
+  disarmAllIn(card);
+}
+
+// A key that is held down acts once. Shift Enter only makes new lines.
+function checkKey(event) {
+  const isEnter = event.key === "Enter" && !(event.shiftKey && event.target.matches("textarea"));
+  if (event.repeat && isEnter) ignore(event);
+}
+
+addEventListener("click", checkClick, true);
+addEventListener("keydown", checkKey, true);
+document.addEventListener("visibilitychange", () => disarmAllIn(document.body));
+new MutationObserver((changes) => {
+  const added = changes.flatMap((change) => [...change.addedNodes]);
+  added.filter((node) => node instanceof Element).forEach(disarmAllIn);
+}).observe(document.body, { childList: true, subtree: true });
+disarmAllIn(document.body);
