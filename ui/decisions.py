@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,6 +13,9 @@ from protocol.records import ClientKind
 from protocol.states import OPEN_TURN_STATES, TurnState
 from protocol.views import Pending, Preparation, Query, SessionView, TrustView, TurnView
 from ui import words
+
+# What a person does this soon after a question appears was meant for something else.
+ARMING_SECONDS = 0.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +34,16 @@ class Decision:
     """If it can be answered in words."""
     secret: bool = False
     suggestions: tuple[str, ...] = ()
+    about: str = ""
+    """What an answer applies to, for a client to show beside the choices."""
+
+    def choice_named(self, line: str) -> Choice | None:
+        """The choice that a whole line names, by its key or its label."""
+        said = line.strip().lower()
+        by_label = {choice.label.lower(): choice for choice in self.choices}
+        by_key = {choice.key: choice for choice in self.choices}
+        key = {"yes": "y", "no": "n"}.get(said, said)
+        return by_key.get(key) or by_label.get(said)
 
 
 def awaited(session: SessionView, turns: Iterable[TurnView], client: ClientKind) -> Decision | None:
@@ -60,7 +74,9 @@ def _about(session: str, turn: TurnView) -> Decision | None:
             Choice(each[0], f"{each}: {words.CHOICES[each]}", q.Recover(each, session=session))
             for each in turn.choices
         )
-        return Decision(f"{turn.id}-{len(turn.operations)}-recover", "How should it go on?", tuple(choices))
+        name = f"{turn.id}-{len(turn.operations)}-recover"
+        uncertain = "\n".join(operation for operation, _ in words.uncertain(turn))
+        return Decision(name, "How should it go on?", tuple(choices), about=uncertain)
     if turn.held:
         release = Choice("r", "release", q.Release(turn.id, session=session))
         withdraw = Choice("w", "withdraw", q.Cancel(turn.id, session=session))
@@ -85,7 +101,8 @@ def _approval(session: str, pending: Pending) -> Decision:
         for number, (scope, label) in enumerate(pending.offers.items(), 1)
     )
     choices = Choice("y", "allow", allow), Choice("n", "deny", deny), Choice("d", "deny with a note", why)
-    return Decision(pending.id, words.question(pending), (*choices, *lasting))
+    about = f"{words.network_mark(pending)} {words.subject(pending)}".lstrip()
+    return Decision(pending.id, words.question(pending), (*choices, *lasting), about=about)
 
 
 def _numbered(options: list[str], answer: Callable[[str], q.Request[Any]]) -> tuple[Choice, ...]:
@@ -104,7 +121,8 @@ def query(command: q.RunCommand, asked: Query) -> Decision:
 
 def trust(shown: TrustView) -> Decision:
     yes = Choice("y", "trust them", q.Trust(shown.project, shown.digest))
-    return Decision(shown.digest, "Trust these settings?", (yes, Choice("n", "not now", None)))
+    choices = (yes, Choice("n", "not now", None))
+    return Decision(shown.digest, "Trust these settings?", choices, about="\n".join(shown.settings))
 
 
 def preparation(session: str, known: Preparation) -> Decision:
@@ -116,4 +134,7 @@ def preparation(session: str, known: Preparation) -> Decision:
     if known.env_files:
         choices.append(Choice("e", also, prepare(known.install, True)))
     choices.append(Choice("n", "no, thanks", prepare(None, False)))
-    return Decision(f"{session}-prepare", "Get this worktree ready to run the tests?", tuple(choices))
+    # The id names all that is offered, so that an old button cannot run another command.
+    offered = hashlib.sha256(repr((known.install, known.env_files)).encode()).hexdigest()[:12]
+    name = f"{session}-prepare-{offered}"
+    return Decision(name, "Get this worktree ready to run the tests?", tuple(choices))

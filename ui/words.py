@@ -71,6 +71,7 @@ _QUESTIONS = {
     "run_tests": "Run the tests?",
 }
 _SUBJECTS = {"shell": ("command",), "web_fetch": ("url",), "skill": ("skill",)}
+_RECAP_CHARACTERS = 160
 IN_WORDS = "Your next message is the answer."
 FIX_THE_COMMIT = "Fix what made the commit fail."
 RESTART = "Restart it with `tinyharness stop` once it is idle."
@@ -214,6 +215,13 @@ def commit_by_hand(worktree: str) -> str:
 def shortened(text: str, most: int) -> str:
     line = " ".join(text.split())
     return line if len(line) <= most else f"{line[: most - 1]}…"
+
+
+def recap(about: str) -> str:
+    """The start of what is being decided, on one line. Blank lines cannot push any of it out of sight."""
+    line = " ".join(reveal(about).split())
+    rest = len(line) - _RECAP_CHARACTERS
+    return f"{line[:_RECAP_CHARACTERS]}… ({count(rest, 'more character')} above)" if rest > 0 else line
 
 
 def count(number: int, noun: str) -> str:

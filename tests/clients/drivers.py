@@ -199,7 +199,7 @@ class Terminal:
 
     def _answer(self, key, label):
         waiting = self._desk.wait()
-        self._tty.presses(key, label)
+        self._tty.chooses(key, label)
         eventually(lambda: self._desk.wait() != waiting)
 
     def new_session(self):
@@ -220,7 +220,7 @@ class Terminal:
 
     def allow(self, take_control=False):
         if take_control:
-            self._tty.presses("t", "take control")
+            self._tty.chooses("t", "take control")
         self._answer("y", "allow")
 
     def cannot_answer(self):
@@ -237,10 +237,10 @@ class Terminal:
         self._answer(choice[0], choice)
 
     def retry_commit(self):
-        self._tty.presses("r", "retry the commit")
+        self._tty.chooses("r", "retry the commit")
 
     def have_the_commit_fixed(self):
-        self._tty.presses("f", "let the agent fix it")
+        self._tty.chooses("f", "let the agent fix it")
 
     def undo(self):
         self._command("/undo", ("Undid", "also changed"))

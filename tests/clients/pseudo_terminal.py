@@ -73,9 +73,9 @@ class PseudoTerminal:
     def enters(self, line):
         self.types(f"{line}\r")
 
-    def presses(self, key, label):
-        self.until(lambda shown: f"[{key}] {label}" in shown and "Press a key" in shown)
-        self.types(key)
+    def chooses(self, key, label):
+        self.sees(f"[{key}] {label}")
+        self.enters(key)
 
     def resize(self, columns, rows):
         with self._drawn:

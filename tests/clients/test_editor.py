@@ -4,6 +4,7 @@ import base64
 import contextlib
 import json
 import threading
+import time
 
 import acp
 import pytest
@@ -14,6 +15,7 @@ from tests.clients.stand_in_editor import drawn
 from tests.recovery.director import Crash, Director, Point
 from tests.support.desk import KEY, put
 from tests.support.model import Answer, delta, edits, ending, fails, hangs, runs, says, uses, writes
+from ui.decisions import ARMING_SECONDS
 from ui.editor import markup
 from ui.editor.hunks import Hunk, hunks
 
@@ -245,3 +247,15 @@ def test_a_diff_is_drawn_only_if_none_of_it_would_be_lost():
 def test_text_stays_text():
     assert markup.plain("![a](b) <i> `__init__`") == "!\\[a\\](b) \\<i\\> `__init__`"
     assert markup.fenced("```\n# Out") == "````\n```\n# Out\n````"
+
+
+def test_the_next_request_does_not_appear_under_a_double_click(desk, begin):
+    desk.env["APPROVAL_POLICY"] = "always"
+    editor = begin()
+    desk.model.plays(runs("touch pear"), runs("rm README.md"))
+    editor.begin("Pick.")
+    editor.question("Allow")
+    clicked_at = time.monotonic()
+    editor.chooses("Allow")
+    editor.question("Allow")
+    assert time.monotonic() - clicked_at >= ARMING_SECONDS

@@ -149,7 +149,7 @@ def test_typing_during_a_turn_steers_or_queues_and_ctrl_c_stops(desk, attach):
     tty.sees("Half a thought")
     assert desk.model.requests[-1]["messages"][-1]["content"] == "Only ripe ones."
     tty.types(CTRL_C)
-    tty.presses("r", "release")
+    tty.chooses("r", "release")
     tty.sees("Done.")
     assert desk.show().turns[0].state == "interrupted" and tty.text.count("Half a thought") == 1
 
@@ -172,23 +172,23 @@ def test_a_draft_is_never_taken_for_an_answer_and_a_denial_can_say_why(desk, att
     assert desk.wait().pending
     tty.types("\x15")
     tty.enters("/model")
-    tty.presses("2", "understudy")
-    tty.presses("d", "deny with a note")
+    tty.chooses("2", "understudy")
+    tty.chooses("d", "deny with a note")
     tty.sees("Your answer")
     tty.enters("Not ripe")
-    tty.presses("2", "South")
-    tty.presses("1", "for this session")
+    tty.chooses("2", "South")
+    tty.chooses("1", "for this session")
     tty.sees("Committed")
     assert desk.model.results()[:2] == [{"error": "The user denied this call. Not ripe"}, {"answer": "South"}]
     assert "touch plum" in desk.command("/approvals")
 
 
-def test_it_offers_trust_and_an_install_by_one_key(desk, terminal):
+def test_it_offers_trust_and_an_install(desk, terminal):
     desk.open({"agent.config.json": json.dumps({"effort": "low"}), "requirements.txt": ""})
     tty = terminal("attach", desk.id)
     tty.sees('effort: "low"')
-    tty.presses("y", "trust them")
-    tty.presses("n", "no, thanks")
+    tty.chooses("y", "trust them")
+    tty.chooses("n", "no, thanks")
     eventually(lambda: not desk.ask(q.GetPreparation(desk.id)).offered)
     assert desk.ask(q.GetSettings(desk.id)).effort == "low"
 
@@ -219,10 +219,10 @@ def test_control_passes_both_ways_in_a_turn_at_an_approval_and_across_a_restart(
     first.events[:0] = [delta(content="Looking."), gate]
     desk.model.plays(first, writes("plum"), writes("quince"), says("All picked."))
     send(page, "Pick.")
-    tty.presses("t", "take control")
+    tty.chooses("t", "take control")
     expect(button(page, "Take control")).to_be_visible()
     gate.set()
-    tty.presses("y", "allow")
+    tty.chooses("y", "allow")
     tty.sees("Write: plum")
     button(page, "Take control").click()
     tty.sees("The browser controls this turn.")
@@ -232,8 +232,8 @@ def test_control_passes_both_ways_in_a_turn_at_an_approval_and_across_a_restart(
     page.reload()
     button(page, "Allow").click()
     tty.sees("Write: quince")
-    tty.presses("t", "take control")
-    tty.presses("y", "allow")
+    tty.chooses("t", "take control")
+    tty.chooses("y", "allow")
     expect(page.get_by_text("All picked.")).to_be_visible()
     assert desk.wait("completed") and desk.committed() == ["pear", "plum", "quince"]
 

@@ -1,9 +1,13 @@
 import threading
+import time
 
 from protocol import requests as q
 from tests.support.model import COMMIT_SUBJECT, call, hangs, runs, says, uses, writes
 from tests.telegram.bot_api import Refused, too_many
+from tests.telegram.fixtures import equip
 from tests.telegram.phone import Phone
+from ui.decisions import ARMING_SECONDS
+from ui.telegram.courier import GAP_SECONDS
 from ui.telegram.presses import STALE
 
 
@@ -148,3 +152,25 @@ def test_a_projects_settings_and_a_workflows_report_reach_the_chat(desk, connect
     desk.turn(writes("pear"))
     phone.says("/shipcheck")
     phone.sees(desk.report().strip().splitlines()[-1].strip("-*` ")[:12])
+
+
+def test_the_buttons_of_a_long_approval_say_what_they_allow(desk, connect):
+    desk.env["APPROVAL_POLICY"] = "always"
+    phone = connect()
+    phone.asks(f"/attach {desk.open().id}", "Attached to")
+    desk.model.plays(runs("rm README.md\n" + "echo ripe\n" * 900))
+    phone.says("Pick.")
+    message, _ = phone.button("Allow")
+    assert message.text.startswith("Run this command?\nrm README.md") and len(message.text) < 300
+
+
+def test_the_next_button_does_not_appear_under_a_double_tap(desk, api):
+    phone = equip(desk, api, client_forks=None)  # The real clock.
+    desk.open().turn(writes("pear"))
+    phone.says(f"/attach {desk.id}")
+    undo = phone.button("Undo")
+    time.sleep(GAP_SECONDS)  # Or the pace of messages alone would hold the next one back.
+    tapped_at = time.monotonic()
+    phone.taps(undo)
+    phone.button("Redo")
+    assert time.monotonic() - tapped_at >= ARMING_SECONDS

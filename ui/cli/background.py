@@ -33,7 +33,7 @@ def _run(commands: list[list[str]]) -> None:
 def _offer_to_store_keys(client: Client, store: bool) -> None:
     for key in (each for each in client.ask(q.ListKeys()) if each.kept == "in_memory"):
         question = f"Keep the key for {key.base_url} in auth.json, so that the service has it"
-        if store or (plumbing.can_prompt() and click.confirm(question, True, err=True)):
+        if store or (plumbing.can_prompt() and plumbing.confirm(question)):
             client.ask(q.StoreKey(key.base_url))
         else:
             say(

@@ -92,8 +92,10 @@ def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
         )
     offline = [each for each in turn.operations if each.lacked_network and turn.state not in OPEN_TURN_STATES]
     reruns = [("rerun {}", f"run again with the network: {each.lacked_network}") for each in offline[-1:]]
-    for step, effect in _next_steps(turn) + reruns:
-        line(words.reveal(f"  tinyharness {step.format(session_id):37} {effect}".rstrip()))
+    steps = {step.format(session_id): effect for step, effect in _next_steps(turn) + reruns}
+    width = max(map(len, steps), default=0)
+    for step, effect in steps.items():
+        line(words.reveal(f"  tinyharness {step:{width}}  {effect}".rstrip()))
     if turn.attempts and not turn.imported:
         line(f"{turn.route.model} · {words.usage(turn.usage)}", dim=True)
 
@@ -114,13 +116,15 @@ def _pending(pending: Pending, aside: bool) -> None:
 
 def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
     if turn.pending:
+        # With the id, running the same line again cannot answer the next call.
+        this_call = f"{{}} --id {turn.pending.id}"
         lasting = [
-            (f"approve {{}} --scope {scope}", f"also, for the session, {what}")
+            (f"approve {this_call} --scope {scope}", f"also, for the session, {what}")
             for scope, what in turn.pending.offers.items()
         ]
-        return [("approve {}", "this once"), *lasting, ("deny {}", "")]
+        return [(f"approve {this_call}", "this once"), *lasting, (f"deny {this_call}", "")]
     if turn.question:
-        return [("answer {} TEXT", "")]
+        return [(f"answer {{}} --id {turn.question.id} TEXT", "")]
     if turn.held:
         return [("release {}", "let it run"), (f"cancel {{}} --turn {turn.id}", "withdraw it")]
     if turn.undone:

@@ -100,6 +100,6 @@ def proposals(action: str | None, name: str | None, with_rejected: bool) -> None
         return report(one, in_full)
     if action == "accept" and plumbing.can_prompt():
         in_full(one)
-        click.confirm("Accept it", abort=True, err=True)
+        plumbing.confirm_or_abort("Accept it")
     request = q.AnswerProposal(one.id, cast(Literal["accept", "reject", "revert"], action), one.digest)
     return report(client.ask(request), lambda done: say(f"{done.state.capitalize()}: {done.title}."))

@@ -5,6 +5,7 @@ import functools
 import os
 import re
 import sys
+import termios
 from collections.abc import Callable
 from typing import Any
 
@@ -61,7 +62,7 @@ def _keep_up_to_date(connected: Client) -> None:
     if number(running := connected.ask(Ping())) >= number(__version__):
         return
     say(words.other_version(running), aside=True, fg="yellow")
-    if is_idle(connected) and can_prompt() and click.confirm("It is idle. Restart it", True, err=True):
+    if is_idle(connected) and can_prompt() and confirm("It is idle. Restart it"):
         connected.stop_service()
         connected.start_service()
     else:
@@ -104,6 +105,17 @@ def has_display() -> bool:
 
 def can_prompt() -> bool:
     return sys.stdin.isatty() and not wants_json()
+
+
+def confirm(question: str) -> bool:
+    """Takes only a y or an n that is typed after the question. A bare Enter asks again."""
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    return click.confirm(words.reveal(question), default=None, err=True)
+
+
+def confirm_or_abort(question: str) -> None:
+    if not confirm(question):
+        raise click.Abort
 
 
 def refuse(code: str, message: str, as_json: bool, exit_code: int = FAILED) -> None:

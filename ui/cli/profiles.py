@@ -23,7 +23,7 @@ def _merge(client: Client, request: q.ImportProfile) -> ProfileChange:
     if not plumbing.wants_json():
         display.diff(words.reveal(shown.diff) or "It changes nothing.", aside=True)
     if plumbing.can_prompt() and shown.diff:
-        click.confirm(f"Make these changes to the profile {shown.profile}", abort=True, err=True)
+        plumbing.confirm_or_abort(f"Make these changes to the profile {shown.profile}")
     return client.ask(replace(request, digest=shown.digest))
 
 

@@ -95,7 +95,7 @@ def _provider_checks() -> list[Check]:
     (cost,) = connected.ask(q.CheckProvider(os.getcwd()))
     click.echo(words.reveal(cost.detail), err=True)  # Also with --json, since it must come first.
     if plumbing.can_prompt():
-        click.confirm("Go on", default=True, abort=True, err=True)
+        plumbing.confirm_or_abort("Go on")
     return connected.ask(q.CheckProvider(os.getcwd(), run=True))
 
 

@@ -139,7 +139,7 @@ def trust(repository: str) -> None:
     for setting in shown.settings:
         say(f"  {words.reveal(setting)}", aside=True)
     if not shown.trusted and plumbing.can_prompt():
-        click.confirm("Trust these settings", abort=True, err=True)
+        plumbing.confirm_or_abort("Trust these settings")
 
     def for_people(view: TrustView) -> None:
         say(

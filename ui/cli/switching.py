@@ -75,4 +75,4 @@ def inherit(accept: tuple[str, ...], decline: tuple[str, ...]) -> None:
 def ask_about_offers(client: Client) -> None:
     for each in (each for each in client.ask(q.ListInherited()) if each.state == "offered"):
         say(f"{each.source} has {each.name}: {words.reveal(each.detail)}", aside=True)
-        client.ask(q.AnswerInherited(each.digest, click.confirm("Use it here too", False, err=True)))
+        client.ask(q.AnswerInherited(each.digest, plumbing.confirm("Use it here too")))

@@ -257,5 +257,5 @@ def _review_hooks(client: Client, session: str) -> str:
     say(words.hook_warning(review), aside=True, fg="yellow")
     if not plumbing.can_prompt():
         raise Refusal(Code.BAD_REQUEST, f"To go ahead, repeat this with --reviewed {review.digest}")
-    click.confirm("Commit unconfined", abort=True, err=True)
+    plumbing.confirm_or_abort("Commit unconfined")
     return review.digest

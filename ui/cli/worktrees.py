@@ -155,8 +155,8 @@ def offer_preparation(connected: Client, view: SessionView) -> None:
 
 def _ask(known: Preparation) -> tuple[str, bool]:
     say(words.PREPARATION, aside=True)
-    install = known.install and click.confirm(f"Run `{known.install}`", True, err=True)
-    copy_env = known.env_files and click.confirm(words.inert(words.copy_env(known)), False, err=True)
+    install = known.install and plumbing.confirm(f"Run `{known.install}`")
+    copy_env = known.env_files and plumbing.confirm(words.copy_env(known))
     return (known.install or "") if install else "", bool(copy_env)
 
 

@@ -33,6 +33,8 @@ class Follower:
         self.echoes = True
         """False while the user's words come from this editor, which shows them itself."""
         self.failure: Refusal | None = None
+        self.answered_at = float("-inf")
+        """When the user last answered a permission request, by the monotonic clock."""
         self._is_behind = True
         self._taking = asyncio.Lock()
         self._following: asyncio.Task[None] | None = None

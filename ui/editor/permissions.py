@@ -1,6 +1,8 @@
 """A decision as a permission request, which is the one kind of question that every editor can put."""
 
+import asyncio
 import contextlib
+import time
 import uuid
 
 from acp import RequestError
@@ -8,7 +10,8 @@ from acp import schema as s
 
 from protocol import requests as q
 from protocol.states import OperationState
-from ui.decisions import Choice, Decision
+from ui import words
+from ui.decisions import ARMING_SECONDS, Choice, Decision
 from ui.editor import calls, markup
 from ui.editor.follower import Follower
 
@@ -18,6 +21,8 @@ CANCELLED = Choice("cancelled", "cancelled", None)
 
 
 async def ask(follower: Follower, decision: Decision, detail: str = "") -> Choice:
+    # An editor draws each request where the last one was, so a double click would answer both.
+    await asyncio.sleep(follower.answered_at + ARMING_SECONDS - time.monotonic())
     for turn in follower.turns:
         if turn.pending and turn.pending.id == decision.id:
             waiting = next(each for each in turn.operations if each.state is OperationState.AWAITING_APPROVAL)
@@ -26,6 +31,7 @@ async def ask(follower: Follower, decision: Decision, detail: str = "") -> Choic
             )
     # A request must be about a tool call, so a question of any other kind gets one of its own.
     name, title, chosen = uuid.uuid4().hex, decision.question, CANCELLED
+    detail = detail or words.reveal(decision.about)
     about = [calls.text(markup.plain(detail))] if detail else []
     await follower.show(s.ToolCallStart(tool_call_id=name, title=title, content=[*about]))
     try:
@@ -64,6 +70,7 @@ async def _request(follower: Follower, decision: Decision, call: s.ToolCallUpdat
     except (RequestError, ValueError) as error:
         await follower.say(f"The editor gave no answer: {error}")
         return NOT_NOW
+    follower.answered_at = time.monotonic()
     return offered.get(outcome.option_id, NOT_NOW) if isinstance(outcome, s.AllowedOutcome) else CANCELLED
 
 

@@ -19,6 +19,7 @@ from protocol import requests as q
 from protocol.errors import Refusal
 from protocol.telegram import Chat, Document, Letter, Place, Progress, Span
 from ui import words
+from ui.decisions import ARMING_SECONDS
 from ui.telegram import clock, letters, text
 from ui.telegram.news import Status
 from ui.telegram.station import Station
@@ -52,6 +53,8 @@ class Courier:
         subject, pauses = f"chat {self._chat}", clock.backing_off()
         while True:
             await self._station.changes.until(lambda: self._urgent() or self._edit())
+            # The chat stays as it is after a tap, or a double tap would land on the next message's button.
+            await clock.pause(self._station.pressed_at + ARMING_SECONDS - clock.now())
             is_time = clock.now() - self._edited_at >= EDIT_GAP_SECONDS
             if errand := self._urgent() or (self._edit() if is_time else None):
                 try:

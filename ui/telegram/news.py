@@ -12,6 +12,7 @@ from ui.telegram import letters, markdown, offers, text
 from ui.telegram.text import Text
 
 FILES_LISTED, ACTIONS_SHOWN = 15, 3
+PHONE_COLUMNS, PHONE_ROWS = 35, 20
 
 
 def number(turn: TurnView) -> int:
@@ -125,8 +126,19 @@ class Story:
             if turn and turn.pending and len(turn.pending.preview) > letters.INLINE_DIFF_CHARACTERS:
                 yield from letters.diff(self._place, words.reveal(turn.pending.preview))
             last = f"The {session.controller} controls this turn." if taking else _how_to_answer(decision)
-            said = text.paragraphs(_question(decision, turn, session), last)
+            question = _question(decision, turn, session)
+            if decision.about and _fills_a_screen(question):
+                yield from letters.saying(self._place, question)
+                recap = text.block(words.recap(decision.about))
+                question = text.paragraphs(text.bold(decision.question), recap, gap="\n")
+            said = text.paragraphs(question, last)
             yield from letters.saying(self._place, said, offers.buttons(session.id, [taking or decision]))
+
+
+def _fills_a_screen(said: Text) -> bool:
+    """If so, a phone would show the buttons without the start of what they decide."""
+    lines = text.unstyled(said).split("\n")
+    return sum(1 + len(line) // PHONE_COLUMNS for line in lines) > PHONE_ROWS
 
 
 def _action(action: Action) -> str:

@@ -4,7 +4,7 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from ui import words
 from ui.decisions import Choice, Decision
-from ui.telegram import commands, offers
+from ui.telegram import clock, commands, offers
 from ui.telegram.exchange import Exchange
 
 STALE = "That button no longer applies."
@@ -14,6 +14,7 @@ _TOO_LATE = (Code.NOTHING_PENDING, Code.NOTHING_TO_UNDO)
 
 async def take(exchange: Exchange, data: str, message: int) -> str:
     """Returns what the user is shown for a moment."""
+    exchange.station.pressed_at = clock.now()
     verb, _, name = data.partition(" ")
     if message in exchange.chat.spent:
         return STALE

@@ -34,6 +34,8 @@ class Station:
         """Missing until a chat's session has been looked at."""
         self.used_buttons: list[tuple[int, int]] = []
         """The chat and the message."""
+        self.pressed_at = float("-inf")
+        """When a button was last pressed."""
         self.changes = Changes()
 
     def chat(self, place: Place) -> Chat:

@@ -204,22 +204,45 @@ class Follower:
 
     # What goes out
 
-    async def submit(self, text: str, *, queue: bool = False) -> bool:
-        """False if it was refused, and the text should be given back."""
-        decision, line = self.decision, text.strip()
+    async def submit(self, text: str, seen: Decision | None, *, queue: bool = False) -> bool:
+        """`seen` is the question that was on screen when the line was begun. No other takes it as an answer.
+
+        False if it was refused, and the text should be given back.
+        """
+        decision = self.decision
+        line = text.strip()
+        is_seen = decision is not None and seen is not None and decision.id == seen.id
+        if is_seen and decision and (choice := decision.choice_named(line)):
+            await self._choose(choice)
+            return True
+        if any(question and question.choice_named(line) for question in (decision, seen)):
+            self.print(
+                self.ink.text(f'"{line}" was typed too early or too late. It answers nothing.', "yellow")
+            )
+            return True
         is_command = words.is_command(line) and (self.settings is None or self.settings.slash_commands)
-        if decision and decision.typed and (decision in self._asked or not is_command):
+        # The user expects their own command's question, and what they type ahead for it may be a key.
+        if decision and decision.typed and (decision in self._asked or (is_seen and not is_command)):
             self.dismiss()
             return await self.perform(decision.typed(line))
+        self._withdraw(self._asked)
         if is_command or line.lower() in _WAYS_TO_LEAVE:
             if not line.startswith("!") and is_command:
                 self.print(self.transcript.echo(words.without_a_key(line)))
             return await self.perform(q.RunCommand(line if is_command else "/exit", {}, session=self.id))
+        self._withdraw(self._offers)
         if self.session and self.session.carries:
             self.print(self.ink.text(words.carried(self.session), "dim"))
         return await self.perform(q.Send(text, uuid.uuid4().hex, steer=not queue, session=self.id))
 
-    async def choose(self, choice: Choice) -> None:
+    def _withdraw(self, questions: list[Decision]) -> None:
+        """The user has gone on to something else, so a later "y" must not answer these."""
+        unanswered = list(questions)
+        questions.clear()
+        for decision in unanswered:
+            self.print(self.ink.text(f"Left unanswered: {decision.question}", "dim"))
+
+    async def _choose(self, choice: Choice) -> None:
         self.dismiss()
         if isinstance(choice.then, Decision):
             self._asked.insert(0, choice.then)
@@ -227,10 +250,17 @@ class Follower:
             await self.perform(choice.then)
         self.surface.refresh()
 
-    def dismiss(self) -> bool:
-        """What this client asked, if that is what is shown."""
+    @property
+    def can_dismiss(self) -> bool:
+        """Whether the question that is shown is this client's own, and holds up no turn."""
         own = self._asked or self._offers
-        return bool(own) and self.decision is own[0] and bool(own.pop(0))
+        return bool(own) and self.decision is own[0]
+
+    def dismiss(self) -> bool:
+        if not self.can_dismiss:
+            return False
+        (self._asked or self._offers).pop(0)
+        return True
 
     async def perform(self, request: q.Request[Any]) -> bool:
         try:

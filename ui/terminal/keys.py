@@ -18,7 +18,7 @@ ANSI_SEQUENCES.update(dict.fromkeys(("\x1b[27;2;13~", "\x1b[13;2u"), Keys.Contro
 
 def bindings(screen: "Screen") -> KeyBindings:
     keys, buffer, editing = KeyBindings(), screen.buffer, ~is_searching
-    is_empty, is_deciding = Condition(lambda: not buffer.text), Condition(lambda: screen.takes_a_key)
+    is_empty = Condition(lambda: not buffer.text)
 
     def complete(then: str) -> None:
         if completion := offered(buffer):
@@ -39,7 +39,6 @@ def bindings(screen: "Screen") -> KeyBindings:
 
     @keys.add("tab", filter=editing)
     def _accept_and_go_on(_: KeyPressEvent) -> None:
-        screen.set_aside = None
         complete(" ") if buffer.complete_state else buffer.start_completion()
 
     @keys.add("right", filter=has_completions)
@@ -50,9 +49,9 @@ def bindings(screen: "Screen") -> KeyBindings:
     def _close_the_menu(_: KeyPressEvent) -> None:
         buffer.cancel_completion()
 
-    @keys.add("escape", filter=is_deciding | Condition(lambda: screen.is_asked_in_words), eager=True)
-    def _write_instead(_: KeyPressEvent) -> None:
-        screen.put_decision_aside()
+    @keys.add("escape", filter=Condition(lambda: screen.can_dismiss), eager=True)
+    def _dismiss_the_question(_: KeyPressEvent) -> None:
+        screen.dismiss()
 
     @keys.add("c-c", filter=editing)
     def _interrupt(_: KeyPressEvent) -> None:
@@ -72,6 +71,4 @@ def bindings(screen: "Screen") -> KeyBindings:
     def _suspend(event: KeyPressEvent) -> None:
         event.app.suspend_to_background()
 
-    for key in "0123456789abcdefghijklmnopqrstuvwxyz":
-        keys.add(key, filter=editing & is_deciding)(lambda event: screen.choose(event.data))
     return keys

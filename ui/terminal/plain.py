@@ -9,6 +9,7 @@ import threading
 
 from protocol import requests as q
 from ui import words
+from ui.decisions import ARMING_SECONDS, Decision
 from ui.terminal import status
 from ui.terminal.follower import Follower
 
@@ -18,7 +19,10 @@ class Plain:
         self._follower = follower
         self._changed = asyncio.Event()
         self._exit_code: asyncio.Future[int] = asyncio.get_running_loop().create_future()
-        self._asked: str | None = None
+        self._decision_id: str | None = None
+        self._printed: Decision | None = None
+        """The open question, once its choices have been printed."""
+        self._arming: asyncio.TimerHandle | None = None
 
     async def run(self) -> int:
         loop = asyncio.get_running_loop()
@@ -32,7 +36,11 @@ class Plain:
         return await finished.pop()
 
     async def _read(self) -> int:
-        follower, loop, lines = self._follower, asyncio.get_running_loop(), asyncio.Queue[str | None]()
+        loop = asyncio.get_running_loop()
+        lines = asyncio.Queue[tuple[str, Decision | None] | None]()
+
+        def arrive(line: str) -> None:
+            lines.put_nowait((line, self._printed))
 
         def read() -> None:
             # Not through sys.stdin, whose lock would hold up our exit.
@@ -41,19 +49,19 @@ class Plain:
                 open(os.dup(0), encoding="utf-8-sig", errors="replace") as typed,
             ):
                 for line in typed:
-                    loop.call_soon_threadsafe(lines.put_nowait, line.rstrip("\n"))
+                    loop.call_soon_threadsafe(arrive, line.rstrip("\n"))
                 loop.call_soon_threadsafe(lines.put_nowait, None)
 
         threading.Thread(target=read, daemon=True).start()
         while True:
             await self._until_it_is_our_move()
-            if (line := await lines.get()) is None:
+            arrived = await lines.get()
+            if arrived is None:
                 return 0
-            choices = follower.decision.choices if follower.decision else ()
-            if choice := next((each for each in choices if each.key == line.strip().lower()), None):
-                await follower.choose(choice)
-            elif line.strip():
-                await follower.submit(line)
+            line, seen = arrived
+            if line.strip():
+                # A script writes all of its lines ahead, each for the question that it expects.
+                await self._follower.submit(line, seen if sys.stdin.isatty() else self._follower.decision)
 
     async def _until_it_is_our_move(self) -> None:
         """A script cannot see what happens, so its next line waits until the turn has ended or asks."""
@@ -78,11 +86,21 @@ class Plain:
     def refresh(self) -> None:
         self._changed.set()
         decision = self._follower.decision
-        if decision and decision.id != self._asked:
-            self.print(
-                [*status.choices(self._follower.ink, decision), *map(words.inert, decision.suggestions)]
-            )
-        self._asked = decision.id if decision else None
+        decision_id = decision.id if decision else None
+        if decision_id == self._decision_id:
+            return
+        self._decision_id = decision_id
+        self._printed = None
+        if self._arming:
+            self._arming.cancel()
+        if decision and decision.choices and sys.stdin.isatty():
+            self._arming = asyncio.get_running_loop().call_later(ARMING_SECONDS, self._ask, decision)
+        elif decision:
+            self._ask(decision)
+
+    def _ask(self, decision: Decision) -> None:
+        self.print([*status.choices(self._follower.ink, decision), *map(words.inert, decision.suggestions)])
+        self._printed = decision
 
     def clear(self) -> None:
         self.print([""])

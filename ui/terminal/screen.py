@@ -1,7 +1,6 @@
 """The last lines of the terminal, on prompt_toolkit. All above them is the terminal's own scrollback."""
 
 import asyncio
-import functools
 import sys
 import time
 from collections.abc import Awaitable, Callable, Coroutine
@@ -25,12 +24,11 @@ from prompt_toolkit.widgets import SearchToolbar
 
 from protocol import requests as q
 from protocol.errors import Code, Refusal
+from ui.decisions import ARMING_SECONDS, Decision
 from ui.terminal import keys, status
 from ui.terminal.editing import Ghost, Suggestions, Typed
 from ui.terminal.follower import Follower
 
-# A key that was already on its way when a question appeared must not answer it.
-ARMING_SECONDS = 0.4
 FRAME_SECONDS, MENU_ROWS, INPUT_ROWS, RULE_COLUMNS = 0.125, 8, 10, 40
 _STYLE = {
     "quiet": "dim",
@@ -50,10 +48,14 @@ class Screen:
         self._live: list[str] = []
         self._drawn_for: object = None
         self._held_back: list[str] | None = None
-        self._shown: tuple[str | None, float] = (None, 0)
+        self._decision_id: str | None = None
+        self._armed_at = 0.0
+        self._drawn: Decision | None = None
+        """The question whose choices are on the screen."""
+        self._seen: Decision | None = None
+        """The one that was on the screen when the present line was begun."""
         self._stopping: str | None = None
         self._in_order = asyncio.Lock()
-        self.set_aside: str | None = None
         self.buffer = Buffer(Suggestions(follower), history=self._history, complete_while_typing=True)
         output = Vt100_Output.from_pty(sys.stdout)
         output.enable_cpr = False  # Or it would stretch to the bottom of the screen.
@@ -68,6 +70,7 @@ class Screen:
             output=output,
         )
         self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.5
+        self._app.key_processor.before_key_press += self._note_what_is_seen
 
     async def run(self) -> int:
         try:
@@ -95,7 +98,7 @@ class Screen:
 
     def _layout(self) -> AnyContainer:
         follower, search = self._follower, SearchToolbar()
-        is_secret = Condition(lambda: bool(follower.decision and follower.decision.secret))
+        is_secret = Condition(self._asks_for_a_secret)
         processors = [
             Ghost(),
             ConditionalProcessor(PasswordProcessor(), is_secret),
@@ -128,46 +131,43 @@ class Screen:
         if self._drawn_for != size:
             self._live, self._drawn_for = follower.transcript.live(), size
         below = status.activity(follower)
-        if (decision := follower.decision) and self._is_armed:
-            below += status.choices(follower.ink, decision)
-            if decision.choices and self.buffer.text and not decision.typed:
-                below += follower.ink.text(
-                    "These keys wait until you send your text or clear it (Ctrl-U).", "dim"
-                )
+        self._drawn = self._armed_decision()
+        if self._drawn:
+            below += status.choices(follower.ink, self._drawn)
+            if self.buffer.text and self._is_a_draft_before(self._drawn):
+                below += follower.ink.text("To answer, first send your text or clear it (Ctrl-U).", "dim")
         room = max(size.rows - len(below) - INPUT_ROWS - 4, 3)
         return [*self._live[-room:], *below]
 
     def _placeholder(self) -> str:
-        decision, turn = self._follower.decision, self._follower.current
-        if self.takes_a_key:
-            return "Press a key, or Esc to write"
+        decision = self._armed_decision()
         if decision and decision.typed:
             return "Your answer"
-        if decision and decision.id == self.set_aside:
-            return "Tab goes back to the choices"
-        return "Enter steers, Alt-Enter queues, Ctrl-C stops" if turn else ""
+        if decision:
+            return "Type a choice and Enter, or write a message"
+        return "Enter steers, Alt-Enter queues, Ctrl-C stops" if self._follower.current else ""
 
-    @property
-    def _is_armed(self) -> bool:
-        return time.monotonic() > self._shown[1]
-
-    @property
-    def takes_a_key(self) -> bool:
+    def _armed_decision(self) -> Decision | None:
+        """The choices appear after a pause, so that a line which is already on its way is no answer."""
         decision = self._follower.decision
-        is_offered = (
-            decision is not None and decision.choices and self._shown[0] == decision.id != self.set_aside
-        )
-        return bool(is_offered) and self._is_armed and not self.buffer.text
+        is_armed = decision and decision.id == self._decision_id and time.monotonic() >= self._armed_at
+        return decision if is_armed else None
+
+    def _is_a_draft_before(self, decision: Decision) -> bool:
+        return self._seen is None or self._seen.id != decision.id
 
     @property
-    def is_asked_in_words(self) -> bool:
+    def can_dismiss(self) -> bool:
         decision = self._follower.decision
-        return decision is not None and not decision.choices and not self.buffer.complete_state
+        is_writing = bool(decision and decision.choices and self.buffer.text)
+        return self._follower.can_dismiss and not is_writing and not self.buffer.complete_state
 
     def refresh(self) -> None:
         decision = self._follower.decision
-        if (name := decision.id if decision else None) != self._shown[0]:
-            self._shown = name, time.monotonic() + (ARMING_SECONDS if decision and decision.choices else 0)
+        decision_id = decision.id if decision else None
+        if decision_id != self._decision_id:
+            self._decision_id = decision_id
+            self._armed_at = time.monotonic() + (ARMING_SECONDS if decision and decision.choices else 0)
             if decision and decision.suggestions:
                 self.buffer.start_completion()
         self._app.editing_mode = EditingMode.VI if self._follower.ink.display.vi_keys else EditingMode.EMACS
@@ -199,34 +199,37 @@ class Screen:
 
         self._spawn(in_order())
 
+    def _note_what_is_seen(self, _: object) -> None:
+        if not self.buffer.text:
+            self._seen = self._drawn
+
     def send(self, *, queue: bool) -> None:
-        text, decision = self.buffer.text, self._follower.decision
-        is_secret = bool(decision and decision.secret)
+        text = self.buffer.text
+        seen = self._seen
+        is_choice = bool(seen and seen.choice_named(text))
 
         async def submit() -> None:
-            if not is_secret:
+            # An earlier line may have brought up the question only now.
+            is_secret = self._asks_for_a_secret()
+            if not (is_secret or is_choice):
                 await self._history.save(text)
-            if not await self._follower.submit(text, queue=queue) and not (is_secret or self.buffer.text):
+            is_taken = await self._follower.submit(text, seen, queue=queue)
+            if not (is_taken or is_secret or self.buffer.text):
                 self.buffer.document = Document(text if text[0] != "/" else "")
 
         if text.strip():
-            self.buffer.reset(append_to_history=not is_secret)
+            self.buffer.reset(append_to_history=not (self._asks_for_a_secret() or is_choice))
             self._app.vi_state.reset()
             self.in_background(submit)
 
-    def choose(self, key: str) -> None:
+    def _asks_for_a_secret(self) -> bool:
         decision = self._follower.decision
-        if choice := next((each for each in (decision.choices if decision else ()) if each.key == key), None):
-            self._shown = self._shown[0], time.monotonic() + ARMING_SECONDS
-            self.in_background(functools.partial(self._follower.choose, choice))
-        else:
-            self.buffer.insert_text(key)
+        return bool(decision and decision.secret)
 
-    def put_decision_aside(self) -> None:
-        if (decision := self._follower.decision) and decision.secret:
+    def dismiss(self) -> None:
+        if self._asks_for_a_secret():
             self.buffer.reset()
-        if not self._follower.dismiss():
-            self.set_aside = self._shown[0]
+        self._follower.dismiss()
         self.refresh()
 
     def interrupt(self) -> None:

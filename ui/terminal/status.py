@@ -11,6 +11,7 @@ from ui.decisions import Decision
 from ui.terminal.follower import Follower
 from ui.terminal.ink import Ink
 
+_SHORT_LABEL = 20
 _FRAMES = {"spinner": "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "gradient": "░▒▓█▓▒", "minimal": "·"}
 
 
@@ -32,10 +33,15 @@ def activity(follower: Follower) -> list[str]:
 
 
 def choices(ink: Ink, decision: Decision) -> list[str]:
-    """Short ones share the question's line."""
+    """The question repeats what it is about, which may have scrolled away. Short choices share a line."""
     drawn = Text(words.inert(decision.question), "bold yellow")
+    if decision.about:
+        drawn.append(f" {words.recap(decision.about)}", "default")
+    line_has_room = not decision.about and "\n" not in decision.question
     for choice in decision.choices:
-        drawn.append("  " if len(choice.label) < 20 and "\n" not in drawn.plain else "\n  ")
+        is_short = len(choice.label) < _SHORT_LABEL
+        drawn.append("  " if line_has_room and is_short else "\n  ")
+        line_has_room = is_short
         drawn.append(f"[{choice.key}]", "cyan").append(f" {words.reveal(choice.label)}", "not bold default")
     return ink.lines(drawn)
 
