@@ -123,6 +123,16 @@ def test_a_key_on_an_allow_that_is_scrolled_away_only_brings_it_back(page, desk,
     assert decisions() == []
 
 
+def test_a_button_at_the_end_of_a_card_that_overflows_can_be_pressed(page, desk):
+    page.set_viewport_size({"width": 800, "height": 450})
+    desk.open().hook("pre-commit", "exit 1")
+    desk.turn(writes("pear"), state="completed_uncommitted")
+    open_conversation(page, desk)
+    page.get_by_text("Commit outside the sandbox").click()
+    with page.expect_response("**/api/commit"):
+        button(page, "Commit unconfined").click()
+
+
 def test_going_to_a_question_puts_the_focus_on_no_answer(page, desk, decisions):
     ask_for(page, desk, uses("question", question="Which tree?", options=["Oak"]))
     expect(button(page, "Oak")).to_be_enabled()

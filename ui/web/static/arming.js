@@ -2,6 +2,7 @@
 // Every button that sends a request is covered, so a new card needs no code here.
 
 const ARMING_MILLISECONDS = 500;
+const CARD_PADDING_PIXELS = 12;
 const DECIDING = "button:is([data-request], [data-reloading], [data-confirms], [name=answer])";
 const timers = new WeakMap();
 
@@ -34,10 +35,11 @@ function ignore(event) {
   event.stopImmediatePropagation();
 }
 
-// Whether the button and the start of what it decides are both scrolled into view.
-function isInView(button, about) {
-  const view = about.closest("#scroller").getBoundingClientRect();
-  return about.getBoundingClientRect().top >= view.top - 1 && button.getBoundingClientRect().top < view.bottom;
+// Whether the button and the start of its card are both scrolled into view.
+function isInView(button, card) {
+  const view = card.closest("#scroller").getBoundingClientRect();
+  const startIsShown = card.getBoundingClientRect().top >= view.top - CARD_PADDING_PIXELS;
+  return startIsShown && button.getBoundingClientRect().top < view.bottom;
 }
 
 function checkClick(event) {
@@ -46,8 +48,7 @@ function checkClick(event) {
   // The second click of a double click lands on whatever the first one put there.
   if (event.detail > 1) return ignore(event);
   const card = control.closest("#scroller .asking");
-  const about = card?.querySelector(".about");
-  if (!about || isInView(control, about)) return;
+  if (!card || isInView(control, card)) return;
   ignore(event);
   card.scrollIntoView({ block: "nearest" });
   disarmAllIn(card);
