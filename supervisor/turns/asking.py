@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from protocol import jobs as j
 from protocol import records as r
 from protocol.backends import Endpoint
-from protocol.conversation import Reply, ToolCall
+from protocol.conversation import Reply
 from protocol.errors import Refusal
 from protocol.session import Attempt, Session
 from protocol.settings import Settings
@@ -127,7 +127,7 @@ class Model:
                 case j.CompleteAttempt(reply, usage) if len({call.id for call in reply.calls}) == len(
                     reply.calls
                 ):
-                    reply = self._redacted(reply)
+                    reply = context.service.redactor.struct(reply)
                     await context.advance(
                         *self._about_images(search.left_out),
                         *attempts.complete(context.turn, self._attempt, reply, usage),
@@ -233,16 +233,6 @@ class Model:
                 r.Interjected(turn.id, "notice", f"{model} takes no images, so it was sent only the text.")
             ]
         return []
-
-    def _redacted(self, reply: Reply) -> Reply:
-        redactor = self._context.service.redactor
-        blocks = tuple(
-            replace(block, arguments=redactor.data(block.arguments, by_name=True))
-            if isinstance(block, ToolCall)
-            else block
-            for block in reply.blocks
-        )
-        return redactor.struct(replace(reply, blocks=blocks))
 
 
 def _has_signatures(order: j.Ask) -> bool:
