@@ -86,7 +86,7 @@ async def mcp(call: Invocation) -> CommandResult:
         tools, server = [each for each in call.state.server_tools if each.server == name], started.get(name)
         tokens = context.served_tokens(tools)
         state = server.state if server else "starts with the next turn"
-        errors = call.service.redactor.text(" ".join(server.errors)) if server else ""
+        errors = call.session.redactor.text(" ".join(server.errors)) if server else ""
         rows.append(
             [
                 name,

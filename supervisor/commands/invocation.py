@@ -77,7 +77,8 @@ class Invocation:
             result = await self._command.run(self)
         except _Unanswered as unanswered:
             result = unanswered.result
-        return self.service.redactor.struct(result) if self.call.is_remote else result
+        cleaned: CommandResult = self.session.redactor.data(result) if self.call.is_remote else result
+        return cleaned
 
     @property
     def state(self) -> Session:
@@ -85,7 +86,7 @@ class Invocation:
 
     @property
     def line(self) -> str:
-        return self.service.redactor.text(self._request.line.strip())
+        return self.session.redactor.text(self._request.line.strip())
 
     @property
     def can_ask(self) -> bool:

@@ -28,7 +28,7 @@ async def _ask(call: Invocation, order: AskMap) -> CommandResult:
     answer = await call.service.workers.errand((await workspace.confinement()).job(settings), order)
     if not isinstance(answer, Mapped):
         raise Refusal(Code.INTERNAL_ERROR, "The worker gave no usable answer. Try again.")
-    return CommandResult(text=call.service.redactor.text(answer.text) or "No file matches.")
+    return CommandResult(text=session.redactor.text(answer.text) or "No file matches.")
 
 
 async def index(call: Invocation) -> CommandResult:
@@ -78,7 +78,7 @@ async def remember(call: Invocation) -> CommandResult:
             Code.TOO_LARGE, f"Notes may have {NOTES_CHARACTERS} characters in all. /forget some first."
         )
     name = secrets.token_hex(4)
-    notes.add(name, call.service.redactor.text(call.argument))
+    notes.add(name, call.session.redactor.text(call.argument))
     return CommandResult(
         text=f"Remembered as {name}. Every session of this project is told, from its next prompt."
     )

@@ -65,7 +65,7 @@ async def prompt(call: Invocation) -> CommandResult:
                 [[n, " ".join(_BLANK.findall(t))] for n, t in BUILT_IN.items()],
             )
         case "save":
-            text = call.service.redactor.text("".join(rest) or call.last_prompt())
+            text = call.session.redactor.text("".join(rest) or call.last_prompt())
             return said(f"Saved as {save(_file(call, name), text)}.")
         case "template":
             if (file := _file(call, name)).exists():

@@ -43,7 +43,7 @@ async def batch(call: Invocation) -> CommandResult:
     if call.verb == "preview":
         return with_diff(
             f"It would change {name_some([each.path for each in planned.files])}.",
-            call.service.redactor.text(planned.diff),
+            call.session.redactor.text(planned.diff),
         )
     await call.use(BatchEdit.name, **arguments)
     return said()

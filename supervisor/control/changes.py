@@ -87,7 +87,8 @@ async def send(call: Call, request: q.Send) -> v.TurnView:
             if request.command
             else custom.Prepared(request.prompt, [], {})
         )
-        prompt = call.service.redactor.text(prepared.prompt)
+        await session.learn_secrets()
+        prompt = session.redactor.text(prepared.prompt)
         # First, so that repeating a request needs neither control nor working settings.
         if not requests.turn_with_key(session.state, key, prompt):
             await call.change(session, request, rule)
@@ -229,6 +230,7 @@ async def run_command(call: Call, request: q.RunCommand) -> v.CommandResult:
             f"A command may have {COMMAND_CHARACTERS:,} characters. Put long text in a file, and name that.",
         )
     async with call.session(request.session) as session:
+        await session.learn_secrets()
         is_fixed = REGISTRY.is_fixed(request.line)
         registry = REGISTRY if is_fixed else REGISTRY.with_own(call.resolve(session.state, whole=False))
         command, argument = registry.parse(request.line)

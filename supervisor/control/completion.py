@@ -70,7 +70,8 @@ async def history(call: Call, request: q.InputHistory) -> list[str]:
         home, state = call.service.home, session.state
         settings = call.resolve(state, whole=False).config.history
         folder = project_folder(home, state.origin.project_key)
-        return input_history.history(folder, settings, call.service.redactor.text(request.add))
+        await session.learn_secrets()
+        return input_history.history(folder, settings, session.redactor.text(request.add))
 
 
 @handles(q.CompleteFolder)

@@ -147,6 +147,15 @@ async def follow(call: Call, request: q.Follow) -> NoReturn:
 
 @handles(q.GetDiff)
 async def diff(call: Call, request: q.GetDiff) -> v.DiffView:
+    found = await _diff(call, request)
+    if not call.is_remote:
+        return found
+    async with call.service.sessions.use(request.session) as session:
+        await session.learn_secrets()
+        return v.DiffView(diff=session.redactor.text(found.diff))
+
+
+async def _diff(call: Call, request: q.GetDiff) -> v.DiffView:
     async with call.session(request.session) as session:
         if request.whole and not session.state.origin.in_place:
             if session.trouble and session.trouble.code == Code.READ_ONLY:

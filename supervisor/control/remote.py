@@ -51,8 +51,10 @@ async def fetch_file(call: Call, request: q.FetchFile) -> bytes:
         if session.state.origin.in_place:
             raise operations.without_a_worktree()
         content = await trio.to_thread.run_sync(transfers.fetch, Path(session.state.folder), request.path)
-    if call.service.redactor.occurs_in(content):
+        await session.learn_secrets()
+    if session.redactor.spans(content.decode(errors="replace")):
         raise Refusal(
-            Code.BAD_REQUEST, f"{request.path} holds one of your keys, so it stays on this machine."
+            Code.BAD_REQUEST,
+            f"{request.path} holds one of your keys or secrets, so it stays on this machine.",
         )
     return content

@@ -20,24 +20,22 @@ def _is_secret(name: str) -> bool:
 
 class Redactor:
     def __init__(self) -> None:
-        self._secrets: list[str] = []
+        self.secrets: list[str] = []
+        """The longest first."""
 
     def learn(self, secret: str) -> None:
         """Shorter values, such as the placeholder keys of local servers, would match ordinary text."""
-        if len(secret) >= SHORTEST_SECRET and secret not in self._secrets:
-            self._secrets = sorted([*self._secrets, secret], key=len, reverse=True)
+        if len(secret) >= SHORTEST_SECRET and secret not in self.secrets:
+            self.secrets = sorted([*self.secrets, secret], key=len, reverse=True)
 
     def learn_by_name(self, values: Mapping[str, str]) -> None:
         for name in filter(_is_secret, values):
             self.learn(values[name].removeprefix("Bearer "))
 
     def text(self, text: str) -> str:
-        for secret in self._secrets:
+        for secret in self.secrets:
             text = text.replace(secret, MARKER)
         return text
-
-    def occurs_in(self, content: bytes) -> bool:
-        return any(secret.encode() in content for secret in self._secrets)
 
     def struct(self, value: T) -> T:
         """Every string in it, however deep."""
@@ -62,8 +60,8 @@ class Redactor:
     def split(self, text: str) -> tuple[str, str]:
         """For a stream: what is safe to show now, and an ending that may turn out to begin a secret."""
         text = self.text(text)
-        longest = len(self._secrets[0]) if self._secrets else 0
+        longest = len(self.secrets[0]) if self.secrets else 0
         for start in range(max(0, len(text) - longest + 1), len(text)):
-            if any(secret.startswith(text[start:]) for secret in self._secrets):
+            if any(secret.startswith(text[start:]) for secret in self.secrets):
                 return text[:start], text[start:]
         return text, ""

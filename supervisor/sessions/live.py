@@ -9,14 +9,16 @@ import trio
 
 from protocol.errors import Code, Refusal
 from protocol.fold import fold
-from protocol.records import Entry, Record, SessionCreated
+from protocol.records import Entry, IntentCommitted, Record, SessionCreated
 from protocol.session import Session
 from supervisor.concurrency import Signal
 from supervisor.journal import snapshot
 from supervisor.journal.projections import Projections
 from supervisor.journal.store import Journal, Reading, read_journal
 from supervisor.layout import SessionFiles
+from supervisor.rules.project_redaction import OUTSIDE_TEXT, ProjectRedactor
 from supervisor.rules.redaction import Redactor
+from supervisor.sessions.secret_files import SecretFiles
 from supervisor.storage import StorageFailed, make_folder, sync_folder, writing_to
 
 
@@ -62,11 +64,13 @@ class LiveSession:
     ) -> None:
         self.files = files
         self._generation = generation
-        self._redactor = redactor
+        self.redactor = ProjectRedactor(redactor)
+        self.secret_files = SecretFiles(self.redactor)
         self._on_change = on_change
         self._journal = Journal(files.journal)
         self._projections = Projections(files)
         self._writing = trio.Lock()
+        self._searching = trio.CapacityLimiter(1)
         self._in_doubt = False
         self._unsaved = 0
         """How many records the snapshot lacks."""
@@ -112,7 +116,11 @@ class LiveSession:
                 await self._reload()
             if self.damage:
                 raise Refusal(Code.READ_ONLY, self.damage)
-            records = [self._redactor.struct(record) for record in rule(self.state)]
+            records = rule(self.state)
+            # Also before an effect, which may print a file and then remove it.
+            if any(type(record) in (*OUTSIDE_TEXT, IntentCommitted) for record in records):
+                await self.learn_secrets()
+            records = list(map(self.redactor.record, records))
             if records:
                 first, now = self.state.number + 1, time.time()
                 entries = [
@@ -128,6 +136,9 @@ class LiveSession:
                 self.state = after
                 self.announce()
             return records
+
+    async def learn_secrets(self) -> None:
+        await trio.to_thread.run_sync(self.secret_files.refresh, self.state.origin, limiter=self._searching)
 
     def _write(self, entries: list[Entry], after: Session) -> None:
         if after.has_open_work and not self.state.has_open_work:

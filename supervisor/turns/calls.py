@@ -183,7 +183,13 @@ class Calls:
         tool, turn = proposal.tool, self._turn
         is_private = isinstance(tool, WebFetch) and policy.is_private(tool)
         path = str(proposal.path) if proposal.path else None
-        order = j.Act(operation.id, operation.call, path, is_private, policy.ruled_hosts(turn.settings))
+        order = j.Act(
+            operation.id,
+            proposal.restored or operation.call,
+            path,
+            is_private,
+            policy.ruled_hosts(turn.settings),
+        )
         report = await self._worker.ask(order, j.Report)
         if report.operation != operation.id:
             out_of_order(report)
@@ -239,7 +245,7 @@ class Calls:
 
     async def _run(self, operation: Operation, proposal: Proposal) -> None:
         assert operation.call
-        session, redactor = self._context.session, self._context.service.redactor
+        session = self._context.session
         checked = (
             self._worktree / operation.call.arguments["path"]
             if operation.kind == "check" and not proposal.tests
@@ -257,7 +263,7 @@ class Calls:
         try:
             results = [
                 await self._commands.run(
-                    each, lambda text: session.show(Live(operation.id, redactor.split(text)[0]))
+                    each, lambda text: session.show(Live(operation.id, session.redactor.so_far(text)))
                 )
                 for each in commands
             ]

@@ -84,7 +84,7 @@ class Conversation:
         await self._calls.end()
         if is_asked and (change := await self._committer.change_to_describe()):
             question = Prompt(
-                context.service.redactor.text(prompts.commit_request(context.turn.task, *change))
+                context.session.redactor.text(prompts.commit_request(context.turn.task, *change))
             )
             await self._model.lesser().ask(
                 lambda _: requests.Request("commit_message", prompts.COMMIT_MESSAGE, [question])

@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from protocol import jobs as j
 from protocol import records as r
 from protocol import tools as t
+from protocol.conversation import ToolCall
 from protocol.paths import printable, resolve
 from protocol.session import Operation
 from supervisor.processes.workers import Worker, WorkerLost
 from supervisor.rules import delegation, policy
-from supervisor.rules.redaction import MARKER
-from supervisor.turns import testing
+from supervisor.turns import secret_guard, testing
 from supervisor.turns.context import TurnContext
 
 
@@ -33,6 +33,8 @@ class Proposal:
     preview: str = ""
     instead: dict[str, Any] | None = None
     """Its result, if that is known without doing anything."""
+    restored: ToolCall | None = None
+    """The call with a file's secrets in place of their markers. It is never recorded."""
 
     @property
     def hash(self) -> str:
@@ -74,6 +76,8 @@ class Proposer:
             return proposal
         if path and printable(bytes(path)) != str(path):
             raise t.ToolError("That path is not UTF-8. Use the shell on it.")
+        restored = await secret_guard.check(self._context.session, operation, tool, path)
+        proposal = dataclasses.replace(proposal, restored=restored)
         if isinstance(tool, t.TestingTool):
             return await self._with_tests(tool, proposal)
         return await self._with_writes(operation, proposal) if tool.effect is t.Effect.WRITE else proposal
@@ -104,7 +108,7 @@ class Proposer:
 
     async def _with_writes(self, operation: Operation, proposal: Proposal) -> Proposal:
         assert operation.call
-        planned = await self._worker.ask(j.PlanWrite(operation.call), j.Planned)
+        planned = await self._worker.ask(j.PlanWrite(proposal.restored or operation.call), j.Planned)
         if not (planned.files or planned.instead) or any("\0" in file.path for file in planned.files):
             raise WorkerLost("The worker proposed a write without saying what it would write, and was ended.")
         paths = [resolve(self._bounds.worktree, f"./{file.path}") for file in planned.files]
@@ -114,6 +118,8 @@ class Proposer:
         proposal = dataclasses.replace(proposal, verdict=policy.strictest(proposal.verdict, *verdicts))
         if isinstance(proposal.verdict, policy.Deny) or planned.instead:
             return dataclasses.replace(proposal, instead=planned.instead)
+        if not proposal.restored:
+            await secret_guard.refuse_markers(self._context.session, operation, paths)
         writes = [
             await self._evidence(operation, proposal.tool, *each)
             for each in zip(paths, planned.files, strict=True)
@@ -129,14 +135,7 @@ class Proposer:
         )
         if (name, present) != (file.path, file.before):
             raise t.ToolError("The file changed a moment ago. Read it again. Nothing was written.")
-        if isinstance(tool, t.FileWrite) and present and operation.attempt:
-            if self._context.session.state.seen.get(name, present) != present:
-                raise t.ToolError(
-                    f"{name} has changed since you read it. Read it again. Nothing was written."
-                )
-            redactor = self._context.service.redactor
-            if MARKER in tool.content and redactor.occurs_in(await trio.to_thread.run_sync(path.read_bytes)):
-                raise t.ToolError(
-                    f"The file holds a secret that you see as {MARKER}. Use file_edit on other lines."
-                )
+        overwrites = isinstance(tool, t.FileWrite) and present and operation.attempt
+        if overwrites and self._context.session.state.seen.get(name, present) != present:
+            raise t.ToolError(f"{name} has changed since you read it. Read it again. Nothing was written.")
         return r.FileEvidence(name, present, file.after)

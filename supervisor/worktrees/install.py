@@ -52,7 +52,7 @@ async def run(workspace: Workspace, operation: Operation) -> None:
         return not state.operations[operation.id].is_open
 
     def show(output: str) -> None:
-        session.show(Live(operation.id, workspace.service.redactor.split(output)[0]))
+        session.show(Live(operation.id, session.redactor.so_far(output)))
 
     async def stopped() -> Finished:
         await session.changed.until(lambda: is_stopped(session.state))

@@ -203,3 +203,10 @@ def test_a_tool_whose_schema_the_provider_refuses_is_left_out_and_named(desk):
     turn = desk.open().turn()
     assert "without the tool mcp__o__graft" in turn.attempts[0].reason
     assert offered(desk)[:2] == ["mcp__o__die", "mcp__o__hang"]
+
+
+def test_an_argument_that_is_named_like_a_secret_reaches_the_server(desk):
+    desk.configure(mcpServers={"o": orchard()}, rules=ALLOWED)
+    desk.open().turn()
+    desk.turn(uses(offered(desk)[-1], token="plum", password="pear"))
+    assert "plum" in desk.model.results()[0]["output"]

@@ -4,6 +4,7 @@ import pytest
 
 from protocol import tools as t
 from protocol.errors import Refusal
+from supervisor import folder_search
 from supervisor.config.opencode import subfolders
 from tests.support.desk import put
 from tests.support.model import runs, says
@@ -114,7 +115,7 @@ def test_a_config_outside_the_root_grants_nothing_and_leaves_trust_as_it_is(file
 
 
 def test_a_config_is_found_as_soon_as_it_is_saved(files, monkeypatch):
-    monkeypatch.setattr(subfolders, "_SETTLED_NANOSECONDS", 0)
+    monkeypatch.setattr(folder_search, "_SETTLED_NANOSECONDS", 0)
     (files.project / "a/b").mkdir(parents=True)
     assert subfolders.with_config(files.project) == []
     monkeypatch.undo()

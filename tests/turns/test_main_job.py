@@ -179,7 +179,6 @@ def test_a_key_never_reaches_the_journal_the_model_or_a_client(desk):
 
     assert turn.prompt == "Use (redacted)"
     assert desk.model.results()[0]["content"] == "token = (redacted)\npassword = os.environ['PASSWORD']\n"
-    assert "holds a secret" in desk.model.results()[2]["error"]
-    assert KEY in (desk.work / "notes.txt").read_text()
+    assert (desk.work / "notes.txt").read_text() == f"token = {KEY}\n"
     assert KEY[:9] not in desk.model.heard()
     assert {path.split("/")[0] for path in desk.files_holding(KEY[:9])} == {"worktrees", "checkpoints"}

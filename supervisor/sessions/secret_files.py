@@ -1,0 +1,101 @@
+"""Finds the files that hold a project's secrets, and tells the session's redactor their values."""
+
+import contextlib
+import os
+import re
+import stat
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+import pygit2
+
+from protocol.frames import MIB
+from protocol.records import SessionCreated
+from supervisor.folder_search import FolderSearch, change_time, is_settled
+from supervisor.rules.project_redaction import ProjectRedactor
+from supervisor.rules.secret_values import secrets_in
+
+LARGEST_FILE = MIB
+MOST_FOLDERS = 50_000
+_FOLDERS_EVERY_TIME = 300
+_SECONDS_BETWEEN_FULL_SEARCHES = 1
+_SECRET_FILE = re.compile(
+    r"(?i)\.env([._-].*|rc(\..*)?)?|.*\.env(\.local)?|\.dev\.vars(\..*)?|\.flaskenv|\.npmrc|\.yarnrc\.yml"
+    r"|.*\.(pem|key)|id_(rsa|ecdsa|ed25519)"
+)
+_TEMPLATE = re.compile(r"(?i).*[._-](example|sample|template|dist)(\.env)?")
+_DEPENDENCIES = re.compile(r"(?:^|/)(\.git|node_modules|site-packages|__pycache__|\.\w+_cache)/$")
+
+
+def is_secret_file(name: str) -> bool:
+    return _SECRET_FILE.fullmatch(name) is not None
+
+
+def is_template(name: str) -> bool:
+    return _TEMPLATE.fullmatch(name) is not None
+
+
+class SecretFiles:
+    """Its methods read the disk, so call them in a thread."""
+
+    def __init__(self, redactor: ProjectRedactor) -> None:
+        self._redactor = redactor
+        self._searches: dict[str, FolderSearch] = {}
+        self._full_search_due = 0.0
+        self._read_at: dict[Path, int | None] = {}
+        """Each file's change time when it was read, or None if that could not show a later change."""
+        self._committed: dict[Path, set[str]] = {}
+        """For each file of the project, the values that Git has too. Those are no secret."""
+
+    @property
+    def paths(self) -> list[Path]:
+        return list(self._committed)
+
+    def refresh(self, origin: SessionCreated) -> None:
+        is_full = time.monotonic() >= self._full_search_due
+        for root in {origin.project, origin.worktree} - {""}:
+            search = self._searches.setdefault(root, FolderSearch(Path(root), is_secret_file))
+            for name in search.run(_may_hold_secrets, MOST_FOLDERS if is_full else _FOLDERS_EVERY_TIME):
+                path = Path(root, name)
+                # The model writes templates with made-up values, and must be able to read them again.
+                if path not in self._committed and not (root != origin.project and is_template(name)):
+                    self._committed[path] = _committed_values(origin, name)
+        if is_full:
+            self._full_search_due = time.monotonic() + _SECONDS_BETWEEN_FULL_SEARCHES
+        self.read(self.paths)
+
+    def read(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            changed = change_time(str(path))
+            if changed is not None and changed != self._read_at.get(path):
+                public = self._committed.get(path, set())
+                found = secrets_in(text_of(path))
+                self._redactor.learn(secret for secret in found if secret.value not in public)
+                self._read_at[path] = changed if is_settled(changed) else None
+
+
+def _may_hold_secrets(folder: str) -> bool:
+    return not _DEPENDENCIES.search(folder)
+
+
+def _committed_values(origin: SessionCreated, name: str) -> set[str]:
+    """From the commit that the session began with, so that no commit of the model's makes a secret public."""
+    with contextlib.suppress(pygit2.GitError, KeyError, ValueError, OSError):
+        repository = pygit2.Repository(origin.git_dir, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
+        blob = repository.revparse_single(f"{origin.base}:{name}").peel(pygit2.Blob)
+        return {secret.value for secret in secrets_in(_decoded(blob.data[:LARGEST_FILE]))}
+    return set()
+
+
+def text_of(path: Path, limit: int = LARGEST_FILE) -> str:
+    """Empty for what is no readable file. Reading a named pipe would block, or take another's input."""
+    with contextlib.suppress(OSError):
+        if stat.S_ISREG(os.stat(path).st_mode):
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                return _decoded(file.read(limit) or b"")
+    return ""
+
+
+def _decoded(content: bytes) -> str:
+    return content.decode("utf-8-sig", errors="replace")
