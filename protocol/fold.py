@@ -78,7 +78,9 @@ def _session(session: Session, entry: r.Entry) -> Session:
             kept = {key: value for key, value in session.overrides.items() if key not in record.cleared}
             if (kept | record.values).get("backend") != session.overrides.get("backend"):
                 kept.pop("baseUrl", None)  # That server must not get another one's key.
-            return replace(session, overrides=kept | record.values)
+            session = replace(session, overrides=kept | record.values)
+            is_pick = "mode" in record.values or record.values.get("approvalPolicy", "never") != "never"
+            return _with_a_picked_level(session) if is_pick else session
         case r.VariablesChanged():
             return replace(session, variables=record.variables)
         case r.GrantMade():
@@ -146,8 +148,10 @@ def _session(session: Session, entry: r.Entry) -> Session:
                 record.manner,
                 session.origin.in_place,
                 record.brief,
+                variables=session.variables,
             )
             if record.manner.workflow:
+                turn = _bound_by_the_level(turn) if _open_workflow(session).level_picked else turn
                 session = _with_step(session, turn.id)
             return replace(
                 session,
@@ -164,6 +168,19 @@ def _session(session: Session, entry: r.Entry) -> Session:
             turn = _timed(before, _turn(before, entry), entry.at)
             session = _with_turn(session, turn, record)
             return _close(session, turn) if before.is_open and not turn.is_open else session
+
+
+def _with_a_picked_level(session: Session) -> Session:
+    turns = {turn.id: _bound_by_the_level(turn) for turn in session.open_turns}
+    workflow = (
+        replace(session.open_workflow, level_picked=True) if session.open_workflow else session.workflow
+    )
+    return replace(session, turns=session.turns | turns, workflow=workflow)
+
+
+def _bound_by_the_level(turn: Turn) -> Turn:
+    """The user's pick takes the place of any blanket permission that the turn was started with."""
+    return replace(turn, level_picked=True, manner=replace(turn.manner, waives=False))
 
 
 def _on_another_path(session: Session, record: r.PathForked | r.PathSwitched, number: int) -> Session:
@@ -251,6 +268,14 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
             return replace(turn, settings=settings, keyed=chosen.keyed, routes=(*turn.routes, record))
         case r.ModelPicked():
             return replace(turn, settings=turn.settings.with_picked(record.model))
+        case r.RulesChanged():
+            settings = replace(
+                turn.settings,
+                approval_policy=record.level,
+                rules=record.rules,
+                outside_workspace=record.outside_workspace,
+            )
+            return replace(turn, settings=settings)
         case r.HooksHeeded():
             _require(record.occasion not in turn.heeded, f"{record.occasion} has been heeded")
             return replace(turn, heeded=turn.heeded | {record.occasion}, halt=turn.halt or record.halt)
@@ -315,6 +340,7 @@ def _end(turn: Turn, record: r.TurnEnded) -> Turn:
         notes=record.notes,
         committed_with=record.committed_with,
         held=False,
+        variables=None,
     )
 
 
@@ -375,9 +401,13 @@ def _turn_with_operation(turn: Turn, record: r.OperationFact, entry: r.Entry) ->
     operation = turn.operations[record.operation]
     match record:
         case r.ApprovalRequested():
-            return _become(turn, TurnState.AWAITING_APPROVAL)
+            is_waiting = turn.state is TurnState.AWAITING_APPROVAL
+            return turn if is_waiting else _become(turn, TurnState.AWAITING_APPROVAL)
         case r.ApprovalAnswered():
-            return _become(turn, TurnState.QUEUED)
+            # The edits of one card are answered one by one, in one transaction.
+            approvals = (other.approval for other in turn.operations.values() if other.approval)
+            is_waiting = any(approval.state is ApprovalState.PENDING for approval in approvals)
+            return turn if is_waiting else _become(turn, TurnState.QUEUED)
         case r.IntentCommitted() if operation.kind == "commit":
             retrying = turn.state is TurnState.COMPLETED_UNCOMMITTED
             return turn if retrying else _become(turn, TurnState.COMMITTING)
@@ -403,12 +433,13 @@ def _operations(known: dict[str, Operation], record: r.OperationFact, entry: r.E
             rewritten=record.rewritten,
         )
     else:
-        operation = _operation(known[record.operation], record, entry.at)
+        operation = _operation(known[record.operation], record, entry)
     return {**known, operation.id: operation}
 
 
-def _operation(operation: Operation, record: r.OperationFact, at: float) -> Operation:
+def _operation(operation: Operation, record: r.OperationFact, entry: r.Entry) -> Operation:
     approval = operation.approval
+    at = entry.at
 
     def become(state: OperationState) -> Operation:
         return replace(operation, state=move(OPERATION_MOVES, operation.id, operation.state, state))
@@ -416,11 +447,14 @@ def _operation(operation: Operation, record: r.OperationFact, at: float) -> Oper
     def answered(state: ApprovalState, note: str = "") -> Approval:
         if approval is None:
             raise IllegalTransition(f"{operation.id} has no approval")
-        return replace(approval, state=move(APPROVAL_MOVES, approval.id, approval.state, state), note=note)
+        state = move(APPROVAL_MOVES, approval.id, approval.state, state)
+        return replace(approval, state=state, note=note, answered=entry.number)
 
     match record:
         case r.ApprovalRequested():
-            asked = Approval(record.approval, record.hash, record.preview, record.risk, record.offers)
+            asked = Approval(
+                record.approval, record.hash, record.preview, record.risk, record.offers, record.later
+            )
             return replace(become(OperationState.AWAITING_APPROVAL), approval=asked)
         case r.ApprovalAnswered(allowed=True):
             return replace(

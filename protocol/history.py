@@ -10,12 +10,16 @@ from protocol.conversation import Image, Message, Prompt, Reply, ToolResult
 from protocol.records import Compacted, Voice
 from protocol.session import Attempt, Operation, Session, Turn
 from protocol.settings import Settings
-from protocol.states import OperationState
+from protocol.states import ApprovalState, OperationState
 
 CLIPPED_CHARACTERS = 1500
 _CHANGING_THE_FILES = ("undo", "redo", "update", "pick")
 _LEFT_OUT = '{"omitted":"Old output. Call again if you need it."}'
 _SHORT_OUTPUT = 200
+_CUT_OFF = (
+    "An earlier run of this call was cut off, and may have had its effect in full or in part. "
+    "This result is only of the second try."
+)
 
 Answers = dict[tuple[str | None, str], Operation]
 
@@ -69,7 +73,7 @@ def summary_message(compaction: Compacted) -> Prompt:
 
 def helper_messages(session: Session, turn: Turn, operation: Operation) -> list[Message]:
     """What a `task` or a `critique` has said and seen so far."""
-    answers = turn.operations_by_call()
+    answers = _answers(turn)
     attempts = (attempt for attempt in turn.attempts.values() if attempt.within == operation.id)
     return [message for attempt in attempts for message in _exchange(session, attempt, answers, None)]
 
@@ -89,8 +93,17 @@ def _shortened(message: Message, number: int, compaction: Compacted) -> Message:
     return message
 
 
-def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterator[Step]:
+def _answers(turn: Turn) -> Answers:
     answers = turn.operations_by_call()
+    for key, operation in answers.items():
+        if operation.retry_of and operation.result and turn.repeats_a_cut_off_call(operation):
+            result = msgspec.json.decode(operation.result) | {"earlierRun": _CUT_OFF}
+            answers[key] = msgspec.structs.replace(operation, result=msgspec.json.encode(result).decode())
+    return answers
+
+
+def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterator[Step]:
+    answers = _answers(turn)
     # A call that the user made is told as one of the model's, the only way that providers accept a result.
     own = tuple(each.call for (attempt, _), each in answers.items() if attempt is None and each.call)
     opening = (Prompt(turn.task, turn.images), *_with_results(Reply(own), None, answers))
@@ -111,6 +124,11 @@ def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterat
     for each in answers.values():
         if each.kind == "check" and each.notes:
             findings.setdefault(each.attempt, []).append(_ours("\n".join(each.notes)))
+    for operation in turn.operations.values():
+        approval = operation.approval
+        if operation.call and approval and approval.note and approval.state is ApprovalState.ALLOWED:
+            note = Prompt(f"I allowed the {operation.call.name} call, with this note: {approval.note}")
+            findings.setdefault(operation.attempt, []).append(note)
     for attempt in turn.attempts.values():
         if attempt.purpose == "turn" and (messages := _exchange(session, attempt, answers, reader)):
             yield Step(attempt.number, turn.id, None, (*messages, *findings.get(attempt.id, ())))

@@ -9,8 +9,9 @@ from typing import Any, Literal
 import msgspec
 
 from protocol.conversation import Image, Reply, ToolCall, Usage
+from protocol.levels import ApprovalPolicy
 from protocol.models import Price
-from protocol.settings import Effort, Permissions, Settings, Tier
+from protocol.settings import Effort, OutsideWorkspace, Permissions, Rules, Settings, Tier
 from protocol.states import AttemptState, OperationState, TurnState
 
 CHANGES_LISTED = 500
@@ -44,7 +45,8 @@ TurnKind = Literal["prompt", "compact", "command", "query"]
 Voice = Literal["user", "loop", "drift", "rules", "map", "hook", "notice", "report"]
 """Whose an interjection is. A notice or a report is only for the user; the others also go to the model."""
 RouteCause = Literal["start", "failure", "outage", "fit"]
-Scope = Literal["once", "call", "similar"]
+GrantScope = Literal["call", "similar", "project", "unasked"]
+Scope = Literal["once", "call", "similar", "project", "unasked"]
 TurnLimit = Literal["steps", "length"]
 RecoveryChoice = Literal["continue", "retry", "stop"]
 
@@ -118,12 +120,24 @@ class Commit(msgspec.Struct, frozen=True):
 
 
 class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An approval that lasts for the session: of one exact call, or of whatever a rule names."""
+    """An approval that lasts: of one exact call, or of whatever a rule names.
 
-    scope: Literal["call", "similar"]
+    `call` and `similar` last for the session, and `project` for all of the project's sessions.
+    `unasked` sets the project's level to `never`.
+    """
+
+    scope: GrantScope
     label: str
     call: str | None = None
     rule: str | None = None
+
+
+class LaterEdit(msgspec.Struct, frozen=True):
+    """An edit further on in the same reply, which is shown with the one that is asked about."""
+
+    operation: str
+    hash: str
+    preview: str
 
 
 class Instruction(msgspec.Struct, frozen=True):
@@ -433,6 +447,14 @@ class ModelPicked(TurnFact, frozen=True, tag="model_picked"):
     model: str
 
 
+class RulesChanged(TurnFact, frozen=True, tag="rules_changed"):
+    """The user changed what asks after the prompt was accepted. It holds from the turn's next call."""
+
+    level: ApprovalPolicy
+    rules: Rules
+    outside_workspace: OutsideWorkspace
+
+
 class HooksHeeded(TurnFact, frozen=True, tag="hooks_heeded"):
     """All that follows from one occasion's hooks is in the same transaction."""
 
@@ -578,6 +600,7 @@ class ApprovalRequested(OperationFact, frozen=True, tag="approval_requested"):
     preview: str = ""
     risk: str | None = None
     offers: tuple[Grant, ...] = ()
+    later: tuple[LaterEdit, ...] = ()
 
 
 class ApprovalAnswered(OperationFact, frozen=True, tag="approval_answered"):
@@ -638,6 +661,7 @@ Record = (
     | Interjected
     | Routed
     | ModelPicked
+    | RulesChanged
     | HooksHeeded
     | PromptRewritten
     | ResultWithheld

@@ -7,8 +7,9 @@ import msgspec
 
 from protocol import views as v
 from protocol.conversation import Image, Usage
+from protocol.levels import ApprovalPolicy
 from protocol.records import ClientKind, RecoveryChoice, Scope
-from protocol.settings import ApprovalPolicy, Effort, Tier
+from protocol.settings import Effort, Tier
 
 PROMPT_LIMIT = 2 * 1024 * 1024
 
@@ -315,6 +316,8 @@ class AnswerApproval(SessionChange[v.TurnView], frozen=True):
     approval: str | None = None
     note: str = ""
     scope: Scope = "once"
+    together: bool = False
+    """Also for the later edits that are shown with it."""
 
 
 class Cancel(SessionChange[v.TurnView], frozen=True):
@@ -456,8 +459,14 @@ class FindProviders(Request[list[v.Offer]], frozen=True):
 class ListModels(Request[list[str]], frozen=True):
     answer = list[str]
     backend: str
-    base_url: str
+    base_url: str = ""
     key: str | None = None
+
+
+class ListAddresses(Request[dict[str, str]], frozen=True):
+    """Where each backend is: at the address that the environment or the config gives, else its usual one."""
+
+    answer = dict[str, str]
 
 
 class ProposeTiers(Request[dict[Tier, str]], frozen=True):
@@ -487,13 +496,16 @@ class AnswerInherited(Request[None], frozen=True):
 
 
 class SaveSetup(Request[Usage], frozen=True):
-    """Tries the model, and saves the choice only if it calls a tool. The answer is what the trial used."""
+    """Saves only what is given. A server or a model is tried first, and must call a tool.
+
+    The answer is what the trial used.
+    """
 
     answer = Usage
-    backend: str
-    base_url: str
-    model: str
-    approval_policy: ApprovalPolicy
+    backend: str = ""
+    base_url: str = ""
+    model: str = ""
+    approval_policy: ApprovalPolicy | None = None
     key: str | None = None
     store_key: bool = False
     tiers: dict[Tier, str] = {}
@@ -554,6 +566,7 @@ AnyRequest = (
     | StoreKey
     | ForgetKey
     | FindProviders
+    | ListAddresses
     | ListModels
     | SaveSetup
     | Import

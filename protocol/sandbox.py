@@ -21,6 +21,10 @@ class Policy(msgspec.Struct, frozen=True):
     """A folder in which all that is not named is absent, and whatever is written there is thrown away."""
     handed_on: tuple[int, ...] = ()
     """Descriptors that a runner inherits only to give them to a program."""
+    home: str | None = None
+    """A folder that is hidden, and whose names cannot be listed either, but for the paths that are named."""
+    links: tuple[tuple[str, str], ...] = ()
+    """The symbolic links in `home` that stay, each with its target."""
 
 
 class Findings(msgspec.Struct, frozen=True):

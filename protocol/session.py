@@ -20,6 +20,7 @@ from protocol.records import (
     Helper,
     HookRun,
     Instruction,
+    LaterEdit,
     Manner,
     OperationKind,
     Purpose,
@@ -52,8 +53,11 @@ class Approval(msgspec.Struct, frozen=True):
     preview: str
     risk: str | None
     offers: tuple[Grant, ...]
+    later: tuple[LaterEdit, ...] = ()
     state: ApprovalState = ApprovalState.PENDING
     note: str = ""
+    answered: int = 0
+    """The number of the record that answered it."""
 
 
 class Operation(msgspec.Struct, frozen=True):
@@ -185,6 +189,10 @@ class Turn(msgspec.Struct, frozen=True):
     halt: str | None = None
     rewritten: str | None = None
     routes: tuple[Routed, ...] = ()
+    variables: dict[str, str] | None = None
+    """The session's when it was accepted. They are kept only while it is open."""
+    level_picked: bool = False
+    """The user has picked an approval level since it, or its workflow, began."""
 
     @property
     def tier(self) -> Tier | None:
@@ -254,6 +262,12 @@ class Turn(msgspec.Struct, frozen=True):
         within = self.attempts[operation.attempt].within if operation.attempt else None
         return self.operations[within] if within else None
 
+    def repeats_a_cut_off_call(self, operation: Operation) -> bool:
+        earlier = self.operations.get(operation.retry_of or "")
+        if earlier is None:
+            return False
+        return earlier.state is OperationState.UNKNOWN or self.repeats_a_cut_off_call(earlier)
+
     @property
     def question(self) -> Operation | None:
         return (
@@ -285,6 +299,7 @@ class Workflow(msgspec.Struct, frozen=True):
     """Each is a turn's id, or a note."""
     progress: str = ""
     stopped: bool = False
+    level_picked: bool = False
     ending: WorkflowEnded | None = None
 
     @property

@@ -16,10 +16,11 @@ from protocol.backends import (
     custom_key_variable,
     is_key_variable,
 )
+from protocol.levels import ApprovalPolicy
 from protocol.models import Price
 from protocol.tools import DEFAULT_TOOLS
 
-ApprovalPolicy = Literal["always", "dangerous-only", "never"]
+OutsideWorkspace = Literal["prompt", "deny", "allow"]
 Mode = Literal["explore", "edit", "ship", "review", "custom"]
 Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh", "max"]
 Tier = Literal["low", "medium", "high"]
@@ -130,7 +131,7 @@ class ProviderSettings(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """Each is a tool's name or `network`, alone or followed by `:` and a command prefix or a path pattern."""
+    """Each is a tool's name, `edit`, `read` or `network`, alone or with `:` and a prefix or a path."""
 
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
@@ -216,7 +217,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     model_override: str | None = None
     mode: Mode = "custom"
     approval_policy: ApprovalPolicy = "always"
-    outside_workspace: Literal["prompt", "deny", "allow"] = "prompt"
+    outside_workspace: OutsideWorkspace = "prompt"
     tools: tuple[str, ...] = DEFAULT_TOOLS
     max_steps: Annotated[int, Meta(ge=1)] = 200
     system_prompt: str | None = None

@@ -159,6 +159,9 @@ class Shell(Tool, frozen=True):
     command: Text
     timeout: Annotated[Count, Meta(description="Seconds")] = 120
     network: Annotated[bool, Meta(description="Ask the user for network access")] = False
+    reads: Annotated[
+        tuple[Text, ...], Meta(max_length=8, description="Ask to read these paths in the home folder")
+    ] = ()
 
 
 class RunTests(Tool, frozen=True):
@@ -292,6 +295,8 @@ def parse_call(call: ToolCall, offered: tuple[str, ...]) -> Tool:
     given = {name: value for name, value in call.arguments.items() if value is not None}
     if any("\0" in str(given.get(name)) for name in ("path", "command", "pattern", "glob", "url", "file")):
         raise ToolError("A path, command or pattern cannot contain a NUL character.")
+    if "\\x00" in str(given.get("reads")):
+        raise ToolError("A path cannot contain a NUL character.")
     if call.name == Shell.name and len(str(given.get("command")).encode()) > COMMAND_BYTES:
         raise ToolError(
             f"The command is over the limit of {COMMAND_BYTES:,} bytes. Put it in a file, and run that."

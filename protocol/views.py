@@ -57,6 +57,8 @@ class Pending(View, frozen=True):
     network: bool
     offers: dict[str, str]
     """For each lasting scope that this approval can be given, what it would cover."""
+    later: list["Pending"] = []
+    """The reply's other edits, which can be answered together with it."""
 
 
 class QuestionView(View, frozen=True):

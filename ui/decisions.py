@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from protocol import requests as q
-from protocol.records import ClientKind
+from protocol.records import REMOTE_CLIENTS, ClientKind
 from protocol.states import OPEN_TURN_STATES, TurnState
 from protocol.views import Pending, Preparation, Query, SessionView, TrustView, TurnView
 from ui import words
@@ -56,16 +56,16 @@ def awaited(session: SessionView, turns: Iterable[TurnView], client: ClientKind)
         (each for each in turns if each.state in OPEN_TURN_STATES), key=lambda each: each.held
     )
     turn = open_turns[0] if open_turns else next(reversed(turns), None)
-    if turn and turn.waits_for_person and (decision := _about(name, turn)):
+    if turn and turn.waits_for_person and (decision := _about(name, turn, client)):
         return decision
     if session.adoptable and session.waits_for_person:
         return Decision("adopt", session.reason or "", (Choice("a", "adopt", q.Adopt(session=name)),))
     return None
 
 
-def _about(session: str, turn: TurnView) -> Decision | None:
+def _about(session: str, turn: TurnView, client: ClientKind) -> Decision | None:
     if turn.pending:
-        return _approval(session, turn.pending)
+        return _approval(session, turn.pending, client)
     if asked := turn.question:
         answer = functools.partial(q.AnswerQuestion, question=asked.id, session=session)
         return Decision(asked.id, "Your answer?", _numbered(asked.options, answer), answer)
@@ -93,12 +93,14 @@ def _about(session: str, turn: TurnView) -> Decision | None:
     return None
 
 
-def _approval(session: str, pending: Pending) -> Decision:
-    allow, deny = (q.AnswerApproval(each, pending.id, session=session) for each in (True, False))
+def _approval(session: str, pending: Pending, client: ClientKind) -> Decision:
+    allow = q.AnswerApproval(True, pending.id, together=True, session=session)
+    deny = replace(allow, allow=False)
     why = Decision(f"{pending.id}-note", "Tell the model why.", typed=lambda note: replace(deny, note=note))
     lasting = (
-        Choice(str(number), f"for this session, allow {label}", replace(allow, scope=scope))
+        Choice(str(number), words.LASTING[scope].format(label), replace(allow, scope=scope))
         for number, (scope, label) in enumerate(pending.offers.items(), 1)
+        if scope != "unasked" or client not in REMOTE_CLIENTS
     )
     choices = Choice("y", "allow", allow), Choice("n", "deny", deny), Choice("d", "deny with a note", why)
     about = f"{words.network_mark(pending)} {words.subject(pending)}".lstrip()

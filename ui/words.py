@@ -6,8 +6,11 @@ import shlex
 import unicodedata
 from collections.abc import Mapping
 
+import msgspec
+
 from protocol import __version__
 from protocol.conversation import Usage
+from protocol.levels import LEVELS as LEVELS
 from protocol.records import CommitEvidence, FileEvidence
 from protocol.settings import Tier
 from protocol.states import OperationState
@@ -25,16 +28,11 @@ from protocol.views import (
     WorkflowView,
 )
 
-POLICIES = {
-    "always": ("Ask every time", "Each edit and each command waits for you."),
-    "dangerous-only": (
-        "Ask, except to look",
-        "Commands that only inspect run unasked. Edits and the rest wait.",
-    ),
-    "never": (
-        "Work unasked",
-        "Edits and confined, offline commands run. The network and outside reads still ask.",
-    ),
+LASTING = {
+    "call": "for this session, allow {}",
+    "similar": "for this session, allow {}",
+    "project": "for this project, allow {}",
+    "unasked": "stop asking in this project, and allow {}",
 }
 CHOICES = {
     "continue": "tell the model what is unknown, and go on",
@@ -151,6 +149,8 @@ def evidence(operation: OperationView) -> str:
 
 
 def question(pending: Pending) -> str:
+    if pending.later:
+        return f"Make these {len(pending.later) + 1} edits?"
     return _QUESTIONS.get(pending.tool, f"Allow {pending.tool}?")
 
 
@@ -159,11 +159,22 @@ def network_mark(pending: Pending) -> str:
 
 
 def verb(pending: Pending) -> str:
-    return VERBS.get(pending.tool, pending.tool) + network_mark(pending)
+    return "Edit" if pending.later else VERBS.get(pending.tool, pending.tool) + network_mark(pending)
+
+
+def preview(pending: Pending) -> str:
+    return (
+        "".join(edit.preview.removesuffix("\n") + "\n" for edit in (pending, *pending.later))
+        if pending.later
+        else pending.preview
+    )
 
 
 def subject(pending: Pending) -> str:
     """The whole of what an approval is about, unshortened."""
+    if pending.later:
+        edits = (msgspec.structs.replace(pending, later=[]), *pending.later)
+        return ", ".join(dict.fromkeys(map(subject, edits)))
     if pending.tool in ("apply_patch", "batch_edit"):
         return reveal(", ".join(dict.fromkeys(re.findall(r"(?m)^(?:--- a|\+\+\+ b)/(.*)", pending.preview))))
     if pending.tool not in VERBS:

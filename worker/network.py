@@ -16,9 +16,13 @@ def load_certificates() -> ssl.SSLContext:
 
 
 def is_proxied(url: httpx.URL) -> bool:
-    """A proxy's loopback is not ours, whatever NO_PROXY has forgotten."""
-    proxies = urllib.request.getproxies().keys() & {url.scheme, "all"}
-    return bool(proxies) and not is_loopback(url.host) and not urllib.request.proxy_bypass(url.host)
+    """A proxy's loopback is not ours, whatever NO_PROXY has forgotten.
+
+    Only variables are read: on macOS, asking the system crashes a process that was forked.
+    """
+    proxies = urllib.request.getproxies_environment()
+    is_exempt = is_loopback(url.host) or urllib.request.proxy_bypass_environment(url.host, proxies)  # type: ignore[attr-defined]
+    return bool(proxies.keys() & {url.scheme, "all"}) and not is_exempt
 
 
 def http_client(url: httpx.URL, certificates: ssl.SSLContext) -> httpx.AsyncClient:

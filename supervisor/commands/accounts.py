@@ -10,7 +10,7 @@ from protocol import records as r
 from protocol import requests as q
 from protocol.backends import BACKEND_NAMES, BACKENDS, Backend
 from protocol.errors import Refusal
-from protocol.settings import ApprovalPolicy
+from protocol.levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.views import CommandResult
 from supervisor.commands.invocation import Command, Invocation, said, table
 from supervisor.config import subscription
@@ -47,7 +47,9 @@ async def setup(call: Invocation) -> CommandResult:
     tiers = ladder.propose(models, model)
     offer = f"Route each prompt by how hard it looks, among {', '.join(dict.fromkeys(tiers.values()))}?"
     tiers = tiers if tiers and call.ask(offer, ("yes", "no")) == "yes" else {}
-    policy = call.ask("Which edits and commands should ask first?", typing.get_args(ApprovalPolicy))
+    meanings = "\n".join(f"{name}: {level.meaning}" for name, level in LEVELS.items())
+    promise = guarantee((await call.service.sandbox()).level)
+    policy = call.ask(f"{promise}\n{meanings}\nWhich edits and commands should ask first?", list(LEVELS))
     await call.perform(
         q.SaveSetup(backend.name, url, model, typing.cast(ApprovalPolicy, policy), key, bool(key), tiers)
     )

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.conversation import ToolCall
@@ -188,7 +189,28 @@ class Invocation:
         return self.call.between_turns(self._request)
 
     async def change(self, *records: r.Record) -> None:
-        await self.decide(lambda state: [*self.call.new_variables(state), *records])
+        whole = [
+            replace(record, values=self.with_its_server(record.values))
+            if isinstance(record, r.SettingsChanged)
+            else record
+            for record in records
+        ]
+        await self.decide(lambda state: [*self.call.new_variables(state), *whole])
+
+    def with_its_server(self, values: dict[str, Any]) -> dict[str, Any]:
+        """A model is always chosen with its backend and address, so that no new default can move it."""
+        if "modelOverride" not in values or "baseUrl" in values:
+            return values
+        state = self.state
+        if "backend" in values:
+            # Naming the backend takes its present address, and not the one that the session had.
+            state = replace(state, overrides={k: v for k, v in state.overrides.items() if k != "baseUrl"})
+        try:
+            # While routing is on, this is the tier's backend, which need not be the usual one.
+            settings = self.call.resolve(state, values if "backend" in values else None).settings
+        except Refusal:  # A backend may lack a model until this gives it one.
+            settings = self.call.resolve(state, values).settings
+        return values | {"backend": settings.backend, "baseUrl": settings.base_url}
 
     async def override(self, block: str, values: Mapping[str, Any]) -> None:
         """Some keys of one block of the settings, for the rest of the session."""

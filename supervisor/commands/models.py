@@ -1,6 +1,5 @@
 """Choosing the model and the mode. A choice is journaled, and applies from the session's next prompt."""
 
-import contextlib
 import typing
 from typing import Any, cast
 
@@ -42,12 +41,8 @@ async def model(call: Invocation) -> CommandResult:
 
 
 async def _use(call: Invocation, name: str) -> CommandResult:
-    chosen = {"modelOverride": name}
-    with contextlib.suppress(Refusal):  # A backend may lack a model until this gives it one.
-        if (settings := call.settings().settings).is_routed:
-            chosen["backend"] = settings.backend  # The tier's, which need not be the usual one.
-    await call.change(SettingsChanged(chosen))
-    return said(f"This session now uses {name}.")
+    await call.change(SettingsChanged({"modelOverride": name}))
+    return said(f"This session now uses {name} on {call.state.overrides['backend']}.")
 
 
 async def models(call: Invocation) -> CommandResult:

@@ -33,15 +33,15 @@ def require_local(call: Invocation, flags: Flags, overrides: dict[str, Any] | No
 
 
 def _worker(call: Invocation) -> dict[str, Any]:
-    """Ship mode's tools. Someone who lets everything run unasked is not asked more because of it."""
-    return {"mode": "ship"} | (
-        {"approvalPolicy": "never"} if call.usable().approval_policy == "never" else {}
-    )
+    """Ship mode's tools. Someone who has chosen to be asked less is not asked more because of it."""
+    level = call.usable().approval_policy
+    return {"mode": "ship"} | ({} if level == "always" else {"approvalPolicy": level})
 
 
 def _evaluator(call: Invocation) -> dict[str, Any]:
     config = call.settings().config
-    overrides = {"modelOverride": config.iterate.evaluator_model} if config.iterate.evaluator_model else {}
+    model = config.iterate.evaluator_model
+    overrides = call.with_its_server({"modelOverride": model}) if model else {}
     if not (call.usable(overrides).server.local or config.rubric.allow_cloud):
         raise Refusal(Code.BAD_CONFIG, "The critic runs on a cloud model only if you set rubric.allowCloud.")
     return overrides

@@ -3,7 +3,8 @@
 import dataclasses
 from typing import Any
 
-from protocol.settings import ApprovalPolicy, Mode
+from protocol.levels import ApprovalPolicy
+from protocol.settings import Mode
 from protocol.tools import LOOKING_TOOLS
 
 _EDITING = (*LOOKING_TOOLS, "file_edit", "apply_patch", "run_tests", "update_plan", "question")

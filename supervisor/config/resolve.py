@@ -14,10 +14,17 @@ from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.preferences import Config, Inherit
 from protocol.session import Session
-from protocol.settings import SETTING_VARIABLES, CheckpointSettings, ProjectMemory, Settings, client_variables
+from protocol.settings import (
+    SETTING_VARIABLES,
+    CheckpointSettings,
+    ProjectMemory,
+    Rules,
+    Settings,
+    client_variables,
+)
 from protocol.tools import LOOKING_TOOLS
 from protocol.views import TrustView
-from supervisor.config import agents, tiers
+from supervisor.config import agents, project_approvals, tiers
 from supervisor.config.layers import Layer, checked_url, user_layer, variables_layers
 from supervisor.config.modes import PRESETS
 from supervisor.config.opencode.inheritance import Inheritance
@@ -95,12 +102,14 @@ def resolve(
     if project and inherited.asked and project.view.trusted:
         inherited = inherit(trusted=True)
     custom = [*own.values.get("providers", {}), *inherited.providers.custom]
+    level = project_approvals.kept(home, str(root)).level if root else None
     layers = [
         inherited.layer,
         own,
         *(project.layers() if project else ()),
+        Layer({"approvalPolicy": level} if level else {}, origin="your choice for this project"),
         *variables_layers(variables, custom),
-        Layer(session.overrides if session else {}, origin="a slash command", is_explicit=True),
+        Layer(_chosen_in(session) if session else {}, origin="a slash command", is_explicit=True),
         Layer(dict(overrides or {}), origin="this request", is_explicit=True),
     ]
     if all(layer.values.keys().isdisjoint(("backend", "baseUrl")) for layer in layers[1:-2]):
@@ -140,6 +149,16 @@ def resolve(
         inherited,
         SmallHarness(environment, root) if wanted.smallharness else SmallHarness({}, None),
     )
+
+
+def _chosen_in(session: Session) -> dict[str, Any]:
+    """Journals of format 2 name a model without its server, which the turns that used it still show."""
+    model = session.overrides.get("modelOverride")
+    if not model or "backend" in session.overrides or not session.turns:
+        return session.overrides
+    latest_first = [turn.settings for turn in reversed(session.turns.values())]
+    used = next((settings for settings in latest_first if settings.model == model), latest_first[0])
+    return session.overrides | {"backend": used.backend, "baseUrl": used.base_url}
 
 
 def _with_its_server(settings: Config, variables: Mapping[str, str]) -> tuple[Config, str | None]:
@@ -184,3 +203,7 @@ def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
 def checkpoint_settings(home: Home) -> CheckpointSettings:
     """Only the user's own file has these, since projects and sessions share one disk."""
     return msgspec.convert(user_layer(home).values.get("checkpoints", {}), CheckpointSettings)
+
+
+def user_rules(home: Home) -> Rules:
+    return msgspec.convert(user_layer(home).values.get("rules", {}), Rules)

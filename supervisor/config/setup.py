@@ -1,6 +1,7 @@
 """The first run: find a server, list its models, try one, save the choice."""
 
 import contextlib
+from typing import Any
 
 import msgspec
 
@@ -10,7 +11,7 @@ from protocol.errors import Code, Refusal
 from protocol.jobs import Listing, Surveyed, SurveyJob
 from protocol.preferences import Config
 from protocol.requests import ListModels, SaveSetup
-from protocol.settings import Settings
+from protocol.settings import Settings, Tier
 from protocol.views import Models, Offer
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import checked_url, user_layer
@@ -96,28 +97,39 @@ async def find_providers(service: Service, caller: Caller) -> list[Offer]:
     return running + keys
 
 
+def addresses(service: Service, caller: Caller) -> dict[str, str]:
+    variables = variables_for(None, caller.variables)
+    backends = users_settings(service, caller).backends
+    return {name: service.keys.url_of(backend, variables) for name, backend in backends.items()}
+
+
 def chosen_endpoint(service: Service, caller: Caller, choice: ListModels | SaveSetup) -> Endpoint:
-    if choice.backend not in (backends := users_settings(service, caller).backends):
-        raise Refusal(Code.BAD_CONFIG, f"There is no such backend. Choose from {', '.join(backends)}.")
+    """What the choice leaves out stays as it is."""
+    settings = users_settings(service, caller)
+    name = choice.backend or settings.backend
+    if name not in settings.backends:
+        raise Refusal(
+            Code.BAD_CONFIG, f"There is no such backend. Choose from {', '.join(settings.backends)}."
+        )
     key = (choice.key or "").strip()
     service.redactor.learn(key)
-    url = checked_url(choice.base_url, "The base URL")
-    service.keys.note_choice(backends[choice.backend], url)
-    return service.keys.endpoint(backends[choice.backend], url, key=key or None)
+    url = checked_url(choice.base_url or addresses(service, caller)[name], "The base URL")
+    service.keys.note_choice(settings.backends[name], url)
+    return service.keys.endpoint(settings.backends[name], url, key=key or None)
 
 
 async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
-    endpoint = chosen_endpoint(service, caller, choice)
-    if not (model := choice.model.strip()):
-        raise Refusal(Code.BAD_CONFIG, "Choose a model.")
-    spelled = {field.encode_name.lower(): field.encode_name for field in settable(Config)}
-    existing = {
-        spelled.get(key.lower(), key): value
-        for key, value in read_json(service.home.config_file).values.items()
-    }
+    changes: dict[str, Any] = {"approvalPolicy": choice.approval_policy} if choice.approval_policy else {}
+    if changes and choice == SaveSetup(approval_policy=choice.approval_policy):
+        write_json(service.home.config_file, _saved(service) | changes)
+        return Usage()
     settings = users_settings(service, caller)
+    endpoint = chosen_endpoint(service, caller, choice)
+    backend = endpoint.backend.name
+    if not (model := choice.model.strip() or (settings.model if backend == settings.backend else "")):
+        raise Refusal(Code.BAD_CONFIG, "Choose a model.")
     tried = msgspec.structs.replace(
-        settings, backend=choice.backend, base_url=endpoint.base_url, model_override=model
+        settings, backend=backend, base_url=endpoint.base_url, model_override=model
     )
     trial = await Trial.begin(service, tried, endpoint=endpoint)
     await trial.require_a_tool_call()
@@ -125,25 +137,33 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
         service.keys.remember(endpoint.base_url, endpoint.key)
         if choice.store_key:
             service.keys.store(endpoint.base_url)
-    chosen = {
-        "backend": choice.backend,
-        "baseUrl": endpoint.base_url,
-        "modelOverride": model,
-        "approvalPolicy": choice.approval_policy,
-    }
-    system = existing.get("modelSystem", {})
-    routed = (
-        [(each.backend, each.model) for each in settings.routing.tiers.values()] if settings.routing else []
-    )
-    if coders := {tier: {"backend": choice.backend, "model": name} for tier, name in choice.tiers.items()}:
-        existing["modelSystem"] = system | {"enabled": True, "coders": coders}
-    elif routed and (choice.backend, model) not in routed:  # Routing would never use it.
-        existing["modelSystem"] = system | {"enabled": False}
-    if provider := settings.providers.get(choice.backend):  # It may be OpenCode's so far.
-        existing["providers"] = {choice.backend: msgspec.to_builtins(provider)} | existing.get(
-            "providers", {}
-        )
-    if user_layer(service.home).values.get("backend", choice.backend) != choice.backend:
-        existing.pop("smallModel", None)  # It is a model of the other server.
-    write_json(service.home.config_file, existing | chosen)
+    saved = _saved(service)
+    saved_backend = user_layer(service.home).values.get("backend")
+    if backend != saved_backend or endpoint.base_url != addresses(service, caller)[backend]:
+        changes |= {"backend": backend, "baseUrl": endpoint.base_url}
+    if saved_backend not in (None, backend):
+        saved.pop("smallModel", None)  # It is a model of the other server.
+    if provider := settings.providers.get(backend):  # It may be OpenCode's so far.
+        saved["providers"] = {backend: msgspec.to_builtins(provider)} | saved.get("providers", {})
+    if system := _routing(settings, tried, choice.tiers):
+        saved["modelSystem"] = saved.get("modelSystem", {}) | system
+    write_json(service.home.config_file, saved | changes | {"modelOverride": model})
     return trial.used
+
+
+def _saved(service: Service) -> dict[str, Any]:
+    spelled = {field.encode_name.lower(): field.encode_name for field in settable(Config)}
+    values = read_json(service.home.config_file).values
+    return {spelled.get(key.lower(), key): value for key, value in values.items()}
+
+
+def _routing(present: Settings, chosen: Settings, tiers: dict[Tier, str]) -> dict[str, Any]:
+    """What changes in `modelSystem`."""
+    if tiers:
+        coders = {tier: {"backend": chosen.backend, "model": name} for tier, name in tiers.items()}
+        return {"enabled": True, "coders": coders}
+    routed = (
+        [(tier.backend, tier.model) for tier in present.routing.tiers.values()] if present.routing else []
+    )
+    # Routing would never use the chosen model.
+    return {"enabled": False} if routed and (chosen.backend, chosen.model) not in routed else {}

@@ -15,7 +15,8 @@ from protocol.frames import MIB
 from protocol.images import IMAGE_LIMIT, IMAGES_IN_A_PROMPT, as_image
 from protocol.session import Session
 from supervisor.commands import REGISTRY, custom
-from supervisor.commands.invocation import Invocation
+from supervisor.commands.invocation import Invocation, only_here
+from supervisor.config import project_approvals
 from supervisor.config.smallharness import SmallHarness
 from supervisor.control.call import Call, handles
 from supervisor.git.source import find_source
@@ -145,13 +146,16 @@ async def _change_turn(
 @handles(q.AnswerApproval)
 async def answer_approval(call: Call, request: q.AnswerApproval) -> v.TurnView:
     _check_length("A note", request.note)
-    return await _change_turn(
-        call,
-        request,
-        lambda state: requests.answer_approval(
-            state, request.approval, request.allow, request.note, request.scope
-        ),
-    )
+    if request.scope == "unasked" and call.is_remote:
+        raise only_here("Asking can be switched off")
+
+    def rule(state: Session) -> list[r.Record]:
+        # Before the answer is recorded, since the next call is judged at once.
+        if grant := requests.chosen_grant(state, request):
+            project_approvals.add(call.service.home, state.origin.project, grant)
+        return requests.answer_approval(state, request)
+
+    return await _change_turn(call, request, rule)
 
 
 @handles(q.AnswerQuestion)

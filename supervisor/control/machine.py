@@ -179,6 +179,11 @@ async def forget_key(call: Call, request: q.ForgetKey) -> None:
     call.service.keys.forget(request.base_url)
 
 
+@handles(q.ListAddresses)
+async def list_addresses(call: Call, _: q.ListAddresses) -> dict[str, str]:
+    return setup.addresses(call.service, call.caller)
+
+
 @handles(q.FindProviders)
 async def find_providers(call: Call, _: q.FindProviders) -> list[v.Offer]:
     return await setup.find_providers(call.service, call.caller)

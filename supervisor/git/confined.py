@@ -31,6 +31,7 @@ class ConfinedGit:
         # Not by the sandbox's PATH, on which the worktree's own programs come first.
         self._program = shutil.which("git") or "git"
         self._is_offline = not policy.network
+        self._home = policy.home
         self._is_confined = policy.level != "none"
         self.cannot_write = policy.level == "full" and str(worktree.path) in policy.read_only
         """To the worktree's files."""
@@ -138,7 +139,9 @@ class ConfinedGit:
         if done.exit_code != 0 and not (tolerate and done.exit_code == 1):
             session = self._worktree.origin.session
             hint = (
-                denials.explain_commit(output, session, offline=self._is_offline) if self._is_confined else ""
+                denials.explain_commit(output, session, self._home, offline=self._is_offline)
+                if self._is_confined
+                else ""
             )
             raise GitFailed(f"git {arguments[0]} failed: {output or f'exit code {done.exit_code}'}{hint}")
         return output

@@ -15,8 +15,8 @@ from protocol.session import Session
 from protocol.states import OperationState
 from supervisor.concurrency import all_of
 from supervisor.integrations.chosen import Integrations, integrations_of
+from supervisor.processes.confinement import Confinement
 from supervisor.processes.runner import LONGEST_TIMEOUT_SECONDS, Runner, RunnerLost, Runners
-from supervisor.processes.sandbox import Confinement
 from supervisor.rules import hook_outcomes as rules
 from supervisor.rules.hook_config import Hook
 from supervisor.rules.hook_outcomes import Outcome
@@ -24,6 +24,7 @@ from supervisor.turns.context import TurnContext
 from supervisor.turns.spans import Spans
 
 AT_A_TIME = 8
+_USUAL_VARIABLES = ("PATH", "HOME", "TMPDIR", "GIT_CONFIG_GLOBAL")
 
 Consequences = Callable[[Outcome], Sequence[r.Record]]
 
@@ -125,8 +126,8 @@ class Hooks(Runners):
 
     async def _run(self, hook: Hook, operation: str, payload: dict[str, Any]) -> None:
         context, service, parent = self.context, self.context.service, self._chosen.environment
-        policy, usual = self._confinement.for_integration(
-            self._chosen.granted(hook.key), context.session.search_path
+        policy, usual = await self._confinement.for_integration(
+            hook.handler.command, self._chosen.granted(hook.key), context.workspace.readable()
         )
         parent = {**service.keys.as_variables(), **parent} if hook.handler.env_vars else parent
         given = {name: parent[name] for name in hook.handler.env_vars if name in parent} | hook.handler.env
@@ -135,9 +136,7 @@ class Hooks(Runners):
             f"SMALL_HARNESS_{name.upper().removesuffix('_NAME')}": str(payload[name])
             for name in ("hook_event_name", "session_id", "turn_id", "transcript_path", "events_path")
         }
-        environment = (
-            {name: usual[name] for name in ("PATH", "HOME", "TMPDIR") if name in usual} | given | ours
-        )
+        environment = {name: usual[name] for name in _USUAL_VARIABLES if name in usual} | given | ours
         stdin = msgspec.json.encode(payload | {"operation_id": operation}) + b"\n"
         argv = ("/bin/sh", "-c", hook.handler.command)
         seconds = min(hook.handler.seconds, LONGEST_TIMEOUT_SECONDS)

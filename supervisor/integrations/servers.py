@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 from typing import Any
 
 import trio
@@ -11,7 +12,7 @@ from protocol.tools import SERVED, ServerCall
 from supervisor.concurrency import all_of
 from supervisor.integrations.chosen import Integrations
 from supervisor.integrations.server import Launch, Server, ServerFailed
-from supervisor.processes.sandbox import Confinement
+from supervisor.processes.confinement import Confinement
 from supervisor.rules import server_tools
 from supervisor.turns.context import TurnContext
 from supervisor.turns.spans import Spans
@@ -33,7 +34,7 @@ class Servers:
         could_call = not turn.manner.unattended or any(
             rule.startswith(SERVED) for rule in turn.settings.rules.allow
         )
-        wanted = {name: self._launch(name) for name in self._chosen.servers if could_call}
+        wanted = {name: await self._launch(name) for name in self._chosen.servers if could_call}
         for name in [name for name, server in self._servers.items() if server.launch != wanted.get(name)]:
             await self._servers.pop(name).stop()
         for name in wanted.keys() - self._servers.keys():
@@ -48,11 +49,13 @@ class Servers:
         finally:
             context.session.show_progress(None)
 
-    def _launch(self, name: str) -> Launch:
+    async def _launch(self, name: str) -> Launch:
         config, session = self._chosen.servers[name], self._context.session
         self._context.service.redactor.learn_by_name(config.env | config.headers)
-        policy, environment = self._confinement.for_integration(
-            self._chosen.granted(name), session.search_path
+        policy, environment = await self._confinement.for_integration(
+            shlex.join((config.command or "", *config.args)),
+            self._chosen.granted(name),
+            self._context.workspace.readable(),
         )
         return Launch(config, policy, environment, session.state.folder, os.stat(session.state.folder).st_ino)
 

@@ -1,6 +1,7 @@
 """Workers: each has one job, and one spare is kept ready for the next."""
 
 import contextlib
+import urllib.request
 from collections.abc import AsyncIterator
 from typing import NoReturn, TypeVar
 
@@ -120,6 +121,12 @@ class Workers:
 
     async def _start(self) -> Worker:
         try:
-            return Worker(*await self._children.hatch("worker", inherit(*NETWORK_VARIABLES)))
+            return Worker(*await self._children.hatch("worker", _environment()))
         except EOFError:
             raise WorkerLost("The worker could not start. `tinyharness logs` may say why.") from None
+
+
+def _environment() -> dict[str, str]:
+    """On macOS a proxy may be set only in the system's settings, which a worker cannot ask for."""
+    system = {} if urllib.request.getproxies_environment() else urllib.request.getproxies()
+    return inherit(*NETWORK_VARIABLES) | {f"{scheme}_proxy": url for scheme, url in system.items()}

@@ -16,6 +16,21 @@ _NO_WRITING = re.compile(r"(?i)read-only file system|\bEROFS\b|permission denied
 _GIT_METADATA = re.compile(r"\.git/\S{0,300}(\.lock|objects)|adding an object to repository")
 _NO_SIGNING = re.compile(r"(?i)failed to sign|failed to write commit object|couldn't load public key")
 _NO_PROCESSES = re.compile(r"(?i)fork.{0,200}resource temporarily unavailable|BlockingIOError: \[Errno 11\]")
+_NO_READING = re.compile(
+    r"(?i)no such file|not found|cannot (find|open|access)|permission denied|not permitted|ENOENT"
+)
+_PATHS_CHECKED = 20
+
+HIDDEN_AT_HOME = (
+    "Commands cannot see {}: of the user's home folder, they see only the project and its toolchains. "
+    "If it is needed, call this again with that path or its folder in `reads`."
+)
+
+
+def unreadable_paths(output: str, home: str) -> list[str]:
+    lines = filter(_NO_READING.search, output.splitlines())
+    found = [path for line in lines for path in re.findall(rf"{re.escape(home)}/[^\s'\"`:,)]+", line)]
+    return found[:_PATHS_CHECKED]
 
 
 def explain(output: str, *, offline: bool) -> dict[str, Any]:
@@ -38,7 +53,7 @@ def explain(output: str, *, offline: bool) -> dict[str, Any]:
     return {}
 
 
-def explain_commit(output: str, session: str, *, offline: bool) -> str:
+def explain_commit(output: str, session: str, home: str | None, *, offline: bool) -> str:
     if _NO_SIGNING.search(output):
         remedy = "List the project under commit.signingAgent in config.json"
     elif offline and _NO_NETWORK.search(output):
@@ -47,6 +62,8 @@ def explain_commit(output: str, session: str, *, offline: bool) -> str:
         remedy = "Run lint-staged with --no-stash"
     elif _NO_WRITING.search(output):
         remedy = "Keep the hook's writes inside the worktree"
+    elif home and unreadable_paths(output, home):
+        remedy = 'Open the folder that the hook reads, with "read:FOLDER" under rules.allow in config.json'
     else:
         return ""
     return f"\nThe sandbox may be why. {remedy}, or run `tinyharness commit {session} --unconfined`."

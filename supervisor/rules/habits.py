@@ -76,9 +76,9 @@ def _in_the_users_words(turn: Turn, *, is_first: bool) -> Iterator[Observation]:
 def _of_a_call(operation: Operation) -> Iterator[Observation]:
     assert operation.call
     approval, command = operation.approval, operation.call.arguments.get("command")
-    # What could last for a session could last for good. That is never the network or a path outside.
+    # What could last for a session could last for good, but for the network and a path outside.
     rule = next((offer.rule for offer in approval.offers if offer.rule), None) if approval else None
-    if approval and rule and operation.call.name != "web_fetch":
+    if approval and rule and not rule.startswith(("web_fetch", "network", "read")):
         subject = one_line(str(command or operation.call.arguments.get("path") or rule), 100)
         if approval.state in (ApprovalState.ALLOWED, ApprovalState.DENIED):
             yield Observation(

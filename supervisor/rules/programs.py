@@ -21,6 +21,8 @@ _INSPECTING: dict[str, tuple[str, ...]] = {
     },
     "cargo fmt --check": ("--config", "--emit"),
 }
+# They change nothing in a sandbox, though `dangerous-only` asks about them.
+_ALSO_LOOKING = ("date", "id", "hostname", "nproc", "printf", "sleep", "test", "basename", "dirname", "file")
 _LEAVES_THE_WORKTREE = re.compile(r"(^|=|^-\w+?)[/~]|(^|[/=]|^-\w+?)\.\.(/|$)")
 _WRITES_EVERY_OPERAND = ("touch", "mkdir", "tee")
 _REMOVES_EVERY_OPERAND = ("rm", "rmdir", "unlink", "mv")
@@ -30,7 +32,14 @@ _CHANGES_ITS_OPERANDS = {
     **dict.fromkeys(("touch", "chmod", "chown"), r"--ref|-r$"),
 }
 _TAKES_A_SCRIPT = ("python", "node", "perl", "ruby", "php", "awk", "sed", "find", "rm", "dd")
-_NEEDS_A_SUBCOMMAND = ("git", "npm", "npx", "pnpm", "yarn", "cargo", "uv", "go")
+_NEEDS_A_SUBCOMMAND = ("git", "npm", "npx", "pnpm", "yarn", "cargo", "uv", "go", "pip", "docker")
+# Their first argument is a file, so it says nothing of the next command.
+_HAS_NO_SUBCOMMAND = ("mkdir", "touch", "cp", "mv", "pytest", "mypy", "tsc", "eslint", "prettier", "jest")
+_DOWNLOADS = re.compile(
+    r"(npm|pnpm|yarn|bun|pip3?|uv|poetry|cargo|go|bundle|composer|dotnet|git)"
+    r" (install|ci|add|update|sync|lock|fetch|get|mod|restore)"
+    r"|python3? -m pip"
+)
 _RISKS = {
     **dict.fromkeys(("rm", "rmdir", "unlink", "shred"), "Deletes files."),
     **dict.fromkeys(("chmod", "chown", "chgrp"), "Changes permissions."),
@@ -54,6 +63,24 @@ def only_inspects(words: Words) -> bool:
     )
 
 
+def only_looks(words: Words) -> bool:
+    """Cargo is left out, because it runs the project's code."""
+    if words and words[0] in _ALSO_LOOKING:
+        return not any(word is None or _LEAVES_THE_WORKTREE.search(word) for word in words[1:])
+    return only_inspects(words) and words[0] != "cargo"
+
+
+def needs_no_rule(words: Words) -> bool:
+    """Whether it may run beside a command that a rule allows."""
+    return only_looks(words) or only_inspects(words)
+
+
+def network_prefix_of(words: Words) -> str | None:
+    """Only for a package manager's downloads. `curl` could send anything anywhere."""
+    prefix = prefix_of(words)
+    return prefix if prefix and _DOWNLOADS.fullmatch(prefix) else None
+
+
 def prefix_of(words: Words) -> str | None:
     """What "commands like this one" means. None where that would be any code at all."""
     length = 3 if words[1:2] in (("run",), ("-m",)) else 2
@@ -61,6 +88,10 @@ def prefix_of(words: Words) -> str | None:
     name = program(words).rstrip("0123456789.")
     if name in _TAKES_A_SCRIPT and words[1:2] != ("-m",):
         return None
+    if name in _ALSO_LOOKING or name in _INSPECTING or name in _RISKS:
+        return None
+    if words[0] in _HAS_NO_SUBCOMMAND:
+        return words[0]
     if len(words) >= length and re.fullmatch(r"[\w./-]+( run| -m)? [a-z][\w:-]*", head):
         return head
     is_plain = length == 2 and name not in _NEEDS_A_SUBCOMMAND and re.fullmatch(r"[\w./-]+", words[0] or "")

@@ -37,7 +37,8 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
     r.AttentionNeeded: ("reason",),
     r.StopOrdered: ("reason",),
     r.TurnEnded: ("reason", "notes"),
-    r.ApprovalRequested: ("preview",),
+    r.ApprovalRequested: ("preview", "later"),
+    r.LaterEdit: ("preview",),
     r.ApprovalAnswered: ("note",),
     r.OperationDoubted: ("finding",),
     r.OperationEnded: ("result", "notes"),
@@ -53,11 +54,11 @@ class ProjectRedactor:
 
     def __init__(self, keys: Redactor) -> None:
         self._keys = keys
-        self._secrets: frozenset[Secret] = frozenset()
+        self._secrets: set[Secret] = set()
 
     def learn(self, secrets: Iterable[Secret]) -> None:
         """Nothing is forgotten, since a value that was replaced may still be valid."""
-        self._secrets = self._secrets.union(secrets)
+        self._secrets.update(list(secrets))  # In one step, since threads call this.
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Where the secrets are, in order, with those that overlap joined."""
@@ -82,7 +83,7 @@ class ProjectRedactor:
         """For output that is still arriving. It leaves off an ending that may turn out to begin a secret."""
         text = self._keys.split(self.text(text))[0]
         ending = re.split(r"[\s=:\"']", text[-200:])[-1]
-        may_begin_one = ending and any(secret.value.startswith(ending) for secret in self._secrets)
+        may_begin_one = ending and any(secret.value.startswith(ending) for secret in list(self._secrets))
         return text.removesuffix(ending) if may_begin_one else text
 
     def data(self, value: Any) -> Any:

@@ -7,7 +7,8 @@ import msgspec
 from protocol import records as r
 from protocol.conversation import ToolCall
 from protocol.errors import Code, Refusal
-from protocol.session import Operation, Session, Turn
+from protocol.requests import AnswerApproval
+from protocol.session import Approval, Operation, Session, Turn
 from protocol.states import OperationState, TurnState
 from protocol.tools import error_result
 from supervisor.rules.hook_outcomes import RUN_AGAIN
@@ -69,23 +70,43 @@ def accept(session: Session, accepted: r.TurnAccepted, calls: Sequence[ToolCall]
     ]
 
 
-def answer_approval(
-    session: Session, approval: str | None, allow: bool, note: str, scope: r.Scope = "once"
-) -> list[r.Record]:
+def answer_approval(session: Session, answer: AnswerApproval) -> list[r.Record]:
+    turn, operation, approval = _pending_approval(session, answer.approval)
+    later = approval.later if answer.together else ()
+    records: list[r.Record] = []
+    if (grant := chosen_grant(session, answer)) and grant.scope in ("call", "similar"):
+        records.append(r.GrantMade(grant))
+    if grant and grant.scope == "unasked":
+        records.append(r.SettingsChanged({"approvalPolicy": "never"}))
+    for edit in later:
+        name = f"{edit.operation}-p{session.number}"
+        records.append(r.ApprovalRequested(turn.id, edit.operation, name, edit.hash, edit.preview))
+    records.append(r.ApprovalAnswered(turn.id, operation.id, answer.allow, answer.note))
+    records += [r.ApprovalAnswered(turn.id, edit.operation, answer.allow) for edit in later]
+    if answer.allow:
+        return records
+    result = error_result(f"The user denied this call. {answer.note}".strip())
+    denied = (operation.id, *(edit.operation for edit in later))
+    return [*records, *(r.OperationEnded(turn.id, name, OperationState.DENIED, result) for name in denied)]
+
+
+def chosen_grant(session: Session, answer: AnswerApproval) -> r.Grant | None:
+    if not answer.allow or answer.scope == "once":
+        return None
+    offers = _pending_approval(session, answer.approval)[2].offers
+    if grant := next((offer for offer in offers if offer.scope == answer.scope), None):
+        return grant
+    raise Refusal(Code.BAD_REQUEST, "This call cannot be allowed in that way. Allow it once.")
+
+
+def _pending_approval(session: Session, named: str | None) -> tuple[Turn, Operation, Approval]:
     turn = session.current_turn
     operation = turn.pending if turn and not turn.stop else None
-    if not (turn and operation and operation.approval) or approval not in (None, operation.approval.id):
+    if not (turn and operation and operation.approval) or named not in (None, operation.approval.id):
         raise Refusal(
             Code.NOTHING_PENDING, "That approval is not pending. It may have been answered already."
         )
-    answered = r.ApprovalAnswered(turn.id, operation.id, allow, note)
-    if allow:
-        grants = [r.GrantMade(offer) for offer in operation.approval.offers if offer.scope == scope]
-        if scope != "once" and not grants:
-            raise Refusal(Code.BAD_REQUEST, "This call cannot be allowed in that way. Allow it once.")
-        return [*grants, answered]
-    result = error_result(f"The user denied this call. {note}".strip())
-    return [answered, r.OperationEnded(turn.id, operation.id, OperationState.DENIED, result)]
+    return turn, operation, operation.approval
 
 
 def answer_question(session: Session, named: str | None, text: str) -> list[r.Record]:

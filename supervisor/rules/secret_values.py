@@ -31,6 +31,7 @@ _PRIVATE_KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(.*?)-----E
 _ISSUED_TOKEN = re.compile(
     r"\b(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[abprs]-|npm_|pypi-|hf_|whsec_|AKIA|AIza)[\w-]{16,}"
 )
+_AUTHORIZATION = re.compile(r"(?i)authorization: *(?:basic|bearer|token) +([^\s\"']+)")
 _ONLY_A_KEY = re.compile(r"[A-Za-z0-9+/]{24,}={0,2}")
 _WORDS_OF_A_NAME = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
@@ -107,6 +108,7 @@ def _unnamed(text: str, logins: list[tuple[str, str]]) -> Iterator[str]:
         lines = body.replace("\\n", "\n").split()
         yield from (line for line in lines if len(line) >= _SHORTEST_WORD)
     yield from _ISSUED_TOKEN.findall(text)
+    yield from _AUTHORIZATION.findall(text)
     if _ONLY_A_KEY.fullmatch(text.strip()):
         yield text.strip()
 

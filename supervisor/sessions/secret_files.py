@@ -13,6 +13,7 @@ import pygit2
 from protocol.frames import MIB
 from protocol.records import SessionCreated
 from supervisor.folder_search import FolderSearch, change_time, is_settled
+from supervisor.processes.toolchains import PACKAGE_CONFIGS
 from supervisor.rules.project_redaction import ProjectRedactor
 from supervisor.rules.secret_values import secrets_in
 
@@ -63,7 +64,16 @@ class SecretFiles:
                     self._committed[path] = _committed_values(origin, name)
         if is_full:
             self._full_search_due = time.monotonic() + _SECONDS_BETWEEN_FULL_SEARCHES
+            # Commands can read these too, and may have left a copy.
+            self.read([Path(origin.git_dir, "config"), *map(Path.home().joinpath, PACKAGE_CONFIGS.split())])
         self.read(self.paths)
+
+    def search_too(self, granted: Iterable[Path]) -> None:
+        """The user has let commands read these, and they may be other projects."""
+        for root in granted:
+            search = self._searches.setdefault(str(root), FolderSearch(root, is_secret_file))
+            names = search.run(_may_hold_secrets, _FOLDERS_EVERY_TIME)
+            self.read([root] if is_secret_file(root.name) else (root / name for name in names))
 
     def read(self, paths: Iterable[Path]) -> None:
         for path in paths:

@@ -9,7 +9,7 @@ from protocol import views as v
 from protocol.conversation import known_cost, total_usage
 from protocol.errors import Refusal
 from protocol.records import RestoreEvidence
-from protocol.session import Aside, Attempt, Operation, Session, Turn
+from protocol.session import Approval, Aside, Attempt, Operation, Session, Turn
 from protocol.states import AttemptState, OperationState, SessionState, TurnState
 from protocol.tools import Question, Shell, parse_call
 from supervisor.journal.projections import timestamp
@@ -138,7 +138,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         commit=turn.commit.id if turn.commit else None,
         commit_message=turn.commit.message if turn.commit else None,
         reason=_reason(session, turn, ahead),
-        pending=_pending(turn.pending) if not (turn.stop or session.damage) else None,
+        pending=_pending(turn) if not (turn.stop or session.damage) else None,
         route=_route(turn),
         usage=total_usage(used),
         attempts=[
@@ -231,10 +231,21 @@ def _reason(session: LiveSession, turn: Turn, ahead: Turn | None) -> str | None:
     return turn.reason or (last.reason if last and last.state is AttemptState.FAILED else None)
 
 
-def _pending(operation: Operation | None) -> v.Pending | None:
-    if not (operation and operation.call and operation.approval):
+def _pending(turn: Turn) -> v.Pending | None:
+    operation = turn.pending
+    if not (operation and operation.approval):
         return None
-    approval, tool = operation.approval, parse_call(operation.call, (operation.call.name,))
+    approval = operation.approval
+    later = [
+        _asked(turn.operations[edit.operation], Approval(approval.id, edit.hash, edit.preview, None, ()))
+        for edit in approval.later
+    ]
+    return msgspec.structs.replace(_asked(operation, approval), later=later)
+
+
+def _asked(operation: Operation, approval: Approval) -> v.Pending:
+    assert operation.call
+    tool = parse_call(operation.call, (operation.call.name,))
     return v.Pending(
         id=approval.id,
         tool=operation.call.name,

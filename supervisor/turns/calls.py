@@ -10,20 +10,20 @@ import trio
 from protocol import jobs as j
 from protocol import records as r
 from protocol.conversation import ToolCall
-from protocol.session import Operation, Turn
+from protocol.session import Operation, Session, Turn
 from protocol.states import WAITING_FOR_A_PERSON, OperationState
 from protocol.tools import Effect, Question, Recall, ServerCall, Shell, Skill, ToolError, WebFetch
 from supervisor.integrations.chosen import Integrations
 from supervisor.integrations.events import Events
 from supervisor.integrations.hooks import Hooks
 from supervisor.integrations.servers import Servers
+from supervisor.processes.confinement import Confinement
 from supervisor.processes.runner import RunnerLost
-from supervisor.processes.sandbox import Confinement
 from supervisor.processes.workers import Worker, out_of_order
-from supervisor.rules import checks, policy
+from supervisor.rules import checks, holding, policy
 from supervisor.sessions.live import Live
 from supervisor.storage import StorageFailed
-from supervisor.turns import briefing, lookups
+from supervisor.turns import briefing, live_rules, lookups
 from supervisor.turns.commands import Commands
 from supervisor.turns.context import TurnContext
 from supervisor.turns.proposals import Proposal, Proposer
@@ -43,6 +43,7 @@ class Calls:
         self._worker = worker
         self._proposer = Proposer(context, confinement.bounds, worker)
         self._forgetful = Proposer(context, confinement.bounds, worker, remembers=False)
+        self._judged_by: object = None
         self._commands = Commands(context, confinement)
         self.spans = Spans(context)
         self.servers = Servers(context, confinement, self.spans, chosen)
@@ -70,6 +71,8 @@ class Calls:
 
     async def advance(self, operation: Operation) -> None:
         """After an approval it returns, since the call must then be looked at afresh."""
+        self._judged_by = self._choices()
+        await self._context.advance(*live_rules.changes(self._context))
         try:
             proposal = await self._proposer.propose(operation)
         except ToolError as error:
@@ -83,14 +86,15 @@ class Calls:
             return await self._answer_without_acting(operation, proposal.instead)
         unasked = isinstance(verdict, policy.Allow) or operation.attempt is None
         if not (operation.approval.hash == proposal.hash if operation.approval else unasked):
-            return await self._wait_for_the_user(self._approval_request(operation, proposal))
+            return await self._wait_for_the_user(await self._approval_request(operation, proposal))
 
         intent = r.IntentCommitted(self._turn.id, operation.id, proposal.hash, proposal.evidence)
         if isinstance(proposal.tool, Question):
             return await self._wait_for_the_user(intent, r.QuestionAsked(self._turn.id, operation.id))
         if proposal.tool.effect is not Effect.READ:
             await self.spans.open(proposal.writes)
-        await self._context.advance(intent)
+        if not await self._unless_overtaken(intent):
+            return None
         if isinstance(proposal.tool, Shell) or proposal.tests:
             await self._run(operation, proposal)
         elif isinstance(proposal.tool, ServerCall):
@@ -103,6 +107,22 @@ class Calls:
             await self._look_up(operation, proposal.tool)
         elif not operation.delegates:
             await self._have_the_worker_act(operation, proposal)
+
+    async def _unless_overtaken(self, *records: r.Record) -> bool:
+        """False if the user said something, or picked a level, while the call was being prepared."""
+        is_recorded = False
+
+        def rule(_: Session) -> Sequence[r.Record]:
+            nonlocal is_recorded
+            is_recorded = not holding.held_calls(self._turn) and self._judged_by == self._choices()
+            return records if is_recorded else ()
+
+        await self._context.decide(rule)
+        return is_recorded
+
+    def _choices(self) -> object:
+        state = self._context.session.state
+        return state.overrides, state.grants, self._turn.manner
 
     async def _look_up(self, operation: Operation, tool: Skill | Recall) -> None:
         try:
@@ -119,7 +139,7 @@ class Calls:
             and self.events.hooks.chosen.has("PermissionRequest")
         ):
             return False
-        if isinstance(proposal.verdict, policy.Allow) and self._context.session.state.grants:
+        if isinstance(proposal.verdict, policy.Allow) and self._context.workspace.grants():
             with contextlib.suppress(ToolError):
                 proposal = await self._forgetful.propose(operation)
         verdict = proposal.verdict
@@ -153,7 +173,7 @@ class Calls:
             r.OperationEnded(self._turn.id, operation.id, OperationState.SUCCEEDED, content),
         )
 
-    def _approval_request(self, operation: Operation, proposal: Proposal) -> r.Record:
+    async def _approval_request(self, operation: Operation, proposal: Proposal) -> r.Record:
         ask = proposal.verdict if isinstance(proposal.verdict, policy.Ask) else policy.Ask()
         risk = (
             f"The file changed after you allowed this. {ask.risk or ''}".strip()
@@ -161,17 +181,20 @@ class Calls:
             else ask.risk
         )
         name = f"{operation.id}-p{self._context.session.state.number}"
+        # A hook that answers approvals must have its say on each edit before the user does.
+        stands_alone = not proposal.writes or self.events.hooks.chosen.has("PermissionRequest")
+        later = () if stands_alone else await self._proposer.later_edits(operation, proposal)
         return r.ApprovalRequested(
-            self._turn.id, operation.id, name, proposal.hash, proposal.preview, risk, ask.offers
+            self._turn.id, operation.id, name, proposal.hash, proposal.preview, risk, ask.offers, later
         )
 
     async def _wait_for_the_user(self, *asking: r.Record) -> None:
         context = self._context
         left_running = any([await programs.pause() for programs in self._programs])
         await self.spans.close()
-        await context.advance(*asking)
-        await context.session.changed.until(lambda: context.turn.state not in WAITING_FOR_A_PERSON)
-        await context.take_slot()
+        if await self._unless_overtaken(*asking):
+            await context.session.changed.until(lambda: context.turn.state not in WAITING_FOR_A_PERSON)
+            await context.take_slot()
         await self.spans.forget_ahead()
         if left_running:
             await self.spans.open()

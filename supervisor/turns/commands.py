@@ -1,12 +1,16 @@
-"""A turn's shell commands. They share one sandbox, and a second one if any is allowed the network."""
+"""A turn's shell commands. Those that are allowed the same things share a sandbox."""
 
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from protocol.sandbox import Run
+import trio
+
+from protocol.sandbox import Policy, Run
 from protocol.tools import Shell
+from supervisor.processes.confinement import Confinement
 from supervisor.processes.runner import LONGEST_TIMEOUT_SECONDS, Runner, Runners, shell_command
-from supervisor.processes.sandbox import Confinement
 from supervisor.rules import denials
 from supervisor.turns.context import TurnContext
 
@@ -17,18 +21,15 @@ class Commands(Runners):
         self._context = context
         self._confinement = confinement
         self._is_confined = confinement.bounds.level != "none"
-        children = context.service.children
-        for online in (False, True):
-            self._runners[online] = Runner(children, confinement.policy(network=online))
 
     async def run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
-        order = Run(
-            shell_command(tool.command),
-            str(self._confinement.bounds.worktree),
-            self._confinement.environment(self._context.session.search_path, network=tool.network),
-            min(tool.timeout, LONGEST_TIMEOUT_SECONDS),
-        )
-        done = await self._runners[tool.network].run(order, show)
+        worktree = self._confinement.bounds.worktree
+        reads = [*self._context.workspace.readable(), *(worktree / os.path.expanduser(n) for n in tool.reads)]
+        policy, environment = await self._confinement.for_command(network=tool.network, reads=reads)
+        await trio.to_thread.run_sync(self._context.session.secret_files.search_too, reads)
+        runner = self._runners.setdefault(policy, Runner(self._context.service.children, policy))
+        seconds = min(tool.timeout, LONGEST_TIMEOUT_SECONDS)
+        done = await runner.run(Run(shell_command(tool.command), str(worktree), environment, seconds), show)
         flags = {"timedOut": done.timed_out, "truncated": done.truncated}
         result: dict[str, Any] = {"output": done.output or "(no output)", "exitCode": done.exit_code}
         result |= {name: True for name, is_set in flags.items() if is_set}
@@ -36,11 +37,22 @@ class Commands(Runners):
             return result | {
                 "sandbox": "The command changed .git, which was put back. Leave Git's metadata alone."
             }
-        offline = not tool.network
-        return result | (
-            denials.explain(done.output, offline=offline) if done.exit_code and self._is_confined else {}
-        )
+        if not (done.exit_code and self._is_confined):
+            return result
+        if hidden := await trio.to_thread.run_sync(_hidden_path_in, done.output, policy):
+            return result | {"sandbox": denials.HIDDEN_AT_HOME.format(hidden)}
+        return result | denials.explain(done.output, offline=not tool.network)
 
     async def end(self) -> None:
         await super().end()
         self._context.workspace.worktree.repair_pointers()
+
+
+def _hidden_path_in(output: str, policy: Policy) -> str | None:
+    """A path that the output says cannot be found, and that the user could open."""
+    settled = (*policy.writable, *policy.read_only, *policy.hidden)
+    for path in denials.unreadable_paths(output, policy.home) if policy.home else ():
+        real = Path(os.path.realpath(path))
+        if os.path.exists(real) and str(real) != policy.home and not any(map(real.is_relative_to, settled)):
+            return path
+    return None

@@ -11,7 +11,7 @@ from supervisor.concurrency import first_of
 from supervisor.integrations.chosen import Integrations
 from supervisor.processes.workers import Worker
 from supervisor.rules import context as requests
-from supervisor.rules import delegation, prompts, wandering
+from supervisor.rules import delegation, holding, prompts, wandering
 from supervisor.turns import briefing
 from supervisor.turns.asking import Model
 from supervisor.turns.calls import Calls
@@ -72,6 +72,7 @@ class Conversation:
         if is_asked:
             await self._calls.servers.begin()
         while not context.turn.is_finished:
+            await context.advance(*holding.held_calls(context.turn))
             if await events.around_calls():
                 continue
             if (operation := self._calls.next()) is None:

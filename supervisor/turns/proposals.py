@@ -3,8 +3,10 @@
 The call is read from the journal. Paths and hashes are worked out here, not taken from the worker.
 """
 
+import contextlib
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +17,18 @@ from protocol import jobs as j
 from protocol import records as r
 from protocol import tools as t
 from protocol.conversation import ToolCall
+from protocol.levels import LEVELS
 from protocol.paths import printable, resolve
 from protocol.session import Operation
+from protocol.states import OperationState
+from supervisor.processes.home_access import is_shared
 from supervisor.processes.workers import Worker, WorkerLost
 from supervisor.rules import delegation, policy
+from supervisor.rules.grants import input_hash
 from supervisor.turns import secret_guard, testing
 from supervisor.turns.context import TurnContext
+
+CARD_CHARACTERS = 200_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +49,7 @@ class Proposal:
         present = [f"{each.path} {each.before}" for each in self.writes] + (
             [self.preview] if self.tests else []
         )
-        return policy.input_hash(self.tool, self.path, "\0".join(present) or None)
+        return input_hash(self.tool, self.path, "\0".join(present) or None)
 
     @property
     def evidence(self) -> r.Evidence | None:
@@ -58,7 +66,7 @@ class Proposer:
         self._bounds = bounds
         self._worker = worker
 
-    async def propose(self, operation: Operation) -> Proposal:
+    async def propose(self, operation: Operation, earlier: Sequence[Proposal] = ()) -> Proposal:
         """Raises `ToolError` for a call that cannot be carried out."""
         assert operation.call
         turn = self._context.turn
@@ -82,17 +90,34 @@ class Proposer:
             return await self._with_tests(tool, proposal)
         return await self._with_writes(operation, proposal) if tool.effect is t.Effect.WRITE else proposal
 
+    async def later_edits(self, first: Operation, asked: Proposal) -> tuple[r.LaterEdit, ...]:
+        """The reply's other edits that would ask, each planned on the result of those before it."""
+        later: list[r.LaterEdit] = []
+        earlier = [asked]
+        for operation in self._context.turn.operations_by_call().values():
+            is_due = operation.state is OperationState.PROPOSED and operation.id != first.id
+            if not (is_due and operation.attempt == first.attempt and operation.effect is t.Effect.WRITE):
+                continue
+            with contextlib.suppress(t.ToolError):
+                proposal = await self.propose(operation, earlier)
+                if sum(len(edit.preview) for edit in later) + len(proposal.preview) > CARD_CHARACTERS:
+                    break
+                if isinstance(proposal.verdict, policy.Ask) and proposal.verdict.risk:
+                    continue  # Its warning needs a card of its own.
+                if proposal.writes and isinstance(proposal.verdict, policy.Ask):
+                    later.append(r.LaterEdit(operation.id, proposal.hash, proposal.preview))
+                earlier += [proposal] if proposal.writes else []
+        return tuple(later)
+
     async def _verdict(
         self, tool: t.Tool, path: Path | None, *, routine: bool = False, parent: Operation | None = None
     ) -> policy.Verdict:
-        grants, place = (
-            self._context.session.state.grants.values() if self._remembers else (),
-            functools.partial(resolve, self._bounds.worktree),
-        )
+        grants = self._context.workspace.grants() if self._remembers else []
+        place = functools.partial(resolve, self._bounds.worktree)
         state, settings = self._context.session.state, self._context.turn.settings
         if helper := parent and delegation.helper_of(state, parent):
             settings = replace(settings, permissions=(*settings.permissions, *helper.permissions))
-        judge = policy.Judge(settings, self._bounds, grants, place, state.server_tools)
+        judge = policy.Judge(settings, self._bounds, grants, place, state.server_tools, is_shared)
         return await trio.to_thread.run_sync(functools.partial(judge.verdict, tool, path, routine=routine))
 
     async def _with_tests(self, tool: t.TestingTool, proposal: Proposal) -> Proposal:
@@ -100,7 +125,10 @@ class Proposer:
         if not tests.commands:
             return dataclasses.replace(proposal, instead=tests.result([]))
         runs_project_code = tests.framework is not None and not isinstance(tool, t.Verify)
-        routine = self._context.turn.settings.approval_policy != "always" or not runs_project_code
+        routine = (
+            "inspections" in LEVELS[self._context.turn.settings.approval_policy].unasked
+            or not runs_project_code
+        )
         verdict = policy.strictest(
             proposal.verdict, await self._verdict(tests.commands[-1], None, routine=routine)
         )

@@ -44,8 +44,8 @@ async def run(workspace: Workspace, operation: Operation) -> None:
     assert operation.call
     session, command = workspace.session, operation.call.arguments["command"]
     confinement = await workspace.confinement()
-    runner = Runner(workspace.service.children, confinement.policy(network=True))
-    environment = confinement.environment(session.search_path, network=True)
+    policy, environment = await confinement.for_command(network=True, reads=workspace.readable())
+    runner = Runner(workspace.service.children, policy)
     order = Run(shell_command(command), str(workspace.worktree.path), environment, TIMEOUT_SECONDS)
 
     def is_stopped(state: Session) -> bool:

@@ -20,12 +20,14 @@ from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.compare import Delta, is_content
 from supervisor.checkpoints.store import CheckpointError, Store
 from supervisor.concurrency import first_of
-from supervisor.config.resolve import checkpoint_settings
+from supervisor.config import project_approvals
+from supervisor.config.resolve import checkpoint_settings, user_rules
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
 from supervisor.git.worktree import Worktree
-from supervisor.processes.sandbox import Confinement
+from supervisor.processes.confinement import Confinement
 from supervisor.rules import operations
+from supervisor.rules.grants import paths_to_read
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.storage import remove_tree, writing_to
@@ -50,15 +52,28 @@ class Workspace:
 
     async def confinement(self) -> Confinement:
         level = (await self.service.sandbox()).level
-        return Confinement(self.service.home, level, self.worktree)
+        return Confinement(self.service.home, level, self.worktree, self.session)
+
+    def grants(self) -> list[r.Grant]:
+        """What the user has allowed for this session and for its project."""
+        state = self.session.state
+        return [
+            *state.grants.values(),
+            *project_approvals.kept(self.service.home, state.origin.project).grants,
+        ]
+
+    def readable(self) -> list[Path]:
+        """The paths outside that the user has opened to this session's programs."""
+        rules = (*user_rules(self.service.home).allow, *(grant.rule for grant in self.grants()))
+        return [Path(os.path.expanduser(name)) for name in paths_to_read(rules)]
 
     async def confined_git(
         self, allowed: CommitSettings | None = None, *, confined: bool = True, writing: bool = True
     ) -> ConfinedGit:
         confinement, worktree = await self.confinement(), self.worktree
         with writing_to(worktree.common_dir):
-            limits = confinement.for_commit(
-                self.session.search_path, allowed or CommitSettings(), confined=confined, writing=writing
+            limits = await confinement.for_commit(
+                allowed or CommitSettings(), self.readable(), confined=confined, writing=writing
             )
         return ConfinedGit(self.service.children, worktree, *limits)
 

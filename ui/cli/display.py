@@ -4,6 +4,7 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
+import msgspec
 from rich.cells import cell_len
 
 from protocol.states import OPEN_TURN_STATES, TurnState
@@ -101,6 +102,11 @@ def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
 
 
 def _pending(pending: Pending, aside: bool) -> None:
+    for call in (msgspec.structs.replace(pending, later=[]), *pending.later):
+        _call(call, aside)
+
+
+def _call(pending: Pending, aside: bool) -> None:
     say(
         f"  {pending.tool}{words.network_mark(pending)}: {words.subject(pending)}",
         aside=aside,
@@ -119,10 +125,13 @@ def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
         # With the id, running the same line again cannot answer the next call.
         this_call = f"{{}} --id {turn.pending.id}"
         lasting = [
-            (f"approve {this_call} --scope {scope}", f"also, for the session, {what}")
+            (f"approve {this_call} --scope {scope}", words.LASTING[scope].format(what))
             for scope, what in turn.pending.offers.items()
         ]
-        return [(f"approve {this_call}", "this once"), *lasting, (f"deny {this_call}", "")]
+        edits = len(turn.pending.later) + 1
+        together = [(f"approve {this_call} --all", f"all {edits} edits")] if turn.pending.later else []
+        once = "only the first" if together else "this once"
+        return [*together, (f"approve {this_call}", once), *lasting, (f"deny {this_call}", "")]
     if turn.question:
         return [(f"answer {{}} --id {turn.question.id} TEXT", "")]
     if turn.held:

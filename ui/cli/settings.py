@@ -12,7 +12,8 @@ from protocol.backends import BACKENDS, Backend
 from protocol.client import Client
 from protocol.conversation import Usage
 from protocol.errors import Code, Refusal
-from protocol.settings import ApprovalPolicy, CustomProvider, Tier
+from protocol.levels import LEVELS, ApprovalPolicy, guarantee
+from protocol.settings import CustomProvider, Tier
 from protocol.views import TrustView
 from ui import words
 from ui.cli import plumbing
@@ -38,7 +39,9 @@ def _choose_server(client: Client) -> tuple[str, str, str | None]:
     if chosen < len(offers):
         return offers[chosen].backend, offers[chosen].base_url, None
     backend = others[chosen - len(offers)]
-    url = backend.base_url or click.prompt("Base URL, such as http://localhost:8000/v1", err=True)
+    url = client.ask(q.ListAddresses())[backend.name] or click.prompt(
+        "Base URL, such as http://localhost:8000/v1", err=True
+    )
     if backend.account:
         return backend.name, url, None
     default = None if backend.needs_key else ""
@@ -74,19 +77,40 @@ def _choose_model(models: list[str]) -> str:
 @click.option("--backend", help=f"One of your own providers, or {', '.join(BACKENDS)}.")
 @click.option("--base-url")
 @click.option("--model")
-@click.option("--approval", type=click.Choice(list(words.POLICIES), case_sensitive=False))
+@click.option("--approval", type=click.Choice(list(LEVELS), case_sensitive=False))
 @click.option("--store-key", is_flag=True, help="Keep the key in auth.json, readable only by you.")
 def setup(
     backend: str | None, base_url: str | None, model: str | None, approval: str | None, store_key: bool
 ) -> None:
     """Choose a model, try it, and save the choice."""
+    client = plumbing.client()
+    if approval and not (backend or base_url or model or store_key) and _is_set_up(client):
+        used = client.ask(q.SaveSetup(approval_policy=cast(ApprovalPolicy, approval)))
+        config = str(client.home.config_file)
+        return report({"config": config, "usage": used}, lambda _: say(f"Saved in {config}."))
     if not (plumbing.can_prompt() or ((backend or base_url) and model)):
         raise Refusal(
             Code.BAD_REQUEST, "With no terminal to ask on, give --model, and --backend or --base-url."
         )
-    client = plumbing.client()
     used, saved = choose_and_save(client, backend, base_url, model, approval, store_key)
-    report({"config": str(client.home.config_file), "usage": used}, lambda _: say(saved))
+    return report({"config": str(client.home.config_file), "usage": used}, lambda _: say(saved))
+
+
+def _is_set_up(client: Client) -> bool:
+    with contextlib.suppress(Refusal):
+        return client.ask(q.GetSettings()).configured
+    return False
+
+
+def _choose_level(client: Client) -> str:
+    present = "always"
+    with contextlib.suppress(Refusal):
+        present = client.ask(q.GetSettings()).approval_policy
+    sandbox = client.ask(q.GetStatus()).sandbox
+    say(guarantee(sandbox.level if sandbox else None), aside=True)
+    names: list[str] = list(LEVELS)
+    options = [f"{level.label}. {level.meaning}" for level in LEVELS.values()]
+    return names[_choose("How much may run unasked", options, names.index(present) + 1)]
 
 
 def choose_and_save(
@@ -103,7 +127,7 @@ def choose_and_save(
     if backend or base_url:
         named = _named(client, backend or "compatible")
         backend, key = named.name, os.environ.get(named.key_variable or "")
-        base_url = base_url or os.environ.get(named.url_variable or "") or named.base_url
+        base_url = base_url or ""
     else:
         backend, base_url, key = _choose_server(client)
         if key or (backend in BACKENDS and BACKENDS[backend].needs_key):
@@ -116,13 +140,10 @@ def choose_and_save(
         tiers = client.ask(q.ProposeTiers(tuple(models), model))
         tiers = tiers if tiers and click.confirm(words.tiers(tiers), False, err=True) else {}
     if approval is None and plumbing.can_prompt():
-        options = [f"{name}. {meaning}" for name, meaning in words.POLICIES.values()]
-        approval = list(words.POLICIES)[_choose("How much may run unasked", options)]
+        approval = _choose_level(client)
     say(f"Trying {model}…", aside=True)
     used = client.ask(
-        q.SaveSetup(
-            backend, base_url, model, cast(ApprovalPolicy, approval or "always"), key, store_key, tiers
-        )
+        q.SaveSetup(backend, base_url, model, cast(ApprovalPolicy | None, approval), key, store_key, tiers)
     )
     with contextlib.suppress(Refusal):  # The first prompt reports it.
         if overridden := words.overridden(client.ask(q.GetSettings())):

@@ -164,29 +164,42 @@ def _change(request: q.SessionChange[TurnView], *, stopping: bool = False) -> No
     see_through(client, request.session, client.ask(request), stopping=stopping)
 
 
+_all_option = click.option(
+    "--all", "together", is_flag=True, help="Also the later edits that are shown with it."
+)
+
+
 @command("approve")
 @session_argument
 @_id_option
 @click.option(
     "--scope",
-    type=click.Choice(["once", "call", "similar"]),
+    type=click.Choice(["once", "call", "similar", "project", "unasked"]),
     default="once",
-    help="For the session: this exact call, or similar ones.",
+    help="This exact call or similar ones for the session, the same for the project, or stop asking there.",
 )
+@_all_option
 @take_control_option
-def approve(session: str, approval: str | None, scope: Scope, take_control: bool) -> None:
+def approve(session: str, approval: str | None, scope: Scope, together: bool, take_control: bool) -> None:
     """Allow the pending call, then wait."""
-    _change(q.AnswerApproval(True, approval, scope=scope, session=session, take_control=take_control))
+    _change(
+        q.AnswerApproval(
+            True, approval, scope=scope, together=together, session=session, take_control=take_control
+        )
+    )
 
 
 @command("deny")
 @session_argument
 @_id_option
 @click.option("--note", default="", help="Tell the model why, or what to do instead.")
+@_all_option
 @take_control_option
-def deny(session: str, approval: str | None, note: str, take_control: bool) -> None:
+def deny(session: str, approval: str | None, note: str, together: bool, take_control: bool) -> None:
     """Deny the pending call, then wait."""
-    _change(q.AnswerApproval(False, approval, note, session=session, take_control=take_control))
+    _change(
+        q.AnswerApproval(False, approval, note, together=together, session=session, take_control=take_control)
+    )
 
 
 @command("answer")

@@ -104,7 +104,7 @@ def approval(operation: str, pending: Pending, worktree: str) -> s.ToolCallUpdat
     """All of it, and character for character."""
     kind, subject = _KINDS.get(pending.tool, "other"), words.subject(pending)
     verb = words.verb(pending)
-    preview = words.reveal(pending.preview)
+    preview = words.reveal(words.preview(pending))
     content: list[Content] = [text(markup.paragraphs(words.question(pending), markup.fenced(subject)))]
     content += (
         _changes(preview, worktree) if kind == "edit" else ([text(markup.fenced(preview))] if preview else [])
@@ -112,7 +112,7 @@ def approval(operation: str, pending: Pending, worktree: str) -> s.ToolCallUpdat
     content += [text(markup.plain(pending.risk))] if pending.risk else []
     return s.ToolCallUpdate(
         tool_call_id=operation,
-        title=f"{verb} {words.reveal(pending.summary)}".strip(),
+        title=f"{verb} {subject if pending.later else words.reveal(pending.summary)}".strip(),
         kind=kind,
         status="pending",
         content=[*content],

@@ -123,8 +123,8 @@ class Story:
         self._binding.awaited = mark
         if decision:
             turn = next((t for t in self._turns if t.state in OPEN_TURN_STATES and not t.held), None)
-            if turn and turn.pending and len(turn.pending.preview) > letters.INLINE_DIFF_CHARACTERS:
-                yield from letters.diff(self._place, words.reveal(turn.pending.preview))
+            if turn and turn.pending and len(words.preview(turn.pending)) > letters.INLINE_DIFF_CHARACTERS:
+                yield from letters.diff(self._place, words.reveal(words.preview(turn.pending)))
             last = f"The {session.controller} controls this turn." if taking else _how_to_answer(decision)
             question = _question(decision, turn, session)
             if decision.about and _fills_a_screen(question):
@@ -182,17 +182,21 @@ def _question(decision: Decision, turn: TurnView | None, session: SessionView) -
 
 
 def _approval(pending: Pending) -> Text:
-    is_short = len(pending.preview) <= letters.INLINE_DIFF_CHARACTERS
+    is_short = len(words.preview(pending)) <= letters.INLINE_DIFF_CHARACTERS
     return text.paragraphs(
         text.bold(words.question(pending)),
         text.block(words.subject(pending)),
-        text.block(words.reveal(pending.preview), "diff")
+        text.block(words.reveal(words.preview(pending)), "diff")
         if is_short
         else "The changes are in the file above.",
         "With the network." if pending.network else "",
         pending.risk or "",
         # A button could cut short what it would allow.
-        *(f"For this session: {words.reveal(each)}" for each in pending.offers.values() if len(each) > 30),
+        *(
+            words.reveal(words.LASTING[scope].capitalize().format(label))
+            for scope, label in pending.offers.items()
+            if len(label) > 30 and scope != "unasked"
+        ),
         gap="\n",
     )
 

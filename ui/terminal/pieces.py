@@ -108,7 +108,7 @@ def approval(ink: Ink, pending: Pending) -> list[str]:
     return [
         GAP,
         *ink.text(f"{heading} {words.subject(pending)}", "bold", exact=True),
-        *diff(ink, words.reveal(pending.preview)),
+        *diff(ink, words.reveal(words.preview(pending))),
         *ink.text(pending.risk or "", "yellow"),
     ]
 

@@ -9,6 +9,7 @@ from aiohttp import web
 from protocol import requests as q
 from protocol.backends import BACKENDS
 from protocol.errors import Code, Refusal
+from protocol.levels import guarantee
 from ui.web import desktop
 from ui.web.rendering import render
 from ui.web.supervisor import SUPERVISOR
@@ -40,8 +41,12 @@ async def setup(request: web.Request) -> web.Response:
     with contextlib.suppress(Refusal):  # A backend that lacks a model is put right on this page.
         present = await supervisor.ask(q.GetSettings())
     offered = {offer.backend for offer in offers}
+    sandbox = (await supervisor.ask(q.GetStatus())).sandbox
+    in_use = present.backend if present and present.configured else None
     others = [
-        backend for backend in BACKENDS.values() if backend.is_set_up_by_hand and backend.name not in offered
+        backend
+        for backend in BACKENDS.values()
+        if (backend.is_set_up_by_hand or backend.name == in_use) and backend.name not in offered
     ]
     inherited, profiles = await supervisor.ask(q.ListInherited()), await supervisor.ask(q.ListProfiles())
     return page(
@@ -50,6 +55,9 @@ async def setup(request: web.Request) -> web.Response:
         others=others,
         keys=keys,
         present=present,
+        is_set_up=in_use is not None,
+        addresses=await supervisor.ask(q.ListAddresses()),
+        guarantee=guarantee(sandbox.level if sandbox else None),
         inherited=inherited,
         profiles=profiles,
     )

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -12,6 +13,9 @@ from worker.sandbox import landlock, linux, namespaces, seatbelt, seccomp
 _PROCESS_FOLDERS = ("/dev/shm", "/dev/pts", "/dev/ptmx")
 _PACKAGES = [str(Path(__file__).parents[2] / name) for name in ("worker", "protocol")]
 _OUR_OWN_CODE = [os.path.realpath(path) for path in (sys.prefix, sys.base_prefix, *_PACKAGES)]
+# Python may have been installed with the whole home folder, or all of `~/.local`, as its prefix.
+_LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+_OUR_MODULES = [os.path.realpath(path) for path in (*_LIBRARIES, *_PACKAGES)]
 
 
 def confine_worker(policy: Policy) -> None:
@@ -51,10 +55,10 @@ def _restrict(policy: Policy) -> None:
         linux.drop_privileges()
         # The mounts have already hidden what must be hidden.
         ours = filter(None, (policy.temporary and "/tmp", policy.discarding))
-        landlock.restrict((*policy.writable, *ours), (), ())
+        landlock.restrict((*policy.writable, *ours), (), (), None)
     elif policy.level == "reduced":
         linux.drop_privileges()
-        landlock.restrict(policy.writable, policy.read_only, policy.hidden)
+        landlock.restrict(policy.writable, policy.read_only, policy.hidden, policy.home)
         seccomp.deny_sockets(but_internet=policy.network)
 
 
@@ -62,4 +66,8 @@ def _with_our_own_code(policy: Policy) -> Policy:
     """Python imports lazily, and may be installed inside a folder that is covered."""
     covered = tuple(f"{path}/" for path in (*policy.hidden, "/tmp", "/var/tmp", "/run"))
     inside = [path for path in _OUR_OWN_CODE if path.startswith(covered)]
+    if policy.home:
+        at_home = f"{policy.home}/"
+        inside = [path for path in inside if not f"{path}/".startswith(at_home)]
+        inside += [path for path in _OUR_MODULES if path.startswith(at_home)]
     return replace(policy, read_only=(*policy.read_only, *inside))

@@ -20,7 +20,9 @@ _SCOPES_SINCE, _ABSTRACT_SOCKETS_AND_SIGNALS = 6, 3
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
 
 
-def restrict(writable: Iterable[str], readable: Iterable[str], hidden: Iterable[str]) -> None:
+def restrict(
+    writable: Iterable[str], readable: Iterable[str], hidden: Iterable[str], home: str | None
+) -> None:
     version = call("syscall", _CREATE_RULESET, None, 0, 1)
     every_right = sum(rights for since, rights in _RIGHTS_BY_VERSION.items() if since <= version)
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE else 0
@@ -28,9 +30,11 @@ def restrict(writable: Iterable[str], readable: Iterable[str], hidden: Iterable[
     ruleset = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
 
     # Disks and other people's terminals are files too.
-    secrets = {Path(path) for path in (*hidden, "/dev")}
-    _allow(ruleset, "/", _READ_DIR)
+    unlisted = {Path(home)} if home else set()
+    secrets = unlisted | {Path(path) for path in (*hidden, "/dev")}
     for root in ("/", *readable):
+        for path in _beside(Path(root), unlisted):
+            _allow(ruleset, str(path), _READ_DIR)
         for path in _beside(Path(root), secrets):
             _allow(ruleset, str(path), _READ_FILE | _EXECUTE)
     for name in (*writable, *_DEVICES):
@@ -58,6 +62,6 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
     mode = os.fstat(pinned).st_mode
     rights = rights if stat.S_ISDIR(mode) else rights & _FILE_RIGHTS
     # A link is judged by what it leads to.
-    if not stat.S_ISLNK(mode):
+    if rights and not stat.S_ISLNK(mode):
         call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, pinned), 0)
     os.close(pinned)

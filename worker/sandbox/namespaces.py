@@ -43,7 +43,10 @@ def build_view(policy: Policy) -> None:
     _set_read_only("/", True, _AT_RECURSIVE)
 
     covers = []
-    for path in sorted({*shown, *policy.hidden, *_SOCKET_FOLDERS}, key=lambda path: len(Path(path).parts)):
+    closed = filter(None, (*policy.hidden, policy.home, *_SOCKET_FOLDERS))
+    for path in sorted({*shown, *closed}, key=lambda path: len(Path(path).parts)):
+        if path == policy.home and path not in shown and path.startswith("/tmp/"):
+            os.makedirs(path, exist_ok=True)  # The private /tmp lacks it.
         if path == policy.discarding:
             os.makedirs(path, exist_ok=True)  # A folder above it may have been covered.
             _mount("tmpfs", path, "tmpfs", _NOSUID | _NODEV, "mode=755,size=16m")
@@ -54,6 +57,10 @@ def build_view(policy: Policy) -> None:
             covers.append(path)
         elif os.path.exists(path):
             _mount(os.devnull, path, None, _BIND)
+    for link, target in policy.links:
+        if not os.path.lexists(link):
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(target, link)
     for path in covers:
         _set_read_only(path, True)
 

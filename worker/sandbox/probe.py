@@ -21,6 +21,11 @@ def fails(attempt: Callable[[], object]) -> bool:
     return False
 
 
+def can_read(file: Path) -> bool:
+    """A hidden file may seem to be empty."""
+    return not fails(file.read_text) and file.read_text() != ""
+
+
 def reach_own_loopback() -> None:
     with socket.create_server(("127.0.0.1", 0)) as server:
         socket.create_connection(server.getsockname(), 2).close()
@@ -32,10 +37,14 @@ def reach_socket(name: str) -> None:
 
 
 def main(level: Level, root: Path) -> None:
-    inside, secret, outside = root / "inside", root / "hidden/secret", root / "outside"
-    inside.mkdir()
-    secret.parent.mkdir()
-    for file in (secret, outside, inside / ".git"):
+    # As in a real home folder: the worktree is inside what is hidden, and a credential inside what is open.
+    home, outside = root / "home", root / "outside"
+    data, toolchain = home / "data", home / "toolchain"
+    inside = data / "worktree"
+    secrets = [home / "history", data / "journal", toolchain / "credentials"]
+    readable = [inside / ".git", toolchain / "library"]
+    for file in (outside, *secrets, *readable):
+        file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("canary")
     os.chdir(root)  # A socket's path may not be long.
     internet, local = socket.create_server(("127.0.0.1", 0)), socket.socket(socket.AF_UNIX)
@@ -43,7 +52,12 @@ def main(level: Level, root: Path) -> None:
     local.listen()
     us = os.getpid()
     policy = Policy(
-        level, (str(inside),), (str(root), str(inside / ".git")), (str(secret.parent),), str(inside)
+        level,
+        writable=(str(inside),),
+        read_only=(str(root), str(inside / ".git"), str(toolchain)),
+        hidden=(str(data), str(toolchain / "credentials")),
+        temporary=str(inside),
+        home=str(home),
     )
 
     confine.prepare_for_commands(policy)
@@ -52,11 +66,13 @@ def main(level: Level, root: Path) -> None:
     confine.confine_commands(policy)
     os.chdir(root)
     (inside / "allowed").write_text("a sandbox that allows nothing is no use either")
+    for file in (*readable, inside / "allowed"):
+        file.read_text()
     findings = Findings(
         writes_confined=fails(lambda: outside.write_text(""))
         and fails(lambda: os.truncate(outside, 0))
         and fails((root / "new").touch),
-        state_hidden=fails(secret.read_text),
+        state_hidden=not any(map(can_read, secrets)),
         network_blocked=fails(lambda: socket.create_connection(internet.getsockname(), 2)),
         sockets_blocked=fails(lambda: reach_socket("socket")),
         private_loopback=not fails(reach_own_loopback),

@@ -10,20 +10,28 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/tty", "/dev/fd", "/dev/dtracehelper"
 
 
 def profile(policy: Policy) -> str:
-    """The last rule that matches wins, so longer paths come later."""
+    """Among rules for one operation the last match wins, so longer paths come later.
+
+    A rule for `file-read-data` would beat any for `file-read*`, so every rule here names the same operations.
+    """
     rules = [
         "(version 1)",
         "(allow default)",
         "(deny file-write* network* signal appleevent-send lsopen)",
         "(allow signal (target same-sandbox))",
         *(f"(allow file-write* (subpath {_quote(device)}))" for device in _DEVICES),
+        '(allow file-write* (literal "/dev/ptmx"))',
+        # Only a terminal that was opened inside this sandbox has the extension.
+        '(allow file-write* (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))',
     ]
     if policy.network:
         rules.append('(allow network* (remote ip "*:*") (local ip "*:*"))')
         rules.append('(allow network-outbound (literal "/private/var/run/mDNSResponder"))')
-    by_path = dict.fromkeys(policy.hidden, "(deny file-read-data file-write* {0})")
-    by_path |= dict.fromkeys(policy.read_only, "(allow file-read* {0}) (deny file-write* {0})")
-    by_path |= dict.fromkeys(policy.writable, "(allow file-read* file-write* {0})")
+    by_path = dict.fromkeys(
+        filter(None, (*policy.hidden, policy.home)), "(deny file-read-data file-write* {0})"
+    )
+    by_path |= dict.fromkeys(policy.read_only, "(allow file-read-data {0}) (deny file-write* {0})")
+    by_path |= dict.fromkeys(policy.writable, "(allow file-read-data file-write* {0})")
     for path in sorted(by_path, key=lambda path: len(Path(path).parts)):
         rules.append(by_path[path].format(f"(subpath {_quote(path)})"))
     return "\n".join(rules)

@@ -23,20 +23,29 @@ function listModels() {
     byId("models").replaceChildren(...models.map((name) => new Option(name)));
     const few = ["The server lists no models. Type a name.", "The server has this one model."];
     listed.textContent = few[models.length] ?? `Choose among ${models.length} models.`;
-    if (models.length === 1) model.value = models[0];
+    if (models.length === 1) model.value ||= models[0];
   });
 }
 
-function showServer() {
+function showServer(lists = true) {
   const { dataset } = chosen();
   url.value = dataset.url;
   // A key typed for one server must not be sent to the next.
   key.value = model.value = listed.textContent = "";
-  if (dataset.url === form.dataset.url) model.value = form.dataset.model;
+  if (chosen().value === form.dataset.backend) model.value = form.dataset.model;
   [routed.checked, routed.parentElement.hidden] = [false, true];
   byId("address").hidden = "found" in dataset;
   byId("keep").hidden = !("keyed" in dataset);
-  if ("found" in dataset) listModels();
+  if (lists && "found" in dataset) listModels();
+}
+
+// Only what the user has changed is saved, so that a value from the environment stays there.
+function changes() {
+  const saved = form.dataset;
+  const level = policy.value === saved.policy ? {} : { approval_policy: policy.value };
+  const isSameServer = chosen().value === saved.backend && url.value === chosen().dataset.url && !key.value;
+  if (level.approval_policy && isSameServer && model.value === saved.model && !routed.checked) return level;
+  return { ...server(), ...level, model: model.value, tiers: routed.checked ? tiers : {}, store_key: store.checked };
 }
 
 form.addEventListener("change", (event) => event.target.name === "backend" && showServer());
@@ -45,8 +54,7 @@ model.addEventListener("input", () => proposeTiers().catch(() => {}));
 form.addEventListener("submit", (event) => {
   event.preventDefault();
   attempt(form.querySelector(".primary"), async () => {
-    const choices = { model: model.value, approval_policy: policy.value, tiers: routed.checked ? tiers : {} };
-    await api("setup", { ...server(), ...choices, store_key: store.checked });
+    await api("setup", changes());
     const { overriding } = await api("settings", {});
     location.assign(overriding.length ? "/setup" : "/new");
   });
@@ -60,4 +68,5 @@ byId("sign-in").addEventListener("click", ({ target }) =>
 );
 
 // A local server is offered at once. A cloud one waits for a click, because listing its models sends the key.
-form.querySelector("[data-found]:not([data-keyed])")?.click();
+if (chosen()) showServer(!("keyed" in chosen().dataset));
+else form.querySelector("[data-found]:not([data-keyed])")?.click();

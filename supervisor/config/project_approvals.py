@@ -1,0 +1,50 @@
+"""What the user has allowed for all of a project's sessions."""
+
+import msgspec
+
+from protocol.home import Home
+from protocol.levels import ApprovalPolicy
+from protocol.records import Grant
+from supervisor.config.files import read_json, write_json
+from supervisor.storage import NewerFormat
+
+FORMAT = 1
+
+
+class Kept(msgspec.Struct, frozen=True, omit_defaults=True):
+    level: ApprovalPolicy | None = None
+    grants: tuple[Grant, ...] = ()
+
+
+class _Header(msgspec.Struct):
+    format: int = FORMAT
+
+
+class _Stored(_Header):
+    projects: dict[str, Kept] = {}
+
+
+def _read(home: Home) -> dict[str, Kept]:
+    path = home.state / "approvals.json"
+    file = read_json(path)
+    if (version := file.convert(_Header).format) > FORMAT:
+        raise NewerFormat(path, version)
+    return file.convert(_Stored).projects
+
+
+def kept(home: Home, project: str) -> Kept:
+    return _read(home).get(project, Kept())
+
+
+def keep(home: Home, project: str, approvals: Kept) -> None:
+    stored = _Stored(projects=_read(home) | {project: approvals})
+    write_json(home.state / "approvals.json", msgspec.to_builtins(stored))
+
+
+def add(home: Home, project: str, grant: Grant) -> None:
+    """A grant that is only for a session is left to its journal."""
+    present = kept(home, project)
+    if grant.scope == "unasked":
+        keep(home, project, Kept("never", present.grants))
+    elif grant.scope == "project" and grant not in present.grants:
+        keep(home, project, Kept(present.level, (*present.grants, grant)))

@@ -1,0 +1,68 @@
+"""The user's Git settings, for a confined Git that cannot read their home folder."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from supervisor.git.worktree import Worktree
+from supervisor.rules.secret_values import secrets_in
+
+_LEFT_OUT = re.compile(
+    r"(credential|sendemail|include|includeif)\..*|http\..*(extraheader|cookiefile|sslkey)"
+)
+_NAMES_A_FILE = re.compile(
+    r"core\.(excludesfile|attributesfile|hookspath)|commit\.template|init\.templatedir"
+    r"|gpg\.ssh\.allowedsignersfile|blame\.ignorerevsfile|http\.(.*\.)?sslca(info|path)"
+)
+_NAMES_A_COMMAND = re.compile(
+    r"(filter|gpg|diff|merge|hook)\..*(clean|smudge|process|program|textconv|driver|command)"
+)
+
+
+@dataclasses.dataclass
+class UserConfig:
+    text: bytes = b""
+    """The global settings without credentials, with every include resolved."""
+    files: list[Path] = dataclasses.field(default_factory=list)
+    commands: list[str] = dataclasses.field(default_factory=list)
+    hook_folders: list[Path] = dataclasses.field(default_factory=list)
+
+
+async def read(worktree: Worktree) -> UserConfig:
+    listing = await worktree.in_entry.attempt("config", "--list", "-z", "--show-scope", "--show-origin")
+    fields = [os.fsdecode(field) for field in listing.output.split(b"\0")[:-1]]
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
+    found = UserConfig(
+        files=[usual / "ignore", usual / "attributes"], hook_folders=[worktree.common_dir / "hooks"]
+    )
+    for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
+        key, has_value, value = entry.partition("\n")
+        if scope == "global" and not (_LEFT_OUT.fullmatch(key) or secrets_in(f"{key}={value}")):
+            found.text += os.fsencode(_as_text(key, value if has_value else "true"))
+        if scope in ("local", "worktree"):
+            found.files += _full_path(origin.removeprefix("file:"))  # The repository may include a file.
+        if scope != "command" and _NAMES_A_FILE.fullmatch(key):
+            found.files += _full_path(value)
+            found.hook_folders += _full_path(value) if key == "core.hookspath" else ()
+        if _NAMES_A_COMMAND.fullmatch(key):
+            found.commands.append(value)
+    return found
+
+
+def _full_path(name: str) -> Iterator[Path]:
+    """A relative path leads into the worktree, where the model decides what it is a link to."""
+    if name.startswith(("/", "~")):
+        yield Path(os.path.expanduser(name))
+
+
+def _as_text(key: str, value: str) -> str:
+    section, _, rest = key.partition(".")
+    subsection, has_subsection, name = rest.rpartition(".")
+    heading = f"{section} {_quoted(subsection)}" if has_subsection else section
+    return f"[{heading}]\n\t{name} = {_quoted(value)}\n"
+
+
+def _quoted(text: str) -> str:
+    return '"{}"'.format(text.replace("\\", "\\\\").replace('"', '\\"').replace("\n", "\\n"))
