@@ -16,6 +16,7 @@ from supervisor.rules import prompts
 from supervisor.rules.context import Request
 from supervisor.rules.known_models import describe_order
 from supervisor.rules.messages import one_line
+from supervisor.rules.retries import MOST_CHANGES
 from supervisor.service import Service
 
 IDLE_SECONDS = 30
@@ -62,7 +63,7 @@ class Trial:
     async def ask(
         self, request: Request, max_tokens: int = ROOM_TO_THINK, cache_key: str | None = None
     ) -> Tried:
-        while True:
+        for _ in range(MOST_CHANGES):
             order = self.known.order(self._endpoint, self.settings, request)
             limit = min(max_tokens, order.max_tokens or max_tokens)
             order = replace(order, model_settings=replace(order.model_settings, max_tokens=limit))
@@ -72,7 +73,8 @@ class Trial:
             if self._record and tried.usage.input_tokens:
                 await self._record(self.settings.model, tried.usage)
             if not (tried.failure and self.known.learn(tried.failure, order)):
-                return tried
+                break
+        return tried
 
     async def require_a_tool_call(self) -> None:
         """A model that only talks would pass a simpler trial, and then fail at its first task."""

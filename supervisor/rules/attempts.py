@@ -1,7 +1,6 @@
 """When the model is asked, asked again, or not asked any more."""
 
-import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from protocol import records as r
@@ -23,6 +22,7 @@ _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 60
 # A rate limit is counted by the minute, so it gets longer pauses and more of them.
 _RATE_LIMIT_FACTOR = 4
+_COUNTED_APART = ("bad_reply", "long_silence", "rate_limit")
 
 
 def begin(turn: Turn, settings: Settings, request: Request, price: Price | None = None) -> r.Record:
@@ -71,8 +71,13 @@ def abandon(turn: Turn, attempt: Attempt, failure: FailAttempt, reason: str, fee
     return r.AttemptAbandoned(turn.id, attempt.id, AttemptState.FAILED, reason, failure.usage, feedback)
 
 
-def fail(turn: Turn, attempt: Attempt, failure: FailAttempt) -> tuple[list[r.Record], float | None]:
-    """The records, and how long to wait before the next attempt, if there is to be one."""
+def fail(
+    turn: Turn, attempt: Attempt, failure: FailAttempt, earlier: Sequence[FailAttempt] = ()
+) -> tuple[list[r.Record], float | None]:
+    """The records, and how long to wait before the next attempt, if there is to be one.
+
+    `earlier` has the failures after which this request was already sent again.
+    """
 
     def abandoned(reason: str, feedback: str = "") -> r.Record:
         return abandon(turn, attempt, failure, reason, feedback)
@@ -81,7 +86,7 @@ def fail(turn: Turn, attempt: Attempt, failure: FailAttempt) -> tuple[list[r.Rec
     if attempt.purpose in _NOT_RETRIED:
         return [abandoned(reason)], None
     may_fall_back = attempt.purpose == "turn" and failure.is_outage and routing.has_a_fallback(turn)
-    pause = _pause(turn, attempt, failure, is_patient=not may_fall_back)
+    pause = pause_after(failure, earlier, turn.settings.provider.max_retries, is_patient=not may_fall_back)
     if failure.transient and (failure.retry_after or 0) > LONGEST_WAIT_SECONDS:
         wait = timedelta(seconds=round(min(failure.retry_after or 0, 1e9)))
         reason += f" The server asks for a wait of {wait}."
@@ -100,22 +105,22 @@ def fail(turn: Turn, attempt: Attempt, failure: FailAttempt) -> tuple[list[r.Rec
     return [abandoned("The request failed, and is not tried again."), stop], None
 
 
-def _pause(turn: Turn, attempt: Attempt, failure: FailAttempt, *, is_patient: bool) -> float | None:
-    """None if the retries are used up, or could not help."""
-    since_last_reply = itertools.takewhile(
-        lambda earlier: earlier.reply is None and earlier.model == attempt.model,
-        _latest_first(turn, attempt.purpose, attempt.within),
-    )
-    failed = [earlier for earlier in since_last_reply if earlier.state is AttemptState.FAILED]
-    # A request that was refused outright cost nothing, and says nothing of the model's replies.
-    charged = sum(earlier.usage.input_tokens > 0 for earlier in failed)
-    allowed = turn.settings.provider.max_retries
+def pause_after(
+    failure: FailAttempt, earlier: Sequence[FailAttempt], allowed: int, *, is_patient: bool = True
+) -> float | None:
+    """None if the retries are used up, or could not help. Each kind of failure has its own count."""
+    used = sum(_kind(before) == _kind(failure) for before in earlier)
     if failure.fault == "bad_reply":
-        return 0 if charged < allowed else None
-    if failure.fault == "long_silence" and charged:
+        return 0 if used < allowed else None
+    if failure.fault == "long_silence" and used:
         return None  # Each try may be charged for all that thinking.
     factor = _RATE_LIMIT_FACTOR if failure.fault == "rate_limit" and is_patient else 1
-    if not failure.transient or len(failed) >= allowed * factor:
+    if not failure.transient or used >= allowed * factor:
         return None
-    doubling = _FIRST_PAUSE_SECONDS * factor * 2.0 ** min(len(failed), 10)
-    return round(failure.retry_after or min(doubling, _LONGEST_PAUSE_SECONDS), 3) or _FIRST_PAUSE_SECONDS
+    doubling = min(_FIRST_PAUSE_SECONDS * factor * 2.0 ** min(used, 10), _LONGEST_PAUSE_SECONDS)
+    # A server's hint can be a few milliseconds, which would use up every try at once.
+    return round(max(failure.retry_after or 0, doubling), 3)
+
+
+def _kind(failure: FailAttempt) -> str | None:
+    return failure.fault if failure.fault in _COUNTED_APART else None

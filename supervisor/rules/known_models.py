@@ -75,7 +75,7 @@ class KnownModel:
                 self.corrections["max_tokens_field"] = other
                 return f"Trying again with {other}."
             case "max_tokens" if failure.limit and not sent.model_settings.max_tokens:
-                if failure.limit != sent.max_tokens:
+                if sent.max_tokens is None or failure.limit < sent.max_tokens:
                     self.corrections["max_tokens"] = failure.limit
                     return f"Trying again with a reply limit of {failure.limit:,} tokens."
             case "needs_responses" if sent.api == "chat" and not sent.model_settings.api:

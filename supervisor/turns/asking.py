@@ -1,6 +1,5 @@
 """Every request to a model passes here: the ceilings, the attempt's record, the stream, the retries."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from datetime import date
 
@@ -19,6 +18,7 @@ from supervisor.processes.workers import Worker, out_of_order
 from supervisor.rules import attempts, images, spending
 from supervisor.rules.context import Request
 from supervisor.rules.known_models import KnownModel, describe_order
+from supervisor.rules.retries import Retries
 from supervisor.sessions import listing
 from supervisor.storage import StorageFailed
 from supervisor.turns.context import TurnContext
@@ -26,20 +26,6 @@ from supervisor.turns.streaming import Stream
 
 Compose = Callable[[Session], Request]
 Consequences = Callable[[Reply], Sequence[r.Record]]
-
-
-@dataclasses.dataclass
-class _ImageSearch:
-    """The search for the images that a server refuses, by leaving some out of each new attempt."""
-
-    left_out: tuple[str, ...] = ()
-    untried: list[tuple[str, ...]] | None = None
-
-    def try_others(self, refused: j.Ask) -> bool:
-        if self.untried is None:
-            self.untried = images.suspects(refused.messages)
-        self.left_out = self.untried.pop(0) if self.untried else ()
-        return bool(self.left_out)
 
 
 class Model:
@@ -118,9 +104,9 @@ class Model:
     async def ask(self, compose: Compose, then: Consequences = lambda _: ()) -> Reply | j.FailAttempt:
         """`then` shares the reply's transaction. A failure is returned only if the turn can go on."""
         context = self._context
-        search = _ImageSearch()
+        retries = Retries()
         while True:
-            if (order := await self._begin(compose, search.left_out)) is None:
+            if (order := await self._begin(compose, retries)) is None:
                 return j.FailAttempt("No request could be made.")
             await self._worker.send(order)
             match message := await Stream(context, self._attempt.id).relay(self._worker):
@@ -129,27 +115,22 @@ class Model:
                 ):
                     reply = context.service.redactor.struct(reply)
                     await context.advance(
-                        *self._about_images(search.left_out),
+                        *self._about_images(retries.images.left_out),
                         *attempts.complete(context.turn, self._attempt, reply, usage),
                         *then(reply),
                     )
                     return reply
                 case j.FailAttempt():
-                    if not await self._is_tried_again(message, order, search):
+                    if not await self._is_tried_again(message, order, retries):
                         return message
                 case _:
                     out_of_order(message)
 
-    async def _is_tried_again(self, failure: j.FailAttempt, sent: j.Ask, search: _ImageSearch) -> bool:
+    async def _is_tried_again(self, failure: j.FailAttempt, sent: j.Ask, retries: Retries) -> bool:
         context = self._context
         attempt = self._attempt
-        remedy = self._known.learn(failure, sent)
-        also: list[r.Record] = []
-        if failure.fault == "bad_image" and search.try_others(sent):
-            remedy = "Trying again with fewer images."
-        elif failure.fault == "signature" and _has_signatures(sent):
-            remedy = "Trying again without the earlier reasoning."
-            also.append(r.SignaturesRefused())
+        remedy = retries.remedy(failure, sent, self._known)
+        also = [r.SignaturesRefused()] if remedy and failure.fault == "signature" else []
 
         is_step = attempt.purpose == "turn"
         # The caller has a better remedy for these: compaction, or a tier that takes images.
@@ -161,7 +142,8 @@ class Model:
             await context.advance(attempts.abandon(context.turn, attempt, failure, reason), *also)
             return not (is_step and is_for_the_caller)
 
-        records, pause = attempts.fail(context.turn, attempt, failure)
+        records, pause = attempts.fail(context.turn, attempt, failure, retries.failures)
+        retries.failures.append(failure)
         await context.advance(*records)
         if pause is None:
             return False
@@ -185,7 +167,7 @@ class Model:
                 return None
             await self._context.fail(refusal.message)
 
-    async def _begin(self, compose: Compose, left_out: tuple[str, ...]) -> j.Ask | None:
+    async def _begin(self, compose: Compose, retries: Retries) -> j.Ask | None:
         """It is composed under the journal's lock, so it holds every message that was recorded before it."""
         context = self._context
         if (endpoint := await self._endpoint_or_stop()) is None:
@@ -205,15 +187,15 @@ class Model:
             return [attempts.begin(context.turn, self._settings, composed[0], self._known.info.price)]
 
         await context.decide(begin)
-        return self._order(endpoint, composed[0], left_out) if composed else None
+        return self._order(endpoint, composed[0], retries) if composed else None
 
-    def _order(self, endpoint: Endpoint, request: Request, left_out: tuple[str, ...]) -> j.Ask:
+    def _order(self, endpoint: Endpoint, request: Request, retries: Retries) -> j.Ask:
         state = self._context.session.state
         refused = {digest for model, digest in state.refused_images if model == self._settings.model}
         order = self._known.order(endpoint, self._settings, request)
         return replace(
             order,
-            messages=images.without_these(order.messages, refused.union(left_out)),
+            messages=images.without_these(order.messages, refused.union(retries.images.left_out)),
             id_prefix=f"call_{self._attempt.number}",
             # A subagent's conversation has a start of its own, and so a cache of its own.
             cache_key=request.within or (state.id if request.purpose == "turn" else None),
@@ -233,8 +215,3 @@ class Model:
                 r.Interjected(turn.id, "notice", f"{model} takes no images, so it was sent only the text.")
             ]
         return []
-
-
-def _has_signatures(order: j.Ask) -> bool:
-    replies = (message for message in order.messages if isinstance(message, Reply))
-    return any(block.signature for reply in replies for block in reply.blocks)

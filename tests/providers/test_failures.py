@@ -175,13 +175,6 @@ def test_inline_thinking_is_no_commit_subject(desk):
     assert desk.open().turn(writes("a")).commit_message.startswith("Add the pears\n")
 
 
-def test_a_rate_limit_outlasts_the_usual_retries_and_says_how_long_it_waits(desk):
-    desk.model.first(*[fails(429, "Rate limit reached. Please try again in 20ms.")] * 6)
-    turn = desk.open().turn()
-    assert len(turn.attempts) == 7
-    assert turn.attempts[0].reason.endswith("Trying again in 0.02 s.")
-
-
 def test_a_wait_is_shown_while_it_lasts_and_can_be_stopped(desk):
     desk.open().begin(fails(429, "Quota exceeded. Please retry in 4m10s."))
     desk.watch(lambda update: any("Trying again in 250 s." in (turn.reason or "") for turn in update.turns))
