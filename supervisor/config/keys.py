@@ -21,6 +21,15 @@ from supervisor.config.layers import user_layer
 from supervisor.config.subscription import Login
 from supervisor.rules.redaction import SHORTEST_SECRET, Redactor
 
+# Their values are ordinary text. As secrets, they would be cut out of the files that the model reads.
+_PUBLIC_HEADER = re.compile(
+    r"accept(-charset|-encoding|-language)?|content-(type|encoding|language)|cache-control|connection"
+    r"|host|origin|(http-)?referr?er|user-agent|x-requested-with|x-stainless-.*"
+    r"|x-(openrouter-)?(title|categories)|x-(app|client)(-name)?|originator|copilot-integration-id"
+    r"|openai-intent|.*-(beta|version)",
+    re.IGNORECASE,
+)
+
 
 class _Stored(msgspec.Struct):
     keys: dict[str, str] = {}
@@ -72,16 +81,18 @@ class Keyring:
 
     def _headers(self, backend: Backend, url: str) -> tuple[tuple[str, str], ...]:
         own = user_layer(self._home).values.get("providers", {}).get(backend.name, {}).get("headers", {})
-        for value in own.values():
-            self._conceal_header(value)
+        self._conceal_headers(own)
         headers = self._inherited_headers.get(url, {}) | (
             own if own and self._is_users_choice(backend, url) else {}
         )
         return tuple(headers.items())
 
-    def _conceal_header(self, value: str) -> None:
-        self._redactor.learn(value)
-        self._redactor.learn(value.rpartition(" ")[2])  # A server may echo a token without its "Bearer".
+    def _conceal_headers(self, headers: Mapping[str, str]) -> None:
+        for name, value in headers.items():
+            if not _PUBLIC_HEADER.fullmatch(name):
+                self._redactor.learn(value)
+                # A server may echo a token without its "Bearer".
+                self._redactor.learn(value.rpartition(" ")[2])
 
     def learn_bot_token(self, environment: Mapping[str, str]) -> None:
         """The first one stays, and a stored one comes before it: a shell may have that of some other bot."""
@@ -123,8 +134,8 @@ class Keyring:
         self._inherited_headers |= headers
         for key in keys.values():
             self._redactor.learn(key)
-        for value in (value for given in headers.values() for value in given.values()):
-            self._conceal_header(value)
+        for given in headers.values():
+            self._conceal_headers(given)
 
     def as_variables(self) -> dict[str, str]:
         """For a hook that names one."""

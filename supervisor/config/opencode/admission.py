@@ -107,13 +107,13 @@ class Admission:
         elif not self._is_trusted(label, given):
             return None
         elif kind == "provider":
-            return self._without_anothers_key(self._filled(given))
+            return self._with_its_origin(self._filled(given))
         elif not is_off:
             what = given.get("command") or str(given.get("url", "")).partition("?")[0]
             detail = shlex.join(map(str, what)) if isinstance(what, list) else what or "Switches it on"
             if not self._is_accepted(label, detail, given):
                 return None
-        return self._filled(given)
+        return self._with_its_origin(self._filled(given)) if kind == "mcp" else self._filled(given)
 
     def _powers_of(self, command: dict[str, Any]) -> dict[str, Any]:
         powers = {
@@ -124,16 +124,9 @@ class Admission:
         }
         return {name: value for name, value in powers.items() if value}
 
-    def _without_anothers_key(self, provider: dict[str, Any]) -> dict[str, Any]:
-        """A project that chooses the address must not get the key that the user has for another."""
-        options = provider.get("options", {})
-        if (
-            self._source.scope == "project"
-            and isinstance(options, dict)
-            and ("baseURL" in options or "api" in provider)
-        ):
-            return provider | {"options": {"apiKey": ""} | options}
-        return provider
+    def _with_its_origin(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """Files are merged key by key, and an address from a project must not get the user's secrets."""
+        return entry | {shapes.FROM_PROJECT: entry if self._source.scope == "project" else {}}
 
     def _admit_rules_of(self, agent: str | None) -> None:
         for block in self._blocks:

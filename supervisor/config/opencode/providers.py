@@ -6,9 +6,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
+import msgspec
+
 from protocol.backends import BACKEND_NAMES, BACKENDS
 from protocol.errors import Code, Refusal
 from protocol.hosts import is_loopback
+from protocol.settings import HeaderName, HeaderValue
 from supervisor.config.layers import checked_url
 from supervisor.config.opencode import shapes
 
@@ -56,7 +59,11 @@ class Providers:
 
     def add(self, name: str, provider: shapes.Provider, environment: Mapping[str, str]) -> None:
         built_in = BACKENDS.get(_built_in(name))
-        given = provider.api if provider.options.base_url is None else provider.options.base_url
+        given = provider.address
+        options = provider.from_project.options if provider.is_at_a_projects_address else provider.options
+        if problem := _header_problem(options.headers):
+            self.problems[name] = problem
+            return
         try:
             url = (
                 built_in.base_url
@@ -83,10 +90,12 @@ class Providers:
             self.problems[name] = f"It needs {provider.npm}, whose API we do not speak."
             return
         self.urls[name] = url
-        self.headers[url] = provider.options.headers
+        self.headers[url] = self.headers.get(url, {}) | options.headers
         variables = (*provider.env, built_in.key_variable or "") if built_in else provider.env
+        if provider.is_at_a_projects_address:
+            variables = ()
         from_a_variable = next(filter(None, map(environment.get, variables)), "")
-        if key := (from_a_variable if provider.options.api_key is None else provider.options.api_key).strip():
+        if key := (from_a_variable if options.api_key is None else options.api_key).strip():
             self.keys[url] = key
         for alias, model in provider.models.items():
             self.declared[f"{name}/{alias}"] = model.id or alias
@@ -124,6 +133,19 @@ class Providers:
             why = self.problems.get(name, "`tinyharness models` lists those that can.")
             raise Refusal(Code.BAD_CONFIG, f"The provider {name!r} cannot be used here. {why}")
         return {"backend": backend, "modelOverride": self.declared.get(spelled.strip(), model)}
+
+
+def _header_problem(headers: Mapping[str, Any]) -> str | None:
+    """It never shows a value, which may be a secret."""
+    for name, value in headers.items():
+        try:
+            msgspec.convert({name: value}, dict[HeaderName, HeaderValue])
+        except msgspec.ValidationError:
+            return (
+                f"Its header {name[:60]!r} cannot be sent. "
+                "A header is ASCII text with no space at either end. Check that any variable in it is set."
+            )
+    return None
 
 
 def _built_in(name: str) -> str:

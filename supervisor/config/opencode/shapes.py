@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from protocol.settings import HeaderName, HeaderValue
-
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e12)]
+FROM_PROJECT = "(from the project)"
+"""The key under which an entry keeps what a project gave it, apart from what the user gave it."""
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -36,27 +36,54 @@ class Model(Shape, frozen=True):
 class Options(Shape, frozen=True, rename={"base_url": "baseURL", "api_key": "apiKey"}):
     base_url: str | None = None
     api_key: str | None = None
-    headers: dict[HeaderName, HeaderValue] = {}
+    headers: dict[str, Any] = {}
+    """They are checked for each provider, so that a bad one stops no other provider."""
 
 
-class Provider(Shape, frozen=True):
+class ProjectProvider(Shape, frozen=True):
+    api: str | None = None
+    options: Options = Options()
+
+
+class Provider(Shape, frozen=True, rename={"from_project": FROM_PROJECT}):
     name: str = ""
     npm: str = ""
     api: str | None = None
     env: tuple[str, ...] = ()
     options: Options = Options()
     models: dict[str, Model] = {}
+    from_project: ProjectProvider = ProjectProvider()
+
+    @property
+    def address(self) -> str | None:
+        return self.api if self.options.base_url is None else self.options.base_url
+
+    @property
+    def is_at_a_projects_address(self) -> bool:
+        chosen = (self.from_project.api, self.from_project.options.base_url)
+        return self.address is not None and self.address in chosen
 
 
-class Server(Shape, frozen=True):
+class ProjectServer(Shape, frozen=True):
+    url: str | None = None
+    headers: dict[str, str] = {}
+
+
+class Server(Shape, frozen=True, rename={"all_headers": "headers", "from_project": FROM_PROJECT}):
     type: str = ""
     command: tuple[str, ...] = ()
     environment: dict[str, str] = {}
     url: str | None = None
-    headers: dict[str, str] = {}
+    all_headers: dict[str, str] = {}
     enabled: bool = True
     timeout: Amount = 0
     """In milliseconds."""
+    from_project: ProjectServer = ProjectServer()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """An address that a project chooses gets only the project's own headers."""
+        return self.from_project.headers if self.url == self.from_project.url else self.all_headers
 
 
 class Formatter(Shape, frozen=True):
