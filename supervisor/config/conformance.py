@@ -1,7 +1,5 @@
 """`doctor --provider`: three short requests that show whether a server does what a turn needs."""
 
-import secrets
-
 from msgspec.structs import replace
 
 from protocol.conversation import Image, Message, Prompt, Reasoning, Reply, ToolResult
@@ -28,7 +26,6 @@ class Conformance:
     def __init__(self, trial: Trial) -> None:
         self._trial = trial
         self._is_local = trial.settings.server.local
-        self._key = secrets.token_hex(8)
         lines = (f"Shelf {number} holds jars of plum jam." for number in range(_CACHEABLE_LINES))
         padding = "" if self._is_local else "\n\nIgnore this list:\n" + "\n".join(lines)
         self._system = prompts.TRIAL + padding
@@ -64,7 +61,7 @@ class Conformance:
         return [*checks, await self._image(), self._window(), self._spent()]
 
     async def _ask(self, said: list[Message]) -> Tried:
-        return await self._trial.ask(Request("probe", self._system, said, _TOOLS), _MAX_TOKENS, self._key)
+        return await self._trial.ask(Request("probe", self._system, said, _TOOLS), _MAX_TOKENS)
 
     def _cache(self, second: Tried) -> Check:
         if cached := second.usage.cached_tokens:

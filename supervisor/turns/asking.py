@@ -198,7 +198,7 @@ class Model:
             messages=images.without_these(order.messages, refused.union(retries.images.left_out)),
             id_prefix=f"call_{self._attempt.number}",
             # A subagent's conversation has a start of its own, and so a cache of its own.
-            cache_key=request.within or (state.id if request.purpose == "turn" else None),
+            cache_key=request.within or state.id,
         )
 
     def _about_images(self, left_out: tuple[str, ...]) -> list[r.Record]:

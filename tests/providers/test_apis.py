@@ -60,6 +60,16 @@ def test_one_conversation_moves_through_every_wire(desk):
     desk.assert_sound()
 
 
+def test_opencode_go_is_told_a_session_in_every_request(desk):
+    use(desk, "opencode-go")
+    desk.env["OPENCODE_API_KEY"] = KEY
+    desk.ask(q.SaveSetup("opencode-go", desk.model.url, "scripted", "never"))
+    desk.open().turn(uses("file_write", path="a", content=""))
+    trial, *of_the_turn = [headers["x-opencode-session"] for _, headers in desk.model.posts]
+    assert trial
+    assert of_the_turn == [desk.id] * 3  # Two steps, and the commit's message.
+
+
 def test_a_subagents_requests_are_cached_too(desk):
     use(desk, "anthropic")
     desk.model.first(messages("", [("task", {"task": "Look."})]), messages("Found."), messages("Done."))

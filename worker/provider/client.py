@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import secrets
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any, cast
@@ -42,6 +43,7 @@ class Provider:
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         self.endpoint = endpoint
+        self._own_session = secrets.token_hex(16)
         self.discovery = Discovery(endpoint, lambda wire: functools.partial(self._fetch, wire))
         if transport:
             client = httpx.AsyncClient(transport=transport)
@@ -128,9 +130,7 @@ class Provider:
         url, body = wire.request(ask)
         # Letting the SDK build and parse typed objects would cost five times the CPU.
         content = msgspec.json.encode(body)
-        session_header = ask.quirks.session_header
-        session = {session_header: ask.cache_key} if session_header and ask.cache_key else {}
-        options = self._options(wire.headers(url, content) | session)
+        options = self._options(wire.headers(url, content), ask.cache_key)
         sent: Any = await self._sdk.post(
             url, cast_to=httpx.Response, content=content, options=options, stream=True
         )
@@ -156,8 +156,11 @@ class Provider:
             )
         raise unreachable(self.endpoint, TimeoutError("timed out"))
 
-    def _options(self, headers: dict[str, str]) -> Any:
+    def _options(self, headers: dict[str, str], session: str | None = None) -> Any:
         """The user's own headers come last, and replace ours in any letter case."""
+        # OpenCode Go refuses any request that names no session.
+        if session_header := self.endpoint.quirks_for("").session_header:
+            headers = headers | {session_header: session or self._own_session}
         chosen: dict[str, tuple[str, object]] = {}
         for name, value in (("Authorization", openai.omit), *headers.items(), *self.endpoint.headers):
             spelling = chosen[name.lower()][0] if name.lower() in chosen else name
