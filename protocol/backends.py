@@ -33,6 +33,10 @@ class Quirks(msgspec.Struct, frozen=True, omit_defaults=True):
     takes_stream_options: bool = True
     needs_reasoning_content: bool = False
     """It refuses an assistant message without that field, even one that another model wrote."""
+    refuses_reasoning_content: bool = False
+    """It refuses that field, whichever model it serves."""
+    needs_call_signatures: bool = False
+    """It refuses a reply whose calls have no signature, even one that another model wrote."""
     needs_short_call_ids: bool = False
     """It takes only ids of nine letters or digits."""
     needs_reply_after_results: bool = False
@@ -71,7 +75,11 @@ class Backend(msgspec.Struct, frozen=True):
 
 
 _MISTRAL_TEMPLATE = {"needs_short_call_ids": True, "needs_reply_after_results": True}
-_QUIRKS_OF_MODELS = {r"mistral|mixtral|devstral|codestral|magistral|ministral": _MISTRAL_TEMPLATE}
+_QUIRKS_OF_MODELS = {
+    r"mistral|mixtral|devstral|codestral|magistral|ministral": _MISTRAL_TEMPLATE,
+    r"deepseek|kimi": {"needs_reasoning_content": True},
+    r"gemini-(?![12]\b)": {"needs_call_signatures": True},
+}
 # Azure calls an old model gpt-35-turbo.
 _NEEDS_RESPONSES: tuple[str, Api] = (r"^(ft:)?(gpt-([5-9]|1\d)\b|codex|o\d-pro)", "responses")
 _OPENAI = Quirks((_NEEDS_RESPONSES,), takes_cache_key=True, max_tokens_field="max_completion_tokens")
@@ -87,6 +95,7 @@ _OPENROUTER = Quirks(
     takes_plugins=True,
 )
 _THINKS_IN_EVERY_REPLY = Quirks(needs_reasoning_content=True)
+_REFUSES_REASONING = Quirks(refuses_reasoning_content=True)
 _MISTRAL = Quirks(takes_stream_options=False, needs_short_call_ids=True, needs_reply_after_results=True)
 
 
@@ -138,7 +147,7 @@ _TABLE = (
         priced_as="google",
     ),
     _hosted("deepseek", "DeepSeek", "https://api.deepseek.com/v1", quirks=_THINKS_IN_EVERY_REPLY),
-    _hosted("groq", "Groq", "https://api.groq.com/openai/v1"),
+    _hosted("groq", "Groq", "https://api.groq.com/openai/v1", quirks=_REFUSES_REASONING),
     _hosted("mistral", "Mistral", "https://api.mistral.ai/v1", quirks=_MISTRAL),
     _hosted("xai", "xAI", "https://api.x.ai/v1", priced_as="x-ai"),
     _hosted(
@@ -188,7 +197,7 @@ _TABLE = (
         quirks=_THINKS_IN_EVERY_REPLY,
     ),
     _hosted("minimax", "MiniMax", "https://api.minimax.io/anthropic/v1", api="messages"),
-    _hosted("cerebras", "Cerebras", "https://api.cerebras.ai/v1"),
+    _hosted("cerebras", "Cerebras", "https://api.cerebras.ai/v1", quirks=_REFUSES_REASONING),
     _hosted("together", "Together AI", "https://api.together.ai/v1"),
     _hosted("fireworks", "Fireworks AI", "https://api.fireworks.ai/inference/v1"),
     _hosted("nvidia", "NVIDIA", "https://integrate.api.nvidia.com/v1"),
@@ -254,7 +263,7 @@ class Endpoint(msgspec.Struct, frozen=True):
     cloud: CloudAccess | None = None
 
     def quirks_for(self, model: str) -> Quirks:
-        """Some quirks come from a model's chat template, so they hold on every server."""
+        """Some quirks come from a model's maker or its chat template, so they hold on every server."""
         quirks = self.backend.quirks if self.backend.quirks != Quirks() else _quirks_at(self.base_url)
         for pattern, fields in _QUIRKS_OF_MODELS.items():
             if re.search(pattern, model, re.IGNORECASE):

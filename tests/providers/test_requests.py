@@ -293,3 +293,37 @@ def test_a_loose_schema_is_repaired(given, properties, required):
     schema = repaired(given)
     assert schema.pop("required", None) == required
     assert schema == {"type": "object", "properties": properties}
+
+
+@pytest.mark.parametrize(
+    ("backend", "model", "is_sent"),
+    [
+        ("opencode", "deepseek-v4-pro", True),
+        ("opencode-go", "kimi-k2.5", True),
+        ("openrouter", "deepseek/deepseek-v4-flash", True),
+        ("azure", "DeepSeek-V4-Pro", True),
+        ("groq", "moonshotai/kimi-k2-instruct", False),
+        ("opencode", "glm-5", False),
+    ],
+)
+def test_a_model_that_needs_its_reasoning_back_gets_it_through_any_gateway(backend, model, is_sent):
+    said = body_of(order(backend, model, messages=[Prompt("Hi."), Reply.of("Hello.", "Hm.")]))["messages"][2]
+    assert said.get("reasoning_content") == ("Hm." if is_sent else None)
+
+
+@pytest.mark.parametrize(
+    ("model", "own", "expected"),
+    [
+        ("gemini-3-pro-preview", None, "skip_thought_signature_validator"),
+        ("google/gemini-flash-latest", None, "skip_thought_signature_validator"),
+        ("gemini-3-pro-preview", "sealed", "sealed"),
+        ("gemini-2.5-pro", None, None),
+    ],
+)
+def test_gemini_on_chat_gets_a_placeholder_for_a_call_that_it_did_not_sign(model, own, expected):
+    def signature(value):
+        return {"google": {"thought_signature": value}} if value else {}
+
+    reply = Reply.of(calls=[ToolCall("a", "grep", signature=signature(own)), ToolCall("b", "grep")])
+    calls = body_of(order("compatible", model, messages=[Prompt("Hi."), reply]))["messages"][2]["tool_calls"]
+    assert [call.get("extra_content", {}) for call in calls] == [signature(expected), {}]

@@ -11,6 +11,7 @@ from worker.provider import events, fields, history
 from worker.provider.events import Ending, Event
 from worker.provider.fields import Json
 from worker.provider.wire import Decoder, Post, nearest_effort
+from worker.provider.wires.gemini import UNSIGNED
 from worker.provider.wires.listing import OpenAiListing
 
 _ENDINGS: dict[Ending, str] = {
@@ -100,10 +101,14 @@ def _reply(reply: Reply, quirks: Quirks) -> Json:
         said["tool_calls"] = [_call(call) for call in reply.calls]
     signatures = [block.signature for block in reply.blocks if isinstance(block, Reasoning)]
     came_as_content = any(signature.get("reasoning_content") for signature in signatures)
-    if quirks.needs_reasoning_content or (came_as_content and reply.calls):
+    is_wanted = quirks.needs_reasoning_content or (came_as_content and reply.calls)
+    if is_wanted and not quirks.refuses_reasoning_content:
         said["reasoning_content"] = reply.reasoning
     if details := [detail for signature in signatures for detail in signature.get("reasoning_details", ())]:
         said["reasoning_details"] = details
+    is_signed = details or any(call.signature for call in reply.calls)
+    if quirks.needs_call_signatures and reply.calls and not is_signed:
+        said["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
     return said
 
 
