@@ -224,6 +224,11 @@ def canonical_url(url: str) -> str:
         # The portal shows a deployment's URL with an API version. The v1 API needs neither.
         is_openai = url == azure[0] or url.startswith(f"{azure[0]}/openai")
         return f"{azure[0]}/openai/v1" if is_openai else url
+    return url
+
+
+def main_address(url: str) -> str:
+    """Google serves Gemini's own API and chat completions at two addresses, which take the same key."""
     gemini = BACKENDS["gemini"].base_url
     return gemini if url == f"{gemini}/openai" else url
 

@@ -9,7 +9,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from protocol.backends import BACKENDS, CUSTOM_KEY_PREFIX, Backend, Endpoint, canonical_url
+from protocol.backends import BACKENDS, CUSTOM_KEY_PREFIX, Backend, Endpoint, canonical_url, main_address
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.settings import Settings, client_variables
@@ -114,6 +114,7 @@ class Keyring:
         write_json(self._home.auth_file, msgspec.to_builtins(stored))
 
     def key_for(self, url: str) -> str | None:
+        url = main_address(url)
         return self._keys.get(url) or self._stored().keys.get(url) or self._inherited.get(url)
 
     def url_of(self, backend: Backend, variables: Mapping[str, str]) -> str:
@@ -125,12 +126,12 @@ class Keyring:
         return canonical_url(chosen or backend.base_url)
 
     def remember(self, url: str, key: str) -> None:
-        self._keys[url] = key
+        self._keys[main_address(url)] = key
         self._redactor.learn(key)
 
     def inherit(self, keys: Mapping[str, str], headers: Mapping[str, dict[str, str]]) -> None:
         """Those that OpenCode's config gives its providers. Any key of our own comes first."""
-        self._inherited |= keys
+        self._inherited |= {main_address(url): key for url, key in keys.items()}
         self._inherited_headers |= headers
         for key in keys.values():
             self._redactor.learn(key)
@@ -140,18 +141,23 @@ class Keyring:
     def as_variables(self) -> dict[str, str]:
         """For a hook that names one."""
         keys = self._stored().keys | self._keys
-        urls = [(each.key_variable, self.url_of(each, {})) for each in BACKENDS.values()]
+        urls = [
+            (backend.key_variable, main_address(self.url_of(backend, {}))) for backend in BACKENDS.values()
+        ]
         return {name: keys[url] for name, url in urls if name and url in keys}
 
     def masked(self, url: str) -> str:
+        url = main_address(url)
         key = self._keys.get(url) or self._stored().keys.get(url, "")
         return f"{key[:3]}…{key[-4:]}" if len(key) >= SHORTEST_SECRET else "…"
 
     def knows(self, url: str) -> bool:
+        url = main_address(url)
         stored = self._stored()
         return any(url in each for each in (self._keys, stored.keys, stored.logins, self._inherited))
 
     def store(self, url: str) -> None:
+        url = main_address(url)
         if url not in self._keys:
             raise Refusal(Code.NOTHING_PENDING, f"There is no key in memory for {url}.")
         stored = self._stored()
@@ -174,6 +180,7 @@ class Keyring:
         ]
 
     def forget(self, url: str) -> None:
+        url = main_address(url)
         self._keys.pop(url, None)
         stored = self._stored()
         if any([stored.keys.pop(url, None), stored.logins.pop(url, None)]):
@@ -181,7 +188,7 @@ class Keyring:
 
     def _stored(self) -> _Stored:
         stored = read_json(self._home.auth_file).convert(_Stored)
-        stored.keys = {canonical_url(url): key for url, key in stored.keys.items()}
+        stored.keys = {main_address(canonical_url(url)): key for url, key in stored.keys.items()}
         tokens = (token for login in stored.logins.values() for token in (login.access, login.refresh))
         for secret in (*stored.keys.values(), *tokens):
             self._redactor.learn(secret)

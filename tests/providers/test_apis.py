@@ -5,15 +5,22 @@ import json
 import zlib
 
 import pytest
+import trio
 from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from protocol import requests as q
 from protocol.backends import canonical_url
 from protocol.conversation import Image
+from protocol.home import Home
+from protocol.jobs import Describe
+from protocol.settings import Settings
+from supervisor.config.keys import Keyring
+from supervisor.rules.redaction import Redactor
 from tests.support.desk import KEY, put, refused
 from tests.support.model import Answer, call, fails, says, uses
-from tests.support.streams import SPEAKERS, chat, messages, ollama
+from tests.support.streams import SPEAKERS, chat, messages, ollama, order, request_of
+from worker.provider.discovery import Discovery
 
 SECRET = "team-secret-0123456789abcdef"
 
@@ -118,6 +125,23 @@ def test_a_gateways_openai_address_for_gemini_stays_on_chat(desk):
     use(desk, "gemini", url=f"{desk.model.url}beta/openai")
     desk.open().turn()
     assert desk.model.posts[0][0] == "/v1beta/openai/chat/completions"
+
+
+@pytest.mark.parametrize(
+    ("backend", "path"),
+    [("compatible", "openai/chat/completions"), ("gemini", "models/m:streamGenerateContent?alt=sse")],
+)
+def test_googles_chat_address_leads_to_its_own_api_only_for_the_gemini_backend(tmp_path, backend, path):
+    async def no_models(*_):
+        return {"data": []}
+
+    google = "https://generativelanguage.googleapis.com/v1beta"
+    keys = Keyring(Home.at(tmp_path), Redactor(), None)
+    keys.remember(google, KEY)
+    endpoint = keys.endpoint_for(Settings(backend, f"{google}/openai/"))
+    info = trio.run(Discovery(endpoint, lambda _: no_models).describe, Describe(endpoint, "m")).info
+    url, _ = request_of(order(backend, "m", url=endpoint.base_url, info=info))
+    assert (url, endpoint.key) == (f"{google}/{path}", KEY)
 
 
 def test_a_key_that_was_stored_for_geminis_old_address_is_still_found(desk):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from protocol.backends import Api, Endpoint
+from protocol.backends import Api, Endpoint, main_address
 from protocol.jobs import Describe, Described
 from protocol.models import ModelInfo
 from worker.provider import fields, prices
@@ -49,7 +49,7 @@ class Discovery:
 
     async def _api_served(self, usual: Api) -> Api:
         """An address may lead to a gateway that has only chat completions."""
-        if usual == "gemini" and self._endpoint.base_url.endswith("/openai"):
+        if usual == "gemini" and main_address(self._endpoint.base_url).endswith("/openai"):
             return "chat"
         if usual == "ollama":
             ollama = Ollama(self._endpoint)
