@@ -75,7 +75,7 @@ class Conformance:
             return _ok("Image", "This model takes none, so none is sent.")
         question = Prompt("Which colour is this? Answer in one word.", (_RED_SQUARE,))
         tried = await self._trial.ask(Request("probe", prompts.TRIAL, [question]), _MAX_TOKENS)
-        if not self._trial.known.takes_images(self._trial.settings):
+        if self._trial.conversation in self._trial.known.unseen_images:
             return _ok("Image", "This model takes none, so none is sent.")
         if "red" in tried.reply.text.lower():
             return _ok("Image", "It saw a red square.")

@@ -36,7 +36,7 @@ class Trial:
         self._service = service
         self._endpoint = endpoint
         self._record = record
-        self._cache_key = secrets.token_hex(16)
+        self.conversation = secrets.token_hex(16)
         self.settings = settings
         self.known = service.known_model(settings)
         self.used = Usage(cost_usd=0)
@@ -64,12 +64,10 @@ class Trial:
 
     async def ask(self, request: Request, max_tokens: int = ROOM_TO_THINK) -> Tried:
         for _ in range(MOST_CHANGES):
-            order = self.known.order(self._endpoint, self.settings, request)
+            order = self.known.order(self._endpoint, self.settings, request, self.conversation)
             limit = min(max_tokens, order.max_tokens or max_tokens)
             order = replace(order, model_settings=replace(order.model_settings, max_tokens=limit))
-            order = replace(
-                order, idle_seconds=min(order.idle_seconds, IDLE_SECONDS), cache_key=self._cache_key
-            )
+            order = replace(order, idle_seconds=min(order.idle_seconds, IDLE_SECONDS))
             tried = await _errand(self._service, order, Tried)
             self.used = total_usage((self.used, tried.usage))
             if self._record and tried.usage.input_tokens:

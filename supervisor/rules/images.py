@@ -1,6 +1,6 @@
 """Leaving images out of a request, when a model takes none or cannot read one."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from protocol.conversation import Image, Message, Prompt, Reply, ToolResult
 
@@ -17,20 +17,20 @@ def digests(messages: Iterable[Message]) -> list[str]:
     return list(dict.fromkeys(image.digest for message in messages for image in _in(message)))
 
 
-def without_any(messages: list[Message]) -> list[Message]:
+def without_unseen(messages: list[Message], unseen: Collection[str]) -> list[Message]:
     note = "[An image is left out, since this model takes none.]"
-    return [_without(message, lambda _: True, note) for message in messages]
+    return [_without(message, unseen, note) for message in messages] if unseen else messages
 
 
 def without_these(messages: list[Message], refused: Collection[str]) -> list[Message]:
     if not refused:
         return messages
     note = "[An image is left out, since the server could not read it. It may be damaged or too large.]"
-    return [_without(message, lambda image: image.digest in refused, note) for message in messages]
+    return [_without(message, refused, note) for message in messages]
 
 
-def _without(message: Message, is_left_out: Callable[[Image], bool], note: str) -> Message:
-    kept = tuple(image for image in _in(message) if not is_left_out(image))
+def _without(message: Message, left_out: Collection[str], note: str) -> Message:
+    kept = tuple(image for image in _in(message) if image.digest not in left_out)
     if len(kept) == len(_in(message)):
         return message
     if isinstance(message, ToolResult):

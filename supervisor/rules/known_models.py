@@ -1,11 +1,13 @@
 """What has been learned of a model, and the order that a request to it becomes."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec.structs import replace
 
 from protocol.backends import Endpoint
+from protocol.conversation import Message
 from protocol.jobs import Ask, Describe, FailAttempt
 from protocol.models import ModelInfo
 from protocol.settings import Fusion, Settings
@@ -25,6 +27,8 @@ class KnownModel:
     corrections: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Fields of `ModelInfo` that a refusal has shown to be otherwise."""
     refused_tools: set[str] = dataclasses.field(default_factory=set)
+    unseen_images: dict[str, set[str]] = dataclasses.field(default_factory=dict)
+    """For each conversation, the digests of the images in a request that was told the model takes none."""
     warmed_for: int | None = None
 
     @property
@@ -44,8 +48,13 @@ class KnownModel:
         own = settings.model_settings.images
         return own is not False and self.corrections.get("images", own or self.described.images) is not False
 
-    def order(self, endpoint: Endpoint, settings: Settings, request: Request) -> Ask:
-        messages = request.messages if self.takes_images(settings) else images.without_any(request.messages)
+    def images_left_out(self, settings: Settings, messages: Iterable[Message], conversation: str) -> set[str]:
+        """The digests of those that the model is thought not to take."""
+        given = set(images.digests(messages))
+        return given & self.unseen_images.get(conversation, set()) if self.takes_images(settings) else given
+
+    def order(self, endpoint: Endpoint, settings: Settings, request: Request, conversation: str) -> Ask:
+        left_out = self.images_left_out(settings, request.messages, conversation)
         idle = settings.provider.idle_timeout_sec
         is_main_work = bool(request.tools) or request.purpose in ("turn", "query")
         return Ask(
@@ -54,11 +63,12 @@ class KnownModel:
             info=self.info,
             model_settings=settings.model_settings,
             system=request.system,
-            messages=messages,
+            messages=images.without_unseen(request.messages, left_out),
             tools=request.tools,
             server_tools=tuple(tool for tool in request.server_tools if tool.name not in self.refused_tools),
             effort=settings.effort if is_main_work else "default",
             fusion=settings.openrouter.fusion if request.purpose == "turn" else Fusion(),
+            cache_key=conversation,
             input_estimate=request.tokens,
             idle_seconds=idle,
             # A turn can do without its selector, so it does not wait long for one.
@@ -81,8 +91,11 @@ class KnownModel:
             case "needs_responses" if sent.api == "chat" and not sent.model_settings.api:
                 self.corrections["api"] = "responses"
                 return "Trying again with the Responses API."
-            case "no_images" if images.digests(sent.messages):
-                self.corrections["images"] = False
+            case "no_images" if refused := set(images.digests(sent.messages)):
+                # One refusal may be about one image. It is believed once other images get it too.
+                if any(refused.isdisjoint(earlier) for earlier in self.unseen_images.values()):
+                    self.corrections["images"] = False
+                self.unseen_images.setdefault(sent.cache_key or "", set()).update(refused)
                 return "It takes no images."
             case "tool_schema" if failure.tool and failure.tool not in self.refused_tools:
                 self.refused_tools.add(failure.tool)

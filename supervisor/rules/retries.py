@@ -7,10 +7,12 @@ import dataclasses
 
 from protocol.conversation import Reply
 from protocol.jobs import Ask, FailAttempt
-from supervisor.rules import images
+from supervisor.rules import attempts, images
 from supervisor.rules.known_models import KnownModel
 
 MOST_CHANGES = 40
+_COSTING_CONTENT = ("no_images", "bad_image", "signature", "tool_schema")
+"""The faults whose remedy keeps something from the model."""
 
 
 @dataclasses.dataclass
@@ -29,7 +31,8 @@ class Search:
 
 
 class Retries:
-    def __init__(self) -> None:
+    def __init__(self, allowed: int) -> None:
+        self._allowed = allowed
         self.failures: list[FailAttempt] = []
         """Those after which the request was sent again unchanged."""
         self.images = Search()
@@ -38,6 +41,9 @@ class Retries:
     def remedy(self, failure: FailAttempt, sent: Ask, known: KnownModel) -> str | None:
         """Says how the next attempt will differ, if the refusal shows a way."""
         if self._changes == MOST_CHANGES:
+            return None
+        # A server's own failure may mention an image or a tool by chance, and pass.
+        if failure.fault in _COSTING_CONTENT and attempts.pause_after(failure, self.failures, self._allowed):
             return None
         remedy = known.learn(failure, sent) or self._leave_out(failure, sent)
         self._changes += bool(remedy)

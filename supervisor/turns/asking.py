@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from protocol import jobs as j
 from protocol import records as r
 from protocol.backends import Endpoint
-from protocol.conversation import Reply
+from protocol.conversation import Prompt, Reply
 from protocol.errors import Refusal
 from protocol.session import Attempt, Session
 from protocol.settings import Settings
@@ -57,7 +57,8 @@ class Model:
 
     @property
     def takes_images(self) -> bool:
-        return self._known.takes_images(self._settings)
+        is_doubted = self._context.session.state.id in self._known.unseen_images
+        return self._known.takes_images(self._settings) and not is_doubted
 
     async def _endpoint(self) -> Endpoint:
         """A key is looked up once for each turn. A sign-in may need renewing before any request."""
@@ -104,7 +105,7 @@ class Model:
     async def ask(self, compose: Compose, then: Consequences = lambda _: ()) -> Reply | j.FailAttempt:
         """`then` shares the reply's transaction. A failure is returned only if the turn can go on."""
         context = self._context
-        retries = Retries()
+        retries = Retries(context.turn.settings.provider.max_retries)
         while True:
             if (order := await self._begin(compose, retries)) is None:
                 return j.FailAttempt("No request could be made.")
@@ -134,10 +135,9 @@ class Model:
 
         is_step = attempt.purpose == "turn"
         # The caller has a better remedy for these: compaction, or a tier that takes images.
-        is_for_the_caller = failure.fault == "overflow" or (
-            failure.fault == "no_images" and context.turn.tier
-        )
-        if remedy or (is_step and failure.fault == "overflow"):
+        is_too_long = failure.fault == "overflow" and not remedy
+        is_for_the_caller = is_too_long or (failure.fault == "no_images" and context.turn.tier)
+        if remedy or (is_step and is_too_long):
             reason = f"{failure.reason} {remedy or ''}".strip()
             await context.advance(attempts.abandon(context.turn, attempt, failure, reason), *also)
             return not (is_step and is_for_the_caller)
@@ -192,13 +192,12 @@ class Model:
     def _order(self, endpoint: Endpoint, request: Request, retries: Retries) -> j.Ask:
         state = self._context.session.state
         refused = {digest for model, digest in state.refused_images if model == self._settings.model}
-        order = self._known.order(endpoint, self._settings, request)
+        # A subagent's conversation has a start of its own, and so a cache of its own.
+        order = self._known.order(endpoint, self._settings, request, request.within or state.id)
         return replace(
             order,
             messages=images.without_these(order.messages, refused.union(retries.images.left_out)),
             id_prefix=f"call_{self._attempt.number}",
-            # A subagent's conversation has a start of its own, and so a cache of its own.
-            cache_key=request.within or state.id,
         )
 
     def _about_images(self, left_out: tuple[str, ...]) -> list[r.Record]:
@@ -210,7 +209,9 @@ class Model:
             note = f"{model} could not read {what}, and goes on without."
             return [r.ImagesRefused(model, left_out), r.Interjected(turn.id, "notice", note)]
         is_first_step = self._attempt.purpose == "turn" and not turn.replies()
-        if turn.images and is_first_step and not self.takes_images:
+        prompt = Prompt("", turn.images)
+        session = self._context.session.state.id
+        if is_first_step and self._known.images_left_out(self._settings, [prompt], session):
             return [
                 r.Interjected(turn.id, "notice", f"{model} takes no images, so it was sent only the text.")
             ]

@@ -278,6 +278,30 @@ def test_one_damaged_image_costs_only_itself(desk):
     assert bad.data in desk.model.latest()
 
 
+def test_a_model_is_believed_to_take_no_images_only_once_it_has_refused_another(desk):
+    blind = fails(400, "This model does not support image input.")
+    desk.model.first(blind)
+    assert "takes no images" in desk.open().turn(images=(picture(1),)).asides[0].text
+    desk.turn()
+    assert picture(1).data not in desk.model.latest()
+
+    desk.open().turn(images=(picture(2),))
+    assert picture(2).data in desk.model.latest()
+
+    desk.model.first(blind)
+    desk.open().turn(images=(picture(3),))
+    assert len(desk.open().turn(images=(picture(4),)).attempts) == 1
+    assert picture(4).data not in desk.model.latest()
+
+
+@pytest.mark.parametrize(("failures", "is_kept"), [(1, True), (2, False)])
+def test_a_servers_own_failure_costs_an_image_only_if_it_lasts(desk, failures, is_kept):
+    desk.configure(provider={"maxRetries": 1})
+    desk.model.first(*[fails(500, "The vision encoder failed")] * failures)
+    desk.open().turn(images=(picture(1),))
+    assert (picture(1).data in desk.model.latest()) == is_kept
+
+
 def test_the_user_is_told_when_a_local_model_cannot_see(desk):
     serve_ollama(desk)
     desk.model.first(ollama("Pears."))

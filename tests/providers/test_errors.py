@@ -78,6 +78,9 @@ def test_too_long_is_known_in_every_servers_words(words, window):
         (400, "Could not process image", "bad_image"),
         (400, "You uploaded an unsupported image.", "bad_image"),
         (400, "This model does not support image format gif", "bad_image"),
+        (400, "Animated GIF images are not supported.", "bad_image"),
+        (400, "This model does not support image/webp", "bad_image"),
+        (503, "The vision service is unavailable", None),
         (400, "image exceeds 5 MB maximum", "bad_image"),
         (400, "messages.1.content.0: Invalid `signature` in `thinking` block", "signature"),
         (400, "The encrypted content could not be verified.", "signature"),
@@ -100,6 +103,11 @@ def test_each_refusal_gets_its_own_remedy(status, words, fault):
 )
 def test_a_refused_schema_is_traced_to_its_tool(words):
     assert refusal(words).tool == "mcp__shed__stock_all"
+
+
+def test_the_name_of_a_model_is_not_taken_for_a_complaint_about_an_image():
+    ask = order(model="llama-vision")
+    assert errors.refused(ask.endpoint, 400, "llama-vision is not loaded", ask=ask).failure.fault is None
 
 
 @pytest.mark.parametrize(

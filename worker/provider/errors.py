@@ -19,6 +19,7 @@ from worker.provider import fields, wordings
 
 _TRANSIENT_STATUSES = frozenset({408, 409, 425, 429})
 _BUSY_STATUSES = frozenset({429, 529})
+_OUTAGE_STATUSES = frozenset({502, 503, 504})
 _MESSAGE_CHARACTERS = 600
 _SEARCHED_CHARACTERS = 8000
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
@@ -103,6 +104,8 @@ def refused(
     whole = f"{message} {fields.as_json(body)[:_SEARCHED_CHARACTERS]}"
     if wordings.REJECTED_CALL.search(whole) and status not in _BUSY_STATUSES:
         return rejected_call(message)
+    if ask and wordings.FAULTS["bad_image"].search(ask.model):
+        whole = whole.replace(ask.model, "")  # A name such as llama-vision says nothing of an image.
     is_out_of_credit = bool(wordings.OUT_OF_CREDIT.search(whole))
     tool = _refused_tool(ask, whole) if ask and status in (400, 422, 500) else None
     fault = "tool_schema" if tool else None if is_out_of_credit else _fault(status, whole)
@@ -134,7 +137,10 @@ def _fault(status: int, whole: str) -> Fault | None:
         return "overflow" if wordings.OVER_THE_ALLOWANCE.search(whole) else "rate_limit"
     if status in (401, 402, 403):
         return None
-    return next((fault for fault, pattern in wordings.FAULTS.items() if pattern.search(whole)), None)
+    fault = next((fault for fault, pattern in wordings.FAULTS.items() if pattern.search(whole)), None)
+    if status in _OUTAGE_STATUSES and fault != "overflow":
+        return None
+    return "bad_image" if fault == "no_images" and wordings.ABOUT_ONE_IMAGE.search(whole) else fault
 
 
 def _refused_tool(ask: Ask, whole: str) -> str | None:

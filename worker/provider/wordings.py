@@ -27,6 +27,10 @@ _TOO_LONG = _any_of(
     r"`inputs` tokens \+ `max_new_tokens`|`inputs` must have less than",  # Text Generation Inference
 )
 _IMAGES = r"(image|\bvision|multi-?modal)"
+ABOUT_ONE_IMAGE = _any_of(
+    r"\b(gif|webp|png|jpe?g|svg|bmp|tiff?|heic|avif|animated|mime|pixels?|resolution|dimensions?)\b",
+    r"image (format|type|size|mode)|(larger|smaller|more) than|\b(multiple|several) images",
+)
 FAULTS: dict[Fault, re.Pattern[str]] = {
     "needs_responses": _any_of(r"(use|only supported in) /?v1/responses"),
     "overflow": _TOO_LONG,
