@@ -27,6 +27,8 @@ class KnownModel:
     corrections: dict[str, Any] = dataclasses.field(default_factory=dict)
     """Fields of `ModelInfo` that a refusal has shown to be otherwise."""
     refused_tools: set[str] = dataclasses.field(default_factory=set)
+    suspected_tools: dict[str, set[str]] = dataclasses.field(default_factory=dict)
+    """For each conversation, the tools without which a refused request was accepted."""
     unseen_images: dict[str, set[str]] = dataclasses.field(default_factory=dict)
     """For each conversation, the digests of the images in a request that was told the model takes none."""
     warmed_for: int | None = None
@@ -55,6 +57,7 @@ class KnownModel:
 
     def order(self, endpoint: Endpoint, settings: Settings, request: Request, conversation: str) -> Ask:
         left_out = self.images_left_out(settings, request.messages, conversation)
+        refused_tools = self.refused_tools.union(self.suspected_tools.get(conversation, ()))
         idle = settings.provider.idle_timeout_sec
         is_main_work = bool(request.tools) or request.purpose in ("turn", "query")
         return Ask(
@@ -65,7 +68,7 @@ class KnownModel:
             system=request.system,
             messages=images.without_unseen(request.messages, left_out),
             tools=request.tools,
-            server_tools=tuple(tool for tool in request.server_tools if tool.name not in self.refused_tools),
+            server_tools=tuple(tool for tool in request.server_tools if tool.name not in refused_tools),
             effort=settings.effort if is_main_work else "default",
             fusion=settings.openrouter.fusion if request.purpose == "turn" else Fusion(),
             cache_key=conversation,

@@ -7,7 +7,7 @@ import dataclasses
 
 from protocol.conversation import Reply
 from protocol.jobs import Ask, FailAttempt
-from supervisor.rules import attempts, images
+from supervisor.rules import attempts, images, tool_schemas
 from supervisor.rules.known_models import KnownModel
 
 MOST_CHANGES = 40
@@ -36,6 +36,7 @@ class Retries:
         self.failures: list[FailAttempt] = []
         """Those after which the request was sent again unchanged."""
         self.images = Search()
+        self.tools = Search()
         self._changes = 0
 
     def remedy(self, failure: FailAttempt, sent: Ask, known: KnownModel) -> str | None:
@@ -53,6 +54,8 @@ class Retries:
         match failure.fault:
             case "bad_image" if self.images.try_others(images.suspects(sent.messages)):
                 return "Trying again with fewer images."
+            case "tool_schema" if self.tools.try_others(tool_schemas.suspects(sent.server_tools)):
+                return "Trying again with fewer MCP tools."
             case "signature" if _has_signatures(sent):
                 return "Trying again without the earlier reasoning."
         return None

@@ -1,11 +1,18 @@
 """Repairing an MCP tool's schema. A provider refuses the whole request over one that it cannot read."""
 
+from collections.abc import Sequence
 from typing import Any
+
+import msgspec
+
+from protocol.records import ServerTool
 
 Schema = dict[str, Any]
 
 _DEEPEST = 12
 _MOST_NODES = 2000
+_TRIED_SINGLY = 8
+_OFTEN_REFUSED = (b'"pattern":', b'"maxLength":', b'"maxItems":', b'"format":', b'"not":', b'Of":')
 _COMBINERS = ("anyOf", "oneOf", "allOf")
 _DROPPED = ("$schema", "$id", "$defs", "definitions", "$comment", "prefixItems", "additionalItems")
 _NOT_AT_THE_ROOT = (*_COMBINERS, "enum", "const", "not", "if", "then", "else")
@@ -30,6 +37,23 @@ def repaired(schema: Schema) -> Schema:
     kept = {key: value for key, value in root.items() if key not in (*_NOT_AT_THE_ROOT, "required")}
     required = [name for name in dict.fromkeys(required) if name in properties]
     return kept | {"type": "object", "properties": properties} | ({"required": required} if required else {})
+
+
+def suspects(tools: Sequence[ServerTool]) -> list[tuple[str, ...]]:
+    """The sets of tools to leave out in turn, when a server does not say whose schema it refused."""
+    likeliest = sorted(tools, key=_complexity, reverse=True)
+    by_server: dict[str, tuple[str, ...]] = {}
+    for tool in likeliest:
+        by_server[tool.server] = (*by_server.get(tool.server, ()), tool.name)
+    singly = [(tool.name,) for tool in likeliest[:_TRIED_SINGLY]]
+    servers = list(by_server.values())[:_TRIED_SINGLY]
+    everything = tuple(tool.name for tool in likeliest)
+    return [group for group in dict.fromkeys([*singly, *servers, everything]) if group]
+
+
+def _complexity(tool: ServerTool) -> tuple[int, int]:
+    text = msgspec.json.encode(tool.parameters)
+    return sum(keyword in text for keyword in _OFTEN_REFUSED), len(text)
 
 
 def _either(first: Schema, second: Schema) -> Schema:
@@ -64,6 +88,10 @@ class _Repair:
             schema["additionalProperties"] = self.node(schema["additionalProperties"], below)
         if isinstance(required := schema.pop("required", None), list):
             schema["required"] = [name for name in required if isinstance(name, str)]
+        # llama.cpp refuses a pattern that does not cover the whole text.
+        pattern = str(schema.get("pattern"))
+        if not (pattern.startswith("^") and pattern.endswith("$")):
+            schema.pop("pattern", None)
         kinds = schema.get("type")
         if "items" in schema or kinds == "array" or (isinstance(kinds, list) and "array" in kinds):
             schema["items"] = self.node(schema.get("items"), below)

@@ -18,6 +18,7 @@ from supervisor.processes.workers import Worker, out_of_order
 from supervisor.rules import attempts, images, spending
 from supervisor.rules.context import Request
 from supervisor.rules.known_models import KnownModel, describe_order
+from supervisor.rules.messages import name_some
 from supervisor.rules.retries import Retries
 from supervisor.sessions import listing
 from supervisor.storage import StorageFailed
@@ -117,6 +118,7 @@ class Model:
                     reply = context.service.redactor.struct(reply)
                     await context.advance(
                         *self._about_images(retries.images.left_out),
+                        *self._give_up_tools(retries.tools.left_out),
                         *attempts.complete(context.turn, self._attempt, reply, usage),
                         *then(reply),
                     )
@@ -197,8 +199,19 @@ class Model:
         return replace(
             order,
             messages=images.without_these(order.messages, refused.union(retries.images.left_out)),
+            server_tools=tuple(
+                tool for tool in order.server_tools if tool.name not in retries.tools.left_out
+            ),
             id_prefix=f"call_{self._attempt.number}",
         )
+
+    def _give_up_tools(self, left_out: tuple[str, ...]) -> list[r.Record]:
+        """The session stops offering the tools without which its request was accepted."""
+        if not left_out:
+            return []
+        self._known.suspected_tools.setdefault(self._context.session.state.id, set()).update(left_out)
+        note = f"The server refused a tool's schema, so this session goes on without {name_some(left_out)}."
+        return [r.Interjected(self._context.id, "notice", note)]
 
     def _about_images(self, left_out: tuple[str, ...]) -> list[r.Record]:
         """The user is told of any image that the model did not see."""

@@ -107,8 +107,12 @@ def refused(
     if ask and wordings.FAULTS["bad_image"].search(ask.model):
         whole = whole.replace(ask.model, "")  # A name such as llama-vision says nothing of an image.
     is_out_of_credit = bool(wordings.OUT_OF_CREDIT.search(whole))
-    tool = _refused_tool(ask, whole) if ask and status in (400, 422, 500) else None
-    fault = "tool_schema" if tool else None if is_out_of_credit else _fault(status, whole)
+    fault = None if is_out_of_credit else _fault(status, whole)
+    tool = None
+    if ask and ask.server_tools and status in (400, 422, 500):
+        tool = _refused_tool(ask, whole)
+        if tool or (not fault and wordings.ABOUT_SOME_SCHEMA.search(whole)):
+            fault = "tool_schema"
     limit = wordings.LIMITS[fault].search(whole) if fault in wordings.LIMITS else None
     advice = "" if fault else _advice(endpoint, status, ask)
     return ProviderError(

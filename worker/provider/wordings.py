@@ -68,6 +68,8 @@ OUT_OF_CREDIT = _any_of(
 )
 OVER_THE_ALLOWANCE = _any_of(r"request too large for")
 ABOUT_A_SCHEMA = _any_of(r"schema|parameters|function_?declarations|\btools[.\[]\d")
+ABOUT_SOME_SCHEMA = _any_of(r"schema|grammar|function_?declarations")
+"""Enough to suspect the tools, though the error names none."""
 PLACE_OF_A_TOOL = re.compile(r"(?:\btools(?!\[0\]\.function_?[dD])|eclarations)[.\[](\d{1,4})", re.ASCII)
 DELAY = re.compile(
     r'(?:(?:try again|retry) (?:in|after) |"retryDelay": ?")'
