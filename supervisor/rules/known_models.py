@@ -83,6 +83,8 @@ class KnownModel:
         match failure.fault:
             case "overflow" if failure.limit:
                 self.corrections["window"] = failure.limit
+                if failure.limit != sent.info.window and _only_the_reply_overflows(sent, failure.limit):
+                    return f"Trying again with a reply limit that fits {failure.limit:,} tokens."
             case "max_tokens_field" if sent.max_tokens and not sent.info.max_tokens_field:
                 other = "max_completion_tokens" if sent.max_tokens_field == "max_tokens" else "max_tokens"
                 self.corrections["max_tokens_field"] = other
@@ -104,6 +106,11 @@ class KnownModel:
                 self.refused_tools.add(failure.tool)
                 return f"Trying again without the tool {failure.tool}."
         return None
+
+
+def _only_the_reply_overflows(sent: Ask, window: int) -> bool:
+    has_a_reply_limit = bool(sent.max_tokens) or sent.api == "messages"
+    return has_a_reply_limit and sent.input_estimate < window
 
 
 def describe_order(endpoint: Endpoint, settings: Settings) -> Describe:

@@ -210,6 +210,15 @@ def test_a_local_server_that_names_no_window_is_given_a_reply_limit(desk):
     assert [request.get("max_tokens") for request in desk.model.requests] == [32_000, None]
 
 
+def test_a_reply_limit_is_cut_to_the_window_that_a_refusal_names(desk):
+    use(desk, "llamacpp")
+    desk.model.first(fails(400, "This model's maximum context length is 32768 tokens."))
+    desk.open().turn(prompt="Pears. " * 1000)
+    desk.turn()
+    first, *later = [request["max_tokens"] for request in desk.model.requests]
+    assert (first, [20_000 < limit < 30_000 for limit in later]) == (32_000, [True, True])
+
+
 def test_with_no_model_set_a_local_servers_first_is_used_and_kept(desk):
     serve_ollama(desk)
     del desk.env["AGENT_MODEL"]

@@ -5,6 +5,7 @@ import json
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from protocol.conversation import Image, Prompt, Reasoning, Reply, Text, ToolCall, ToolResult
 from protocol.models import ModelInfo
@@ -327,3 +328,14 @@ def test_gemini_on_chat_gets_a_placeholder_for_a_call_that_it_did_not_sign(model
     reply = Reply.of(calls=[ToolCall("a", "grep", signature=signature(own)), ToolCall("b", "grep")])
     calls = body_of(order("compatible", model, messages=[Prompt("Hi."), reply]))["messages"][2]["tool_calls"]
     assert [call.get("extra_content", {}) for call in calls] == [signature(expected), {}]
+
+
+@pytest.mark.parametrize(
+    ("api", "field"), [("chat", "max_tokens"), ("responses", "max_output_tokens"), ("messages", "max_tokens")]
+)
+@pytest.mark.parametrize(
+    ("estimate", "limit"), [(10, 32_000), (2000, 28_512), (20_000, 8192), (30_000, 2768)]
+)
+def test_the_reply_limit_leaves_room_for_the_input(api, field, estimate, limit):
+    ask = order("llamacpp", api=api, info=ModelInfo(window=32_768, max_tokens=32_000))
+    assert body_of(replace(ask, input_estimate=estimate))[field] == limit

@@ -15,6 +15,9 @@ from worker.provider.events import Event
 from worker.provider.fields import Json
 from worker.provider.framing import Framing, Lines
 
+_TEMPLATE_TOKENS = 256
+_SHORTEST_REPLY = 256
+
 Decoder = Callable[[Json], Iterator[Event]]
 
 
@@ -60,6 +63,17 @@ class Wire(abc.ABC):
         if not key:
             return {}
         return {name: f"Bearer {key}" if name == "Authorization" else key}
+
+
+def within_the_window(ask: Ask, max_tokens: int) -> int:
+    """vLLM and others refuse a request whose input and reply limit together exceed the window."""
+    window = ask.info.window or ask.model_settings.context_tokens
+    if not window:
+        return max_tokens
+    # The input may have twice the tokens that we estimate. Compaction keeps a quarter of the window free.
+    certain = window - 2 * ask.input_estimate - _TEMPLATE_TOKENS
+    likely = min(window // 4, window - ask.input_estimate)
+    return min(max_tokens, max(certain, likely, _SHORTEST_REPLY))
 
 
 def nearest_effort(wanted: str, accepted: Sequence[str]) -> str:

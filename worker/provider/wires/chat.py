@@ -10,7 +10,7 @@ from protocol.schemas import described
 from worker.provider import events, fields, history
 from worker.provider.events import Ending, Event
 from worker.provider.fields import Json
-from worker.provider.wire import Decoder, Post, nearest_effort
+from worker.provider.wire import Decoder, Post, nearest_effort, within_the_window
 from worker.provider.wires.gemini import UNSIGNED
 from worker.provider.wires.listing import OpenAiListing
 
@@ -35,7 +35,7 @@ class Chat(OpenAiListing):
             tools = described(ask.tools, ask.server_tools)
             body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         if ask.max_tokens:
-            body[ask.max_tokens_field] = ask.max_tokens
+            body[ask.max_tokens_field] = within_the_window(ask, ask.max_tokens)
         body |= _effort(ask) | _cache_hints(ask) | _fusion(ask)
         body = fields.merged(body, ask.model_settings.options)
 

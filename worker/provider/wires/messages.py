@@ -22,7 +22,7 @@ from protocol.schemas import described
 from worker.provider import events, fields, history
 from worker.provider.events import Ending, Event
 from worker.provider.fields import Json
-from worker.provider.wire import Decoder, Fetch, Post, Wire, nearest_effort
+from worker.provider.wire import Decoder, Fetch, Post, Wire, nearest_effort, within_the_window
 from worker.provider.wires import listing
 
 USUAL_MAX_TOKENS = 32_000
@@ -58,6 +58,9 @@ class Messages(Wire):
 
     def request(self, ask: Ask) -> Post:
         max_tokens = ask.max_tokens or USUAL_MAX_TOKENS
+        # Claude's thinking budget follows the limit, and a budget that changes loses the cache.
+        if "claude" not in ask.model:
+            max_tokens = within_the_window(ask, max_tokens)
         body: Json = {"model": ask.model, "stream": True, "max_tokens": max_tokens}
         if ask.tools:
             body["tools"] = [

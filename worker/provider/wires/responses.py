@@ -10,7 +10,7 @@ from protocol.schemas import described
 from worker.provider import events, fields, history
 from worker.provider.events import Ending, Event
 from worker.provider.fields import Json
-from worker.provider.wire import Decoder, Fetch, Post, nearest_effort
+from worker.provider.wire import Decoder, Fetch, Post, nearest_effort, within_the_window
 from worker.provider.wires.listing import OpenAiListing
 
 _FEWEST_OUTPUT_TOKENS = 16
@@ -42,7 +42,9 @@ class Responses(OpenAiListing):
         return self.endpoint.base_url
 
     def _length(self, ask: Ask) -> Json:
-        return {"max_output_tokens": max(ask.max_tokens, _FEWEST_OUTPUT_TOKENS)} if ask.max_tokens else {}
+        if not ask.max_tokens:
+            return {}
+        return {"max_output_tokens": max(within_the_window(ask, ask.max_tokens), _FEWEST_OUTPUT_TOKENS)}
 
     def decoder(self) -> Decoder:
         return _Stream().decode
