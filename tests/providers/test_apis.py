@@ -183,6 +183,19 @@ def test_ollama_is_given_the_window_that_we_compact_to_and_may_not_cut(desk, ser
     assert desk.ask(q.GetContext(desk.id)).limit == window * 0.75
 
 
+@pytest.mark.parametrize(
+    ("words", "counted", "requests"),
+    [(9000, 4096, 0), (0, 4096, 1), (0, 2050, 1)],
+    ids=["by our estimate", "cut to the window", "cut to half of it"],
+)
+def test_an_ollama_that_cuts_though_told_not_to_gives_no_answer(desk, words, counted, requests):
+    serve_ollama(desk, trained=4096)
+    desk.model.first(ollama("Pears.", prompt_tokens=counted))
+    turn = desk.open().turn(prompt="Pears " * (words or 1200), state="failed")
+    assert "does not fit" in turn.reason
+    assert len(desk.model.requests) == requests
+
+
 def test_ollama_through_chat_is_first_asked_whether_it_would_cut_the_request(desk):
     serve_ollama(desk, loaded=4096)
     desk.configure(models={"scripted": {"api": "chat"}})

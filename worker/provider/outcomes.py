@@ -46,12 +46,24 @@ def _check_window(ask: Ask, finished: Finished, counted: Usage) -> None:
     if not window:
         return
     is_full = counted.input_tokens + counted.output_tokens >= window - _WINDOW_MARGIN
-    may_have_been_cut = bool(ask.info.truncates) and is_full
     # With a short request, the reply itself was too long, and compacting would not help.
     ran_out_of_room = finished.ending == "length" and is_full and counted.input_tokens > window / 2
+    if ask.info.truncates and _was_halved(ask, counted, window):
+        raise ProviderError(
+            f"The server cut the request to fit the window of {window:,} tokens.", fault="overflow"
+        )
+    # Ollama says "length" when it stops at the window, and has then dropped nothing.
+    has_stopped = ask.api == "ollama" and finished.ending == "length"
+    may_have_been_cut = bool(ask.info.truncates) and is_full and not has_stopped
     if may_have_been_cut or ran_out_of_room:
         reason = f"The request and its reply filled the window of {window:,} tokens."
         raise ProviderError(reason, fault="overflow")
+
+
+def _was_halved(ask: Ask, counted: Usage, window: int) -> bool:
+    """Some versions of Ollama cut a long request to half the window."""
+    is_half = abs(counted.input_tokens - window // 2) <= _WINDOW_MARGIN
+    return is_half and ask.input_estimate > counted.input_tokens * 1.25
 
 
 def _check_ending(finished: Finished) -> None:

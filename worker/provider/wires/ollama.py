@@ -77,6 +77,8 @@ class Ollama(Wire):
             # A model without vision is not refused an image. It just never sees it.
             images="vision" in abilities if abilities else None,
             reasons="thinking" in abilities if abilities else None,
+            # An old version ignores `truncate`, so its counts are checked like any other server's.
+            truncates=None if shown.get("remote_host") else "other",
         )
 
     async def default_window(self, fetch: Fetch, model: str) -> int | None:
