@@ -147,6 +147,39 @@ def test_an_error_with_the_status_200_is_shown(body):
     assert "No such model" in failure_of([body]).reason
 
 
+@pytest.mark.parametrize("api", ["chat", "responses", "messages"])
+@pytest.mark.parametrize(
+    ("body", "words", "fault", "is_retried"),
+    [
+        (b'error: {"code": 400, "message": "Context size exceeded"}', "400: Context size", "overflow", False),
+        (b'event: error\ndata: {"type": "invalid_request_error", "message": "No"}', "400: No", None, False),
+        (b'event: error\ndata: {"error": {"type": "overloaded_error"}}', "529", "rate_limit", True),
+        (b"event: error\ndata: Upstream closed", "Upstream closed", None, True),
+        (b'data: {"type": "permission_error", "message": "Suspended"}', "403: Suspended", None, False),
+        (
+            b'{"choices": null, "base_resp": {"status_code": 1008, "status_msg": "Pay"}}',
+            "402: Pay",
+            None,
+            False,
+        ),
+        (
+            b'data: {"base_resp": {"status_code": 1002, "status_msg": "Wait"}}',
+            "429: Wait",
+            "rate_limit",
+            True,
+        ),
+    ],
+)
+def test_an_error_in_a_stream_keeps_its_reason_and_its_kind(api, body, words, fault, is_retried):
+    failure = failure_of([body + b"\n\n", DONE], api=api)
+    assert words in failure.reason
+    assert (failure.fault, failure.transient) == (fault, is_retried)
+
+
+def test_minimaxs_code_for_success_is_no_error():
+    assert assemble([delta("stop", content="a") | {"base_resp": {"status_code": 0}}])[1].text == "a"
+
+
 @pytest.mark.parametrize(
     ("api", "events", "words", "is_retried"),
     [

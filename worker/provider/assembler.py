@@ -113,6 +113,8 @@ class Assembler:
                 return []
             raise errors.malformed(self._ask, payload, error, has_begun=self.has_begun) from None
         chunk = fields.mapping(data[0] if isinstance(data, list) and data else data)
+        if said := errors.in_base_resp(chunk):
+            return [events.Failed(said)]
         if found := list(self._decode(chunk)):
             return found
         self._is_foreign |= bool(chunk.get("choices")) and self._ask.api != "chat"

@@ -87,7 +87,17 @@ def malformed(ask: Ask, payload: bytes, error: Exception, *, has_begun: bool) ->
 
 def is_bare_error(chunk: fields.Json) -> bool:
     """Some servers send an error with the status 200, and no `error` key."""
-    return "choices" not in chunk and "type" not in chunk and isinstance(_said(chunk), str | list)
+    kind = fields.text(chunk, "type").lower()
+    may_be_one = "type" not in chunk or kind.endswith(("error", "exception"))
+    return "choices" not in chunk and may_be_one and isinstance(_said(chunk), str | list)
+
+
+def in_base_resp(chunk: fields.Json) -> fields.Json | None:
+    """MiniMax sends `base_resp` with every event, and any code but 0 is an error."""
+    if not (code := fields.count(chunk, "base_resp", "status_code")):
+        return None
+    message = fields.text(chunk, "base_resp", "status_msg")
+    return {"message": f"{message} ({code})", "status": wordings.STATUS_OF_MINIMAX_CODE.get(code)}
 
 
 def refused(
@@ -127,7 +137,9 @@ def refused(
 
 def refused_in_stream(ask: Ask, error: object) -> ProviderError:
     """After a 200, it is treated as the status that it would have had."""
-    labels = [str(fields.at(error, key)) for key in ("status_code", "code", "status", "type")]
+    error = _decoded(error)
+    keys = ("status_code", "code", "status", "type")
+    labels = [str(fields.at(level, key)) for level in (fields.at(error, "error"), error) for key in keys]
     numbers = [int(label) for label in labels if re.fullmatch(r"[45]\d\d", label, re.ASCII)]
     kinds = [wordings.STATUS_OF_KIND[label] for label in labels if label in wordings.STATUS_OF_KIND]
     return refused(ask.endpoint, next(iter(numbers + kinds), None), error, ask=ask)
@@ -175,12 +187,17 @@ def _said(body: object) -> object:
     return next(filter(None, (fields.at(body, key) for key in keys)), None)
 
 
+def _decoded(body: object) -> object:
+    if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
+        with contextlib.suppress(msgspec.DecodeError):
+            return decode_shallow(body, object)
+    return body
+
+
 def _message(body: object) -> str:
     """The innermost words. A gateway nests the upstream's error in its own, often as a JSON text."""
     for _ in range(10):
-        if isinstance(body, str) and body.lstrip().startswith(("{", "[")):
-            with contextlib.suppress(msgspec.DecodeError):
-                body = decode_shallow(body, object)
+        body = _decoded(body)
         if isinstance(body, list) and len(body) == 1:
             body = body[0]
         inner = fields.at(body, "metadata", "raw") or _said(body)

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-_FIELDS_WITHOUT_DATA = (b":", b"event:", b"id:", b"retry:")
+from worker.provider.fields import as_json
+
+_FIELDS_WITHOUT_DATA = (b":", b"id:", b"retry:")
 
 
 class Framing(Protocol):
@@ -26,6 +28,7 @@ class Lines:
     def __init__(self) -> None:
         self._line = bytearray()
         self._body = bytearray()
+        self._is_an_error = False
 
     @property
     def pending(self) -> int:
@@ -38,7 +41,11 @@ class Lines:
             self._line.clear()
             if line.startswith(b"data:"):
                 if payload := line.removeprefix(b"data:").strip():
-                    yield payload
+                    yield _as_error(payload) if self._is_an_error else payload
+            elif line.startswith(b"error:"):  # llama.cpp
+                yield _as_error(line.removeprefix(b"error:"))
+            elif line.startswith(b"event:") or not line:
+                self._is_an_error = line.removeprefix(b"event:").strip() == b"error"
             elif line.startswith(b"{") and line.endswith(b"}") and not self._body:
                 yield line
             elif not line.startswith(_FIELDS_WITHOUT_DATA):
@@ -49,3 +56,8 @@ class Lines:
         yield from self.feed(b"\n")
         if self._body:
             yield bytes(self._body)
+
+
+def _as_error(payload: bytes) -> bytes:
+    """Only the framing says that this is an error, so it is put in the form that every decoder knows."""
+    return as_json({"error": payload.decode(errors="replace").strip() or "no explanation"}).encode()

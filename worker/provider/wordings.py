@@ -85,6 +85,7 @@ STATUS_OF_KIND = {
     **dict.fromkeys(("overloaded_error", "server_is_overloaded"), 529),
 }
 """For an error that comes inside a stream."""
+STATUS_OF_MINIMAX_CODE = {1002: 429, 1004: 401, 1008: 402, 1026: 400, 1027: 400, 2013: 400, 2049: 401}
 SIGN_IN_AGAIN: dict[Account, str] = {
     "chatgpt": "Sign in again with `tinyharness login`.",
     "aws": "Check your AWS credentials, and that this model is enabled in your region.",
