@@ -55,6 +55,13 @@ def _latest_first(turn: Turn, purpose: r.Purpose, within: str | None) -> Iterato
 def complete(turn: Turn, attempt: Attempt, reply: Reply, usage: Usage) -> list[r.Record]:
     """The reply and its calls share a transaction, so a call can never lack its operation."""
     records: list[r.Record] = [r.AttemptCompleted(turn.id, attempt.id, reply, usage)]
+    if reply.cut_off and not (reply.calls or reply.text.strip()):
+        reason = "The model reached its limit on length before it gave an answer."
+        if attempt.within:
+            failed = r.OperationEnded(turn.id, attempt.within, OperationState.FAILED, error_result(reason))
+            return [*records, failed]
+        if attempt.purpose == "query":
+            return [*records, r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason, "length")]
     if attempt.purpose not in _WITH_TOOLS:
         return records
     for count, call in enumerate(reply.calls):

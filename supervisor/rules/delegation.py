@@ -79,9 +79,11 @@ def result(turn: Turn, operation: Operation, tool: Task | Critique, rubric: str)
     replies = _replies(turn, operation)
     if not replies or (replies[-1].calls and len(replies) < STEP_LIMIT):
         return None
-    text = replies[-1].text + (
-        f"\n[It stopped at its limit of {STEP_LIMIT} steps.]" if replies[-1].calls else ""
-    )
+    text = replies[-1].text
+    if replies[-1].calls:
+        text += f"\n[It stopped at its limit of {STEP_LIMIT} steps.]"
+    elif replies[-1].cut_off:
+        text += "\n[It was cut off here, at its limit on length.]"
     if isinstance(tool, Critique):
         return _scored(text, rubric, turn.settings.rubric.pass_threshold)
     used = total_usage(each.usage for each in turn.attempts.values() if each.within == operation.id)

@@ -187,3 +187,14 @@ def test_only_a_leading_think_block_is_reasoning(text, reasoning, answer, cut):
 )
 def test_reasoning_that_the_template_opened_ends_at_its_closing_tag(text, answer):
     assert assemble([delta("stop", content=text)])[1].text == answer
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [lambda part: {"tool_calls": {"function": part}}, lambda part: {"function_call": part}],
+    ids=["one object", "function_call"],
+)
+def test_a_call_that_comes_in_no_list_is_read(wrapped):
+    parts = [{"name": "grep", "arguments": '{"pattern"'}, {"arguments": ': "a"}'}]
+    reply = assemble([*(delta(**wrapped(part)) for part in parts), delta("function_call")])[1]
+    assert [(made.name, made.arguments) for made in reply.calls] == [("grep", {"pattern": "a"})]

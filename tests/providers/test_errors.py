@@ -13,6 +13,7 @@ from tests.support.streams import (
     candidate,
     claude,
     claude_text,
+    item,
     ollama,
     order,
     output_text,
@@ -193,6 +194,9 @@ def test_minimaxs_code_for_success_is_no_error():
             "rejected the model's tool call",
             True,
         ),
+        ("chat", [delta("tool_calls", content="I will look.")], "but sent none", True),
+        ("messages", claude(claude_text("I will look."), stop="tool_use"), "but sent none", True),
+        ("responses", responds(output_text("a"), item("added", type="function_call")), "but sent none", True),
         ("chat", [delta("stop", reasoning="Hm.")], "only reasoning", True),
         ("chat", [delta("stop", content="<think>Hm.")], "only reasoning", True),
         (
@@ -232,7 +236,7 @@ def test_minimaxs_code_for_success_is_no_error():
     ],
 )
 def test_what_is_no_answer_fails_with_its_true_reason(api, events, words, is_retried):
-    failure = failure_of(events, api=api)
+    failure = failure_of(events, api=api, tools=("grep",))
     assert words in failure.reason
     assert (failure.transient or failure.fault == "bad_reply") == is_retried
 
@@ -241,6 +245,13 @@ def test_a_missing_finish_reason_is_accepted_after_calls_or_on_the_users_word():
     assert assemble([call("grep"), DONE])[1].calls
     settings = ModelSettings(sends_finish_reason=False)
     assert assemble([delta(content="a"), DONE], model_settings=settings)[1].text == "a"
+
+
+def test_a_server_that_always_claims_a_call_is_believed_less_on_the_users_word():
+    settings = ModelSettings(sends_finish_reason=False)
+    assert (
+        assemble([delta("tool_calls", content="a")], model_settings=settings, tools=("grep",))[1].text == "a"
+    )
 
 
 def test_a_reply_that_ran_into_the_window_leads_to_compaction_and_a_long_one_does_not():

@@ -153,6 +153,19 @@ def test_a_subagent_is_told_of_its_own_bad_reply_and_its_parent_is_not(desk):
     assert "was empty" not in str(desk.model.requests[3])
 
 
+def test_a_subagent_that_is_cut_off_before_its_answer_has_failed(desk):
+    desk.model.first(says(call("task", task="Look.")), Answer([delta(reasoning="Hm."), *ending("length")]))
+    turn = desk.open().turn()
+    assert turn.operations[0].state == "failed"
+    assert "limit on length" in desk.model.results()[0]["error"]
+
+
+def test_a_subagents_answer_that_is_cut_off_says_so(desk):
+    desk.model.first(says(call("task", task="Look.")), Answer([delta(content="It is"), *ending("length")]))
+    desk.open().turn()
+    assert desk.model.results()[0]["summary"] == "It is\n[It was cut off here, at its limit on length.]"
+
+
 def test_a_filtered_reply_ends_the_turn_with_that_reason_and_runs_nothing(desk):
     filtered = Answer([call("file_write", path="a", content=""), *ending("content_filter")])
     turn = desk.open().turn(filtered, state="failed")

@@ -4,7 +4,8 @@ from typing import Any, Literal, NamedTuple
 
 from protocol.conversation import Usage
 
-Ending = Literal["stop", "length", "filter", "overflow", "bad_call", "error"]
+Ending = Literal["stop", "calls", "length", "filter", "overflow", "bad_call", "error"]
+"""With `calls`, the server says that the model stopped to use a tool."""
 
 
 class TextDelta(NamedTuple):

@@ -21,11 +21,22 @@ def checked(
     reply = Reply(tuple(_without_leftover_reasoning(blocks)), cut_off=finished.ending == "length")
     if ask.tools and not (reply.calls or reply.cut_off):
         reply = _with_written_calls(ask, reply)
+        if finished.ending == "calls" and not reply.calls and ask.model_settings.sends_finish_reason:
+            raise _lost_call(ask)
     if not (reply.text.strip() or reply.calls or reply.cut_off):
         what = "only reasoning, and no answer" if reply.reasoning else "an empty reply"
         feedback = "Your last reply was empty. Go on with the task, or say what you have done."
         raise ProviderError(f"The model sent {what}.", fault="bad_reply", feedback=feedback)
     return reply
+
+
+def _lost_call(ask: Ask) -> ProviderError:
+    return ProviderError(
+        "The server said that the model made a tool call, but sent none. "
+        f'If it says so after every reply, set "sendsFinishReason": false for {ask.model} under `models`.',
+        fault="bad_reply",
+        feedback="Your last tool call did not arrive, so nothing ran. Make it again, or give your answer.",
+    )
 
 
 def _without_a_finish_reason(ask: Ask, reply: Reply, is_closed: bool) -> Finished:

@@ -15,7 +15,8 @@ from worker.provider.wires.gemini import UNSIGNED
 from worker.provider.wires.listing import OpenAiListing
 
 _ENDINGS: dict[Ending, str] = {
-    "stop": r"stop|tool_calls|function_call|tool_use|eos|eos_token|end|end_turn|stop_sequence|completed?",
+    "stop": r"stop|eos|eos_token|end|end_turn|stop_sequence|completed?",
+    "calls": r"tool_calls|function_call|tool_use",
     "length": r"length|max_tokens|model_length",
     "overflow": r"model_context_window_exceeded",
     "bad_call": r".*(malformed_function_call|unexpected_tool_call).*",
@@ -135,7 +136,7 @@ class _Stream:
         delta = fields.mapping(choice, "delta") or fields.mapping(choice, "message")
         yield from self._reasoning(delta)
         yield from _content(delta.get("content") or delta.get("refusal"))
-        yield from map(_call_delta, fields.objects(delta, "tool_calls"))
+        yield from map(_call_delta, _calls_in(delta))
         if reason := fields.text(choice, "finish_reason"):
             yield from self._signed()
             yield events.Finished(_ending(reason), reason)
@@ -182,6 +183,14 @@ def _content(content: object) -> Iterator[Event]:
             yield events.ReasoningDelta(fields.text(part, "thinking") or "".join(thoughts))
         elif text := fields.text(part, "text"):
             yield events.TextDelta(text)
+
+
+def _calls_in(delta: Json) -> list[Json]:
+    """Some servers send one call in place of a list, or use the older `function_call`."""
+    if single := fields.mapping(delta, "tool_calls"):
+        return [single]
+    older = fields.mapping(delta, "function_call")
+    return fields.objects(delta, "tool_calls") or ([{"function": older}] if any(older.values()) else [])
 
 
 def _call_delta(part: Json) -> events.CallDelta:

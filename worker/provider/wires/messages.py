@@ -37,7 +37,7 @@ _ADAPTIVE = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9]|1\d)\b")
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
-    "tool_use": "stop",
+    "tool_use": "calls",
     "max_tokens": "length",
     "refusal": "filter",
     "model_context_window_exceeded": "overflow",

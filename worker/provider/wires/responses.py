@@ -114,6 +114,7 @@ class _Stream:
         self._phase: str | None = None
         self._has_streamed_text = False
         self._calls = 0
+        self._has_begun_a_call = False
 
     def decode(self, event: Json) -> Iterator[Event]:
         delta = fields.text(event, "delta")
@@ -121,6 +122,7 @@ class _Stream:
         match fields.text(event, "type").removeprefix("response."):
             case "output_item.added":
                 self._phase = fields.text(item, "phase") or None
+                self._has_begun_a_call |= item.get("type") == "function_call"
                 if item.get("type") == "reasoning":
                     yield events.Working()
             case "output_text.delta" | "refusal.delta":
@@ -133,7 +135,7 @@ class _Stream:
             case "output_item.done":
                 yield from self._whole(item)
             case "completed" | "done" | "incomplete" | "failed" as status:
-                yield from _ending(status, fields.mapping(event, "response"))
+                yield from _ending(status, fields.mapping(event, "response"), self._has_begun_a_call)
             case "error":
                 yield events.Failed(event.get("error") or event)
             case _ if event.get("error"):
@@ -158,7 +160,7 @@ class _Stream:
                 self._has_streamed_text = False
 
 
-def _ending(status: str, response: Json) -> Iterator[Event]:
+def _ending(status: str, response: Json, has_begun_a_call: bool) -> Iterator[Event]:
     counts = fields.mapping(response, "usage")
     yield events.Counted(
         Usage(
@@ -172,7 +174,7 @@ def _ending(status: str, response: Json) -> Iterator[Event]:
     )
     status = fields.text(response, "status") or status
     if status in ("completed", "done"):
-        yield events.Finished("stop")
+        yield events.Finished("calls" if has_begun_a_call else "stop")
     elif status == "incomplete":
         reason = fields.text(response, "incomplete_details", "reason")
         yield events.Finished(_INCOMPLETE.get(reason, "error"), reason)
