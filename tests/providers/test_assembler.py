@@ -129,6 +129,9 @@ def test_output_includes_reasoning_however_it_is_counted(counts, expected):
     assert (usage.output_tokens, usage.reasoning_tokens, usage.cached_tokens) == expected
 
 
+FINAL = "<|start|>assistant<|channel|>final<|message|>"
+
+
 def test_content_may_be_a_list_with_reasoning_in_it():
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Twelve twelves."}]}
     parts = [
@@ -165,6 +168,11 @@ def test_a_server_that_ignores_stream_is_still_read():
         ("<think>Hm.</think>\n\nPears.", "Hm.", "Pears."),
         ("\n<thinking>Hm.</thinking>Pears.", "Hm.", "Pears."),
         ("[THINK]Hm.[/THINK]Pears.", "Hm.", "Pears."),
+        ("<think>Hm.</think><think>Ah.</think>Pears.", "Hm.Ah.", "Pears."),
+        ("<|channel>thought\nHm.<channel|>Pears.", "\nHm.", "Pears."),
+        (f"<|channel|>analysis<|message|>Hm.<|end|>{FINAL}Pears.", "Hm.", "Pears."),
+        ("<|channel|>final<|message|>Pears.", "", "Pears."),
+        ("<|START_THINKING|>Hm.<|END_THINKING|><|START_RESPONSE|>Pears.", "Hm.", "Pears."),
         ("Use <think>Hm.</think> tags.", "", "Use <think>Hm.</think> tags."),
         ("<b>Pears</b>", "", "<b>Pears</b>"),
         ("<", "", "<"),
@@ -181,6 +189,13 @@ def test_only_a_leading_think_block_is_reasoning(text, reasoning, answer, cut):
     ("text", "answer"),
     [
         ("Hm.\n</think>\n\nPears.", "Pears."),
+        ("A subject.</think>Pears.", "Pears."),
+        ("A subject.\n</think>Pears.", "Pears."),
+        ("A subject. </think> Pears.", "Pears."),
+        ("Hm.<channel|>Pears.", "Pears."),
+        (f"Hm.<|end|>{FINAL}Pears.<|return|>", "Pears."),
+        ("End with </think> and go on.", "End with </think> and go on."),
+        ('It splits at "</think>".', 'It splits at "</think>".'),
         ("```\n</think>\n```", "```\n</think>\n```"),
         ("End with `</think>`.", "End with `</think>`."),
     ],

@@ -183,8 +183,16 @@ def test_the_model_is_told_when_the_server_rejects_its_call(desk):
     assert "missing properties: 'path'" in desk.model.latest()
 
 
-def test_inline_thinking_is_no_commit_subject(desk):
-    desk.model.commit_message = says("<think>\nA subject.\n</think>\n\nAdd the pears")
+@pytest.mark.parametrize(
+    "thought",
+    [
+        "<think>\nA subject.\n</think>\n\n",
+        "A subject.</think>",
+        "<|channel|>analysis<|message|>A subject.<|end|><|start|>assistant<|channel|>final<|message|>",
+    ],
+)
+def test_inline_thinking_is_no_commit_subject(desk, thought):
+    desk.model.commit_message = says(thought, "Add the pears")
     assert desk.open().turn(writes("a")).commit_message.startswith("Add the pears\n")
 
 

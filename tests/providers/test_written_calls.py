@@ -102,3 +102,16 @@ def test_one_that_cannot_be_run_is_no_answer(text):
     with pytest.raises(ProviderError, match="wrote a tool call as text") as caught:
         read(text)
     assert "Make it as a real call" in caught.value.failure.feedback
+
+
+@pytest.mark.parametrize(
+    "thought", ["<|channel|>analysis<|message|>Hm.", "<|channel|>commentary<|message|>Hm."]
+)
+def test_a_call_may_follow_another_channel(thought):
+    reply = read(f"{thought}<|end|><|start|>assistant{SYNTAXES['gpt-oss']}")[1]
+    assert (reply.reasoning, reply.text, len(reply.calls)) == ("Hm.", "", 1)
+
+
+def test_a_closing_tag_in_an_argument_ends_no_reasoning():
+    text = SYNTAXES["Hermes"].replace("a b", "a</think>b")
+    assert read(text)[1].calls[0].arguments == {"pattern": "a</think>b"}

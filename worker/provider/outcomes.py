@@ -1,9 +1,11 @@
 """Whether what a model sent is a reply. Whatever is not fails with its true reason."""
 
+from msgspec.structs import replace
+
 from protocol.conversation import Block, Reasoning, Reply, Text, ToolCall, Usage
 from protocol.jobs import Ask
 from protocol.schemas import described
-from worker.provider import errors, think_tags, written_calls
+from worker.provider import errors, fields, think_tags, written_calls
 from worker.provider.errors import ProviderError
 from worker.provider.events import Finished
 
@@ -18,7 +20,7 @@ def checked(
     finished = finished or _without_a_finish_reason(ask, Reply(tuple(blocks)), is_closed)
     _check_window(ask, finished, counted)
     _check_ending(finished)
-    reply = Reply(tuple(_without_leftover_reasoning(blocks)), cut_off=finished.ending == "length")
+    reply = Reply(tuple(_without_leftover_tags(ask, blocks)), cut_off=finished.ending == "length")
     if ask.tools and not (reply.calls or reply.cut_off):
         reply = _with_written_calls(ask, reply)
         if finished.ending == "calls" and not reply.calls and ask.model_settings.sends_finish_reason:
@@ -92,18 +94,35 @@ def _check_ending(finished: Finished) -> None:
             )
 
 
-def _without_leftover_reasoning(blocks: list[Block]) -> list[Block]:
-    match blocks:
-        case [Text() as first, *rest]:
-            reasoning, answer = think_tags.before_a_lone_closing_tag(first.text)
-            if answer != first.text:
-                return [*Reply.of(answer, reasoning).blocks, *rest]
-    return blocks
+def _without_leftover_tags(ask: Ask, blocks: list[Block]) -> list[Block]:
+    place = next((place for place, block in enumerate(blocks) if isinstance(block, Text)), None)
+    if place is None:
+        return blocks
+    first = blocks[place]
+    assert isinstance(first, Text)
+    reasoning, answer = think_tags.before_a_lone_closing_tag(first.text)
+    if answer != first.text and _has_a_tag_in_an_argument(ask, first.text):
+        return blocks
+    answer = think_tags.without_an_end_token(answer)
+    thought = [Reasoning(reasoning)] if reasoning else []
+    said = [replace(first, text=answer)] if answer else []
+    return [*blocks[:place], *thought, *said, *blocks[place + 1 :]]
+
+
+def _has_a_tag_in_an_argument(ask: Ask, text: str) -> bool:
+    """A call that is written as text may write a file which holds such a tag."""
+    written = _written_in(ask, text)
+    calls = written.calls if written else []
+    return any(think_tags.has_a_closing_tag(fields.as_json(call.arguments)) for call in calls)
+
+
+def _written_in(ask: Ask, text: str) -> written_calls.Written | None:
+    schemas = {tool["name"]: tool["parameters"] for tool in described(ask.tools, ask.server_tools)}
+    return written_calls.find(text, schemas)
 
 
 def _with_written_calls(ask: Ask, reply: Reply) -> Reply:
-    schemas = {tool["name"]: tool["parameters"] for tool in described(ask.tools, ask.server_tools)}
-    written = written_calls.find(reply.text, schemas)
+    written = _written_in(ask, reply.text)
     if written is None:
         return reply
     if not written.calls:

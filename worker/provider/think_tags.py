@@ -10,8 +10,28 @@ _TAGS = {
     "<seed:think>": "</seed:think>",
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
+    "<longcat_think>": "</longcat_think>",
+    "<|START_THINKING|>": "<|END_THINKING|>",  # Cohere
+    "<|channel>thought": "<channel|>",  # Gemma 4
+    "<|channel|>analysis<|message|>": "<|end|>",  # gpt-oss
+    "<|start|>assistant<|channel|>analysis<|message|>": "<|end|>",
 }
-_LONE_CLOSING_TAG = re.compile(r"(?m)^</think>$")
+_FINAL_CHANNEL = "<|channel|>final<|message|>"
+_ANSWER_OPENINGS = (
+    _FINAL_CHANNEL,
+    f"<|start|>assistant{_FINAL_CHANNEL}",
+    "<|channel|>commentary<|message|>",
+    "<|start|>assistant<|channel|>commentary<|message|>",
+    "<|START_RESPONSE|>",
+)
+_ANSWER_CLOSINGS = ("<|return|>", "<|end|>", "<|END_RESPONSE|>")
+_CLOSING_TAG = re.compile(
+    "|".join(re.escape(tag) for tag in dict.fromkeys(_TAGS.values()) if tag != "<|end|>")
+    + r"|<\|end\|>(?=<\|start\|>assistant)"
+)
+_TAG_OR_CODE = re.compile(rf"(?P<tag>{_CLOSING_TAG.pattern})|(?P<fence>```)|`[^`\n]{{1,500}}`")
+# As in "close it with </think>", where a sentence only speaks of the tag.
+_BEFORE_A_MENTION = re.compile(r"""(?:[\w,:] |["'(])\Z""")
 
 
 class Splitter:
@@ -29,10 +49,16 @@ class Splitter:
             return "", text
         self._held += text
         reasoning = self._reasoning()
+        while self._closing is None and self._held.lstrip().startswith(tuple(_TAGS)):
+            reasoning += self._reasoning()
         if self._closing is not None:
             return reasoning, ""
         start = self._held.lstrip()
-        if any(opening.startswith(start) for opening in _TAGS):
+        if opening := next(filter(start.startswith, _ANSWER_OPENINGS), None):
+            self._is_answering = True
+            self._held = ""
+            return reasoning, start.removeprefix(opening)
+        if any(opening.startswith(start) for opening in (*_TAGS, *_ANSWER_OPENINGS)):
             self._held = start if self._has_thought else self._held[-100:]
             return reasoning, ""
         self._is_answering = True
@@ -63,10 +89,28 @@ class Splitter:
         return ("", rest) if self._closing is None else (rest, "")
 
 
+def has_a_closing_tag(text: str) -> bool:
+    return bool(_CLOSING_TAG.search(text))
+
+
 def before_a_lone_closing_tag(text: str) -> tuple[str, str]:
     """Some chat templates write the opening tag themselves, so the reply has only the closing one."""
-    found = _LONE_CLOSING_TAG.search(text)
-    reasoning = text[: found.start()] if found else ""
-    if not found or "<think>" in reasoning or reasoning.count("```") % 2:
-        return "", text
-    return reasoning.strip(), text[found.end() :].lstrip()
+    is_quoted = False
+    for found in _TAG_OR_CODE.finditer(text):
+        is_quoted ^= bool(found["fence"])
+        start = found.start()
+        if not found["tag"] or is_quoted or _BEFORE_A_MENTION.search(text[max(start - 2, 0) : start]):
+            continue
+        reasoning = text[:start]
+        if any(opening in reasoning for opening in _TAGS):
+            break
+        splitter = Splitter()
+        more, answer = splitter.feed(text[found.end() :].lstrip())
+        last_thought, rest = splitter.close()
+        return (reasoning + more + last_thought).strip(), answer + rest
+    return "", text
+
+
+def without_an_end_token(answer: str) -> str:
+    closing = next(filter(answer.rstrip().endswith, _ANSWER_CLOSINGS), None)
+    return answer.rstrip().removesuffix(closing) if closing else answer
