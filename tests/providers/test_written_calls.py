@@ -36,6 +36,14 @@ SYNTAXES = {
     "MiniMax": '<minimax:tool_call>\n<invoke name="grep">\n'
     '<parameter name="pattern">a b</parameter>\n</invoke>',
     "gpt-oss": f"<|channel|>commentary to=functions.grep <|constrain|>json<|message|>{ARGUMENTS}<|call|>",
+    "Gemma 4": '<|tool_call>call:grep{pattern:<|"|>a b<|"|>}<tool_call|>',
+    "FunctionGemma": "<start_function_call>call:grep{pattern:<escape>a b<escape>}<end_function_call>",
+    "Cohere": f'<|START_ACTION|>[{{"tool_call_id": "0", "tool_name": "grep", "parameters": {ARGUMENTS}}}]'
+    "<|END_ACTION|>",
+    "LongCat": "<longcat_tool_call>grep\n<longcat_arg_key>pattern</longcat_arg_key>\n"
+    "<longcat_arg_value>a b</longcat_arg_value>\n</longcat_tool_call>",
+    "MiniCPM": '<function name="grep"><param name="pattern">a b</param></function>',
+    "MiniCPM, escaped": '<function name="grep"><param name="pattern"><![CDATA[a b]]></param></function>',
     "Phi": f"functools[{CALL}]",
 }
 
@@ -70,6 +78,15 @@ def test_a_value_between_tags_has_the_type_that_the_tool_wants():
     assert read(text)[1].calls[0].arguments == {"path": "12", "edits": edits}
 
 
+def test_gemmas_notation_may_nest_and_its_strings_may_hold_anything():
+    arguments = '{edits:[{old_text:"a:{",new_text:""}],dry_run:true,depth:-1.5}'.replace('"', '<|"|>')
+    assert read(f"<|tool_call>call:file_edit{arguments}<tool_call|>")[1].calls[0].arguments == {
+        "edits": [{"old_text": "a:{", "new_text": ""}],
+        "dry_run": True,
+        "depth": -1.5,
+    }
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -81,6 +98,16 @@ def test_a_value_between_tags_has_the_type_that_the_tool_wants():
         "Put grep inside `<tool_call>` tags, as in `<tool_call>grep</tool_call>`.",
         "The parser looks for a <tool_call> tag.",
         "grep(1) is the manual page.",
+        "The parser looks for a <tool_call> tag, and grep finds it in two files.",
+        f"A call looks like this:\n```json\n{CALL}\n```",
+        f"```json\n{CALL}\n```\nThat is the format of a call.",
+        f"For example, {CALL} searches the files.",
+        'Llama uses a Python syntax:\n[grep(pattern="a b")]',
+        f"Ein Aufruf:\n> ```xml\n> <tool_call>{CALL}</tool_call>\n> ```",
+        f"Ein Aufruf: `{CALL}`",
+        f"I added the test:\n```python\ndef test():\n    assert read('{CALL}')\n```",
+        'It is declared as {"name": "grep", "parameters": {"type": "object"}}.',
+        'The log has {"name": "weather", "arguments": {"city": "Oslo"}}',
     ],
 )
 def test_text_that_only_speaks_of_calls_stays_text(text):
@@ -88,16 +115,25 @@ def test_text_that_only_speaks_of_calls_stays_text(text):
     assert (reply.text, reply.calls) == (text, ())
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        '<tool_call>{"name": "grep", "arguments": {"pattern": </tool_call>',
-        f"{SYNTAXES['Hermes']}\nThat found three files.",
-        f"I will search now:\n```json\n{CALL}\n```",
-        "<start_function_call>call:grep{pattern:<escape>a<escape>}<end_function_call>",
-    ],
-    ids=["broken", "with a made-up result", "perhaps an example", "unknown syntax"],
-)
+NOT_RUN = {
+    "broken": '<tool_call>{"name": "grep", "arguments": {"pattern": </tool_call>',
+    "bare and broken": CALL[:-1],
+    "with a made-up result": f"{SYNTAXES['Hermes']}\nThat found three files.",
+    "fenced, after a sentence": f"I will search now:\n```json\n{CALL}\n```",
+    "fenced, before a sentence": f"```json\n{CALL}\n```\nThis finds it.",
+    "fenced, between sentences": f"Ich suche.\n```json\n{CALL}\n```\nGleich mehr.",
+    "fenced with its tags": f"I will search.\n```xml\n{SYNTAXES['Hermes']}\n```",
+    "on the same line": f"Searching: {CALL}",
+    "with a type": f'Here is the call:\n{{"type": "function", {CALL[1:]}',
+    "with its name last": f'Searching: {{"arguments": {ARGUMENTS}, "name": "grep"}}',
+    "Python": 'I will search.\n[grep(pattern="a b")]',
+    "Python, fenced": 'Searching.\n```python\ngrep(pattern="a b")\n```',
+    "Gemma without its tokens": "call:grep{pattern:a b}",
+    "announced beside the word example": f"The example fails. Let me search: {CALL}",
+}
+
+
+@pytest.mark.parametrize("text", NOT_RUN.values(), ids=NOT_RUN)
 def test_one_that_cannot_be_run_is_no_answer(text):
     with pytest.raises(ProviderError, match="wrote a tool call as text") as caught:
         read(text)

@@ -130,7 +130,8 @@ def _with_written_calls(ask: Ask, reply: Reply) -> Reply:
             "The model wrote a tool call as text, and it could not be run.",
             fault="bad_reply",
             feedback="Your last reply had a tool call written as text, so nothing ran. "
-            "Make it as a real call. If it was only an example, answer without it.",
+            "Make it as a real call. "
+            "If it was only an example, give your answer again and begin each line of the example with `> `.",
         )
     calls = [
         ToolCall(f"{ask.id_prefix}_text_{position}", call.name, call.arguments)
