@@ -244,6 +244,8 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     """Worked out from `modelSystem`. No file can set it."""
     model_was_picked: bool = False
     """The model is the first that its server offered. No file can set this either."""
+    denied_backends: dict[str, str] = {}
+    """For each backend that an inherited policy denies, the reason. No file can set this either."""
 
     @property
     def is_routed(self) -> bool:
@@ -305,7 +307,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
         }
         used = (self.model, self.small_model) if self.model else self.models
         models = {name: facts for name, facts in self.models.items() if name in used}
-        return msgspec.structs.replace(self, providers=providers, models=models)
+        return msgspec.structs.replace(self, providers=providers, models=models, denied_backends={})
 
 
 AnySettings = TypeVar("AnySettings", bound=Settings)

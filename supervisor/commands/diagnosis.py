@@ -16,6 +16,7 @@ from supervisor.commands.invocation import Command, Invocation, said, table
 from supervisor.config.conformance import Conformance
 from supervisor.config.files import save
 from supervisor.config.probing import Prober, cached, trial_in
+from supervisor.config.setup import find_providers
 from supervisor.rules import capabilities, documents
 from supervisor.rules.capabilities import Capabilities
 from supervisor.workflows.artifacts import stamped
@@ -106,7 +107,7 @@ def _row(known: Capabilities) -> list[str]:
 async def _servers(call: Invocation, everywhere: bool) -> list[Settings]:
     """The session's own and, if asked, every other that is running or has a key."""
     found = [call.usable()]
-    for offer in await call.perform(q.FindProviders()) if everywhere else ():
+    for offer in await find_providers(call.service, call.call.caller, found[0]) if everywhere else ():
         with contextlib.suppress(Refusal):
             if offer.backend != found[0].backend:
                 listed = (

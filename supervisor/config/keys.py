@@ -43,6 +43,12 @@ def checked_bot_token(token: str) -> str:
     return token
 
 
+def require_allowed(settings: Settings, backend: str) -> None:
+    if reason := settings.denied_backends.get(backend):
+        advice = "Choose another with /backend, `tinyharness setup` or `run -m`, or change that file."
+        raise Refusal(Code.BAD_CONFIG, f"{reason}. {advice}")
+
+
 class Keyring:
     def __init__(self, home: Home, redactor: Redactor, clouds: Clouds) -> None:
         self._home = home
@@ -234,4 +240,5 @@ class Keyring:
         return Endpoint(backend, url, key, headers=headers)
 
     def endpoint_for(self, settings: Settings, *, keyed: bool = False) -> Endpoint:
+        require_allowed(settings, settings.backend)
         return self.endpoint(settings.server, settings.url, keyed=keyed)

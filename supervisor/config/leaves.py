@@ -9,9 +9,8 @@ import msgspec
 
 @functools.cache
 def settable(kind: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
-    return [
-        field for field in msgspec.structs.fields(kind) if field.name not in ("routing", "model_was_picked")
-    ]
+    worked_out = ("routing", "model_was_picked", "denied_backends")
+    return [field for field in msgspec.structs.fields(kind) if field.name not in worked_out]
 
 
 def leaves(block: msgspec.Struct, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -125,12 +125,9 @@ def resolve(
         settings, session, layers, variables, lambda url: url in inherited.providers.keys or has_key(url)
     )
     policies = inherited.policies(settings.agent)
-    settings = policies.without_denied_tiers(settings)
+    settings = policies.with_denied_backends(policies.without_denied_tiers(settings))
     url_variable = None
     if whole:
-        # Set-up must still open while the backend is only our default. A prompt always has `overrides`.
-        if configured or overrides is not None:
-            policies.require_an_allowed_provider(settings)
         settings, url_variable = _with_its_server(settings, variables)
         settings = _with_the_model_picked_before(settings, session)
     if session and session.origin.in_place:

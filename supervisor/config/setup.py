@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from protocol.backends import Endpoint
+from protocol.backends import Backend, Endpoint
 from protocol.conversation import Usage
 from protocol.errors import Code, Refusal
 from protocol.jobs import Listing, Surveyed, SurveyJob
@@ -14,6 +14,7 @@ from protocol.requests import ListModels, SaveSetup
 from protocol.settings import Settings, Tier
 from protocol.views import Models, Offer
 from supervisor.config.files import read_json, write_json
+from supervisor.config.keys import require_allowed
 from supervisor.config.layers import checked_url, user_layer
 from supervisor.config.leaves import settable
 from supervisor.config.resolve import Resolved, variables_for
@@ -43,19 +44,28 @@ def users_settings(service: Service, caller: Caller) -> Settings:
     return service.resolve(None, caller, whole=False).settings
 
 
+def _allowed_backends(settings: Settings) -> list[Backend]:
+    return [backend for name, backend in settings.backends.items() if name not in settings.denied_backends]
+
+
 async def all_models(service: Service, caller: Caller, resolved: Resolved) -> Models:
     """Those that a config names, and those that each server with a key, or on this machine, lists."""
     settings, providers = resolved.settings, resolved.inherited.providers
     variables, endpoints = variables_for(None, caller.variables), dict[str, Endpoint]()
     theirs = {ours: name for name, ours in providers.backends.items()}
     declaring = {providers.backends[name.partition("/")[0]] for name in providers.declared}
-    for backend in sorted(settings.backends.values(), key=lambda each: each.name != settings.backend):
+    for backend in sorted(_allowed_backends(settings), key=lambda each: each.name != settings.backend):
         url = service.keys.url_of(backend, variables)
         is_usable = backend.local or backend.custom or service.keys.knows(url)
         if url and (is_usable or backend.name == settings.backend) and backend.name not in declaring:
             with contextlib.suppress(Refusal):
                 endpoints.setdefault(url, await service.keys.renewed(service.keys.endpoint(backend, url)))
-    found, problems = list(providers.declared), []
+    found = [
+        name
+        for name in providers.declared
+        if providers.backends[name.partition("/")[0]] not in settings.denied_backends
+    ]
+    problems = []
     for endpoint, listing in zip(
         endpoints.values(), await _survey(service, list(endpoints.values())), strict=True
     ):
@@ -66,11 +76,11 @@ async def all_models(service: Service, caller: Caller, resolved: Resolved) -> Mo
     return Models(models=sorted(found), problems=problems)
 
 
-async def find_providers(service: Service, caller: Caller) -> list[Offer]:
+async def find_providers(service: Service, caller: Caller, settings: Settings | None = None) -> list[Offer]:
     """Only local servers are contacted. A key is offered without being sent anywhere."""
     local: dict[str, Endpoint] = {}
     keys, variables = [], variables_for(None, caller.variables)
-    for backend in users_settings(service, caller).backends.values():
+    for backend in _allowed_backends(settings or users_settings(service, caller)):
         url = service.keys.url_of(backend, variables)
         if backend.local:
             local.setdefault(url, service.keys.endpoint(backend, url))
@@ -107,6 +117,7 @@ def chosen_endpoint(service: Service, caller: Caller, choice: ListModels | SaveS
     """What the choice leaves out stays as it is."""
     settings = users_settings(service, caller)
     name = choice.backend or settings.backend
+    require_allowed(settings, name)
     if name not in settings.backends:
         raise Refusal(
             Code.BAD_CONFIG, f"There is no such backend. Choose from {', '.join(settings.backends)}."

@@ -10,6 +10,7 @@ from protocol import records as r
 from protocol.conversation import ToolCall
 from protocol.tools import LOOKING_TOOLS
 from supervisor.config import hook_sources
+from supervisor.config.keys import require_allowed
 from supervisor.rules import operations, requests
 from supervisor.sessions.live import LiveSession
 
@@ -27,5 +28,7 @@ def accept(session: LiveSession, calls: Sequence[ToolCall], fields: Mapping[str,
     if state.origin.in_place and any(call.name not in LOOKING_TOOLS for call in calls):
         raise operations.without_a_worktree()
     accepted = r.TurnAccepted(state.next_turn_id(), **fields)
+    if accepted.kind != "command":
+        require_allowed(accepted.settings, accepted.settings.backend)
     manner, settings = marked_if_managed(session, accepted.manner), accepted.settings.for_the_record()
     return requests.accept(state, replace(accepted, manner=manner, settings=settings), calls)

@@ -203,17 +203,18 @@ def test_a_model_is_not_sent_to_the_public_server_of_a_provider_with_another_add
     ],
     ids=json.dumps,
 )
-def test_a_denied_provider_stops_the_prompt(files, config):
+def test_each_way_to_deny_a_provider_is_read(files, config):
     file = files.repository(**config)
-    assert refusal_of(files, backend="gemini", modelOverride="a").startswith(f"{file}, line 1")
-    assert files.resolve(backend="ollama").configured
+    denied = files.resolve().settings.denied_backends
+    assert denied["gemini"].startswith(f"{file}, line 1")
+    assert "ollama" not in denied
 
 
 def test_no_file_lifts_anothers_denial_of_a_provider(files):
     files.user(policies=[rule("provider.use", "ollama")])
     files.repository(policies=[rule("provider.use", "ollama", "allow")])
     files.trust()
-    assert "denies the provider ollama" in refusal_of(files)
+    assert "denies the provider ollama" in files.resolve().settings.denied_backends["ollama"]
 
 
 def test_routing_passes_over_a_denied_provider(files):

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from protocol.errors import Code, Refusal
 from protocol.preferences import Config
 from protocol.settings import Candidate, Permit
 from supervisor.config.opencode.providers import Providers
@@ -63,10 +62,10 @@ class Policies:
             return usable[0].applied_to(settings)
         return settings
 
-    def require_an_allowed_provider(self, settings: Config) -> None:
-        if objection := self._against(settings.backend):
-            advice = "Choose another with `tinyharness setup` or `run -m`, or change that file."
-            raise Refusal(Code.BAD_CONFIG, f"{objection}. {advice}")
+    def with_denied_backends(self, settings: Config) -> Config:
+        """The settings can still be read and changed. Only the use of such a backend is refused."""
+        reasons = {backend: self._against(backend) for backend in settings.backends}
+        return replace(settings, denied_backends={name: why for name, why in reasons.items() if why})
 
 
 def _covers(statement: Statement, action: str, names: Collection[str]) -> bool:
