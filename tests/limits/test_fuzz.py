@@ -21,6 +21,7 @@ from protocol.frames import FrameBuffer, encode
 from protocol.paths import resolve
 from protocol.sandbox import Finished
 from protocol.settings import Permit, Rules, Settings
+from protocol.text import decode, with_lf
 from supervisor.commands.flags import Flags
 from supervisor.config.files import parse_json
 from supervisor.config.opencode.sources import front_matter
@@ -42,6 +43,7 @@ from ui.web.markdown import markdown
 from worker.provider import errors
 from worker.repomap import parsing
 from worker.tools import diffing, editing, patching, reading, searching, web
+from worker.tools.attributes import Attributes
 
 EXAMPLES = int(os.environ.get("TINYHARNESS_FUZZ_EXAMPLES", "30"))
 ODD = [
@@ -213,26 +215,26 @@ def test_a_calls_arguments(name, arguments):
         assert t.parse_call(ToolCall("c", name, arguments), (name,)).name == name
 
 
-code = texts("b if", "  ", "    ", "\t\t", "a\n", "  a\n", "\tb\n").map(str.encode)
+code = texts("b if", "  ", "    ", "\t\t", "a\n", "  a\n", "\tb\n")
 
 
 @fuzz(code, code, code, st.integers(1, 9))
 def test_edits_and_pages(content, old, new, line):
-    for quoted in (old, content.replace(b"\t", b"  "), content.replace(b" ", b"\t")):
+    for quoted in (old, content.replace("\t", "  "), content.replace(" ", "\t")):
         with contextlib.suppress(t.ToolError):
             editing.replace(content, quoted, new)
     with contextlib.suppress(t.ToolError):
         near = t.NearLine(after_line=t.Line(line))
-        editing.apply_change(content, t.Change("insert", position=near, content=new.decode()))
-        page = reading.file_read(t.FileRead("a", line, 2), content)["content"]
-        assert page.split("\n") == content.decode("utf-8-sig").split("\n")[line - 1 : line + 1]
+        editing.apply_change(content, t.Change("insert", position=near, content=new))
+        page = reading.file_read(t.FileRead("a", line, 2), content.encode(), Attributes())["content"]
+        assert page.split("\n") == decode(content.encode()).text.split("\n")[line - 1 : line + 1]
 
 
 @fuzz(code, code)
 def test_our_own_diff_is_read_back_by_each_client(before, after):
     lines = diffing.hunks(before, after)
     diff, numbered = "\n".join(["--- a/a", "+++ b/a", *lines]), list(diffing.new_side(lines))
-    wanted = after.decode().replace("\r\n", "\n").split("\n")
+    wanted = with_lf(after).split("\n")
     assert all(wanted[number - 1] == text for number, text in numbered)
     assert "".join(each.new for each in hunks(diff)) == "".join(f"{text}\n" for _, text in numbered)
     shown = [line.number for line in diffs.parse(diff)[0].lines if line.kind in ("same", "added")]
@@ -257,7 +259,7 @@ def test_a_patch(patch):
     for file in diffs.parse(patch):
         list(diffs.highlighted(file))
     with contextlib.suppress(t.ToolError):
-        patching.patched(patch, {"a": (b"a\n", 0o644)}.get)
+        patching.patched(patch, {"a": patching.File("a\n", 0o644)}.get)
 
 
 @fuzz(texts("* ** ? [ ] [! [: :] { } , .. / \\ - ! ( | )"))

@@ -10,6 +10,7 @@ import pytest
 from protocol import tools as t
 from protocol.frames import INBOUND_LIMIT, MIB
 from protocol.preferences import McpServer
+from protocol.text import decode
 from supervisor.rules import denials, documents, messages, programs, server_tools, shell, templates, testing
 from tests.limits.memory import at_most
 from tests.support.desk import put, refused
@@ -20,6 +21,7 @@ from worker.provider import written_calls
 from worker.provider.errors import ProviderError
 from worker.repomap.parsing import facts_of
 from worker.tools import diffing, editing, plans, reading, searching, web
+from worker.tools.attributes import Attributes
 
 
 @pytest.mark.parametrize(
@@ -89,24 +91,25 @@ def test_edits_far_apart_in_a_long_file_with_repeating_lines_are_shown_exactly(t
     assert '\n59998: "z": {\n' in plans.result(tool, [file])["applied_snippet"]
 
 
-@pytest.mark.parametrize("ending", [b"", b"\n", b"\r\n"])
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n"])
 def test_a_diff_is_the_same_from_git_as_from_difflib(ending):
     def hunks(padding):
-        head, tail = b"def pick():\n" + b" \xff\n" * 5, b"\n".join(b"%d" % n for n in range(padding))
-        return diffing.hunks(head + b"a\r\n" + tail + ending, head + b"b\rc\n" + tail)
+        head, tail = "def pick():\n" + " ÿ\n" * 5, "\n".join(map(str, range(padding)))
+        return diffing.hunks(head + "a\r\n" + tail + ending, head + "b\rc\n" + tail)
 
     assert hunks(9) == hunks(2000) != []
 
 
 def test_a_long_quotation_that_just_misses_is_answered_with_the_nearest_lines():
     with pytest.raises(t.ToolError, match="The nearest lines are"):
-        editing.replace(b"a\n" * 40_000, b" a\n" * 20_000 + b"b", b"c")
+        editing.replace("a\n" * 40_000, " a\n" * 20_000 + "b", "c")
 
 
 def test_a_page_of_a_file_of_short_lines_costs_no_more_than_the_file():
     content = b"ab\n" * MIB
+    decode(b"")  # The import is not counted.
     with at_most(2 * len(content)):
-        page = reading.file_read(t.FileRead("a", offset=2, limit=2), content)
+        page = reading.file_read(t.FileRead("a", offset=2, limit=2), content, Attributes())
     assert page == {"content": "ab\nab", "totalLines": MIB + 1, "truncated": True, "nextOffset": 4}
 
 

@@ -21,8 +21,8 @@ from tests.support.desk import put, refused
 from tests.support.model import call, delta, hangs, runs, says, writes
 from ui.web.app import BODY_LIMIT
 from worker.provider.assembler import CALL_LIMIT, REPLY_LIMIT
+from worker.tools.drafts import LINE_LIMIT
 from worker.tools.opening import FILE_LIMIT
-from worker.tools.plans import LINE_LIMIT
 
 PNG = b"\x89PNG\r\n\x1a\n"
 

@@ -2,14 +2,21 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from protocol.text import decode
 from protocol.tools import ToolError
-from worker.tools.editing import replace
-from worker.tools.patching import patched
+from worker.tools import editing
+from worker.tools.patching import File, patched
+from worker.tools.saving import Original
 
 BOM = b"\xef\xbb\xbf"
-noise = st.binary(max_size=30).map(lambda some: some.replace(b"@", b""))
+noise = st.text(st.characters(codec="utf-8", exclude_characters="@\0\r\ufeff"), max_size=30).map(str.encode)
 depths = st.lists(st.integers(0, 3), min_size=1, max_size=5)
 units = st.sampled_from([b"\t", b"  ", b"    "])
+
+
+def replace(content, old, new):
+    original = Original("a", content, decode(content))
+    return original.bytes_for(editing.replace(original.decoded.text, old.decode(), new.decode()))
 
 
 @given(noise, noise, noise, noise)
@@ -25,7 +32,7 @@ def test_a_loose_edit_is_in_the_files_own_style_or_is_refused(
     def text(depths, name, unit, ending):
         return [unit * depth + b"@%s%d@" % (name, n) + ending for n, depth in enumerate(depths)]
 
-    head, tail = before + newline * 9, b"" if at_end else b"\xfc" + newline
+    head, tail = before + newline * 9, b"" if at_end else "ü".encode() + newline
     kept = text(old, b"old", unit, b" " + newline)
     quoted = b"".join(text(old, b"old", quoted_unit, b"\n"))
     new = quoted + b"".join(text(added, b"new", quoted_unit, b"\n"))
@@ -90,5 +97,5 @@ def test_nothing_is_guessed(content, old, words):
 )
 def test_a_patch_of_several_files_needs_neither_gits_headers_nor_right_counts(header, gap):
     patch = gap.join(f"{header.format(name)}\n@@ -1,9 +1,7 @@\n one\n--- two\n+{name}\n" for name in "ab")
-    changed = patched(patch, lambda _: (b"one\n-- two\n", 0o644))
-    assert changed == {"a": (b"one\na\n", 0o644), "b": (b"one\nb\n", 0o644)}
+    changed = patched(patch, lambda _: File("one\n-- two\n", 0o644))
+    assert changed == {"a": File("one\na\n", 0o644), "b": File("one\nb\n", 0o644)}

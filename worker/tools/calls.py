@@ -14,6 +14,7 @@ from protocol.jobs import Act, Planned, Report
 from worker.repomap import answers
 from worker.repomap.index import Index
 from worker.tools import plans, reading, searching, web, writing
+from worker.tools.attributes import attributes_of
 from worker.tools.opening import read_file
 
 READ_SECONDS = 60
@@ -64,9 +65,9 @@ class Tools:
             return Report(order.operation, self._look(tool, path))
         if (found := read_file(path)) is None:
             raise t.ToolError(f"There is no file {tool.path}.")
-        return Report(
-            order.operation, reading.file_read(tool, found[0]), hash=hashlib.sha256(found[0]).hexdigest()
-        )
+        [attributes] = attributes_of(self._worktree, [path])
+        page = reading.file_read(tool, found[0], attributes)
+        return Report(order.operation, page, hash=hashlib.sha256(found[0]).hexdigest())
 
     def _look(self, tool: t.Tool, path: Path) -> dict[str, Any]:
         match tool:

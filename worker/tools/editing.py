@@ -1,53 +1,44 @@
-"""Replacing text in a file's bytes. Nothing outside the match changes, whatever the file's encoding.
+"""Replacing part of a file's text, in which each line ends in LF. Nothing outside the match changes.
 
 A match is exact, or differs only in line ends, trailing blanks and indentation. It is never a guess.
 """
 
-import codecs
 import difflib
 import itertools
 import re
 from typing import NamedTuple
 
+from protocol.text import with_lf
 from protocol.tools import Change, NearLine, ToolError
 
 NEAREST_LINES = 12
-_BLANKS = b" \t"
+_BLANKS = " \t"
 
 
 class _Line(NamedTuple):
-    indent: bytes
-    text: bytes
-    whole: bytes
+    indent: str
+    text: str
+    whole: str
 
 
-def _split(content: bytes) -> list[_Line]:
-    lines = re.findall(rb"[^\n]*\n|[^\n]+", content)
+def _split(content: str) -> list[_Line]:
+    lines = re.findall(r"[^\n]*\n|[^\n]+", content)
     return [
-        _Line(line[: len(line) - len(line.lstrip(_BLANKS))], line.strip(b" \t\r\n"), line) for line in lines
+        _Line(line[: len(line) - len(line.lstrip(_BLANKS))], line.strip(" \t\r\n"), line) for line in lines
     ]
 
 
-def _newline_of(content: bytes) -> bytes:
-    return b"\r\n" if content.count(b"\r\n") * 2 > content.count(b"\n") else b"\n"
-
-
-def _ending_in(newline: bytes, text: bytes) -> bytes:
-    return re.sub(rb"\r?\n", newline, text)
-
-
-def replace(content: bytes, old: bytes, new: bytes) -> bytes:
+def replace(content: str, old: str, new: str) -> str:
     if not old and content:
         raise ToolError("old_text is empty. Quote the text to replace.")
-    # Half of a CRLF is no match.
-    if content.count(b"\n") == content.count(b"\r\n") > 0:
-        old, new = _ending_in(b"\r\n", old), _ending_in(b"\r\n", new)
+    if not content and not old:
+        return new
+    old, new = with_lf(old), with_lf(new)
     first = content.find(old)
     if first < 0:
-        mark = codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8)
-        return mark + _replace_lines(_split(content[len(mark) :]), old, new)
+        return _replace_lines(_split(content), old, new)
     if (second := content.find(old, first + 1)) >= 0:
-        raise _ambiguous(content.count(b"\n", 0, first), content.count(b"\n", 0, second))
+        raise _ambiguous(content.count("\n", 0, first), content.count("\n", 0, second))
     return content[:first] + new + content[first + len(old) :]
 
 
@@ -57,7 +48,7 @@ def _ambiguous(first: int, second: int) -> ToolError:
     )
 
 
-def _replace_lines(lines: list[_Line], old: bytes, new: bytes) -> bytes:
+def _replace_lines(lines: list[_Line], old: str, new: str) -> str:
     quoted = _split(old)
     wanted = [line.text for line in quoted]
     places = _first_two_places(wanted, [line.text for line in lines])
@@ -68,26 +59,25 @@ def _replace_lines(lines: list[_Line], old: bytes, new: bytes) -> bytes:
     start, end = places[0], places[0] + len(wanted)
     matched = lines[start:end]
     # A quotation that stops short of its last line end leaves that line end alone.
-    kept_ending = b"" if old.endswith(b"\n") else matched[-1].whole[len(matched[-1].whole.rstrip(b"\r\n")) :]
-    newline = _newline_of(b"".join(line.whole for line in lines[max(start - 1, 0) : end]))
-    body = b"".join(_rewritten(quoted, matched, _split(new), newline))
-    had_no_ending = old.endswith(b"\n") and not matched[-1].whole.endswith(b"\n")
-    if had_no_ending or not new.endswith(b"\n"):
-        body = re.sub(rb"\r?\n\Z", b"", body)
-    return b"".join(
+    kept_ending = "\n" if matched[-1].whole.endswith("\n") and not old.endswith("\n") else ""
+    body = "".join(_rewritten(quoted, matched, _split(new)))
+    had_no_ending = old.endswith("\n") and not matched[-1].whole.endswith("\n")
+    if had_no_ending or not new.endswith("\n"):
+        body = body.removesuffix("\n")
+    return "".join(
         [*(line.whole for line in lines[:start]), body, kept_ending, *(x.whole for x in lines[end:])]
     )
 
 
-def _first_two_places(wanted: list[bytes], texts: list[bytes]) -> list[int]:
-    """Searched for as bytes, which takes linear time even where the lines repeat."""
-    needle, whole = (b"\n".join([b"", *each, b""]) for each in (wanted, texts))
+def _first_two_places(wanted: list[str], texts: list[str]) -> list[int]:
+    """Searched for as one string, which takes linear time even where the lines repeat."""
+    needle, whole = ("\n".join(["", *each, ""]) for each in (wanted, texts))
     first = whole.find(needle)
-    return [whole.count(b"\n", 0, at) for at in (first, whole.find(needle, first + 1)) if at >= 0]
+    return [whole.count("\n", 0, at) for at in (first, whole.find(needle, first + 1)) if at >= 0]
 
 
-def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line], newline: bytes) -> list[bytes]:
-    """The new lines in the file's own indentation. Those that do not change keep their bytes."""
+def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line]) -> list[str]:
+    """The new lines in the file's own indentation. Those that do not change stay as they are."""
     levels = {(said.indent, found.indent) for said, found in zip(quoted, matched, strict=True) if said.text}
     indents = dict(levels)
     in_order = [len(indents[said]) for said in sorted(indents, key=len)]
@@ -99,16 +89,16 @@ def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line], newl
     written = []
     for position, line in enumerate(new):
         if position in same:
-            written.append(same[position] + (b"" if same[position].endswith(b"\n") else newline))
+            written.append(same[position].removesuffix("\n") + "\n")
             continue
-        indent = _translated(line.indent, indents) if line.text else b""
+        indent = _translated(line.indent, indents) if line.text else ""
         if indent is None:
             raise _unclear_indentation(matched)
-        written.append(indent + line.whole[len(line.indent) :].rstrip(b"\r\n") + newline)
+        written.append(indent + line.whole[len(line.indent) :].rstrip("\r\n") + "\n")
     return written
 
 
-def _translated(indent: bytes, indents: dict[bytes, bytes]) -> bytes | None:
+def _translated(indent: str, indents: dict[str, str]) -> str | None:
     """For a level that the quotation lacks, the rule that the quoted levels show, if they show one."""
     if indent in indents:
         return indents[indent]
@@ -126,22 +116,22 @@ def _translated(indent: bytes, indents: dict[bytes, bytes]) -> bytes | None:
     else:
         return None
     width = len(said[1]) + (len(indent) - len(said[0])) * scale
-    return bytes(characters[1]) * int(width) if width >= 0 and width == int(width) else None
+    return "".join(characters[1]) * int(width) if width >= 0 and width == int(width) else None
 
 
 def _unclear_indentation(matched: list[_Line]) -> ToolError:
-    shown = b"".join(line.whole for line in matched[:NEAREST_LINES]).decode(errors="replace")
+    shown = "".join(line.whole for line in matched[:NEAREST_LINES])
     return ToolError(f"old_text is indented differently from the file, which has:\n{shown}")
 
 
-def _nearest(lines: list[_Line], wanted: list[bytes]) -> str:
+def _nearest(lines: list[_Line], wanted: list[str]) -> str:
     """Around the line that has the most in common with the quotation's longest."""
     offset, longest = max(enumerate(wanted), key=lambda pair: len(pair[1]))
-    words, quoted = set(re.findall(rb"\w+", longest)), set(wanted) - {b""}
+    words, quoted = set(re.findall(r"\w+", longest)), set(wanted) - {""}
     quoted_before = [0, *itertools.accumulate(line.text in quoted for line in lines)]
 
     def likeness(at: int) -> tuple[float, int]:
-        own = set(re.findall(rb"\w+", lines[at].text))
+        own = set(re.findall(r"\w+", lines[at].text))
         if not (shared := len(own & words)):
             return 0, -at
         start = max(at - offset, 0)
@@ -153,27 +143,23 @@ def _nearest(lines: list[_Line], wanted: list[bytes]) -> str:
         return " Read it again."
     first = max(best - offset - 1, best - NEAREST_LINES + 1, 0)
     shown = lines[first : first + min(len(wanted) + 2, NEAREST_LINES)]
-    numbered = (
-        f"{n}: {line.whole.decode(errors='replace').rstrip()[:300]}"
-        for n, line in enumerate(shown, first + 1)
-    )
+    numbered = (f"{n}: {line.whole.rstrip()[:300]}" for n, line in enumerate(shown, first + 1))
     return " The nearest lines are:\n" + "\n".join(numbered)
 
 
-def apply_change(content: bytes, change: Change) -> bytes:
+def apply_change(content: str, change: Change) -> str:
     match change:
         case Change(type="replace", old_string=str(old), new_string=str(new)):
-            return replace(content, old.encode(), new.encode())
+            return replace(content, old, new)
         case Change(type="delete", pattern=str(pattern)):
-            return replace(content, pattern.encode(), b"")
+            return replace(content, pattern, "")
         case Change(type="insert", content=str(text)) if change.position:
-            return _insert(content, change.position, text.encode())
+            return _insert(content, change.position, with_lf(text))
     raise ToolError(Change.__doc__)
 
 
-def _insert(content: bytes, position: str | NearLine, text: bytes) -> bytes:
-    mark = codecs.BOM_UTF8 * content.startswith(codecs.BOM_UTF8)
-    lines, newline = [line.whole for line in _split(content[len(mark) :])], _newline_of(content)
+def _insert(content: str, position: str | NearLine, text: str) -> str:
+    lines = [line.whole for line in _split(content)]
     if isinstance(position, str):
         at = 0 if position == "atStart" else len(lines)
     else:
@@ -183,9 +169,8 @@ def _insert(content: bytes, position: str | NearLine, text: bytes) -> bytes:
                 f"Give either beforeLine or afterLine, with one of the file's {len(lines)} lines."
             )
         at = near.line - bool(position.before_line)
-    text = _ending_in(newline, text)
-    if at == len(lines) and lines and not lines[-1].endswith(b"\n"):
-        text = newline + text
-    elif not text.endswith(b"\n"):
-        text += newline
-    return b"".join([mark, *lines[:at], text, *lines[at:]])
+    if at == len(lines) and lines and not lines[-1].endswith("\n"):
+        text = "\n" + text
+    elif not text.endswith("\n"):
+        text += "\n"
+    return "".join([*lines[:at], text, *lines[at:]])

@@ -7,39 +7,59 @@ import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
+from protocol.text import BOM, with_lf
 from protocol.tools import ToolError
 
-Contents = tuple[bytes, int] | None
-"""A file's bytes and permissions, or None for no file."""
+
+class File(NamedTuple):
+    text: str
+    """With LF at the end of each line."""
+    mode: int
+    source: str | None = None
+    """The file that the patch renamed or copied to make this one."""
+
 
 # When Git recounts a hunk, it takes all up to the next "diff " line as part of it.
 _LAST_LINE_OF_A_FILE = re.compile(rb"(?m)^([-+ \\].*\n)\n*(?=--- .*\n\+\+\+ .*\n@@ |diff --git )")
+# A patch that Git made quotes a file's BOM, which is no part of its text.
+_QUOTED_BOM = re.compile(rf"(?m)^([- ]){BOM}")
 
 
-def patched(patch: str, read: Callable[[str], Contents]) -> dict[str, Contents]:
-    text = patch.replace("\r\n", "\n").encode().rstrip(b"\n") + b"\n"
+def patched(patch: str, read: Callable[[str], File | None]) -> dict[str, File | None]:
+    """Each file that the patch names, or None for one that it deletes."""
+    text = _QUOTED_BOM.sub(r"\1", with_lf(patch)).encode().rstrip(b"\n") + b"\n"
     text = _LAST_LINE_OF_A_FILE.sub(rb"\1diff \n", text)
     with tempfile.TemporaryDirectory() as folder:
-        # Reversed, a rename lists its other name.
-        listings = (_apply(folder, text, "--numstat", "-z", *way) for way in ((), ("--reverse",)))
-        names = sorted(
-            {os.fsdecode(row.split(b"\t", 2)[2]) for out in listings for row in out.split(b"\0") if row}
-        )
+        # Reversed, a patch lists each file's old name, and the last file first.
+        new_names, old_names = _names(folder, text), _names(folder, text, "--reverse")[::-1]
+        sources = {new: old for new, old in zip(new_names, old_names, strict=True) if new != old}
+        names = sorted({*new_names, *old_names})
         if strange := [name for name in names if {"", ".", ".."} & set(name.split("/"))]:
             raise ToolError(f"A patch's paths must be plain and relative, unlike {strange[0]}.")
-        with_crlf = set()
-        for name in names:
-            if found := read(name):
-                content = found[0]
-                if content.count(b"\n") == content.count(b"\r\n") > 0:
-                    with_crlf.add(name)
-                    content = content.replace(b"\r\n", b"\n")
-                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(folder, name).write_bytes(content)
-                Path(folder, name).chmod(0o755 if found[1] & stat.S_IXUSR else 0o644)
+        before = {name: found for name in names if (found := read(name))}
+        # Models seldom say that a file's last line has no end. Git would then match nothing near it.
+        unended = {name for name, file in before.items() if file.text and not file.text.endswith("\n")}
+        if b"\n\\ " in text:
+            unended.clear()
+        for name, file in before.items():
+            copy = Path(folder, name)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(file.text.encode() + b"\n" * (name in unended))
+            copy.chmod(0o755 if file.mode & stat.S_IXUSR else 0o644)
         _apply(folder, text, "--whitespace=nowarn")
-        return {name: _result(Path(folder, name), read(name), name in with_crlf) for name in names}
+        return {
+            name: _result(
+                Path(folder, name), before.get(name), sources.get(name), sources.get(name, name) in unended
+            )
+            for name in names
+        }
+
+
+def _names(folder: str, patch: bytes, *options: str) -> list[str]:
+    rows = _apply(folder, patch, "--numstat", "-z", *options).split(b"\0")
+    return [os.fsdecode(row.split(b"\t", 2)[2]) for row in rows if row]
 
 
 def _apply(folder: str, patch: bytes, *options: str) -> bytes:
@@ -57,12 +77,16 @@ def _apply(folder: str, patch: bytes, *options: str) -> bytes:
     return done.stdout
 
 
-def _result(copy: Path, before: Contents, with_crlf: bool) -> Contents:
+def _result(copy: Path, before: File | None, source: str | None, is_unended: bool) -> File | None:
     if copy.is_symlink() or copy.is_dir():
         raise ToolError(f"A patch can only make files, and {copy.name} would be none. Use the shell.")
     if not copy.exists():
         return None
-    content, mode = copy.read_bytes(), stat.S_IMODE(copy.stat().st_mode)
-    keeps_mode = before and not (before[1] ^ mode) & stat.S_IXUSR
-    content = content.replace(b"\n", b"\r\n") if with_crlf else content
-    return content, before[1] if before and keeps_mode else mode
+    try:
+        text = copy.read_bytes().decode()
+    except UnicodeDecodeError:
+        raise ToolError(f"The patch would make {copy.name} binary. Use the shell.") from None
+    mode = stat.S_IMODE(copy.stat().st_mode)
+    if before and not (before.mode ^ mode) & stat.S_IXUSR:
+        mode = before.mode
+    return File(text.removesuffix("\n") if is_unended else text, mode, source)

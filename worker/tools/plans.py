@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from protocol.jobs import PlannedFile
-from protocol.paths import printable, resolve
-from protocol.tools import ApplyPatch, BatchEdit, FileEdit, FileWrite, ToolError, WritingTool
+from protocol.tools import ApplyPatch, BatchEdit, FileEdit, FileWrite, WritingTool
 from worker.repomap.parsing import new_syntax_errors
-from worker.tools import diffing, editing, patching
+from worker.tools import diffing
+from worker.tools.drafts import Draft, drafts
 from worker.tools.opening import read_file
 
-LINE_LIMIT = 500_000
 DIFF_CHARACTERS = 200_000
 RESULT_DIFF_CHARACTERS = 4000
 SNIPPET_LINES = 30
@@ -23,12 +22,20 @@ SNIPPET_LINES = 30
 
 @dataclasses.dataclass(frozen=True)
 class FilePlan:
-    name: str
-    path: Path
-    before: bytes | None
+    draft: Draft
     after: bytes | None
-    mode: int | None = None
-    """None to keep the file's own."""
+
+    @property
+    def name(self) -> str:
+        return self.draft.name
+
+    @property
+    def path(self) -> Path:
+        return self.draft.path
+
+    @property
+    def before(self) -> bytes | None:
+        return self.draft.before
 
     def proposal(self) -> PlannedFile:
         before, after = (
@@ -38,71 +45,27 @@ class FilePlan:
 
     @functools.cached_property
     def hunks(self) -> list[str]:
-        return diffing.hunks(self.before or b"", self.after or b"")
+        return diffing.hunks(self.draft.old_text or "", self.draft.new_text or "")
 
     def diff(self) -> str:
         old = os.devnull if self.before is None else f"a/{self.name}"
         new = os.devnull if self.after is None else f"b/{self.name}"
         return "\n".join([f"--- {old}", f"+++ {new}", *self.hunks]) if self.hunks else ""
 
+    def syntax_errors(self) -> list[str]:
+        if self.draft.new_text is None:
+            return []
+        old, new = (self.draft.old_text or "").encode(), self.draft.new_text.encode()
+        return [f"{self.name}:{error}" for error in new_syntax_errors(self.name, old, new)]
+
 
 def plan(tool: WritingTool, worktree: Path) -> list[FilePlan]:
-    def file(name: str) -> FilePlan:
-        if "\0" in name:
-            raise ToolError("A path cannot contain a NUL character.")
-        path = resolve(worktree, name)
-        if not path.is_relative_to(worktree):
-            raise ToolError(f"{name} is outside the workspace. No approval or setting allows a write there.")
-        if printable(bytes(path)) != str(path):
-            raise ToolError("That path is not UTF-8. Use the shell on it.")
-        content = (read_file(path) or (None,))[0]
-        if content and content.count(b"\n") > LINE_LIMIT:
-            raise ToolError(f"{name} is over the limit of {LINE_LIMIT:,} lines. Use the shell on it.")
-        return FilePlan(str(path.relative_to(worktree)), path, content, content)
-
-    match tool:
-        case FileWrite():
-            return [dataclasses.replace(file(tool.path), after=tool.content.encode())]
-        case FileEdit():
-            return [_edited(tool, file(tool.path))]
-        case BatchEdit():
-            planned: dict[Path, FilePlan] = {}
-            for number, each in enumerate(tool.operations, 1):
-                try:
-                    found = file(each.file_path)
-                    found = planned.get(found.path, found)
-                    if found.after is None:
-                        raise ToolError("There is no such file.")
-                    changed = editing.apply_change(found.after, each.operation)
-                except ToolError as error:
-                    raise ToolError(
-                        f"Nothing was written. Operation {number}, on {each.file_path}: {error}"
-                    ) from None
-                planned[found.path] = dataclasses.replace(found, after=changed)
-            return list(planned.values())
-        case ApplyPatch():
-            results = patching.patched(tool.patch, lambda name: read_file(file(f"{tool.path}/{name}").path))
-            files = []
-            for name, result in results.items():
-                if result is None and os.path.islink(worktree / tool.path / name):
-                    raise ToolError(f"{name} is a link. Remove it with the shell.")
-                after, mode = result or (None, None)
-                files.append(dataclasses.replace(file(f"{tool.path}/{name}"), after=after, mode=mode))
-            if len({each.path for each in files}) < len(files):
-                raise ToolError("The patch changes one file under two names.")
-            return files
+    return [_encoded(draft) for draft in drafts(tool, worktree)]
 
 
-def _edited(tool: FileEdit, file: FilePlan) -> FilePlan:
-    content = file.before
-    if content is None and (len(tool.edits) > 1 or tool.edits[0].old_text):
-        raise ToolError(f"There is no file {tool.path}. To create it, use file_write.")
-    for number, edit in enumerate(tool.edits, 1):
-        try:
-            content = editing.replace(content or b"", edit.old_text.encode(), edit.new_text.encode())
-        except ToolError as error:
-            raise ToolError(f"Nothing was written. Edit {number}: {error}") from None
-    return dataclasses.replace(file, after=content)
+def _encoded(draft: Draft) -> FilePlan:
+    """Every change of every writing tool passes here, as the file's old text and its new text."""
+    return FilePlan(draft, None if draft.new_text is None else draft.original.bytes_for(draft.new_text))
 
 
 def diff(files: list[FilePlan], limit: int = DIFF_CHARACTERS) -> str:
@@ -111,7 +74,7 @@ def diff(files: list[FilePlan], limit: int = DIFF_CHARACTERS) -> str:
 
 def result(tool: WritingTool, files: list[FilePlan]) -> dict[str, Any]:
     """For after the write, or in place of it for a dry run."""
-    errors = [f"{f.name}:{error}" for f in files for error in new_syntax_errors(f.name, f.before, f.after)]
+    errors = [error for file in files for error in file.syntax_errors()]
     return _outcome(tool, files) | ({"syntaxErrors": errors} if errors else {})
 
 
@@ -119,7 +82,11 @@ def _outcome(tool: WritingTool, files: list[FilePlan]) -> dict[str, Any]:
     names = [file.name for file in files]
     match tool:
         case FileWrite():
-            return {"written": True, "path": tool.path, "bytes": len(files[0].after or b"")}
+            written = {"written": True, "path": tool.path, "bytes": len(files[0].after or b"")}
+            old = files[0].draft.original.decoded
+            # A model that set out to convert the file must hear that it has not.
+            is_as_given = files[0].after == tool.content.encode()
+            return written if is_as_given or not files[0].before else written | {"kept": old.description}
         case FileEdit():
             return {
                 "edited": True,

@@ -1,9 +1,8 @@
 """The tools that change nothing. Each is given the resolved path that the supervisor allowed."""
 
-import codecs
-import io
 import itertools
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from protocol.frames import MIB
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.paths import printable
 from protocol.tools import FileRead, ToolError, UpdatePlan
-from worker.tools.opening import is_binary
+from worker.tools.attributes import Attributes
 
 Result = dict[str, Any]
 
@@ -23,25 +22,27 @@ _STATUSES = {
 }
 
 
-def file_read(tool: FileRead, content: bytes) -> Result:
+def file_read(tool: FileRead, content: bytes, attributes: Attributes) -> Result:
     if image := as_image(content):
         if len(content) > IMAGE_LIMIT:
             raise ToolError(f"{tool.path} is over the limit of {IMAGE_LIMIT // MIB} MiB for an image.")
         return {"type": "image", "mimeType": image.mime_type, "data": image.data}
-    if is_binary(content):
-        raise ToolError(f"{tool.path} is binary, or text in UTF-16. Only UTF-8 text can be read.")
-    total, skipped = content.count(b"\n") + 1, tool.offset - 1
+    decoded = attributes.decode(tool.path, content)
+    if decoded.is_binary:
+        raise ToolError(f"{tool.path} is binary, or UTF-16 with no BOM and no `encoding` in .gitattributes.")
+    total, skipped = decoded.text.count("\n") + 1, tool.offset - 1
     if tool.offset > total:
         raise ToolError(f"{tool.path} has only {total} lines.")
     # Not split as a whole: a list of short lines takes twenty times the file's size.
-    lines = io.BytesIO(content.removeprefix(codecs.BOM_UTF8) + b"\n")
+    lines = re.finditer(r"(?m)^.*", decoded.text)
     wanted = [
-        line[:-1].decode(errors="replace")
-        for line in itertools.islice(lines, skipped, skipped + min(tool.limit, PAGE_CHARACTERS))
+        line[0] for line in itertools.islice(lines, skipped, skipped + min(tool.limit, PAGE_CHARACTERS))
     ]
     fitting = sum(size <= PAGE_CHARACTERS for size in itertools.accumulate(len(line) + 1 for line in wanted))
     page = wanted[:fitting] or [f"{wanted[0][:PAGE_CHARACTERS]} [the line goes on]"]
     result: Result = {"content": "\n".join(page), "totalLines": total}
+    if not decoded.is_plain:
+        result["savedAs"] = decoded.description
     if (following := tool.offset + len(page)) <= total:
         result |= {"truncated": True, "nextOffset": following}
     return result

@@ -1,17 +1,20 @@
 """Finding files by name and by content."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from wcmatch import glob as globs
 
 from protocol.paths import printable
+from protocol.text import BOM
 from protocol.tools import Glob, Grep, ToolError
+from worker.tools import transcoding
 
 Result = dict[str, Any]
 
@@ -19,6 +22,14 @@ MATCH_LIMIT, MATCH_CHARACTERS, GLOB_LIMIT = 100, 400, 1000
 _LINE_BYTES = 16 * 1024
 _GLOB_FLAGS = globs.GLOBSTAR | globs.BRACE | globs.DOTGLOB
 _SKIPPED_FOLDERS = frozenset({"node_modules", ".git", "dist"})
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]|\\[pux]")
+_MISREAD = re.compile("[\ufffd\r]")
+
+
+class _Match(NamedTuple):
+    file: str
+    line: int
+    content: str
 
 
 def _matcher(pattern: str, flags: int = 0) -> Callable[[str], bool]:
@@ -71,29 +82,62 @@ def grep(tool: Grep, path: Path, worktree: Path) -> Result:
     # From the top, so that the ignore files above the path apply.
     root = worktree if path.is_relative_to(worktree) else path if path.is_dir() else path.parent
     wanted = _matcher(tool.glob or "*", globs.MATCHBASE | globs.NEGATE | globs.NEGATEALL)
-    command = _search_command(tool, path, root)
-    environment = {"PATH": os.environ["PATH"], "GIT_DIR": os.devnull, "LC_ALL": "C.UTF-8"}
-    matches: list[Result] = []
+    place = str(path.relative_to(root))
+    searcher = _searcher(obeys_ignore_files=path.is_dir())
+    only_wide = path.is_dir() and not _BEYOND_ASCII.search(tool.pattern)
+    listed = transcoding.misread_files(searcher, place, root, _environment(), only_wide=only_wide)
+    misread = set(filter(wanted, listed))
+    found = _first_matches(tool, searcher, place, root, wanted)
+    misread |= {match.file for match in found if _MISREAD.search(match.content)}
+    if misread:
+        found = _searched_again(tool, found, sorted(misread), root, worktree)
+    matches = [
+        {"file": file if root == worktree else str(root / file), "line": line, "content": content}
+        for file, line, content in sorted(found)[:MATCH_LIMIT]
+    ]
+    return {"matches": matches, "count": len(matches)} | ({"truncated": True} if found[MATCH_LIMIT:] else {})
+
+
+def _searched_again(
+    tool: Grep, found: list[_Match], misread: list[str], root: Path, worktree: Path
+) -> list[_Match]:
+    """The matches, with those of the misread files taken from copies in UTF-8."""
+    with tempfile.TemporaryDirectory() as folder:
+        copies = transcoding.copy_as_utf8(misread, root, worktree, Path(folder))
+        if not copies:
+            return found
+        searcher = _searcher(obeys_ignore_files=False)
+        in_copies = _first_matches(tool, searcher, ".", Path(folder), copies.__contains__)
+    copied = set(copies.values())
+    kept = [match for match in found if match.file not in copied]
+    return kept + [match._replace(file=copies[match.file]) for match in in_copies]
+
+
+def _first_matches(
+    tool: Grep, searcher: list[str], place: str, root: Path, wanted: Callable[[str], bool]
+) -> list[_Match]:
+    """Up to one more than the limit, which shows that there are more."""
+    command = [*searcher, *_line_options(tool)]
+    matches: list[_Match] = []
     with (
         tempfile.TemporaryFile() as errors,
-        subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, stderr=errors) as search,
+        subprocess.Popen(
+            [*command, "--", place], cwd=root, env=_environment(), stdout=subprocess.PIPE, stderr=errors
+        ) as search,
     ):
         assert search.stdout
         for line in _starts_of_lines(search.stdout):
             fields = line.rstrip(b"\r\n").decode(errors="replace").removeprefix("./").split("\0", 2)
             if len(fields) == 3 and wanted(fields[0]):
-                if len(matches) == MATCH_LIMIT:
-                    search.kill()
-                    return {"matches": matches, "count": MATCH_LIMIT, "truncated": True}
-                file = fields[0] if root == worktree else str(root / fields[0])
-                matches.append(
-                    {"file": file, "line": int(fields[1]), "content": fields[2][:MATCH_CHARACTERS]}
-                )
+                content = fields[2].removeprefix(BOM)[:MATCH_CHARACTERS]
+                matches.append(_Match(fields[0], int(fields[1]), content))
+            if len(matches) > MATCH_LIMIT:
+                search.kill()
+                return matches
         if search.wait() > 1 and errors.tell():
             errors.seek(0)
             raise ToolError(errors.read(4000).decode(errors="replace").replace("~", "").strip())
-    matches.sort(key=lambda match: (match["file"], match["line"]))
-    return {"matches": matches, "count": len(matches)}
+    return matches
 
 
 def _starts_of_lines(output: IO[bytes]) -> Iterator[bytes]:
@@ -105,23 +149,23 @@ def _starts_of_lines(output: IO[bytes]) -> Iterator[bytes]:
         is_a_start = part.endswith(b"\n")
 
 
-def _search_command(tool: Grep, path: Path, root: Path) -> list[str]:
-    """Both print a path, a line number and the line, with NUL between them."""
+def _environment() -> dict[str, str]:
+    return {"PATH": os.environ["PATH"], "GIT_DIR": os.devnull, "LC_ALL": "C.UTF-8"}
+
+
+def _searcher(*, obeys_ignore_files: bool) -> list[str]:
+    """The program, with the options that choose which files it searches."""
     if shutil.which("rg"):
-        command = [
-            "rg",
-            "--no-config",
-            "--hidden",
-            "--glob=!.git",
-            "--no-require-git",
-            "--engine=auto",
-            "--crlf",
-        ]
-        command += ["-nH", "--no-heading", "--no-messages", "--color=never", r"--field-match-separator=\x00"]
-    else:
-        command = ["git", "--literal-pathspecs", "grep", "--no-index", "-nIzP", "--no-color"]
-        if path.is_dir():
-            command.append("--exclude-standard")
-    if tool.ignore_case:
-        command.append("-i")
-    return [*command, "-e", tool.pattern, "--", str(path.relative_to(root))]
+        ignoring = "--no-require-git" if obeys_ignore_files else "--no-ignore"
+        return ["rg", "--no-config", "--hidden", "--glob=!.git", ignoring, "--no-messages", "--color=never"]
+    command = ["git", "--literal-pathspecs", "grep", "--no-index", "-P", "--no-color"]
+    return [*command, "--exclude-standard"] if obeys_ignore_files else command
+
+
+def _line_options(tool: Grep) -> list[str]:
+    """Both print a path, a line number and the line, with NUL between them. In both, `$` matches at CRLF."""
+    case = ["-i"] if tool.ignore_case else []
+    if shutil.which("rg"):
+        options = ["--engine=auto", "--crlf", "-nH", "--no-heading", r"--field-match-separator=\x00"]
+        return [*options, *case, "-e", tool.pattern]
+    return ["-nIz", *case, "-e", f"(*ANYCRLF){tool.pattern}"]

@@ -25,7 +25,7 @@ def carry_out(files: list[FilePlan], operation: str) -> None:
             folder = stack.enter_context(open_folder(file.path.parent, create=True))
             staging = staging_name(operation, position)
             stack.callback(_remove, folder, staging)
-            _stage(folder, staging, file.after, file.mode or mode)
+            _stage(folder, staging, file.after, file.draft.mode or mode)
             places.append((folder, staging, file, mode))
         for done, (folder, staging, file, _) in enumerate(places):
             try:

@@ -1,0 +1,76 @@
+"""What `.gitattributes` says about a file's encoding and line ends."""
+
+import codecs
+import dataclasses
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+from protocol.text import Decoded, decode
+from protocol.tools import ToolError
+
+_ATTRIBUTES = ("working-tree-encoding", "encoding", "eol")
+_NO_VALUE = ("unspecified", "unset", "set", "")
+_WIDE = ("utf-16", "utf-32")
+# The escape is for the codecs that would turn it into a letter.
+_ASCII_SAMPLE = bytes(range(32, 127)) + rb"\u0041" + b"\t\r\n"
+
+
+@dataclasses.dataclass(frozen=True)
+class Attributes:
+    encoding: str | None = None
+    wants_crlf: bool = False
+
+    def decode(self, name: str, content: bytes) -> Decoded:
+        if self.encoding is None:
+            return decode(content)
+        codec = _codec(self.encoding, content)
+        if codec is None:
+            raise ToolError(
+                f"{name} cannot be read as {self.encoding[:40]}, which .gitattributes gives as its encoding."
+                " Correct that line, or use the shell on the file."
+            )
+        return decode(content, codec)
+
+
+def attributes_of(worktree: Path, paths: Sequence[Path]) -> list[Attributes]:
+    """One for each path. A path outside the worktree has none, and nor has one outside any repository."""
+    inside = [path for path in paths if worktree in path.parents]
+    if not inside:
+        return [Attributes()] * len(paths)
+    done = subprocess.run(
+        ["git", "-c", "core.fsmonitor=false", "check-attr", "-z", "--stdin", *_ATTRIBUTES],
+        input=b"".join(bytes(path.relative_to(worktree)) + b"\0" for path in inside),
+        cwd=worktree,
+        capture_output=True,
+    )
+    fields = os.fsdecode(done.stdout).split("\0")[:-1]
+    values = {
+        (worktree / name, attribute): value
+        for name, attribute, value in zip(fields[::3], fields[1::3], fields[2::3], strict=False)
+        if value not in _NO_VALUE
+    }
+    return [
+        Attributes(
+            values.get((path, "working-tree-encoding")) or values.get((path, "encoding")),
+            values.get((path, "eol")) == "crlf",
+        )
+        for path in paths
+    ]
+
+
+def _codec(encoding: str, content: bytes) -> str | None:
+    """Python's name for it, unless it would show ASCII as something else.
+
+    The model can write `.gitattributes`. It must not get to disguise a secret, or a change to be approved.
+    """
+    try:
+        # Git's own name for UTF-16 that starts with a little-endian BOM.
+        codec = codecs.lookup(encoding.lower().replace("le-bom", "")).name
+        if codec.startswith(_WIDE):
+            is_wide = b"\0" in content or content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+            return codec if is_wide or not content else None
+        return codec if _ASCII_SAMPLE.decode(codec, "backslashreplace") == _ASCII_SAMPLE.decode() else None
+    except (LookupError, ValueError):
+        return None

@@ -1,0 +1,126 @@
+"""What a writing tool would make of each file's text. Encodings and line ends are left to `saving`."""
+
+import dataclasses
+import functools
+import os
+import stat
+from pathlib import Path
+
+from protocol.paths import printable, resolve
+from protocol.tools import ApplyPatch, BatchEdit, FileEdit, FileWrite, ToolError, WritingTool
+from worker.tools import editing, patching
+from worker.tools.attributes import attributes_of
+from worker.tools.opening import read_file
+from worker.tools.saving import Original
+
+LINE_LIMIT = 500_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Draft:
+    name: str
+    path: Path
+    before: bytes | None
+    old_text: str | None
+    """As the model reads it. None if there is no such file."""
+    new_text: str | None
+    """None if the file is to be deleted."""
+    original: Original
+    """The file whose encoding and line ends the new text gets. After a rename, it has another name."""
+    mode: int | None
+    """None to keep the file's own."""
+
+
+def drafts(tool: WritingTool, worktree: Path) -> list[Draft]:
+    match tool:
+        case FileWrite():
+            return [dataclasses.replace(_unchanged(worktree, tool.path), new_text=tool.content)]
+        case FileEdit():
+            return [_edited(tool, _unchanged(worktree, tool.path))]
+        case BatchEdit():
+            return _batch_edited(tool, worktree)
+        case ApplyPatch():
+            return _patched(tool, worktree)
+
+
+def _unchanged(worktree: Path, name: str) -> Draft:
+    if "\0" in name:
+        raise ToolError("A path cannot contain a NUL character.")
+    path = resolve(worktree, name)
+    if not path.is_relative_to(worktree):
+        raise ToolError(f"{name} is outside the workspace. No approval or setting allows a write there.")
+    if printable(bytes(path)) != str(path):
+        raise ToolError("That path is not UTF-8. Use the shell on it.")
+    content = (read_file(path) or (None,))[0]
+    [attributes] = attributes_of(worktree, [path])
+    decoded = attributes.decode(name, content or b"")
+    if decoded.text.count("\n") > LINE_LIMIT:
+        raise ToolError(f"{name} is over the limit of {LINE_LIMIT:,} lines. Use the shell on it.")
+    relative = str(path.relative_to(worktree))
+    text = None if content is None else decoded.text
+    original = Original(relative, content or b"", decoded, attributes.wants_crlf)
+    return Draft(relative, path, content, text, text, original, mode=None)
+
+
+def _edited(tool: FileEdit, file: Draft) -> Draft:
+    text = file.old_text
+    if text is None and (len(tool.edits) > 1 or tool.edits[0].old_text):
+        raise ToolError(f"There is no file {tool.path}. To create it, use file_write.")
+    # First, or the model would hear only that its quotation is not there.
+    file.original.check_is_text()
+    for number, edit in enumerate(tool.edits, 1):
+        try:
+            text = editing.replace(text or "", edit.old_text, edit.new_text)
+        except ToolError as error:
+            raise ToolError(f"Nothing was written. Edit {number}: {error}") from None
+    return dataclasses.replace(file, new_text=text)
+
+
+def _batch_edited(tool: BatchEdit, worktree: Path) -> list[Draft]:
+    unchanged = functools.cache(functools.partial(_unchanged, worktree))
+    planned: dict[Path, Draft] = {}
+    for number, operation in enumerate(tool.operations, 1):
+        try:
+            file = unchanged(operation.file_path)
+            file = planned.get(file.path, file)
+            if file.new_text is None:
+                raise ToolError("There is no such file.")
+            if file.path not in planned:
+                file.original.check_is_text()
+            text = editing.apply_change(file.new_text, operation.operation)
+        except ToolError as error:
+            raise ToolError(
+                f"Nothing was written. Operation {number}, on {operation.file_path}: {error}"
+            ) from None
+        planned[file.path] = dataclasses.replace(file, new_text=text)
+    return list(planned.values())
+
+
+def _patched(tool: ApplyPatch, worktree: Path) -> list[Draft]:
+    @functools.cache
+    def unchanged(name: str) -> Draft:
+        return _unchanged(worktree, f"{tool.path}/{name}")
+
+    def read(name: str) -> patching.File | None:
+        file = unchanged(name)
+        return (
+            None
+            if file.old_text is None
+            else patching.File(file.old_text, stat.S_IMODE(file.path.lstat().st_mode))
+        )
+
+    files = []
+    for name, result in patching.patched(tool.patch, read).items():
+        if result:
+            original = unchanged(result.source or name).original
+            file = dataclasses.replace(
+                unchanged(name), new_text=result.text, original=original, mode=result.mode
+            )
+        elif os.path.islink(worktree / tool.path / name):
+            raise ToolError(f"{name} is a link. Remove it with the shell.")
+        else:
+            file = dataclasses.replace(unchanged(name), new_text=None)
+        files.append(file)
+    if len({file.path for file in files}) < len(files):
+        raise ToolError("The patch changes one file under two names.")
+    return files
