@@ -12,6 +12,7 @@ import msgspec
 
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
+from protocol.text import decode
 from supervisor.storage import make_folder, replace_file, writing_to
 
 FORMAT = 1
@@ -56,18 +57,28 @@ def mistake(place: object, problem: str) -> Refusal:
     return Refusal(Code.BAD_CONFIG, f"{place}: {problem.rstrip('.')}. Correct it and try again.")
 
 
-def read_text(path: Path, limit: int = FILE_LIMIT) -> str:
+def read_text(path: Path, limit: int = FILE_LIMIT, *, may_guess: bool = False) -> str:
     """Empty if there is no such file."""
     try:
         if not path.is_file():
             return ""
         if path.stat().st_size > limit:
             raise mistake(path, f"the file is over the limit of {limit // MIB} MiB")
-        return path.read_text(encoding="utf-8-sig")
+        return text_from(path, path.read_bytes(), may_guess=may_guess)
     except OSError as error:
         raise mistake(path, f"cannot read it ({error.strerror})") from None
-    except UnicodeDecodeError:
-        raise mistake(path, "the file is not saved as UTF-8") from None
+
+
+def text_from(path: Path, content: bytes, *, may_guess: bool = False) -> str:
+    """A guess at the encoding may do for prose. In a rule, one wrong letter changes what runs."""
+    decoded = decode(content)
+    text = as_it_is_read(decoded.stored)
+    if decoded.is_binary or not (decoded.is_guess or decoded.is_exactly(content)):
+        raise mistake(path, "the file is binary or damaged, or is UTF-16 without a BOM. Save it as UTF-8")
+    if decoded.is_guess and not may_guess and (doubtful := re.search(r"[^\x00-\x7f]", text)):
+        line = text.count("\n", 0, doubtful.start()) + 1
+        raise mistake(f"{path}, line {line}", "the file is not saved as UTF-8, so a letter here is in doubt")
+    return text
 
 
 def as_it_is_read(text: str) -> str:
@@ -75,10 +86,10 @@ def as_it_is_read(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def read_inside(path: Path, root: Path, *, trimmed: bool = True) -> str:
+def read_inside(path: Path, root: Path, *, trimmed: bool = True, may_guess: bool = False) -> str:
     """A project's file may be a link, but not to anything outside the project."""
     target = Path(os.path.realpath(path))
-    text = read_text(target) if target.is_relative_to(root) else ""
+    text = read_text(target, may_guess=may_guess) if target.is_relative_to(root) else ""
     return text.strip() if trimmed else text
 
 

@@ -183,7 +183,7 @@ def variables_layers(
 def dotenv_layers(path: Path, custom: Collection[str]) -> list[Layer]:
     """Lenient, because the file is the project's own: its BACKEND may well be a database."""
     try:
-        text = read_text(path)
+        text = read_text(path, may_guess=True)
     except Refusal as refusal:
         return [Layer(warnings=[refusal.message])]
     found = dotenv.dotenv_values(stream=io.StringIO(text), interpolate=False) if text else {}

@@ -51,7 +51,8 @@ class Notes:
         self.file, *portable_files = files_of(home, project_key)
         self._stored = read_json(self.file).convert(_Stored)
         own = {" ".join(text.split()) for text in self._stored.notes.values()}
-        portable = (text for file in portable_files for text in lines_of(read_text(file)) if text not in own)
+        lines = (line for file in portable_files for line in lines_of(read_text(file, may_guess=True)))
+        portable = (line for line in lines if line not in own)
         self._theirs = {hashlib.sha256(text.encode()).hexdigest()[:8]: text for text in portable}
         self._theirs |= smallharness.notes() if smallharness else {}
 

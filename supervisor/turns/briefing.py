@@ -30,7 +30,7 @@ _INDEX_AHEAD_SECONDS = 0.1
 
 
 def _read(path: Path, root: Path) -> str:
-    text = read_inside(path, root)
+    text = read_inside(path, root, may_guess=True)
     return (
         text
         if len(text) <= FILE_CHARACTERS

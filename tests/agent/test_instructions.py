@@ -23,16 +23,22 @@ def test_every_source_is_told_in_order_and_the_first_request_is_small(desk):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("CLAUDE.md", "Use\ntabs.\n"), ("agents.md", "\ufeff\r\nUse\r\ntabs.\r\n\r\n")]
+    ("name", "content"),
+    [
+        ("CLAUDE.md", "Use\n“tabs”.\n"),
+        ("agents.md", "\ufeff\r\nUse\r\n“tabs”.\r\n\r\n"),
+        ("AGENTS.md", "Use\r\n“tabs”.\r\n".encode("utf-16")),
+        ("AGENTS.md", "Use\r“tabs”.\r".encode("cp1252")),
+    ],
 )
 def test_a_file_is_read_however_it_was_saved(desk, name, content):
     desk.open({name: content}).turn()
-    assert system(desk).endswith(f"{name}\nUse\ntabs.")
+    assert system(desk).endswith(f"{name}\nUse\n“tabs”.")
 
 
-def test_a_file_that_is_not_utf_8_is_named_and_a_link_does_not_lead_outside(desk):
-    desk.open({"AGENTS.md": "Use tabs.".encode("utf-16")})
-    assert "AGENTS.md: the file is not saved as UTF-8" in desk.turn(state="failed").reason
+def test_a_file_that_is_no_text_is_named_and_a_link_does_not_lead_outside(desk):
+    desk.open({"AGENTS.md": b"Use\0\1\2 tabs."})
+    assert "AGENTS.md: the file is binary or damaged" in desk.turn(state="failed").reason
     (desk.work / "AGENTS.md").unlink()
     (desk.work / "AGENTS.md").symlink_to(put(desk.root / "private", "The combination"))
     desk.turn()

@@ -80,7 +80,8 @@ def test_a_file_as_people_save_it_means_the_same(home, text):
         ('{"baseUrl": "localhost:8080"}', "expected a URL"),
         ('{"version": 2}', "reads version 1"),
         ("[]", "one JSON object"),
-        (CLEAN.encode("utf-16"), "not saved as UTF-8"),
+        ('{\n"systemPrompt": "Sé breve"}'.encode("cp1252"), "line 2: the file is not saved as UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "binary or damaged"),
     ],
 )
 def test_a_mistake_is_reported_with_its_place(home, content, message):
@@ -89,6 +90,12 @@ def test_a_mistake_is_reported_with_its_place(home, content, message):
         resolve(home, None, {})
     assert caught.value.code == "bad_config"
     assert message in caught.value.message
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+def test_a_config_in_a_wide_encoding_means_the_same(home, encoding):
+    put(home.config_file, '\ufeff{"rules": {"deny": ["shell:café"]}}'.encode(encoding))
+    assert resolve(home, None, {}).settings.rules.deny == ("shell:café",)
 
 
 def test_an_unknown_key_or_tool_is_a_warning(home):

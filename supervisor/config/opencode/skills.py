@@ -81,7 +81,7 @@ class Skills:
         known = {}
         for file, root in self._files():
             try:
-                fields, _ = sources.front_matter(file, read_inside(file, root))
+                fields, _ = sources.front_matter(file, read_inside(file, root, may_guess=True))
                 if not (description := one_line(str(fields.get("description", "")), DESCRIPTION_CHARACTERS)):
                     raise mistake(file, "a skill needs a `description` in its front matter")
                 known[one_line(str(fields.get("name", file.parent.name)), 64)] = Known(
@@ -109,7 +109,8 @@ class Skills:
             raise ToolError(f"There is no skill {tool.skill[:80]!r}.")
         is_main = tool.file == Skill("any").file
         try:
-            text = read_inside(skill.file if is_main else skill.folder / tool.file, skill.folder)
+            file = skill.file if is_main else skill.folder / tool.file
+            text = read_inside(file, skill.folder, may_guess=True)
         except Refusal as refusal:
             raise ToolError(refusal.message) from None
         if not text:
