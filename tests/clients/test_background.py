@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from protocol import requests as q
 from tests.support.desk import KEY, eventually, is_gone, put
 from tests.support.model import hangs
@@ -65,6 +67,30 @@ def test_a_manager_that_refuses_leaves_nothing_installed(desk):
     desk.start()
     assert "No bus" in desk.json("service", "install", exit_code=1)["error"]["message"]
     assert list((desk.root / "user").rglob("*.service")) == []
+
+
+def test_a_unit_that_the_user_changed_is_replaced_only_by_force_and_survives_a_failure(desk):
+    folder = put(desk.root / "bin/systemctl", "#!/bin/sh\necho No bus >&2; exit 1", 0o755).parent
+    desk.env["PATH"] = f"{folder}:{desk.env['PATH']}"
+    own = units.systemd(desk.home, {"PATH": "/old"}).content + b"MemoryMax=1G\n"
+    unit = put(desk.root / "user/.config/systemd/user" / units.NAME, own)
+    desk.start()
+    for action in ("install", "uninstall"):
+        assert "--force" in desk.json("service", action, exit_code=1)["error"]["message"]
+    assert "No bus" in desk.json("service", "install", "--force", exit_code=1)["error"]["message"]
+    assert unit.read_bytes() == own
+
+    unit.symlink_to(unit.rename(desk.root / "dotfile"))
+    assert "is a link" in desk.json("service", "install", "--force", exit_code=1)["error"]["message"]
+    assert unit.read_bytes() == own
+
+
+@pytest.mark.parametrize("kind", [units.systemd, units.launchd])
+def test_a_unit_is_ours_with_any_path_but_not_with_an_added_variable(desk, kind):
+    unit = kind(desk.home, {"PATH": "/new"})
+    assert unit.is_ours(kind(desk.home, {"PATH": "/old", "LANG": "C"}).content)
+    assert not unit.is_ours(kind(desk.home, {"PATH": "/new", "HTTPS_PROXY": "x"}).content)
+    assert not unit.is_ours(b"<?xml broken")
 
 
 def test_the_launchd_agent_has_the_path_and_restarts_only_after_a_crash(desk):

@@ -5,7 +5,9 @@ import contextlib
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import click
 
@@ -42,13 +44,48 @@ def _offer_to_store_keys(client: Client, store: bool) -> None:
             )
 
 
+def _installed(unit: units.Unit, *, may_be_a_link: bool) -> bytes | None:
+    """What would be lost. Removing a link loses nothing."""
+    if unit.path.is_symlink():
+        if may_be_a_link:
+            return None
+        raise Refusal(Code.CONFLICT, f"{unit.path} is a link. Remove it, or edit the file that it leads to.")
+    try:
+        return unit.path.read_bytes() if unit.path.exists() else None
+    except OSError as error:
+        raise Refusal(Code.STORAGE_FAILED, f"Cannot read {unit.path} ({error.strerror}).") from None
+
+
+def _ask_to_lose(unit: units.Unit) -> None:
+    problem = f"{unit.path} has settings that `service install` did not write."
+    if not plumbing.can_prompt():
+        raise Refusal(Code.CONFLICT, f"{problem} To lose them, add --force.")
+    plumbing.confirm_or_abort(f"{problem} Lose them")
+
+
+def _write(path: Path, content: bytes) -> None:
+    """Whole or not at all."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+            staged = Path(folder, path.name)
+            staged.write_bytes(content)
+            staged.replace(path)
+    except OSError as error:
+        raise Refusal(Code.STORAGE_FAILED, f"Cannot write {path} ({error.strerror}).") from None
+
+
 @command("service")
 @click.argument("action", type=click.Choice(["install", "uninstall"], case_sensitive=False))
 @click.option("--store-keys", is_flag=True, help="Keep the environment's keys in auth.json, without asking.")
-def service(action: str, store_keys: bool) -> None:
+@click.option("--force", is_flag=True, help="Replace or remove a unit that you changed, without asking.")
+def service(action: str, store_keys: bool, force: bool) -> None:
     """Have systemd or launchd start the service at login, with your present PATH. Or no longer."""
     client = plumbing.client(start=action == "install")
     unit = units.for_this_machine(client.home)
+    earlier = _installed(unit, may_be_a_link=action == "uninstall")
+    if earlier is not None and not (force or unit.is_ours(earlier)):
+        _ask_to_lose(unit)
     if action == "uninstall":
         if was_installed := unit.path.exists():
             _run(unit.stop)
@@ -65,15 +102,16 @@ def service(action: str, store_keys: bool) -> None:
     with contextlib.suppress(Refusal):
         _run(unit.stop * unit.path.exists())
     client.stop_service()
-    try:
-        unit.path.parent.mkdir(parents=True, exist_ok=True)
-        unit.path.write_bytes(unit.content)
-    except OSError as error:
-        raise Refusal(Code.STORAGE_FAILED, f"Cannot write {unit.path} ({error.strerror}).") from None
+    _write(unit.path, unit.content)
     try:
         _run(unit.start)
     except Refusal as refusal:
-        unit.path.unlink()
+        if earlier is None:
+            unit.path.unlink()
+        else:
+            _write(unit.path, earlier)
+            with contextlib.suppress(Refusal):
+                _run(unit.start)
         raise Refusal(
             refusal.code, f"{refusal.message} Nothing was installed. Any command still starts the service."
         ) from None

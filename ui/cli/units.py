@@ -4,15 +4,19 @@ import dataclasses
 import os
 import plistlib
 import sys
+from collections.abc import Callable
 from pathlib import Path
+from xml.parsers.expat import ExpatError
 
 from protocol.client import SUPERVISOR_COMMAND
 from protocol.errors import Code, Refusal
 from protocol.home import Home
+from protocol.text import decode
 
 NAME, LABEL = "tinyharness.service", "dev.tinyharness.service"
 # A manager starts a service with next to nothing. Keys are not among these: a unit file is no place for one.
 _RECORDED = ("PATH", "LANG", "TINYHARNESS_PORT", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
+_VARIABLES = (*_RECORDED, "TINYHARNESS_HOME")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,6 +25,12 @@ class Unit:
     content: bytes
     start: list[list[str]]
     stop: list[list[str]]
+    fixed_part: Callable[[bytes], object]
+    """What is the same in every unit that `install` writes."""
+
+    def is_ours(self, content: bytes) -> bool:
+        """Whether `install` wrote this, and nobody has added to it since."""
+        return self.fixed_part(content) == self.fixed_part(self.content)
 
 
 def for_this_machine(home: Home) -> Unit:
@@ -59,7 +69,13 @@ def systemd(home: Home, environment: dict[str, str]) -> Unit:
         "\n".join(lines).encode(),
         [[*control, "daemon-reload"], [*control, "enable", NAME], [*control, "restart", NAME]],
         [[*control, "disable", "--now", NAME]],
+        _fixed_lines,
     )
+
+
+def _fixed_lines(content: bytes) -> list[str]:
+    varying = ("ExecStart=", "StandardOutput=", *(f'Environment="{name}=' for name in _VARIABLES))
+    return [line for line in decode(content).text.splitlines() if not line.startswith(varying)]
 
 
 def launchd(home: Home, environment: dict[str, str]) -> Unit:
@@ -74,4 +90,13 @@ def launchd(home: Home, environment: dict[str, str]) -> Unit:
         "StandardErrorPath": str(home.log_file),
     }
     start, stop = ["launchctl", "bootstrap", domain, str(path)], ["launchctl", "bootout", f"{domain}/{LABEL}"]
-    return Unit(path, plistlib.dumps(job), [start], [stop])
+    return Unit(path, plistlib.dumps(job), [start], [stop], _fixed_keys)
+
+
+def _fixed_keys(content: bytes) -> object:
+    try:
+        job = plistlib.loads(content)
+        added = set(job["EnvironmentVariables"]).difference(_VARIABLES)
+        return sorted(job), added, job["Label"], job["RunAtLoad"], job["KeepAlive"]
+    except (ValueError, LookupError, TypeError, ExpatError):
+        return None
