@@ -265,6 +265,8 @@ class ExportProfile(Request[v.Exported], frozen=True):
     answer = v.Exported
     file: str
     name: str | None = None
+    overwrite: bool = False
+    """Also a file that is not an earlier export."""
 
 
 class ImportProfile(Request[v.ProfileChange], frozen=True):
@@ -361,6 +363,8 @@ class RunCommand(SessionChange[v.CommandResult], frozen=True):
     line: str
     answers: dict[str, str] | None = None
     """To the command's queries so far. With None, a command that would ask is refused."""
+    overwrite: bool = False
+    """Answers yes if it would ask to overwrite a file, and to nothing else."""
 
 
 # The worktree. These are answered once they are done.

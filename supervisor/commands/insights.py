@@ -88,7 +88,8 @@ async def profile(call: Invocation) -> CommandResult:
         case "use", name if name:
             found = await call.perform(q.UseProfile(name, flags.has("--create")))
         case "export", name if name:
-            done = await call.perform(q.ExportProfile(str(call.file_to_write(name))))
+            path, present = call.file_to_write(name)
+            done = await call.perform(q.ExportProfile(str(path), overwrite=present is not None))
             return said(f"Exported to {done.file}.", done.account)
         case "import", name if name:
             return await _merge(

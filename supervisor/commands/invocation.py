@@ -19,6 +19,7 @@ from protocol.requests import Request, RunCommand, SessionChange
 from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import CommandResult, Query, Table
+from supervisor import destinations
 from supervisor.commands.flags import Flags
 from supervisor.config.resolve import Resolved
 from supervisor.control.call import HANDLERS, Call
@@ -141,18 +142,38 @@ class Invocation:
             )
         return found
 
-    def file_to_write(self, name: str) -> Path:
-        """A relative one goes where the command was typed or, from the browser, into the project's folder."""
+    def file_to_write(self, name: str) -> tuple[Path, str | None]:
+        """The path, and the `destinations.occupant` that the user has agreed to replace.
+
+        A relative one goes where the command was typed or, from the browser, into the project's folder.
+        """
         if self.call.is_remote:
             raise only_here("A file to write can be named")
+        if "\0" in name:
+            raise self.misuse("A path cannot contain a NUL character.")
         path = Path(
             (self.call.environment or {}).get("PWD") or self.folder, os.path.expanduser(name.strip("\"' "))
         )
-        if "\0" in name or os.path.islink(path) or os.path.isdir(path):
-            raise self.misuse(f"{name[:200]!r} is a link or a folder.")
-        if os.path.exists(path):
-            self.confirm(f"Overwrite {path}?")
-        return path
+        if present := destinations.occupant(self.service.home, path):
+            self.confirm_overwriting(str(path))
+        return path, present
+
+    def export(self, content: bytes, name: str, usual: Path | None = None) -> str:
+        """To the file that the user named or, with no name, to one of our own. Returns its path."""
+        home = self.service.home
+        if usual and not name:
+            return destinations.write(home, usual, content, replacing=destinations.occupant(home, usual))
+        path, present = self.file_to_write(name)
+        return destinations.write(home, path, content, replacing=present)
+
+    def confirm_overwriting(self, what: str) -> None:
+        if self._request.overwrite:
+            return
+        if not self.can_ask:
+            raise Refusal(
+                Code.BAD_REQUEST, f"This would overwrite {what}. To allow that, use `command --force`."
+            )
+        self.confirm(f"Overwrite {what}?")
 
     def flags(self, text: str, *names: str) -> Flags:
         try:

@@ -33,6 +33,12 @@ def _file(call: Invocation, name: str) -> Path:
     return call.folder / "prompts" / f"{name}.md"
 
 
+def _file_to_save(call: Invocation, name: str) -> Path:
+    if (file := _file(call, name)).is_symlink():
+        raise Refusal(Code.CONFLICT, f"{file} is a link. Edit what it leads to, or delete the prompt first.")
+    return file
+
+
 def _saved(call: Invocation) -> dict[str, str]:
     portable = call.service.home.profile() / "prompts"
     folders = (portable, portable / project_name(call.state.origin.project_key), call.folder / "prompts")
@@ -66,9 +72,12 @@ async def prompt(call: Invocation) -> CommandResult:
             )
         case "save":
             text = call.session.redactor.text("".join(rest) or call.last_prompt())
-            return said(f"Saved as {save(_file(call, name), text)}.")
+            file = _file_to_save(call, name)
+            if file.exists() and read_text(file).strip() != text.strip():
+                call.confirm_overwriting(f"the prompt {name}")
+            return said(f"Saved as {save(file, text)}.")
         case "template":
-            if (file := _file(call, name)).exists():
+            if (file := _file_to_save(call, name)).exists():
                 raise Refusal(Code.CONFLICT, f"{file} exists. Edit it, or delete it first.")
             return said(f"Edit {save(file, _STUB)}.")
         case "delete":
@@ -81,14 +90,14 @@ async def prompt(call: Invocation) -> CommandResult:
             return said(f"Deleted {name}.")
         case "export" if name:
             whole = msgspec.json.format(msgspec.json.encode(_saved(call)))
-            return said(f"Exported to {save(call.file_to_write(call.rest), whole)}.")
+            return said(f"Exported to {call.export(whole, call.rest)}.")
         case "import" if name:
             given = read_json(call.file_to_read(call.rest)).convert(dict[str, str])
-            files, known = {_file(call, each): text for each, text in given.items()}, _saved(call)
+            files, known = {_file_to_save(call, each): text for each, text in given.items()}, _saved(call)
             if clashing := [
                 each for each in given if known.get(each, given[each].strip()) != given[each].strip()
             ]:
-                call.confirm(f"Overwrite {', '.join(clashing)}?")
+                call.confirm_overwriting(", ".join(clashing))
             return said(f"Imported {len([save(*each) for each in files.items()])}.")
         case "run" if name:
             await call.start(_filled(call, name, "".join(rest)), settings=replace(call.usable(), tools=()))

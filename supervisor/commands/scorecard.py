@@ -10,7 +10,6 @@ from protocol.errors import Code, Refusal
 from protocol.session import Session
 from protocol.views import CommandResult
 from supervisor.commands.invocation import Command, Invocation, said, table, written
-from supervisor.config.files import save
 from supervisor.config.resolve import Resolved
 from supervisor.rules.spending import usages
 from supervisor.service import Service
@@ -78,12 +77,8 @@ async def scorecard(call: Invocation) -> CommandResult:
         case "export" | "reset" if not (ledger.events or ledger.malformed):
             return said("The ledger is empty.")
         case "export":
-            target = (
-                call.file_to_write(call.rest)
-                if call.rest
-                else stamped(call.service, call.state, "scorecard", time.time(), ".jsonl")
-            )
-            return said(f"Exported to {save(target, ledger.content)}.")
+            usual = stamped(call.service, call.state, "scorecard", time.time(), ".jsonl")
+            return said(f"Exported to {call.export(ledger.content, call.rest, usual)}.")
         case "reset":
             if not call.flags(call.rest, "--yes").has("--yes"):
                 call.confirm("Empty the scorecard? A copy is kept.")

@@ -12,7 +12,6 @@ from protocol.images import IMAGE_LIMIT, IMAGES_IN_A_PROMPT, as_image
 from protocol.views import CommandResult, SessionView
 from supervisor.commands import transcripts
 from supervisor.commands.invocation import Command, Invocation, said, table
-from supervisor.config.files import save
 from supervisor.layout import attachments_folder
 from supervisor.rules import messages
 from supervisor.sessions.views import session_view
@@ -143,8 +142,8 @@ async def export(call: Invocation) -> CommandResult:
     rest = " ".join(words[is_a_session:]).split(None, 1)
     kind = rest.pop(0).lower() if rest and rest[0].lower() in transcripts.SUFFIXES else "markdown"
     usual = call.folder / f"{view.id}{transcripts.SUFFIXES[kind]}"
-    path = call.file_to_write(" ".join(rest)) if rest else usual
-    return said(f"Exported to {save(path, await trio.to_thread.run_sync(transcripts.render, view, kind))}.")
+    content = await trio.to_thread.run_sync(transcripts.render, view, kind)
+    return said(f"Exported to {call.export(content, ' '.join(rest), usual)}.")
 
 
 async def checkpoints(call: Invocation) -> CommandResult:

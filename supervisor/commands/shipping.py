@@ -31,7 +31,8 @@ def _saving(call: Invocation, flags: Flags) -> dict[str, Any]:
     verb, _, name = flags.prose.partition(" ")
     if verb.lower() not in ("", "export", "save"):
         raise call.misuse()
-    return {"save": bool(verb), "export": str(call.file_to_write(name)) if name else None}
+    path, replacing = call.file_to_write(name) if name else (None, None)
+    return {"save": bool(verb), "export": path and str(path), "replacing": replacing}
 
 
 async def shipcheck(call: Invocation) -> CommandResult:

@@ -1,12 +1,15 @@
 """The commands that start a workflow. All that it goes by is settled here, and recorded with its start."""
 
 import json
+import os
 import re
+from pathlib import Path
 from typing import Any, cast
 
 from protocol.errors import Code, Refusal
 from protocol.preferences import ModelRef
 from protocol.views import CommandResult
+from supervisor import destinations
 from supervisor.commands.flags import Flags
 from supervisor.commands.invocation import Command, Invocation, written
 from supervisor.config.files import mistake
@@ -128,7 +131,7 @@ async def plan(call: Invocation) -> CommandResult:
             raise call.misuse("Give an intent.")
         planner = _planner(call, flags.text("--planner") or "configured")
         call.usable(planner.as_overrides(call.settings().settings) if planner else None)
-        return await call.begin("plan", intent=flags.prose, planner=planner, export=flags.text("--export"))
+        return await call.begin("plan", intent=flags.prose, planner=planner, export=_export(call, flags))
     if verb == "status":
         saved = _saved_plan(call)
         return written(f"{saved.goal}\n\n{saved.as_table()}")
@@ -161,7 +164,19 @@ async def plan(call: Invocation) -> CommandResult:
     if not flags.prose:
         raise call.misuse()
     call.usable()
-    return await call.begin("spec", intent=flags.prose, export=flags.text("--export"))
+    return await call.begin("spec", intent=flags.prose, export=_export(call, flags))
+
+
+def _export(call: Invocation, flags: Flags) -> str | None:
+    """The path in the worktree that `--export` names."""
+    name = flags.text("--export")
+    if name and "\0" not in name:
+        path = Path(call.state.folder, os.path.expanduser(name))
+        # A write outside is refused in any case, and a phone may not learn what is there.
+        is_inside = Path(os.path.normpath(path)).is_relative_to(call.state.folder)
+        if is_inside and destinations.occupant(call.service.home, path):
+            call.confirm_overwriting(name)
+    return name
 
 
 def _is_known(call: Invocation, ref: ModelRef) -> bool:

@@ -8,6 +8,8 @@ from pathlib import Path
 import msgspec
 
 from protocol.preferences import History
+from protocol.text import decode
+from supervisor.config.files import mistake
 from supervisor.storage import make_folder, replace_file, writing_to
 
 LONGEST = 20_000
@@ -23,11 +25,16 @@ def history(project_folder: Path, settings: History, add: str) -> list[str]:
     if not settings.enabled:
         return []
     file = project_folder / os.path.expanduser(settings.path or "history.jsonl")
-    known = []
     with writing_to(file):
-        for line in file.read_bytes().removeprefix(b"\xef\xbb\xbf").splitlines() if file.is_file() else ():
-            with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+        text = decode(file.read_bytes()).text if file.is_file() else ""
+        lines = [line for line in text.split("\n") if line.strip()]
+        known = []
+        for line in lines:
+            with contextlib.suppress(msgspec.DecodeError):
                 known.append(msgspec.json.decode(line, type=_Line).value)
+        # The file is written anew each time, which would drop every line that is not ours.
+        if settings.path and len(known) < len(lines):
+            raise mistake(file, "history.path names this file, but it holds something other than a history")
         if add.strip() and len(add) <= LONGEST and known[-1:] != [add] and not _MAY_HOLD_A_KEY.match(add):
             known = [*known, add][-settings.max_entries :]
             make_folder(file.parent)

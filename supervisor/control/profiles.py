@@ -31,7 +31,7 @@ async def use(call: Call, request: q.UseProfile) -> list[v.Profile]:
 @handles(q.ExportProfile)
 async def export(call: Call, request: q.ExportProfile) -> v.Exported:
     name = choosing.named(call.service.home, request.name)
-    return exporting.export(call.service, call.caller, name, _path(request.file))
+    return exporting.export(call.service, call.caller, name, _path(request.file), overwrite=request.overwrite)
 
 
 @handles(q.ImportProfile)

@@ -7,15 +7,18 @@ import os
 import re
 import tarfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
-from supervisor.config.files import FILE_LIMIT, parse_json, save
+from protocol.text import decode
+from supervisor.config.files import FILE_LIMIT, parse_json, save, text_from
 from supervisor.storage import make_folder, writing_to
 
 FORMAT, MANIFEST, CONFIG = 1, "profile.json", "config.json"
+LEFT_OUT = "leftOut"
 TOTAL_LIMIT, FILES_LIMIT = 32 * MIB, 2000
 PARTS = (
     CONFIG,
@@ -84,6 +87,18 @@ def packed(bundle: Bundle, manifest: dict[str, Any]) -> bytes:
 
 
 def unpacked(file: Path) -> Bundle:
+    return _with_manifest(file)[0]
+
+
+def is_an_export(file: Path) -> bool:
+    """A backup is an archive of the same kind, but may hold the only copy of a secret."""
+    try:
+        return LEFT_OUT in _with_manifest(file)[1]
+    except Refusal:
+        return False
+
+
+def _with_manifest(file: Path) -> tuple[Bundle, dict[str, Any]]:
     bundle: Bundle = {}
     files, folders = set[str](), set[str]()
     try:
@@ -114,14 +129,21 @@ def unpacked(file: Path) -> Bundle:
             file, f"this TinyHarness reads profiles of version {FORMAT}, and its {MANIFEST} says {version!r}"
         )
     del bundle[MANIFEST]
-    return bundle
+    return bundle, manifest
 
 
 def text_of(source: Path, bundle: Bundle, name: str) -> str:
-    try:
-        return bundle.get(name, (b"", False))[0].decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise _refusal(source, f"{name} is not saved as UTF-8") from None
+    return text_from(source / name, bundle.get(name, (b"", False))[0])
+
+
+def rewritten(content: bytes, change: Callable[[str], str]) -> bytes:
+    """A file with its text changed, in its own encoding. What is no text keeps all other bytes too."""
+    decoded = decode(content)
+    if decoded.encoding.startswith(("utf-16", "utf-32")):
+        changed = change(decoded.stored)
+        return content if changed == decoded.stored else decoded.encode(changed)
+    # In every other encoding, ASCII is itself, so no guess is needed to find a key or a path.
+    return change(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 def write(bundle: Bundle, folder: Path) -> None:

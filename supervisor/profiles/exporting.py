@@ -1,48 +1,50 @@
 """A profile as an archive that can be given to anyone."""
 
+import functools
 from pathlib import Path
 
 from protocol.errors import Code, Refusal
 from protocol.views import Exported
+from supervisor import destinations
 from supervisor.config import notes
-from supervisor.config.files import json_text, read_json, read_text, save
+from supervisor.config.files import json_text, read_json, read_text
 from supervisor.config.layers import file_layer
 from supervisor.profiles import bundle
-from supervisor.profiles.bundle import CONFIG, Bundle
+from supervisor.profiles.bundle import CONFIG, LEFT_OUT, Bundle
 from supervisor.profiles.scrubbing import Scrubber
 from supervisor.service import Caller, Service
 from supervisor.storage import writing_to
 
 
-def export(service: Service, caller: Caller, name: str, file: Path) -> Exported:
-    if file.is_dir():
-        raise Refusal(Code.BAD_REQUEST, f"{file} is a folder. Name a file, such as {name}.tar.gz.")
+def export(service: Service, caller: Caller, name: str, file: Path, *, overwrite: bool) -> Exported:
+    present = destinations.occupant(service.home, file)
+    if present and not (overwrite or bundle.is_an_export(file)):
+        raise Refusal(
+            Code.CONFLICT, f"{file} exists, and is no exported profile. To replace it, add --force."
+        )
     folder = service.home.profile(name)
     service.resolve(None, caller, whole=False)  # So that the keys in other tools' files are known as well.
     service.keys.listing()
     scrubber = Scrubber(service.redactor, service.environment_of(caller))
     with writing_to(folder):
-        files = _with_projects(service, bundle.from_folder(folder, follows_links=True))
+        files = _with_projects(service, folder, bundle.from_folder(folder, follows_links=True))
     values = file_layer(read_json(folder / CONFIG)).values
     portable: Bundle = {CONFIG: (json_text(scrubber.config(values)).encode(), False)}
     for path, (content, is_executable) in files.items():
         # A file that is no text can hold a secret too.
-        scrubbed = scrubber.text(content.decode(errors="surrogateescape"), path)
-        portable.setdefault(path, (scrubbed.encode(errors="surrogateescape"), is_executable))
+        scrubbed = bundle.rewritten(content, functools.partial(scrubber.text, where=path))
+        portable.setdefault(path, (scrubbed, is_executable))
     left_out = list(dict.fromkeys(scrubber.left_out))
-    save(file, bundle.packed(portable, {"leftOut": left_out}))
+    destinations.write(service.home, file, bundle.packed(portable, {LEFT_OUT: left_out}), replacing=present)
     return Exported(file=str(file), left_out=left_out)
 
 
-def _with_projects(service: Service, files: Bundle) -> Bundle:
+def _with_projects(service: Service, folder: Path, files: Bundle) -> Bundle:
     """A project's notes and saved prompts go under its folder's name, by which the other machine knows it."""
     for file in notes.all_files(service.home):
         name = f"notes/{notes.project_name(file.stem)}.md"
         if added := "\n".join(" ".join(text.split()) for text in notes.stored_in(file).values()):
-            files[name] = (
-                notes.joined(files.get(name, (b"", False))[0].decode("utf-8-sig", "replace"), added),
-                False,
-            )
+            files[name] = notes.joined(bundle.text_of(folder, files, name), added), False
     for file in sorted((service.home.state / "projects").glob("*/prompts/*.md")):
         files[f"prompts/{notes.project_name(file.parent.parent.name)}/{file.name}"] = (
             read_text(file).encode(),

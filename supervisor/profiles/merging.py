@@ -1,6 +1,7 @@
 """Merging a profile in. It is worked out whole, and can be shown, before anything is written."""
 
 import contextlib
+import functools
 import hashlib
 import os
 import time
@@ -9,17 +10,18 @@ from typing import Any
 
 from protocol.backends import BACKEND_NAMES, BACKENDS, custom_key_variable
 from protocol.errors import Code, Refusal
+from protocol.text import decode
 from protocol.views import ProfileChange
 from supervisor.config import notes
 from supervisor.config.files import (
     FORMAT,
-    as_it_is_read,
     json_text,
     mistake,
     parse_json,
     read_json,
     save,
     text_diff,
+    text_from,
 )
 from supervisor.config.layers import file_layer
 from supervisor.config.opencode.sources import front_matter
@@ -70,10 +72,9 @@ class Merge:
         for path in given.keys() - {CONFIG}:
             self._take_file(given, path)
         for path in self._writes:
-            if (
-                not (folder / path).parent.resolve().is_relative_to(folder.resolve())
-                or (folder / path).is_dir()
-            ):
+            # Every change of settings follows a link at config.json, as to a repository of dotfiles.
+            place = folder if path == CONFIG else folder / path
+            if not place.resolve().is_relative_to(folder.resolve()) or (folder / path).is_dir():
                 raise Refusal(
                     Code.CONFLICT, f"{folder / path} is a folder, or lies behind a link. Nothing was changed."
                 )
@@ -129,20 +130,18 @@ class Merge:
 
     def _take_file(self, given: Bundle, path: str) -> None:
         content, is_executable = given[path]
-        content = content.replace(HOME.encode(), os.fsencode(self._user_folder))
+        content = bundle.rewritten(content, lambda text: text.replace(HOME, self._user_folder))
         present, fields, body = self._present.get(path, (b"", False))[0], dict[str, Any](), ""
         if not path.startswith("skills/"):
-            text = as_it_is_read(bundle.text_of(self._source, {path: (content, False)}, path))
+            text = text_from(self._source / path, content, may_guess=path == "AGENTS.md")
             if path.startswith("notes"):
-                content = notes.joined(present.decode("utf-8-sig", "replace"), text)
+                content = notes.joined(text_from(self._folder / path, present), text)
             elif path.startswith(("command", "agent")):
                 fields, body = front_matter(self._source / path, text)
-        scrubbed = self._scrubber.text(present.decode(errors="surrogateescape"), path)
-        if path in self._present and (
-            content == present or given[path][0] == scrubbed.encode(errors="surrogateescape")
-        ):
+        scrubbed = bundle.rewritten(present, functools.partial(self._scrubber.text, where=path))
+        if path in self._present and (content == present or given[path][0] == scrubbed):
             return
-        if MARKER.encode() in content or PATH.encode() in content:
+        if any(blank in decode(content).stored for blank in (MARKER, PATH)):
             self._supply.append(path)
         waits = not self._is_trusted and guarding.file_waits(path, fields, body, replaces=bool(present))
         if waits:
@@ -153,9 +152,7 @@ class Merge:
         before = self._present | {f"{WAITING}/{path}": each for path, each in self._waiting.items()}
         diffs = []
         for path, (content, _) in sorted(self._writes.items()):
-            old, new = (
-                each.decode(errors="replace") for each in (before.get(path, (b"", False))[0], content)
-            )
+            old, new = (decode(each).text for each in (before.get(path, (b"", False))[0], content))
             diffs.append(
                 text_diff(path, old, f"{len(content)} bytes that are no text" if "\0" in new else new)
             )

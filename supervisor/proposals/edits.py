@@ -104,7 +104,7 @@ class AddCommand(OfAProfile, frozen=True):
         return read_text(file)
 
     def would_overwrite(self, file: Path) -> bool:
-        return file.exists()
+        return file.exists() or file.is_symlink()
 
     def made(self, file: Path) -> str:
         return f"{self.text}\n"

@@ -1,10 +1,13 @@
 """The files that workflows read and leave: in the worktree's `.small-harness/`, or in the state folder."""
 
+import os
 import time
 from pathlib import Path
 from typing import Any
 
+from protocol.errors import Refusal
 from protocol.session import Session
+from supervisor import destinations
 from supervisor.config.files import read_inside, save
 from supervisor.layout import project_folder
 from supervisor.service import Service
@@ -17,14 +20,20 @@ FOLDER, CHANGE_BYTES = ".small-harness", 40 * 1024
 def read(session: Session, name: str) -> str:
     """The session's own, or else one that is in the source checkout."""
     roots = map(Path, (session.folder, session.origin.project))
-    return next(filter(None, (read_inside(root / FOLDER / name, root) for root in roots)), "")
+    return next(filter(None, (read_inside(root / FOLDER / name, root, may_guess=True) for root in roots)), "")
 
 
 async def write(run: Run, name: str, content: str, instead: str | None = None) -> str:
     """As a turn of its own, so it is confined and can be undone. Returns its path."""
     path = instead or f"{FOLDER}/{name}"
     calls: list[tuple[str, dict[str, Any]]] = [("file_write", {"path": path, "content": content})]
-    if not instead and not await run.look(Path(run.state.folder, FOLDER, ".gitignore").exists):
+
+    def is_ignored() -> bool:
+        """It also refuses a link, which `file_write` would follow to another file of the worktree."""
+        destinations.occupant(run.service.home, Path(run.state.folder, path))
+        return os.path.lexists(Path(run.state.folder, FOLDER, ".gitignore"))
+
+    if not instead and not await run.look(is_ignored):
         ignored = "".join(f"/{each}\n" for each in GENERATED)
         calls.insert(0, ("file_write", {"path": f"{FOLDER}/.gitignore", "content": ignored}))
     await run.use(f"Write {path}", *calls)
@@ -38,8 +47,19 @@ def stamped(service: Service, session: Session, kind: str, at: float, suffix: st
 
 async def keep(run: Run, kind: str, suffix: str, content: str | bytes, prefix: str = "") -> str:
     """Named after the workflow's start, so writing it twice does no harm."""
-    path = Path(run.options.get("export") or stamped(run.service, run.state, kind, run.began, suffix, prefix))
-    return await run.look(lambda: save(path, content))
+    usual = stamped(run.service, run.state, kind, run.began, suffix, prefix)
+
+    def write_it() -> str:
+        if not (named := run.options.get("export")):
+            return save(usual, content)
+        try:
+            return destinations.write(
+                run.service.home, Path(named), content, replacing=run.options.get("replacing")
+            )
+        except Refusal as refusal:
+            raise Refusal(refusal.code, f"{refusal.message} The text is in {save(usual, content)}.") from None
+
+    return await run.look(write_it)
 
 
 async def the_change(run: Run) -> str:

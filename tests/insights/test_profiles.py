@@ -64,6 +64,15 @@ def furnish(desk):
     desk.command("/prompt save tidy Tidy up.")
 
 
+def test_a_file_in_utf_16_is_scrubbed_and_filled_in_like_any_other(desk):
+    home = desk.env["HOME"]
+    put(desk.home.config / "AGENTS.md", f"Sé breve. {KEY} {home}/a\r\n".encode("utf-16"))
+    desk.ask(q.ExportProfile(str(file := desk.root / "mine.tar.gz")))
+    assert "+Sé breve." in bring_in(desk, file, "other").diff
+    arrived = (desk.home.profile("other") / "AGENTS.md").read_bytes()
+    assert arrived == f"Sé breve. (redacted) {home}/a\r\n".encode("utf-16")
+
+
 def test_a_profile_travels_without_secrets_or_paths_and_what_is_dangerous_waits_for_trust(desk, make_desk):
     furnish(desk)
     file, again = desk.root / "mine.tar.gz", desk.root / "new/again.tar.gz"

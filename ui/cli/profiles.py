@@ -5,7 +5,8 @@ from msgspec.structs import replace
 
 from protocol import requests as q
 from protocol.client import Client
-from protocol.views import Profile, ProfileChange
+from protocol.errors import Code, Refusal
+from protocol.views import Exported, Profile, ProfileChange
 from ui import words
 from ui.cli import display, plumbing
 from ui.cli.plumbing import command, report, say
@@ -16,6 +17,16 @@ def _listing(found: list[Profile]) -> None:
     display.table(
         [["*" if each.active else "", each.name, each.folder, waiting.get(each.name, "")] for each in found]
     )
+
+
+def _export(client: Client, request: q.ExportProfile) -> Exported:
+    try:
+        return client.ask(request)
+    except Refusal as refusal:
+        if refusal.code != Code.CONFLICT or not plumbing.can_prompt():
+            raise
+    plumbing.confirm_or_abort(f"Overwrite {request.file}")
+    return client.ask(replace(request, overwrite=True))
 
 
 def _merge(client: Client, request: q.ImportProfile) -> ProfileChange:
@@ -37,7 +48,10 @@ def _merge(client: Client, request: q.ImportProfile) -> ProfileChange:
 @click.option("--into", "--name", "name", help="For import or export: another profile than the active one.")
 @click.option("--create", is_flag=True, help="For use: make it, as a copy of the active one.")
 @click.option("--dry-run", is_flag=True, help="For import or trust: only show what would change.")
-def profile(action: str, subject: str | None, name: str | None, create: bool, dry_run: bool) -> None:
+@click.option("--force", is_flag=True, help="For export: replace any file, without asking.")
+def profile(
+    action: str, subject: str | None, name: str | None, create: bool, dry_run: bool, force: bool
+) -> None:
     """List the profiles, use NAME, export or import FILE, or trust what an import left off."""
     if subject is None and action not in ("list", "trust"):
         raise click.UsageError(f"Say what to {action}.")
@@ -48,7 +62,7 @@ def profile(action: str, subject: str | None, name: str | None, create: bool, dr
         )
     if action == "export":
         return report(
-            client.ask(q.ExportProfile(file, name)),
+            _export(client, q.ExportProfile(file, name, force)),
             lambda done: say(f"Exported to {done.file}. {done.account}".strip()),
         )
     request = q.ImportProfile(file, name) if action == "import" else q.ImportProfile(None, subject or name)

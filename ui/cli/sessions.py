@@ -80,7 +80,8 @@ def verify(session: str) -> None:
 @session_argument
 @click.argument("line")
 @take_control_option
-def slash_command(session: str, line: str, take_control: bool) -> None:
+@click.option("--force", is_flag=True, help="Let it overwrite a file.")
+def slash_command(session: str, line: str, take_control: bool, force: bool) -> None:
     """Run a slash command, such as /help."""
 
     def for_people(done: CommandResult) -> None:
@@ -89,4 +90,5 @@ def slash_command(session: str, line: str, take_control: bool) -> None:
         elif not done.gesture:
             say(f"Done, or under way: `tinyharness wait {session}` shows how it ends.", aside=True)
 
-    report(client().ask(q.RunCommand(line, session=session, take_control=take_control)), for_people)
+    request = q.RunCommand(line, overwrite=force, session=session, take_control=take_control)
+    report(client().ask(request), for_people)
