@@ -9,6 +9,8 @@ import functools
 import re
 
 BOM = "\ufeff"
+SAMPLE_BYTES = 8000
+"""Enough to tell a binary file, which is slow to decode whole."""
 LINE_END = re.compile(r"(?<!\r)\r*+\n")
 
 # With the DOS, Mac and mainframe code pages among them, short files are misread far more often.
@@ -49,7 +51,7 @@ class Decoded:
     @property
     def is_binary(self) -> bool:
         """As Git judges it, but by characters, since UTF-16 is full of zero bytes."""
-        return "\0" in self.stored[:8000]
+        return "\0" in self.stored[:SAMPLE_BYTES]
 
     @property
     def is_plain(self) -> bool:

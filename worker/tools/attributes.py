@@ -7,7 +7,7 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
-from protocol.text import Decoded, decode
+from protocol.text import SAMPLE_BYTES, Decoded, decode
 from protocol.tools import ToolError
 
 _ATTRIBUTES = ("working-tree-encoding", "encoding", "eol")
@@ -21,6 +21,9 @@ _ASCII_SAMPLE = bytes(range(32, 127)) + rb"\u0041" + b"\t\r\n"
 class Attributes:
     encoding: str | None = None
     wants_crlf: bool = False
+
+    def is_binary(self, name: str, content: bytes) -> bool:
+        return self.decode(name, content[:SAMPLE_BYTES]).is_binary
 
     def decode(self, name: str, content: bytes) -> Decoded:
         if self.encoding is None:

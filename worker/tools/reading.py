@@ -27,9 +27,9 @@ def file_read(tool: FileRead, content: bytes, attributes: Attributes) -> Result:
         if len(content) > IMAGE_LIMIT:
             raise ToolError(f"{tool.path} is over the limit of {IMAGE_LIMIT // MIB} MiB for an image.")
         return {"type": "image", "mimeType": image.mime_type, "data": image.data}
-    decoded = attributes.decode(tool.path, content)
-    if decoded.is_binary:
+    if attributes.is_binary(tool.path, content):
         raise ToolError(f"{tool.path} is binary, or UTF-16 with no BOM and no `encoding` in .gitattributes.")
+    decoded = attributes.decode(tool.path, content)
     total, skipped = decoded.text.count("\n") + 1, tool.offset - 1
     if tool.offset > total:
         raise ToolError(f"{tool.path} has only {total} lines.")

@@ -39,8 +39,8 @@ def copy_as_utf8(names: Sequence[str], root: Path, worktree: Path, folder: Path)
     for number, name in enumerate(names):
         with contextlib.suppress(OSError, ToolError):
             found = read_file(root / name)
-            decoded = attributes[number].decode(name, found[0]) if found else None
-            if decoded and not decoded.is_binary:
-                (folder / str(number)).write_bytes(decoded.text.encode())
+            if found and not attributes[number].is_binary(name, found[0]):
+                text = attributes[number].decode(name, found[0]).text
+                (folder / str(number)).write_bytes(text.encode())
                 copies[str(number)] = name
     return copies
