@@ -19,7 +19,7 @@ from worker.orders import take_orders
 from worker.provider.rehearsal import rehearse
 from worker.sandbox.confine import confine_worker
 
-_IMPORTED_LATE = ("httpcore", "anyio._backends._trio", "encodings.idna")
+_IMPORTED_LATE = ("httpcore", "anyio._backends._trio", "encodings.idna", "chardet")
 
 
 def main() -> None:

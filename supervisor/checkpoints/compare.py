@@ -8,6 +8,7 @@ import pygit2
 from protocol.frames import MIB
 from protocol.paths import printable
 from protocol.session import Span
+from protocol.text import SAMPLE_BYTES, decode
 from supervisor.checkpoints.store import Folder, Kind, Node, Store
 
 _LARGEST_DIFFED_FILE = 2 * MIB
@@ -119,6 +120,16 @@ class Reach:
         return found
 
 
+def _in_utf8(sides: list[bytes | None]) -> list[bytes | None]:
+    """As they are if one is binary, or if the two differ in bytes alone, so that the change still shows."""
+    if any(decode(content[:SAMPLE_BYTES]).is_binary for content in sides if content):
+        return sides
+    texts = [decode(content or b"") for content in sides]
+    if texts[0].stored == texts[1].stored:
+        return sides
+    return [content and text.stored.encode() for content, text in zip(sides, texts, strict=True)]
+
+
 def as_diff(store: Store, delta: Delta, limit: int) -> str:
     patches, size = [], 0
     for path, sides in delta.items():
@@ -130,7 +141,7 @@ def as_diff(store: Store, delta: Delta, limit: int) -> str:
         if any(digest and store.size(digest) > _LARGEST_DIFFED_FILE for digest in digests):
             patches.append(f"diff --git a/{name} b/{name}\nThe file is too large to show.\n")
             continue
-        old, new = (store.get(digest) if digest else None for digest in digests)
+        old, new = _in_utf8([store.get(digest) if digest else None for digest in digests])
         patch = pygit2.Patch.create_from(old, new, old_as_path=name, new_as_path=name)
         patches.append(
             patch.data.decode(errors="replace") or f"diff --git a/{name} b/{name}\nIts mode changed.\n"

@@ -2,9 +2,11 @@
 
 import copy
 import os
+import re
 from collections.abc import Collection, Mapping
 
 from protocol.errors import Code, Refusal
+from protocol.text import decode
 from supervisor.processes.children import Children, Completed, inherit
 
 # Git does not sync loose objects or refs unless asked, and must leave no process behind.
@@ -40,6 +42,11 @@ class GitFailed(Refusal):
         super().__init__(Code.GIT_FAILED, message)
 
 
+def _whole_lines(text: str, is_cut: bool) -> str:
+    text = text.removesuffix("\n")
+    return text.rpartition("\n")[0] + "\n[The rest is not shown.]" if is_cut else text
+
+
 class Git:
     def __init__(self, children: Children, *where: str, environment: Mapping[str, str] | None = None) -> None:
         self._children = children
@@ -66,8 +73,13 @@ class Git:
 
     async def text(self, *arguments: str, stdin: bytes = b"", limit: int | None = None) -> str:
         done = _checked(arguments[0], await self.attempt(*arguments, stdin=stdin, limit=limit))
-        text = done.output.decode(errors="replace").removesuffix("\n")
-        return text.rpartition("\n")[0] + "\n[The rest is not shown.]" if done.truncated else text
+        return _whole_lines(done.output.decode(errors="replace"), done.truncated)
+
+    async def patch(self, *arguments: str, limit: int) -> str:
+        """Each file's part is in that file's own encoding."""
+        done = _checked(arguments[0], await self.attempt(*arguments, limit=limit))
+        parts = re.split(rb"(?m)^(?=diff --git )", done.output)
+        return _whole_lines("".join(decode(part).stored for part in parts if part), done.truncated)
 
     async def configured_hooks_path(self) -> bytes:
         """The last value is our own override, so the user's is the one before it."""

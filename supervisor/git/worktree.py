@@ -148,7 +148,7 @@ class Worktree:
         return await self.repository.names("diff-tree", "-r", "-z", "--name-only", "--no-renames", old, new)
 
     async def diff(self, old: str, new: str, limit: int) -> str:
-        return await self.repository.text(
+        return await self.repository.patch(
             "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, limit=limit
         )
 

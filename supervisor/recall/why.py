@@ -10,6 +10,7 @@ from pathlib import Path
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.session import Session
+from protocol.text import decode
 from protocol.views import Origin
 from supervisor.git.program import Git, GitFailed
 from supervisor.git.source import find_source
@@ -45,7 +46,7 @@ def _lines_of(path: Path) -> list[str]:
     try:
         if path.stat().st_size > FILE_LIMIT:
             raise Refusal(Code.TOO_LARGE, f"{path} is over {FILE_LIMIT // MIB} MiB. Ask without a line.")
-        text = path.read_bytes().decode("utf-8-sig", "replace")
+        text = decode(path.read_bytes()).stored
     except OSError as error:
         raise Refusal(Code.BAD_REQUEST, f"Cannot read {path} ({error.strerror}).") from None
     return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")]

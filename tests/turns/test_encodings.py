@@ -1,5 +1,7 @@
 import pytest
 
+from protocol import requests as q
+from tests.support.desk import put
 from tests.support.model import edits, uses, writes
 from tests.support.needs import program
 
@@ -45,3 +47,19 @@ def test_an_approval_shows_the_changed_line_of_a_file_in_utf_16(desk):
 def test_a_new_file_under_a_working_tree_encoding_is_committed_as_its_text(desk):
     desk.open({".gitattributes": "*.rc working-tree-encoding=UTF-16\n"}).turn(writes("a.rc", "é\n"))
     assert desk.git("show", f"{desk.branch}:a.rc") == "é"
+
+
+def test_a_turns_diff_shows_each_file_in_its_own_encoding(desk):
+    desk.open(FILES).turn(edits("plain", "1", "2"), edits("cp1252", "1", "2"))
+    assert desk.do(q.RunCommand, "/diff").diff.count(f" {TEXT.splitlines()[0]}\n-prix = 1\n+prix = 2") == 2
+
+
+def test_the_repository_map_reads_a_file_in_utf_16(desk):
+    desk.open({"a.py": "def récolte(): pass\n".encode("utf-16")}).turn(uses("repo_search", query="récolte"))
+    assert desk.model.results()[0]["hits"][0]["symbols"] == ["récolte:1"]
+
+
+def test_an_attached_file_reaches_the_model_as_its_text(desk):
+    desk.cwd = desk.open().repo
+    desk.json("run", "Read it.", "-f", put(desk.root / "notes", FILES["utf-16"]))
+    assert TEXT in desk.model.requests[-1]["messages"][1]["content"]

@@ -13,6 +13,7 @@ from protocol.conversation import Image
 from protocol.errors import Code, Refusal
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.settings import Effort
+from protocol.text import decode
 from ui.cli import plumbing
 from ui.cli.attach import sessions_here
 from ui.cli.events import Events
@@ -24,12 +25,12 @@ from ui.cli.turns import exit_code_of, read_prompt
 
 def _attached(file: BinaryIO) -> Image | str:
     content = file.read(max(IMAGE_LIMIT, q.PROMPT_LIMIT) + 1)
-    try:
-        return as_image(content) or f'<file name="{file.name}">\n{content.decode("utf-8-sig")}\n</file>'
-    except UnicodeDecodeError:
-        raise Refusal(
-            Code.BAD_REQUEST, f"{file.name} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image."
-        ) from None
+    if image := as_image(content):
+        return image
+    decoded = decode(content)
+    if decoded.is_binary:
+        raise Refusal(Code.BAD_REQUEST, f"{file.name} is neither text nor a PNG, JPEG, GIF or WebP image.")
+    return f'<file name="{file.name}">\n{decoded.text}\n</file>'
 
 
 @command("run")

@@ -14,6 +14,7 @@ from protocol.errors import Code, Refusal
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.records import RecoveryChoice, Scope
 from protocol.states import TurnState
+from protocol.text import decode
 from protocol.views import Action, TurnView
 from ui import words
 from ui.cli import display, plumbing
@@ -138,7 +139,7 @@ def read_prompt() -> str:
     if len(given) > q.PROMPT_LIMIT:
         limit = q.PROMPT_LIMIT >> 20
         raise Refusal(Code.TOO_LARGE, f"A prompt may have {limit} MiB. Put it in a file, and name that.")
-    return given.decode("utf-8-sig", errors="surrogateescape")
+    return decode(given).stored
 
 
 def _image(file: BinaryIO) -> Image:

@@ -1,7 +1,6 @@
 """From the blocks of an editor's message to a prompt and its images."""
 
 import base64
-import contextlib
 import dataclasses
 import os
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from acp import schema as s
 from protocol.conversation import Image
 from protocol.errors import Code, Refusal
 from protocol.images import as_image
+from protocol.text import decode
 from protocol.views import SessionView
 from ui.editor import markup
 
@@ -76,9 +76,9 @@ def _embed(prompt: Prompt, resource: s.TextResourceContents | s.BlobResourceCont
 
 
 def _as_text(content: bytes, name: str) -> str:
-    with contextlib.suppress(UnicodeDecodeError):
-        if b"\0" not in content:
-            return content.decode("utf-8-sig")
+    decoded = decode(content)
+    if not decoded.is_binary and decoded.is_exactly(content):
+        return decoded.text
     raise Refusal(Code.BAD_REQUEST, f"{name} is neither text nor an image. Leave it out.")
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import msgspec
 
+from protocol.text import SAMPLE_BYTES, decode
 from protocol.tools import ToolError
 from worker.repomap.parsing import Facts, facts_of, language_of
-from worker.tools.opening import is_binary, read_file
+from worker.tools.opening import read_file
 from worker.tools.searching import listed_by_git
 
 SAVE_EVERY_SECONDS = 10
@@ -68,11 +69,15 @@ class Index:
         self._known = None
 
     def read(self, path: str) -> bytes:
-        """Empty for what is not a plain text file of a fair size. No link is followed."""
+        """In UTF-8, with LF. Empty for what is not a text file of a fair size."""
+        return decode(self._content(path)).text.encode()
+
+    def _content(self, path: str) -> bytes:
+        """No link is followed."""
         with contextlib.suppress(OSError, ToolError):
             if (self.worktree / path).lstat().st_size <= self._largest:
                 content = (read_file(self.worktree / path) or (b"",))[0]
-                return b"" if is_binary(content) else content
+                return b"" if decode(content[:SAMPLE_BYTES]).is_binary else content
         return b""
 
     def _keys(self) -> dict[str, str]:
@@ -83,7 +88,7 @@ class Index:
             is_indexed, listed_by_git(self.worktree, "--modified", "--others", "--exclude-standard")
         ):
             hashes.pop(path, None)
-            if content := self.read(path):
+            if content := self._content(path):
                 hashes[path] = hashlib.sha1(b"blob %d\0%s" % (len(content), content)).hexdigest()
         return {path: f"{language_of(path)} {digest}" for path, digest in hashes.items() if is_indexed(path)}
 
