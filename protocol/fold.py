@@ -310,10 +310,12 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
             return replace(turn, stop=turn.stop or record)
         case r.CheckpointTaken(edge="before"):
             _require(not turn.in_span, f"{turn.id} already has a checkpoint before it")
-            return replace(turn, spans=(*turn.spans, Span(record.manifest)))
+            return replace(turn, spans=(*turn.spans, Span(record.manifest, at=entry.at)))
         case r.CheckpointTaken():
             _require(turn.spans, f"{turn.id} has no checkpoint before it")
-            return replace(turn, spans=(*turn.spans[:-1], replace(turn.spans[-1], after=record.manifest)))
+            last = turn.spans[-1]
+            closed = Span(record.start or last.before, record.manifest, record.mixed, last.at)
+            return replace(turn, spans=(*turn.spans[:-1], closed))
         case r.TurnEnded():
             return _end(turn, record)
         case r.TurnUndone() | r.TurnRedone():
@@ -472,8 +474,9 @@ def _operation(operation: Operation, record: r.OperationFact, entry: r.Entry) ->
         case r.OperationEnded():
             unanswered = approval and approval.state is ApprovalState.PENDING
             final = answered(ApprovalState.VOID) if unanswered else approval
-            return replace(
-                become(record.state), result=record.result, notes=record.notes, approval=final, ended_at=at
+            ended = replace(
+                become(record.state), approval=final, ended_at=at, left_running=record.left_running
             )
+            return replace(ended, result=record.result, notes=record.notes)
         case _:
             raise IllegalTransition(f"{type(record).__name__} does not belong to an operation")

@@ -94,6 +94,8 @@ class Describe(Tagged, frozen=True):
 
 class PlanWrite(Tagged, frozen=True):
     call: ToolCall
+    assuming: dict[str, str | None] = {}
+    """For a preview of a later edit: the hash that each file will have, from the plans just before."""
 
 
 class Act(Tagged, frozen=True):

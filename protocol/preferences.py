@@ -164,6 +164,15 @@ class Telegram(msgspec.Struct, frozen=True, rename="camel"):
     voice: Voice = Voice()
 
 
+class Limits(msgspec.Struct, frozen=True, rename="camel"):
+    """Past these, a session's commands are ended."""
+
+    memory_percent: Annotated[float, msgspec.Meta(gt=0, le=100)] = 80
+    free_gib: Annotated[float, msgspec.Meta(ge=0)] = 1
+    free_percent: Annotated[float, msgspec.Meta(ge=0, le=100)] = 2
+    """For a disk on which that is less."""
+
+
 class Config(Settings, frozen=True, rename="camel"):
     """All that a config file can hold."""
 
@@ -180,6 +189,7 @@ class Config(Settings, frozen=True, rename="camel"):
     fable: Fable = Fable()
     inherit: Inherit = Inherit()
     telegram: Telegram = Telegram()
+    limits: Limits = Limits()
     hooks: dict[str, Any] = {}
     mcp_servers: dict[str, McpServer] = {}
     grants: dict[str, tuple[str, ...]] = {}

@@ -515,6 +515,10 @@ class StopOrdered(TurnFact, frozen=True, tag="stop_ordered"):
 class CheckpointTaken(TurnFact, frozen=True, tag="checkpoint_taken"):
     edge: Literal["before", "after"]
     manifest: str
+    start: str | None = None
+    """Takes the place of the checkpoint before, with what others changed since then already in it."""
+    mixed: tuple[str, ...] = ()
+    """The paths that both the turn and someone else changed."""
 
 
 class TurnEnded(TurnFact, frozen=True, tag="turn_ended"):
@@ -624,6 +628,8 @@ class OperationEnded(OperationFact, frozen=True, tag="operation_ended"):
     result: str = ""
     notes: tuple[str, ...] = ()
     """For the session's own operations: what the user is told."""
+    left_running: bool = False
+    """Some process outlived it, and may go on changing files."""
 
 
 Record = (

@@ -21,6 +21,8 @@ class Policy(msgspec.Struct, frozen=True):
     """A folder in which all that is not named is absent, and whatever is written there is thrown away."""
     handed_on: tuple[int, ...] = ()
     """Descriptors that a runner inherits only to give them to a program."""
+    session: str = ""
+    """Whose limits on memory and disk its processes count against."""
     home: str | None = None
     """A folder that is hidden, and whose names cannot be listed either, but for the paths that are named."""
     links: tuple[tuple[str, str], ...] = ()
@@ -84,6 +86,8 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
     timed_out: bool = False
     truncated: bool = False
     errors: str = ""
+    left_running: bool = False
+    """Of this command or an earlier one."""
 
 
 class Signalled(msgspec.Struct, frozen=True, tag=True):

@@ -44,7 +44,7 @@ from protocol.states import (
     OperationState,
     TurnState,
 )
-from protocol.tools import TOOLS, Effect
+from protocol.tools import TOOLS, Effect, WebFetch
 
 
 class Approval(msgspec.Struct, frozen=True):
@@ -79,6 +79,7 @@ class Operation(msgspec.Struct, frozen=True):
     hook: HookRun | None = None
     rewritten: bool = False
     ended_at: float | None = None
+    left_running: bool = False
 
     @property
     def is_open(self) -> bool:
@@ -88,6 +89,11 @@ class Operation(msgspec.Struct, frozen=True):
     def effect(self) -> Effect:
         """What is not known to be harmless counts as a command."""
         return TOOLS[self.call.name].effect if self.call and self.call.name in TOOLS else Effect.COMMAND
+
+    @property
+    def runs_a_program(self) -> bool:
+        """Such an operation can change any file of the worktree."""
+        return self.effect is Effect.COMMAND and not (self.call and self.call.name == WebFetch.name)
 
     @property
     def writes(self) -> tuple[FileEvidence, ...]:
@@ -142,10 +148,13 @@ class Aside(msgspec.Struct, frozen=True):
 
 
 class Span(msgspec.Struct, frozen=True):
-    """Two checkpoints between which the worktree was the turn's. Changes outside one are the user's."""
+    """Two checkpoints that differ by what the turn changed. Any other change is the user's."""
 
     before: str
     after: str | None = None
+    mixed: tuple[str, ...] = ()
+    at: float = 0
+    """When it was opened."""
 
 
 class Turn(msgspec.Struct, frozen=True):

@@ -81,3 +81,8 @@ def attachments_folder(home: Home, project: str, session: str) -> Path:
 def project_folder(home: Home, project: str) -> Path:
     """What SmallHarness keeps in `.sessions/`: input history, saved prompts, exports and reports."""
     return home.state / "projects" / project
+
+
+def copies_folder(home: Home) -> Path:
+    """Has a folder for each undo that kept a copy of what it overwrote."""
+    return home.state / "checkpoints/copies"

@@ -18,6 +18,7 @@ from protocol.frames import BlockingChannel
 from protocol.home import Home
 from protocol.requests import Problem, Response
 from protocol.views import Status
+from supervisor.config.resolve import user_limits
 from supervisor.control import server
 from supervisor.layout import SessionFiles, open_session_ids
 from supervisor.lease import take_lease
@@ -82,6 +83,7 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None)
             nursery.start_soon(service.gateway.serve)
             nursery.start_soon(_probe, service)
             nursery.start_soon(rotate_now_and_then, home.log_file)
+            nursery.start_soon(children.watchdog.run, lambda: user_limits(home))
             nursery.start_soon(collect_now_and_then, service)
             # No turn starts until all are known, or the queue's order would be that of loading.
             async with service.slot:

@@ -32,7 +32,7 @@ async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLConte
             case j.Describe():
                 await link.tell(await provider(order.endpoint).discovery.describe(order))
             case j.PlanWrite():
-                await link.tell(await trio.to_thread.run_sync(tools.plan, order.call))
+                await link.tell(await trio.to_thread.run_sync(tools.plan, order))
             case j.Act():
                 await link.tell(await tools.act(order))
             case j.AskMap():

@@ -1,5 +1,6 @@
 """Taking a checkpoint. A walk of the worktree is the truth; an unchanged file costs one stat."""
 
+import dataclasses
 import hashlib
 import marshal
 import operator
@@ -34,6 +35,24 @@ _signature: Callable[[os.stat_result], Signature] = operator.attrgetter(
 _SIZE, _CHANGED_AT, _MODE = 0, 2, 4
 
 
+@dataclasses.dataclass
+class Walk:
+    """What a capture noticed beside the content. A folder's path ends in a slash."""
+
+    began: float
+    folders: dict[bytes, int] = dataclasses.field(default_factory=dict)
+    """The inode of each."""
+    _links: dict[tuple[int, int], list[bytes]] = dataclasses.field(default_factory=dict)
+
+    def note_link(self, path: bytes, facts: os.stat_result) -> None:
+        self._links.setdefault((facts.st_ino, facts.st_nlink), []).append(path)
+
+    def take_linked_outside(self) -> list[bytes]:
+        """The files that have a hard link outside the worktree."""
+        links, self._links = self._links, {}
+        return [path for (_, count), paths in links.items() if len(paths) < count for path in paths]
+
+
 class _Changing(Exception):
     pass
 
@@ -50,6 +69,7 @@ class Capture:
         self._listings: dict[bytes, bytes] = {}
         self._written: list[bytes] = []
         self._limits = limits
+        self.walk = Walk(self._began / 10**9)
         self.done = Tally(limits)
         self.expected: Tally | None = None
         self.reading = ""
@@ -101,7 +121,12 @@ class Capture:
     def _contents(self, folder: int, path: bytes) -> bytes:
         """Nearly every folder is as it was in the last walk, so little is done before that is known."""
         names = sorted(os.listdir(folder) if path else set(os.listdir(folder)) - {".git"})
-        signatures = [_signature(os.lstat(name, dir_fd=folder)) for name in names]
+        facts = [os.lstat(name, dir_fd=folder) for name in names]
+        signatures = list(map(_signature, facts))
+        self.walk.folders[path] = os.fstat(folder).st_ino
+        for name, fact in zip(names, facts, strict=True):
+            if fact.st_nlink > 1 and stat.S_ISREG(fact.st_mode):
+                self.walk.note_link(path + os.fsencode(name), fact)
         inner, size = {}, 0
         for name, signature in zip(names, signatures, strict=True):
             if stat.S_ISDIR(signature[_MODE]):

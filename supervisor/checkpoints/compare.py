@@ -65,12 +65,12 @@ def across(store: Store, spans: Iterable[Span]) -> Delta:
 
 
 def interleaved(store: Store, spans: Iterable[Span]) -> set[bytes]:
-    """The paths that someone else changed between two changes within the spans."""
+    """The paths that someone else changed within a span too, or between two changes within the spans."""
     left: dict[bytes, Node | None] = {}
     found = set()
     for span in spans:
         for path, (before, after) in between(store, span.before, span.after or span.before).items():
-            if left.get(path, before) != before:
+            if left.get(path, before) != before or printable(path) in span.mixed:
                 found.add(path)
             left[path] = after
     return found

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from protocol.paths import printable
-from supervisor.checkpoints.compare import Delta, is_content, is_folder
+from supervisor.checkpoints.compare import Delta, Tree, is_content, is_folder
 from supervisor.checkpoints.store import CheckpointError, Kind, Node, Store
 
 # Above this, one sync of everything is quicker than one for each path.
@@ -50,6 +50,16 @@ class Restore:
         if not self._syncs_each:
             os.sync()
 
+    def copy_in_place(self, checkpoint: str, paths: list[bytes]) -> None:
+        """Gives each file an inode of its own. It keeps its time, so that no build takes it for new."""
+        self._syncs_each = len(paths) <= _SYNCED_ONE_BY_ONE
+        tree = Tree(self._store, checkpoint)
+        for path in paths:
+            if node := tree.node(path):
+                self._write(path, node, node, keeps_times=True)
+        if not self._syncs_each:
+            os.sync()
+
     def _remove(self, path: bytes, present: Node) -> None:
         with self._parent_of(path) as (folder, name):
             if is_folder(present):
@@ -58,7 +68,7 @@ class Restore:
                 _require_unchanged(folder, name, present)
                 os.unlink(name, dir_fd=folder)
 
-    def _write(self, path: bytes, present: Node | None, end: Node) -> None:
+    def _write(self, path: bytes, present: Node | None, end: Node, *, keeps_times: bool = False) -> None:
         with self._parent_of(path) as (folder, name):
             self._staging.unlink(missing_ok=True)
             if end.kind is Kind.LINK:
@@ -68,6 +78,9 @@ class Restore:
                     file.writelines(self._store.parts(end.digest))
                     file.flush()
                     os.fchmod(file.fileno(), end.permissions)
+                    if keeps_times:
+                        old = os.lstat(name, dir_fd=folder)
+                        os.utime(file.fileno(), ns=(old.st_atime_ns, old.st_mtime_ns))
                     self._sync(file.fileno())
             _require_unchanged(folder, name, present)
             os.replace(self._staging, name, dst_dir_fd=folder)

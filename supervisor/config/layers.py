@@ -105,10 +105,14 @@ def _checked_rule(rule: str, place: str) -> str:
     name, colon, pattern = (part.strip() for part in rule.partition(":"))
     if name.startswith(SERVED) and not colon:
         return name
-    if name.lower() not in (*TOOLS, "network") or (colon and not pattern):
+    only_allows = ("read", "look") if place.endswith("allow") else ()
+    if name.lower() not in (*TOOLS, "edit", "network", *only_allows) or (colon and not pattern):
         raise mistake(
-            place, f"{rule!r} is not a tool's name or `network`, alone or followed by `:` and a pattern"
+            place,
+            f"{rule!r} is not a tool's name, `edit` or `network`, alone or followed by `:` and a pattern",
         )
+    if name.lower() == "read" and (not pattern.startswith(("/", "~")) or "*" in pattern):
+        raise mistake(place, f"{rule!r} must name one file or folder by its full path, as in `read:~/data`")
     if name.lower() in ("shell", "network") and "*" in pattern:
         raise mistake(place, f"{rule!r} has a `*`, but a command is matched by its first words")
     return name.lower() + colon + pattern

@@ -6,9 +6,6 @@ from protocol.home import Home
 from protocol.levels import ApprovalPolicy
 from protocol.records import Grant
 from supervisor.config.files import read_json, write_json
-from supervisor.storage import NewerFormat
-
-FORMAT = 1
 
 
 class Kept(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -16,20 +13,12 @@ class Kept(msgspec.Struct, frozen=True, omit_defaults=True):
     grants: tuple[Grant, ...] = ()
 
 
-class _Header(msgspec.Struct):
-    format: int = FORMAT
-
-
-class _Stored(_Header):
+class _Stored(msgspec.Struct):
     projects: dict[str, Kept] = {}
 
 
 def _read(home: Home) -> dict[str, Kept]:
-    path = home.state / "approvals.json"
-    file = read_json(path)
-    if (version := file.convert(_Header).format) > FORMAT:
-        raise NewerFormat(path, version)
-    return file.convert(_Stored).projects
+    return read_json(home.state / "approvals.json").convert(_Stored).projects
 
 
 def kept(home: Home, project: str) -> Kept:

@@ -1,5 +1,6 @@
 """The effective settings. Later wins: OpenCode's files, the user's, the project's, variables, commands."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -12,7 +13,7 @@ import msgspec
 from protocol.backends import is_key_variable
 from protocol.errors import Code, Refusal
 from protocol.home import Home
-from protocol.preferences import Config, Inherit
+from protocol.preferences import Config, Inherit, Limits
 from protocol.session import Session
 from protocol.settings import (
     SETTING_VARIABLES,
@@ -204,3 +205,10 @@ def checkpoint_settings(home: Home) -> CheckpointSettings:
 
 def user_rules(home: Home) -> Rules:
     return msgspec.convert(user_layer(home).values.get("rules", {}), Rules)
+
+
+def user_limits(home: Home) -> Limits:
+    """A broken config must not switch them off."""
+    with contextlib.suppress(Refusal, msgspec.ValidationError):
+        return msgspec.convert(user_layer(home).values.get("limits", {}), Limits)
+    return Limits()

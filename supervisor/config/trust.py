@@ -17,7 +17,7 @@ _HARMLESS_KEYS = frozenset(
     {"maxSteps", "systemPrompt", "provider", "context", "display", "slashCommands", "paths", "fix", "fable"}
 )
 _USERS_OWN_KEYS = frozenset(
-    {"rules", "commit", "checkpoints", "providers", "grants", "permissions", "inherit", "telegram"}
+    {"rules", "commit", "checkpoints", "limits", "providers", "grants", "permissions", "inherit", "telegram"}
 )
 _STRICTEST = {"approvalPolicy": "always", "outsideWorkspace": "deny"}
 

@@ -88,6 +88,9 @@ async def send(call: Call, request: q.Send) -> v.TurnView:
             if request.command
             else custom.Prepared(request.prompt, [], {})
         )
+        # Reading the settings teaches the keys in them, and a repeated prompt must be redacted alike.
+        with contextlib.suppress(Refusal):
+            call.resolve(session.state, whole=False)
         await session.learn_secrets()
         prompt = session.redactor.text(prepared.prompt)
         # First, so that repeating a request needs neither control nor working settings.

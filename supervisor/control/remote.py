@@ -7,6 +7,7 @@ import trio
 from protocol import requests as q
 from protocol import views as v
 from protocol.errors import Code, Refusal
+from protocol.text import decode
 from supervisor.config.keys import checked_bot_token
 from supervisor.control.call import Call, handles
 from supervisor.layout import attachments_folder
@@ -52,7 +53,7 @@ async def fetch_file(call: Call, request: q.FetchFile) -> bytes:
             raise operations.without_a_worktree()
         content = await trio.to_thread.run_sync(transfers.fetch, Path(session.state.folder), request.path)
         await session.learn_secrets()
-    if session.redactor.spans(content.decode(errors="replace")):
+    if session.redactor.spans(decode(content).text):
         raise Refusal(
             Code.BAD_REQUEST,
             f"{request.path} holds one of your keys or secrets, so it stays on this machine.",

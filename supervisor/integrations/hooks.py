@@ -68,7 +68,7 @@ class Hooks(Runners):
             return False
         if not (matching := [hook for hook in self.chosen.hooks if hook.matches(event, subject or event)]):
             return False
-        await self._spans.open()
+        await self._spans.open_for_programs()
         earlier = rules.runs(context.turn, occasion)
         due = [
             hook
@@ -88,12 +88,11 @@ class Hooks(Runners):
                 r.IntentCommitted(context.id, name),
             ]
         await context.advance(*intents)
-        await all_of(
-            *(
-                functools.partial(self._run, hook, name, payload)
-                for name, hook in zip(names, due, strict=True)
-            )
-        )
+        runs = [
+            functools.partial(self._run, hook, name, payload) for name, hook in zip(names, due, strict=True)
+        ]
+        async with self._spans.while_programs_run():
+            await all_of(*runs)
 
         def heed(_: Session) -> list[r.Record]:
             outcome = rules.outcome(context.turn, occasion)
@@ -150,5 +149,7 @@ class Hooks(Runners):
         state = OperationState.SUCCEEDED if done.exit_code in (0, 2) else OperationState.FAILED
         with trio.CancelScope(shield=True):
             await context.session.record(
-                r.OperationEnded(context.id, operation, state, msgspec.json.encode(said).decode())
+                r.OperationEnded(
+                    context.id, operation, state, msgspec.json.encode(said).decode(), (), runner.left_running
+                )
             )

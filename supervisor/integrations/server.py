@@ -93,11 +93,12 @@ class Server:
             await self.stop()  # It may not heed a cancellation, and would carry on in the next turn.
             raise
         except Exception as error:  # Whatever a stranger's server can provoke in the SDK.
+            over_limit = self._runner and self._runner.take_reason()
             await self.stop()
             why = (
                 f"within {seconds:g} s"
                 if isinstance(error, trio.TooSlowError)
-                else f"({self._problem or _innermost(error)})"
+                else f"({over_limit or self._problem or _innermost(error)})"
             )
             log = " ".join(self._log.decode(errors="replace").split())
             self.errors.append(

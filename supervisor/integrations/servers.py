@@ -41,7 +41,7 @@ class Servers:
             self._servers[name] = Server(name, wanted[name], service.children, service.nursery)
         if wanted:
             self._is_in_use = True
-            await self._spans.open()  # A server can write as soon as it runs.
+            await self._spans.open_for_programs()  # A server can write as soon as it runs.
             await self.resume()
             context.session.show_progress(f"Waiting for the MCP servers: {', '.join(wanted)}.")
         try:

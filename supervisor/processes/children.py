@@ -19,6 +19,7 @@ from protocol.channel import Channel
 from protocol.frames import INBOUND_LIMIT
 from protocol.home import Home
 from supervisor.processes import tickets
+from supervisor.processes.watchdog import Watchdog
 
 START_SECONDS = 60
 DESKTOP_VARIABLES = (
@@ -97,6 +98,7 @@ class Children:
         self._folder.mkdir(exist_ok=True)
         self._hatcheries: dict[str, tuple[Child, socket.socket]] = {}
         self._ordering = trio.Lock()
+        self.watchdog = Watchdog(home)
 
     async def spawn(
         self,

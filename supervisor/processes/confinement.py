@@ -77,7 +77,7 @@ class Confinement:
         search_path = environments.search_path_in(self._worktree, self._search_path)
         environment = environments.for_a_command(self._cache, self.temporary, search_path, network=network)
         policy = self._with_the_home_closed(self._policy(network=network, writing=writing), access)
-        return Sandbox(policy, environment | self._git_variables)
+        return self._with_the_git_config(policy, environment)
 
     async def for_integration(self, command: str, writes: Iterable[str], reads: Iterable[Path]) -> Sandbox:
         """For a hook or an MCP server. It has the network, so it gets caches that no model can write."""
@@ -101,7 +101,7 @@ class Confinement:
             temporary=str(temporary),
         )
         environment = environments.for_an_integration(cache, temporary, self._search_path)
-        return Sandbox(self._with_the_home_closed(policy, access), environment | self._git_variables)
+        return self._with_the_git_config(self._with_the_home_closed(policy, access), environment)
 
     def may_be_granted(self, name: str) -> bool:
         origin, folder = self._worktree.origin, Path(name)
@@ -117,7 +117,10 @@ class Confinement:
             search_path = environments.search_path_in(self._worktree, self._search_path)
             environment = environments.for_a_command(self._cache, self.temporary, search_path, network=True)
             environment |= inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)
-            return Sandbox(Policy("none", temporary=str(self.temporary), network=True), environment)
+            return Sandbox(
+                Policy("none", temporary=str(self.temporary), network=True, session=self._session.files.id),
+                environment,
+            )
         network, signing = (
             self._worktree.origin.project in (os.path.realpath(os.path.expanduser(each)) for each in projects)
             for projects in (allowed.network, allowed.signing_agent)
@@ -161,7 +164,13 @@ class Confinement:
             read_only.append(Path(origin.project))
         hidden = _names(self.bounds.hidden)
         return Policy(
-            self.bounds.level, _names(writable), _names(read_only), hidden, str(self.temporary), network
+            self.bounds.level,
+            _names(writable),
+            _names(read_only),
+            hidden,
+            str(self.temporary),
+            network,
+            session=origin.session,
         )
 
     def _with_the_home_closed(self, policy: Policy, access: HomeAccess) -> Policy:
@@ -182,9 +191,14 @@ class Confinement:
             links=tuple(sorted(access.links)),
         )
 
-    @property
-    def _git_variables(self) -> dict[str, str]:
-        return {"GIT_CONFIG_GLOBAL": str(self._git_config)}
+    def _with_the_git_config(self, policy: Policy, environment: dict[str, str]) -> Sandbox:
+        """In its usual place where that can be arranged, since not every Git library reads the variable."""
+        if policy.level == "full" and policy.home:
+            link = (f"{policy.home}/.gitconfig", str(self._git_config))
+            environment.pop("GIT_CONFIG_GLOBAL", None)
+            return Sandbox(replace(policy, links=(link, *policy.links)), environment)
+        own = {} if policy.level == "none" else {"GIT_CONFIG_GLOBAL": str(self._git_config)}
+        return Sandbox(policy, environment | own)
 
     async def _access(self, reads: Iterable[Path], *, downloads: bool) -> HomeAccess:
         async with self._looking:

@@ -37,10 +37,22 @@ class Runner:
         self._children = children
         self._policy = policy
         self._link: tuple[Child, Channel] | None = None
+        self.left_running = False
+        """Whether any process was still there when the latest command ended."""
+        self.over_limit: str | None = None
+        """Why the watchdog ended its processes, until someone has been told."""
+        self._answering = trio.CancelScope()
+        self._ending: Child | None = None
 
     async def run(self, order: Run, show: Callable[[str], None] = lambda _: None) -> Finished:
         finished = await self._ask(order, order.timeout, show)
         assert isinstance(finished, Finished)
+        self.left_running = finished.left_running
+        if self._link:
+            # One write can fill a disk between two of the watchdog's looks.
+            await self._children.watchdog.look()
+        if reason := self.take_reason():
+            raise RunnerLost(reason)
         return finished
 
     async def serve(self, order: Serve) -> None:
@@ -49,7 +61,18 @@ class Runner:
 
     async def pause(self) -> int:
         """Returns how many processes were still running."""
-        return await self._signal(Pause())
+        paused = await self._signal(Pause())
+        self._children.watchdog.forget(self)
+        return paused
+
+    async def end_because(self, reason: str) -> None:
+        self.over_limit = reason
+        self._answering.cancel()
+        await self.end()
+
+    def take_reason(self) -> str | None:
+        reason, self.over_limit = self.over_limit, None
+        return reason
 
     async def resume(self) -> None:
         await self._signal(Resume())
@@ -57,9 +80,13 @@ class Runner:
     async def end(self) -> None:
         """When this returns, every process that was started here is gone."""
         if self._link:
-            (child, channel), self._link = self._link, None
+            (self._ending, channel), self._link = self._link, None
+            self.left_running = False
+            self._children.watchdog.forget(self)
             channel.close()
-            await child.end(END_SECONDS)
+        if self._ending:  # The watchdog may have begun it.
+            await self._ending.end(END_SECONDS)
+            self._ending = None
 
     async def _signal(self, order: Pause | Resume) -> int:
         try:
@@ -75,11 +102,15 @@ class Runner:
                     self._link = await self._children.hatch(MODULE, inherit(), self._policy.handed_on)
                     await self._link[1].send(self._policy)
                     await self._receive(show)
-                await self._link[1].send(order)
-                return await self._receive(show)
+                await self._children.watchdog.watch(self, self._policy.session, self._link[0].process.pid)
+                with trio.CancelScope() as self._answering:
+                    await self._link[1].send(order)
+                    return await self._receive(show)
+                raise EOFError
         except (EOFError, trio.TooSlowError, msgspec.DecodeError, Refusal) as error:
             await self.end()
-            raise RunnerLost("The sandbox ended, and every process in it with it.") from error
+            reason = self.take_reason() or "The sandbox ended, and every process in it with it."
+            raise RunnerLost(reason) from error
         except BaseException:
             await self.end()
             raise
@@ -104,6 +135,14 @@ class Runners:
 
     def __init__(self) -> None:
         self._runners: dict[object, Runner] = {}
+
+    @property
+    def left_running(self) -> bool:
+        return any(runner.left_running for runner in self._runners.values())
+
+    def take_reasons(self) -> list[str]:
+        """Why the watchdog ended processes while no command was running."""
+        return list(dict.fromkeys(filter(None, (runner.take_reason() for runner in self._runners.values()))))
 
     async def pause(self) -> bool:
         """Whether anything was left running."""

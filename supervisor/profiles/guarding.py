@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from protocol.backends import BACKENDS
+from protocol.levels import is_looser
 from protocol.preferences import Config
 from supervisor.rules import templates
 
@@ -18,10 +19,7 @@ _HARMLESS = frozenset(
     projectMemory.enabled projectMemory.autoInject projectMemory.autoIndex projectMemory.maxFileBytes
     projectMemory.maxInjectedBytes""".split()  # noqa: SIM905
 )
-_STRICTEST_FIRST = {
-    "approvalPolicy": ("always", "dangerous-only", "never"),
-    "outsideWorkspace": ("deny", "prompt", "allow"),
-}
+_STRICTEST_FIRST = ("deny", "prompt", "allow")
 _CHOOSING_A_MODEL = ("backend", "modelOverride", "smallModel", "modelSystem")
 _BY_PART = ("rules", "history", "scorecard", "rubric", "projectMemory")
 
@@ -45,11 +43,12 @@ def split(
     is_a_move = is_a_move or not all(
         each and each.base_url and (each.local or not is_local) for each in servers
     )
-    now = {"approvalPolicy": present.approval_policy, "outsideWorkspace": present.outside_workspace}
 
     def applies(key: str, value: Any) -> bool:
-        if key in _STRICTEST_FIRST:
-            return _STRICTEST_FIRST[key].index(value) <= _STRICTEST_FIRST[key].index(now[key])
+        if key == "approvalPolicy":
+            return not is_looser(value, present.approval_policy)
+        if key == "outsideWorkspace":
+            return _STRICTEST_FIRST.index(value) <= _STRICTEST_FIRST.index(present.outside_workspace)
         if key == "models":  # An option can choose another upstream, or a paid plugin.
             return not any("options" in facts for facts in value.values())
         return key in _HARMLESS or (key in _CHOOSING_A_MODEL and not is_a_move)

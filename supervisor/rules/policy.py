@@ -119,6 +119,25 @@ class Judge:
             return _without_a_level(asked)
         return own
 
+    def guards_reading(self, name: str) -> bool:
+        """Whether one of the user's rules denies reading this file, or asks about it."""
+        tool, path = FileRead(name), self.resolve(name)
+        if any(
+            map(
+                File(tool, path, self.bounds.worktree).touches,
+                (*self.settings.rules.deny, *self.settings.rules.ask),
+            )
+        ):
+            return True
+        lists = tuple(
+            tuple(rule for rule in rules if permissions.governs(rule.tool, tool.name))
+            for rules in self.settings.permissions
+        )
+        rule = permissions.Call(lists, self.bounds.worktree, self.bounds.own, self.resolve).ruling(
+            tool, path, ()
+        )
+        return rule is not None and rule.action in permissions.RESTRICTING
+
     def _may_be_allowed(self, tool: Tool, path: Path | None, ask: Ask) -> bool:
         """As far as a lasting approval could go: never the network, a private address or a read outside."""
         is_inside = path is None or self.bounds.is_ours(path)

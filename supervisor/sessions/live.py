@@ -11,6 +11,8 @@ from protocol.errors import Code, Refusal
 from protocol.fold import fold
 from protocol.records import Entry, IntentCommitted, Record, SessionCreated
 from protocol.session import Session
+from supervisor.checkpoints.capture import Walk
+from supervisor.checkpoints.folder_watch import FolderWatch
 from supervisor.concurrency import Signal
 from supervisor.journal import snapshot
 from supervisor.journal.projections import Projections
@@ -83,6 +85,10 @@ class LiveSession:
         self.trouble: Refusal | None = None
         """What has happened to its source, worktree or branch behind our back, as last seen."""
         self.progress: str | None = None
+        self.walk: Walk | None = None
+        """Of its latest checkpoint."""
+        self.folder_watch: FolderWatch | None = None
+        """For the span that is open, unless the service has started since."""
         self.environment: dict[str, str] | None = None
         """Of the command line that last started a turn. It is for hooks, and is never stored."""
         self.state, self.damage = self._load()

@@ -12,6 +12,7 @@ import pygit2
 
 from protocol.frames import MIB
 from protocol.records import SessionCreated
+from protocol.text import decode
 from supervisor.folder_search import FolderSearch, change_time, is_settled
 from supervisor.processes.toolchains import PACKAGE_CONFIGS
 from supervisor.rules.project_redaction import ProjectRedactor
@@ -94,7 +95,7 @@ def _committed_values(origin: SessionCreated, name: str) -> set[str]:
     with contextlib.suppress(pygit2.GitError, KeyError, ValueError, OSError):
         repository = pygit2.Repository(origin.git_dir, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
         blob = repository.revparse_single(f"{origin.base}:{name}").peel(pygit2.Blob)
-        return {secret.value for secret in secrets_in(_decoded(blob.data[:LARGEST_FILE]))}
+        return {secret.value for secret in secrets_in(decode(blob.data[:LARGEST_FILE]).text)}
     return set()
 
 
@@ -103,9 +104,5 @@ def text_of(path: Path, limit: int = LARGEST_FILE) -> str:
     with contextlib.suppress(OSError):
         if stat.S_ISREG(os.stat(path).st_mode):
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                return _decoded(file.read(limit) or b"")
+                return decode(file.read(limit) or b"").text
     return ""
-
-
-def _decoded(content: bytes) -> str:
-    return content.decode("utf-8-sig", errors="replace")

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import trio
@@ -114,14 +114,20 @@ def briefing(service: Service, session: Session, resolved: Resolved) -> r.Briefe
     return service.redactor.struct(r.Briefed(instructions, helpers))
 
 
-async def brief(context: TurnContext, worker: Worker, job: j.WorktreeJob, window: int | None) -> None:
+async def brief(
+    context: TurnContext,
+    worker: Worker,
+    job: j.WorktreeJob,
+    window: int | None,
+    is_guarded: Callable[[str], bool],
+) -> None:
     """Before a turn's first request. From then on it goes by the record, whatever happens to the files."""
     state, turn = context.session.state, context.turn
     try:
         found = await trio.to_thread.run_sync(briefing, context.service, state, context.resolved)
     except Refusal as refusal:
         await context.fail(refusal.message)
-    if found != r.Briefed(state.instructions, state.helpers):
+    if context.session.redactor.record(found) != r.Briefed(state.instructions, state.helpers):
         await context.advance(found)
     if failure := _failed_commit(state, turn):
         await context.advance(failure)
@@ -132,7 +138,8 @@ async def brief(context: TurnContext, worker: Worker, job: j.WorktreeJob, window
         # At about four bytes a token, that is an eighth of the window.
         size = min(memory.max_injected_bytes, window // 2) if window else memory.max_injected_bytes
         order = j.AskMap("map", turn.task[:2000], _INDEX_AHEAD_SECONDS, size)
-        if outline := (await worker.ask(order, j.Mapped)).text[:size]:
+        lines = (await worker.ask(order, j.Mapped)).text[:size].split("\n")
+        if outline := "\n".join(line for line in lines if not is_guarded(line.partition(": ")[0])):
             await context.advance(
                 r.Interjected(turn.id, "map", f"Files that may matter, with what they define:\n{outline}")
             )

@@ -64,6 +64,13 @@ class Calls:
     def _turn(self) -> Turn:
         return self._context.turn
 
+    async def report_ended_processes(self) -> None:
+        reasons = self._commands.take_reasons()
+        await self._context.advance(*(r.Interjected(self._turn.id, "hook", reason) for reason in reasons))
+
+    def is_guarded(self, name: str) -> bool:
+        return self._proposer.judge(None).guards_reading(name)
+
     def next(self) -> Operation | None:
         """In the model's order. A helper's calls come before whatever follows the `task` that made them."""
         waiting = [each for each in self._turn.operations_by_call().values() if each.is_open]
@@ -91,14 +98,17 @@ class Calls:
         intent = r.IntentCommitted(self._turn.id, operation.id, proposal.hash, proposal.evidence)
         if isinstance(proposal.tool, Question):
             return await self._wait_for_the_user(intent, r.QuestionAsked(self._turn.id, operation.id))
-        if proposal.tool.effect is not Effect.READ:
+        if operation.runs_a_program:
+            await self.spans.open_for_programs()
+        elif proposal.tool.effect is not Effect.READ:
             await self.spans.open(proposal.writes)
         if not await self._unless_overtaken(intent):
             return None
         if isinstance(proposal.tool, Shell) or proposal.tests:
             await self._run(operation, proposal)
         elif isinstance(proposal.tool, ServerCall):
-            result = await self.servers.call(proposal.tool)
+            async with self.spans.while_programs_run():
+                result = await self.servers.call(proposal.tool)
             await self.answer(
                 operation, OperationState.FAILED if "error" in result else OperationState.SUCCEEDED, result
             )
@@ -197,7 +207,7 @@ class Calls:
             await context.take_slot()
         await self.spans.forget_ahead()
         if left_running:
-            await self.spans.open()
+            await self.spans.open_for_programs()
             for programs in self._programs:
                 await programs.resume()
 
@@ -223,7 +233,8 @@ class Calls:
         else:
             with trio.CancelScope(shield=True):
                 consequences = await self._consequences(operation, proposal, report)
-                await self.answer(operation, OperationState.SUCCEEDED, report.result, consequences)
+                result = await self._proposer.without_guarded_files(operation, tool, report.result)
+                await self.answer(operation, OperationState.SUCCEEDED, result, consequences)
         if report.storage_failed:
             await self._context.fail(
                 f"storage_failed: {report.result.get('error')}. Make room, then continue."
@@ -284,14 +295,16 @@ class Calls:
         )
         session.show(Live(operation.id, ""))
         try:
-            results = [
-                await self._commands.run(
-                    each, lambda text: session.show(Live(operation.id, session.redactor.so_far(text)))
-                )
-                for each in commands
-            ]
+            async with self.spans.while_programs_run():
+                results = [
+                    await self._commands.run(
+                        each, lambda text: session.show(Live(operation.id, session.redactor.so_far(text)))
+                    )
+                    for each in commands
+                ]
         except RunnerLost as lost:
-            return await self.answer(operation, OperationState.FAILED, {"error": str(lost)})
+            printed = {"output": session.live.text} if session.live and session.live.text else {}
+            return await self.answer(operation, OperationState.FAILED, {"error": str(lost), **printed})
         except trio.Cancelled:
             # Without a recorded stop this is a crash, and the command must stay in doubt.
             if self._turn.stop:
@@ -327,7 +340,8 @@ class Calls:
             if operation.kind == "check" and operation.call
             else ()
         )
+        left_running = operation.runs_a_program and self._commands.left_running
         with trio.CancelScope(shield=True):  # What is known to have happened must not be left in doubt.
             await self._context.session.record(
-                r.OperationEnded(self._context.id, operation.id, state, content, notes), *also
+                r.OperationEnded(self._context.id, operation.id, state, content, notes, left_running), *also
             )

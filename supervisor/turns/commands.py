@@ -1,6 +1,7 @@
 """A turn's shell commands. Those that are allowed the same things share a sandbox."""
 
 import os
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from supervisor.processes.confinement import Confinement
 from supervisor.processes.runner import LONGEST_TIMEOUT_SECONDS, Runner, Runners, shell_command
 from supervisor.rules import denials
 from supervisor.turns.context import TurnContext
+
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
 
 class Commands(Runners):
@@ -37,6 +40,8 @@ class Commands(Runners):
             return result | {
                 "sandbox": "The command changed .git, which was put back. Leave Git's metadata alone."
             }
+        if done.exit_code in _KILLED:
+            return result | {"note": "It was killed. The system does that when memory runs out."}
         if not (done.exit_code and self._is_confined):
             return result
         if hidden := await trio.to_thread.run_sync(_hidden_path_in, done.output, policy):

@@ -136,6 +136,8 @@ class Committer:
                 return await self._nothing_to_commit(staged)
             # Hooks may change files, and those changes are the turn's too.
             checkpoint = staged.checkpoint or await self._workspace.capture()
+            if not (await self._confined()).cannot_write:
+                await self._workspace.break_hard_links(checkpoint)
         except (CheckpointError, GitFailed) as error:
             ended = r.TurnEnded(
                 context.id, TurnState.COMPLETED_UNCOMMITTED, str(error), changes=listed(staged.files)

@@ -68,10 +68,13 @@ class Conversation:
         if is_asked and all(each.purpose == "route" for each in context.turn.attempts.values()):
             await events.begin()
             await self._router.begin()
-            await briefing.brief(context, self._worker, job, await self._model.window())
+            await briefing.brief(
+                context, self._worker, job, await self._model.window(), self._calls.is_guarded
+            )
         if is_asked:
             await self._calls.servers.begin()
         while not context.turn.is_finished:
+            await self._calls.report_ended_processes()
             await context.advance(*holding.held_calls(context.turn))
             if await events.around_calls():
                 continue
@@ -81,6 +84,7 @@ class Conversation:
                 await self._help(operation)
             else:
                 await self._calls.advance(operation)
+        await self._calls.report_ended_processes()
         await events.finish()
         await self._calls.end()
         if is_asked and (change := await self._committer.change_to_describe()):

@@ -6,7 +6,6 @@ The call is read from the journal. Paths and hashes are worked out here, not tak
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -29,6 +28,10 @@ from supervisor.turns import secret_guard, testing
 from supervisor.turns.context import TurnContext
 
 CARD_CHARACTERS = 200_000
+_QUOTING = {t.Grep.name: ("matches", "file"), t.RepoSearch.name: ("hits", "path")}
+"""For each tool that quotes files, the list in its result and the field that names the file."""
+
+Result = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,10 +69,11 @@ class Proposer:
         self._bounds = bounds
         self._worker = worker
 
-    async def propose(self, operation: Operation, earlier: Sequence[Proposal] = ()) -> Proposal:
+    async def propose(self, operation: Operation, assuming: dict[str, str | None] | None = None) -> Proposal:
         """Raises `ToolError` for a call that cannot be carried out."""
         assert operation.call
         turn = self._context.turn
+        assuming = assuming or {}
         parent, is_check = turn.parent_of(operation), operation.kind == "check"
         served = (each.name for each in self._context.session.state.server_tools)
         offered = delegation.tools_within(turn, parent) if parent else (*turn.settings.offered_tools, *served)
@@ -77,7 +81,7 @@ class Proposer:
             operation.call, (operation.call.name,) if is_check or not operation.attempt else offered
         )
         if isinstance(tool, t.ApplyPatch | t.BatchEdit):
-            return await self._with_writes(operation, Proposal(tool, policy.Allow()))
+            return await self._with_writes(operation, Proposal(tool, policy.Allow()), assuming)
         path = resolve(self._bounds.worktree, tool.path) if isinstance(tool, t.PathTool) else None
         proposal = Proposal(tool, await self._verdict(tool, path, routine=is_check, parent=parent), path)
         if isinstance(proposal.verdict, policy.Deny):
@@ -88,37 +92,56 @@ class Proposer:
         proposal = dataclasses.replace(proposal, restored=restored)
         if isinstance(tool, t.TestingTool):
             return await self._with_tests(tool, proposal)
-        return await self._with_writes(operation, proposal) if tool.effect is t.Effect.WRITE else proposal
+        return (
+            await self._with_writes(operation, proposal, assuming)
+            if tool.effect is t.Effect.WRITE
+            else proposal
+        )
 
     async def later_edits(self, first: Operation, asked: Proposal) -> tuple[r.LaterEdit, ...]:
         """The reply's other edits that would ask, each planned on the result of those before it."""
         later: list[r.LaterEdit] = []
-        earlier = [asked]
+        assuming = {write.path: write.after for write in asked.writes}
         for operation in self._context.turn.operations_by_call().values():
             is_due = operation.state is OperationState.PROPOSED and operation.id != first.id
             if not (is_due and operation.attempt == first.attempt and operation.effect is t.Effect.WRITE):
                 continue
             with contextlib.suppress(t.ToolError):
-                proposal = await self.propose(operation, earlier)
+                proposal = await self.propose(operation, assuming)
                 if sum(len(edit.preview) for edit in later) + len(proposal.preview) > CARD_CHARACTERS:
                     break
                 if isinstance(proposal.verdict, policy.Ask) and proposal.verdict.risk:
                     continue  # Its warning needs a card of its own.
                 if proposal.writes and isinstance(proposal.verdict, policy.Ask):
                     later.append(r.LaterEdit(operation.id, proposal.hash, proposal.preview))
-                earlier += [proposal] if proposal.writes else []
+                assuming |= {write.path: write.after for write in proposal.writes}
         return tuple(later)
 
     async def _verdict(
         self, tool: t.Tool, path: Path | None, *, routine: bool = False, parent: Operation | None = None
     ) -> policy.Verdict:
+        judge = self.judge(parent)
+        return await trio.to_thread.run_sync(functools.partial(judge.verdict, tool, path, routine=routine))
+
+    def judge(self, parent: Operation | None) -> policy.Judge:
         grants = self._context.workspace.grants() if self._remembers else []
         place = functools.partial(resolve, self._bounds.worktree)
         state, settings = self._context.session.state, self._context.turn.settings
         if helper := parent and delegation.helper_of(state, parent):
             settings = replace(settings, permissions=(*settings.permissions, *helper.permissions))
-        judge = policy.Judge(settings, self._bounds, grants, place, state.server_tools, is_shared)
-        return await trio.to_thread.run_sync(functools.partial(judge.verdict, tool, path, routine=routine))
+        return policy.Judge(settings, self._bounds, grants, place, state.server_tools, is_shared)
+
+    async def without_guarded_files(self, operation: Operation, tool: t.Tool, result: Result) -> Result:
+        """A search must not show what a rule keeps `file_read` from showing."""
+        if tool.name not in _QUOTING:
+            return result
+        listing, field = _QUOTING[tool.name]
+        judge = self.judge(self._context.turn.parent_of(operation))
+        is_guarded = functools.cache(judge.guards_reading)
+        shown = await trio.to_thread.run_sync(
+            lambda: [found for found in result[listing] if not is_guarded(found[field])]
+        )
+        return result | {listing: shown, "count": len(shown)}
 
     async def _with_tests(self, tool: t.TestingTool, proposal: Proposal) -> Proposal:
         tests = await testing.prepare(self._context, tool)
@@ -134,9 +157,13 @@ class Proposer:
         )
         return dataclasses.replace(proposal, verdict=verdict, tests=tests, preview=tests.commands[-1].command)
 
-    async def _with_writes(self, operation: Operation, proposal: Proposal) -> Proposal:
+    async def _with_writes(
+        self, operation: Operation, proposal: Proposal, assuming: dict[str, str | None]
+    ) -> Proposal:
         assert operation.call
-        planned = await self._worker.ask(j.PlanWrite(proposal.restored or operation.call), j.Planned)
+        planned = await self._worker.ask(
+            j.PlanWrite(proposal.restored or operation.call, assuming), j.Planned
+        )
         if not (planned.files or planned.instead) or any("\0" in file.path for file in planned.files):
             raise WorkerLost("The worker proposed a write without saying what it would write, and was ended.")
         paths = [resolve(self._bounds.worktree, f"./{file.path}") for file in planned.files]
@@ -149,8 +176,10 @@ class Proposer:
         if not proposal.restored:
             await secret_guard.refuse_markers(self._context.session, operation, paths)
         writes = [
-            await self._evidence(operation, proposal.tool, *each)
-            for each in zip(paths, planned.files, strict=True)
+            r.FileEvidence(file.path, file.before, file.after)
+            if file.path in assuming
+            else await self._evidence(operation, proposal.tool, path, file)
+            for path, file in zip(paths, planned.files, strict=True)
         ]
         return dataclasses.replace(proposal, writes=tuple(writes), preview=planned.diff)
 

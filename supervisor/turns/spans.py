@@ -1,17 +1,21 @@
-"""The checkpoint that must be durable before a turn changes anything."""
+"""The checkpoints around what a turn changes. The first must be durable before it changes anything."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from functools import partial
 from typing import NoReturn
 
 import trio
 
 from protocol import records as r
 from supervisor.checkpoints import compare
+from supervisor.checkpoints.activity import Activity, change_time, wait_for_the_file_clock
+from supervisor.checkpoints.folder_watch import FolderWatch
 from supervisor.checkpoints.store import CheckpointError, Store
+from supervisor.processes.runner import RunnerLost
 from supervisor.turns.context import TurnContext
 
-# Whatever the user changes after the checkpoint counts as the turn's, so an old one is taken again.
+# A command may overwrite what the user changed after the checkpoint, so an old one is taken again.
 FRESH_SECONDS = 5
 # For the first request, which would otherwise share the cores with the walk.
 HEAD_START_SECONDS = 0.025
@@ -40,15 +44,80 @@ class Spans:
             self._ahead = None
 
     async def open(self, writes: Sequence[r.FileEvidence] = ()) -> None:
-        if self._context.turn.in_span or self._context.turn.in_place:
+        context = self._context
+        if context.turn.in_place:
             return
+        if context.turn.in_span:
+            if not writes or not await context.workspace.read(partial(self._overwrites_others, writes)):
+                return
+            if not await self._try_to_close():
+                return
         self._is_needed.set()
         try:
             async with self._capturing:
-                checkpoint = await self._take_ahead(writes) or await self._context.workspace.capture()
+                checkpoint = await self._take_ahead(writes) or await context.workspace.capture()
         except CheckpointError as error:
-            await self._context.fail(f"{error} Nothing was changed without a checkpoint.")
-        await self._context.advance(r.CheckpointTaken(self._context.id, "before", checkpoint))
+            await context.fail(f"{error} Nothing was changed without a checkpoint.")
+        await context.advance(r.CheckpointTaken(context.id, "before", checkpoint))
+        if walk := context.session.walk:
+            context.session.folder_watch = FolderWatch(context.workspace.worktree.path, checkpoint, walk)
+
+    async def open_for_programs(self) -> None:
+        """A program can change any file, so what the user has done meanwhile is saved first."""
+        context = self._context
+        if context.turn.in_place:
+            return
+        await self.open()
+        if await self._others_changed_a_folder() and await self._try_to_close():
+            await self.open()
+        try:
+            if await context.workspace.break_hard_links(context.turn.spans[-1].before):
+                await self._look_at_folders()
+        except CheckpointError as error:
+            await context.fail(f"A hard link that leads out of the worktree could not be replaced. {error}")
+
+    @contextlib.asynccontextmanager
+    async def while_programs_run(self) -> AsyncIterator[None]:
+        """Enter it after their intent is recorded."""
+        await wait_for_the_file_clock()
+        if watch := self._context.session.folder_watch:
+            watch.is_complete = False
+        try:
+            yield
+        except RunnerLost:  # Its processes are gone. After a cancellation they may not be yet.
+            await self._look_at_folders()
+            raise
+        await self._look_at_folders()
+
+    async def _try_to_close(self) -> bool:
+        """The next call may be the one that removes what stops a checkpoint."""
+        with contextlib.suppress(CheckpointError):
+            await self._context.workspace.close_span(self._context.id)
+        return not self._context.turn.in_span
+
+    async def _look_at_folders(self) -> None:
+        if watch := self._context.session.folder_watch:
+            with trio.CancelScope(shield=True), contextlib.suppress(CheckpointError):
+                await self._context.workspace.read(watch.note_changes)
+
+    async def _others_changed_a_folder(self) -> bool:
+        watch = self._context.session.folder_watch
+        activity = Activity(self._context.turn)
+        if watch is None or activity.has_processes:
+            return False
+        return await self._context.workspace.read(lambda store: watch.shows_others(store, activity))
+
+    def _overwrites_others(self, writes: Sequence[r.FileEvidence], store: Store) -> bool:
+        activity = Activity(self._context.turn)
+        tree = compare.Tree(store, self._context.turn.spans[-1].before)
+        for write in writes:
+            path = write.path.encode()
+            node = tree.node(path)
+            expected = activity.written.get(path, node.digest.hex() if node else None)
+            changed_at = change_time(self._context.workspace.worktree.path, path)
+            if write.before != expected and changed_at and not activity.ran_a_program_at(changed_at):
+                return True
+        return False
 
     async def close(self) -> None:
         try:

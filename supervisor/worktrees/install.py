@@ -10,6 +10,7 @@ from protocol.sandbox import Finished, Run
 from protocol.session import Operation, Session
 from protocol.states import OperationState
 from protocol.views import Preparation
+from supervisor.checkpoints.store import CheckpointError
 from supervisor.concurrency import first_of
 from supervisor.config.projects import remembered
 from supervisor.processes.runner import Runner, RunnerLost, shell_command
@@ -54,6 +55,10 @@ async def run(workspace: Workspace, operation: Operation) -> None:
     def show(output: str) -> None:
         session.show(Live(operation.id, session.redactor.so_far(output)))
 
+    async def install() -> Finished:
+        await workspace.break_hard_links(await workspace.capture())
+        return await runner.run(order, show)
+
     async def stopped() -> Finished:
         await session.changed.until(lambda: is_stopped(session.state))
         return Finished("", -1)
@@ -63,8 +68,8 @@ async def run(workspace: Workspace, operation: Operation) -> None:
     ):
         return
     try:
-        done = await first_of(lambda: runner.run(order, show), stopped)
-    except RunnerLost as lost:
+        done = await first_of(install, stopped)
+    except (RunnerLost, CheckpointError) as lost:
         done = Finished(str(lost), -1)
     finally:
         await runner.end()

@@ -22,6 +22,7 @@ from supervisor.layout import SessionFiles, checkpointed_projects, session_ids
 from supervisor.rules.retention import Holding, expire, holdings
 from supervisor.service import Service
 from supervisor.sessions.live import read_session
+from supervisor.worktrees import copies
 
 LOOK_EVERY_SECONDS = 15 * 60
 DAY_SECONDS = 24 * 60 * 60
@@ -71,6 +72,7 @@ async def collect(service: Service) -> Collected:
                 swept = await trio.to_thread.run_sync(sweep, store, needed, writes[project])
             freed += max(0, size - store.bytes_on_disk())
             notes += [] if swept else [f"{project} is in use, and is left for the next time."]
+        await trio.to_thread.run_sync(copies.remove_older_than, service.home, limits.keep_days * DAY_SECONDS)
         return Collected(expired_turns=turns, freed_bytes=freed, notes=notes)
 
 

@@ -13,7 +13,7 @@ from supervisor.checkpoints import compare
 from supervisor.checkpoints.compare import Delta
 from supervisor.rules import messages, operations
 from supervisor.rules.messages import name_paths
-from supervisor.worktrees import restoring
+from supervisor.worktrees import copies, restoring
 from supervisor.worktrees.restoring import Change
 from supervisor.worktrees.workspace import Workspace
 
@@ -36,6 +36,8 @@ async def restore(
         )
     message = messages.revert_message(session.state, turn, redo=direction == "redo")
     commit = await restoring.prepare(workspace, plan, message)
+    if direction == "undo":
+        await copies.keep(workspace, turn, plan.files)
     operation = await workspace.begin(direction, r.RestoreEvidence(turn.id, now, len(plan.conflicts)))
     await settle(workspace, operation, await restoring.carry_out(workspace, plan, commit, direction))
     return Restored(
@@ -55,9 +57,10 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
     left = await restoring.plan_of(workspace, _change(turn, direction), now, resuming=True)
     if not left.paths and len(left.conflicts) <= evidence.skipped:
         changed = await workspace.read(lambda store: compare.between(store, evidence.checkpoint, now))
+        kept = copies.notes(workspace, turn, changed) if direction == "undo" else []
         await session.record(
             *operations.give_up(session.state),
-            operations.succeeded(operation, *_notes(turn, direction, changed, left.conflicts)),
+            operations.succeeded(operation, *_notes(turn, direction, changed, left.conflicts), *kept),
             r.WorktreeSeen(left.tip, now),
             r.TurnUndone(turn.id) if direction == "undo" else r.TurnRedone(turn.id),
         )

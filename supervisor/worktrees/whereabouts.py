@@ -48,6 +48,7 @@ async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
         await session.record(r.WorktreeSeen(tip))
     if _is_missing(worktree):
         await recreate(workspace)
+    await workspace.close_spans_left_open()
 
 
 def _is_missing(worktree: Worktree) -> bool:

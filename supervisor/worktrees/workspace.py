@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
@@ -16,8 +16,10 @@ from protocol.session import Operation, Session, Span, Turn
 from protocol.settings import CommitSettings
 from protocol.states import OperationState
 from supervisor.checkpoints import compare
+from supervisor.checkpoints.attribution import Attribution
 from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.compare import Delta, is_content
+from supervisor.checkpoints.restore import Restore
 from supervisor.checkpoints.store import CheckpointError, Store
 from supervisor.concurrency import first_of
 from supervisor.config import project_approvals
@@ -101,10 +103,20 @@ class Workspace:
             finally:
                 self.session.show_progress(None)
 
-        return await first_of(
+        checkpoint = await first_of(
             lambda: trio.to_thread.run_sync(capture.take, files_of or worktree.path, head, staged),
             show_progress,
         )
+        self.session.walk = self.session.walk if files_of else capture.walk
+        return checkpoint
+
+    async def break_hard_links(self, checkpoint: str) -> bool:
+        """Before a program runs, which would write through them. Returns whether there were any."""
+        linked = self.session.walk.take_linked_outside() if self.session.walk else []
+        root, staging = self.worktree.path, self.worktree.staging
+        if linked:
+            await self.read(lambda store: Restore(store, root, staging).copy_in_place(checkpoint, linked))
+        return bool(linked)
 
     async def begin(self, kind: r.OperationKind, evidence: r.Evidence | None = None) -> Operation:
         """Records the intent of one of the session's own operations. The caller holds `effects`."""
@@ -121,14 +133,27 @@ class Workspace:
             raise Refusal(code_if_failed, " ".join(settled.notes))
         return settled.notes
 
-    async def close_span(self, turn: str, *, untouched: bool = False) -> None:
-        """Call once nothing of the turn's is running. Whatever changes from here on is the user's.
+    async def close_span(self, turn: str, *, untouched: bool = False) -> Delta:
+        """Whatever changes from here on is the user's. Returns what others changed within the span.
 
         A span is `untouched` only if the sandbox let nothing in it write to the worktree.
         """
-        if (found := self.session.state.turns[turn]).in_span:
-            checkpoint = await self.capture(files_of=found.spans[-1].before if untouched else None)
-            await self.session.record(r.CheckpointTaken(turn, "after", checkpoint))
+        found = self.session.state.turns[turn]
+        if not found.in_span:
+            return {}
+        checkpoint = await self.capture(files_of=found.spans[-1].before if untouched else None)
+        watch, self.session.folder_watch = self.session.folder_watch, None
+        attribution = Attribution(self._store, self.worktree.path, found, watch)
+        shares = await trio.to_thread.run_sync(attribution.divide, checkpoint)
+        await self.session.record(r.CheckpointTaken(turn, "after", checkpoint, shares.start, shares.mixed))
+        return shares.others
+
+    async def close_spans_left_open(self) -> None:
+        """A turn can end without its closing checkpoint. Change times still tell what it changed."""
+        latest = next((turn for turn in reversed(self.session.state.started_turns) if turn.spans), None)
+        if latest and latest.in_span and not (latest.is_open or latest.expired):
+            with contextlib.suppress(CheckpointError):
+                await self.close_span(latest.id)
 
     async def read(self, look: Callable[[Store], T]) -> T:
         def locked() -> T:
@@ -139,7 +164,11 @@ class Workspace:
 
     async def changed_files(self, spans: list[Span]) -> Delta:
         """The files changed in these spans that Git tracks or does not ignore."""
-        delta = await self.read(lambda store: compare.across(store, spans)) if spans else {}
+        return await self._visible(
+            await self.read(lambda store: compare.across(store, spans)) if spans else {}
+        )
+
+    async def _visible(self, delta: Delta) -> Delta:
         files = {path: sides for path, sides in delta.items() if any(map(is_content, sides))}
         visible = await self.worktree.visible_paths(files) if files else set()
         return {
@@ -149,12 +178,16 @@ class Workspace:
     async def changes_so_far(self, turn: str, *, after_crash: bool) -> tuple[r.Changes, tuple[str, ...]]:
         """For a turn that stops short. It must be able to stop even if this fails, so a failure is a note."""
         try:
-            await self.close_span(turn)
+            others = await self.close_span(turn)
             state = self.session.state.turns[turn]
             files = await self.changed_files(list(state.spans))
+            others = await self._visible(others) if after_crash else {}
         except (CheckpointError, GitFailed) as error:
             return r.Changes(), (f"The changed files could not be listed. {error}",)
-        return listed(files, _explained_by(state) if after_crash else None), ()
+        unexplained = (
+            {*map(printable, others), *state.spans[-1].mixed} if after_crash and state.spans else set()
+        )
+        return listed(dict(sorted((others | files).items())), unexplained), ()
 
     async def file_hash(self, path: Path) -> str | None:
         return await trio.to_thread.run_sync(_file_hash, path)
@@ -168,22 +201,11 @@ def spans_to_commit(session: Session, turn: Turn) -> list[Span]:
     return [span for each in (*session.carried_by(turn.id), turn) for span in each.spans]
 
 
-def _explained_by(turn: Turn) -> set[tuple[str, str | None]] | None:
-    """The paths and contents that this turn's intents account for. A command accounts for anything."""
-    intents = [op for op in turn.operations.values() if op.intended and op.effect != "read"]
-    return (
-        {(write.path, write.after) for op in intents for write in op.writes}
-        if all(op.writes for op in intents)
-        else None
-    )
-
-
-def listed(files: Delta, explained: set[tuple[str, str | None]] | None = None) -> r.Changes:
+def listed(files: Delta, unexplained: Collection[str] = ()) -> r.Changes:
     def change(path: str, sides: compare.Difference) -> r.Change:
-        known = explained is None or (path, sides.after.digest.hex() if sides.after else None) in explained
         if not is_content(sides.after):
-            return r.Change(path, "deleted", not known)
-        return r.Change(path, "modified" if is_content(sides.before) else "added", not known)
+            return r.Change(path, "deleted", path in unexplained)
+        return r.Change(path, "modified" if is_content(sides.before) else "added", path in unexplained)
 
     first: Iterable[bytes] = list(files)[: r.CHANGES_LISTED]
     return r.Changes(tuple(change(printable(path), files[path]) for path in first), len(files))

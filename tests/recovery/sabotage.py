@@ -7,12 +7,12 @@ import msgspec
 from protocol import records as r
 from protocol.requests import Send
 from supervisor.control.call import HANDLERS
-from supervisor.rules import policy
 from supervisor.sessions.live import LiveSession
+from supervisor.turns import proposals
 
 
 def unbind_approvals(_role):
-    policy.input_hash = lambda *_: "the same for everything"
+    proposals.input_hash = lambda *_: "the same for everything"
 
 
 def ignore_idempotency_keys(role):

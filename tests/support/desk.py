@@ -149,7 +149,7 @@ class Desk:
 
     def commit_files(self, files, *init_options):
         if not self.repo.exists():
-            self.repo.mkdir()
+            self.repo.mkdir(parents=True)
             self.git("init", "-q", "--template=", "-b", "trunk", *init_options)
         for name, content in files.items():
             put(self.repo / name, content)

@@ -142,9 +142,9 @@ def test_a_session_can_choose_its_own_policy_until_a_mode_brings_another(desk):
     desk.turn(edits("README.md", "Apples", "Pears"), state="awaiting_approval")
 
 
-def test_the_network_is_visible_on_an_approval_and_never_lasts(desk):
+def test_the_network_is_visible_on_an_approval_and_no_level_covers_it(desk):
     desk.env["APPROVAL_POLICY"] = "never"
     desk.open().model.plays(runs("true \u202e", network=True))
     assert r"shell WITH THE NETWORK: true \u202e" in desk.cli("send", desk.id, "Go.").stderr
     with refused("bad_request"):
-        desk.allow(scope="call")
+        desk.allow(scope="unasked")

@@ -1,13 +1,16 @@
+import hashlib
 from pathlib import Path
 
 import pytest
 
 from protocol.settings import Rules, Settings
-from protocol.tools import FileWrite, Shell
+from protocol.tools import BatchEdit, Change, FileChange, FileRead, FileWrite, Shell
+from supervisor.rules.grants import call_hash
 from supervisor.rules.policy import Allow, Ask, Bounds, Deny, Judge
 from ui import words
 
 WORKTREE = Path("/work/tree")
+BATCH = BatchEdit((FileChange("a.txt", Change("delete", pattern="x")),), dry_run=False)
 
 
 def resolve(name):
@@ -16,9 +19,9 @@ def resolve(name):
 
 def verdict(tool, policy="dangerous-only", grants=(), level="full", **rules):
     tool = Shell(tool) if isinstance(tool, str) else tool
-    bounds = Bounds(level, WORKTREE, (), ())
+    bounds = Bounds(level, WORKTREE, (), (), Path("/home/me"))
     judge = Judge(Settings(approval_policy=policy, rules=Rules(**rules)), bounds, grants, resolve)
-    return judge.verdict(tool, None if isinstance(tool, Shell) else resolve(tool.path))
+    return judge.verdict(tool, None if isinstance(tool, Shell) else resolve(getattr(tool, "path", "a.txt")))
 
 
 @pytest.mark.parametrize("command", ["ls -la src", "git status", "grep -rn 'a|b; rm' .", "cargo test"])
@@ -96,16 +99,84 @@ def test_an_approval_names_the_risks():
 
 
 def test_a_prefix_covers_commands_like_it_and_nothing_that_rides_along():
-    exact, similar = verdict("npm run test -- a", "always").offers
+    exact, similar, *_ = verdict("npm run test -- a", "always").offers
     assert similar.rule == "shell:npm run test"
     assert verdict("npm run test b | tail -3", "always", [similar]) == Allow()
     for other in ("npm run testx", "npm run build", "npm run test; rm x", "npm run test $(rm x)"):
         assert isinstance(verdict(other, "always", [exact, similar]), Ask)
 
 
-@pytest.mark.parametrize("command", ["python -c 'x'", "bash x.sh", "rm x", "git"])
-def test_no_prefix_is_offered_that_would_cover_any_code(command):
-    assert [offer.scope for offer in verdict(command, "always").offers] == ["call"]
+@pytest.mark.parametrize(
+    ("command", "rule"),
+    [
+        ("python -c 'x'", None),
+        ("bash x.sh", None),
+        ("rm x", None),
+        ("git", None),
+        ("chmod +x a", None),
+        ("cat /etc/passwd", None),
+        ("make; pytest", None),
+        ("ls; pwd; date", "look"),
+        ("git status && git diff | head", "look"),
+        ("cargo test", "shell:cargo test"),
+        ("date; pytest tests | tail", "shell:pytest"),
+        ("mkdir src", "shell:mkdir"),
+        (Shell("npm install left-pad", network=True), "network:npm install"),
+        (Shell("curl https://example.invalid", network=True), None),
+        (Shell("git push", network=True), None),
+        (Shell("ls", reads=("~/data",)), "read:/home/me/data"),
+        (Shell("ls", reads=("~",)), None),
+        (FileWrite("a.txt", ""), "edit"),
+        (FileRead("~/data/a.csv"), "read:/home/me/data"),
+        (FileRead("~/a.csv"), "read:/home/me/a.csv"),
+    ],
+)
+def test_a_sensible_rule_is_offered_or_none(command, rule):
+    offers = {offer.scope: offer for offer in verdict(command, "always").offers}
+    assert (offers["similar"].rule if "similar" in offers else None, offers["project"].rule) == (rule, rule)
+
+
+@pytest.mark.parametrize(
+    ("level", "unasked"),
+    [
+        ("always", set()),
+        ("dangerous-only", {"looks"}),
+        ("commands-only", {"writes", "batch"}),
+        ("never", {"looks", "runs", "writes"}),
+    ],
+)
+def test_each_level_lets_just_its_own_kinds_run(level, unasked):
+    calls = {
+        "looks": "ls",
+        "runs": "make",
+        "writes": FileWrite("a.txt", ""),
+        "batch": BATCH,
+        "downloads": Shell("npm ci", network=True),
+        "reads outside": Shell("ls", reads=("~/data",)),
+    }
+    assert {kind for kind, call in calls.items() if verdict(call, level) == Allow()} == unasked
+
+
+@pytest.mark.parametrize(
+    ("granted_on", "covered", "not_covered"),
+    [
+        (FileWrite("a.txt", ""), BATCH, "touch a.txt"),
+        ("ls; date", "git log | head -3", "ls; cargo test"),
+        (Shell("npm ci", network=True), Shell("npm ci | tail", network=True), Shell("ls", network=True)),
+        (Shell("npm ci", network=True), Shell("npm ci", network=True), Shell("npm ci; make", network=True)),
+        ("npm ci", "npm ci", Shell("npm ci", network=True)),
+        (FileRead("~/data/a.csv"), FileRead("~/data/more/b.csv"), FileRead("~/database")),
+    ],
+)
+def test_a_grant_covers_calls_like_it_and_no_others(granted_on, covered, not_covered):
+    grants = [offer for offer in verdict(granted_on, "always").offers if offer.scope == "similar"]
+    assert verdict(covered, "always", grants) == Allow()
+    assert isinstance(verdict(not_covered, "always", grants), Ask)
+
+
+def test_the_hash_of_a_command_is_the_one_that_earlier_releases_stored():
+    stored = b'["shell",{"command":"ls","network":false,"timeout":120},"Lg==",null]'
+    assert call_hash(Shell("ls")) == hashlib.sha256(stored).hexdigest()
 
 
 def test_deny_beats_ask_beats_allow():
@@ -119,7 +190,7 @@ def test_deny_beats_ask_beats_allow():
 
 def test_the_network_and_a_lack_of_sandbox_ask_whatever_the_policy():
     online = Shell("npm ci", network=True)
-    assert verdict(online, "never", allow=("shell",)).offers == ()
+    assert verdict(online, "never", allow=("shell",)).waivable is False
     assert verdict(online, "always", allow=("network:npm ci",)) == Allow()
     assert "Unconfined" in verdict("ls", "never", level="none", allow=("shell",)).risk
 

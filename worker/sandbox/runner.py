@@ -152,7 +152,8 @@ class Runner:
         for each in outputs.values():
             each.close()
         said = "".join(each.text() for each in errors)
-        return Finished(output.text(), -1 if code is None else code, code is None, output.truncated, said)
+        exit_code = -1 if code is None else code
+        return Finished(output.text(), exit_code, code is None, output.truncated, said, family.reap()[1])
 
     def _collect(self, command: int, outputs: dict[int, Output], deadline: float) -> int | None:
         """The exit code, as soon as the command itself exits, whoever still holds its pipe."""

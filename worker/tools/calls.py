@@ -9,8 +9,7 @@ from typing import Any
 import trio
 
 from protocol import tools as t
-from protocol.conversation import ToolCall
-from protocol.jobs import Act, Planned, Report
+from protocol.jobs import Act, Planned, PlanWrite, Report
 from worker.repomap import answers
 from worker.repomap.index import Index
 from worker.tools import plans, reading, searching, web, writing
@@ -27,19 +26,25 @@ class Tools:
         self._index = index
         self._certificates = certificates
         self._plan: list[plans.FilePlan] = []
+        self._planned: dict[str | None, bytes | None] = {}
+        """By hash, the contents that were planned since the last plan that assumed nothing."""
 
-    def plan(self, call: ToolCall) -> Planned:
-        tool = t.parse_call(call, (call.name,))
+    def plan(self, order: PlanWrite) -> Planned:
+        tool = t.parse_call(order.call, (order.call.name,))
+        assumed = {self._worktree / name: self._planned[digest] for name, digest in order.assuming.items()}
+        self._planned = self._planned if assumed else {}
         assert isinstance(tool, t.WritingTool)
         try:
-            self._plan = plans.plan(tool, self._worktree)
+            self._plan = plans.plan(tool, self._worktree, assumed)
             preview = plans.diff(self._plan)
         except (t.ToolError, OSError) as error:
             unapplied = {"applied": False} if isinstance(tool, t.ApplyPatch | t.BatchEdit) else {}
             return Planned(instead={"error": _explain(error), **unapplied})
         is_dry_run = isinstance(tool, t.BatchEdit) and tool.dry_run
         instead = plans.result(tool, self._plan) if is_dry_run else None
-        return Planned(tuple(file.proposal() for file in self._plan), preview, instead)
+        proposals = {file.proposal(): file.after for file in self._plan}
+        self._planned |= {proposal.after: content for proposal, content in proposals.items()}
+        return Planned(tuple(proposals), preview, instead)
 
     async def act(self, order: Act) -> Report:
         tool = t.parse_call(order.call, (order.call.name,))

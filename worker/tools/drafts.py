@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import stat
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from protocol.paths import printable, resolve
@@ -14,6 +15,9 @@ from worker.tools.opening import read_file
 from worker.tools.saving import Original
 
 LINE_LIMIT = 500_000
+
+Assumed = Mapping[Path, bytes | None]
+"""What some files will hold once earlier edits have been made."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,19 +35,20 @@ class Draft:
     """None to keep the file's own."""
 
 
-def drafts(tool: WritingTool, worktree: Path) -> list[Draft]:
+def drafts(tool: WritingTool, worktree: Path, assumed: Assumed) -> list[Draft]:
+    unchanged = functools.cache(functools.partial(_unchanged, worktree, assumed))
     match tool:
         case FileWrite():
-            return [dataclasses.replace(_unchanged(worktree, tool.path), new_text=tool.content)]
+            return [dataclasses.replace(unchanged(tool.path), new_text=tool.content)]
         case FileEdit():
-            return [_edited(tool, _unchanged(worktree, tool.path))]
+            return [_edited(tool, unchanged(tool.path))]
         case BatchEdit():
-            return _batch_edited(tool, worktree)
+            return _batch_edited(tool, unchanged)
         case ApplyPatch():
-            return _patched(tool, worktree)
+            return _patched(tool, worktree, unchanged)
 
 
-def _unchanged(worktree: Path, name: str) -> Draft:
+def _unchanged(worktree: Path, assumed: Assumed, name: str) -> Draft:
     if "\0" in name:
         raise ToolError("A path cannot contain a NUL character.")
     path = resolve(worktree, name)
@@ -51,7 +56,7 @@ def _unchanged(worktree: Path, name: str) -> Draft:
         raise ToolError(f"{name} is outside the workspace. No approval or setting allows a write there.")
     if printable(bytes(path)) != str(path):
         raise ToolError("That path is not UTF-8. Use the shell on it.")
-    content = (read_file(path) or (None,))[0]
+    content = assumed[path] if path in assumed else (read_file(path) or (None,))[0]
     [attributes] = attributes_of(worktree, [path])
     decoded = attributes.decode(name, content or b"")
     if decoded.text.count("\n") > LINE_LIMIT:
@@ -76,8 +81,7 @@ def _edited(tool: FileEdit, file: Draft) -> Draft:
     return dataclasses.replace(file, new_text=text)
 
 
-def _batch_edited(tool: BatchEdit, worktree: Path) -> list[Draft]:
-    unchanged = functools.cache(functools.partial(_unchanged, worktree))
+def _batch_edited(tool: BatchEdit, unchanged: Callable[[str], Draft]) -> list[Draft]:
     planned: dict[Path, Draft] = {}
     for number, operation in enumerate(tool.operations, 1):
         try:
@@ -96,10 +100,9 @@ def _batch_edited(tool: BatchEdit, worktree: Path) -> list[Draft]:
     return list(planned.values())
 
 
-def _patched(tool: ApplyPatch, worktree: Path) -> list[Draft]:
-    @functools.cache
+def _patched(tool: ApplyPatch, worktree: Path, from_the_top: Callable[[str], Draft]) -> list[Draft]:
     def unchanged(name: str) -> Draft:
-        return _unchanged(worktree, f"{tool.path}/{name}")
+        return from_the_top(f"{tool.path}/{name}")
 
     def read(name: str) -> patching.File | None:
         file = unchanged(name)

@@ -12,7 +12,7 @@ from protocol.jobs import PlannedFile
 from protocol.tools import ApplyPatch, BatchEdit, FileEdit, FileWrite, WritingTool
 from worker.repomap.parsing import new_syntax_errors
 from worker.tools import diffing
-from worker.tools.drafts import Draft, drafts
+from worker.tools.drafts import Assumed, Draft, drafts
 from worker.tools.opening import read_file
 
 DIFF_CHARACTERS = 200_000
@@ -59,8 +59,8 @@ class FilePlan:
         return [f"{self.name}:{error}" for error in new_syntax_errors(self.name, old, new)]
 
 
-def plan(tool: WritingTool, worktree: Path) -> list[FilePlan]:
-    return [_encoded(draft) for draft in drafts(tool, worktree)]
+def plan(tool: WritingTool, worktree: Path, assumed: Assumed | None = None) -> list[FilePlan]:
+    return [_encoded(draft) for draft in drafts(tool, worktree, assumed or {})]
 
 
 def _encoded(draft: Draft) -> FilePlan:

@@ -1,0 +1,66 @@
+"""Which names came and went while a program ran.
+
+A deleted file has no change time, and moving a folder leaves those inside it as they are. So the folders
+are looked at around each program. That costs one `stat` for each folder, and none for a file.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from supervisor.checkpoints.activity import Activity, file_clock
+from supervisor.checkpoints.capture import Walk
+from supervisor.checkpoints.compare import Tree
+from supervisor.checkpoints.store import Store
+
+_CLOCK_TICK_SECONDS = 0.01
+
+
+class FolderWatch:
+    def __init__(self, root: Path, checkpoint: str, walk: Walk) -> None:
+        self._root = bytes(root) + b"/"
+        self._checkpoint = checkpoint
+        self._folders = walk.folders
+        self._since = walk.began - _CLOCK_TICK_SECONDS
+        self._looked_at = walk.began
+        self.changed: set[bytes] = set()
+        """The paths that programs added, removed or replaced with another folder."""
+        self.is_complete = True
+        """False from the start of a program until the look after it."""
+
+    def note_changes(self, store: Store) -> None:
+        since = file_clock()
+        for _, paths in self._differences(store):
+            self.changed |= paths
+        self._since = since
+        self._looked_at = time.time()
+        self.is_complete = True
+
+    def shows_others(self, store: Store, activity: Activity) -> bool:
+        """Whether someone else has changed a folder since the last look. Many editors do when they save."""
+        ours = {leading for path in activity.written for leading in path_and_parents(path)}
+        return any(
+            (changed_at > self._looked_at and not activity.wrote_at(changed_at))
+            or paths - ours - self.changed
+            for changed_at, paths in self._differences(store)
+        )
+
+    def _differences(self, store: Store) -> Iterator[tuple[float, set[bytes]]]:
+        tree = Tree(store, self._checkpoint)
+        for folder, inode in self._folders.items():
+            try:
+                facts = os.stat(self._root + folder)
+                if facts.st_ctime < self._since and not facts.st_ctime.is_integer():
+                    continue
+                names = set(os.listdir(self._root + folder)) - (set() if folder else {b".git"})
+            except OSError:
+                continue  # The folder above shows that it is gone.
+            paths = {folder + name for name in names ^ tree.children(folder[:-1]).keys()}
+            yield facts.st_ctime, paths if facts.st_ino == inode else paths | {folder[:-1]}
+
+
+def path_and_parents(path: bytes) -> Iterator[bytes]:
+    while path:
+        yield path
+        path = path.rpartition(b"/")[0]
