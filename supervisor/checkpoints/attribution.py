@@ -90,7 +90,9 @@ class Attribution:
         """The path itself, or a folder around it."""
         if self._watch:
             return not self._watch.changed.isdisjoint(path_and_parents(path))
-        came_or_went = [leading for leading in path_and_parents(path) if None in self._delta.get(leading, ())]
+        came_or_went = [
+            leading for leading in path_and_parents(path) if _came_or_went(self._delta.get(leading))
+        ]
         if not came_or_went or (came_or_went == [path] and is_content(self._delta[path].after)):
             return False
         # With no watch, the time of the folder above says only that it happened no later.
@@ -126,3 +128,7 @@ class Attribution:
         digest = hashlib.sha256(content).digest()
         self._store.put(digest, content)
         return digest
+
+
+def _came_or_went(sides: Difference | None) -> bool:
+    return sides is not None and (None in sides or is_folder(sides.before) != is_folder(sides.after))

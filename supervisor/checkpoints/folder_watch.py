@@ -11,7 +11,7 @@ from pathlib import Path
 
 from supervisor.checkpoints.activity import Activity, file_clock
 from supervisor.checkpoints.capture import Walk
-from supervisor.checkpoints.compare import Tree
+from supervisor.checkpoints.compare import Tree, is_folder
 from supervisor.checkpoints.store import Store
 
 _CLOCK_TICK_SECONDS = 0.01
@@ -25,7 +25,7 @@ class FolderWatch:
         self._since = walk.began - _CLOCK_TICK_SECONDS
         self._looked_at = walk.began
         self.changed: set[bytes] = set()
-        """The paths that programs added, removed or replaced with another folder."""
+        """The paths that programs added or removed, and the folders that they replaced."""
         self.is_complete = True
         """False from the start of a program until the look after it."""
 
@@ -53,10 +53,12 @@ class FolderWatch:
                 facts = os.stat(self._root + folder)
                 if facts.st_ctime < self._since and not facts.st_ctime.is_integer():
                     continue
-                names = set(os.listdir(self._root + folder)) - (set() if folder else {b".git"})
+                with os.scandir(self._root + folder) as entries:
+                    now = {(entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries}
             except OSError:
                 continue  # The folder above shows that it is gone.
-            paths = {folder + name for name in names ^ tree.children(folder[:-1]).keys()}
+            before = {(name, is_folder(node)) for name, node in tree.children(folder[:-1]).items()}
+            paths = {folder + name for name, _ in now ^ before} - {b".git"}
             yield facts.st_ctime, paths if facts.st_ino == inode else paths | {folder[:-1]}
 
 

@@ -33,7 +33,8 @@ def history(project_folder: Path, settings: History, add: str) -> list[str]:
             with contextlib.suppress(msgspec.DecodeError):
                 known.append(msgspec.json.decode(line, type=_Line).value)
         # The file is written anew each time, which would drop every line that is not ours.
-        if settings.path and len(known) < len(lines):
+        is_torn = bool(known) and not text.endswith("\n") and lines[-1].startswith('{"')
+        if settings.path and len(known) < len(lines) - is_torn:
             raise mistake(file, "history.path names this file, but it holds something other than a history")
         if add.strip() and len(add) <= LONGEST and known[-1:] != [add] and not _MAY_HOLD_A_KEY.match(add):
             known = [*known, add][-settings.max_entries :]

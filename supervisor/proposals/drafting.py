@@ -14,6 +14,7 @@ from supervisor.config.notes import Notes
 from supervisor.proposals import edits
 from supervisor.recall.patterns import Pattern
 from supervisor.rules import terms
+from supervisor.rules.grants import label_of
 from supervisor.rules.messages import name_some, one_line
 from supervisor.rules.routing import TIERS
 
@@ -55,10 +56,8 @@ def _draft(home: Home, pattern: Pattern, name: str) -> tuple[str, str, edits.Any
 
     match pattern.kind:
         case "allowed":
-            tool, _, prefix = key.partition(":")
-            what = f"commands that begin with `{prefix}`" if prefix else f"every {tool}"
             return (
-                f"Allow {what}, in every project",
+                f"Allow {label_of(key)}, in every project",
                 "You never denied it, and allowed it",
                 edits.AllowRule(profile, key),
             )

@@ -42,10 +42,13 @@ def offers(tool: Tool, similar: str | None) -> tuple[Grant, ...]:
     what = f"{getattr(tool, 'tool', tool.name)} {one_line(subject, 80)}".strip()
     found = [Grant("call", f"this exact call: {what}", call=call_hash(tool))]
     if similar:
-        name, _, detail = similar.partition(":")
-        label = _LABELS[name].format(detail) if name in _LABELS else f"every {name}"
-        found.append(Grant("similar", label, rule=similar))
+        found.append(Grant("similar", label_of(similar), rule=similar))
     return (*found, replace(found[-1], scope="project"))
+
+
+def label_of(rule: str) -> str:
+    name, _, detail = rule.partition(":")
+    return _LABELS[name].format(detail) if name in _LABELS else f"every {name}"
 
 
 def paths_to_read(rules: Iterable[str | None]) -> list[str]:

@@ -60,7 +60,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
         kept = copies.notes(workspace, turn, changed) if direction == "undo" else []
         await session.record(
             *operations.give_up(session.state),
-            operations.succeeded(operation, *_notes(turn, direction, changed, left.conflicts), *kept),
+            operations.succeeded(operation, *_notes(turn, direction, changed, left.conflicts, kept)),
             r.WorktreeSeen(left.tip, now),
             r.TurnUndone(turn.id) if direction == "undo" else r.TurnRedone(turn.id),
         )
@@ -74,13 +74,13 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
         )
 
 
-def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes]) -> list[str]:
+def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes], kept: list[str]) -> list[str]:
     files = [path for path, sides in changed.items() if any(map(compare.is_content, sides))] or changed
     done = "Undid" if direction == "undo" else "Redid"
     # Caches that Git ignores would otherwise crowd out the files that the user knows of.
     known = sorted(set(map(printable, files)).intersection(each.path for each in turn.changes.listed))
     names = messages.name_some(known, len(files)) if known else messages.name_places(files)
-    notes = [f'{done} the turn "{messages.one_line(turn.task, 60)}": {names or "no file changed"}.']
+    notes = [f'{done} the turn "{messages.one_line(turn.task, 60)}": {names or "no file changed"}.', *kept]
     if skipped:
         notes.append(f"Left as they were, since someone else has changed them: {name_paths(skipped)}.")
     calls = [each.call for each in turn.operations.values() if each.intended and each.call]

@@ -113,7 +113,10 @@ class Browser:
         self._page = request.getfixturevalue("page")
 
     def _press(self, name):
-        with self._page.expect_response("**/api/*"):
+        def answers_it(response):
+            return "/api/" in response.url and not response.url.endswith(("/warm-up", "/sessions", "/show"))
+
+        with self._page.expect_response(answers_it):
             button(self._page, name).click()
 
     def _choose(self, name):

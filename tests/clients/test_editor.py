@@ -183,9 +183,9 @@ def test_questions_are_answered_by_a_choice_or_in_words_and_go_when_they_are_moo
     desk.wait("interrupted")
     assert desk.status() == ["??", "pear"]
 
-    desk.model.plays(runs("wc pear"), runs("wc -l pear"))
+    desk.model.plays(runs("make pear || true"), runs("wc -l pear"))
     zed.begin("Weigh.")
-    lasting = "For this session, allow commands that begin with `wc pear`"
+    lasting = "For this session, allow commands that begin with `make pear`"
     assert zed.chooses(lasting).options[lasting].kind == "allow_always"
     zed.chooses("For this session, allow this exact call: shell wc -l pear")
     assert zed.stop_reason() == zed.prompt("Weigh again.") == "end_turn"

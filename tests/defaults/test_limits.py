@@ -24,11 +24,12 @@ def tight(desk):
 @pytest.fixture
 def on_a_small_disk(scratch, make_desk):
     need(os.geteuid() == 0, "root, to mount a small disk")
-    disk = scratch / "disk"
+    disk = scratch / "limited"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], check=True)
     yield make_desk(state=disk / "state").open()
     subprocess.run(["umount", "--lazy", disk], check=True)
+    disk.rmdir()
 
 
 def test_commands_that_together_hold_too_much_memory_are_ended_and_the_turn_goes_on(tight):

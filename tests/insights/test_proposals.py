@@ -29,7 +29,7 @@ def test_a_repeated_approval_is_proposed_applied_only_on_acceptance_and_reverted
     desk.configure(maxSteps=9)
     thrice(desk.open(), approve)
     (one,) = desk.json("proposals")
-    assert '+      "shell:wc"' in one["diff"] and len({each["turn"] for each in one["evidence"]}) == 3
+    assert '+      "look"' in one["diff"] and len({each["turn"] for each in one["evidence"]}) == 3
     assert json.loads(desk.home.config_file.read_text()) == {"maxSteps": 9}
     with refused("nothing_pending"):
         desk.ask(q.AnswerProposal(one["id"], "accept", "stale"))
@@ -52,7 +52,7 @@ def test_one_session_is_no_evidence_and_neither_is_what_was_ever_denied_or_ever_
     desk.open().turn(runs("cat plum"), state="awaiting_approval")
     desk.allow()
     assert titles(desk) == [
-        "Allow commands that begin with `cat plum`, in every project",
+        "Allow commands that only look, in every project",
         "Tell the model that `cat plum` fails",
     ]
     put(desk.work / "plum", "")

@@ -13,6 +13,7 @@ from protocol.errors import Refusal
 from protocol.fold import fold
 from protocol.history import steps
 from protocol.jobs import FailAttempt
+from protocol.requests import AnswerApproval
 from protocol.settings import Settings
 from protocol.states import HOLDING_THE_SLOT, OperationState, TurnState
 from supervisor.rules import attempts, queue, recovery, requests
@@ -72,7 +73,7 @@ class Service(RuleBasedStateMachine):
 
     @rule(name=sessions, allow=st.booleans())
     def answer(self, name, allow):
-        self.request(name, requests.answer_approval, None, allow, "")
+        self.request(name, requests.answer_approval, AnswerApproval(allow, together=True, session=name))
 
     @rule(name=sessions, decide=st.sampled_from([requests.cancel, requests.release]))
     def cancel_or_release(self, name, decide):

@@ -89,7 +89,7 @@ def test_setup_in_a_terminal_offers_the_key_it_finds_and_keeps_other_settings(de
     desk.configure(maxSteps=9)
     desk.start()
     keyboard, terminal = pty.openpty()
-    os.write(keyboard, b"1\ny\n2\n3\n")
+    os.write(keyboard, b"1\ny\n2\n4\n")
     done = subprocess.run([EXECUTABLE, "setup"], env=desk.env, stdin=terminal, capture_output=True, text=True)
     os.close(keyboard)
     os.close(terminal)
@@ -111,7 +111,7 @@ def test_setup_from_a_script_asks_nothing_and_stores_no_key_unasked(desk):
     assert desk.json("setup", exit_code=1)["error"]["code"] == "bad_request"
     desk.json("setup", "--backend", "openai", "--model", "scripted")
     assert desk.files_holding(KEY) == []
-    assert json.loads(desk.home.config_file.read_text())["approvalPolicy"] == "always"
+    assert "approvalPolicy" not in json.loads(desk.home.config_file.read_text())
 
 
 def test_setup_names_the_variables_that_override_it(desk):

@@ -71,7 +71,7 @@ def test_a_file_as_people_save_it_means_the_same(home, text):
         (CLEAN.replace('"never",', '"never"'), "line 4: this is not valid JSON"),
         (
             CLEAN.replace("never", "nevr"),
-            "line 3, key approvalPolicy: 'nevr' is not one of always, dangerous-only, never",
+            "line 3, key approvalPolicy: 'nevr' is not one of always, dangerous-only, commands-only, never",
         ),
         (CLEAN.replace("1", '"one"'), "line 5, key provider.maxRetries: Expected `int`, got `str`"),
         (CLEAN.replace("llamacpp", "hal"), "line 2, key backend: 'hal' is not one of ollama"),

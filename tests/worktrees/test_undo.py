@@ -49,9 +49,9 @@ def test_any_number_of_turns_go_back_and_forth_across_restarts(desk):
 def test_its_note_names_the_tracked_files_and_counts_the_ignored(desk):
     desk.turn(writes(".gitignore", ".cache/\n"))
     desk.turn(runs("mkdir .cache; touch .cache/{1..20} plum"), prompt="Test.")
-    assert desk.do(q.Undo).notes == ['Undid the turn "Test.": plum and 20 more.']
+    assert desk.do(q.Undo).notes[0] == 'Undid the turn "Test.": plum and 20 more.'
     desk.turn(runs("mkdir -p .cache/deep; touch .cache/deep/{1..20}"), prompt="Test.")
-    assert desk.do(q.Undo).notes == ['Undid the turn "Test.": 20 files (.cache/).']
+    assert desk.do(q.Undo).notes[0] == 'Undid the turn "Test.": 20 files (.cache/).'
 
 
 def test_the_model_is_told_and_a_new_change_ends_the_redo(desk):

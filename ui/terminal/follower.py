@@ -270,7 +270,7 @@ class Follower:
             return False
         if isinstance(request, q.RunCommand):
             self._show(request, answer)
-        if isinstance(request, q.RunCommand | q.Trust):
+        if isinstance(request, q.RunCommand | q.Trust) or getattr(request, "scope", None) == "unasked":
             await self._look_at_settings()
             await self._look_at_context()
         return True

@@ -79,7 +79,7 @@ startComments(composer.attachments);
 startPickers(session, composer.run);
 startActions(session, (name) => {
   if (name !== "undo" && name !== "redo") follow();
-  if (["trust", "prepare", "relocate", "adopt", "command"].includes(name)) showSettings();
+  if (["trust", "prepare", "relocate", "adopt", "command", "answer-approval"].includes(name)) showSettings();
   else showMeter();
 });
 sources.splice(-1, 0, async () => {

@@ -27,7 +27,7 @@ function listModels() {
   });
 }
 
-function showServer(lists = true) {
+function showServer() {
   const { dataset } = chosen();
   url.value = dataset.url;
   // A key typed for one server must not be sent to the next.
@@ -35,8 +35,9 @@ function showServer(lists = true) {
   if (chosen().value === form.dataset.backend) model.value = form.dataset.model;
   [routed.checked, routed.parentElement.hidden] = [false, true];
   byId("address").hidden = "found" in dataset;
+  store.checked = chosen().value !== form.dataset.backend || !("found" in dataset);
   byId("keep").hidden = !("keyed" in dataset);
-  if (lists && "found" in dataset) listModels();
+  if ("found" in dataset) listModels();
 }
 
 // Only what the user has changed is saved, so that a value from the environment stays there.
@@ -67,6 +68,6 @@ byId("sign-in").addEventListener("click", ({ target }) =>
   }),
 );
 
-// A local server is offered at once. A cloud one waits for a click, because listing its models sends the key.
-if (chosen()) showServer(!("keyed" in chosen().dataset));
+// The server in use, or a local one, is shown at once. Any other waits for a click, because listing its models sends the key.
+if (chosen()) showServer();
 else form.querySelector("[data-found]:not([data-keyed])")?.click();
