@@ -43,7 +43,9 @@ def apply(session: Session | None, entry: r.Entry) -> Session:
             raise IllegalTransition("a journal begins with session_created")
         return Session(entry.record, entry.number, entry.at, tip=entry.record.base)
     active_at = (
-        session.last_activity if isinstance(entry.record, r.CheckpointsExpired | r.ModelProbed) else entry.at
+        session.last_activity
+        if isinstance(entry.record, r.CheckpointsExpired | r.ModelProbed | r.ConflictSeen)
+        else entry.at
     )
     try:
         return _session(replace(session, number=entry.number, last_activity=active_at), entry)
@@ -66,6 +68,10 @@ def _session(session: Session, entry: r.Entry) -> Session:
             return replace(session, origin=replace(session.origin, **asdict(record)), tip=record.base)
         case r.WorktreeSeen():
             return replace(session, tip=record.tip, checkpoint=record.checkpoint or session.checkpoint)
+        case r.ConflictSeen():
+            return replace(session, conflict=record.conflict)
+        case r.TargetChosen():
+            return replace(session, origin=replace(session.origin, source_branch=record.branch))
         case r.StandingChanged():
             return replace(session, abandoned=record.abandoned, cleaned=record.cleaned)
         case r.CheckpointsExpired():
@@ -232,7 +238,7 @@ def _with_turn(session: Session, turn: Turn, record: r.Record) -> Session:
         case r.CheckpointTaken():
             changed = record.edge == "after" and turn.changed_anything
             return replace(session, checkpoint=record.manifest, redoable=() if changed else session.redoable)
-        case r.TurnEnded(commit=r.Commit(id=tip)):
+        case r.TurnEnded(commit=r.Commit(id=tip)) | r.CommitsTaken(new=tip):
             return replace(session, tip=tip)
         case r.TurnUndone():
             return replace(session, redoable=(*others, turn.id))
@@ -316,6 +322,8 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
             last = turn.spans[-1]
             closed = Span(record.start or last.before, record.manifest, record.mixed, last.at)
             return replace(turn, spans=(*turn.spans[:-1], closed))
+        case r.CommitsTaken():
+            return replace(turn, taken=(*turn.taken, record))
         case r.TurnEnded():
             return _end(turn, record)
         case r.TurnUndone() | r.TurnRedone():

@@ -25,6 +25,7 @@ OperationKind = Literal[
     "check",
     "hook",
     "commit",
+    "git",
     "create",
     "recreate",
     "install",
@@ -117,6 +118,42 @@ class Changes(msgspec.Struct, frozen=True):
 class Commit(msgspec.Struct, frozen=True):
     id: str
     message: str
+    since: str | None = None
+    """The branch's tip before the turn, if the turn did more to the branch than add this one commit."""
+
+
+class OwnCommit(msgspec.Struct, frozen=True):
+    """One that a command made. It has no trailer, so a rebased copy is known by its date and subject."""
+
+    id: str
+    authored_at: int
+    subject: str
+
+
+GitOperation = Literal["merge", "rebase", "cherry-pick", "revert", "am", "bisect", "checkout", "none"]
+"""`checkout` stands for a HEAD that is off the session's branch, and `none` for unmerged files alone."""
+ConflictKind = Literal[
+    "both_modified", "both_added", "deleted_by_us", "deleted_by_them", "renamed", "markers"
+]
+"""A file with `markers` has been added to the index, and still has them."""
+
+
+class ConflictedFile(msgspec.Struct, frozen=True):
+    path: str
+    kind: ConflictKind
+    binary: bool = False
+
+
+class Conflict(msgspec.Struct, frozen=True):
+    """A Git operation that has stopped in the worktree. With no files, it only needs to be finished."""
+
+    operation: GitOperation
+    ours: str
+    """The branch or commit that Git calls ours. In a rebase, that is the one being rebased onto."""
+    theirs: str
+    files: tuple[ConflictedFile, ...] = ()
+    """The first of them."""
+    total: int = 0
 
 
 class Grant(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -241,6 +278,16 @@ class WorktreeSeen(Fact, frozen=True, tag="worktree_seen"):
 
     tip: str
     checkpoint: str | None = None
+
+
+class ConflictSeen(Fact, frozen=True, tag="conflict_seen"):
+    conflict: Conflict | None
+
+
+class TargetChosen(Fact, frozen=True, tag="target_chosen"):
+    """The branch that the session is merged into from now on."""
+
+    branch: str
 
 
 class StandingChanged(Fact, frozen=True, tag="standing_changed"):
@@ -521,6 +568,16 @@ class CheckpointTaken(TurnFact, frozen=True, tag="checkpoint_taken"):
     """The paths that both the turn and someone else changed."""
 
 
+class CommitsTaken(TurnFact, frozen=True, tag="commits_taken"):
+    """The session's branch was moved to where the turn's own Git commands left it."""
+
+    old: str
+    new: str
+    commits: tuple[OwnCommit, ...]
+    appends: bool
+    """All that happened is that these commits were added, each with one parent."""
+
+
 class TurnEnded(TurnFact, frozen=True, tag="turn_ended"):
     state: TurnState
     reason: str | None = None
@@ -637,6 +694,8 @@ Record = (
     | Located
     | Based
     | WorktreeSeen
+    | ConflictSeen
+    | TargetChosen
     | StandingChanged
     | CheckpointsExpired
     | ControlTaken
@@ -680,6 +739,7 @@ Record = (
     | RecoveryChosen
     | StopOrdered
     | CheckpointTaken
+    | CommitsTaken
     | TurnEnded
     | TurnUndone
     | TurnRedone

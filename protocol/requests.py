@@ -392,6 +392,18 @@ class Merge(WorktreeChange, frozen=True):
 class UpdateFromSource(WorktreeChange, frozen=True):
     resolve: bool = False
     """Hand any conflict to the agent, as a turn."""
+    by_hand: bool = False
+    """Leave any conflict in the worktree, as `git merge` would."""
+
+
+class ResolveConflict(SessionChange[v.TurnView], frozen=True):
+    """Each choice is a turn, which can be undone. With no file left in conflict, the operation is finished."""
+
+    answer = v.TurnView
+    choice: Literal["ours", "theirs", "done", "agent", "abort"]
+    """`done` takes the files as the user has edited them."""
+    paths: tuple[str, ...] = ()
+    """For a side, or for `done`. With none, all."""
 
 
 class Abandon(WorktreeChange, frozen=True):
@@ -557,6 +569,7 @@ AnyRequest = (
     | Redo
     | Merge
     | UpdateFromSource
+    | ResolveConflict
     | Abandon
     | Cleanup
     | Adopt

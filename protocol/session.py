@@ -12,7 +12,9 @@ from protocol.records import (
     Changes,
     ClientKind,
     Commit,
+    CommitsTaken,
     Compacted,
+    Conflict,
     Evidence,
     FileEvidence,
     FilesEvidence,
@@ -23,6 +25,7 @@ from protocol.records import (
     LaterEdit,
     Manner,
     OperationKind,
+    OwnCommit,
     Purpose,
     Routed,
     ServerTool,
@@ -185,6 +188,7 @@ class Turn(msgspec.Struct, frozen=True):
     spans: tuple[Span, ...] = ()
     changes: Changes = Changes()
     commit: Commit | None = None
+    taken: tuple[CommitsTaken, ...] = ()
     notes: tuple[str, ...] = ()
     committed_with: str | None = None
     undone: bool = False
@@ -229,6 +233,10 @@ class Turn(msgspec.Struct, frozen=True):
     @property
     def changed_anything(self) -> bool:
         return any(span.before != span.after for span in self.spans)
+
+    @property
+    def own_commits(self) -> list[OwnCommit]:
+        return [commit for taken in self.taken for commit in taken.commits]
 
     @property
     def awaits_commit(self) -> bool:
@@ -340,6 +348,7 @@ class Session(msgspec.Struct, frozen=True):
     """The latest, from which a missing worktree comes back."""
     redoable: tuple[str, ...] = ()
     """The turns undone since a turn last changed anything, the latest undo last."""
+    conflict: Conflict | None = None
     abandoned: bool = False
     cleaned: bool = False
     instructions: tuple[Instruction, ...] = ()

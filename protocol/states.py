@@ -10,6 +10,7 @@ class SessionState(StrEnum):
     ACTIVE = auto()
     NEEDS_ATTENTION = auto()
     COMPLETED_UNCOMMITTED = auto()
+    CONFLICT = auto()
     READ_ONLY = auto()
     ABANDONED = auto()
 

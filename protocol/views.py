@@ -6,7 +6,7 @@ import msgspec
 
 from protocol.conversation import Usage
 from protocol.preferences import Display
-from protocol.records import (
+from protocol.records import Conflict, (
     Change,
     ClientKind,
     Evidence,
@@ -225,6 +225,8 @@ class SessionView(View, frozen=True):
     """The active one, if it has several."""
     workflow: WorkflowView | None = None
     """The latest."""
+    conflict: Conflict | None = None
+    """While there is one, nothing is committed or merged."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property

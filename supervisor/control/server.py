@@ -27,7 +27,16 @@ from protocol.requests import (
     WarmUp,
 )
 from supervisor.concurrency import first_of
-from supervisor.control import changes, completion, insights, machine, profiles, queries, remote, worktrees
+from supervisor.control import (
+    changes,
+    completion,
+    insights,
+    machine,
+    profiles,
+    queries,
+    remote,
+    worktrees,
+)
 from supervisor.control.call import HANDLERS, Call
 from supervisor.service import Service
 from supervisor.storage import writing_to

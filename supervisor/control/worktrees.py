@@ -1,7 +1,5 @@
 """The requests about a session's worktree and branch."""
 
-import secrets
-
 from protocol import records as r
 from protocol import requests as q
 from protocol import views as v
@@ -12,7 +10,7 @@ from supervisor.config.projects import Choice, remember
 from supervisor.control.call import Call, handles
 from supervisor.rules import operations
 from supervisor.sessions.views import session_view
-from supervisor.worktrees import furnishing, install, integrate, retention, retire, undo, whereabouts
+from supervisor.worktrees import furnishing, install, merging, retention, retire, undo, whereabouts
 from supervisor.worktrees.whereabouts import make_ready
 from supervisor.worktrees.workspace import Workspace
 
@@ -44,25 +42,7 @@ async def redo_turn(call: Call, request: q.Redo) -> v.Restored:
 async def merge(call: Call, request: q.Merge) -> v.SessionView:
     async with call.between_turns(request) as workspace:
         await make_ready(workspace, despite=("merge",))
-        await integrate.merge(workspace, squash=request.squash)
-        return session_view(workspace.session)
-
-
-@handles(q.UpdateFromSource)
-async def update(call: Call, request: q.UpdateFromSource) -> v.SessionView:
-    async with call.between_turns(request) as workspace:
-        await make_ready(workspace, despite=("update",))
-        if workspace.session.state.paths:
-            # Switching back would take the source's commits out again, and a merge would then undo them.
-            raise Refusal(
-                Code.CONFLICT, "A session with several paths cannot be updated. Drop the others first."
-            )
-        if request.resolve:  # Without a model to hand it to, no marker should be left.
-            settings = call.resolve(workspace.session.state).settings
-            call.service.keys.endpoint_for(settings)
-        if conflicts := await integrate.update(workspace, resolve=request.resolve):
-            prompt = integrate.resolving_prompt(conflicts)
-            await workspace.session.decide(lambda state: call.accept(state, secrets.token_hex(8), prompt))
+        await merging.merge(workspace, squash=request.squash)
         return session_view(workspace.session)
 
 

@@ -14,7 +14,7 @@ from protocol.states import AttemptState, OperationState, SessionState, TurnStat
 from protocol.tools import Question, Shell, parse_call
 from supervisor.journal.projections import timestamp
 from supervisor.layout import SessionFiles
-from supervisor.rules import messages, operations, queue, requests
+from supervisor.rules import conflicts, messages, operations, queue, requests
 from supervisor.rules.spending import timing, usages
 from supervisor.sessions.live import Live, LiveSession
 
@@ -53,7 +53,12 @@ def summarize(
         trace=str(files.trace),
         reason=reason,
         waits_for_person=state not in (SessionState.READ_ONLY, SessionState.ABANDONED)
-        and bool(trouble or session.uncertain_operation or (turn and queue.waits_for_person(session, turn))),
+        and bool(
+            state is SessionState.CONFLICT
+            or trouble
+            or session.uncertain_operation
+            or (turn and queue.waits_for_person(session, turn))
+        ),
         stalled=bool(damage or fault),
         controller=None if damage else session.controller,
         carries=[] if session.current_turn else [earlier.id for earlier in session.carried_by()],
@@ -71,6 +76,7 @@ def summarize(
         in_place=session.origin.in_place,
         path=session.lineage.name if session.paths else None,
         workflow=_workflow(session),
+        conflict=session.conflict,
     )
 
 
@@ -105,6 +111,8 @@ def _state(
         return SessionState.NEEDS_ATTENTION if needs_attention else SessionState.ACTIVE, turn.reason
     if session.open_workflow:
         return SessionState.ACTIVE, f"{session.open_workflow.start.line} is under way."
+    if session.conflict:
+        return SessionState.CONFLICT, conflicts.described(session.conflict)
     if turn and turn.awaits_commit:
         return SessionState.COMPLETED_UNCOMMITTED, turn.reason
     return SessionState.IDLE, None

@@ -12,7 +12,7 @@ from supervisor.git import history
 from supervisor.rules import messages, operations
 from supervisor.rules.messages import name_paths, name_some
 from supervisor.storage import remove_tree, sync_folder, writing_to
-from supervisor.worktrees.integrate import source_branch, with_squashes
+from supervisor.worktrees.merging import source_branch, with_squashes
 from supervisor.worktrees.workspace import Workspace
 
 

@@ -7,7 +7,7 @@ from protocol.session import Operation
 from protocol.states import OperationState
 from supervisor.rules import operations
 from supervisor.storage import StorageFailed
-from supervisor.worktrees import install, integrate, paths, recreate, retire, shipping, undo
+from supervisor.worktrees import install, merging, paths, recreate, retire, shipping, undo, updating
 from supervisor.worktrees.workspace import Workspace
 
 # Each looks at refs and files to find out what happened. It is also how the operation normally ends.
@@ -19,8 +19,8 @@ _SETTLE: dict[str, Callable[[Workspace, Operation, str], Awaitable[None]]] = {
     "ship": shipping.settle_commit,
     "push": shipping.settle_remote,
     "pull_request": shipping.settle_remote,
-    "merge": integrate.settle_merge,
-    "update": integrate.settle_update,
+    "merge": merging.settle_merge,
+    "update": updating.settle_update,
     "abandon": retire.settle_abandon,
     "cleanup": retire.settle_cleanup,
     "recreate": recreate.settle,

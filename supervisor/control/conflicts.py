@@ -1,0 +1,66 @@
+"""The requests that can leave a conflict in the worktree, and those that resolve one."""
+
+import secrets
+
+from protocol import records as r
+from protocol import requests as q
+from protocol import views as v
+from protocol.conversation import ToolCall
+from protocol.errors import Code, Refusal
+from protocol.session import Session
+from supervisor.control.call import Call, handles
+from supervisor.rules import conflicts
+from supervisor.sessions.views import session_view
+from supervisor.worktrees import updating
+from supervisor.worktrees.whereabouts import make_ready
+
+
+@handles(q.UpdateFromSource)
+async def update(call: Call, request: q.UpdateFromSource) -> v.SessionView:
+    async with call.between_turns(request) as workspace:
+        session = workspace.session
+        await make_ready(workspace, despite=("update",))
+        if session.state.paths:
+            # Switching back would take the source's commits out again, and a merge would then undo them.
+            raise Refusal(
+                Code.CONFLICT, "A session with several paths cannot be updated. Drop the others first."
+            )
+        if request.resolve:  # Before anything is changed, make sure that there is a model to hand it to.
+            call.service.keys.endpoint_for(call.resolve(session.state).settings)
+        if not (request.resolve and session.state.conflict):
+            conflicts.require_none(session.state, "update")
+            await updating.update(workspace, leaves_conflicts=request.resolve or request.by_hand)
+        if request.resolve and session.state.conflict:
+            await session.decide(lambda state: _turn_that_resolves(call, state, "agent", ()))
+        return session_view(session)
+
+
+@handles(q.ResolveConflict)
+async def resolve_conflict(call: Call, request: q.ResolveConflict) -> v.TurnView:
+    async with call.between_turns(request) as workspace:
+        session = workspace.session
+        await make_ready(workspace)
+        await session.decide(lambda state: _turn_that_resolves(call, state, request.choice, request.paths))
+        return call.view(session, next(reversed(session.state.turns)))
+
+
+def _turn_that_resolves(call: Call, state: Session, choice: str, paths: tuple[str, ...]) -> list[r.Record]:
+    conflict = state.conflict
+    if conflict is None:
+        raise Refusal(Code.NOTHING_PENDING, "The session has no conflict, and no Git operation to finish.")
+    key = secrets.token_hex(8)
+    if choice == "agent":
+        return call.accept(state, key, conflicts.prompt(conflict))
+    known = {file.path for file in conflict.files}
+    if conflict.total == len(known) and (unknown := sorted(set(paths) - known)):
+        raise Refusal(Code.BAD_REQUEST, f"{unknown[0][:200]!r} is not in conflict.")
+    if choice == "abort":
+        command = conflicts.command_to_abort(conflict, state.origin.branch)
+    elif choice == "done":
+        command = conflicts.command_to_accept(paths)
+    else:
+        command = conflicts.command_to_take(choice, paths)
+    line = " ".join(("/resolve", choice, *paths))
+    manner = r.Manner("resolve", generated=True)
+    calls = [ToolCall("own", "shell", {"command": command, "timeout": 3600})]
+    return call.accept(state, key, line, calls, kind="command", manner=manner)
