@@ -397,7 +397,7 @@ class UpdateFromSource(WorktreeChange, frozen=True):
 
 
 class ResolveConflict(SessionChange[v.TurnView], frozen=True):
-    """Each choice is a turn, which can be undone. With no file left in conflict, the operation is finished."""
+    """Each choice is a turn, which can be undone. With no conflict left, the operation is finished."""
 
     answer = v.TurnView
     choice: Literal["ours", "theirs", "done", "agent", "abort"]

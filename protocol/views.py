@@ -6,9 +6,10 @@ import msgspec
 
 from protocol.conversation import Usage
 from protocol.preferences import Display
-from protocol.records import Conflict, (
+from protocol.records import (
     Change,
     ClientKind,
+    Conflict,
     Evidence,
     OperationKind,
     Purpose,

@@ -45,6 +45,7 @@ from supervisor.storage import writing_to
 __all__ = [
     "changes",
     "completion",
+    "conflicts",
     "insights",
     "listen",
     "machine",
