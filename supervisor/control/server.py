@@ -30,6 +30,7 @@ from supervisor.concurrency import first_of
 from supervisor.control import (
     changes,
     completion,
+    conflicts,
     insights,
     machine,
     profiles,
