@@ -26,6 +26,8 @@ from protocol.states import (
 )
 from protocol.tools import Effect
 
+_BUSY_FILES_NAMED = 5
+
 
 def fold(entries: Iterable[r.Entry], session: Session | None = None) -> Session:
     for entry in entries:
@@ -321,7 +323,8 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
             _require(turn.spans, f"{turn.id} has no checkpoint before it")
             last = turn.spans[-1]
             closed = Span(record.start or last.before, record.manifest, record.mixed, last.at)
-            return replace(turn, spans=(*turn.spans[:-1], closed))
+            busy = tuple(dict.fromkeys(turn.busy + record.busy))
+            return replace(turn, spans=(*turn.spans[:-1], closed), busy=busy)
         case r.CommitsTaken():
             return replace(turn, taken=(*turn.taken, record))
         case r.TurnEnded():
@@ -347,11 +350,19 @@ def _end(turn: Turn, record: r.TurnEnded) -> Turn:
         turn,
         commit=record.commit,
         changes=record.changes,
-        notes=record.notes,
+        notes=record.notes + _busy_note(turn.busy),
         committed_with=record.committed_with,
         held=False,
         variables=None,
     )
+
+
+def _busy_note(paths: tuple[str, ...]) -> tuple[str, ...]:
+    """It is added here so that a turn has it however it ends."""
+    if not paths:
+        return ()
+    names = ", ".join(paths[:_BUSY_FILES_NAMED]) + (" and more" if paths[_BUSY_FILES_NAMED:] else "")
+    return (f"Another program was writing these ignored files, and undo leaves its changes alone: {names}.",)
 
 
 def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:

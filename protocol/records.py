@@ -566,6 +566,8 @@ class CheckpointTaken(TurnFact, frozen=True, tag="checkpoint_taken"):
     """Takes the place of the checkpoint before, with what others changed since then already in it."""
     mixed: tuple[str, ...] = ()
     """The paths that both the turn and someone else changed."""
+    busy: tuple[str, ...] = ()
+    """The first of the ignored files that another program wrote within the span."""
 
 
 class CommitsTaken(TurnFact, frozen=True, tag="commits_taken"):

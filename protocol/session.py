@@ -186,6 +186,8 @@ class Turn(msgspec.Struct, frozen=True):
     attempts: dict[str, Attempt] = {}
     operations: dict[str, Operation] = {}
     spans: tuple[Span, ...] = ()
+    busy: tuple[str, ...] = ()
+    """Ignored files that another program wrote within its spans."""
     changes: Changes = Changes()
     commit: Commit | None = None
     taken: tuple[CommitsTaken, ...] = ()

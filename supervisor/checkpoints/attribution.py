@@ -14,9 +14,9 @@ from protocol.paths import printable
 from protocol.session import Turn
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.activity import Activity, change_time
-from supervisor.checkpoints.compare import Delta, Difference, is_content, is_folder
+from supervisor.checkpoints.compare import Delta, Difference, is_busy, is_content, is_folder
 from supervisor.checkpoints.folder_watch import FolderWatch, path_and_parents
-from supervisor.checkpoints.store import Kind, Manifest, Node, Store
+from supervisor.checkpoints.store import Kind, Node, Store
 
 Owner = Literal["turn", "others", "both"]
 _NEW_FOLDER_PERMISSIONS = 0o755
@@ -27,6 +27,8 @@ class Shares(NamedTuple):
     """The new checkpoint before the span, unless the old one will do."""
     mixed: tuple[str, ...]
     others: Delta
+    busy: frozenset[bytes]
+    """The paths whose content one of the two checkpoints lacks."""
 
 
 class Attribution:
@@ -48,12 +50,13 @@ class Attribution:
         mixed = tuple(printable(path) for path, owner in owners.items() if owner == "both")
         # Only its commit can have changed the branch and the index.
         git = old if self._activity.commits else new
-        if not others and (git.head, git.staged) == (old.head, old.staged):
-            return Shares(None, mixed, others)
+        busy = frozenset(old.busy + new.busy)
+        if not others and (git.head, git.staged, git.stopped) == (old.head, old.staged, old.stopped):
+            return Shares(None, mixed, others, busy)
         with self._store.writing():
             root = self._edited(old.root, {path: sides.after for path, sides in others.items()})
-            start = self._put(Manifest(root, git.head, git.staged))
-        return Shares(start.hex(), mixed, others)
+            start = self._put(msgspec.structs.replace(git, root=root, busy=new.busy))
+        return Shares(start.hex(), mixed, others, busy)
 
     def _owners(self) -> dict[bytes, Owner]:
         owners = {path: self._owner(path, sides) for path, sides in self._delta.items()}
@@ -71,6 +74,8 @@ class Attribution:
         return owners
 
     def _owner(self, path: bytes, sides: Difference) -> Owner:
+        if any(map(is_busy, sides)):
+            return "others"
         activity = self._activity
         content = sides.after.digest.hex() if sides.after and is_content(sides.after) else None
         is_written = path in activity.written

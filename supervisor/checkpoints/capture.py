@@ -1,13 +1,18 @@
-"""Taking a checkpoint. A walk of the worktree is the truth; an unchanged file costs one stat."""
+"""Taking a checkpoint. A walk of the worktree is the truth; an unchanged file costs one stat.
+
+Other programs may write meanwhile. A path that vanishes is absent, and one that keeps changing is `BUSY`.
+Both are allowed only for paths that Git ignores.
+"""
 
 import dataclasses
+import errno
 import hashlib
 import marshal
 import operator
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 import msgspec
@@ -24,6 +29,9 @@ _TRIES = 3
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # Later versions of marshal write equal values differently, by what else refers to them.
 _WITHOUT_SHARING = 2
+# What the system says when a name has become another kind of thing since it was listed.
+_REPLACED = (errno.ENOTDIR, errno.ELOOP, errno.EINVAL, errno.ENXIO)
+_BUSY = Node(Kind.BUSY, 0, b"")
 
 Signature = tuple[int, int, int, int, int]
 Known = tuple[Signature, bytes]
@@ -42,7 +50,13 @@ class Walk:
     began: float
     folders: dict[bytes, int] = dataclasses.field(default_factory=dict)
     """The inode of each."""
+    busy: set[bytes] = dataclasses.field(default_factory=set)
+    vanished: set[bytes] = dataclasses.field(default_factory=set)
     _links: dict[tuple[int, int], list[bytes]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def unread(self) -> int:
+        return len(self.busy) + len(self.vanished)
 
     def note_link(self, path: bytes, facts: os.stat_result) -> None:
         self._links.setdefault((facts.st_ino, facts.st_nlink), []).append(path)
@@ -59,8 +73,14 @@ class _Changing(Exception):
 
 class Capture:
     def __init__(
-        self, store: Store, session: str, limits: CheckpointSettings, check_cancelled: Callable[[], None]
+        self,
+        store: Store,
+        session: str,
+        limits: CheckpointSettings,
+        check_cancelled: Callable[[], None],
+        ignored_among: Callable[[set[bytes]], Collection[bytes]] = lambda _: (),
     ) -> None:
+        self._ignored_among = ignored_among
         self._store = store
         self._session = session
         self._check_cancelled = check_cancelled
@@ -74,7 +94,7 @@ class Capture:
         self.expected: Tally | None = None
         self.reading = ""
 
-    def take(self, files: Path | str, head: str, staged: bytes) -> str:
+    def take(self, files: Path | str, head: str, staged: bytes, stopped: bytes = b"") -> str:
         """Of a worktree, or of another checkpoint's files.
 
         Returns the checkpoint's id once all of it is synced, and what was new has been read back.
@@ -82,8 +102,13 @@ class Capture:
         store = self._store
         with store.writing():
             writes = store.writes
-            root = self._walk(bytes(files)) if isinstance(files, Path) else store.manifest(files).root
-            checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged)))
+            if isinstance(files, Path):
+                root = self._walk(bytes(files))
+                busy = tuple(sorted(self.walk.busy))
+            else:
+                other = store.manifest(files)
+                root, busy = other.root, other.busy
+            checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged, stopped, busy)))
         with store.reading():
             store.verify_all(self._written)
             if self._listings and store.writes == writes:  # Or a sweep may have come between.
@@ -97,11 +122,34 @@ class Capture:
         if not self._unvisited:  # All of it will be read, so first find out whether that is too much.
             self.expected = survey(worktree, self._limits, self._check_cancelled)
         root = self._folder(None, worktree, b"")
+        self._require_ignored()
         gone = [(self._session, folder) for folder in self._unvisited]
         database.executemany("DELETE FROM seen WHERE session = ? AND folder = ?", gone)
         return root
 
+    def _require_ignored(self) -> None:
+        unread = self.walk.busy | self.walk.vanished
+        needed = unread.difference(self._ignored_among(unread)) if unread else set()
+        if not needed:
+            return
+        path = min(needed)
+        problem = "keeps changing" if path in self.walk.busy else "vanished while it was read"
+        raise CheckpointError(
+            f"Cannot take a checkpoint: {printable(path)} {problem}. "
+            "Stop the program that writes to it, or have Git ignore it."
+        )
+
+    def _note_failure(self, path: bytes, error: OSError) -> None:
+        """Raises unless the cause is that another program removed or replaced the path."""
+        if error.errno == errno.ENOENT:
+            self.walk.vanished.add(path)
+        elif error.errno in _REPLACED:
+            self.walk.busy.add(path)
+        else:
+            raise _unreadable(path, error) from None
+
     def _folder(self, parent: int | None, name: bytes, path: bytes) -> bytes:
+        """Returns an empty digest for a folder that has vanished or been replaced."""
         self._check_cancelled()
         if path.count(b"/") > DEPTH_LIMIT:
             raise CheckpointError(
@@ -114,14 +162,24 @@ class Capture:
             finally:
                 os.close(descriptor)
         except OSError as error:
-            is_inside = isinstance(error.filename, str | bytes) and error.filename != name
-            where = printable(path + os.fsencode(error.filename) if is_inside else path or name)
-            raise CheckpointError(f"Cannot take a checkpoint of {where} ({error.strerror}).") from None
+            if not path:
+                raise _unreadable(name, error) from None
+            self._note_failure(path[:-1], error)
+            return b""
+
+    def _entries(self, folder: int, path: bytes) -> tuple[list[str], list[os.stat_result]]:
+        names = sorted(os.listdir(folder) if path else set(os.listdir(folder)) - {".git"})
+        found = {}
+        for name in names:
+            try:
+                found[name] = os.lstat(name, dir_fd=folder)
+            except OSError as error:
+                self._note_failure(path + os.fsencode(name), error)
+        return list(found), list(found.values())
 
     def _contents(self, folder: int, path: bytes) -> bytes:
         """Nearly every folder is as it was in the last walk, so little is done before that is known."""
-        names = sorted(os.listdir(folder) if path else set(os.listdir(folder)) - {".git"})
-        facts = [os.lstat(name, dir_fd=folder) for name in names]
+        names, facts = self._entries(folder, path)
         signatures = list(map(_signature, facts))
         self.walk.folders[path] = os.fstat(folder).st_ino
         for name, fact in zip(names, facts, strict=True):
@@ -141,8 +199,10 @@ class Capture:
         if digest := self._store.listings.get(look):
             self._listings[look] = digest
             return digest
+        unread = self.walk.unread
         digest = self._listing(folder, path, dict(zip(names, signatures, strict=True)), inner)
-        if all(map(self._is_settled, signatures)):
+        is_whole = self.walk.unread == unread and all(inner.values())
+        if is_whole and all(map(self._is_settled, signatures)):
             self._listings[look] = digest
         return digest
 
@@ -156,18 +216,27 @@ class Capture:
         listing: Folder = {}
         for name, text in sorted((os.fsencode(text), text) for text in found):
             mode = found[text][_MODE]
-            if text in inner:
-                listing[name] = Node(Kind.FOLDER, stat.S_IMODE(mode), inner[text])
-            elif stat.S_ISLNK(mode):
-                listing[name] = Node(Kind.LINK, 0, self._put(os.readlink(name, dir_fd=folder)))
-            elif stat.S_ISREG(mode):
-                known = before.get(name)
-                known = known if known and known[0] == found[text] else self._file(folder, name, path)
-                listing[name] = Node(Kind.FILE, stat.S_IMODE(mode), known[1])
-                if self._is_settled(known[0]):
-                    now[name] = known
-            else:
-                listing[name] = Node(Kind.SPECIAL, 0, b"")
+            try:
+                if text in inner:
+                    listing[name] = Node(Kind.FOLDER, stat.S_IMODE(mode), inner[text])
+                elif stat.S_ISLNK(mode):
+                    listing[name] = Node(Kind.LINK, 0, self._put(os.readlink(name, dir_fd=folder)))
+                elif stat.S_ISREG(mode):
+                    known = before.get(name)
+                    known = known if known and known[0] == found[text] else self._file(folder, name, path)
+                    listing[name] = Node(Kind.FILE, stat.S_IMODE(known[0][_MODE]), known[1])
+                    if self._is_settled(known[0]):
+                        now[name] = known
+                else:
+                    listing[name] = Node(Kind.SPECIAL, 0, b"")
+            except _Changing:
+                self.walk.busy.add(path + name)
+            except OSError as error:
+                self._note_failure(path + name, error)
+            if path + name in self.walk.busy:
+                listing[name] = _BUSY
+            elif path + name in self.walk.vanished:
+                listing.pop(name, None)
         if now != before:
             database.execute("REPLACE INTO seen VALUES (?, ?, ?)", (*key, msgspec.msgpack.encode(now)))
         return self._put(msgspec.msgpack.encode(listing))
@@ -181,17 +250,19 @@ class Capture:
             descriptor = os.open(name, _OPEN, dir_fd=folder)
             try:
                 facts = os.fstat(descriptor)
-                if facts.st_size < PART_BYTES:
-                    digest = self._put(os.read(descriptor, facts.st_size + 1))
-                else:
-                    digest = self._put_large(descriptor, path + name)
-                if _signature(os.fstat(descriptor)) == _signature(facts):
-                    return _signature(facts), digest
+                if not stat.S_ISREG(facts.st_mode):
+                    raise _Changing
+                if facts.st_size >= PART_BYTES:
+                    return _signature(facts), self._put_large(descriptor, path + name, facts)
+                content = os.read(descriptor, facts.st_size + 1)
+                _require_as_before(descriptor, facts)
+                return _signature(facts), self._put(content)
             except _Changing:
                 pass
             finally:
                 os.close(descriptor)
-        raise CheckpointError(f"{printable(path + name)} keeps changing. Stop the program that writes to it.")
+                self.reading = ""
+        raise _Changing
 
     def _put(self, content: bytes) -> bytes:
         digest = hashlib.sha256(content).digest()
@@ -205,30 +276,43 @@ class Capture:
         detail = f" ({self.reading})" if self.reading else ""
         return f"Taking a checkpoint: {self.done.files:,}{total} files{detail}."
 
-    def _put_large(self, descriptor: int, path: bytes) -> bytes:
+    def _put_large(self, descriptor: int, path: bytes, facts: os.stat_result) -> bytes:
         """In two passes and bounded memory: the first finds out whether it is stored already."""
 
         def parts(total: "hashlib._Hash") -> Iterator[bytes]:
             os.lseek(descriptor, 0, os.SEEK_SET)
             while part := os.read(descriptor, PART_BYTES):
                 self._check_cancelled()
+                _require_as_before(descriptor, facts)
                 total.update(part)
                 self.reading = (
                     f"{printable(path)}, {os.lseek(descriptor, 0, os.SEEK_CUR) * 100 // (size + 1)}%"
                 )
                 yield part
+            _require_as_before(descriptor, facts)
 
-        size = os.fstat(descriptor).st_size
+        size = facts.st_size
         first, second = hashlib.sha256(), hashlib.sha256()
         for _ in parts(first):
             pass
         digest = first.digest()
         if not self._store.has(digest):
             require_room(self._store.path.parent, path, size)
-            self._store.put_parts(digest, parts(second))
-            if second.digest() != digest:
+            try:
+                self._store.put_parts(digest, parts(second))
+                if second.digest() != digest:
+                    raise _Changing
+            except (_Changing, OSError):  # The walk may go on, so no part of the file may stay.
                 self._store.database.execute("DELETE FROM objects WHERE digest = ?", (digest,))
-                raise _Changing
+                raise
             self._written.append(digest)
-        self.reading = ""
         return digest
+
+
+def _require_as_before(descriptor: int, facts: os.stat_result) -> None:
+    if _signature(os.fstat(descriptor)) != _signature(facts):
+        raise _Changing
+
+
+def _unreadable(path: bytes, error: OSError) -> CheckpointError:
+    return CheckpointError(f"Cannot take a checkpoint of {printable(path)} ({error.strerror}).")

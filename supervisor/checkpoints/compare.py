@@ -31,6 +31,10 @@ def is_folder(node: Node | None) -> bool:
     return node is not None and node.kind is Kind.FOLDER
 
 
+def is_busy(node: Node | None) -> bool:
+    return node is not None and node.kind is Kind.BUSY
+
+
 def between(store: Store, before: str, after: str) -> Delta:
     return dict(_differences(store, store.manifest(before).root, store.manifest(after).root, b""))
 

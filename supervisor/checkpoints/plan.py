@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Collection
 
-from supervisor.checkpoints.compare import Delta, Difference, Tree, is_folder
+from supervisor.checkpoints.compare import Delta, Difference, Tree, is_busy, is_folder
 from supervisor.checkpoints.store import Kind, Node
 
 
@@ -11,6 +11,8 @@ from supervisor.checkpoints.store import Kind, Node
 class FilePlan:
     changes: Delta = dataclasses.field(default_factory=dict)
     conflicts: set[bytes] = dataclasses.field(default_factory=set)
+    busy: set[bytes] = dataclasses.field(default_factory=set)
+    """The paths that are left alone because a checkpoint lacks their content."""
 
     def refuse(self, path: bytes) -> None:
         del self.changes[path]
@@ -25,6 +27,9 @@ def plan_files(
     for path, sides in wanted.items():
         start, end = map(_restorable, sides)
         present = now.node(path)
+        if any(map(is_busy, (start, present, end))):
+            plan.busy.add(path)
+            continue
         if start == end or _restorable(present) == end:
             continue
         plan.changes[path] = Difference(present, end)

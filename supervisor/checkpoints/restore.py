@@ -1,19 +1,35 @@
 """Writing a plan to disk. No link is followed, and each file appears whole or not at all."""
 
 import contextlib
+import errno
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from protocol.paths import printable
-from supervisor.checkpoints.compare import Delta, Tree, is_content, is_folder
+from supervisor.checkpoints.compare import Delta, Tree, is_busy, is_content, is_folder
 from supervisor.checkpoints.store import CheckpointError, Kind, Node, Store
 
 # Above this, one sync of everything is quicker than one for each path.
 _SYNCED_ONE_BY_ONE = 200
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_CHANGED = 0
+# What the system says when a path, or a folder around it, is no longer as it was planned.
+_NOT_AS_PLANNED = (
+    _CHANGED,
+    errno.ENOENT,
+    errno.EEXIST,
+    errno.ENOTEMPTY,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ELOOP,
+)
+
+
+class _ChangedMeanwhile(CheckpointError):
+    pass
 
 
 def require_objects(store: Store, changes: Delta) -> None:
@@ -29,24 +45,29 @@ class Restore:
         self._staging = staging
         self._syncs_each = True
 
-    def apply(self, changes: Delta) -> None:
+    def apply(self, changes: Delta, optional: Collection[bytes] = ()) -> None:
+        """An `optional` path is skipped if someone changes it meanwhile. Any other stops the restore."""
+
+        def attempting(path: bytes) -> contextlib.AbstractContextManager[None]:
+            return contextlib.suppress(_ChangedMeanwhile) if path in optional else contextlib.nullcontext()
+
         self._syncs_each = len(changes) <= _SYNCED_ONE_BY_ONE
         parents_first = sorted(changes.items())
         for path, (present, end) in reversed(parents_first):
             if present and (end is None or is_folder(present) != is_folder(end)):
-                self._remove(path, present)
+                with attempting(path):
+                    self._remove(path, present)
         for path, (present, end) in parents_first:
             if end and is_content(end):
-                self._write(path, present if is_content(present) else None, end)
+                with attempting(path):
+                    self._write(path, present if is_content(present) else None, end)
             elif end and not is_folder(present):
-                with self._parent_of(path) as (folder, name):
+                with attempting(path), self._parent_of(path) as (folder, name):
                     os.mkdir(name, 0o700, dir_fd=folder)
         for path, (_, end) in reversed(parents_first):
             if end and is_folder(end):
-                with self._parent_of(path + b"/.") as (folder, _):
-                    pinned = os.dup(folder)
-                os.fchmod(pinned, end.permissions)
-                os.close(pinned)
+                with attempting(path):
+                    self._set_permissions(path, end)
         if not self._syncs_each:
             os.sync()
 
@@ -55,10 +76,33 @@ class Restore:
         self._syncs_each = len(paths) <= _SYNCED_ONE_BY_ONE
         tree = Tree(self._store, checkpoint)
         for path in paths:
-            if node := tree.node(path):
+            node = tree.node(path)
+            if node is None or not self._has_other_links(path):
+                continue
+            if is_busy(node):
+                raise CheckpointError(
+                    f"{printable(path)} keeps changing. Stop the program that writes to it."
+                )
+            try:
                 self._write(path, node, node, keeps_times=True)
+            except _ChangedMeanwhile:
+                if self._has_other_links(path):
+                    raise
         if not self._syncs_each:
             os.sync()
+
+    def _has_other_links(self, path: bytes) -> bool:
+        """The program that made a link may have removed it since the checkpoint."""
+        try:
+            return os.lstat(os.path.join(bytes(self._root), path)).st_nlink > 1
+        except OSError as error:
+            return error.errno not in _NOT_AS_PLANNED
+
+    def _set_permissions(self, path: bytes, end: Node) -> None:
+        with self._parent_of(path + b"/.") as (folder, _):
+            pinned = os.dup(folder)
+        os.fchmod(pinned, end.permissions)
+        os.close(pinned)
 
     def _remove(self, path: bytes, present: Node) -> None:
         with self._parent_of(path) as (folder, name):
@@ -102,7 +146,8 @@ class Restore:
                 yield folder, name
                 self._sync(folder)
         except OSError as error:
-            raise CheckpointError(f"Cannot restore {printable(path)} ({error.strerror}).") from None
+            failure = _ChangedMeanwhile if error.errno in _NOT_AS_PLANNED else CheckpointError
+            raise failure(f"Cannot restore {printable(path)} ({error.strerror}).") from None
 
     def _sync(self, descriptor: int) -> None:
         if self._syncs_each:
@@ -120,4 +165,4 @@ def _require_unchanged(folder: int, name: bytes, planned: Node | None) -> None:
     except FileNotFoundError:
         found = None
     if found != (planned.digest if planned else None):
-        raise OSError(0, "it changed a moment ago")
+        raise OSError(_CHANGED, "it changed a moment ago")

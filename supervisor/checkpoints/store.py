@@ -17,7 +17,7 @@ from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from supervisor.storage import make_folder, open_database, transaction
 
-FORMAT = 1
+FORMAT = 2
 PART_BYTES = 4 * MIB
 _AT_A_TIME, _CACHE_KIB = 500, 16 * 1024
 _SCHEMA = """
@@ -39,6 +39,8 @@ class Kind(enum.IntEnum):
     FOLDER = 2
     SPECIAL = 3
     """A socket, FIFO or device: noted, and left alone."""
+    BUSY = 4
+    """An ignored path that kept changing while it was read. Its content is unknown, so it is left alone."""
 
 
 class Node(msgspec.Struct, frozen=True, array_like=True):
@@ -50,11 +52,20 @@ class Node(msgspec.Struct, frozen=True, array_like=True):
 Folder = dict[bytes, Node]
 
 
-class Manifest(msgspec.Struct, frozen=True):
+class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An empty field is not stored, so the same worktree has the same id as in format 1."""
+
     root: bytes
     head: str
     staged: bytes
     """How the index differs from HEAD, as `git diff-index --cached -z` prints it."""
+    stopped: bytes = b""
+    """Git's record of an operation that has stopped in the worktree, such as a merge.
+
+    Empty if there is none.
+    """
+    busy: tuple[bytes, ...] = ()
+    """The paths of the kind `BUSY`."""
 
 
 class Store:

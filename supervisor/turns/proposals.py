@@ -6,6 +6,7 @@ The call is read from the journal. Paths and hashes are worked out here, not tak
 import contextlib
 import dataclasses
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from supervisor.rules import delegation, policy
 from supervisor.rules.grants import input_hash
 from supervisor.turns import secret_guard, testing
 from supervisor.turns.context import TurnContext
+from supervisor.worktrees import busy_files
 
 CARD_CHARACTERS = 200_000
 _QUOTING = {t.Grep.name: ("matches", "file"), t.RepoSearch.name: ("hits", "path")}
@@ -186,10 +188,14 @@ class Proposer:
     async def _evidence(
         self, operation: Operation, tool: t.Tool, path: Path, file: j.PlannedFile
     ) -> r.FileEvidence:
-        name, present = (
-            str(path.relative_to(self._bounds.worktree)),
-            await self._context.workspace.file_hash(path),
-        )
+        context = self._context
+        name = str(path.relative_to(self._bounds.worktree))
+        if await busy_files.is_being_written(context.workspace, context.turn, os.fsencode(name)):
+            raise t.ToolError(
+                f"Another program keeps writing {name}, so a change to it could not be undone. "
+                "Nothing was written."
+            )
+        present = await context.workspace.file_hash(path)
         if (name, present) != (file.path, file.before):
             raise t.ToolError("The file changed a moment ago. Read it again. Nothing was written.")
         overwrites = isinstance(tool, t.FileWrite) and present and operation.attempt

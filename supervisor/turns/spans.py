@@ -13,7 +13,9 @@ from supervisor.checkpoints.activity import Activity, change_time, wait_for_the_
 from supervisor.checkpoints.folder_watch import FolderWatch
 from supervisor.checkpoints.store import CheckpointError, Store
 from supervisor.processes.runner import RunnerLost
+from supervisor.rules.messages import name_paths
 from supervisor.turns.context import TurnContext
+from supervisor.worktrees import busy_files
 
 # A command may overwrite what the user changed after the checkpoint, so an old one is taken again.
 FRESH_SECONDS = 5
@@ -58,9 +60,18 @@ class Spans:
                 checkpoint = await self._take_ahead(writes) or await context.workspace.capture()
         except CheckpointError as error:
             await context.fail(f"{error} Nothing was changed without a checkpoint.")
+        await self._require_captured(checkpoint, writes)
         await context.advance(r.CheckpointTaken(context.id, "before", checkpoint))
         if walk := context.session.walk:
             context.session.folder_watch = FolderWatch(context.workspace.worktree.path, checkpoint, walk)
+
+    async def _require_captured(self, checkpoint: str, writes: Sequence[r.FileEvidence]) -> None:
+        """A file tool is refused a busy file. This is for one that became busy after that check."""
+        paths = [write.path.encode() for write in writes]
+        if busy := await busy_files.lacking_in(self._context.workspace, checkpoint, paths):
+            await self._context.fail(
+                f"Another program keeps writing {name_paths(busy)}. Nothing was changed without a checkpoint."
+            )
 
     async def open_for_programs(self) -> None:
         """A program can change any file, so what the user has done meanwhile is saved first."""

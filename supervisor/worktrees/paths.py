@@ -7,7 +7,7 @@ from protocol.errors import Code, Refusal
 from protocol.session import Operation, Session, Span
 from supervisor.rules import messages, operations
 from supervisor.rules.messages import name_paths
-from supervisor.worktrees import restoring
+from supervisor.worktrees import busy_files, restoring
 from supervisor.worktrees.restoring import Change
 from supervisor.worktrees.workspace import Workspace, listed
 
@@ -23,6 +23,7 @@ async def take(workspace: Workspace, kind: Literal["switch", "pick"], path: str)
             )
         evidence = cut_off
     plan = await restoring.plan_of(workspace, _change(evidence), now, resuming=cut_off is not None)
+    plan = await busy_files.leave_out(workspace, plan)
     if plan.conflicts:
         raise Refusal(
             Code.CONFLICT, f"{name_paths(plan.conflicts)} changed meanwhile, so nothing was changed."
@@ -44,9 +45,11 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
     workspace.worktree.staging.unlink(missing_ok=True)
     now = await workspace.capture()
     left = await restoring.plan_of(workspace, _change(evidence), now, resuming=True)
-    if (left.paths or left.conflicts) and now == evidence.checkpoint:
+    left = await busy_files.still_to_do(workspace, left, cause)
+    is_unfinished = left.paths or left.conflicts - left.ignored.keys()
+    if is_unfinished and now == evidence.checkpoint:
         return await session.record(operations.failed(operation, f"{cause} The {kind} changed nothing."))
-    if left.paths or left.conflicts:
+    if is_unfinished:
         finding = f"{cause} It is not finished. Ask for `/path {kind} {evidence.path}` again to finish it."
         return await session.record(
             *operations.doubted(session.state, operation, finding), r.WorktreeSeen(left.tip, now)
@@ -73,7 +76,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
             )
         return [
             *operations.give_up(state),
-            operations.succeeded(operation, did),
+            operations.succeeded(operation, did, *busy_files.notes(left.busy | left.conflicts)),
             r.WorktreeSeen(left.tip, now),
             *then,
         ]

@@ -17,6 +17,7 @@ from supervisor.git.program import GitFailed
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
 from supervisor.rules import operations
+from supervisor.rules.messages import name_paths
 from supervisor.storage import make_folder, remove_tree, sync_folder, writing_to
 from supervisor.worktrees.furnishing import furnish
 from supervisor.worktrees.workspace import Workspace
@@ -84,10 +85,17 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
         )
     origin = "the branch and the last checkpoint" if session.state.checkpoint else "the branch"
     notes = [] if session.state.awaits_its_first_worktree else [f"The worktree was recreated from {origin}."]
+    notes += await _missing(workspace)
     await session.record(
         operations.succeeded(operation, *notes),
         r.StandingChanged(session.state.abandoned, cleaned=False),
     )
+
+
+async def _missing(workspace: Workspace) -> list[str]:
+    latest = workspace.session.state.checkpoint
+    busy = (await workspace.read(lambda store: store.manifest(latest))).busy if latest else ()
+    return [f"It lacks what another program was writing at that time: {name_paths(busy)}."] if busy else []
 
 
 async def register(worktree: Worktree) -> None:

@@ -12,11 +12,15 @@ from supervisor.checkpoints import compare
 from supervisor.checkpoints.compare import Delta, Difference
 from supervisor.checkpoints.plan import plan_files
 from supervisor.checkpoints.restore import Restore, require_objects
-from supervisor.checkpoints.store import CheckpointError
+from supervisor.checkpoints.store import CheckpointError, Store
 from supervisor.git import entries, history
 from supervisor.git.entries import Entry, Move, Moves
 from supervisor.git.program import GitFailed
+from supervisor.worktrees.ignored import ignored_roots
 from supervisor.worktrees.workspace import Workspace
+
+CARRIED_OUT = "The worktree changed meanwhile."
+"""The only cause that is left for an incomplete restore when none of its steps failed."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +38,10 @@ class Plan:
     index: dict[bytes, Entry]
     branch: dict[bytes, Entry]
     conflicts: set[bytes]
+    busy: set[bytes]
+    """The paths that are left alone because another program is writing them."""
+    ignored: dict[bytes, bytes]
+    """The files and conflicts that Git ignores, each with the outermost ignored path that leads to it."""
 
     @property
     def paths(self) -> list[bytes]:
@@ -67,7 +75,9 @@ async def plan_of(workspace: Workspace, change: Change, now: str, *, resuming: b
         {path: end for path, (_, end) in moves.items() if present.get(path) != end and path not in conflicts}
         for moves, present in layers
     )
-    return Plan(tip, on_disk.changes, to_stage, to_commit, conflicts)
+    outside_git = (on_disk.changes.keys() | conflicts) - branch.keys() - index.keys()
+    ignored = await ignored_roots(workspace.worktree, outside_git)
+    return Plan(tip, on_disk.changes, to_stage, to_commit, conflicts, on_disk.busy, ignored)
 
 
 async def _moves_in_git(workspace: Workspace, change: Change, files: Delta) -> tuple[Moves, Moves]:
@@ -111,11 +121,15 @@ async def prepare(workspace: Workspace, plan: Plan, message: str) -> str | None:
 async def carry_out(workspace: Workspace, plan: Plan, commit: str | None, why: str) -> str:
     """Returns what to blame, should it turn out to be incomplete."""
     worktree = workspace.worktree
+
+    def write_files(store: Store) -> None:
+        Restore(store, worktree.path, worktree.staging).apply(plan.files, optional=plan.ignored)
+
     try:
-        await workspace.read(lambda store: Restore(store, worktree.path, worktree.staging).apply(plan.files))
+        await workspace.read(write_files)
         await entries.set_entries(worktree.git, plan.index, plan.tip)
         if commit:
             await history.move_ref(worktree.git, worktree.ref, plan.tip, commit, why)
     except (CheckpointError, GitFailed) as error:
         return error.message
-    return "The worktree changed meanwhile."
+    return CARRIED_OUT

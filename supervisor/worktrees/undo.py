@@ -11,10 +11,11 @@ from protocol.tools import SERVED
 from protocol.views import Restored
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.compare import Delta
+from supervisor.checkpoints.store import Store
 from supervisor.rules import messages, operations
 from supervisor.rules.messages import name_paths
-from supervisor.worktrees import copies, restoring
-from supervisor.worktrees.restoring import Change
+from supervisor.worktrees import busy_files, copies, restoring
+from supervisor.worktrees.restoring import Change, Plan
 from supervisor.worktrees.workspace import Workspace
 
 Direction = Literal["undo", "redo"]
@@ -28,6 +29,7 @@ async def restore(
     plan = await restoring.plan_of(
         workspace, _change(turn, direction), now, resuming=bool(session.state.uncertain_operation)
     )
+    plan = await busy_files.leave_out(workspace, plan, turn)
     if plan.conflicts and not skip_conflicts:
         raise Refusal(
             Code.CONFLICT,
@@ -43,7 +45,7 @@ async def restore(
     return Restored(
         turn=turn.id,
         paths=list(map(printable, plan.paths)),
-        skipped=list(map(printable, sorted(plan.conflicts))),
+        skipped=list(map(printable, sorted(plan.conflicts | plan.busy))),
         notes=list(workspace.outcome_of(operation, Code.STORAGE_FAILED)),
     )
 
@@ -55,9 +57,12 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
     workspace.worktree.staging.unlink(missing_ok=True)
     now = await workspace.capture()
     left = await restoring.plan_of(workspace, _change(turn, direction), now, resuming=True)
-    if not left.paths and len(left.conflicts) <= evidence.skipped:
-        changed = await workspace.read(lambda store: compare.between(store, evidence.checkpoint, now))
+    left = await busy_files.still_to_do(workspace, left, cause)
+    if not left.paths and len(left.conflicts - left.ignored.keys()) <= evidence.skipped:
+        changed = await workspace.read(lambda store: _restored(store, turn, evidence.checkpoint, now, left))
         kept = copies.notes(workspace, turn, changed) if direction == "undo" else []
+        busy = left.busy | {name.encode() for name in turn.busy}
+        kept += busy_files.notes(busy - changed.keys() - left.conflicts)
         await session.record(
             *operations.give_up(session.state),
             operations.succeeded(operation, *_notes(turn, direction, changed, left.conflicts, kept)),
@@ -72,6 +77,12 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
         await session.record(
             *operations.doubted(session.state, operation, finding), r.WorktreeSeen(left.tip, now)
         )
+
+
+def _restored(store: Store, turn: Turn, before: str, now: str, left: Plan) -> Delta:
+    """What the restore changed, without what other programs changed meanwhile."""
+    ours = compare.across(store, turn.spans).keys() - left.busy - left.conflicts
+    return {path: sides for path, sides in compare.between(store, before, now).items() if path in ours}
 
 
 def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes], kept: list[str]) -> list[str]:

@@ -16,7 +16,7 @@ from protocol.session import Operation, Session, Span, Turn
 from protocol.settings import CommitSettings
 from protocol.states import OperationState
 from supervisor.checkpoints import compare
-from supervisor.checkpoints.attribution import Attribution
+from supervisor.checkpoints.attribution import Attribution, Shares
 from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.compare import Delta, is_content
 from supervisor.checkpoints.restore import Restore
@@ -33,8 +33,10 @@ from supervisor.rules.grants import paths_to_read
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.storage import remove_tree, writing_to
+from supervisor.worktrees.ignored import ignored_roots
 
 PROGRESS_SECONDS = 1
+BUSY_FILES_RECORDED = 50
 GENERATED = (".gitignore", "spec.md", "plan.json", "continue.md", "auto-report.md")
 """What we write into `.small-harness/`."""
 _NEVER_COMMITTED = frozenset(f".small-harness/{name}".encode() for name in GENERATED)
@@ -93,7 +95,13 @@ class Workspace:
             limits = checkpoint_settings(self.service.home)
         except Refusal as error:
             raise CheckpointError(f"Cannot take a checkpoint: {error.message}") from None
-        capture = Capture(self._store, self.session.files.id, limits, trio.from_thread.check_cancelled)
+        capture = Capture(
+            self._store,
+            self.session.files.id,
+            limits,
+            trio.from_thread.check_cancelled,
+            lambda paths: trio.from_thread.run(_ignored_among, worktree, paths),
+        )
 
         async def show_progress() -> NoReturn:
             try:
@@ -145,8 +153,17 @@ class Workspace:
         watch, self.session.folder_watch = self.session.folder_watch, None
         attribution = Attribution(self._store, self.worktree.path, found, watch)
         shares = await trio.to_thread.run_sync(attribution.divide, checkpoint)
-        await self.session.record(r.CheckpointTaken(turn, "after", checkpoint, shares.start, shares.mixed))
+        busy = await self._written_by_other_programs(shares)
+        await self.session.record(
+            r.CheckpointTaken(turn, "after", checkpoint, shares.start, shares.mixed, busy)
+        )
         return shares.others
+
+    async def _written_by_other_programs(self, shares: Shares) -> tuple[str, ...]:
+        """The first of the ignored files that were. Those that no checkpoint holds come before the rest."""
+        files = {path for path, sides in shares.others.items() if any(map(is_content, sides))}
+        ignored = await _ignored_among(self.worktree, files - shares.busy)
+        return tuple(map(printable, [*sorted(shares.busy), *sorted(ignored)][:BUSY_FILES_RECORDED]))
 
     async def close_spans_left_open(self) -> None:
         """A turn can end without its closing checkpoint. Change times still tell what it changed."""
@@ -209,6 +226,13 @@ def listed(files: Delta, unexplained: Collection[str] = ()) -> r.Changes:
 
     first: Iterable[bytes] = list(files)[: r.CHANGES_LISTED]
     return r.Changes(tuple(change(printable(path), files[path]) for path in first), len(files))
+
+
+async def _ignored_among(worktree: Worktree, paths: set[bytes]) -> set[bytes]:
+    try:
+        return set(await ignored_roots(worktree, paths))
+    except GitFailed as error:
+        raise CheckpointError(f"Cannot take a checkpoint: {error.message}") from None
 
 
 def _file_hash(path: Path) -> str | None:

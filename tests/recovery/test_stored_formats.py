@@ -10,7 +10,9 @@ import msgspec
 import pytest
 
 from protocol import requests as q
+from protocol.settings import CheckpointSettings
 from supervisor.checkpoints import compare
+from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.store import Store
 from supervisor.journal.migrations import decode_record
 from supervisor.journal.store import read_journal
@@ -133,3 +135,23 @@ def test_a_checkpoint_of_format_1_gives_its_bytes_back(tmp_path):
     with contextlib.closing(Store(tmp_path / "checkpoints.db")) as store, store.reading():
         changed = {path: store.get(after.digest) for path, (_, after) in compare.across(store, spans).items()}
     assert changed == {b"pear.txt": b"Conference\n", b"build.log": b"built\n"}
+
+
+def test_a_store_of_format_1_is_marked_as_the_latest_and_keeps_every_object_and_id(tmp_path):
+    for name in ("journal.db", "checkpoints.db"):
+        shutil.copy(FORMAT_1 / name, tmp_path)
+    turns = read_journal(tmp_path / "journal.db").session.turns
+    spans = turns[f"{SESSION}-1"].spans + turns[f"{SESSION}-2"].spans
+    checkpoints = {end for span in spans for end in (span.before, span.after)}
+    with contextlib.closing(sqlite3.connect(tmp_path / "checkpoints.db")) as database:
+        objects = database.execute("SELECT * FROM objects").fetchall()
+
+    with contextlib.closing(Store(tmp_path / "checkpoints.db")) as store:
+        assert store.database.execute("PRAGMA user_version").fetchone() == (2,)
+        store.verify_all(list(compare.Reach(store).add(checkpoints)))
+        for checkpoint in checkpoints:
+            old = store.manifest(checkpoint)
+            capture = Capture(store, SESSION, CheckpointSettings(), lambda: None)
+            assert capture.take(checkpoint, old.head, old.staged) == checkpoint
+        assert store.database.execute("SELECT * FROM objects").fetchall() == objects
+        assert store.manifest(capture.take(checkpoint, old.head, old.staged, b"merge")).stopped == b"merge"

@@ -1,7 +1,11 @@
+import errno
+import itertools
 import os
+import shutil
 import threading
 import time
 import tracemalloc
+from pathlib import Path
 
 import pytest
 
@@ -9,8 +13,9 @@ from protocol import requests as q
 from protocol.frames import GIB, MIB
 from protocol.settings import CheckpointSettings
 from supervisor.checkpoints import capture
-from supervisor.checkpoints.compare import Reach, Tree
-from supervisor.checkpoints.store import CheckpointError, Store
+from supervisor.checkpoints.compare import Reach, Tree, between
+from supervisor.checkpoints.restore import Restore
+from supervisor.checkpoints.store import CheckpointError, Kind, Store
 from supervisor.checkpoints.sweep import sweep
 from tests.support.desk import put, refused
 from tests.support.model import call, runs, says, writes
@@ -23,8 +28,8 @@ def store(tmp_path):
     store.close()
 
 
-def take(store, root, session="one"):
-    return capture.Capture(store, session, CheckpointSettings(), lambda: None).take(root, "", b"")
+def take(store, root, session="one", **options):
+    return capture.Capture(store, session, CheckpointSettings(), lambda: None, **options).take(root, "", b"")
 
 
 @pytest.fixture
@@ -56,18 +61,103 @@ def test_a_change_deep_inside_folders_that_look_the_same_is_seen(store, tmp_path
     assert len(set(taken)) == 4
 
 
-@pytest.mark.parametrize(("vanishing", "named"), [(b"file", "a/b/file"), (b"b", "a/b/")])
-def test_what_vanishes_during_the_walk_is_named(store, tmp_path, monkeypatch, vanishing, named):
-    file, real_open = put(tmp_path / "work/a/b/file", "text"), os.open
+def remove(path):
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
 
-    def open_too_late(name, *arguments, **options):
-        if name == vanishing:
-            (tmp_path / "work" / named).rename(tmp_path / "elsewhere")
-        return real_open(name, *arguments, **options)
 
-    monkeypatch.setattr(os, "open", open_too_late)
-    with pytest.raises(CheckpointError, match=f"checkpoint of {named} .No such file"):
-        take(store, file.parents[2])
+def replace_with(make):
+    return lambda path: (remove(path), make(path))
+
+
+@pytest.mark.parametrize(
+    ("step", "name", "change", "kind"),
+    [
+        ("lstat", "file", remove, None),
+        ("open", "file", remove, None),
+        ("readlink", "link", remove, None),
+        ("lstat", "folder", remove, None),
+        ("open", "folder", remove, None),
+        ("open", "file", replace_with(Path.mkdir), Kind.BUSY),
+        ("open", "file", replace_with(os.mkfifo), Kind.BUSY),
+        ("open", "file", replace_with(lambda path: path.symlink_to("x")), Kind.BUSY),
+        ("open", "folder", replace_with(Path.touch), Kind.BUSY),
+        ("readlink", "link", replace_with(Path.touch), Kind.BUSY),
+    ],
+)
+@pytest.mark.parametrize("is_ignored", [True, False])
+def test_only_an_ignored_path_may_go_during_the_walk(
+    store, tmp_path, monkeypatch, an_hour_later, step, name, change, kind, is_ignored
+):
+    root = tmp_path / "work"
+    for path in ("a/file", "a/folder/inner", "a/still"):
+        put(root / path, "text")
+    (root / "a/link").symlink_to("file")
+    real = getattr(os, step)
+
+    def too_late(asked, *arguments, **options):
+        if os.fsdecode(asked) == name:
+            monkeypatch.setattr(os, step, real)
+            change(root / "a" / name)
+        return real(asked, *arguments, **options)
+
+    monkeypatch.setattr(os, step, too_late)
+    if not is_ignored:
+        with pytest.raises(CheckpointError, match=f"a/{name} (vanished|keeps changing)"):
+            take(store, root)
+        return
+    checkpoint = take(store, root, ignored_among=set)
+    kinds = {found.decode(): node.kind for found, node in Tree(store, checkpoint).children(b"a").items()}
+    assert (kinds.get(name), kinds["still"]) == (kind, Kind.FILE)
+    assert store.manifest(checkpoint).busy == ((f"a/{name}".encode(),) if kind else ())
+
+
+@pytest.mark.parametrize(("size", "quiet_reads"), [(10, 0), (5 * MIB, 0), (5 * MIB, 4)])
+def test_a_file_that_grows_while_it_is_read_is_busy_until_it_stops(
+    store, tmp_path, monkeypatch, an_hour_later, size, quiet_reads
+):
+    log = put(tmp_path / "work/log", bytes(size))
+    reads = itertools.count()
+
+    def read_and_grow(*arguments, real=os.read):
+        if next(reads) >= quiet_reads:
+            with log.open("ab") as file:
+                file.write(b"more")
+        return real(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "read", read_and_grow)
+        busy = take(store, log.parent, ignored_among=set)
+    assert store.manifest(busy).busy == (b"log",)
+    assert store.database.execute("SELECT total(length(data)) FROM objects").fetchone()[0] < 1000
+    assert store.get(Tree(store, take(store, log.parent)).node(b"log").digest) == log.read_bytes()
+
+
+def test_an_ignored_file_that_fails_to_be_read_still_stops_the_checkpoint(store, tmp_path, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.EIO, "Input/output error")
+
+    root = put(tmp_path / "work/a/log", "text").parents[1]
+    monkeypatch.setattr(os, "read", fail)
+    with pytest.raises(CheckpointError, match=r"a/log \(Input/output"):
+        take(store, root, ignored_among=set)
+
+
+def test_a_restore_goes_on_past_optional_paths_that_changed_since_its_plan(store, tmp_path):
+    root = tmp_path / "work"
+    for path in ("gone/inner", "rewritten", "still"):
+        put(root / path, "old")
+    old = take(store, root)
+    for path in ("gone/inner", "rewritten", "still", "filled/inner"):
+        put(root / path, "newer")
+    changes = between(store, take(store, root), old)
+    remove(root / "gone")
+    put(root / "rewritten", "theirs")
+    put(root / "filled/other", "theirs")
+
+    Restore(store, root, tmp_path / "staging").apply(changes, optional=changes.keys() - {b"still"})
+
+    files = {str(path.relative_to(root)): path.read_text() for path in root.rglob("*") if path.is_file()}
+    assert files == {"rewritten": "theirs", "filled/other": "theirs", "still": "old"}
 
 
 def test_an_edit_of_the_same_size_within_one_clock_tick_is_seen(store, tmp_path, monkeypatch):
