@@ -6,6 +6,13 @@ import msgspec
 
 from protocol.settings import Amount, Count, Effort, Seconds, Settings
 
+MergeStyle = Literal["merge", "rebase", "squash"]
+MERGE_STYLES: dict[MergeStyle, str] = {
+    "merge": "Keep the commits, and add a merge commit if your branch has moved",
+    "rebase": "Put the commits on top of your branch, with no merge commit",
+    "squash": "Make one commit of them all",
+}
+
 
 class Display(msgspec.Struct, frozen=True, rename="camel"):
     tool_display: Literal["emoji", "grouped", "minimal", "hidden", "verbose"] = "grouped"

@@ -6,8 +6,10 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 import msgspec
 
 from protocol import views as v
+from protocol.conflicts import ConflictChoice
 from protocol.conversation import Image, Usage
 from protocol.levels import ApprovalPolicy
+from protocol.preferences import MergeStyle
 from protocol.records import ClientKind, RecoveryChoice, Scope
 from protocol.settings import Effort, Tier
 
@@ -146,6 +148,11 @@ class GetDiff(Request[v.DiffView], frozen=True):
     turn: str | None = None
     whole: bool = False
     """Not one turn, but all that a merge would bring."""
+
+
+class PreviewMerge(Request[v.MergePreview], frozen=True):
+    answer = v.MergePreview
+    session: str
 
 
 class FetchFile(Request[bytes], frozen=True):
@@ -387,6 +394,21 @@ class WorktreeChange(SessionChange[v.SessionView], frozen=True):
 
 class Merge(WorktreeChange, frozen=True):
     squash: bool = False
+    """This time only."""
+    style: MergeStyle | None = None
+    """Remembered for the project. With None, the one that was remembered."""
+    into: str | None = None
+    """The branch that the session is merged into, from now on."""
+    keep_undone: bool = False
+    """Also bring the commits of undone turns, and their reverts."""
+    allow_markers: bool = False
+    """For files in which lines that look like conflict markers belong."""
+
+
+class ChooseTarget(WorktreeChange, frozen=True):
+    """The branch that the session is merged into and updated from."""
+
+    branch: str
 
 
 class UpdateFromSource(WorktreeChange, frozen=True):
@@ -400,7 +422,7 @@ class ResolveConflict(SessionChange[v.TurnView], frozen=True):
     """Each choice is a turn, which can be undone. With no conflict left, the operation is finished."""
 
     answer = v.TurnView
-    choice: Literal["ours", "theirs", "done", "agent", "abort"]
+    choice: ConflictChoice
     """`done` takes the files as the user has edited them."""
     paths: tuple[str, ...] = ()
     """For a side, or for `done`. With none, all."""
@@ -411,7 +433,8 @@ class Abandon(WorktreeChange, frozen=True):
 
 
 class Cleanup(WorktreeChange, frozen=True):
-    pass
+    force: bool = False
+    """Also if files exist only in the worktree. A branch that is not merged stays."""
 
 
 class Adopt(WorktreeChange, frozen=True):
@@ -568,6 +591,8 @@ AnyRequest = (
     | Undo
     | Redo
     | Merge
+    | PreviewMerge
+    | ChooseTarget
     | UpdateFromSource
     | ResolveConflict
     | Abandon

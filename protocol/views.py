@@ -5,7 +5,7 @@ from typing import Any, Literal
 import msgspec
 
 from protocol.conversation import Usage
-from protocol.preferences import Display
+from protocol.preferences import Display, MergeStyle
 from protocol.records import (
     Change,
     ClientKind,
@@ -228,6 +228,8 @@ class SessionView(View, frozen=True):
     """The latest."""
     conflict: Conflict | None = None
     """While there is one, nothing is committed or merged."""
+    target: str | None = None
+    """The branch that it is merged into and updated from."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property
@@ -290,6 +292,39 @@ class ContextView(View, frozen=True):
 
 class DiffView(View, frozen=True):
     diff: str
+    notes: list[str] = []
+    """For the whole session: what a merge would leave out, or why it would be refused."""
+
+
+class MergePreview(View, frozen=True):
+    target: str | None
+    branches: list[str]
+    """Those that can be chosen as the target."""
+    style: MergeStyle
+    """The project's."""
+    commits: list[str]
+    """The subjects of the first commits that a merge would bring."""
+    commit_count: int
+    undone_count: int
+    """The commits of undone turns and their reverts, which are left out unless they are asked for."""
+    notes: list[str]
+
+    @property
+    def account(self) -> str:
+        commits = f"{self.commit_count} commit{'' if self.commit_count == 1 else 's'}"
+        more = self.commit_count - len(self.commits)
+        lines = (
+            f"The session has {commits} for {self.target}. The style is {self.style}."
+            if self.target in self.branches
+            else "",
+            *(f"  {subject}" for subject in self.commits),
+            f"  and {more} more" if more else "",
+            f"Left out: {self.undone_count} commits of undone turns and their reverts."
+            if self.undone_count
+            else "",
+            *self.notes,
+        )
+        return "\n".join(filter(None, lines))
 
 
 class Restored(View, frozen=True):

@@ -1,5 +1,6 @@
 """The long-lived parts of a supervisor, which every request and turn shares."""
 
+import collections
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -65,6 +66,8 @@ class Service:
         self.cataloguing = trio.Lock()
         self.collecting = trio.Lock()
         self.importing = trio.Lock()
+        self.merging: dict[Path, trio.Lock] = collections.defaultdict(trio.Lock)
+        """By Git directory, so that merges into one repository take turns."""
         self.busy_workers: dict[str, Worker] = {}
         self.servers: dict[str, dict[str, Server]] = {}
         """By session, then by name."""

@@ -5,6 +5,7 @@ import dataclasses
 from supervisor.commands import (
     accounts,
     approvals,
+    branch,
     context,
     custom,
     diagnosis,
@@ -28,7 +29,7 @@ from supervisor.commands import (
 from supervisor.commands.registry import Registry
 
 SUBJECTS = {
-    "Files and branch": (worktree, paths, work),
+    "Files and branch": (worktree, branch, paths, work),
     "Sessions and context": (sessions, context, memory, prompts),
     "Models and settings": (models, routing, accounts, approvals, integrations, diagnosis),
     "Workflows": (workflows, shipping, scorecard, fable, evals),

@@ -25,7 +25,9 @@ async def shell(call: Invocation) -> CommandResult:
 
 async def diff(call: Invocation) -> CommandResult:
     found = await call.perform(q.GetDiff(call.state.id, whole=_flag(call, "all")))
-    return with_diff("", found.diff) if found.diff else said("Nothing has changed.")
+    if not found.diff:
+        return said("Nothing has changed.", *found.notes)
+    return with_diff("\n".join(found.notes), found.diff)
 
 
 async def undo(call: Invocation) -> CommandResult:
@@ -81,11 +83,11 @@ async def prepare(call: Invocation) -> CommandResult:
     return said()
 
 
-def _changing(
-    kind: type[q.WorktreeChange], flag: str = ""
-) -> Callable[[Invocation], Awaitable[CommandResult]]:
+def _changing(kind: type[q.WorktreeChange]) -> Callable[[Invocation], Awaitable[CommandResult]]:
     async def run(call: Invocation) -> CommandResult:
-        view = await call.request(kind, *([True] if _flag(call, flag) else []))
+        if call.argument:
+            raise call.misuse()
+        view = await call.request(kind)
         return said(*view.notes or [view.reason or f"The session goes on in {view.worktree}."])
 
     return run
@@ -120,26 +122,7 @@ COMMANDS = (
     Command("/withdraw", "Take back the prompt that was queued last", withdraw, remote=True),
     Command("/rerun", "Run a command that lacked the network again, with it", rerun, remote=True),
     Command("/commit", "Try the latest turn's commit again", commit, yields=True, remote=True),
-    Command(
-        "/merge",
-        "Bring the session's commits into your branch",
-        _changing(q.Merge, "--squash"),
-        "[--squash]",
-        {"--squash": "As one commit"},
-        remote=True,
-    ),
-    Command(
-        "/update",
-        "Bring your branch's new commits into the session",
-        _changing(q.UpdateFromSource, "--resolve"),
-        "[--resolve]",
-        {"--resolve": "Hand any conflict to the agent"},
-        remote=True,
-    ),
     Command("/abandon", "Save everything, and close the session", _changing(q.Abandon), remote=True),
-    Command(
-        "/cleanup", "Remove the worktree of a merged or abandoned session", _changing(q.Cleanup), remote=True
-    ),
     Command(
         "/adopt",
         "Accept a moved branch or worktree, or take up an abandoned session",

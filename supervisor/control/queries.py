@@ -17,11 +17,13 @@ from supervisor.checkpoints import compare
 from supervisor.commands.context import measure
 from supervisor.concurrency import first_of
 from supervisor.control.call import Call, handles
-from supervisor.rules import queue
+from supervisor.git.whole_diff import diff_naming_every_file, with_the_rest_named
+from supervisor.rules import operations, queue
 from supervisor.sessions import listing
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.verification import verify
 from supervisor.sessions.views import parts_in_order, session_view, step_view
+from supervisor.worktrees import changes
 from supervisor.worktrees.hook_review import review_hooks
 from supervisor.worktrees.whereabouts import missing_source
 from supervisor.worktrees.workspace import Workspace
@@ -152,30 +154,44 @@ async def diff(call: Call, request: q.GetDiff) -> v.DiffView:
         return found
     async with call.service.sessions.use(request.session) as session:
         await session.learn_secrets()
-        return v.DiffView(diff=session.redactor.text(found.diff))
+        cleaned: v.DiffView = session.redactor.data(found)
+        return cleaned
 
 
 async def _diff(call: Call, request: q.GetDiff) -> v.DiffView:
     async with call.session(request.session) as session:
+        workspace = Workspace(call.service, session)
         if request.whole and not session.state.origin.in_place:
-            if session.trouble and session.trouble.code == Code.READ_ONLY:
-                raise session.trouble
-            return v.DiffView(diff=await Workspace(call.service, session).worktree.unmerged_diff(DIFF_BYTES))
+            _require_source(session)
+            return await changes.unmerged(workspace, DIFF_BYTES)
         ended = [turn for turn in session.state.started_turns if not turn.is_open or turn.changes.total]
         turn = _named_or(session, request.turn, ended[-1]) if ended else None
-        workspace = Workspace(call.service, session)
         if turn is None or not (turn.commit or turn.changes.total):
             return v.DiffView(diff="")
-        if session.trouble and session.trouble.code == Code.READ_ONLY:
-            raise session.trouble
+        _require_source(session)
         if turn.commit:
-            return v.DiffView(
-                diff=await workspace.worktree.diff(f"{turn.commit.id}^", turn.commit.id, DIFF_BYTES)
-            )
+            old = turn.commit.since or f"{turn.commit.id}^"
+            git = workspace.worktree.repository
+            return v.DiffView(diff=await diff_naming_every_file(git, old, turn.commit.id, DIFF_BYTES))
         if turn.expired:
             raise Refusal(Code.NOTHING_PENDING, "The turn made no commit, and its checkpoints have expired.")
         files = await workspace.changed_files(list(turn.spans))
-        return v.DiffView(diff=await workspace.read(lambda store: compare.as_diff(store, files, DIFF_BYTES)))
+        text = await workspace.read(lambda store: compare.as_diff(store, files, DIFF_BYTES))
+        return v.DiffView(diff=with_the_rest_named(text, list(files)))
+
+
+def _require_source(session: LiveSession) -> None:
+    if session.trouble and session.trouble.code == Code.READ_ONLY:
+        raise session.trouble
+
+
+@handles(q.PreviewMerge)
+async def preview_merge(call: Call, request: q.PreviewMerge) -> v.MergePreview:
+    async with call.session(request.session) as session:
+        if session.state.origin.in_place:
+            raise operations.without_a_worktree()
+        _require_source(session)
+        return await changes.preview(Workspace(call.service, session))
 
 
 @handles(q.ReviewHooks)

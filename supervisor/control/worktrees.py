@@ -10,7 +10,7 @@ from supervisor.config.projects import Choice, remember
 from supervisor.control.call import Call, handles
 from supervisor.rules import operations
 from supervisor.sessions.views import session_view
-from supervisor.worktrees import furnishing, install, merging, retention, retire, undo, whereabouts
+from supervisor.worktrees import furnishing, install, merging, retention, retire, target, undo, whereabouts
 from supervisor.worktrees.whereabouts import make_ready
 from supervisor.worktrees.workspace import Workspace
 
@@ -42,7 +42,15 @@ async def redo_turn(call: Call, request: q.Redo) -> v.Restored:
 async def merge(call: Call, request: q.Merge) -> v.SessionView:
     async with call.between_turns(request) as workspace:
         await make_ready(workspace, despite=("merge",))
-        await merging.merge(workspace, squash=request.squash)
+        await merging.merge(workspace, request)
+        return session_view(workspace.session)
+
+
+@handles(q.ChooseTarget)
+async def choose_target(call: Call, request: q.ChooseTarget) -> v.SessionView:
+    async with call.between_turns(request) as workspace:
+        await make_ready(workspace, despite=("merge",))
+        await target.choose(workspace, request.branch)
         return session_view(workspace.session)
 
 
@@ -62,7 +70,7 @@ async def cleanup(call: Call, request: q.Cleanup) -> v.SessionView:
     async with call.between_turns(request) as workspace:
         if not workspace.session.state.cleaned:
             await make_ready(workspace, despite=("abandon",))
-            await retire.cleanup(workspace)
+            await retire.cleanup(workspace, force=request.force)
         return session_view(workspace.session)
 
 

@@ -108,14 +108,41 @@ def merge_message(session: Session, subject: str, body: str = "") -> str:
 
 
 def subjects(session: Session, since: int) -> list[str]:
-    """Of the turns that started after record number `since`."""
-    turns = [t for t in session.started_turns if t.commit and not t.undone and (t.started or 0) > since]
-    return list(dict.fromkeys(map(_subject, turns)))
+    """Of the commits of the turns that started after record number `since`."""
+    found = []
+    for turn in session.started_turns:
+        if not turn.undone and (turn.started or 0) > since:
+            found += [_safe_subject(commit.subject) for commit in turn.own_commits]
+            found += [_subject(turn)] if turn.commit else []
+    return list(dict.fromkeys(found))
+
+
+def _safe_subject(message: str) -> str:
+    return one_line(_NOT_FOR_A_MESSAGE.sub("", message.partition("\n")[0]), SUBJECT_CHARACTERS)
 
 
 def squash_message(session: Session, since: int) -> str:
-    listed = subjects(session, since)
-    if len(listed) == 1:
-        return merge_message(session, listed[0])
-    subject = _NOT_FOR_A_MESSAGE.sub("", title(session))
-    return merge_message(session, subject, "\n".join(f"- {each}" for each in listed))
+    listed = subjects(session, since) or [title(session)]
+    return combined_message(session, listed, [0] * len(listed))
+
+
+def combined_message(session: Session, originals: Sequence[str], sizes: Sequence[int]) -> str:
+    """For one commit that holds several. If their subjects do not fit in a line, the largest is named."""
+    listed = list(dict.fromkeys(filter(None, map(_safe_subject, originals))))
+    if len(listed) < 2:
+        body = _NOT_FOR_A_MESSAGE.sub("", originals[0].partition("\n")[2]).strip()
+        return merge_message(session, listed[0] if listed else "Update files", body)
+    subject = "; ".join(listed)
+    if len(subject) > SUBJECT_CHARACTERS:
+        largest = _safe_subject(originals[sizes.index(max(sizes))]) or listed[0]
+        others = f", and {count(len(listed) - 1, 'more change')}"
+        subject = one_line(largest, SUBJECT_CHARACTERS - len(others)) + others
+    return merge_message(session, subject, "\n".join(f"- {line}" for line in listed))
+
+
+def foreign_commits(branch: str, listed: Sequence[str]) -> list[str]:
+    """A note, if there are any."""
+    names = name_some([f'"{_safe_subject(subject)}"' for subject in listed])
+    return (
+        [f"Left out, since they came from your checkout and {branch} lacks them: {names}."] if listed else []
+    )

@@ -77,6 +77,7 @@ def summarize(
         path=session.lineage.name if session.paths else None,
         workflow=_workflow(session),
         conflict=session.conflict,
+        target=session.origin.source_branch,
     )
 
 

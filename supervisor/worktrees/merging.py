@@ -1,103 +1,154 @@
 """`merge`. The commit is worked out apart from any checkout, so a conflict touches none."""
 
+import trio
+
 from protocol import records as r
+from protocol import requests as q
 from protocol.errors import Code, Refusal
-from protocol.session import Operation, Session
-from protocol.states import OperationState
+from protocol.paths import printable
+from protocol.preferences import MergeStyle
+from protocol.session import Operation
+from supervisor.config import merge_styles
 from supervisor.git import history
-from supervisor.git.program import Git
+from supervisor.git.added_markers import files_with_new_markers
+from supervisor.git.program import GitFailed
 from supervisor.git.source import Source, find_source
-from supervisor.rules import messages, operations
+from supervisor.rules import conflicts, messages, operations
 from supervisor.rules.messages import name_paths, name_some
+from supervisor.worktrees import submodules, target
+from supervisor.worktrees.landing import Landing
+from supervisor.worktrees.own_work import OwnWork, own_work, with_squashes
+from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
 
-
-async def source_branch(workspace: Workspace) -> tuple[Source, str, str]:
-    """The branch that the session began on, and its tip. Failing that, the one that is checked out."""
-    origin = workspace.worktree.origin
-    source = await find_source(workspace.service.children, origin.project)
-    name = origin.source_branch
-    if name and (tip := await workspace.worktree.find_commit(f"refs/heads/{name}")):
-        return source, name, tip
-    tip, name = await source.head()
-    if name is None:
-        raise Refusal(Code.BAD_REQUEST, f"{source.root} is on no branch. Switch to one there.")
-    return source, name, tip
+__all__ = ["merge", "settle_merge", "source_branch", "with_squashes"]
 
 
-async def last_merge(git: Git, session: Session, source_tip: str) -> tuple[int, str] | None:
-    """The record number and the session's tip at its latest merge that the source's branch still has."""
-    for operation in reversed(session.operations.values()):
-        evidence = operation.evidence
-        is_merge = operation.kind == "merge" and operation.state is OperationState.SUCCEEDED
-        if (
-            is_merge
-            and isinstance(evidence, r.RefEvidence)
-            and await history.is_ancestor(git, evidence.new, source_tip)
-        ):
-            return operation.number, evidence.merged or evidence.new
-    return None
+def _lock(workspace: Workspace) -> trio.Lock:
+    return workspace.service.merging[workspace.worktree.common_dir]
 
 
-async def with_squashes(git: Git, session: Session, source_tip: str) -> str:
-    """The source's tip as it would be had our squashes been merges, so that they are no conflict."""
-    merged = await last_merge(git, session, source_tip)
-    if merged is None or await history.is_ancestor(git, merged[1], source_tip):
-        return source_tip
-    return await history.commit_tree(git, f"{source_tip}^{{tree}}", [source_tip, merged[1]], "Stand-in")
-
-
-async def merge(workspace: Workspace, *, squash: bool) -> None:
-    state = workspace.session.state
-    source, branch, old = await source_branch(workspace)
-    if (await source.head())[1] != branch:
-        raise Refusal(Code.BAD_REQUEST, f"{source.root} is not on {branch}. Run `git switch {branch}` there.")
-    await source.require_clean(workspace.service.home)
-    new = await _merge_commit(workspace, source.git, old, squash=squash)
+async def merge(workspace: Workspace, request: q.Merge) -> None:
+    conflicts.require_none(workspace.session.state, "merge")
+    style = _style(workspace, request)
     uncommitted = sorted({name for names in await workspace.uncommitted() for name in names})
-    notes = [
-        f"{branch} already has all of the session's commits."
-        if new == old
-        else f"Merged into {branch} as {new[:10]}."
-    ]
-    if uncommitted:
-        notes.append(f"Not committed, and so not merged: {name_some(uncommitted)}.")
+    async with _lock(workspace):
+        if request.into is not None:
+            await _choose_target(workspace, request.into)
+        source, branch, old = await source_branch(workspace)
+        await _require_on(source, branch)
+        await source.require_clean(workspace.service.home)
+        state = workspace.session.state
+        work = await own_work(source.git, state, old)
+        tree = await _checked_tree(workspace, source, work, allow_markers=request.allow_markers)
+        handovers = await submodules.handovers(workspace, old, tree)
+        landed = await Landing(source.git, state, work, tree).commit(style, keep_undone=request.keep_undone)
+        new = landed.commit
 
-    evidence = r.RefEvidence(f"refs/heads/{branch}", old, new, state.tip, notes=tuple(notes))
-    operation = await workspace.begin("merge", evidence)
-    done = await source.git.attempt(
-        "merge", "-q", "--ff-only", "--no-overwrite-ignore", "--no-autostash", new
-    )
-    await settle_merge(workspace, operation, f"Git said: {' '.join(done.errors.split())}")
+        notes = [
+            f"{branch} already has all of the session's commits."
+            if new == old
+            else f"Merged into {branch} as {new[:10]}."
+        ]
+        notes += [f"Not committed, and so not merged: {name_some(uncommitted)}."] if uncommitted else []
+        notes += messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
+        notes += landed.notes
+        notes += await _submodule_notes(source, old, new, handovers)
+        if request.style:
+            merge_styles.remember(workspace.service.home, state.origin.project_key, request.style)
+        evidence = r.RefEvidence(f"refs/heads/{branch}", old, new, state.tip, notes=tuple(notes))
+        operation = await workspace.begin("merge", evidence)
+        problem = await _carry_out(workspace, source, evidence, handovers)
+        await _settle(workspace, operation, problem)
     workspace.outcome_of(operation, Code.CONFLICT)
 
 
-async def _merge_commit(workspace: Workspace, git: Git, old: str, *, squash: bool) -> str:
-    state = workspace.session.state
-    stand_in = await with_squashes(git, state, old)
-    if await history.is_ancestor(git, state.tip, stand_in):
-        return old
-    if not squash and await history.is_ancestor(git, old, state.tip):
-        return state.tip
-    tree, conflicts = await history.merged_tree(git, stand_in, state.tip)
-    if conflicts:
+def _style(workspace: Workspace, request: q.Merge) -> MergeStyle:
+    if request.squash and request.style not in (None, "squash"):
+        raise Refusal(Code.BAD_REQUEST, f"A merge cannot both squash and {request.style}. Ask for one style.")
+    if request.squash:
+        return "squash"
+    project_key = workspace.worktree.origin.project_key
+    return request.style or merge_styles.remembered(workspace.service.home, project_key)
+
+
+async def _choose_target(workspace: Workspace, branch: str) -> None:
+    """It stays chosen if the merge then conflicts, so that `update` brings in the same branch."""
+    source = await find_source(workspace.service.children, workspace.worktree.origin.project)
+    await target.require_branch(source.git, branch)
+    await _require_on(source, branch)
+    await target.choose(workspace, branch)
+
+
+async def _require_on(source: Source, branch: str) -> None:
+    _, checked_out = await source.head()
+    if checked_out != branch:
+        other = f" To merge into {checked_out}, add `--into {checked_out}`." if checked_out else ""
+        raise Refusal(
+            Code.BAD_REQUEST, f"{source.root} is not on {branch}. Run `git switch {branch}` there.{other}"
+        )
+
+
+async def _checked_tree(workspace: Workspace, source: Source, work: OwnWork, *, allow_markers: bool) -> str:
+    session = workspace.session.state.id
+    tree, in_conflict = await history.merged_tree(source.git, work.against, work.tip)
+    if in_conflict:
         raise Refusal(
             Code.CONFLICT,
-            f"Both sides changed {name_paths(conflicts)}, so your checkout was not touched. "
-            f"The agent can resolve it: `/update --resolve`, or `tinyharness update {state.id} --resolve`.",
+            f"Both sides changed {name_paths(in_conflict)}, so your checkout was not touched. "
+            f"The agent can resolve it: `/update --resolve`, or `tinyharness update {session} --resolve`. "
+            "To resolve it yourself, use `--by-hand` instead.",
         )
-    if not squash:
-        message = messages.merge_message(state, f"Merge branch '{state.origin.branch}'")
-        return await history.commit_tree(git, tree, [old, state.tip], message, sign=True)
-    if tree == (await workspace.worktree.read_commit(old)).tree:
-        return old
-    since = await last_merge(git, state, old)
-    return await history.commit_tree(
-        git, tree, [old], messages.squash_message(state, since[0] if since else 0), sign=True
-    )
+    marked = [] if allow_markers else await files_with_new_markers(source.git, work.target, tree)
+    if marked:
+        raise Refusal(
+            Code.CONFLICT_MARKERS,
+            f"The merge would add conflict markers to {name_paths(marked)}, so nothing was merged. "
+            "Remove them in the session. If they belong there, use `/merge --allow-markers`, "
+            f"or `tinyharness merge {session} --allow-markers`.",
+        )
+    return tree
+
+
+async def _submodule_notes(
+    source: Source, old: str, new: str, handovers: list[submodules.Handover]
+) -> list[str]:
+    notes = [
+        f"Your {printable(handover.path)} now has the session's commit {handover.commit[:10]}. "
+        "Push that before you push this branch."
+        for handover in handovers
+    ]
+    if moved := await submodules.moved(source.git, old, new):
+        names = name_some([printable(path) for path in moved])
+        notes.append(f"Run `git submodule update --init --recursive` in your checkout for {names}.")
+    return notes
+
+
+async def _carry_out(
+    workspace: Workspace, source: Source, evidence: r.RefEvidence, handovers: list[submodules.Handover]
+) -> str:
+    """Returns what to blame, should the branch turn out not to have moved."""
+    try:
+        await submodules.hand_over(workspace, handovers)
+        # Signing can take minutes, and `git merge` moves whichever branch is checked out.
+        if await source.head() != (evidence.old, evidence.ref.removeprefix("refs/heads/")):
+            return "Your checkout moved meanwhile. Merge again."
+    except GitFailed as error:
+        return error.message
+    only_forwards = ("--ff-only", "--no-squash", "--no-overwrite-ignore", "--no-autostash")
+    done = await source.git.attempt("merge", "-q", *only_forwards, evidence.new)
+    if ".lock" in done.errors:
+        said = done.errors.partition("\n")[0]
+        return f"Another Git command is at work in your checkout. Wait, and merge again. Git said: {said}"
+    return f"Git said: {' '.join(done.errors.split())}"
 
 
 async def settle_merge(workspace: Workspace, operation: Operation, cause: str) -> None:
+    async with _lock(workspace):
+        await _settle(workspace, operation, cause)
+
+
+async def _settle(workspace: Workspace, operation: Operation, cause: str) -> None:
     session, worktree, evidence = workspace.session, workspace.worktree, operation.evidence
     assert isinstance(evidence, r.RefEvidence)
     if await history.is_ancestor(worktree.repository, evidence.new, evidence.ref):
@@ -105,6 +156,7 @@ async def settle_merge(workspace: Workspace, operation: Operation, cause: str) -
             *operations.give_up(session.state), operations.succeeded(operation, *evidence.notes)
         )
     source = await find_source(workspace.service.children, worktree.origin.project)
+    await _take_back_files(source, evidence)
     try:
         await source.require_clean(workspace.service.home)
     except Refusal as dirty:
@@ -114,3 +166,15 @@ async def settle_merge(workspace: Workspace, operation: Operation, cause: str) -
         )
         return await session.record(*operations.doubted(session.state, operation, finding))
     await session.record(operations.failed(operation, f"Nothing was merged. {cause}"))
+
+
+async def _take_back_files(source: Source, evidence: r.RefEvidence) -> None:
+    """Git writes the files and the index first, and can then fail to move the branch.
+
+    They are ours if the index is exactly the new commit. `read-tree` refuses to overwrite a later edit.
+    """
+    head, _ = await source.head()
+    staged = await source.git.attempt("diff-index", "--cached", "--quiet", evidence.new, "--")
+    if head == evidence.old and staged.code == 0:
+        await source.git.attempt("update-index", "-q", "--refresh")
+        await source.git.attempt("read-tree", "-m", "-u", "--no-recurse-submodules", evidence.new, head)

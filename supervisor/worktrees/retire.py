@@ -6,13 +6,17 @@ import trio
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
+from protocol.paths import printable
 from protocol.session import Operation
 from supervisor.checkpoints import compare
 from supervisor.git import history
-from supervisor.rules import messages, operations
+from supervisor.git.source import Source, find_source
+from supervisor.rules import conflicts, messages, operations
 from supervisor.rules.messages import name_paths, name_some
 from supervisor.storage import remove_tree, sync_folder, writing_to
-from supervisor.worktrees.merging import source_branch, with_squashes
+from supervisor.worktrees import leftovers
+from supervisor.worktrees.own_work import own_work
+from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
 
 
@@ -48,18 +52,19 @@ async def settle_abandon(workspace: Workspace, operation: Operation, cause: str)
     )
 
 
-async def cleanup(workspace: Workspace) -> None:
+async def cleanup(workspace: Workspace, *, force: bool) -> None:
     state, worktree = workspace.session.state, workspace.worktree
+    if not state.abandoned:
+        conflicts.require_none(state, "clean up")
     for server in workspace.service.servers.pop(state.id, {}).values():
         await server.stop()
     checkpoint = await workspace.capture()
     if state.abandoned:
-        await _require_as_abandoned(workspace, checkpoint)
+        notes = await _check_abandoned(workspace, checkpoint, force=force)
     else:
-        await _require_merged(workspace)
-    operation = await workspace.begin(
-        "cleanup", r.RefEvidence(worktree.ref, state.tip, state.tip, None, checkpoint)
-    )
+        notes = await _check_merged(workspace, force=force)
+    evidence = r.RefEvidence(worktree.ref, state.tip, state.tip, None, checkpoint, tuple(notes))
+    operation = await workspace.begin("cleanup", evidence)
     problem = ""
     try:
         worktree.path.rename(worktree.staging)
@@ -70,36 +75,87 @@ async def cleanup(workspace: Workspace) -> None:
     workspace.outcome_of(operation, Code.STORAGE_FAILED)
 
 
-async def _require_as_abandoned(workspace: Workspace, now: str) -> None:
-    saved = workspace.session.state.checkpoint
-    if saved and now != saved:
+async def _check_abandoned(workspace: Workspace, now: str, *, force: bool) -> list[str]:
+    """Returns what to tell the user once the worktree is gone."""
+    state = workspace.session.state
+    saved = state.checkpoint
+    if saved and now != saved and not force:
         changed = name_paths(await workspace.read(lambda store: compare.between(store, saved, now)))
         raise Refusal(
             Code.WOULD_LOSE_WORK,
             f"Since the session was abandoned, {changed or 'what is staged or committed'} changed. "
             "Abandon it again to save that too.",
         )
+    lost = _described(await leftovers.outside_checkpoints(workspace))
+    if lost and not force:
+        raise _would_lose(state.id, lost, "Push them")
+    return [f"Removed with it: {'; '.join(lost)}."] if lost else []
 
 
-async def _require_merged(workspace: Workspace) -> None:
-    state = workspace.session.state
+async def _check_merged(workspace: Workspace, *, force: bool) -> list[str]:
+    """Returns what to tell the user once the worktree is gone."""
+    found = await leftovers.find(workspace)
     uncommitted = sorted({name for names in await workspace.uncommitted() for name in names})
     lost = [f"the uncommitted {name_some(uncommitted)}"] if uncommitted else []
-    if state.tip != state.origin.base:
-        source, branch, theirs = await source_branch(workspace)
-        stand_in = await with_squashes(source.git, state, theirs)
-        # However it got there, the source has the work if merging it again would change nothing.
-        merged = await history.merged_tree(source.git, stand_in, state.tip)
-        if merged != ((await workspace.worktree.read_commit(theirs)).tree, []):
-            subjects = await source.git.text(
-                "log", "--no-show-signature", '--format="%s"', f"{stand_in}..{state.tip}", "--"
-            )
-            lost.append(f"the commits that {branch} lacks, {name_some(subjects.splitlines())}")
-    if lost:
-        raise Refusal(
-            Code.WOULD_LOSE_WORK,
-            f"Cleaning up would lose {' and '.join(lost)}. Merge the session, or abandon it to save it all.",
+    lost += _described(found)
+    unmerged = [] if force else await _unmerged_commits(workspace)
+    if (lost or unmerged) and not force:
+        advice = "Merge the session" if unmerged else "Move what you need out of the worktree"
+        raise _would_lose(
+            workspace.session.state.id, lost + unmerged, f"{advice}, or abandon it to save it all"
         )
+    notes = [f"Removed with it: {'; '.join(lost)}."] if lost else []
+    if found.rebuildable:
+        notes.append(f"Removed, since they can be built again: {_named(found.rebuildable)}.")
+    return notes
+
+
+def _described(found: leftovers.Leftovers) -> list[str]:
+    kinds = {
+        "the ignored {}": found.files,
+        "the changes to {}": found.in_repositories,
+        "the commits that only {} has": found.repositories,
+    }
+    return [phrase.format(_named(paths)) for phrase, paths in kinds.items() if paths]
+
+
+def _named(paths: set[str]) -> str:
+    """The nearest the top come first, so that a large folder cannot hide `.env`."""
+    return name_some([printable(path) for path in sorted(paths, key=lambda path: (path.count("/"), path))])
+
+
+def _would_lose(session: str, lost: list[str], advice: str) -> Refusal:
+    return Refusal(
+        Code.WOULD_LOSE_WORK,
+        f"Cleaning up would lose {'; '.join(lost)}. {advice}. "
+        f"To go on anyway: `/cleanup --force`, or `tinyharness cleanup {session} --force`.",
+    )
+
+
+async def _unmerged_commits(workspace: Workspace) -> list[str]:
+    state = workspace.session.state
+    if state.tip == state.origin.base:
+        return []
+    source, branch, theirs = await _branch_to_compare(workspace)
+    work = await own_work(source.git, state, theirs)
+    # However it got there, the source has the work if merging it again would change nothing.
+    merged = await history.merged_tree(source.git, work.against, state.tip)
+    if merged == ((await workspace.worktree.read_commit(theirs)).tree, []):
+        return []
+    subjects = [f'"{commit.subject}"' for commit in reversed(work.commits)]
+    return [f"the commits that {branch} lacks, {name_some(subjects)}"]
+
+
+async def _branch_to_compare(workspace: Workspace) -> tuple[Source, str, str]:
+    """If the target is gone, the branch that is checked out may have the work. It is only read."""
+    try:
+        return await source_branch(workspace)
+    except Refusal:
+        source = await find_source(workspace.service.children, workspace.worktree.origin.project)
+        tip, branch = await source.head()
+        if branch is None:
+            raise
+        return source, branch, tip
 
 
 async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str) -> None:
@@ -112,12 +168,12 @@ async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str)
         for ours in (worktree.staging, worktree.git_dir, session.files.temporary):
             await trio.to_thread.run_sync(remove_tree, ours)
     with contextlib.suppress(Refusal):
-        source, _, theirs = await source_branch(workspace)
+        source, _, theirs = await _branch_to_compare(workspace)
         if not session.state.abandoned and await history.is_ancestor(source.git, evidence.new, theirs):
             await source.git.output("update-ref", "-d", evidence.ref, evidence.new)
     stays = f"The branch {worktree.origin.branch} stays." if await worktree.find_commit(evidence.ref) else ""
     await session.record(
-        operations.succeeded(operation, f"The worktree was removed. {stays}".strip()),
+        operations.succeeded(operation, f"The worktree was removed. {stays}".strip(), *evidence.notes),
         r.WorktreeSeen(evidence.new, evidence.checkpoint),
         r.StandingChanged(session.state.abandoned, cleaned=True),
     )

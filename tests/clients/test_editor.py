@@ -68,7 +68,7 @@ def test_a_session_opens_with_what_the_user_must_know_and_what_they_can_pick(des
     models = zed.until(lambda: zed.of_kind("config_option_update"))[-1].config_options[1].options
     assert [each.value for each in models] == ["scripted", "understudy"]
     commands = {each.name: each for each in zed.of_kind("available_commands_update")[0].available_commands}
-    assert commands["merge"].input.root.hint == "[--squash]"
+    assert commands["cleanup"].input.root.hint == "[--force]"
 
     zed.call("set_config_option", session_id=zed.id, config_id="model", value="understudy")
     zed.call("set_session_mode", session_id=zed.id, mode_id="explore")

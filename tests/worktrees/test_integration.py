@@ -9,7 +9,7 @@ from tests.support.model import runs, says, writes
 
 @pytest.fixture
 def desk(desk):
-    return desk.open({".gitignore": "*.local\n", "a": "a\n", "b": "b\n"})
+    return desk.open({".gitignore": "*.local\n*.pyc\n", "a": "a\n", "b": "b\n"})
 
 
 def checkout(desk):
@@ -133,7 +133,7 @@ def test_a_conflict_in_an_update_is_handed_to_the_agent_and_no_marker_is_committ
 
 
 def test_cleanup_names_what_would_be_lost_and_a_cleaned_session_can_go_on(desk):
-    desk.turn(runs("touch c built.local"))
+    desk.turn(runs("touch c built.pyc"))
     put(desk.work / "draft", "")
     with refused("would_lose_work") as refusal:
         desk.do(q.Cleanup)

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from rich.cells import cell_len
 
+from protocol import conflicts
 from protocol.states import OPEN_TURN_STATES, TurnState
 from protocol.views import Pending, SessionView, Status, TurnView
 from ui import words
@@ -55,7 +56,9 @@ def status(view: Status) -> None:
 def session(view: SessionView) -> None:
     say(f"{view.title} ({view.id})", bold=True)
     state = f"{words.state(view.state)}. {view.reason or ''}".strip(". ")
-    table([["State", state], ["Project", view.project], ["Branch", view.branch], ["Worktree", view.worktree]])
+    target = [["Target", view.target]] if view.target else []
+    place = [["Project", view.project], ["Branch", view.branch], *target, ["Worktree", view.worktree]]
+    table([["State", state], *place])
     for each in view.turns or ():
         say(f"\n> {each.prompt}", bold=True)
         for aside in each.asides:
@@ -65,6 +68,13 @@ def session(view: SessionView) -> None:
         outcome(each, view.id, aside=False)
     for note in view.notes:
         say(f"\n{note}")
+    conflict(view)
+
+
+def conflict(view: SessionView, *, aside: bool = False) -> None:
+    if view.conflict:
+        say(words.reveal(conflicts.listing(view.conflict, f"tinyharness resolve {view.id}")), aside=aside)
+        say(f"The files are in {view.worktree}.", aside=aside, dim=True)
 
 
 def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:

@@ -13,7 +13,10 @@ _SECTIONS = {
     "Work": {"attach": "attach", "run": "run", "editor": "acp", "one_shot": "print eval"},
     "Sessions": {"sessions": "new sessions show path diff verify command"},
     "Turns": {"turns": "send wait approve deny answer cancel release recover rerun commit"},
-    "Files and branch": {"worktrees": "undo redo merge update abandon cleanup adopt relocate prepare"},
+    "Files and branch": {
+        "merging": "merge target update resolve",
+        "worktrees": "undo redo abandon cleanup adopt relocate prepare",
+    },
     "The past": {"insights": "recall why proposals"},
     "Settings and accounts": {
         "settings": "setup trust",

@@ -4,7 +4,7 @@ import click
 from msgspec.structs import replace
 
 from protocol import requests as q
-from protocol.views import CommandResult, SessionView, Verification
+from protocol.views import CommandResult, DiffView, SessionView, Verification
 from ui.cli import display, plumbing
 from ui.cli.plumbing import client, command, report, say, session_argument, take_control_option
 from ui.cli.worktrees import offer_preparation
@@ -61,7 +61,13 @@ def path(session: str) -> None:
 @click.option("--all", "whole", is_flag=True, help="All that a merge would bring.")
 def diff(session: str, turn: str | None, whole: bool) -> None:
     """Show what the latest turn changed."""
-    report(client().ask(q.GetDiff(session, turn, whole)), lambda view: display.diff(view.diff))
+
+    def for_people(view: DiffView) -> None:
+        display.diff(view.diff)
+        for note in view.notes:
+            say(note, aside=True, fg="yellow")
+
+    report(client().ask(q.GetDiff(session, turn, whole)), for_people)
 
 
 @command("verify")

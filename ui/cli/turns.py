@@ -13,7 +13,7 @@ from protocol.conversation import Image
 from protocol.errors import Code, Refusal
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.records import RecoveryChoice, Scope
-from protocol.states import TurnState
+from protocol.states import OPEN_TURN_STATES, TurnState
 from protocol.text import decode
 from protocol.views import Action, TurnView
 from ui import words
@@ -71,6 +71,9 @@ def _conclude(turn: TurnView, session: str, *, answer: bool = True, stopping: bo
         display.outcome(turn, session)
         for aside in (each for each in turn.asides if each.voice == "report"):
             say(aside.text)
+        if turn.state not in OPEN_TURN_STATES:
+            with contextlib.suppress(Refusal):
+                display.conflict(plumbing.client().ask(q.Show(session, turns=False)), aside=True)
 
     report(turn, for_people, 0 if stopping and not turn.waits_for_person else exit_code_of(turn))
 

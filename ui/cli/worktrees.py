@@ -8,13 +8,11 @@ import click
 from protocol import requests as q
 from protocol.client import Client
 from protocol.errors import Code, Refusal
-from protocol.states import OperationState, SessionState
+from protocol.states import OperationState
 from protocol.views import Preparation, SessionView
 from ui import words
 from ui.cli import plumbing
 from ui.cli.plumbing import client, command, report, say, session_argument, take_control_option
-from ui.cli.progress import wait_quietly
-from ui.cli.turns import exit_code_of, see_through
 
 _skip_option = click.option(
     "--skip-conflicts", is_flag=True, help="Leave what someone else has changed, and do the rest."
@@ -49,32 +47,6 @@ def _say_place(view: SessionView) -> None:
     say(view.reason or f"The session goes on in {view.worktree}, a worktree of {view.project}.")
 
 
-@command("merge")
-@session_argument
-@click.option("--squash", is_flag=True, help="As one commit.")
-@take_control_option
-def merge(session: str, squash: bool, take_control: bool) -> None:
-    """Bring the session's commits into the branch that it began on."""
-    report(client().ask(q.Merge(squash, session=session, take_control=take_control)), _say_notes)
-
-
-@command("update")
-@session_argument
-@click.option("--resolve", is_flag=True, help="Hand any conflict to the agent, and wait for its turn.")
-@take_control_option
-def update(session: str, resolve: bool, take_control: bool) -> None:
-    """Bring the source's new commits into the session."""
-    connected = client()
-    view = connected.ask(q.UpdateFromSource(resolve, session=session, take_control=take_control))
-    if view.state is not SessionState.ACTIVE:
-        report(view, _say_notes)
-    if plumbing.wants_json():
-        code = exit_code_of(wait_quietly(connected, session, None))
-        report(connected.ask(q.Show(session, turns=False)), _say_notes, code)
-    say("\n".join(view.notes), aside=True)
-    see_through(connected, session, list(connected.ask(q.Show(session)).turns or ())[-1], is_new=True)
-
-
 @command("abandon")
 @session_argument
 @take_control_option
@@ -85,10 +57,11 @@ def abandon(session: str, take_control: bool) -> None:
 
 @command("cleanup")
 @session_argument
+@click.option("--force", is_flag=True, help="Even if files exist only there. An unmerged branch stays.")
 @take_control_option
-def cleanup(session: str, take_control: bool) -> None:
+def cleanup(session: str, force: bool, take_control: bool) -> None:
     """Remove the worktree of a session that is merged or abandoned."""
-    report(client().ask(q.Cleanup(session=session, take_control=take_control)), _say_notes)
+    report(client().ask(q.Cleanup(force, session=session, take_control=take_control)), _say_notes)
 
 
 @command("adopt")

@@ -1,0 +1,77 @@
+"""How a conflict is put into words, the same in every client."""
+
+from typing import Literal
+
+from protocol.records import Conflict, ConflictedFile, ConflictKind, GitOperation
+
+ConflictChoice = Literal["ours", "theirs", "done", "agent", "abort"]
+
+CHOICES: dict[ConflictChoice, str] = {
+    "ours": "Take {ours}",
+    "theirs": "Take {theirs}",
+    "done": "Done by hand",
+    "agent": "Hand it to the agent",
+    "abort": "Abort",
+}
+_OPERATIONS: dict[GitOperation, str] = {
+    "merge": "The merge of {theirs} into {ours}",
+    "rebase": "The rebase of {theirs} onto {ours}",
+    "cherry-pick": "The cherry-pick of {theirs}",
+    "revert": "The revert of {theirs}",
+    "am": "Applying patches",
+    "bisect": "A bisect",
+    "checkout": "A checkout of {theirs}",
+    "none": "Applying a stash or a patch",
+}
+_KINDS: dict[ConflictKind, str] = {
+    "both_modified": "changed on both sides",
+    "both_added": "added on both sides",
+    "deleted_by_us": "deleted on {ours}, changed on {theirs}",
+    "deleted_by_them": "changed on {ours}, deleted on {theirs}",
+    "renamed": "moved differently on the two sides",
+    "markers": "still has conflict markers",
+}
+
+
+def headline(conflict: Conflict) -> str:
+    what = _OPERATIONS[conflict.operation].format(ours=conflict.ours, theirs=conflict.theirs)
+    if not conflict.files:
+        return f"{what} is not finished."
+    return f"{what} has conflicts in {conflict.total} file{'' if conflict.total == 1 else 's'}."
+
+
+def kind_of(conflict: Conflict, file: ConflictedFile) -> str:
+    kind = _KINDS[file.kind].format(ours=conflict.ours, theirs=conflict.theirs)
+    return f"{kind}, binary" if file.binary else kind
+
+
+def has_sides(file: ConflictedFile) -> bool:
+    """Once a file has been added to the index, Git no longer holds its two versions."""
+    return file.kind != "markers"
+
+
+def choices(conflict: Conflict) -> dict[ConflictChoice, str]:
+    """Those that can help with this conflict, and what each is called."""
+    offered = {
+        name: label.format(ours=conflict.ours, theirs=conflict.theirs) for name, label in CHOICES.items()
+    }
+    if conflict.operation in ("bisect", "checkout") and not conflict.files:
+        return {"abort": "Go back to the session's branch"}
+    if not conflict.files:
+        return {"done": "Finish it", "abort": offered["abort"]}
+    if not any(map(has_sides, conflict.files)):
+        del offered["ours"], offered["theirs"]
+    return offered
+
+
+def file_lines(conflict: Conflict, most: int | None = None) -> list[str]:
+    shown = conflict.files[:most]
+    lines = [f"{file.path}: {kind_of(conflict, file)}" for file in shown]
+    return lines + ([f"and {conflict.total - len(shown)} more"] if conflict.total > len(shown) else [])
+
+
+def listing(conflict: Conflict, command: str) -> str:
+    """The whole conflict, and how each choice is typed after `command`."""
+    steps = [f"{command} {name:6}  {label}" for name, label in choices(conflict).items()]
+    one_file = [f"To settle only some files, name them: {command} theirs PATH"] * (conflict.total > 1)
+    return "\n".join([headline(conflict), *(f"  {line}" for line in file_lines(conflict)), *steps, *one_file])

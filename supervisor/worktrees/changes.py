@@ -1,0 +1,92 @@
+"""What a merge would bring, for the user to see before it does."""
+
+import dataclasses
+
+from protocol import views as v
+from protocol.errors import Code, Refusal
+from protocol.paths import printable
+from supervisor.config import merge_styles
+from supervisor.git import commits, history
+from supervisor.git.whole_diff import diff_naming_every_file
+from supervisor.rules import conflicts, messages, own_commits
+from supervisor.rules.messages import name_paths, name_some
+from supervisor.worktrees import leftovers, submodules, target
+from supervisor.worktrees.own_work import OwnWork, own_work
+from supervisor.worktrees.workspace import Workspace
+
+COMMITS_LISTED = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class _Outlook:
+    old: str
+    new: str
+    notes: list[str]
+    work: OwnWork | None = None
+
+
+async def unmerged_diff(workspace: Workspace, limit: int) -> str:
+    outlook = await _outlook(workspace)
+    return await diff_naming_every_file(workspace.worktree.repository, outlook.old, outlook.new, limit)
+
+
+async def unmerged(workspace: Workspace, limit: int) -> v.DiffView:
+    outlook = await _outlook(workspace)
+    diff = await diff_naming_every_file(workspace.worktree.repository, outlook.old, outlook.new, limit)
+    return v.DiffView(diff=diff, notes=await _warnings(workspace, outlook))
+
+
+async def preview(workspace: Workspace) -> v.MergePreview:
+    state = workspace.session.state
+    outlook = await _outlook(workspace)
+    own = outlook.work.commits if outlook.work else []
+    cancelling = own_commits.cancelling(state, own)
+    subjects = [commit.subject for commit in own if not (commit.is_merge or commit.id in cancelling)]
+    branch = state.origin.source_branch
+    known = await target.branches(workspace.worktree.repository)
+    return v.MergePreview(
+        target=branch,
+        branches=sorted(known, key=lambda name: name != branch)[: target.BRANCHES_LISTED],
+        style=merge_styles.remembered(workspace.service.home, state.origin.project_key),
+        commits=[messages.one_line(subject, 200) for subject in subjects[:COMMITS_LISTED]],
+        commit_count=len(subjects),
+        undone_count=len(cancelling),
+        notes=await _warnings(workspace, outlook),
+    )
+
+
+async def _outlook(workspace: Workspace) -> _Outlook:
+    """If there can be no merge, it holds the session's own changes, and a note that says why not."""
+    state, worktree = workspace.session.state, workspace.worktree
+    base = state.origin.base
+    tip = await worktree.find_commit(worktree.ref)
+    if tip is None:
+        return _Outlook(base, base, [])
+    try:
+        source, branch, theirs = await target.source_branch(workspace)
+    except Refusal as refusal:
+        if refusal.code != Code.NO_TARGET:
+            raise
+        return _Outlook(base, tip, [refusal.message])
+    work = await own_work(source.git, state, theirs, tip)
+    notes = messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
+    tree, in_conflict = await history.merged_tree(source.git, work.against, tip)
+    if not in_conflict:
+        return _Outlook(theirs, tree, notes, work)
+    notes.append(f"{branch} has also changed {name_paths(in_conflict)}. Update the session before you merge.")
+    return _Outlook(await commits.merge_base(source.git, work.against, tip) or base, tip, notes, work)
+
+
+async def _warnings(workspace: Workspace, outlook: _Outlook) -> list[str]:
+    state = workspace.session.state
+    notes = list(outlook.notes)
+    if state.conflict:
+        notes.append(f"{conflicts.described(state.conflict)} Until that is settled, nothing can be merged.")
+    try:
+        await submodules.handovers(workspace, outlook.old, outlook.new)
+    except Refusal as refusal:
+        notes.append(refusal.message)
+    if inside := await leftovers.uncommitted_in_submodules(workspace):
+        names = name_some([printable(path) for path in inside])
+        notes.append(f"Not committed in their submodule, and so not merged: {names}.")
+    return notes
