@@ -17,8 +17,8 @@ class Policy(msgspec.Struct, frozen=True):
     temporary: str | None = None
     """The private folder that stands in for /tmp."""
     network: bool = False
-    discarding: str | None = None
-    """A folder in which all that is not named is absent, and whatever is written there is thrown away."""
+    replaced: tuple[tuple[str, str], ...] = ()
+    """Read-only files, each with the file that is shown in its place. Only the full sandbox can do this."""
     handed_on: tuple[int, ...] = ()
     """Descriptors that a runner inherits only to give them to a program."""
     session: str = ""
@@ -49,6 +49,8 @@ class Run(msgspec.Struct, frozen=True, tag=True):
     stdin: bytes = b""
     separate: bool = False
     """Keep standard error apart, and keep much more of both."""
+    output_file: str | None = None
+    """Takes standard output, whole and unchanged."""
 
 
 class Serve(msgspec.Struct, frozen=True, tag=True):

@@ -40,6 +40,10 @@ class SessionFiles:
     def temporary(self) -> Path:
         return self._home.data / "tmp" / self.id
 
+    @property
+    def git_view(self) -> Path:
+        return self._home.data / "git" / self.id
+
 
 def _names(folder: Path) -> list[str]:
     return sorted(path.name for path in folder.glob("[0-9a-f]*"))

@@ -27,8 +27,10 @@ async def update(call: Call, request: q.UpdateFromSource) -> v.SessionView:
             )
         if request.resolve:  # Before anything is changed, make sure that there is a model to hand it to.
             call.service.keys.endpoint_for(call.resolve(session.state).settings)
-        if not (request.resolve and session.state.conflict):
-            conflicts.require_none(session.state, "update")
+        is_cut_off = session.state.uncertain_operation is not None
+        if is_cut_off or not (request.resolve and session.state.conflict):
+            if not is_cut_off:
+                conflicts.require_none(session.state, "update")
             await updating.update(workspace, leaves_conflicts=request.resolve or request.by_hand)
         if request.resolve and session.state.conflict:
             await session.decide(lambda state: _turn_that_resolves(call, state, "agent", ()))
@@ -61,6 +63,6 @@ def _turn_that_resolves(call: Call, state: Session, choice: str, paths: tuple[st
     else:
         command = conflicts.command_to_take(choice, paths)
     line = " ".join(("/resolve", choice, *paths))
-    manner = r.Manner("resolve", generated=True)
+    manner = r.Manner(conflicts.SOURCE, generated=True)
     calls = [ToolCall("own", "shell", {"command": command, "timeout": 3600})]
     return call.accept(state, key, line, calls, kind="command", manner=manner)

@@ -1,47 +1,55 @@
-"""The Git calls that can run a project's own code, through hooks or filters. They run in a sandbox."""
+"""The Git calls that can run a project's own code, through hooks or filters.
+
+They run in a sandbox, on a private view of the repository. New objects reach the user's repository
+only through `hand_over`.
+"""
 
 import os
 import re
 import shutil
+from collections.abc import Mapping, Sequence
 from typing import Self
 
-from protocol.sandbox import Policy, Run
-from supervisor.git.program import DURABLE, INERT, GitFailed, options
-from supervisor.git.worktree import Worktree, restore_file
+import trio
+
+from protocol.sandbox import Finished, Policy, Run
+from supervisor.git import filter_data
+from supervisor.git.program import INERT, GitFailed, options
+from supervisor.git.user_config import UserConfig
+from supervisor.git.view import View
+from supervisor.git.worktree import Worktree
 from supervisor.processes.children import Children
 from supervisor.processes.runner import Runner, RunnerLost
 from supervisor.rules import denials
 from supervisor.storage import writing_to
 
 TIMEOUT_SECONDS = 600
-# The folder of packs is read-only here, so even a huge file must become a loose object.
-_SETTINGS = (*DURABLE, "core.fsmonitor=false", "core.bigFileThreshold=1024g", "core.splitIndex=false")
+_OUTPUT = "tinyharness-output"
 _QUOTED = re.compile(r'"((?:[^"\\]|\\["\\abtnvfr]|\\[0-3][0-7]{2})*)"')
 
 
 class ConfinedGit:
-    """It stages in an index of its own, so that what the user has staged is neither committed nor lost."""
-
     def __init__(
-        self, children: Children, worktree: Worktree, policy: Policy, environment: dict[str, str]
+        self,
+        children: Children,
+        worktree: Worktree,
+        policy: Policy,
+        environment: dict[str, str],
+        view: View,
+        config: UserConfig,
     ) -> None:
-        self._worktree = worktree
-        self._index = worktree.git_dir / "tinyharness-index"
+        self.worktree = worktree
+        self.view = view
+        self.config = config
         self._runner = Runner(children, policy)
         # Not by the sandbox's PATH, on which the worktree's own programs come first.
         self._program = shutil.which("git") or "git"
         self._is_offline = not policy.network
         self._home = policy.home
-        self._is_confined = policy.level != "none"
+        self.is_confined = policy.level != "none"
         self.cannot_write = policy.level == "full" and str(worktree.path) in policy.read_only
         """To the worktree's files."""
-        self._begun_from: str | None = None
-        self._environment = environment | {
-            "GIT_DIR": str(worktree.git_dir),
-            "GIT_WORK_TREE": str(worktree.path),
-        }
-        self._config = worktree.git_dir / "config.worktree"
-        self._config_before = self._config.read_bytes() if self._config.is_file() else None
+        self._environment = environment | {"GIT_DIR": str(view.git_dir), "GIT_WORK_TREE": str(worktree.path)}
 
     async def __aenter__(self) -> Self:
         return self
@@ -49,102 +57,137 @@ class ConfinedGit:
     async def __aexit__(self, *_: object) -> None:
         await self.end()
 
-    async def begin_staging(self, parent: str) -> None:
-        self._copy_index()
-        await self._run("read-tree", "--reset", parent)
-        self._begun_from = parent
+    async def end_processes(self) -> None:
+        await self._runner.end()
+        self.worktree.repair_pointers()
 
-    async def stage(self, parent: str, paths: list[bytes]) -> str:
-        """Returns the tree of the parent with these paths as they are on disk."""
-        if self._begun_from != parent:
-            await self.begin_staging(parent)
-        self._begun_from = None
-        root = bytes(self._worktree.path)
-        present = [path for path in paths if is_plain_file(root, path)]
-        if absent := sorted(set(paths).difference(present)):
-            await self._run("update-index", "--force-remove", "-z", "--stdin", names=absent)
-        if present:
-            await self._run("update-index", "--add", "--replace", "-z", "--stdin", names=present)
-        return (await self._run("write-tree")).split()[-1]
+    async def end(self) -> None:
+        await self.end_processes()
+        if not self.view.lasting:
+            self.view.remove()
 
-    async def stage_everything(self) -> str:
-        """Returns the tree of all that is not ignored."""
-        self._copy_index()
-        await self._run("add", "--all", "--sparse", "--ignore-errors", tolerate=True)
-        return (await self._run("write-tree")).split()[-1]
+    async def run(
+        self,
+        *arguments: str,
+        stdin: bytes = b"",
+        hooks: bool = False,
+        variables: Mapping[str, str] | None = None,
+        tolerate: bool = False,
+        seconds: float = TIMEOUT_SECONDS,
+    ) -> str:
+        """Returns all that it printed. With `tolerate`, an exit code of 1 is no failure."""
+        environment = self._environment | dict(variables or {})
+        order = Run(
+            self._command(arguments, hooks=hooks), str(self.worktree.path), environment, seconds, stdin
+        )
+        return (await self._finish(arguments[0], order, tolerate=tolerate)).output.rstrip()
+
+    async def output(self, *arguments: str, stdin: bytes = b"", tolerate: bool = False) -> bytes:
+        """Standard output alone, byte for byte."""
+        await self._run_into_a_file(arguments, stdin, tolerate=tolerate)
+        return self.view.files.read(_OUTPUT) or b""
+
+    async def output_as_a_file(self, *arguments: str) -> str:
+        """For what may be large. The next call replaces the file."""
+        await self._run_into_a_file(arguments, b"", tolerate=False)
+        return str(self.view.git_dir / _OUTPUT)
+
+    async def hand_over(self, wanted: Sequence[str], known: Sequence[str], *, staged: bool = False) -> None:
+        """Copies the new objects that these need into the user's repository, where Git checks each one."""
+        revisions = [*wanted, *(f"^{name}" for name in known)]
+        packing = ["pack-objects", "-q", "--revs", "--local", "--stdout", "--window=0", "--compression=0"]
+        packing += ["--missing=allow-any", *(["--indexed-objects"] if staged else [])]
+        await self._run_into_a_file(
+            packing, "".join(f"{name}\n" for name in revisions).encode(), tolerate=False
+        )
+        pack = self.view.files.open(_OUTPUT)
+        if pack is None:
+            raise GitFailed("The new objects could not be read.")
+        # Being strict would download all that a partial clone has left out.
+        strictness = [] if self.config.is_partial_clone else ["--strict"]
+        with pack:
+            await self.worktree.repository.output("unpack-objects", "-q", *strictness, stdin=pack)
+        self.view.files.remove(_OUTPUT)
+
+    async def keep_filter_data(self) -> None:
+        """What the filters stored for the new blobs, without which nobody could check them out."""
+        common_dir = self.worktree.common_dir
+        with writing_to(common_dir):
+            await trio.to_thread.run_sync(filter_data.keep_lfs_objects, self.view.files, common_dir)
+            if self.config.has_other_filters and not self.view.lasting:
+                await trio.to_thread.run_sync(filter_data.keep_the_rest, self.view.files, common_dir)
+                filter_data.link_into_worktree(common_dir, self.worktree.git_dir)
 
     async def uncommitted(self) -> tuple[list[str], list[str]]:
         """The names of what is staged and of what is not. A byte that is not UTF-8 is replaced."""
         # Without -z, since warnings come in the same stream and only lines keep them apart.
-        output = await self._run("status", "--porcelain", "--no-renames", "-unormal", own_index=False)
+        output = await self.run("status", "--porcelain", "--no-renames", "-unormal")
         rows = [line for line in output.split("\n") if line[2:3] == " " and not line[:2].strip(" MTADU?")]
         staged = [_unquoted(row[3:]) for row in rows if row[0] not in " ?"]
         return staged, [_unquoted(row[3:]) for row in rows if row[1] != " "]
 
     async def blob_of(self, path: str, content: bytes) -> str:
         """The id that this content would have, after any filter."""
-        return (await self._run("hash-object", "--stdin", f"--path={path}", stdin=content)).split()[-1]
+        return (await self.run("hash-object", "--stdin", f"--path={path}", stdin=content)).split()[-1]
 
-    async def switch_files(self, old: str, new: str) -> None:
-        """From one tree to another, keeping uncommitted changes. It changes nothing if any is in the way."""
-        await self._run("update-index", "-q", "--refresh", own_index=False, tolerate=True)
-        await self._run("read-tree", "-m", "-u", "--no-recurse-submodules", old, new, own_index=False)
+    async def stage_everything(self) -> str:
+        """Returns the tree of all that is not ignored."""
+        await self.run("add", "--all", "--sparse", "--ignore-errors", tolerate=True)
+        return await self.write_tree(await self.worktree.tip())
 
-    async def commit(self, message: str) -> str:
-        """Returns what the hooks printed."""
-        return await self._run(
-            "commit", "-q", "--cleanup=whitespace", "-F", "-", stdin=message.encode(), hooks=True
+    async def write_tree(self, parent: str, variables: Mapping[str, str] | None = None) -> str:
+        tree = (await self.run("write-tree", variables=variables)).split()[-1]
+        await self.hand_over([tree], [f"{parent}^{{tree}}"])
+        await self.keep_filter_data()
+        return tree
+
+    def advice_on(self, output: str) -> str:
+        session = self.worktree.origin.session
+        if advice := denials.explain_git(output):
+            return advice
+        if self.is_confined:
+            return denials.explain_commit(output, session, self._home, offline=self._is_offline)
+        return ""
+
+    def _command(self, arguments: Sequence[str], *, hooks: bool) -> tuple[str, ...]:
+        return (self._program, *options(*(() if hooks else INERT)), *arguments)
+
+    async def _run_into_a_file(self, arguments: Sequence[str], stdin: bytes, *, tolerate: bool) -> None:
+        with writing_to(self.view.git_dir):
+            self.view.files.remove(_OUTPUT)
+        order = Run(
+            self._command(arguments, hooks=False),
+            str(self.worktree.path),
+            self._environment,
+            TIMEOUT_SECONDS,
+            stdin,
+            output_file=str(self.view.git_dir / _OUTPUT),
         )
+        await self._finish(arguments[0], order, tolerate=tolerate)
 
-    async def end(self) -> None:
-        await self._runner.end()
-        self._worktree.repair_pointers()
-        restore_file(self._config, self._config_before)
-        self._remove_index()
-
-    def _copy_index(self) -> None:
-        self._remove_index()
-        with writing_to(self._index):
-            # A copy has the stat data, which saves Git from reading every file again.
-            shutil.copy2(self._worktree.git_dir / "index", self._index)
-
-    def _remove_index(self) -> None:
-        self._begun_from = None
-        for file in (self._index, self._index.with_suffix(".lock")):
-            file.unlink(missing_ok=True)
-
-    async def _run(
-        self,
-        *arguments: str,
-        names: list[bytes] | None = None,
-        stdin: bytes = b"",
-        hooks: bool = False,
-        own_index: bool = True,
-        tolerate: bool = False,
-    ) -> str:
-        argv = (self._program, *options(*_SETTINGS, *(() if hooks else INERT)), *arguments)
-        environment = self._environment | ({"GIT_INDEX_FILE": str(self._index)} if own_index else {})
-        stdin = b"".join(name + b"\0" for name in names) if names else stdin
+    async def _finish(self, subcommand: str, order: Run, *, tolerate: bool) -> Finished:
         try:
-            done = await self._runner.run(
-                Run(argv, str(self._worktree.path), environment, TIMEOUT_SECONDS, stdin)
-            )
+            done = await self._runner.run(order)
         except RunnerLost as lost:
-            raise GitFailed(f"git {arguments[0]} failed. {lost}") from None
+            raise GitFailed(f"git {subcommand} failed. {lost}") from None
         output = done.output.rstrip()
         if done.timed_out:
-            raise GitFailed(
-                f"git {arguments[0]} did not finish in {TIMEOUT_SECONDS} seconds. {output}".strip()
+            raise GitTimedOut(
+                f"git {subcommand} did not finish in {order.timeout:g} seconds. {output}".strip()
             )
         if done.exit_code != 0 and not (tolerate and done.exit_code == 1):
-            session = self._worktree.origin.session
-            hint = (
-                denials.explain_commit(output, session, self._home, offline=self._is_offline)
-                if self._is_confined
-                else ""
-            )
-            raise GitFailed(f"git {arguments[0]} failed: {output or f'exit code {done.exit_code}'}{hint}")
-        return output
+            said = output or f"exit code {done.exit_code}"
+            raise GitFailed(f"git {subcommand} failed: {said}{self.advice_on(output)}")
+        return done
+
+
+class GitTimedOut(GitFailed):
+    pass
+
+
+def joined(paths: Sequence[bytes]) -> bytes:
+    """For a command's `-z --stdin`."""
+    return b"".join(path + b"\0" for path in paths)
 
 
 def _unquoted(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import itertools
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,9 +11,13 @@ from protocol.records import CHANGES_LISTED, Change, Changes
 from supervisor.git.program import Git, GitFailed, only
 
 Entry = bytes | None
-"""A mode and an object id, such as `100644 e69de29…`. None where the path is absent."""
+"""A mode and an object id, such as `100644 e69de29…`. None where the path is absent.
+
+An unmerged path has a line for each side, which ends with the number of its stage.
+"""
 GITLINK = b"160000"
 _UNMERGED = b"unmerged"
+"""For a path of which only that much is known."""
 
 
 class Move(NamedTuple):
@@ -24,13 +28,35 @@ class Move(NamedTuple):
 Moves = dict[bytes, Move]
 
 
-def parse_raw_diff(raw: bytes) -> Moves:
+def is_unmerged(entry: Entry) -> bool:
+    return entry is not None and entry.count(b" ") > 1
+
+
+def objects_of(entry: Entry) -> list[bytes]:
+    sides = (entry or b"").splitlines()
+    return [side.split()[1] for side in sides if not side.startswith(GITLINK)]
+
+
+def parse_index(rows: Iterable[bytes]) -> dict[bytes, bytes]:
+    """The rows of `git ls-files --stage`."""
+    found: dict[bytes, bytes] = {}
+    for row in rows:
+        facts, _, path = row.partition(b"\t")
+        side = facts.removesuffix(b" 0")
+        found[path] = found[path] + b"\n" + side if path in found else side
+    return found
+
+
+def parse_raw_diff(raw: bytes, unmerged: Mapping[bytes, bytes] | None = None) -> Moves:
+    """Git prints no sides for an unmerged path, so they come from `unmerged`."""
     words = raw.split(b"\0")[:-1]
     moves = {}
     for header, path in zip(words[::2], words[1::2], strict=True):
         old_mode, new_mode, old, new, status = header[1:].split()
         sides = (b"%s %s" % side if int(side[0]) else None for side in ((old_mode, old), (new_mode, new)))
-        moves[path] = Move(next(sides), _UNMERGED if status == b"U" else next(sides))
+        moves[path] = Move(
+            next(sides), (unmerged or {}).get(path, _UNMERGED) if status == b"U" else next(sides)
+        )
     return moves
 
 
@@ -69,24 +95,45 @@ async def tree_entries(git: Git, tree: str, at_least: Collection[bytes] = ()) ->
 
 
 async def index_entries(git: Git, at_least: Collection[bytes] = ()) -> dict[bytes, bytes]:
-    rows = (row.split(b"\t", 1) for row in await git.names("ls-files", "-s", "-z", *only(at_least)))
-    return {path: facts[:-2] if facts.endswith(b" 0") else _UNMERGED for facts, path in rows}
+    return parse_index(await git.names("ls-files", "-s", "-z", *only(at_least)))
+
+
+async def unmerged_entries(git: Git) -> dict[bytes, bytes]:
+    return parse_index(await git.names("ls-files", "--unmerged", "-z"))
 
 
 async def require_objects(git: Git, entries: Mapping[bytes, Entry]) -> None:
-    """What was only ever staged can have been pruned since."""
-    wanted = {entry.split()[1] for entry in entries.values() if entry and not entry.startswith(GITLINK)}
+    wanted = {name for entry in entries.values() for name in objects_of(entry)}
     if wanted and b" missing" in await git.output("cat-file", "--batch-check", stdin=b"\n".join(wanted)):
-        raise GitFailed("Git has pruned a file's staged content, so nothing was changed.")
+        raise GitFailed("Git no longer has a file's staged content, so nothing was changed.")
+
+
+def index_info(entries: Mapping[bytes, Entry], like: str) -> bytes:
+    """`like` is any object id of this repository, whose length the id for "absent" must have."""
+    absent = b"0 " + b"0" * len(like)
+    # Removing a path first also removes the sides that it had.
+    rows = [(absent, path) for path, entry in entries.items() if entry is None or is_unmerged(entry)]
+    rows += [(side, path) for path, entry in entries.items() for side in (entry or b"").splitlines()]
+    return b"".join(b"%s\t%s\0" % row for row in rows)
 
 
 async def set_entries(git: Git, entries: Mapping[bytes, Entry], like: str) -> None:
-    """`like` is any object id of this repository, whose length the id for "absent" must have."""
-    absent = b"0 " + b"0" * len(like)
-    removals_first = sorted(entries.items(), key=lambda item: item[1] is not None)
-    lines = b"".join(b"%s\t%s\0" % (entry or absent, path) for path, entry in removals_first)
-    if lines:
-        await git.output("update-index", "-z", "--index-info", stdin=lines)
+    if entries:
+        git = await git.without_filters()
+        await git.output("update-index", "-z", "--index-info", stdin=index_info(entries, like))
+
+
+async def set_and_refresh(git: Git, entries: Mapping[bytes, Entry], like: str) -> None:
+    """In a worktree. Some commands refuse to touch a file until Git has seen that it matches its entry."""
+    if not entries:
+        return
+    git = await git.without_filters()
+    await git.output("update-index", "-z", "--index-info", stdin=index_info(entries, like))
+    present = [path for path, entry in entries.items() if entry and not is_unmerged(entry)]
+    if present and (few := only(present)):
+        await git.attempt("add", "--refresh", *few)
+    elif present:
+        await git.attempt("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
 
 async def edited_tree(git: Git, scratch: Path, base: str, entries: Mapping[bytes, Entry]) -> str:

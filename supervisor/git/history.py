@@ -4,10 +4,15 @@ from collections.abc import Sequence
 
 import trio
 
+from supervisor.git.entries import parse_index
 from supervisor.git.program import AGENT_VARIABLES, Git, GitFailed
 from supervisor.processes.children import DESKTOP_VARIABLES, inherit
 
-SIGNING_SECONDS = 120
+SIGNING_SECONDS = 45
+NOT_SIGNED_IN_TIME = (
+    f"The signing program did not answer in {SIGNING_SECONDS} seconds. It may be waiting for a passphrase. "
+    "Unlock the key by signing something in a terminal, then try again."
+)
 
 
 async def is_ancestor(git: Git, older: str, newer: str) -> bool:
@@ -19,13 +24,15 @@ async def commit_tree(
 ) -> str:
     """With `sign`, it is signed if the user's config says that commits are."""
     arguments = [word for parent in parents for word in ("-p", parent)]
-    if sign and (await git.attempt("config", "--bool", "commit.gpgSign")).output.strip() == b"true":
+    if sign and await signs(git):
         git, arguments = git.given(inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)), [*arguments, "-S"]
     with trio.move_on_after(SIGNING_SECONDS):
         return await git.text("commit-tree", *arguments, tree, stdin=message.encode())
-    raise GitFailed(
-        f"The commit was not signed within {SIGNING_SECONDS} seconds. Unlock the key and try again."
-    )
+    raise GitFailed(NOT_SIGNED_IN_TIME)
+
+
+async def signs(git: Git) -> bool:
+    return (await git.attempt("config", "--bool", "commit.gpgSign")).output.strip() == b"true"
 
 
 async def move_ref(git: Git, ref: str, old: str | None, new: str, why: str) -> None:
@@ -33,12 +40,17 @@ async def move_ref(git: Git, ref: str, old: str | None, new: str, why: str) -> N
     await git.output("update-ref", "-m", f"tinyharness: {why}", ref, new, old or "")
 
 
-async def merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[bytes]]:
-    """The tree, with conflict markers in it, and the paths that are in conflict."""
-    done = await git.attempt("merge-tree", "--write-tree", "-z", "--name-only", "--no-messages", ours, theirs)
+async def merged_entries(git: Git, ours: str, theirs: str) -> tuple[str, dict[bytes, bytes]]:
+    """The tree, with conflict markers in it, and the sides of each path that is in conflict."""
+    done = await git.attempt("merge-tree", "--write-tree", "-z", "--no-messages", ours, theirs)
     if done.code not in (0, 1) or not done.output:
         raise GitFailed(f"git merge-tree failed: {done.errors}")
-    tree, *conflicts = filter(None, done.output.split(b"\0"))
-    if done.code and not conflicts:
+    tree, *rows = filter(None, done.output.split(b"\0"))
+    if done.code and not rows:
         raise GitFailed("The branches conflict over renamed folders. Merge them by hand.")
-    return tree.decode(), conflicts
+    return tree.decode(), parse_index(rows)
+
+
+async def merged_tree(git: Git, ours: str, theirs: str) -> tuple[str, list[bytes]]:
+    tree, unmerged = await merged_entries(git, ours, theirs)
+    return tree, list(unmerged)

@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping
 
 from protocol.errors import Code, Refusal
 from protocol.text import decode
-from supervisor.processes.children import Children, Completed, inherit
+from supervisor.processes.children import Children, Completed, Input, inherit
+from supervisor.rules.denials import explain_git
 
 # Git does not sync loose objects or refs unless asked, and must leave no process behind.
 DURABLE = ("core.fsync=committed,index", "core.fsyncMethod=fsync", "gc.auto=0", "maintenance.auto=false")
@@ -62,13 +63,29 @@ class Git:
         other._environment = self._environment | dict(environment)
         return other
 
-    async def attempt(self, *arguments: str, stdin: bytes = b"", limit: int | None = None) -> Completed:
+    async def filter_names(self) -> set[str]:
+        found = await self.attempt("config", "-z", "--name-only", "--get-regexp", r"^filter\..+\.")
+        return {
+            os.fsdecode(key).removeprefix("filter.").rpartition(".")[0]
+            for key in found.output.split(b"\0")[:-1]
+        }
+
+    async def without_filters(self) -> "Git":
+        """Git may run a filter whenever it writes an index, and a filter may be a script in the worktree."""
+        off = {"clean": "", "smudge": "", "process": "", "required": "false"}
+        settings = [(f"filter.{name}.{key}", off[key]) for name in await self.filter_names() for key in off]
+        environment = {"GIT_CONFIG_COUNT": str(len(settings))}
+        for number, (key, value) in enumerate(settings):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        return self.given(environment)
+
+    async def attempt(self, *arguments: str, stdin: Input = b"", limit: int | None = None) -> Completed:
         try:
             return await self._children.run([*self._command, *arguments], self._environment, stdin, limit)
         except FileNotFoundError:
             raise GitFailed("Git is not installed, or not on the service's PATH. Install it.") from None
 
-    async def output(self, *arguments: str, stdin: bytes = b"") -> bytes:
+    async def output(self, *arguments: str, stdin: Input = b"") -> bytes:
         return _checked(arguments[0], await self.attempt(*arguments, stdin=stdin)).output
 
     async def text(self, *arguments: str, stdin: bytes = b"", limit: int | None = None) -> str:
@@ -93,5 +110,7 @@ class Git:
 
 def _checked(subcommand: str, done: Completed) -> Completed:
     if done.code != 0:
-        raise GitFailed(f"git {subcommand} failed: {done.errors or f'exit code {done.code}'}")
+        raise GitFailed(
+            f"git {subcommand} failed: {done.errors or f'exit code {done.code}'}{explain_git(done.errors)}"
+        )
     return done

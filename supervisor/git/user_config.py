@@ -19,6 +19,22 @@ _NAMES_A_FILE = re.compile(
 _NAMES_A_COMMAND = re.compile(
     r"(filter|gpg|diff|merge|hook)\..*(clean|smudge|process|program|textconv|driver|command)"
 )
+_NOT_FOR_A_VIEW = re.compile(
+    r"(include|includeif)\..*|core\.(worktree|bare)|extensions\.(worktreeconfig|refstorage|relativeworktrees)"
+)
+_FILTER = re.compile(r"filter\.(.+)\.(clean|smudge|process)")
+_IN_EVERY_VIEW = {
+    "core.bare": "false",
+    "core.fsmonitor": "false",
+    "core.splitindex": "false",
+    "core.untrackedcache": "false",
+    "gc.auto": "0",
+    "gc.packrefs": "false",
+    "maintenance.auto": "false",
+    # No key is within reach. The supervisor has each commit signed when it takes it over.
+    "commit.gpgsign": "false",
+    "tag.gpgsign": "false",
+}
 
 
 @dataclasses.dataclass
@@ -28,6 +44,26 @@ class UserConfig:
     files: list[Path] = dataclasses.field(default_factory=list)
     commands: list[str] = dataclasses.field(default_factory=list)
     hook_folders: list[Path] = dataclasses.field(default_factory=list)
+    local_text: bytes = b""
+    """The repository's own settings, with every include resolved."""
+    filters: dict[str, set[str]] = dataclasses.field(default_factory=dict)
+    """Which of `clean`, `smudge` and `process` each has."""
+    is_partial_clone: bool = False
+
+    @property
+    def has_other_filters(self) -> bool:
+        """Than Git LFS."""
+        return bool(self.filters.keys() - {"lfs"})
+
+    def for_a_view(self, *, durable: bool, with_global: bool) -> bytes:
+        """Git goes on without a filter that fails, unless it is required. So every one is."""
+        own = _IN_EVERY_VIEW | {"core.fsync": "committed" if durable else "none"}
+        for name, commands in self.filters.items():
+            own[f"filter.{name}.required"] = "true"
+            if "process" not in commands:
+                own |= {f"filter.{name}.{missing}": "cat" for missing in {"clean", "smudge"} - commands}
+        ours = "".join(_as_text(key, value) for key, value in sorted(own.items()))
+        return (self.text if with_global else b"") + self.local_text + os.fsencode(ours)
 
 
 async def read(worktree: Worktree) -> UserConfig:
@@ -41,6 +77,11 @@ async def read(worktree: Worktree) -> UserConfig:
         key, has_value, value = entry.partition("\n")
         if scope == "global" and not (_LEFT_OUT.fullmatch(key) or secrets_in(f"{key}={value}")):
             found.text += os.fsencode(_as_text(key, value if has_value else "true"))
+        if scope in ("local", "worktree") and not _NOT_FOR_A_VIEW.fullmatch(key):
+            found.local_text += os.fsencode(_as_text(key, value if has_value else "true"))
+        if (named := _FILTER.fullmatch(key)) and value:
+            found.filters.setdefault(named[1], set()).add(named[2])
+        found.is_partial_clone |= key == "extensions.partialclone" or key.endswith(".promisor")
         if scope in ("local", "worktree"):
             found.files += _full_path(origin.removeprefix("file:"))  # The repository may include a file.
         if scope != "command" and _NAMES_A_FILE.fullmatch(key):

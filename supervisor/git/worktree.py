@@ -11,7 +11,9 @@ from pathlib import Path
 import pygit2
 
 from protocol.records import SessionCreated
+from supervisor.git import filter_data, unfinished
 from supervisor.git.program import Git, GitFailed, only
+from supervisor.git.unfinished import Unfinished
 from supervisor.layout import slug
 from supervisor.processes.children import Children
 from supervisor.storage import writing_to
@@ -22,7 +24,6 @@ _PROGRAM_SETTINGS = r"^(core\.hookspath$|hook\.|filter\.)"
 
 
 def branch_name(session: str, source_branch: str | None) -> str:
-    """Each session has a folder of refs to itself, so that its commit can be kept from all other refs."""
     return f"tinyharness/{session}/{slug(source_branch or 'work')}"
 
 
@@ -74,9 +75,18 @@ class Worktree:
         )
 
     async def create(self) -> None:
-        await self.source.output(
-            "worktree", "add", "-q", "--lock", "-b", self.origin.branch, str(self.path), self.origin.base
-        )
+        await self.check_out("-b", self.origin.branch, str(self.path), self.origin.base)
+
+    async def check_out(self, *arguments: str) -> None:
+        """`git worktree add`, in two steps, since a filter may need its data before it can make a file."""
+        await self.source.output("worktree", "add", "-q", "--lock", "--no-checkout", *arguments)
+        await self.link_filter_data()
+        await self.git.output("reset", "-q", "--hard", "--no-recurse-submodules")
+
+    async def link_filter_data(self) -> None:
+        if await self.git.filter_names() - {"lfs"}:
+            with writing_to(self.git_dir):
+                filter_data.link_into_worktree(self.common_dir, self.git_dir)
 
     async def discard_unfinished(self) -> None:
         """Only for a worktree whose creation was never acknowledged, so that it can hold nobody's work."""
@@ -119,9 +129,33 @@ class Worktree:
                 return True
         return (await self.git.attempt("symbolic-ref", "-q", "HEAD")).output.strip() == self.ref.encode()
 
+    async def is_on_another_branch(self) -> bool:
+        """A detached HEAD is on none."""
+        if await self.is_on_branch():
+            return False
+        return (await self.in_entry.attempt("symbolic-ref", "-q", "HEAD")).code == 0
+
     @property
     def off_branch_advice(self) -> str:
         return f"The worktree is not on its branch. Run `git switch {self.origin.branch}` in {self.path}."
+
+    async def unfinished(self) -> Unfinished:
+        files = unfinished.read_files(self.git_dir)
+        if await self.is_on_branch():
+            return Unfinished(None, files)
+        return Unfinished(await self.in_entry.text("rev-parse", "--verify", "HEAD"), files)
+
+    async def set_unfinished(self, wanted: Unfinished) -> None:
+        now = await self.unfinished()
+        if wanted.detached_at is None and now.detached_at:
+            await self.in_entry.output(
+                "symbolic-ref", "-m", "tinyharness: back on the branch", "HEAD", self.ref
+            )
+        elif wanted.detached_at and wanted.detached_at != now.detached_at:
+            await self.in_entry.output("update-ref", "--no-deref", "HEAD", wanted.detached_at)
+        if wanted.files != now.files:
+            with writing_to(self.git_dir):
+                unfinished.write_files(self.git_dir, wanted.files)
 
     async def require_on_branch(self) -> None:
         if not await self.is_on_branch():
@@ -138,9 +172,15 @@ class Worktree:
         listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         return set(await self.git.names(*listing, *only(at_least)))
 
-    async def ignored_among(self, paths: list[bytes]) -> set[bytes]:
+    async def ignored_among(self, paths: list[bytes], *, tracked_too: bool = False) -> set[bytes]:
         """Whether or not they exist. This command refuses to be told that its paths are literal."""
-        asking = ("--no-literal-pathspecs", "check-ignore", "-z", "--stdin")
+        asking = (
+            "--no-literal-pathspecs",
+            "check-ignore",
+            "-z",
+            "--stdin",
+            *(["--no-index"] if tracked_too else []),
+        )
         found = await self.git.attempt(*asking, stdin=b"".join(b"./%s\0" % path for path in paths))
         return {path.removeprefix(b"./") for path in found.output.split(b"\0")}
 
@@ -164,31 +204,6 @@ class Worktree:
             "log", "-8", "--no-show-signature", "--format=%s", self.ref, "--", limit=2000
         )
         return text.splitlines()
-
-    def folders_a_commit_writes(self) -> list[Path]:
-        own_refs = Path(self.ref).parent
-        if shutil.which("git-lfs"):  # It could not make its own store.
-            (self.common_dir / "lfs").mkdir(exist_ok=True)
-        folders = [self.git_dir, self.common_dir / "objects"]
-        if (self.common_dir / "reftable").is_dir():
-            folders.append(self.common_dir / "reftable")
-        else:
-            # Packing refs removes their empty folders.
-            for folder in (self.common_dir / own_refs, self.common_dir / "logs" / own_refs):
-                folder.mkdir(parents=True, exist_ok=True)
-                folders.append(folder)
-        return [folder.resolve() for folder in (*folders, self.common_dir / "lfs") if folder.is_dir()]
-
-    def parts_a_commit_leaves(self) -> list[Path]:
-        pointers = [self.git_dir / name for name in ("commondir", "gitdir", "locked", "config.worktree")]
-        return [*pointers, self.common_dir / "objects/pack", self.common_dir / "objects/info"]
-
-    def parts_beside_the_stash(self) -> list[Path]:
-        stash = {
-            self.common_dir / name for name in ("refs", "refs/stash", "logs", "logs/refs", "logs/refs/stash")
-        }
-        folders = [folder for folder in (self.common_dir, *stash) if folder.is_dir()]
-        return [path for folder in folders for path in folder.iterdir() if path not in stash]
 
     def _pointers(self) -> dict[Path, bytes]:
         return {

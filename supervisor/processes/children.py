@@ -84,6 +84,9 @@ class Child:
         self.ticket.unlink(missing_ok=True)
 
 
+Input = bytes | IO[bytes]
+
+
 @dataclasses.dataclass(frozen=True)
 class Completed:
     code: int
@@ -181,12 +184,12 @@ class Children:
         self,
         command: Sequence[str],
         environment: Mapping[str, str],
-        stdin: bytes = b"",
+        stdin: Input = b"",
         limit: int | None = None,
     ) -> Completed:
         """To its end, or until it has printed more than `limit` bytes."""
         with contextlib.ExitStack() as files:
-            given = files.enter_context(_scratch_file(stdin))
+            given = files.enter_context(_scratch_file(stdin)) if isinstance(stdin, bytes) else stdin
             errors = files.enter_context(_scratch_file(b""))
             child = await self.spawn(command, environment, stdin=given, stdout=subprocess.PIPE, stderr=errors)
             assert isinstance(child.process, trio.Process)

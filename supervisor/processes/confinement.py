@@ -2,6 +2,7 @@
 
 import os
 import re
+import secrets
 import shutil
 import tempfile
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ from protocol.sandbox import Level, Policy
 from protocol.settings import CommitSettings, Settings
 from supervisor.git import user_config
 from supervisor.git.program import AGENT_VARIABLES
+from supervisor.git.user_config import UserConfig
+from supervisor.git.view import View
 from supervisor.git.worktree import Worktree, restore_file
 from supervisor.layout import cache_folder
 from supervisor.processes import environments, toolchains
@@ -37,6 +40,13 @@ class Sandbox(NamedTuple):
     environment: dict[str, str]
 
 
+class GitSandbox(NamedTuple):
+    policy: Policy
+    environment: dict[str, str]
+    view: View
+    config: UserConfig
+
+
 class Confinement:
     def __init__(self, home: Home, level: Level, worktree: Worktree, session: LiveSession) -> None:
         origin = worktree.origin
@@ -46,6 +56,10 @@ class Confinement:
         self._git_config = session.files.folder / "gitconfig"
         self._search_path = session.search_path or inherit()["PATH"]
         self._usual_access: HomeAccess | None = None
+        self._user_config: UserConfig | None = None
+        self._scratch = home.run / "scratch"
+        self.view = View(session.files.git_view, worktree, lasting=True)
+        """The one that the session's commands share."""
         self._looking = trio.Lock()
         self.temporary = session.files.temporary
         self.bounds = Bounds(
@@ -79,6 +93,19 @@ class Confinement:
         policy = self._with_the_home_closed(self._policy(network=network, writing=writing), access)
         return self._with_the_git_config(policy, environment)
 
+    async def with_the_sessions_git(self, sandbox: Sandbox, *, with_refs: bool) -> Sandbox:
+        """For a command. Its Git works in the session's view, which is brought up to date here."""
+        config = await self.user_config()
+        await self.view.fill(config, self._settings_for(self.view, config, sandbox), with_refs=with_refs)
+        return self._showing(self.view, sandbox)
+
+    async def for_the_sessions_view(self, reads: Iterable[Path], *, writing: bool) -> GitSandbox:
+        """For our own Git, in the view as the commands left it. It gets no more than they had."""
+        sandbox = await self.for_command(network=False, reads=reads, writing=writing)
+        config = await self.user_config()
+        self.view.write_settings(self._settings_for(self.view, config, sandbox))
+        return GitSandbox(*self._showing(self.view, sandbox), self.view, config)
+
     async def for_integration(self, command: str, writes: Iterable[str], reads: Iterable[Path]) -> Sandbox:
         """For a hook or an MCP server. It has the network, so it gets caches that no model can write."""
         cache = self._cache.with_name(f"{self._cache.name}-integrations")
@@ -111,48 +138,59 @@ class Confinement:
         )
 
     async def for_commit(
-        self, allowed: CommitSettings, reads: Iterable[Path], *, confined: bool, writing: bool
-    ) -> Sandbox:
-        if not confined:
-            search_path = environments.search_path_in(self._worktree, self._search_path)
-            environment = environments.for_a_command(self._cache, self.temporary, search_path, network=True)
-            environment |= inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)
-            return Sandbox(
-                Policy("none", temporary=str(self.temporary), network=True, session=self._session.files.id),
-                environment,
-            )
+        self,
+        allowed: CommitSettings,
+        reads: Iterable[Path],
+        *,
+        confined: bool,
+        writing: bool,
+        sees: View | None = None,
+    ) -> GitSandbox:
+        """With a new view, which nothing of a model's has written. It may read the view that it `sees`."""
+        sandbox = await self._for_hooks(allowed, reads, writing=writing) if confined else self._unconfined()
+        if sees:
+            read_only = (*sandbox.policy.read_only, str(sees.git_dir))
+            sandbox = sandbox._replace(policy=replace(sandbox.policy, read_only=read_only))
+        view = View(self._scratch / f"git-{secrets.token_hex(8)}", self._worktree, lasting=False)
+        config = await self.user_config()
+        await view.fill(config, self._settings_for(view, config, sandbox))
+        return GitSandbox(*self._showing(view, sandbox), view, config)
+
+    def _unconfined(self) -> Sandbox:
+        search_path = environments.search_path_in(self._worktree, self._search_path)
+        environment = environments.for_a_command(self._cache, self.temporary, search_path, network=True)
+        environment |= inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)
+        policy = Policy("none", temporary=str(self.temporary), network=True, session=self._session.files.id)
+        return Sandbox(policy, environment)
+
+    async def _for_hooks(self, allowed: CommitSettings, reads: Iterable[Path], *, writing: bool) -> Sandbox:
         network, signing = (
             self._worktree.origin.project in (os.path.realpath(os.path.expanduser(each)) for each in projects)
             for projects in (allowed.network, allowed.signing_agent)
         )
         policy, environment = await self.for_command(network=network, reads=reads, writing=writing)
         environment["PRE_COMMIT_HOME"] = str(self._writable_hook_store(Path(environment["PRE_COMMIT_HOME"])))
-        writable, read_only = self._worktree.folders_a_commit_writes(), self._worktree.parts_a_commit_leaves()
-        hidden, discarding = [], None
-        if policy.level == "full":
-            # Hooks such as lint-staged keep a backup in the stash. They get one that is thrown away.
-            discarding = str(self._worktree.common_dir)
-            read_only += self._worktree.parts_beside_the_stash()
         if signing:
-            # The agents and the public keys, and still not the private ones.
-            environment |= inherit(*AGENT_VARIABLES)
-            gnupg = Path(os.environ.get("GNUPGHOME") or Path.home() / ".gnupg").resolve()
-            agents = (
-                os.environ.get("SSH_AUTH_SOCK"),
-                f"/run/user/{os.getuid()}/gnupg",
-                *gnupg.glob("S.gpg-agent"),
-            )
-            writable += [Path(agent).resolve() for agent in agents if agent and os.path.exists(agent)]
-            read_only += [gnupg, *(key.resolve() for key in Path.home().glob(".ssh/*.pub"))]
-            hidden = [gnupg / "private-keys-v1.d"]
-        policy = replace(
-            policy,
-            writable=policy.writable + _names(writable),
-            read_only=policy.read_only + _names(read_only),
-            hidden=policy.hidden + _names(hidden),
-            discarding=discarding,
-        )
+            return Sandbox(_with_signing_agents(policy), environment | inherit(*AGENT_VARIABLES))
         return Sandbox(policy, environment)
+
+    def _settings_for(self, view: View, config: UserConfig, sandbox: Sandbox) -> bytes:
+        # An unconfined Git reads the real global file, whose `includeIf` does not match the view's path.
+        return config.for_a_view(durable=view.lasting, with_global=sandbox.policy.level == "none")
+
+    def _showing(self, view: View, sandbox: Sandbox) -> Sandbox:
+        policy = replace(sandbox.policy, writable=(*sandbox.policy.writable, str(view.git_dir)))
+        # `git rebase --continue` and `git merge` open an editor, and the message that they offer will do.
+        environment = sandbox.environment | {"GIT_EDITOR": "true"}
+        if policy.level == "full":
+            pointer = (str(self._worktree.path / ".git"), str(view.pointer))
+            return Sandbox(replace(policy, replaced=(pointer,)), environment)
+        environment["PATH"] = f"{view.programs}{os.pathsep}{environment['PATH']}"
+        return Sandbox(replace(policy, read_only=(*policy.read_only, str(view.programs))), environment)
+
+    async def user_config(self) -> UserConfig:
+        self._user_config = self._user_config or await user_config.read(self._worktree)
+        return self._user_config
 
     def _policy(self, *, network: bool, writing: bool = True) -> Policy:
         origin = self._worktree.origin
@@ -203,7 +241,7 @@ class Confinement:
     async def _access(self, reads: Iterable[Path], *, downloads: bool) -> HomeAccess:
         async with self._looking:
             if self._usual_access is None:
-                config = await user_config.read(self._worktree)
+                config = await self.user_config()
                 self._usual_access = await trio.to_thread.run_sync(self._find_the_usual_access, config)
         access = self._usual_access.copy()
 
@@ -216,7 +254,7 @@ class Confinement:
         await trio.to_thread.run_sync(add)
         return access
 
-    def _find_the_usual_access(self, config: user_config.UserConfig) -> HomeAccess:
+    def _find_the_usual_access(self, config: UserConfig) -> HomeAccess:
         restore_file(self._git_config, config.text)
         access = HomeAccess(self.bounds.hidden)
         access.open_toolchains(self._search_path)
@@ -253,6 +291,20 @@ class Confinement:
             return store
         with writing_to(self.temporary):
             return Path(shutil.copy(store / "db.db", tempfile.mkdtemp(dir=self.temporary))).parent
+
+
+def _with_signing_agents(policy: Policy) -> Policy:
+    """The agents and the public keys, and still not the private ones."""
+    gnupg = Path(os.environ.get("GNUPGHOME") or Path.home() / ".gnupg").resolve()
+    agents = (os.environ.get("SSH_AUTH_SOCK"), f"/run/user/{os.getuid()}/gnupg", *gnupg.glob("S.gpg-agent"))
+    sockets = [Path(agent).resolve() for agent in agents if agent and os.path.exists(agent)]
+    public = [gnupg, *(key.resolve() for key in Path.home().glob(".ssh/*.pub"))]
+    return replace(
+        policy,
+        writable=policy.writable + _names(sockets),
+        read_only=policy.read_only + _names(public),
+        hidden=(*policy.hidden, str(gnupg / "private-keys-v1.d")),
+    )
 
 
 def _names(paths: Iterable[Path]) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The turns behind a file or a line, found through the trailers of our commits."""
+"""The turns behind a file or a line, found through the trailers of our commits and the journals."""
 
 import difflib
 import functools
@@ -12,14 +12,16 @@ from protocol.frames import MIB
 from protocol.session import Session
 from protocol.text import decode
 from protocol.views import Origin
+from supervisor.git import new_commits
 from supervisor.git.program import Git, GitFailed
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
 from supervisor.journal.projections import timestamp
+from supervisor.recall.makers import Makers
 from supervisor.service import Service
 
 COMMITS, FILE_LIMIT = 20, 8 * MIB
-_TRAILER = re.compile(r"(?m)^TinyHarness-(Session|Turn): ([0-9a-f]{12}(?:-\d+)?)$")
+_COMMITS_SEARCHED = 2000
 
 Blame = Callable[[str], Awaitable[str | None]]
 
@@ -28,14 +30,15 @@ async def why(service: Service, given: str, line: int | None) -> list[Origin]:
     if "\0" in given or not (os.path.isabs(given) and os.path.isfile(given)):
         raise Refusal(Code.BAD_REQUEST, f"There is no file {given}.")
     git, tip, name = await _locate(service, path := Path(given).resolve())
+    makers = Makers(service, git)
     if line is None:
-        found = await _behind_the_file(service, git, tip, name)
+        found = await _behind_the_file(makers, git, tip, name)
     else:
         lines = _lines_of(path)
         if line > len(lines):
             raise Refusal(Code.BAD_REQUEST, f"{name} has only {len(lines)} lines.")
         blame = functools.partial(_blame, git, name=name, lines=lines, index=line - 1)
-        found = await _behind_the_line(service, git, name, blame, tip)
+        found = await _behind_the_line(makers, git, name, blame, tip)
     if not found:
         raise Refusal(Code.NOTHING_PENDING, f"No turn that is kept here has changed {name}.")
     return found
@@ -64,19 +67,6 @@ async def _locate(service: Service, path: Path) -> tuple[Git, str, str]:
         return worktree.repository, worktree.ref, "/".join(inside)
 
 
-async def _trailers(service: Service, git: Git, commit: str) -> tuple[Session | None, list[str]]:
-    named = _TRAILER.findall(await git.text("log", "-1", "--no-show-signature", "--format=%B", commit, "--"))
-    try:
-        async with service.sessions.use(
-            next((name for kind, name in named if kind == "Session"), "")
-        ) as session:
-            return session.state, [
-                name for kind, name in named if name in session.state.turns and kind == "Turn"
-            ]
-    except Refusal:
-        return None, []
-
-
 def _origins(session: Session, turns: list[str], commit: str, name: str) -> list[Origin]:
     """One commit can carry several turns."""
     known = [session.turns[each] for each in reversed(turns)]
@@ -95,19 +85,20 @@ def _origins(session: Session, turns: list[str], commit: str, name: str) -> list
 
 
 async def _behind_the_file(
-    service: Service, git: Git, tip: str, name: str, *, once: bool = False
+    makers: Makers, git: Git, tip: str, name: str, *, once: bool = False
 ) -> list[Origin]:
-    ours = (f"-{COMMITS}", "--no-show-signature", "--format=%H", "--grep=^TinyHarness-Session: ")
     found: dict[str, Origin] = {}
-    for commit in (await git.text("log", *ours, tip, "--", name)).split():
-        session, turns = await _trailers(service, git, commit)
+    for commit in await new_commits.latest(git, tip, _COMMITS_SEARCHED, name):
+        session, turns = await makers.of(commit)
         if session and not turns and not once:  # A squash, whose turns are on the session's own branch.
             behind = await _behind_the_file(
-                service, git, f"{session.origin.base}..{session.tip}", name, once=True
+                makers, git, f"{session.origin.base}..{session.tip}", name, once=True
             )
         else:
-            behind = _origins(session, turns, commit, name) if session else []
+            behind = _origins(session, turns, commit.id, name) if session else []
         found |= {each.turn: each for each in behind if each.turn not in found}
+        if len(found) >= COMMITS:
+            break
     return list(found.values())
 
 
@@ -127,13 +118,13 @@ async def _blame(git: Git, tip: str, name: str, lines: list[str], index: int) ->
     )
 
 
-async def _behind_the_line(service: Service, git: Git, name: str, blame: Blame, tip: str) -> list[Origin]:
+async def _behind_the_line(makers: Makers, git: Git, name: str, blame: Blame, tip: str) -> list[Origin]:
     if (commit := await blame(tip)) is None:
         raise Refusal(Code.NOTHING_PENDING, f"That line of {name} has not been committed.")
     seen = set()
     while True:
         seen.add(commit)
-        session, turns = await _trailers(service, git, commit)
+        session, turns = await makers.of((await new_commits.latest(git, commit, 1))[0])
         earlier = _where_it_came_from(session, turns, commit) if session else None
         if not (earlier and (older := await blame(earlier))) or older in seen:
             break
@@ -151,4 +142,6 @@ def _where_it_came_from(session: Session, turns: list[str], commit: str) -> str 
     if not turns:
         return session.tip
     turn = session.turns[turns[-1]]
-    return f"{turn.commit.id}^" if turn.undone and turn.commit and turn.commit.id != commit else None
+    if not (turn.undone and turn.commit) or commit in (turn.commit.id, *(own.id for own in turn.own_commits)):
+        return None
+    return turn.commit.since or f"{turn.commit.id}^"

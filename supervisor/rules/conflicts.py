@@ -8,6 +8,8 @@ from protocol.records import Conflict, ConflictedFile, GitOperation
 from protocol.session import Session
 from supervisor.rules.messages import name_some
 
+SOURCE = "resolve"
+"""Of a turn that carries out one of the user's choices."""
 CAN_CONTINUE: tuple[GitOperation, ...] = ("merge", "rebase", "cherry-pick", "revert", "am")
 _WHAT: dict[GitOperation, str] = {
     "merge": "The merge of {theirs} into {ours}",
@@ -48,6 +50,13 @@ def require_none(session: Session, doing: str) -> None:
             f"{described(session.conflict)} Before you {doing}, finish or abort that: "
             f"/resolve, or `tinyharness resolve {session.id}`.",
         )
+
+
+def why_uncommitted(conflict: Conflict, session: str) -> str:
+    return (
+        f"{described(conflict)} Nothing is committed until that is finished or aborted: "
+        f"/resolve, or `tinyharness resolve {session}`."
+    )
 
 
 def prompt(conflict: Conflict) -> str:

@@ -13,13 +13,23 @@ _NO_NETWORK = re.compile(
     r"|(socket|connect|listen|urlopen)[\s\S]{0,200}(operation not permitted|\bEPERM\b)"
 )
 _NO_WRITING = re.compile(r"(?i)read-only file system|\bEROFS\b|permission denied|\bEACCES\b")
-_GIT_METADATA = re.compile(r"\.git/\S{0,300}(\.lock|objects)|adding an object to repository")
 _NO_SIGNING = re.compile(r"(?i)failed to sign|failed to write commit object|couldn't load public key")
 _NO_PROCESSES = re.compile(r"(?i)fork.{0,200}resource temporarily unavailable|BlockingIOError: \[Errno 11\]")
 _NO_READING = re.compile(
     r"(?i)no such file|not found|cannot (find|open|access)|permission denied|not permitted|ENOENT"
 )
+_DENIED = re.compile(
+    r"(?i)no such file|permission denied|not permitted|read-only file system|command not found"
+)
+_FILTER_FAILED = re.compile(r"(?i)(clean|smudge) filter .{0,200}failed|external filter .{0,400}failed")
+_GIT_ADVICE = {
+    "Please tell me who you are": "Set user.name and user.email with `git config --global`, then try again.",
+    "no email was given": "Set user.name and user.email with `git config --global`, then try again.",
+    ".lock': File exists": "Another Git is at work. Wait for it; if it has died, delete that lock file.",
+}
 _PATHS_CHECKED = 20
+
+OPEN_FOR_A_FILTER = 'Open what the filter reads, with "read:FOLDER" under rules.allow in config.json'
 
 HIDDEN_AT_HOME = (
     "Commands cannot see {}: of the user's home folder, they see only the project and its toolchains. "
@@ -41,9 +51,6 @@ def explain(output: str, *, offline: bool) -> dict[str, Any]:
             "If it needs them, call it again with network: true."
         )
         return {"sandbox": hint, "needsNetwork": True}
-    if _NO_WRITING.search(output) and _GIT_METADATA.search(output):
-        hint = "Git's metadata is read-only. Move and remove with mv and rm; the turn is committed for you."
-        return {"sandbox": hint}
     if _NO_WRITING.search(output):
         return {
             "sandbox": "Commands can write only in the workspace and $TMPDIR, and cannot read credentials."
@@ -58,12 +65,25 @@ def explain_commit(output: str, session: str, home: str | None, *, offline: bool
         remedy = "List the project under commit.signingAgent in config.json"
     elif offline and _NO_NETWORK.search(output):
         remedy = "List the project under commit.network in config.json"
-    elif "lint-staged failed due to a git error" in output:
-        remedy = "Run lint-staged with --no-stash"
+    elif _FILTER_FAILED.search(output):
+        remedy = OPEN_FOR_A_FILTER
     elif _NO_WRITING.search(output):
         remedy = "Keep the hook's writes inside the worktree"
     elif home and unreadable_paths(output, home):
         remedy = 'Open the folder that the hook reads, with "read:FOLDER" under rules.allow in config.json'
     else:
         return ""
+    return sandbox_advice(remedy, session)
+
+
+def sandbox_advice(remedy: str, session: str) -> str:
     return f"\nThe sandbox may be why. {remedy}, or run `tinyharness commit {session} --unconfined`."
+
+
+def is_denied(output: str) -> bool:
+    return _DENIED.search(output) is not None
+
+
+def explain_git(output: str) -> str:
+    """What to do about an error that has nothing to do with the sandbox."""
+    return next((f"\n{advice}" for sign, advice in _GIT_ADVICE.items() if sign in output), "")

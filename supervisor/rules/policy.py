@@ -295,7 +295,7 @@ class Judge:
             if not path.is_relative_to(self.bounds.worktree):
                 return f"That path is outside the workspace. {_NEVER}"
             if self.bounds.is_git_metadata(path):
-                return "Git's metadata cannot be changed. The turn is committed for you."
+                return "Git's metadata cannot be edited. Use a git command."
         # These two read everything below their path.
         return self._forbidden_read(path, searches=file.tool.name in ("grep", "glob"))
 

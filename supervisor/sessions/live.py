@@ -9,7 +9,7 @@ import trio
 
 from protocol.errors import Code, Refusal
 from protocol.fold import fold
-from protocol.records import Entry, IntentCommitted, Record, SessionCreated
+from protocol.records import Conflict, Entry, IntentCommitted, Record, SessionCreated
 from protocol.session import Session
 from supervisor.checkpoints.capture import Walk
 from supervisor.checkpoints.folder_watch import FolderWatch
@@ -84,6 +84,8 @@ class LiveSession:
         """Why its open work cannot go on for now."""
         self.trouble: Refusal | None = None
         """What has happened to its source, worktree or branch behind our back, as last seen."""
+        self.conflict_found: tuple[object, Conflict | None] | None = None
+        """Git's state when it was last read, and the conflict in it. Reading it again takes a process."""
         self.progress: str | None = None
         self.walk: Walk | None = None
         """Of its latest checkpoint."""

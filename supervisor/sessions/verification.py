@@ -8,6 +8,7 @@ from protocol.session import Session
 from protocol.views import Verification
 from supervisor.checkpoints.compare import Reach
 from supervisor.checkpoints.store import CheckpointError, Store
+from supervisor.git.worktree import Worktree
 from supervisor.rules.retention import holdings
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
@@ -20,7 +21,7 @@ async def verify(service: Service, session: LiveSession) -> Verification:
         problems += await trio.to_thread.run_sync(
             _check_checkpoints, service.store(state.origin.project_key), state
         )
-        problems += _check_worktree(session)
+        problems += _check_worktree(session) or await _check_objects(service, state)
     return Verification(ok=not problems, problems=problems)
 
 
@@ -42,3 +43,13 @@ def _check_worktree(session: LiveSession) -> list[str]:
     if session.state.cleaned or session.effects.locked() or path.is_dir():
         return []
     return [f"The worktree {path} is missing. It is recreated when it is next needed."]
+
+
+async def _check_objects(service: Service, state: Session) -> list[str]:
+    """That Git has everything in the user's branches, tags and stash, and in the session's."""
+    if state.origin.in_place:
+        return []
+    repository = Worktree(service.children, state.origin).repository
+    walking = ("rev-list", "--objects", "--all", "--quiet", "--missing=allow-promisor")
+    done = await repository.attempt(*walking)
+    return [f"The repository lacks an object, or a ref is broken: {done.errors}"] if done.code else []

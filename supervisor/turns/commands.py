@@ -10,10 +10,13 @@ import trio
 
 from protocol.sandbox import Policy, Run
 from protocol.tools import Shell
+from supervisor.git.program import GitFailed
 from supervisor.processes.confinement import Confinement
-from supervisor.processes.runner import LONGEST_TIMEOUT_SECONDS, Runner, Runners, shell_command
+from supervisor.processes.runner import LONGEST_TIMEOUT_SECONDS, Runner, RunnerLost, Runners, shell_command
 from supervisor.rules import denials
+from supervisor.rules.takeover import OTHER_REFS
 from supervisor.turns.context import TurnContext
+from supervisor.turns.takeover import Takeover
 
 _KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
 
@@ -24,11 +27,40 @@ class Commands(Runners):
         self._context = context
         self._confinement = confinement
         self._is_confined = confinement.bounds.level != "none"
+        self._takeover = Takeover(context, confinement)
 
     async def run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
+        earlier = await self._takeover.take()
+        result = await self._run(tool, show)
+        if self._mentions_git(tool) and self._confinement.view.has_other_refs_changed():
+            earlier.notes.append(OTHER_REFS)
+        outcome = await self._takeover.take(by_user=self._is_the_users_git(tool))
+        if notes := [*earlier.notes, *outcome.notes]:
+            result["output"] += "\n[TinyHarness] " + "\n".join(notes)
+        # As `git commit` does when a hook refuses.
+        return result | {"exitCode": result["exitCode"] or 1} if outcome.refused else result
+
+    def _mentions_git(self, tool: Shell) -> bool:
+        """Listing the refs takes a process, so other commands make do with the turn's first list."""
+        return "git" in tool.command and not self._context.turn.in_place
+
+    def _is_the_users_git(self, tool: Shell) -> bool:
+        turn = self._context.turn
+        is_typed = turn.kind == "command" and turn.prompt.startswith("!") and not turn.manner.generated
+        return is_typed and tool.command.split()[:1] == ["git"]
+
+    async def _run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
         worktree = self._confinement.bounds.worktree
         reads = [*self._context.workspace.readable(), *(worktree / os.path.expanduser(n) for n in tool.reads)]
-        policy, environment = await self._confinement.for_command(network=tool.network, reads=reads)
+        sandbox = await self._confinement.for_command(network=tool.network, reads=reads)
+        if not self._context.turn.in_place:
+            try:
+                sandbox = await self._confinement.with_the_sessions_git(
+                    sandbox, with_refs=self._mentions_git(tool)
+                )
+            except GitFailed as error:
+                raise RunnerLost(f"Git's state could not be read, so nothing ran. {error.message}") from None
+        policy, environment = sandbox
         await trio.to_thread.run_sync(self._context.session.secret_files.search_too, reads)
         runner = self._runners.setdefault(policy, Runner(self._context.service.children, policy))
         seconds = min(tool.timeout, LONGEST_TIMEOUT_SECONDS)

@@ -18,14 +18,18 @@ from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import CheckpointError
 from supervisor.concurrency import all_of, first_of
 from supervisor.git import entries
-from supervisor.git.confined import ConfinedGit, is_plain_file
+from supervisor.git.entries import Entry
 from supervisor.git.program import GitFailed
+from supervisor.git.staging import Staging
 from supervisor.git.worktree import CommitObject
+from supervisor.rules import conflicts as conflict_words
 from supervisor.rules import messages
 from supervisor.rules.messages import name_paths, name_some
-from supervisor.turns import commit_notes
+from supervisor.turns import commit_notes, concluding, left_by_git
 from supervisor.turns.context import Stopped, TurnContext
-from supervisor.worktrees.furnishing import ignored_hooks
+from supervisor.turns.takeover import Takeover
+from supervisor.worktrees import conflicts
+from supervisor.worktrees.furnishing import require_hooks
 from supervisor.worktrees.workspace import listed, spans_to_commit
 
 DRAFT_DIFF_BYTES = 8000
@@ -36,6 +40,9 @@ class Staged:
     parent: CommitObject | None = None
     tree: str | None = None
     files: Delta = dataclasses.field(default_factory=dict)
+    on_disk: set[bytes] = dataclasses.field(default_factory=set)
+    """The paths to commit as they are in the worktree: `files`, and any that a reset left."""
+    from_index: dict[bytes, Entry] = dataclasses.field(default_factory=dict)
     checkpoint: str | None = None
     """The worktree as it was when this was staged, if the turn's own last checkpoint still shows that."""
     problem: str | None = None
@@ -54,58 +61,96 @@ class Committer:
         self._context = context
         self._workspace = context.workspace
         self._worktree = context.workspace.worktree
-        self._git: ConfinedGit | None = None
+        self._staging: Staging | None = None
         self._staged: Staged | None = None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        if self._git:
-            await self._git.end()
+        if self._staging:
+            await self._staging.git.end()
 
-    async def _confined(self) -> ConfinedGit:
-        if self._git is None:
-            self._git = await self._workspace.confined_git(
+    async def _confined(self) -> Staging:
+        if self._staging is None:
+            git = await self._workspace.confined_git(
                 self._allowed, confined=self._is_confined, writing=await self._worktree.runs_programs()
             )
-        return self._git
+            self._staging = Staging(git)
+        return self._staging
 
     async def _begin_ahead(self) -> None:
         """While the checkpoint is taken, if there will surely be something to stage."""
         if any(operation.writes for operation in self._context.turn.operations.values()):
             with contextlib.suppress(GitFailed):  # Staging will try again, and say why.
-                await (await self._confined()).begin_staging(await self._worktree.tip())
+                await (await self._confined()).begin(await self._worktree.tip())
 
     async def _stage(self) -> Staged:
         if self._staged is None:
             staged = Staged()
             try:
-                await all_of(lambda: self._find_files(staged), self._begin_ahead)
-                if staged.files:
+                if await self._is_free_to_commit(staged):
+                    await all_of(lambda: self._find_files(staged), self._begin_ahead)
+                if staged.on_disk or staged.from_index:
                     staged.parent = await self._worktree.read_commit(self._worktree.ref)
-                    staged.tree = await (await self._confined()).stage(staged.parent.id, list(staged.files))
+                    staging = await self._confined()
+                    staged.tree = await staging.stage(
+                        staged.parent.id, sorted(staged.on_disk), staged.from_index
+                    )
             except (CheckpointError, GitFailed) as error:
                 staged.problem = str(error)
             self._staged = staged
         return self._staged
 
-    async def _find_files(self, staged: Staged) -> None:
-        was_open = self._context.turn.in_span
-        await self._workspace.close_span(self._context.id)
-        staged.checkpoint = self._context.turn.spans[-1].after if was_open else None
+    async def _is_free_to_commit(self, staged: Staged) -> bool:
+        """A commit of some files in the middle of a merge would drop the rest, so that must end first."""
+        context, workspace = self._context, self._workspace
+        if context.turn.in_place:
+            return True
+        if context.turn.is_open:
+            await self._take_over_the_rest()
+        if await conflicts.notice(workspace) is None:
+            return True
+        await workspace.close_span(context.id)
+        problems = await concluding.conclude(context)
+        conflict = await conflicts.notice(workspace)
+        if conflict is None and not problems:
+            return True
+        await workspace.close_span(context.id)
         staged.files = await self._files()
-        if staged.files:
-            await self._worktree.require_on_branch()
-            await self._require_hooks()
+        has_work = context.turn.changed_anything or (context.turn.kind == "prompt" and self._carried())
+        if not (has_work or problems):
+            return False
+        if conflict:
+            problems.append(conflict_words.why_uncommitted(conflict, context.session.state.id))
+        raise GitFailed("\n".join(problems))
 
-    async def _require_hooks(self) -> None:
-        root = bytes(self._worktree.path)
-        if missing := [path for path in await ignored_hooks(self._worktree) if not is_plain_file(root, path)]:
-            raise GitFailed(
-                f"The worktree lacks the project's Git hooks: {name_paths(missing)}. "
-                "Copy them again with `tinyharness prepare`, then retry the commit."
-            )
+    async def _take_over_the_rest(self) -> None:
+        """From a command that was left running, or one whose takeover failed."""
+        if any(operation.runs_a_program for operation in self._context.turn.operations.values()):
+            outcome = await Takeover(self._context, await self._workspace.confinement()).take()
+            if outcome.refused:
+                await self._workspace.close_span(self._context.id)
+                raise GitFailed("\n".join(outcome.notes))
+
+    async def _find_files(self, staged: Staged) -> None:
+        turn = self._context.turn
+        await self._workspace.close_span(self._context.id)
+        staged.checkpoint = self._context.turn.spans[-1].after if turn.in_span else None
+        staged.files = await self._files()
+        staged.on_disk = set(staged.files)
+        # What the user's own Git commands stage or reset stays as they want it.
+        by_the_model = [turn for turn in (*self._carried(), self._context.turn) if turn.kind == "prompt"]
+        if staged.files or turn.kind == "prompt":
+            left = await left_by_git.find(self._workspace, by_the_model)
+            staged.on_disk |= left.on_disk
+            staged.from_index = left.staged
+        if staged.on_disk or staged.from_index:
+            await self._worktree.require_on_branch()
+            await require_hooks(self._worktree)
+
+    def _carried(self) -> list[Turn]:
+        return self._context.session.state.carried_by(self._context.id)
 
     async def _files(self) -> Delta:
         turn = self._context.turn
@@ -136,7 +181,7 @@ class Committer:
                 return await self._nothing_to_commit(staged)
             # Hooks may change files, and those changes are the turn's too.
             checkpoint = staged.checkpoint or await self._workspace.capture()
-            if not (await self._confined()).cannot_write:
+            if not (await self._confined()).git.cannot_write:
                 await self._workspace.break_hard_links(checkpoint)
         except (CheckpointError, GitFailed) as error:
             ended = r.TurnEnded(
@@ -155,11 +200,11 @@ class Committer:
                 evidence=r.CommitEvidence(staged.parent.id, staged.tree, message, self._is_confined),
             ),
         )
-        git = await self._confined()
+        staging, parent = await self._confined(), staged.parent.id
         try:
-            output = await first_of(lambda: git.commit(message), self._until_stopped)
+            output = await first_of(lambda: staging.commit(parent, message), self._until_stopped)
         except (GitFailed, Stopped) as error:
-            await git.end()
+            await staging.git.end_processes()
             return await self.settle(str(error))
         await self.settle("Git reported no error, yet there is no commit.", output, cut_off=False)
 
@@ -175,31 +220,39 @@ class Committer:
         )
 
     async def _nothing_to_commit(self, staged: Staged) -> None:
-        commit, note = None, "No commit: nothing that Git tracks was changed."
-        spans = spans_to_commit(self._context.session.state, self._context.turn)
-        if staged.parent:
-            first = await self._workspace.read(lambda store: store.manifest(spans[0].before))
-            if first.head != staged.parent.id:
-                commit, note = (
-                    r.Commit(staged.parent.id, staged.parent.message),
-                    "These changes were already committed.",
-                )
-        notes = (
-            [note]
-            if commit or (self._context.turn.kind == "prompt" and not self._context.turn.in_place)
-            else []
-        )
+        state, turn = self._context.session.state, self._context.turn
+        spans = spans_to_commit(state, turn)
+        commit, changes, notes = None, r.Changes(), []
+        if turn.taken and turn.taken[0].old != state.tip:
+            commit, changes = await self._as_the_turns(await self._worktree.read_commit(state.tip))
+        elif staged.parent and not turn.taken and await self._head_at(spans[0].before) != staged.parent.id:
+            commit, changes = r.Commit(staged.parent.id, staged.parent.message), listed(staged.files)
+            notes = ["These changes were already committed."]
+        elif turn.kind == "prompt" and not turn.in_place:
+            notes = ["No commit: nothing that Git tracks was changed."]
         notes += await commit_notes.other_repositories(self._workspace, spans)
-        await self._record(*self._completed(commit, listed(staged.files) if commit else r.Changes(), notes))
+        await self._record(*self._completed(commit, changes, notes, carries=bool(commit or staged.parent)))
 
-    def _completed(self, commit: r.Commit | None, changes: r.Changes, notes: list[str]) -> list[r.Record]:
-        carried = self._context.session.state.carried_by(self._context.id) if commit else []
-        if carried:
+    async def _head_at(self, checkpoint: str) -> str:
+        return (await self._workspace.read(lambda store: store.manifest(checkpoint))).head
+
+    async def _as_the_turns(self, tip: CommitObject) -> tuple[r.Commit, r.Changes]:
+        """For a turn whose own Git commands moved the branch. Its changes are those of all its commits."""
+        since = self._context.turn.taken[0].old
+        moves = await entries.tree_moves(self._worktree.repository, since, tip.id)
+        return r.Commit(tip.id, tip.message, since), entries.listed(moves)
+
+    def _completed(
+        self, commit: r.Commit | None, changes: r.Changes, notes: list[str], *, carries: bool = True
+    ) -> list[r.Record]:
+        carried = self._carried() if carries else []
+        notes = [*notes, *commit_notes.about_own_git(self._context.session, self._context.turn)]
+        if carried and commit:
             notes = [
                 *notes,
                 f"It includes the uncommitted changes of turn {name_some([t.id for t in carried])}.",
             ]
-        note = (f"Committed with turn {self._context.id}.",)
+        note = (f"{'Committed with' if commit else 'Taken back by'} turn {self._context.id}.",)
         return [
             *(
                 r.TurnEnded(
@@ -232,11 +285,14 @@ class Committer:
             doubt = None
         except GitFailed as error:
             made, doubt = None, error.message
-        changes = r.Changes()
+        commit, changes = None, r.Changes()
         if made:
             changes, more = await self._tidy_after(intended.parent, made.id)
+            commit = r.Commit(made.id, made.message)
             notes += more
-        untouched = not cut_off and self._git is not None and self._git.cannot_write
+        if made and context.turn.taken:
+            commit, changes = await self._as_the_turns(made)
+        untouched = not cut_off and self._staging is not None and self._staging.git.cannot_write
         await self.__aexit__()
         with contextlib.suppress(CheckpointError, GitFailed):
             await self._workspace.close_span(context.id, untouched=untouched)
@@ -247,7 +303,7 @@ class Committer:
                 return _without_commit(context.turn, operation, doubt, if_absent, changes)
             result = msgspec.json.encode({"commit": made.id}).decode()
             ended = r.OperationEnded(context.id, operation.id, OperationState.SUCCEEDED, result)
-            return [ended, *self._completed(r.Commit(made.id, made.message), changes, notes)]
+            return [ended, *self._completed(commit, changes, notes)]
 
         await context.session.decide(outcome)
 
@@ -256,7 +312,7 @@ class Committer:
         moves: entries.Moves = {}
         try:
             moves = await entries.tree_moves(self._worktree.repository, parent, commit)
-            await entries.set_entries(
+            await entries.set_and_refresh(
                 self._worktree.git, {path: move.after for path, move in moves.items()}, commit
             )
         except GitFailed as error:
@@ -268,7 +324,9 @@ class Committer:
     async def _users_part(self, moves: entries.Moves) -> list[str]:
         spans = spans_to_commit(self._context.session.state, self._context.turn)
         try:
-            return await commit_notes.users_part(self._workspace, await self._confined(), spans, moves)
+            git = (await self._confined()).git
+            await git.view.agree(head=True, index=True)
+            return await commit_notes.users_part(self._workspace, git, spans, moves)
         except (CheckpointError, GitFailed) as error:
             return [f"What is left uncommitted could not be listed. {error.message}"]
 

@@ -6,12 +6,15 @@ import os
 
 from protocol.frames import MIB
 from protocol.paths import printable
-from protocol.session import Span
+from protocol.session import Span, Turn
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.store import Kind, Store
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.entries import Moves
-from supervisor.rules.messages import name_paths, name_some
+from supervisor.git.untrusted import UntrustedFolder
+from supervisor.rules import conflicts
+from supervisor.rules.messages import count, name_paths, name_some
+from supervisor.sessions.live import LiveSession
 from supervisor.worktrees.workspace import Workspace
 
 # Each costs a run of Git, and is only needed where a filter or the user made the bytes differ.
@@ -69,3 +72,18 @@ async def other_repositories(workspace: Workspace, spans: list[Span]) -> list[st
     return (
         [f"The changes in {names} are not committed, since each is a repository of its own."] if names else []
     )
+
+
+def about_own_git(session: LiveSession, turn: Turn) -> list[str]:
+    notes = []
+    if subjects := [f'"{commit.subject}"' for commit in turn.own_commits]:
+        notes.append(
+            f"Git commands in this turn made {count(len(subjects), 'commit')}: {name_some(subjects)}."
+        )
+    if any(operation.kind == "git" for operation in turn.operations.values()):
+        stashes = (UntrustedFolder(session.files.git_view).read("git/logs/refs/stash") or b"").count(b"\n")
+        if stashes:
+            notes.append(f"The session's own stash holds {count(stashes, 'change')}. See `!git stash list`.")
+    if session.state.conflict:
+        notes.append(conflicts.described(session.state.conflict))
+    return notes

@@ -28,6 +28,7 @@ from supervisor.storage import StorageFailed, replace_file, sync_folder
 from supervisor.turns.commit import Committer
 from supervisor.turns.context import Stopped, TurnContext
 from supervisor.turns.conversation import converse
+from supervisor.turns.takeover import Takeover
 from supervisor.worktrees import settling
 from supervisor.worktrees.whereabouts import make_ready
 from supervisor.worktrees.workspace import Workspace
@@ -156,6 +157,8 @@ class Driver:
     async def _settle(self, context: TurnContext) -> None:
         """Every process of the turn is gone by now, so what is on disk is final."""
         self._workspace.worktree.repair_pointers()
+        if any(operation.runs_a_program for operation in context.turn.operations.values()):
+            await self._settle_git(context)
         hashes = {}
         for operation in context.turn.operations_in(OperationState.INTENT_COMMITTED):
             for position, write in enumerate(operation.writes):
@@ -163,6 +166,13 @@ class Driver:
                 await trio.to_thread.run_sync(_finish_write, path, staging_name(operation.id, position))
                 hashes[write.path] = await self._workspace.file_hash(path)
         await self._session.decide(lambda _: recovery.settle(context.turn, hashes, self._cause))
+
+    async def _settle_git(self, context: TurnContext) -> None:
+        takeover = Takeover(context, await self._workspace.confinement())
+        if context.turn.is_finished and not (context.turn.stop or takeover.was_cut_off):
+            return  # Its commit takes over what is left, and may run hooks to do so.
+        if notes := (await takeover.settle(self._cause)).notes:
+            await self._session.record(r.Interjected(context.id, "hook", "\n".join(notes)))
 
     async def _wait_out(self, fault: Refusal) -> None:
         log.warning("Session %s is stalled: %s", self._session.files.id, fault.message)

@@ -10,6 +10,7 @@ import trio
 from protocol.paths import printable
 from supervisor.config.projects import remembered
 from supervisor.git import entries
+from supervisor.git.confined import is_plain_file
 from supervisor.git.program import Git, GitFailed
 from supervisor.git.worktree import Worktree
 from supervisor.rules.messages import name_paths
@@ -61,6 +62,15 @@ async def ignored_hooks(worktree: Worktree) -> list[bytes]:
     if folder.startswith(("/", "~", "../")) or folder in (".", ".."):
         return []
     return await worktree.source.names(*_IGNORED, "--exclude-standard", "--", folder)
+
+
+async def require_hooks(worktree: Worktree) -> None:
+    root = bytes(worktree.path)
+    if missing := [path for path in await ignored_hooks(worktree) if not is_plain_file(root, path)]:
+        raise GitFailed(
+            f"The worktree lacks the project's Git hooks: {name_paths(missing)}. "
+            "Copy them again with `tinyharness prepare`, then retry the commit."
+        )
 
 
 async def copy_ignored(service: Service, worktree: Worktree) -> list[str]:

@@ -1,78 +1,156 @@
-"""`update`: bringing the source's new commits into the session."""
+"""`update`: bringing the source's new commits into the session. A conflict is left as Git would leave it."""
 
+import dataclasses
 import os
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
 from protocol.session import Operation
-from supervisor.git import entries, history
-from supervisor.git.confined import is_plain_file
+from supervisor.checkpoints import compare
+from supervisor.git import entries, history, offer
+from supervisor.git.confined import ConfinedGit, is_plain_file
 from supervisor.git.program import Git, GitFailed
+from supervisor.git.unfinished import Unfinished
 from supervisor.rules import messages, operations
-from supervisor.rules.messages import name_paths
+from supervisor.rules.messages import name_paths, name_some
+from supervisor.worktrees import conflicts
 from supervisor.worktrees.merging import source_branch, with_squashes
 from supervisor.worktrees.workspace import Workspace
 
 
-async def update(workspace: Workspace, *, leaves_conflicts: bool) -> list[bytes]:
-    """Returns the files in which conflict markers were left, as uncommitted changes."""
+@dataclasses.dataclass(frozen=True)
+class Result:
+    tip: str
+    files: str
+    """The tree to check out."""
+    unmerged: dict[bytes, bytes] = dataclasses.field(default_factory=dict)
+    unfinished: Unfinished | None = None
+
+
+async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
     state, worktree = workspace.session.state, workspace.worktree
     source, branch, theirs = await source_branch(workspace)
     old = state.tip
-    new, files, conflicts = await _update_commit(
-        workspace, source.git, branch, theirs, resolve=leaves_conflicts
-    )
-    moves = await entries.tree_moves(source.git, old, files)
+    result = await _work_out(workspace, source.git, branch, theirs)
+    if result.unmerged and not leaves_conflicts:
+        raise Refusal(
+            Code.CONFLICT,
+            f"Both sides changed {name_paths(result.unmerged)}, so nothing was changed. "
+            "Update with --resolve to hand the conflict to the agent, or with --by-hand to do it yourself.",
+        )
+    moves = await entries.tree_moves(source.git, old, result.files)
     await _require_free(workspace, moves)
-    notes = [f"Updated from {branch}: {name_paths(moves)}." if moves else f"No file has changed on {branch}."]
-    if conflicts:
-        notes.append(f"These have conflict markers, which are not committed: {name_paths(conflicts)}.")
-    if submodules := [
-        path for path, move in moves.items() if (move.after or b"").startswith(entries.GITLINK)
-    ]:
-        notes.append(f"Run `git submodule update --init` in the worktree for {name_paths(submodules)}.")
+    if not state.uncertain_operation:  # An update that was cut off has left its own changes.
+        await _require_no_edits_in_the_way(workspace, {*moves, *result.unmerged}, stops=bool(result.unmerged))
 
-    evidence = r.RefEvidence(worktree.ref, old, new, theirs, await workspace.capture(), tuple(notes))
+    notes = _notes(branch, moves, result)
+    evidence = r.RefEvidence(worktree.ref, old, result.tip, theirs, await workspace.capture(), notes)
     operation = await workspace.begin("update", evidence)
     problem = ""
     try:
-        async with await workspace.confined_git() as git:
-            await git.switch_files(old, files)
-        await history.move_ref(worktree.git, worktree.ref, old, new, "update")
-        committed = await entries.tree_entries(source.git, new) if conflicts else {}
-        await entries.set_entries(worktree.git, {path: committed.get(path) for path in conflicts}, new)
+        await _carry_out(workspace, old, result)
     except GitFailed as error:
         problem = error.message
     await settle_update(workspace, operation, problem)
     workspace.outcome_of(operation, Code.CONFLICT)
-    return conflicts
 
 
-async def _update_commit(
-    workspace: Workspace, git: Git, branch: str, theirs: str, *, resolve: bool
-) -> tuple[str, str, list[bytes]]:
-    """The commit, the tree for the files, and the paths in which the two differ."""
+def _notes(branch: str, moves: entries.Moves, result: Result) -> tuple[str, ...]:
+    if result.unmerged:
+        notes = [f"The merge of {branch} has stopped at conflicts in {name_paths(result.unmerged)}."]
+    else:
+        notes = [
+            f"Updated from {branch}: {name_paths(moves)}." if moves else f"No file has changed on {branch}."
+        ]
+    if submodules := [
+        path for path, move in moves.items() if (move.after or b"").startswith(entries.GITLINK)
+    ]:
+        notes.append(f"Run `git submodule update --init` in the worktree for {name_paths(submodules)}.")
+    return tuple(notes)
+
+
+async def _work_out(workspace: Workspace, git: Git, branch: str, theirs: str) -> Result:
+    """It only adds objects."""
     state = workspace.session.state
     if await history.is_ancestor(git, theirs, state.tip):
-        return state.tip, state.tip, []
+        return Result(state.tip, state.tip)
     if await history.is_ancestor(git, state.tip, theirs):
-        return theirs, theirs, []
-    marked, conflicts = await history.merged_tree(git, state.tip, await with_squashes(git, state, theirs))
-    tree, body = marked, ""
-    if conflicts and not resolve:
+        return Result(theirs, theirs)
+    stand_in = await with_squashes(git, state, theirs)
+    tree, unmerged = await history.merged_entries(git, state.tip, stand_in)
+    message = messages.merge_message(state, f"Merge branch '{branch}' into the session")
+    if not unmerged:
+        return Result(await history.commit_tree(git, tree, [state.tip, theirs], message, sign=True), tree)
+    labels = {state.tip: state.origin.branch, stand_in: branch}
+    tree = await _with_labels(workspace, git, tree, unmerged, labels)
+    files = {"MERGE_HEAD": f"{theirs}\n".encode(), "MERGE_MSG": message.encode(), "MERGE_MODE": b"no-ff"}
+    return Result(state.tip, tree, unmerged, Unfinished(None, files))
+
+
+async def _with_labels(
+    workspace: Workspace, git: Git, tree: str, unmerged: dict[bytes, bytes], labels: dict[str, str]
+) -> str:
+    """Git labels each marker with a commit's id, where a person wants a branch's name."""
+    relabelled = {}
+    for path, entry in (await entries.tree_entries(git, tree, unmerged)).items():
+        mode, blob = entry.split()
+        if path in unmerged and mode.startswith(b"100") and blob not in unmerged[path]:
+            content = await git.output("cat-file", "blob", blob.decode())
+            for commit, name in labels.items():
+                for marker in ("<<<", ">>>"):
+                    content = content.replace(f"{marker} {commit}".encode(), f"{marker} {name}".encode())
+            written = await git.output("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
+            relabelled[path] = b"%s %s" % (mode, written.strip())
+    return await entries.edited_tree(git, workspace.service.scratch, tree, relabelled)
+
+
+async def _carry_out(workspace: Workspace, old: str, result: Result) -> None:
+    """The files, then the index. The branch or the record of the merge comes last, and proves the rest."""
+    worktree = workspace.worktree
+    async with await workspace.confined_git() as git:
+        if workspace.session.state.uncertain_operation:
+            await _stage_what_was_written(git, old, result.files)
+        await git.run("update-index", "-q", "--refresh", tolerate=True)
+        await git.run("read-tree", "-m", "-u", "--no-recurse-submodules", old, result.files)
+        index = await offer.index_changes(git)
+    await entries.require_objects(worktree.repository, index.entries)
+    await offer.apply_index(
+        worktree, dataclasses.replace(index, entries={**index.entries, **result.unmerged})
+    )
+    if result.unfinished:
+        await worktree.set_unfinished(result.unfinished)
+    else:
+        await history.move_ref(worktree.git, worktree.ref, old, result.tip, "update")
+
+
+async def _stage_what_was_written(git: ConfinedGit, old: str, new: str) -> None:
+    """To go on with an update that was cut off. Git then guards any file that is neither old nor new."""
+    repository, like = git.worktree.repository, git.worktree.origin.base
+    moves = await entries.tree_moves(repository, old, new)
+
+    async def stage(wanted: dict[bytes, entries.Entry]) -> None:
+        await git.run("update-index", "-z", "--index-info", stdin=entries.index_info(wanted, like))
+        await git.run("update-index", "-q", "--unmerged", "--refresh", tolerate=True)
+
+    await stage({path: move.after for path, move in moves.items()})
+    root = bytes(git.worktree.path)
+    not_written = set((await git.output("diff-files", "-z", "--name-only")).split(b"\0")) & moves.keys()
+    not_written |= {path for path, move in moves.items() if move.after is None and is_plain_file(root, path)}
+    await stage({path: moves[path].before for path in not_written})
+
+
+async def _require_no_edits_in_the_way(workspace: Workspace, paths: set[bytes], *, stops: bool) -> None:
+    """A merge that stops would take whatever is staged into its commit, and an abort would lose it."""
+    if not paths:
+        return
+    staged, unstaged = await workspace.uncommitted()
+    names = {path.decode(errors="replace") for path in paths}
+    if in_the_way := sorted(names.intersection([*staged, *unstaged]).union(staged if stops else ())):
         raise Refusal(
             Code.CONFLICT,
-            f"Both sides changed {name_paths(conflicts)}, so nothing was changed. "
-            "To hand the conflict to the agent, update with --resolve.",
+            f"The worktree has uncommitted changes in {name_some(in_the_way)}, so nothing was changed. "
+            "Commit them (`!git commit -a`) or set them aside (`!git stash`), then update again.",
         )
-    if conflicts:
-        # No marker is committed, and merging an unresolved session cannot take back the source's work.
-        in_source = await entries.tree_entries(git, theirs)
-        taken = {path: in_source.get(path) for path in conflicts}
-        tree = await entries.edited_tree(git, workspace.service.scratch, marked, taken)
-        body = f"As on {branch} until the conflict is resolved: {name_paths(conflicts)}"
-    message = messages.merge_message(state, f"Merge branch '{branch}' into the session", body)
-    return await history.commit_tree(git, tree, [state.tip, theirs], message, sign=True), marked, conflicts
 
 
 async def _require_free(workspace: Workspace, moves: entries.Moves) -> None:
@@ -90,20 +168,36 @@ async def _require_free(workspace: Workspace, moves: entries.Moves) -> None:
         in_the_way.update(
             each for each in (*around, *inside) if each not in tracked and is_plain_file(root, each)
         )
-    if in_the_way:
+    if in_the_way := in_the_way - await _written_by_an_unfinished_update(workspace):
         raise Refusal(
             Code.CONFLICT, f"The update would overwrite {name_paths(in_the_way)}. Move them away first."
         )
 
 
+async def _written_by_an_unfinished_update(workspace: Workspace) -> set[bytes]:
+    state = workspace.session.state
+    evidence = state.uncertain_operation.evidence if state.uncertain_operation else None
+    if not (isinstance(evidence, r.RefEvidence) and evidence.checkpoint):
+        return set()
+    before, now = evidence.checkpoint, await workspace.capture()
+    delta = await workspace.read(lambda store: compare.between(store, before, now))
+    return {path for path, sides in delta.items() if sides.before is None}
+
+
 async def settle_update(workspace: Workspace, operation: Operation, cause: str) -> None:
-    session, evidence = workspace.session, operation.evidence
+    session, worktree, evidence = workspace.session, workspace.worktree, operation.evidence
     assert isinstance(evidence, r.RefEvidence)
-    workspace.worktree.repair_pointers()
+    assert evidence.merged
+    worktree.repair_pointers()
     now = await workspace.capture()
-    if await history.is_ancestor(workspace.worktree.repository, evidence.new, evidence.ref):
-        done = operations.succeeded(operation, *evidence.notes)
-        await session.record(*operations.give_up(session.state), done, r.WorktreeSeen(evidence.new, now))
+    has_stopped = evidence.merged in (await worktree.unfinished()).words_in("MERGE_HEAD")
+    if has_stopped or await history.is_ancestor(worktree.repository, evidence.merged, evidence.ref):
+        await session.record(
+            *operations.give_up(session.state),
+            operations.succeeded(operation, *evidence.notes),
+            r.WorktreeSeen(evidence.new, now),
+            *await conflicts.news(workspace),
+        )
     elif now == evidence.checkpoint:
         await session.record(operations.failed(operation, f"The update changed nothing. {cause}"))
     else:

@@ -1,5 +1,6 @@
 """What has happened to a session's source, worktree or branch behind our back, and accepting it."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +10,15 @@ from msgspec.structs import replace
 from protocol import records as r
 from protocol.errors import Code, Refusal
 from protocol.session import Session
-from supervisor.git import history
+from supervisor.git import history, pins
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
 from supervisor.rules import operations
+from supervisor.worktrees import conflicts
 from supervisor.worktrees.recreate import recreate, register
 from supervisor.worktrees.workspace import Workspace
+
+_MOVES_SEARCHED = 500
 
 
 def missing_source(session: str, project: str) -> Refusal:
@@ -32,6 +36,15 @@ async def look(workspace: Workspace) -> None:
         if session.state is state and not session.effects.locked() and str(trouble) != str(session.trouble):
             session.trouble = trouble
             session.changed.fire()
+        if not (trouble or session.damage or session.fault or _is_missing(workspace.worktree)):
+            await _look_for_a_conflict(workspace, state)
+
+
+async def _look_for_a_conflict(workspace: Workspace, state: Session) -> None:
+    session = workspace.session
+    with contextlib.suppress(Refusal):  # Whatever is asked next will meet the cause, and name it.
+        if records := await conflicts.news(workspace):
+            await session.decide(lambda now: records if now is state and not session.effects.locked() else [])
 
 
 async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
@@ -45,10 +58,18 @@ async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
     if refusal := session.trouble or operations.obstacle(session.state, despite):
         raise refusal
     if (tip := await worktree.find_commit(worktree.ref)) not in (None, session.state.tip):
+        await _keep_if_rewritten(worktree, session.state.tip, tip)
         await session.record(r.WorktreeSeen(tip))
     if _is_missing(worktree):
         await recreate(workspace)
     await workspace.close_spans_left_open()
+    await conflicts.notice(workspace)
+
+
+async def _keep_if_rewritten(worktree: Worktree, known: str, tip: str) -> None:
+    """Undo needs the commits that the turns made, also after the user has amended or rebased them."""
+    if await worktree.find_commit(known) and not await history.is_ancestor(worktree.repository, known, tip):
+        await pins.pin(worktree, "tips", [known])
 
 
 def _is_missing(worktree: Worktree) -> bool:
@@ -71,9 +92,9 @@ async def _trouble(worktree: Worktree, state: Session) -> Refusal | None:
         found = f"What is at {worktree.path} is not the session's worktree."
     elif tip is None:
         found = "" if state.cleaned else f"The branch {branch} is gone."
-    elif not _is_missing(worktree) and not await worktree.is_on_branch():
+    elif not _is_missing(worktree) and await worktree.is_on_another_branch():
         return Refusal(Code.NEEDS_ATTENTION, worktree.off_branch_advice)
-    elif tip != state.tip and not await _was_committed_here(worktree, state.tip, tip):
+    elif tip != state.tip and not await _was_committed_here(worktree, tip):
         found = f"The branch {branch} was moved from {state.tip[:12]} to {tip[:12]}."
     else:
         found = ""
@@ -90,12 +111,12 @@ def _moved_to(worktree: Worktree) -> Path | None:
     return pointer.parent if is_elsewhere and _is_missing(worktree) else None
 
 
-async def _was_committed_here(worktree: Worktree, known: str, tip: str) -> bool:
-    """Commits that the user makes in the worktree are ordinary work: the files and the index went along."""
-    last = await worktree.in_entry.attempt(
-        "log", "-g", "-1", "--no-show-signature", "--format=%H", "HEAD", "--"
-    )
-    return last.output.strip() == tip.encode() and await history.is_ancestor(worktree.repository, known, tip)
+async def _was_committed_here(worktree: Worktree, tip: str) -> bool:
+    """What the user commits, amends or rebases in the worktree is ordinary work: the files went along."""
+    listing = ("log", "-g", "--no-show-signature", "--format=%H")
+    # While HEAD is detached, its latest moves are not the branch's.
+    depth = "-1" if await worktree.is_on_branch() else f"-{_MOVES_SEARCHED}"
+    return tip.encode() in (await worktree.in_entry.attempt(*listing, depth, "HEAD", "--")).output.split()
 
 
 async def adopt(workspace: Workspace) -> None:
@@ -121,11 +142,13 @@ async def adopt(workspace: Workspace) -> None:
             await worktree.in_entry.output("symbolic-ref", "HEAD", worktree.ref)
     if is_there:
         await _reconnect(worktree)
-        if not await worktree.is_on_branch():
+        if await worktree.is_on_another_branch():
             raise Refusal(Code.NEEDS_ATTENTION, worktree.off_branch_advice)
+    tip = await worktree.find_commit(worktree.ref) or session.state.tip
+    await _keep_if_rewritten(worktree, session.state.tip, tip)
     await session.record(
         *operations.give_up(session.state),
-        r.WorktreeSeen(await worktree.find_commit(worktree.ref) or session.state.tip),
+        r.WorktreeSeen(tip),
         r.StandingChanged(abandoned=False, cleaned=session.state.cleaned and not is_there),
     )
 
@@ -144,7 +167,7 @@ async def relocate(workspace: Workspace, folder: str) -> None:
     tip = await there.find_commit(there.ref) or (
         await there.find_commit(known) if session.state.cleaned else None
     )
-    is_verified = tip == known or (tip and await _was_committed_here(there, known, tip))
+    is_verified = tip == known or (tip and await _was_committed_here(there, tip))
     if source.root == there.path or not (is_verified and await _holds_base(there)):
         raise Refusal(
             Code.NOT_A_REPOSITORY,

@@ -54,7 +54,7 @@ def _restrict(policy: Policy) -> None:
     elif policy.level == "full":
         linux.drop_privileges()
         # The mounts have already hidden what must be hidden.
-        ours = filter(None, (policy.temporary and "/tmp", policy.discarding))
+        ours = ["/tmp"] if policy.temporary else []
         landlock.restrict((*policy.writable, *ours), (), (), None)
     elif policy.level == "reduced":
         linux.drop_privileges()

@@ -38,6 +38,7 @@ def build_view(policy: Policy) -> None:
     # Each is opened now, because a folder above it may be about to be hidden.
     shown = {path: (_pin(path), False) for path in (*policy.read_only, *needed) if os.path.exists(path)}
     shown |= {path: (_pin(path), True) for path in policy.writable}
+    shown |= {path: (_pin(other), False) for path, other in policy.replaced if os.path.isfile(path)}
     if policy.temporary:
         shown["/tmp"] = (_pin(policy.temporary), True)
     _set_read_only("/", True, _AT_RECURSIVE)
@@ -47,10 +48,7 @@ def build_view(policy: Policy) -> None:
     for path in sorted({*shown, *closed}, key=lambda path: len(Path(path).parts)):
         if path == policy.home and path not in shown and path.startswith("/tmp/"):
             os.makedirs(path, exist_ok=True)  # The private /tmp lacks it.
-        if path == policy.discarding:
-            os.makedirs(path, exist_ok=True)  # A folder above it may have been covered.
-            _mount("tmpfs", path, "tmpfs", _NOSUID | _NODEV, "mode=755,size=16m")
-        elif path in shown:
+        if path in shown:
             _show(path, *shown[path])
         elif os.path.isdir(path):
             _mount("tmpfs", path, "tmpfs", _NOSUID | _NODEV, "mode=755")

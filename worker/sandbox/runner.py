@@ -133,10 +133,14 @@ class Runner:
         pipes = [os.pipe() for _ in range(1 + order.separate)]
         self._leftover.update(ours for ours, _ in pipes)
         try:
-            with tempfile.TemporaryFile(dir=self._temporary) as stdin:
+            with contextlib.ExitStack() as files:
+                stdin = files.enter_context(tempfile.TemporaryFile(dir=self._temporary))
                 stdin.write(order.stdin)
                 stdin.seek(0)
-                command = _start(order, stdin.fileno(), pipes[0][1], pipes[-1][1])
+                stdout = pipes[0][1]
+                if order.output_file:
+                    stdout = files.enter_context(open(order.output_file, "wb")).fileno()
+                command = _start(order, stdin.fileno(), stdout, pipes[-1][1])
         except OSError as error:
             command = Finished(f"Cannot start {order.argv[0]}: {error}", 127)
         for _, theirs in pipes:

@@ -1,0 +1,33 @@
+"""Refs that keep `git gc` from removing what a session may need again."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from supervisor.git.worktree import Worktree
+
+Kind = Literal["tips", "aside", "staged"]
+"""A former tip of the branch, a commit that never was on it, or a tree of staged files."""
+
+
+def folder(session: str, kind: Kind) -> str:
+    return f"refs/tinyharness/{session}/{kind}"
+
+
+async def pin(worktree: Worktree, kind: Kind, objects: Iterable[str]) -> None:
+    refs = folder(worktree.origin.session, kind)
+    if orders := "".join(f"update {refs}/{name} {name}\n" for name in set(objects)):
+        await worktree.repository.output("update-ref", "--stdin", stdin=orders.encode())
+
+
+async def pin_blobs(worktree: Worktree, blobs: Iterable[bytes]) -> None:
+    """One that Git does not have, as in a partial clone, is passed over."""
+    asked = b"".join(blob + b"\n" for blob in sorted(set(blobs)))
+    if not asked:
+        return
+    found = await worktree.repository.output(
+        "cat-file", "--batch-check=%(objecttype) %(objectname)", stdin=asked
+    )
+    rows = [
+        b"100644 %s\t%s\n" % (row, row.split()[1]) for row in found.splitlines() if row.startswith(b"blob ")
+    ]
+    await pin(worktree, "staged", [await worktree.repository.text("mktree", stdin=b"".join(rows))])

@@ -1,0 +1,36 @@
+"""Signing commits that were made in a view. As a step of its own, it can have a short time limit."""
+
+from collections.abc import Sequence
+
+from supervisor.git.new_commits import NewCommit, checked_id
+from supervisor.git.confined import ConfinedGit, GitTimedOut
+from supervisor.git.history import NOT_SIGNED_IN_TIME, SIGNING_SECONDS
+from supervisor.git.program import GitFailed
+
+
+async def signed(git: ConfinedGit, commits: Sequence[NewCommit], tip: str) -> str:
+    """Returns the new tip. Each commit keeps its tree, message, people and dates."""
+    user = await git.worktree.in_entry.text("var", "GIT_COMMITTER_IDENT")
+    renamed: dict[str, str] = {}
+    for commit in commits:
+        # A commit that someone else made, such as a fetched one, is not the user's to sign.
+        if f"<{commit.committer.email}>" in user or renamed.keys() & commit.parents:
+            parents = [renamed.get(parent, parent) for parent in commit.parents]
+            renamed[commit.id] = await _sign(git, commit, parents)
+    if tip in renamed:
+        await git.hand_over([renamed[tip]], [tip])
+    return renamed.get(tip, tip)
+
+
+async def _sign(git: ConfinedGit, commit: NewCommit, parents: Sequence[str]) -> str:
+    variables = {
+        f"GIT_{role}_{field.upper()}": value
+        for role, person in (("AUTHOR", commit.author), ("COMMITTER", commit.committer))
+        for field, value in person._replace(date=f"@{person.date}")._asdict().items()
+    }
+    arguments = ["commit-tree", "-S", *(word for parent in parents for word in ("-p", parent)), commit.tree]
+    try:
+        said = await git.run(*arguments, stdin=commit.message, variables=variables, seconds=SIGNING_SECONDS)
+    except GitTimedOut:
+        raise GitFailed(NOT_SIGNED_IN_TIME) from None
+    return checked_id(said.rpartition("\n")[2].encode())
