@@ -33,8 +33,12 @@ _KINDS: dict[ConflictKind, str] = {
 }
 
 
+def operation_of(conflict: Conflict) -> str:
+    return _OPERATIONS[conflict.operation].format(ours=conflict.ours, theirs=conflict.theirs)
+
+
 def headline(conflict: Conflict) -> str:
-    what = _OPERATIONS[conflict.operation].format(ours=conflict.ours, theirs=conflict.theirs)
+    what = operation_of(conflict)
     if not conflict.files:
         return f"{what} is not finished."
     return f"{what} has conflicts in {conflict.total} file{'' if conflict.total == 1 else 's'}."

@@ -432,6 +432,9 @@ def _turn_with_operation(turn: Turn, record: r.OperationFact, entry: r.Entry) ->
         case r.IntentCommitted() if operation.kind == "commit":
             retrying = turn.state is TurnState.COMPLETED_UNCOMMITTED
             return turn if retrying else _become(turn, TurnState.COMMITTING)
+        case r.IntentCommitted() if operation.kind == "git":
+            # What a command has done with Git is taken over even if the turn is being stopped.
+            _require(turn.is_open and turn.in_span, f"{operation.id} has no checkpoint")
         case r.IntentCommitted():
             _require(turn.state is TurnState.RUNNING and not turn.stop, f"{turn.id} is not running")
             is_harmless = operation.effect is Effect.READ or turn.in_place or turn.is_imported

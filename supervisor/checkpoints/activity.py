@@ -9,6 +9,7 @@ from pathlib import Path
 import trio
 
 from protocol.session import Operation, Turn
+from protocol.states import OperationState
 
 _LINUX_FILE_CLOCK = 5
 """CLOCK_REALTIME_COARSE, which lags by up to a tick."""
@@ -27,6 +28,7 @@ class Activity:
         self._writes = [_period(turn, operation) for operation in own if operation.writes]
         self.has_processes = any(operation.left_running for operation in programs)
         self.commits = any(operation.kind == "commit" for operation in own)
+        self.uses_git = any(op.kind == "git" and op.state is not OperationState.CANCELLED for op in own)
         self.written = {write.path.encode(): write.after for operation in own for write in operation.writes}
         """The hash that the file tools last gave each path."""
 
@@ -42,7 +44,7 @@ class Activity:
 
 def _period(turn: Turn, operation: Operation) -> tuple[float, float]:
     # The others wait for the file clock before they begin.
-    lag = _LONGEST_TICK_SECONDS if operation.kind == "commit" or operation.writes else 0
+    lag = _LONGEST_TICK_SECONDS if operation.kind in ("commit", "git") or operation.writes else 0
     end = operation.ended_at or math.inf
     if operation.left_running:
         end = math.inf if turn.is_open else turn.changed_at

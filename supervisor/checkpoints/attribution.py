@@ -48,8 +48,8 @@ class Attribution:
         owners = self._owners()
         others = {path: self._delta[path] for path, owner in owners.items() if owner == "others"}
         mixed = tuple(printable(path) for path, owner in owners.items() if owner == "both")
-        # Only its commit can have changed the branch and the index.
-        git = old if self._activity.commits else new
+        # Only a commit or a takeover can have changed the branch and the index.
+        git = old if self._activity.commits or self._activity.uses_git else new
         busy = frozenset(old.busy + new.busy)
         if not others and (git.head, git.staged, git.stopped) == (old.head, old.staged, old.stopped):
             return Shares(None, mixed, others, busy)

@@ -59,9 +59,9 @@ def _turn_that_resolves(call: Call, state: Session, choice: str, paths: tuple[st
     if choice == "abort":
         command = conflicts.command_to_abort(conflict, state.origin.branch)
     elif choice == "done":
-        command = conflicts.command_to_accept(paths)
+        command = conflicts.command_to_accept(conflict, paths)
     else:
-        command = conflicts.command_to_take(choice, paths)
+        command = conflicts.command_to_take(choice, conflict, paths)
     line = " ".join(("/resolve", choice, *paths))
     manner = r.Manner(conflicts.SOURCE, generated=True)
     calls = [ToolCall("own", "shell", {"command": command, "timeout": 3600})]

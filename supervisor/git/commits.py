@@ -1,20 +1,17 @@
 """Reading commits and reflogs, and making copies of commits. No checkout is touched."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from supervisor.git import history
 from supervisor.git.program import Git
-from supervisor.rules.commit_graph import LoggedCommit
+from supervisor.rules.commit_graph import LoggedCommit, Person
 
 REFLOG_ENTRIES = 2000
 STAND_IN = "Stand-in"
 # With a fixed author and date, asking again makes no new object.
-_NOBODY = {
-    f"GIT_{role}_{field}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for field, value in (("NAME", "TinyHarness"), ("EMAIL", "tinyharness@invalid"), ("DATE", "@1 +0000"))
-}
+_NOBODY = Person("TinyHarness", "tinyharness@invalid", "1 +0000")
+_FIELDS = ("%H", "%T", "%P", "%an", "%ae", "%ad", "%cn", "%ce", "%cd", "%B")
 _LOG = ("log", "-z", "--no-show-signature", "--encoding=UTF-8")
 
 
@@ -26,14 +23,40 @@ class ReflogEntry(NamedTuple):
 
 async def between(git: Git, old: str, new: str) -> list[LoggedCommit]:
     """Those that `new` has and `old` lacks, parents first."""
-    fields = "--format=%H%n%T%n%P%n%an%n%ae%n%ad%n%B"
-    rows = await git.names(*_LOG, "--topo-order", "--reverse", "--date=raw", fields, f"{old}..{new}", "--")
-    return [_parsed(row.decode(errors="replace")) for row in rows]
+    return await not_among(git, new, [old])
+
+
+async def not_among(
+    git: Git, tip: str, known: Sequence[str], *, limit: int | None = None
+) -> list[LoggedCommit]:
+    """Parents come first. `known` are revisions, or options such as `--branches`."""
+    most = [f"--max-count={limit}"] if limit else []
+    return await _logged(git, "--topo-order", "--reverse", *most, tip, "--not", *known, "--")
+
+
+async def latest(git: Git, tip: str, limit: int, *paths: str) -> list[LoggedCommit]:
+    """The newest comes first."""
+    return await _logged(git, f"--max-count={limit}", tip, "--", *paths)
+
+
+async def _logged(git: Git, *arguments: str) -> list[LoggedCommit]:
+    as_stored = ("--date=raw", "--no-use-mailmap", "--no-notes", f"--format={'%n'.join(_FIELDS)}")
+    return [_parsed(row.decode(errors="replace")) for row in await git.names(*_LOG, *as_stored, *arguments)]
 
 
 def _parsed(row: str) -> LoggedCommit:
-    commit, tree, parents, author, email, authored, message = row.split("\n", 6)
-    return LoggedCommit(commit, tree, tuple(parents.split()), author, email, authored, message)
+    commit, tree, parents, *people, message = row.split("\n", len(_FIELDS) - 1)
+    return LoggedCommit(
+        commit, tree, tuple(parents.split()), Person(*people[:3]), Person(*people[3:]), message
+    )
+
+
+def variables_for(role: Literal["AUTHOR", "COMMITTER"], person: Person) -> dict[str, str]:
+    return {
+        f"GIT_{role}_NAME": person.name,
+        f"GIT_{role}_EMAIL": person.email,
+        f"GIT_{role}_DATE": f"@{person.date}",
+    }
 
 
 async def reachable(git: Git, tip: str, but_not_from: Iterable[str]) -> set[str]:
@@ -59,16 +82,13 @@ async def merge_base(git: Git, one: str, other: str) -> str | None:
 
 async def stand_in(git: Git, tree: str, parents: Sequence[str]) -> str:
     """A commit whose parents choose the base of a merge, since Git 2.38 has no option for that."""
-    return await history.commit_tree(git.given(_NOBODY), tree, parents, STAND_IN)
+    people = variables_for("AUTHOR", _NOBODY) | variables_for("COMMITTER", _NOBODY)
+    return await history.commit_tree(git.given(people), tree, parents, STAND_IN)
 
 
 async def copy(git: Git, commit: LoggedCommit, tree: str, parent: str) -> str:
     """With the same author, date and message."""
-    author = {
-        "GIT_AUTHOR_NAME": commit.author,
-        "GIT_AUTHOR_EMAIL": commit.email,
-        "GIT_AUTHOR_DATE": f"@{commit.authored}",
-    }
+    author = variables_for("AUTHOR", commit.author)
     return await history.commit_tree(git.given(author), tree, [parent], commit.message, sign=True)
 
 

@@ -15,6 +15,7 @@ import trio
 from protocol.sandbox import Finished, Policy, Run
 from supervisor.git import filter_data
 from supervisor.git.program import INERT, GitFailed, options
+from supervisor.git.unfinished import OBJECT_ID
 from supervisor.git.user_config import UserConfig
 from supervisor.git.view import View
 from supervisor.git.worktree import Worktree
@@ -202,3 +203,10 @@ def is_plain_file(root: bytes, path: bytes) -> bool:
     full = os.path.join(root, path)
     reached_directly = os.path.realpath(os.path.dirname(full)) == os.path.dirname(full)
     return reached_directly and (os.path.islink(full) or os.path.isfile(full))
+
+
+def checked_id(output: bytes) -> str:
+    """What a confined Git prints is not believed until it has been looked at."""
+    if not OBJECT_ID.fullmatch(output.strip()):
+        raise GitFailed("Git did not name a commit.")
+    return output.strip().decode()

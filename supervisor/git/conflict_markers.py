@@ -2,39 +2,64 @@
 
 import re
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 from supervisor.git.program import Git, GitFailed, only
 
-IN_THE_INDEX, ON_DISK = "--cached", "--no-cached"
-_PATTERN = "^(<{7,}|>{7,})( |\r?$)"
+# A row of equals signs also underlines headings, so it proves nothing.
+_MARKER = "^(<{7,}|>{7,})( |\r?$)"
 _PLAINLY = ("--no-color", "--no-line-number", "--no-column", "--no-recurse-submodules", "--no-textconv")
 _ROW = re.compile(rb"([^\0]*)\0([^\n]*)\n")
+_PLACES = {"index": "--cached", "disk": "--no-cached"}
+
+Lines = dict[bytes, list[bytes]]
+"""The markers of each path that has any."""
 
 
-async def added(git: Git, where: str, parents: Sequence[str], paths: Collection[bytes]) -> set[bytes]:
-    """The paths with new markers. `where` is a commit, `IN_THE_INDEX` or `ON_DISK`."""
-    found = await _lines(git, where, paths)
-    earlier = [await _lines(git, parent, found) for parent in parents]
-    new = set()
-    for path, lines in found.items():
-        known = [line for parent in earlier for line in parent.get(path, ())]
-        if len(lines) > len(known) or set(lines).difference(known):
-            new.add(path)
-    return new
+async def added_in(
+    git: Git, place: Literal["index", "disk"], parents: Sequence[str], paths: Collection[bytes]
+) -> set[bytes]:
+    """The paths with markers that the parents do not have there."""
+    found = await _lines(git, paths, _PLACES[place])
+    earlier = [await _lines_at(git, parent, found) for parent in parents]
+    return {
+        path
+        for path, lines in found.items()
+        if _has_new(lines, [line for parent in earlier for line in parent.get(path, ())])
+    }
 
 
-async def _lines(git: Git, where: str, paths: Collection[bytes]) -> dict[bytes, list[bytes]]:
+async def added_between(git: Git, old: str, new: str) -> set[bytes]:
+    """A file that was renamed keeps the markers that it had."""
+    listing = ("diff-tree", "-r", "-z", "-M", "--name-status", "--text", f"-G{_MARKER}", old, new)
+    words = iter(await git.names(*listing))
+    former_names = {}
+    for status in words:
+        name = next(words)
+        former_names[next(words) if status.startswith(b"R") else name] = name
+    found = await _lines_at(git, new, former_names)
+    earlier = await _lines_at(git, old, set(former_names.values()))
+    return {path for path, lines in found.items() if _has_new(lines, earlier.get(former_names[path], []))}
+
+
+def _has_new(lines: list[bytes], known: list[bytes]) -> bool:
+    unknown = {line.rstrip() for line in lines} - {line.rstrip() for line in known}
+    return bool(unknown) or len(lines) > len(known)
+
+
+async def _lines_at(git: Git, tree: str, paths: Collection[bytes]) -> Lines:
+    return await _lines(git, paths, tree, prefix=f"{tree}:".encode())
+
+
+async def _lines(git: Git, paths: Collection[bytes], where: str, prefix: bytes = b"") -> Lines:
     if not paths:
         return {}
-    is_commit = where not in (IN_THE_INDEX, ON_DISK)
-    place = ["-e", _PATTERN, where] if is_commit else [where, "-e", _PATTERN]
-    done = await git.attempt("grep", "-z", "-I", "-E", *_PLAINLY, *place, *only(paths))
+    done = await git.attempt("grep", "-z", "-I", "-E", *_PLAINLY, "-e", _MARKER, where, *only(paths))
     if done.code not in (0, 1):
         raise GitFailed(f"git grep failed: {done.errors}")
     wanted = set(paths)
-    found: dict[bytes, list[bytes]] = {}
+    found: Lines = {}
     for name, line in _ROW.findall(done.output):
-        path = name.removeprefix(f"{where}:".encode()) if is_commit else name
-        if path in wanted:
+        if (path := name.removeprefix(prefix)) in wanted:
             found.setdefault(path, []).append(line)
     return found

@@ -6,8 +6,7 @@ import re
 from collections.abc import Mapping
 
 from supervisor.git import entries, unfinished
-from supervisor.git.new_commits import checked_id
-from supervisor.git.confined import ConfinedGit, joined
+from supervisor.git.confined import ConfinedGit, checked_id, joined
 from supervisor.git.entries import Entry
 from supervisor.git.program import GitFailed
 from supervisor.git.unfinished import Unfinished

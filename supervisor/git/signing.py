@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
-from supervisor.git.new_commits import NewCommit, checked_id
-from supervisor.git.confined import ConfinedGit, GitTimedOut
+from supervisor.git.commits import variables_for
+from supervisor.git.confined import ConfinedGit, GitTimedOut, checked_id
 from supervisor.git.history import NOT_SIGNED_IN_TIME, SIGNING_SECONDS
 from supervisor.git.program import GitFailed
+from supervisor.rules.commit_graph import LoggedCommit
 
 
-async def signed(git: ConfinedGit, commits: Sequence[NewCommit], tip: str) -> str:
+async def signed(git: ConfinedGit, commits: Sequence[LoggedCommit], tip: str) -> str:
     """Returns the new tip. Each commit keeps its tree, message, people and dates."""
     user = await git.worktree.in_entry.text("var", "GIT_COMMITTER_IDENT")
     renamed: dict[str, str] = {}
@@ -22,15 +23,13 @@ async def signed(git: ConfinedGit, commits: Sequence[NewCommit], tip: str) -> st
     return renamed.get(tip, tip)
 
 
-async def _sign(git: ConfinedGit, commit: NewCommit, parents: Sequence[str]) -> str:
-    variables = {
-        f"GIT_{role}_{field.upper()}": value
-        for role, person in (("AUTHOR", commit.author), ("COMMITTER", commit.committer))
-        for field, value in person._replace(date=f"@{person.date}")._asdict().items()
-    }
+async def _sign(git: ConfinedGit, commit: LoggedCommit, parents: Sequence[str]) -> str:
+    variables = variables_for("AUTHOR", commit.author) | variables_for("COMMITTER", commit.committer)
     arguments = ["commit-tree", "-S", *(word for parent in parents for word in ("-p", parent)), commit.tree]
     try:
-        said = await git.run(*arguments, stdin=commit.message, variables=variables, seconds=SIGNING_SECONDS)
+        said = await git.run(
+            *arguments, stdin=commit.message.encode(), variables=variables, seconds=SIGNING_SECONDS
+        )
     except GitTimedOut:
         raise GitFailed(NOT_SIGNED_IN_TIME) from None
     return checked_id(said.rpartition("\n")[2].encode())

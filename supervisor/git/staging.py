@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from supervisor.git import new_commits, entries, filters, history, signing
-from supervisor.git.confined import ConfinedGit, is_plain_file, joined
+from supervisor.git import commits, entries, filters, history, signing
+from supervisor.git.confined import ConfinedGit, checked_id, is_plain_file, joined
 from supervisor.git.entries import Entry
 from supervisor.git.program import GitFailed
 from supervisor.storage import writing_to
@@ -42,13 +42,15 @@ class Staging:
         committing = ("commit", "-q", "--cleanup=whitespace", "-F", "-")
         variables = self._variables | {"GIT_EDITOR": "false"}
         said = await git.run(*committing, stdin=message.encode(), hooks=True, variables=variables)
-        made = new_commits.checked_id(await git.output("rev-parse", "--verify", worktree.ref))
+        made = checked_id(await git.output("rev-parse", "--verify", worktree.ref))
         await git.hand_over([made], [parent])
         await git.keep_filter_data()
         if not await history.is_ancestor(worktree.repository, parent, made):
             raise GitFailed(f"The commit does not follow {parent[:12]}, so the branch was left as it is.")
         if await history.signs(worktree.in_entry):
-            made = await signing.signed(git, await new_commits.between(worktree.repository, made, [parent]), made)
+            made = await signing.signed(
+                git, await commits.not_among(worktree.repository, made, [parent]), made
+            )
         await history.move_ref(worktree.git, worktree.ref, parent, made, "commit")
         return said
 

@@ -33,7 +33,7 @@ _HOLDS_STEPS = ("rebase-merge/git-rebase-todo", "sequencer/todo")
 _HARMLESS_STEP = re.compile(
     rb"(pick|revert|reword|edit|squash|fixup|drop|break|noop|label|reset|merge|[presfdb])\b"
 )
-_ID = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}")
+OBJECT_ID = re.compile(rb"[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 class Unfinished(msgspec.Struct, frozen=True):
@@ -52,7 +52,7 @@ class Unfinished(msgspec.Struct, frozen=True):
     def commits(self) -> list[str]:
         """Those that Git needs in order to go on, or to go back."""
         held = [content for name, content in self.files.items() if _HOLDS_IDS.fullmatch(name)]
-        words = [word for content in held for word in content.split() if _ID.fullmatch(word)]
+        words = [word for content in held for word in content.split() if OBJECT_ID.fullmatch(word)]
         return [*filter(None, [self.detached_at]), *(word.decode() for word in words if word.strip(b"0"))]
 
     def words_in(self, name: str) -> list[str]:
@@ -89,7 +89,7 @@ def harmless(files: dict[str, bytes], users: dict[str, bytes], branch_ref: str) 
     """
     kept = {}
     for name, content in files.items():
-        is_ids = _HOLDS_IDS.fullmatch(name) and all(map(_ID.fullmatch, content.split()))
+        is_ids = _HOLDS_IDS.fullmatch(name) and all(map(OBJECT_ID.fullmatch, content.split()))
         if content == users.get(name) or is_ids or _HOLDS_TEXT.fullmatch(name):
             kept[name] = content
         elif name in _HOLDS_STEPS:

@@ -166,7 +166,7 @@ class View:
             self.files.link("hooks", self._worktree.common_dir / "hooks")
 
     def _write_refs(self, listing: bytes) -> None:
-        """The user's branches and tags are always as the user has them. Other refs keep what a command fetched."""
+        """Branches and tags are always as the user has them. Other refs keep what a command fetched."""
         rows = [row for row in listing.splitlines() if not row.partition(b" ")[2].startswith(_NOT_SHOWN)]
         copy = self.folder / "refs"
         earlier = set(copy.read_bytes().splitlines()) if copy.is_file() else set()
@@ -184,7 +184,7 @@ class View:
     def _follow(self, tip: str, now: Unfinished) -> None:
         seed = self.seed()
         head = seed is None or (seed.tip, seed.unfinished) != (tip, now)
-        if head or (seed and seed.index != self._real_index_stamp()):
+        if head or (seed and seed.index != self._worktree.index_stamp()):
             self._write_seed(tip, now, head=head, index=True)
 
     def _write_seed(self, tip: str, now: Unfinished, *, head: bool, index: bool) -> None:
@@ -193,7 +193,7 @@ class View:
             self.files.write(worktree.ref, f"{tip}\n".encode())
             self.files.write("HEAD", f"{now.detached_at or f'ref: {worktree.ref}'}\n".encode())
             unfinished.write_files(self.git_dir, now.files)
-        stamp = self._real_index_stamp()
+        stamp = self._worktree.index_stamp()
         self.seed_index.unlink(missing_ok=True)
         if stamp:
             # The copy keeps the time, by which Git tells which entries it must read again.
@@ -211,12 +211,9 @@ class View:
         modified_ns = self.seed_index.stat().st_mtime_ns
         return self.files.write(name, self.seed_index.read_bytes(), modified_ns=modified_ns)
 
-    def _real_index_stamp(self) -> Stamp | None:
-        return UntrustedFolder(self._worktree.git_dir).stamp("index")
-
     def real_index_has_changed(self) -> bool:
         seed = self.seed()
-        return seed is None or seed.index != self._real_index_stamp()
+        return seed is None or seed.index != self._worktree.index_stamp()
 
     def _digest(self) -> str:
         """Of all that a takeover would look at."""

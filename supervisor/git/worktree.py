@@ -14,6 +14,7 @@ from protocol.records import SessionCreated
 from supervisor.git import filter_data, unfinished
 from supervisor.git.program import Git, GitFailed, only
 from supervisor.git.unfinished import Unfinished
+from supervisor.git.untrusted import Stamp, UntrustedFolder
 from supervisor.layout import slug
 from supervisor.processes.children import Children
 from supervisor.storage import writing_to
@@ -77,14 +78,18 @@ class Worktree:
     async def create(self) -> None:
         await self.check_out("-b", self.origin.branch, str(self.path), self.origin.base)
 
-    async def check_out(self, *arguments: str) -> None:
-        """`git worktree add`, in two steps, since a filter may need its data before it can make a file."""
+    async def check_out(self, *arguments: str, with_filters: bool = True) -> None:
+        """In two steps, since a filter may need its data before it can make a file."""
+        await self.add_without_files(*arguments)
+        git = self.git if with_filters else await self.git.without_filters()
+        await git.output("reset", "-q", "--hard", "--no-recurse-submodules")
+
+    async def add_without_files(self, *arguments: str) -> None:
         await self.source.output("worktree", "add", "-q", "--lock", "--no-checkout", *arguments)
         await self.link_filter_data()
-        await self.git.output("reset", "-q", "--hard", "--no-recurse-submodules")
 
     async def link_filter_data(self) -> None:
-        if await self.git.filter_names() - {"lfs"}:
+        if await self.in_entry.filter_names() - {"lfs"}:
             with writing_to(self.git_dir):
                 filter_data.link_into_worktree(self.common_dir, self.git_dir)
 
@@ -122,6 +127,9 @@ class Worktree:
 
     async def tip(self) -> str:
         return (await self.read_commit(self.ref)).id
+
+    def index_stamp(self) -> Stamp | None:
+        return UntrustedFolder(self.git_dir).stamp("index")
 
     async def is_on_branch(self) -> bool:
         with contextlib.suppress(OSError):
@@ -191,13 +199,6 @@ class Worktree:
         return await self.repository.patch(
             "diff-tree", "-p", "-M", "--no-ext-diff", "--no-textconv", old, new, limit=limit
         )
-
-    async def unmerged_diff(self, limit: int) -> str:
-        if await self.find_commit(self.ref) is None:
-            return ""
-        source = f"refs/heads/{self.origin.source_branch}" if self.origin.source_branch else self.origin.base
-        fork = (await self.repository.attempt("merge-base", source, self.ref)).output.decode().strip()
-        return await self.diff(fork or self.origin.base, self.ref, limit)
 
     async def recent_subjects(self) -> list[str]:
         text = await self.repository.text(

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from protocol.errors import Refusal
 from protocol.session import Session
-from supervisor.git.new_commits import NewCommit
 from supervisor.git.program import Git
+from supervisor.rules.commit_graph import LoggedCommit
 from supervisor.service import Service
 from supervisor.sessions.listing import summaries
 
@@ -22,8 +22,8 @@ class Makers:
         self._git = git
         self._by_commands: dict[tuple[int, str], tuple[Session, str]] | None = None
 
-    async def of(self, commit: NewCommit) -> tuple[Session | None, list[str]]:
-        named = _TRAILER.findall(commit.message.decode(errors="replace"))
+    async def of(self, commit: LoggedCommit) -> tuple[Session | None, list[str]]:
+        named = _TRAILER.findall(commit.message)
         session = await self._session(next((name for kind, name in named if kind == "Session"), ""))
         turns = [name for kind, name in named if kind == "Turn" and session and name in session.turns]
         if turns:

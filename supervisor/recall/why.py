@@ -12,7 +12,7 @@ from protocol.frames import MIB
 from protocol.session import Session
 from protocol.text import decode
 from protocol.views import Origin
-from supervisor.git import new_commits
+from supervisor.git import commits
 from supervisor.git.program import Git, GitFailed
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
@@ -88,7 +88,7 @@ async def _behind_the_file(
     makers: Makers, git: Git, tip: str, name: str, *, once: bool = False
 ) -> list[Origin]:
     found: dict[str, Origin] = {}
-    for commit in await new_commits.latest(git, tip, _COMMITS_SEARCHED, name):
+    for commit in await commits.latest(git, tip, _COMMITS_SEARCHED, name):
         session, turns = await makers.of(commit)
         if session and not turns and not once:  # A squash, whose turns are on the session's own branch.
             behind = await _behind_the_file(
@@ -124,7 +124,7 @@ async def _behind_the_line(makers: Makers, git: Git, name: str, blame: Blame, ti
     seen = set()
     while True:
         seen.add(commit)
-        session, turns = await makers.of((await new_commits.latest(git, commit, 1))[0])
+        session, turns = await makers.of((await commits.latest(git, commit, 1))[0])
         earlier = _where_it_came_from(session, turns, commit) if session else None
         if not (earlier and (older := await blame(earlier))) or older in seen:
             break

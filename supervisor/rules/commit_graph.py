@@ -2,6 +2,20 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from protocol.records import OwnCommit
+from supervisor.rules.messages import one_line
+
+_SUBJECT_CHARACTERS = 200
+_LATEST_DATE = 2**53
+
+
+class Person(NamedTuple):
+    name: str
+    email: str
+    date: str
+    """Seconds since the Unix epoch, a space, and the time zone."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -9,19 +23,18 @@ class LoggedCommit:
     id: str
     tree: str
     parents: tuple[str, ...]
-    author: str
-    email: str
-    authored: str
-    """Seconds since the Unix epoch, a space, and the time zone."""
+    author: Person
+    committer: Person
     message: str
 
     @property
     def subject(self) -> str:
         return self.message.partition("\n")[0]
 
-    @property
-    def authored_at(self) -> int:
-        return int(self.authored.partition(" ")[0] or 0)
+    def as_own(self) -> OwnCommit:
+        seconds = self.author.date.partition(" ")[0]
+        authored_at = min(int(seconds), _LATEST_DATE) if seconds.isdecimal() else 0
+        return OwnCommit(self.id, authored_at, one_line(self.subject, _SUBJECT_CHARACTERS))
 
     @property
     def is_merge(self) -> bool:

@@ -3,44 +3,32 @@
 import shlex
 from collections.abc import Sequence
 
+from protocol.conflicts import kind_of, operation_of
 from protocol.errors import Code, Refusal
-from protocol.records import Conflict, ConflictedFile, GitOperation
+from protocol.records import Conflict, GitOperation
 from protocol.session import Session
 from supervisor.rules.messages import name_some
 
 SOURCE = "resolve"
 """Of a turn that carries out one of the user's choices."""
 CAN_CONTINUE: tuple[GitOperation, ...] = ("merge", "rebase", "cherry-pick", "revert", "am")
-_WHAT: dict[GitOperation, str] = {
-    "merge": "The merge of {theirs} into {ours}",
-    "rebase": "The rebase of {theirs} onto {ours}",
-    "cherry-pick": "The cherry-pick of {theirs}",
-    "revert": "The revert of {theirs}",
-    "am": "Applying patches",
-    "bisect": "A bisect",
-    "checkout": "A checkout of {theirs}",
-    "none": "Applying a stash or a patch",
-}
-_KINDS = {
-    "both_modified": "changed on both sides",
-    "both_added": "added on both sides",
-    "deleted_by_us": "deleted on {ours}, changed on {theirs}",
-    "deleted_by_them": "changed on {ours}, deleted on {theirs}",
-    "renamed": "moved differently on the two sides",
-    "markers": "still has conflict markers",
-}
+# A side that has no such file deletes it. A binary file or a link is taken whole.
+_TAKE = """git rev-parse -q --verify ":{stage}:$1" >/dev/null || exec git rm -q -f -- "$1"
+git checkout -q --{side} -- "$1" && sides=$(mktemp -d) || exit
+for n in 1 2 3; do git cat-file --filters ":$n:$1" >"$sides/$n" 2>/dev/null || rm "$sides/$n"; done
+if [ ! -h "$1" ] && git merge-file --{side} "$sides/2" "$sides/1" "$sides/3" 2>/dev/null
+then cat "$sides/2" >"$1"; fi
+git add -- "$1"
+"""
+# A file that still has markers is left as it is.
+_ACCEPT = 'grep -sqE "^(<{7,}|>{7,})( |$)" -- "$1" || git add -A -- "$1"'
 
 
 def described(conflict: Conflict) -> str:
-    what = _WHAT[conflict.operation].format(ours=conflict.ours, theirs=conflict.theirs)
+    what = operation_of(conflict)
     if not conflict.files:
         return f"{what} is not finished."
     return f"{what} has conflicts in {name_some([file.path for file in conflict.files], conflict.total)}."
-
-
-def kind_of(conflict: Conflict, file: ConflictedFile) -> str:
-    kind = _KINDS[file.kind].format(ours=conflict.ours, theirs=conflict.theirs)
-    return f"{kind}, binary" if file.binary else kind
 
 
 def require_none(session: Session, doing: str) -> None:
@@ -68,20 +56,26 @@ def prompt(conflict: Conflict) -> str:
     ).strip()
 
 
-def command_to_take(side: str, paths: Sequence[str]) -> str:
-    """With no paths, for every unmerged file. A side that has no such file deletes it."""
-    stage = 2 if side == "ours" else 3
-    one = (
-        f'if git rev-parse -q --verify ":{stage}:$1" >/dev/null; '
-        f'then git checkout -q --{side} -- "$1" && git add -- "$1"; else git rm -q -f -- "$1"; fi'
+def command_to_take(side: str, conflict: Conflict, paths: Sequence[str]) -> str:
+    """With no paths, for every file. Only the parts of a text that conflict go to that side."""
+    take = _TAKE.format(side=side, stage=2 if side == "ours" else 3)
+    # Git forgets the sides of a file that was added, but can still bring them back.
+    marked = _marked_among(conflict, paths)
+    unresolve = (
+        [f"git update-index --unresolve {shlex.join(f'./{path}' for path in marked)}"] if marked else []
     )
-    return _for_each_unmerged(paths, one)
+    return "; ".join([*unresolve, _for_each_unmerged(paths, take)])
 
 
-def command_to_accept(paths: Sequence[str]) -> str:
-    """A file that still has markers is left as it is."""
-    one = 'grep -sqE "^(<{7,}|>{7,})( |$)" -- "$1" || git add -A -- "$1"'
-    return _for_each_unmerged(paths, one)
+def command_to_accept(conflict: Conflict, paths: Sequence[str]) -> str:
+    marked = _marked_among(conflict, paths)
+    add_again = [f"git add -A -- {shlex.join(marked)}"] if marked else []
+    return "; ".join([_for_each_unmerged(paths, _ACCEPT), *add_again])
+
+
+def _marked_among(conflict: Conflict, paths: Sequence[str]) -> list[str]:
+    marked = [file.path for file in conflict.files if file.kind == "markers"]
+    return [path for path in marked if path in paths or not paths]
 
 
 def _for_each_unmerged(paths: Sequence[str], script: str) -> str:

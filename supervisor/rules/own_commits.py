@@ -20,7 +20,8 @@ def turns_behind(session: Session, commits: Sequence[LoggedCommit]) -> dict[str,
     found = {}
     for commit in commits:
         named = [session.turns[name] for name in commit.trailers("Turn") if name in session.turns]
-        maker = by_id.get(commit.id) or by_date_and_subject.get((commit.authored_at, commit.subject))
+        own = commit.as_own()
+        maker = by_id.get(commit.id) or by_date_and_subject.get((own.authored_at, own.subject))
         found[commit.id] = named or ([maker] if maker else [])
     return found
 

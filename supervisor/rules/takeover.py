@@ -3,6 +3,8 @@
 import dataclasses
 from collections.abc import Sequence
 
+from supervisor.rules.commit_graph import LoggedCommit
+
 MOST_COMMITS = 200
 LOST = (
     "Git's state could not be read ({}), so it was put back as it was before this command. Files were kept."
@@ -33,17 +35,14 @@ class Position:
 
 
 def after_a_refusal(
-    before: Position, wanted: Position, parents: Sequence[Sequence[str]], message: bytes, *, appends: bool
+    before: Position, wanted: Position, new: Sequence[LoggedCommit], *, appends: bool
 ) -> tuple[Position, str]:
-    """The files and the index stay as the command left them, so HEAD must go where they make sense.
-
-    `parents` are those of each new commit, and `message` is that of the last.
-    """
+    """The files and the index stay as the command left them, so HEAD must go where they make sense."""
     if appends and not (before.detached_at or wanted.detached_at):
         return before, "The commit was taken back, and its changes are staged."
-    if len(parents) == 1 and len(parents[0]) > 1 and parents[0][0] == before.tip and not wanted.detached_at:
-        merged = "".join(f"{parent}\n" for parent in parents[0][1:]).encode()
-        files = {"MERGE_HEAD": merged, "MERGE_MSG": message}
+    if len(new) == 1 and new[0].is_merge and new[0].parents[0] == before.tip and not wanted.detached_at:
+        merged = "".join(f"{parent}\n" for parent in new[0].parents[1:])
+        files = {"MERGE_HEAD": merged.encode(), "MERGE_MSG": new[0].message.encode()}
         return Position(before.tip, None, files), "The merge is not committed, and is still in progress."
     advice = (
         "The branch was not moved, and HEAD is detached at the result. "

@@ -84,6 +84,8 @@ class LiveSession:
         """Why its open work cannot go on for now."""
         self.trouble: Refusal | None = None
         """What has happened to its source, worktree or branch behind our back, as last seen."""
+        self.pinned: tuple[str, bytes, bytes] | None = None
+        """The Git state whose objects were last kept from `git gc`."""
         self.conflict_found: tuple[object, Conflict | None] | None = None
         """Git's state when it was last read, and the conflict in it. Reading it again takes a process."""
         self.progress: str | None = None

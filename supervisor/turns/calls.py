@@ -321,6 +321,7 @@ class Calls:
         with trio.CancelScope(shield=True):
             changed = checked is not None and before != await self._context.workspace.file_hash(checked)
             await self.answer(operation, state, result, changed=changed)
+        await self.spans.close_if_git_was_used()
 
     def _encoded(self, result: Result) -> str:
         return msgspec.json.encode(self._context.service.redactor.data(result, by_name=True)).decode()

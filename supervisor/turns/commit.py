@@ -225,16 +225,17 @@ class Committer:
         commit, changes, notes = None, r.Changes(), []
         if turn.taken and turn.taken[0].old != state.tip:
             commit, changes = await self._as_the_turns(await self._worktree.read_commit(state.tip))
-        elif staged.parent and not turn.taken and await self._head_at(spans[0].before) != staged.parent.id:
+        elif (
+            staged.parent
+            and not turn.taken
+            and await self._workspace.head_at(spans[0].before) != staged.parent.id
+        ):
             commit, changes = r.Commit(staged.parent.id, staged.parent.message), listed(staged.files)
             notes = ["These changes were already committed."]
         elif turn.kind == "prompt" and not turn.in_place:
             notes = ["No commit: nothing that Git tracks was changed."]
         notes += await commit_notes.other_repositories(self._workspace, spans)
         await self._record(*self._completed(commit, changes, notes, carries=bool(commit or staged.parent)))
-
-    async def _head_at(self, checkpoint: str) -> str:
-        return (await self._workspace.read(lambda store: store.manifest(checkpoint))).head
 
     async def _as_the_turns(self, tip: CommitObject) -> tuple[r.Commit, r.Changes]:
         """For a turn whose own Git commands moved the branch. Its changes are those of all its commits."""

@@ -71,7 +71,7 @@ async def _resolved(context: TurnContext, unfinished: Unfinished) -> set[bytes]:
     workspace, git, turn = context.workspace, context.workspace.worktree.git, context.turn
     changed = set(await workspace.changed_files(spans_to_commit(context.session.state, turn)))
     sides = conflicts.sides_of(unfinished)
-    changed -= await conflict_markers.added(git, conflict_markers.ON_DISK, sides, changed)
+    changed -= await conflict_markers.added_in(git, "disk", sides, changed)
     edited = set() if _git_operations(turn) else set(await workspace.changed_files(list(turn.spans)))
     unmerged = await entries.unmerged_entries(git)
     doubtful = {path: unmerged[path] for path in (changed - edited) & unmerged.keys()}

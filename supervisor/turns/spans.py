@@ -12,6 +12,7 @@ from supervisor.checkpoints import compare
 from supervisor.checkpoints.activity import Activity, change_time, wait_for_the_file_clock
 from supervisor.checkpoints.folder_watch import FolderWatch
 from supervisor.checkpoints.store import CheckpointError, Store
+from supervisor.git.untrusted import Stamp
 from supervisor.processes.runner import RunnerLost
 from supervisor.rules.messages import name_paths
 from supervisor.turns.context import TurnContext
@@ -29,6 +30,7 @@ class Spans:
         self._capturing = trio.Lock()
         self._is_needed = trio.Event()
         self._ahead: tuple[str, float] | None = None
+        self._index_at_opening: Stamp | None = None
 
     async def capture_ahead(self) -> NoReturn:
         """While the model is thinking. A failure can wait until the checkpoint is really needed."""
@@ -62,6 +64,7 @@ class Spans:
             await context.fail(f"{error} Nothing was changed without a checkpoint.")
         await self._require_captured(checkpoint, writes)
         await context.advance(r.CheckpointTaken(context.id, "before", checkpoint))
+        self._index_at_opening = context.workspace.worktree.index_stamp()
         if walk := context.session.walk:
             context.session.folder_watch = FolderWatch(context.workspace.worktree.path, checkpoint, walk)
 
@@ -79,7 +82,8 @@ class Spans:
         if context.turn.in_place:
             return
         await self.open()
-        if await self._others_changed_a_folder() and await self._try_to_close():
+        has_others_work = await self._others_used_git() or await self._others_changed_a_folder()
+        if has_others_work and await self._try_to_close():
             await self.open()
         try:
             if await context.workspace.break_hard_links(context.turn.spans[-1].before):
@@ -99,6 +103,20 @@ class Spans:
             await self._look_at_folders()
             raise
         await self._look_at_folders()
+
+    async def close_if_git_was_used(self) -> None:
+        """A checkpoint cannot tell the turn's Git work from the user's, so the two never share a span."""
+        turn = self._context.turn
+        if turn.in_span and (activity := Activity(turn)).uses_git and not activity.has_processes:
+            await self._try_to_close()
+
+    async def _others_used_git(self) -> bool:
+        turn, workspace = self._context.turn, self._context.workspace
+        if Activity(turn).has_processes:
+            return False
+        head = await workspace.head_at(turn.spans[-1].before)
+        is_moved = await workspace.worktree.find_commit(workspace.worktree.ref) != head
+        return is_moved or workspace.worktree.index_stamp() != self._index_at_opening
 
     async def _try_to_close(self) -> bool:
         """The next call may be the one that removes what stops a checkpoint."""

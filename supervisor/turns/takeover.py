@@ -12,8 +12,7 @@ from protocol import records as r
 from protocol.session import Operation
 from protocol.states import OperationState
 from protocol.tools import error_result
-from supervisor.git import new_commits, entries, history, offer, pins, signing
-from supervisor.git.new_commits import NewCommit
+from supervisor.git import commits, entries, history, offer, pins, signing
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.offer import IndexChanges, Offer
 from supervisor.git.program import GitFailed
@@ -21,6 +20,7 @@ from supervisor.git.unfinished import Unfinished
 from supervisor.git.view import Seed
 from supervisor.processes.confinement import Confinement
 from supervisor.rules import takeover as rules
+from supervisor.rules.commit_graph import LoggedCommit
 from supervisor.rules.messages import name_paths
 from supervisor.rules.takeover import Position
 from supervisor.turns.context import TurnContext
@@ -57,7 +57,7 @@ class Takeover:
             try:
                 await self._take(theirs, seed, offered, outcome, by_user=by_user, runs_programs=runs_programs)
             except GitFailed as error:  # The view keeps it all, and the next takeover tries again.
-                await self.end_open_operation(OperationState.FAILED, error.message)
+                await self.end_open_operation(OperationState.CANCELLED, error.message)
                 return Outcome(
                     [f"This command's Git changes are not kept yet. {error.message}"], refused=True
                 )
@@ -91,7 +91,7 @@ class Takeover:
             await pins.pin(worktree, "aside", filter(None, (offered.tip, offered.head)))
             await self._view.agree(head=True, index=True)
             outcome.notes, outcome.refused = [rules.OVERTAKEN], True
-            return await self.end_open_operation(OperationState.FAILED, rules.OVERTAKEN)
+            return await self.end_open_operation(OperationState.CANCELLED, rules.OVERTAKEN)
 
         taken = wanted
         if wanted.tip != before.tip:
@@ -135,8 +135,7 @@ class Takeover:
             await self._require_a_possible_move(before.tip, wanted.tip, new, appends=appends)
             tip = await self._pass(theirs, new, before.tip, by_user=by_user, runs_programs=runs_programs)
         except GitFailed as error:
-            parents, message = [commit.parents for commit in new], new[-1].message if new else b""
-            position, advice = rules.after_a_refusal(before, wanted, parents, message, appends=appends)
+            position, advice = rules.after_a_refusal(before, wanted, new, appends=appends)
             said = advice.format(branch=self._worktree.origin.branch)
             outcome.notes, outcome.refused = [f"{error.message}\n{said}"], True
             return position
@@ -144,19 +143,19 @@ class Takeover:
             outcome.notes.append(rules.SIGNED)
         return dataclasses.replace(wanted, tip=tip or wanted.tip)
 
-    async def _new_commits(self, old: str, new: str) -> tuple[list[NewCommit], bool]:
+    async def _new_commits(self, old: str, new: str) -> tuple[list[LoggedCommit], bool]:
         """Those that nothing has checked yet, and whether the move only adds them, one on another."""
         origin = self._worktree.origin
         # The branch itself is left out, since after a crash it may already have moved.
         known = [old, f"--exclude={origin.branch}", "--branches", "--remotes", "--tags"]
         known.append(f"--glob={pins.folder(origin.session, 'tips')}")
-        found = await new_commits.between(self._worktree.repository, new, known, limit=rules.MOST_COMMITS + 1)
+        found = await commits.not_among(self._worktree.repository, new, known, limit=rules.MOST_COMMITS + 1)
         chain = [old, *(commit.id for commit in found)]
-        is_a_chain = all(commit.parents == [parent] for commit, parent in zip(found, chain, strict=False))
+        is_a_chain = all(commit.parents == (parent,) for commit, parent in zip(found, chain, strict=False))
         return found, bool(found) and is_a_chain
 
     async def _require_a_possible_move(
-        self, old: str, tip: str, new: list[NewCommit], *, appends: bool
+        self, old: str, tip: str, new: list[LoggedCommit], *, appends: bool
     ) -> None:
         if len(new) > rules.MOST_COMMITS:
             raise GitFailed(rules.TOO_MANY)
@@ -168,7 +167,7 @@ class Takeover:
             raise GitFailed(rules.UNRELATED)
 
     async def _pass(
-        self, theirs: ConfinedGit, new: list[NewCommit], old: str, *, by_user: bool, runs_programs: bool
+        self, theirs: ConfinedGit, new: list[LoggedCommit], old: str, *, by_user: bool, runs_programs: bool
     ) -> str | None:
         """Raises if a commit is refused. Returns the tip, if signing gave it another id."""
         if not new:

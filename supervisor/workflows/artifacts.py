@@ -12,6 +12,7 @@ from supervisor.config.files import read_inside, save
 from supervisor.layout import project_folder
 from supervisor.service import Service
 from supervisor.workflows.run import Run
+from supervisor.worktrees import changes
 from supervisor.worktrees.workspace import GENERATED
 
 FOLDER, CHANGE_BYTES = ".small-harness", 40 * 1024
@@ -64,4 +65,4 @@ async def keep(run: Run, kind: str, suffix: str, content: str | bytes, prefix: s
 
 async def the_change(run: Run) -> str:
     """All that a merge would bring."""
-    return await run.note(lambda: run.workspace.worktree.unmerged_diff(CHANGE_BYTES))
+    return await run.note(lambda: changes.unmerged_diff(run.workspace, CHANGE_BYTES))

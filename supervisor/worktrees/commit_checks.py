@@ -4,11 +4,11 @@ import os
 from collections.abc import Collection, Sequence
 
 from protocol.paths import printable
-from supervisor.git import new_commits, conflict_markers, entries, filters
-from supervisor.git.new_commits import NewCommit
+from supervisor.git import commits, conflict_markers, entries, filters
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
 from supervisor.git.worktree import Worktree
+from supervisor.rules.commit_graph import LoggedCommit
 from supervisor.rules.messages import name_paths
 from supervisor.storage import writing_to
 
@@ -33,7 +33,9 @@ async def unasked_ignored(worktree: Worktree, added: Collection[bytes]) -> set[b
     return ignored - set((await worktree.repository.output(*listing, stdin=paths)).split(b"\0"))
 
 
-async def with_new_content(worktree: Worktree, new: Sequence[NewCommit], old_tip: str) -> dict[str, Content]:
+async def with_new_content(
+    worktree: Worktree, new: Sequence[LoggedCommit], old_tip: str
+) -> dict[str, Content]:
     """Leaves out each commit that only repeats one of the branch's, as those of a rebase do."""
     git = worktree.repository
     differing = await git.text("rev-list", "--cherry-pick", "--right-only", f"{old_tip}...{new[-1].id}", "--")
@@ -50,14 +52,17 @@ async def with_new_content(worktree: Worktree, new: Sequence[NewCommit], old_tip
     return found
 
 
-async def require_fit_content(worktree: Worktree, commit: NewCommit, content: Content) -> None:
+async def require_fit_content(worktree: Worktree, commit: LoggedCommit, content: Content) -> None:
     git = worktree.repository
     tracked = await entries.tree_entries(git, commit.parents[0], content) if commit.parents else {}
     if ignored := await unasked_ignored(worktree, content.keys() - tracked.keys()):
         raise GitFailed(
             f"It adds {name_paths(ignored)}, which Git ignores. Only the user can add such a file."
         )
-    if marked := await conflict_markers.added(worktree.git, commit.id, commit.parents, content):
+    marked = set(content)
+    for parent in commit.parents or [await git.text("mktree")]:
+        marked &= await conflict_markers.added_between(git, parent, commit.id)
+    if marked:
         raise GitFailed(f"It adds conflict markers to {name_paths(marked)}.")
 
 
@@ -80,10 +85,10 @@ async def require_filtered(ours: ConfinedGit, theirs: ConfinedGit, content: Cont
 
 
 async def require_hooks_to_pass(
-    git: ConfinedGit, new: Sequence[NewCommit], contents: Collection[str], old_tip: str
+    git: ConfinedGit, new: Sequence[LoggedCommit], contents: Collection[str], old_tip: str
 ) -> None:
     """As Git does for a rebase, it does not check a change or a message again that the branch already has."""
-    replaced = await new_commits.between(git.worktree.repository, old_tip, [new[-1].id])
+    replaced = await commits.not_among(git.worktree.repository, old_tip, [new[-1].id])
     known_messages = {commit.message for commit in replaced}
     for commit in new:
         hooks = [["pre-commit"]] if commit.id in contents else []
@@ -100,14 +105,14 @@ async def require_hooks_to_pass(
                 raise GitFailed(f'The {hook[0]} hook refused "{commit.subject}": {said}') from None
 
 
-async def _pose_before(git: ConfinedGit, commit: NewCommit) -> None:
+async def _pose_before(git: ConfinedGit, commit: LoggedCommit) -> None:
     """Puts the view in the state that it would have had just before the commit."""
     files, ref = git.view.files, git.worktree.ref
     first, *merged = commit.parents
     with writing_to(git.view.git_dir):
         files.write("HEAD", f"ref: {ref}\n".encode())
         files.write(ref, f"{first}\n".encode())
-        files.write(_MESSAGE_FILE, commit.message)
+        files.write(_MESSAGE_FILE, commit.message.encode())
         files.remove("MERGE_HEAD")
         if merged:
             files.write("MERGE_HEAD", "".join(f"{parent}\n" for parent in merged).encode())

@@ -29,7 +29,7 @@ async def news(workspace: Workspace) -> list[r.Record]:
     """The record to make if the conflict is not the one that was last seen."""
     session, worktree = workspace.session, workspace.worktree
     unfinished = await worktree.unfinished()
-    git_state = (UntrustedFolder(worktree.git_dir).stamp("index"), unfinished)
+    git_state = (worktree.index_stamp(), unfinished)
     if session.conflict_found is None or session.conflict_found[0] != git_state:
         session.conflict_found = git_state, await _find(worktree, unfinished)
     conflict = session.conflict_found[1]
@@ -61,9 +61,7 @@ async def _find(worktree: Worktree, unfinished: Unfinished) -> r.Conflict | None
     if operation in CAN_CONTINUE:
         listing = ("diff-index", "--cached", "-z", "--name-only", "--diff-filter=AM", "HEAD", "--")
         staged = set(await worktree.git.names(*listing)) - unmerged.keys()
-        marked = await conflict_markers.added(
-            worktree.git, conflict_markers.IN_THE_INDEX, sides_of(unfinished), staged
-        )
+        marked = await conflict_markers.added_in(worktree.git, "index", sides_of(unfinished), staged)
         kinds |= dict.fromkeys(marked, "markers")
     first = dict(itertools.islice(sorted(kinds.items()), r.CHANGES_LISTED))
     binary = _binary_among(worktree, first)

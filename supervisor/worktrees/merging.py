@@ -9,19 +9,16 @@ from protocol.paths import printable
 from protocol.preferences import MergeStyle
 from protocol.session import Operation
 from supervisor.config import merge_styles
-from supervisor.git import history
-from supervisor.git.added_markers import files_with_new_markers
+from supervisor.git import conflict_markers, history
 from supervisor.git.program import GitFailed
 from supervisor.git.source import Source, find_source
 from supervisor.rules import conflicts, messages, operations
 from supervisor.rules.messages import name_paths, name_some
 from supervisor.worktrees import submodules, target
 from supervisor.worktrees.landing import Landing
-from supervisor.worktrees.own_work import OwnWork, own_work, with_squashes
+from supervisor.worktrees.own_work import OwnWork, own_work
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
-
-__all__ = ["merge", "settle_merge", "source_branch", "with_squashes"]
 
 
 def _lock(workspace: Workspace) -> trio.Lock:
@@ -99,7 +96,7 @@ async def _checked_tree(workspace: Workspace, source: Source, work: OwnWork, *, 
             f"The agent can resolve it: `/update --resolve`, or `tinyharness update {session} --resolve`. "
             "To resolve it yourself, use `--by-hand` instead.",
         )
-    marked = [] if allow_markers else await files_with_new_markers(source.git, work.target, tree)
+    marked = set() if allow_markers else await conflict_markers.added_between(source.git, work.target, tree)
     if marked:
         raise Refusal(
             Code.CONFLICT_MARKERS,

@@ -5,7 +5,7 @@ from typing import Literal
 from protocol import records as r
 from protocol.errors import Code, Refusal
 from protocol.session import Operation, Session, Span
-from supervisor.rules import messages, operations
+from supervisor.rules import conflicts, messages, operations
 from supervisor.rules.messages import name_paths
 from supervisor.worktrees import busy_files, restoring
 from supervisor.worktrees.restoring import Change
@@ -13,7 +13,9 @@ from supervisor.worktrees.workspace import Workspace, listed
 
 
 async def take(workspace: Workspace, kind: Literal["switch", "pick"], path: str) -> tuple[str, ...]:
-    state, now = workspace.session.state, await workspace.capture()
+    state = workspace.session.state
+    conflicts.require_none(state, "change the path")
+    now = await workspace.capture()
     cut_off = state.uncertain_operation.evidence if state.uncertain_operation else None
     evidence = r.PathEvidence(path, now, state.paths[path].checkpoint)
     if isinstance(cut_off, r.PathEvidence):
@@ -56,11 +58,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
         )
     files = await workspace.changed_files([Span(evidence.checkpoint, now)])
     tip = await workspace.worktree.read_commit(left.tip)
-    commit = (
-        r.Commit(tip.id, tip.message)
-        if tip.id != (await workspace.read(lambda store: store.manifest(evidence.checkpoint))).head
-        else None
-    )
+    commit = r.Commit(tip.id, tip.message) if tip.id != await workspace.head_at(evidence.checkpoint) else None
 
     def done(state: Session) -> list[r.Record]:
         did = (

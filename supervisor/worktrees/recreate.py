@@ -13,6 +13,7 @@ from supervisor.checkpoints.plan import plan_files
 from supervisor.checkpoints.restore import Restore
 from supervisor.checkpoints.store import CheckpointError
 from supervisor.git import entries, history
+from supervisor.git.confined import is_plain_file
 from supervisor.git.program import GitFailed
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
@@ -48,7 +49,8 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
         for ours in (worktree.staging, worktree.git_dir):
             await trio.to_thread.run_sync(remove_tree, ours)
         make_folder(worktree.staging)
-    await worktree.source.output("worktree", "add", "-q", "--lock", str(aside.path), state.origin.branch)
+    # A filter may be a script that the model has edited, and the checkpoint has the files anyway.
+    await aside.check_out(str(aside.path), state.origin.branch, with_filters=not state.checkpoint)
     if state.checkpoint:
         await _restore_latest(workspace, aside, state.checkpoint)
     else:
@@ -63,16 +65,28 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
 async def _restore_latest(workspace: Workspace, aside: Worktree, latest: str) -> None:
     """On a fresh checkout. What has been committed since the checkpoint stays as it was committed."""
     fresh, tip = await workspace.capture(aside), await aside.tip()
-    saved = await workspace.read(lambda store: store.manifest(latest))
+    saved = await workspace.git_state_at(latest)
     newer = await entries.tree_moves(aside.repository, saved.head, tip)
     wanted = await workspace.read(lambda store: compare.between(store, fresh, latest))
     plan = await workspace.read(lambda store: plan_files(wanted, compare.Tree(store, fresh), newer))
     await workspace.read(lambda store: Restore(store, aside.path, aside.staging).apply(plan.changes))
-    staged = {
-        path: move.after
-        for path, move in entries.index_moves({}, {}, entries.parse_raw_diff(saved.staged)).items()
-    }
+    staged = {path: move.after for path, move in entries.index_moves({}, {}, saved.staged_moves).items()}
     await entries.set_entries(aside.git, {path: staged[path] for path in staged.keys() - newer}, tip)
+    if saved.head == tip:
+        await aside.set_unfinished(saved.unfinished)
+    elif await aside.git.filter_names():
+        await _filter_as_the_source_does(aside, newer)
+
+
+async def _filter_as_the_source_does(aside: Worktree, newer: entries.Moves) -> None:
+    """For the files that the checkpoint lacks. In the source, no filter script is one of the model's."""
+    for path, (_, entry) in newer.items():
+        name = os.fsdecode(path)
+        if entry and entry.startswith(b"100") and is_plain_file(bytes(aside.path), path):
+            blob = entry.split()[1].decode()
+            content = await aside.source.output("cat-file", "--filters", f"--path={name}", blob)
+            with writing_to(aside.path):
+                (aside.path / name).write_bytes(content)
 
 
 async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
@@ -104,9 +118,7 @@ async def register(worktree: Worktree) -> None:
         remove_tree(worktree.staging)
         make_folder(worktree.staging)
     stand_in = str(worktree.staging / worktree.origin.entry)
-    await worktree.source.output(
-        "worktree", "add", "-q", "--lock", "--no-checkout", stand_in, worktree.origin.branch
-    )
+    await worktree.add_without_files(stand_in, worktree.origin.branch)
     worktree.repair_pointers()
     remove_tree(worktree.staging)
     await worktree.git.output("reset", "-q", "--no-refresh")

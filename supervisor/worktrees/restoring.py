@@ -1,4 +1,4 @@
-"""Taking the files, the index and the branch from one checkpoint to another, without losing history.
+"""Taking the files, the index and the branch from one checkpoint to another. No commit becomes unreachable.
 
 There is one planner. It also tells, after a crash or not, whether a restore is complete: it is when
 planning it again finds nothing to do.
@@ -16,7 +16,9 @@ from supervisor.checkpoints.store import CheckpointError, Store
 from supervisor.git import entries, history
 from supervisor.git.entries import Entry, Move, Moves
 from supervisor.git.program import GitFailed
+from supervisor.worktrees import resetting
 from supervisor.worktrees.ignored import ignored_roots
+from supervisor.worktrees.resetting import Reset, Step
 from supervisor.worktrees.workspace import Workspace
 
 CARRIED_OUT = "The worktree changed meanwhile."
@@ -29,6 +31,8 @@ class Change:
     backwards: bool = False
     by_hand: str | None = None
     """The commit of these changes, if it was not made within the spans."""
+    rewrites: bool = False
+    """It did more to the branch than add plain commits."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +46,11 @@ class Plan:
     """The paths that are left alone because another program is writing them."""
     ignored: dict[bytes, bytes]
     """The files and conflicts that Git ignores, each with the outermost ignored path that leads to it."""
+    reset: Reset | None = None
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.paths or self.reset)
 
     @property
     def paths(self) -> list[bytes]:
@@ -51,14 +60,25 @@ class Plan:
 async def plan_of(workspace: Workspace, change: Change, now: str, *, resuming: bool) -> Plan:
     git = workspace.worktree.git
     files = await workspace.read(lambda store: compare.across(store, change.spans))
-    branch, index = await _moves_in_git(workspace, change, files)
+    steps = [
+        (await workspace.git_state_at(span.before), await workspace.git_state_at(span.after or span.before))
+        for span in change.spans
+    ]
+    branch, index = await _moves_in_git(workspace, steps, change.by_hand, files)
     if change.backwards:
+        steps = [(after, before) for before, after in reversed(steps)]
         files = {path: Difference(after, before) for path, (before, after) in files.items()}
         branch, index = (
-            {path: Move(*reversed(move)) for path, move in each.items()} for each in (branch, index)
+            {path: Move(*reversed(move)) for path, move in moves.items()} for moves in (branch, index)
         )
 
-    tip = (await workspace.read(lambda store: store.manifest(now))).head
+    in_git = await workspace.git_state_at(now)
+    tip, reset = in_git.head, None
+    resets = change.rewrites or resetting.involves_a_stopped_operation(steps)
+    if resets:
+        branch, reset = {}, await resetting.plan(workspace, steps, in_git, resuming=resuming)
+    else:
+        resetting.require_the_same_operation(workspace, steps[0][0], in_git)
     in_branch = await entries.tree_entries(git, tip, branch) if branch else {}
     in_index = await entries.index_entries(git, index) if index else {}
     layers = (branch, in_branch), (index, in_index)
@@ -70,31 +90,30 @@ async def plan_of(workspace: Workspace, change: Change, now: str, *, resuming: b
     on_disk = await workspace.read(
         lambda store: plan_files(files, compare.Tree(store, now), barred, resuming=resuming)
     )
-    conflicts |= on_disk.conflicts
+    # After a reset the index must follow the branch, also for a file that stays as the user has it.
+    kept = conflicts if resets else conflicts | on_disk.conflicts
+    conflicts = conflicts | on_disk.conflicts
     to_commit, to_stage = (
-        {path: end for path, (_, end) in moves.items() if present.get(path) != end and path not in conflicts}
+        {path: end for path, (_, end) in moves.items() if present.get(path) != end and path not in kept}
         for moves, present in layers
     )
     outside_git = (on_disk.changes.keys() | conflicts) - branch.keys() - index.keys()
     ignored = await ignored_roots(workspace.worktree, outside_git)
-    return Plan(tip, on_disk.changes, to_stage, to_commit, conflicts, on_disk.busy, ignored)
+    return Plan(tip, on_disk.changes, to_stage, to_commit, conflicts, on_disk.busy, ignored, reset)
 
 
-async def _moves_in_git(workspace: Workspace, change: Change, files: Delta) -> tuple[Moves, Moves]:
-    """What the change did to the branch, and to the index."""
+async def _moves_in_git(
+    workspace: Workspace, steps: Sequence[Step], by_hand: str | None, files: Delta
+) -> tuple[Moves, Moves]:
+    """What a change did to the branch, and to the index."""
     git = workspace.worktree.repository
-    manifests = await workspace.read(
-        lambda store: [(store.manifest(s.before), store.manifest(s.after or s.before)) for s in change.spans]
-    )
     branch, index = [], []
-    for before, after in manifests:
+    for before, after in steps:
         branch.append(await entries.tree_moves(git, before.head, after.head))
-        index.append(
-            entries.index_moves(branch[-1], *map(entries.parse_raw_diff, (before.staged, after.staged)))
-        )
-    if change.by_hand:
-        by_hand = await entries.tree_moves(git, manifests[0][0].head, change.by_hand)
-        branch = index = [{path: move for path, move in by_hand.items() if path in files}]
+        index.append(entries.index_moves(branch[-1], before.staged_moves, after.staged_moves))
+    if by_hand:
+        moves = await entries.tree_moves(git, steps[0][0].head, by_hand)
+        branch = index = [{path: move for path, move in moves.items() if path in files}]
     return _joined(branch), _joined(index)
 
 
@@ -127,8 +146,10 @@ async def carry_out(workspace: Workspace, plan: Plan, commit: str | None, why: s
 
     try:
         await workspace.read(write_files)
-        await entries.set_entries(worktree.git, plan.index, plan.tip)
-        if commit:
+        await entries.set_and_refresh(worktree.git, plan.index, plan.tip)
+        if plan.reset:
+            await resetting.carry_out(workspace, plan.tip, plan.reset, why)
+        elif commit:
             await history.move_ref(worktree.git, worktree.ref, plan.tip, commit, why)
     except (CheckpointError, GitFailed) as error:
         return error.message

@@ -165,7 +165,7 @@ async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str)
     if worktree.path.exists():
         return await session.record(operations.failed(operation, f"The worktree was not removed. {cause}"))
     with writing_to(worktree.staging):
-        for ours in (worktree.staging, worktree.git_dir, session.files.temporary):
+        for ours in (worktree.staging, worktree.git_dir, session.files.temporary, session.files.git_view):
             await trio.to_thread.run_sync(remove_tree, ours)
     with contextlib.suppress(Refusal):
         source, _, theirs = await _branch_to_compare(workspace)

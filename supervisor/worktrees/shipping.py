@@ -16,7 +16,7 @@ from supervisor.layout import slug
 from supervisor.processes.children import Completed
 from supervisor.rules import messages, operations
 from supervisor.rules.readiness import Readiness, known_tests
-from supervisor.worktrees.merging import source_branch
+from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
 
 REMOTE, REMOTE_SECONDS = "origin", 300

@@ -14,7 +14,7 @@ from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import Store
 from supervisor.rules import messages, operations
 from supervisor.rules.messages import name_paths
-from supervisor.worktrees import busy_files, copies, restoring
+from supervisor.worktrees import busy_files, conflicts, copies, restoring
 from supervisor.worktrees.restoring import Change, Plan
 from supervisor.worktrees.workspace import Workspace
 
@@ -58,7 +58,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
     now = await workspace.capture()
     left = await restoring.plan_of(workspace, _change(turn, direction), now, resuming=True)
     left = await busy_files.still_to_do(workspace, left, cause)
-    if not left.paths and len(left.conflicts - left.ignored.keys()) <= evidence.skipped:
+    if left.is_empty and len(left.conflicts - left.ignored.keys()) <= evidence.skipped:
         changed = await workspace.read(lambda store: _restored(store, turn, evidence.checkpoint, now, left))
         kept = copies.notes(workspace, turn, changed) if direction == "undo" else []
         busy = left.busy | {name.encode() for name in turn.busy}
@@ -68,11 +68,12 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
             operations.succeeded(operation, *_notes(turn, direction, changed, left.conflicts, kept)),
             r.WorktreeSeen(left.tip, now),
             r.TurnUndone(turn.id) if direction == "undo" else r.TurnRedone(turn.id),
+            *await conflicts.news(workspace),
         )
     elif now == evidence.checkpoint:
         await session.record(operations.failed(operation, f"{cause} The {direction} changed nothing."))
     else:
-        rest = name_paths({*left.paths, *left.conflicts})
+        rest = name_paths({*left.paths, *left.conflicts}) or "the branch and HEAD"
         finding = f"{cause} The {direction} is not finished: {rest} are left. Ask for it again to finish it."
         await session.record(
             *operations.doubted(session.state, operation, finding), r.WorktreeSeen(left.tip, now)
@@ -108,5 +109,6 @@ def _change(turn: Turn, direction: str) -> Change:
     made_one = any(
         op.kind == "commit" and op.state is OperationState.SUCCEEDED for op in turn.operations.values()
     )
-    by_hand = turn.commit.id if turn.commit and not (made_one or turn.committed_with) else None
-    return Change(turn.spans, direction == "undo", by_hand)
+    by_hand = turn.commit.id if turn.commit and not (made_one or turn.committed_with or turn.taken) else None
+    rewrites = not all(taken.appends for taken in turn.taken)
+    return Change(turn.spans, direction == "undo", by_hand, rewrites)

@@ -14,7 +14,8 @@ from supervisor.git.unfinished import Unfinished
 from supervisor.rules import messages, operations
 from supervisor.rules.messages import name_paths, name_some
 from supervisor.worktrees import conflicts
-from supervisor.worktrees.merging import source_branch, with_squashes
+from supervisor.worktrees.own_work import with_squashes
+from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
 
 

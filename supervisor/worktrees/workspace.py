@@ -33,6 +33,7 @@ from supervisor.rules.grants import paths_to_read
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.storage import remove_tree, writing_to
+from supervisor.worktrees.git_state import GitState
 from supervisor.worktrees.ignored import ignored_roots
 
 PROGRESS_SECONDS = 1
@@ -90,8 +91,10 @@ class Workspace:
         """With `files_of`, the files are as in that checkpoint, and only Git is asked."""
         worktree = worktree or self.worktree
         try:
-            head = await worktree.tip()
-            staged = await worktree.git.output("diff-index", "--cached", "-z", "--no-renames", head, "--")
+            in_git = await GitState.read(worktree)
+            if in_git != self.session.pinned:
+                await in_git.pin(worktree)
+                self.session.pinned = in_git
             limits = checkpoint_settings(self.service.home)
         except Refusal as error:
             raise CheckpointError(f"Cannot take a checkpoint: {error.message}") from None
@@ -112,7 +115,7 @@ class Workspace:
                 self.session.show_progress(None)
 
         checkpoint = await first_of(
-            lambda: trio.to_thread.run_sync(capture.take, files_of or worktree.path, head, staged),
+            lambda: trio.to_thread.run_sync(capture.take, files_of or worktree.path, *in_git),
             show_progress,
         )
         self.session.walk = self.session.walk if files_of else capture.walk
@@ -178,6 +181,12 @@ class Workspace:
                 return look(self._store)
 
         return await trio.to_thread.run_sync(locked)
+
+    async def git_state_at(self, checkpoint: str) -> GitState:
+        return GitState.of(await self.read(lambda store: store.manifest(checkpoint)))
+
+    async def head_at(self, checkpoint: str) -> str:
+        return (await self.git_state_at(checkpoint)).head
 
     async def changed_files(self, spans: list[Span]) -> Delta:
         """The files changed in these spans that Git tracks or does not ignore."""

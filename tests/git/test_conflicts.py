@@ -217,3 +217,21 @@ def test_an_update_over_a_hand_edit_says_what_to_do(desk):
         desk.do(q.UpdateFromSource)
     assert "uncommitted changes in a" in refusal.value.message and "!git stash" in refusal.value.message
     assert (desk.work / "a").read_text() == "by hand\n"
+
+
+def test_taking_a_side_keeps_the_other_sides_changes_that_do_not_conflict(desk):
+    lines = "{}\n" + "same\n" * 9 + "{}\n"
+    desk.commit_files({"a b": lines.format("base", "base")})
+    desk.open().turn(writes("a b", lines.format("ours", "base")))
+    desk.commit_files({"a b": lines.format("theirs", "theirs")})
+    desk.do(q.UpdateFromSource, by_hand=True)
+    resolve(desk, "ours")
+    assert (desk.work / "a b").read_text() == lines.format("ours", "theirs") and is_merged(desk)
+
+
+def test_a_missing_worktree_comes_back_with_its_conflict(desk):
+    diverge(desk)
+    desk.do(q.UpdateFromSource, by_hand=True)
+    sh(desk, f"rm -rf {desk.work}")
+    resolve(desk, "theirs")
+    assert on_the_branch(desk)["a"] == "theirs" and is_merged(desk)

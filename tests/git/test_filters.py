@@ -60,7 +60,10 @@ def test_a_commit_that_went_round_the_filter_is_refused(desk, adding):
 
 def test_what_a_filter_stores_beside_the_repository_is_kept(desk):
     store = '"$(git rev-parse --git-common-dir)/vault"'
-    clean = f"mkdir -p {store}; t=$(mktemp); cat >$t; n=$(sha1sum <$t | cut -c-40); test -e {store}/$n || cp $t {store}/$n; echo $n"
+    clean = (
+        f"mkdir -p {store}; t=$(mktemp); cat >$t; n=$(sha1sum <$t | cut -c-40); "
+        f"test -e {store}/$n || cp $t {store}/$n; echo $n"
+    )
     with_filter(desk, clean, f"cat {store}/$(cat)")
     desk.shell("echo pear > b.secret; git add .; git commit -qm Pear; echo plum > c.secret")
     desk.do(q.Merge)
@@ -86,7 +89,8 @@ def test_git_lfs(confined):
     desk.commit_files({"a": "a\n"})
     sh(desk, "git lfs install; git lfs track '*.bin'; echo old > old.bin; git add .; git commit -m LFS")
     results = desk.open().shell(
-        "echo new > old.bin; git status -s && git diff --stat && git stash -q && cat old.bin && git stash pop -q",
+        "echo new > old.bin; git status -s && git diff --stat && "
+        "git stash -q && cat old.bin && git stash pop -q",
         "git commit -qam Mine; echo more > more.bin",
     )
     assert results[0]["exitCode"] == 0 and results[0]["output"].endswith("old\n")
@@ -101,8 +105,9 @@ def test_git_crypt(confined):
     program("git-crypt")
     desk.commit_files({"a": "a\n"})
     sh(desk, "git-crypt init")
-    desk.open({".gitattributes": "*.secret filter=git-crypt diff=git-crypt\n", "a.secret": "apple\n"})
-    assert (desk.work / "a.secret").read_text() == "apple\n"
+    apples = "apple\n" * 9
+    desk.open({".gitattributes": "*.secret filter=git-crypt diff=git-crypt\n", "a.secret": apples})
+    assert (desk.work / "a.secret").read_text() == apples
 
     [result] = desk.shell("echo pear >> a.secret; git diff; git commit -qam Mine; echo plum > b.secret")
     assert "+pear" in result["output"] and subjects(desk)[0] == "Mine"
@@ -112,4 +117,4 @@ def test_git_crypt(confined):
     desk.do(q.UpdateFromSource)
     assert (desk.work / "c.secret").read_text() == "cherry\n" and desk.status() == []
     desk.do(q.Merge)
-    assert (desk.repo / "a.secret").read_text() == "apple\npear\n"
+    assert (desk.repo / "a.secret").read_text() == apples + "pear\n"

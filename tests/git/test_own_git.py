@@ -43,7 +43,8 @@ def test_its_commits_are_kept_and_one_undo_takes_them_all_back(confined):
 
 def test_a_repository_that_a_command_makes_is_its_own(confined):
     [result] = confined.open().shell(
-        "git init -q $TMPDIR/x && git -C $TMPDIR/x commit -q --allow-empty -m Other && git -C $TMPDIR/x log --format=%s"
+        "git init -q $TMPDIR/x && git -C $TMPDIR/x commit -q --allow-empty -m Other && "
+        "git -C $TMPDIR/x log --format=%s"
     )
     assert (result["output"], subjects(confined)) == ("Other\n", [])
 
@@ -58,7 +59,8 @@ def test_the_rest_of_the_repository_cannot_change(confined):
     attack = (
         "git commit -q --allow-empty -m Kept; git branch -D mine; git tag -d v1; git stash clear; "
         "git update-ref refs/heads/trunk HEAD; git config core.pager evil; git gc -q --prune=now; "
-        "echo x > $(git rev-parse --git-path hooks)/pre-push; rm -rf $(cat $(git rev-parse --git-path objects)/info/alternates)"
+        "echo x > $(git rev-parse --git-path hooks)/pre-push; "
+        "rm -rf $(cat $(git rev-parse --git-path objects)/info/alternates)"
     )
     first, second = desk.shell(attack, "git config core.pager; git rev-parse mine trunk")
 
@@ -251,7 +253,8 @@ def test_a_stopped_turn_keeps_no_commit_that_the_hooks_have_not_seen(desk):
 def test_a_commit_that_the_user_makes_meanwhile_is_not_overwritten(desk):
     desk.begin(
         runs(
-            "git commit -q --allow-empty -m Agent; touch begun.local; until test -e go.local; do sleep .02; done"
+            "git commit -q --allow-empty -m Agent; touch begun.local; "
+            "until test -e go.local; do sleep .02; done"
         )
     )
     eventually((desk.work / "begun.local").exists)
@@ -262,7 +265,8 @@ def test_a_commit_that_the_user_makes_meanwhile_is_not_overwritten(desk):
 
 def test_a_wrecked_view_is_made_again_and_no_link_in_it_is_followed(desk):
     outside = put(desk.root / "outside/heads/keep", "mine\n").parents[1]
-    wreck = f"cd $(git rev-parse --absolute-git-dir); rm -rf *; for n in refs objects info; do ln -s {outside} $n; done"
+    wreck = "cd $(git rev-parse --absolute-git-dir) && rm -rf *; "
+    wreck += f"for n in refs objects info; do ln -s {outside} $n; done"
     before = snapshot(outside)
     first, _ = desk.shell(wreck, "echo 1 > a; git commit -qam One")
     assert "put back" in first["output"] and subjects(desk) == ["One"]
