@@ -175,6 +175,10 @@ class TurnView(View, frozen=True):
     """What interrupted it: `maxSteps`, or the length that the server allows a reply."""
     apart: Apart | None = None
     """Why the model no longer sees it."""
+    committed_with: str | None = None
+    """The later turn whose commit holds this one's changes."""
+    commit_count: int = 0
+    """How many commits it made. With none, `commit` is where its Git commands moved the branch."""
 
 
 class WorkflowView(View, frozen=True):

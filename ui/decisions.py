@@ -8,14 +8,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from protocol import conflicts
 from protocol import requests as q
-from protocol.records import REMOTE_CLIENTS, ClientKind
-from protocol.states import OPEN_TURN_STATES, TurnState
+from protocol.records import REMOTE_CLIENTS, ClientKind, Conflict
+from protocol.states import OPEN_TURN_STATES, SessionState, TurnState
 from protocol.views import Pending, Preparation, Query, SessionView, TrustView, TurnView
 from ui import words
 
 # What a person does this soon after a question appears was meant for something else.
 ARMING_SECONDS = 0.5
+_CONFLICT_KEYS: dict[conflicts.ConflictChoice, str] = {
+    "ours": "o",
+    "theirs": "t",
+    "done": "d",
+    "agent": "h",
+    "abort": "a",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +45,10 @@ class Decision:
     about: str = ""
     """What an answer applies to, for a client to show beside the choices."""
 
+    @property
+    def follow_ups(self) -> "list[Decision]":
+        return [choice.then for choice in self.choices if isinstance(choice.then, Decision)]
+
     def choice_named(self, line: str) -> Choice | None:
         """The choice that a whole line names, by its key or its label."""
         said = line.strip().lower()
@@ -56,11 +68,48 @@ def awaited(session: SessionView, turns: Iterable[TurnView], client: ClientKind)
         (each for each in turns if each.state in OPEN_TURN_STATES), key=lambda each: each.held
     )
     turn = open_turns[0] if open_turns else next(reversed(turns), None)
+    if conflict := open_conflict(session):
+        return _settling(name, conflict, turn)
     if turn and turn.waits_for_person and (decision := _about(name, turn, client)):
         return decision
     if session.adoptable and session.waits_for_person:
         return Decision("adopt", session.reason or "", (Choice("a", "adopt", q.Adopt(session=name)),))
     return None
+
+
+def open_conflict(session: SessionView) -> Conflict | None:
+    """The session's conflict, unless a turn is at work on it or something else must be settled first."""
+    return session.conflict if session.state is SessionState.CONFLICT else None
+
+
+class ConflictWatch:
+    """Notices the end of a conflict, once the turn that settled it is over."""
+
+    def __init__(self) -> None:
+        self._had_one = False
+
+    def has_ended(self, session: SessionView) -> bool:
+        """True once for each conflict. Call it with every update."""
+        if session.state is SessionState.ACTIVE:
+            return False
+        had_one = self._had_one
+        self._had_one = session.conflict is not None
+        return had_one and not self._had_one
+
+
+def _settling(session: str, conflict: Conflict, latest: TurnView | None) -> Decision:
+    # With the latest turn in the id, a choice that settled nothing brings the question back.
+    digest = hashlib.sha256(repr(conflict).encode()).hexdigest()[:12]
+    name = f"{latest.id if latest else session}-conflict-{digest}"
+    headline = words.name(conflicts.headline(conflict))
+    choices = []
+    for choice, offered in conflicts.choices(conflict).items():
+        label = words.name(offered[0].lower() + offered[1:])
+        request = q.ResolveConflict(choice, session=session)
+        answers = Choice("y", f"yes, {label}", request), Choice("n", "no", None)
+        confirmation = Decision(f"{name}-abort", f"{offered}? {words.ABORTING}.", answers)
+        choices.append(Choice(_CONFLICT_KEYS[choice], label, confirmation if choice == "abort" else request))
+    return Decision(name, "How should it be settled?", tuple(choices), about=headline)
 
 
 def _about(session: str, turn: TurnView, client: ClientKind) -> Decision | None:

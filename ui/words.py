@@ -8,12 +8,12 @@ from collections.abc import Mapping
 
 import msgspec
 
-from protocol import __version__
+from protocol import __version__, conflicts
 from protocol.conversation import Usage
 from protocol.levels import LEVELS as LEVELS
-from protocol.records import CommitEvidence, FileEvidence
+from protocol.records import CommitEvidence, Conflict, FileEvidence
 from protocol.settings import Tier
-from protocol.states import OperationState
+from protocol.states import OperationState, SessionState
 from protocol.views import (
     Action,
     Citation,
@@ -72,6 +72,8 @@ _SUBJECTS = {"shell": ("command",), "web_fetch": ("url",), "skill": ("skill",)}
 _RECAP_CHARACTERS = 160
 IN_WORDS = "Your next message is the answer."
 FIX_THE_COMMIT = "Fix what made the commit fail."
+CONFLICT_OVER = "The session no longer has a conflict."
+ABORTING = "What was resolved so far is dropped. Undo brings it back"
 RESTART = "Restart it with `tinyharness stop` once it is idle."
 PREPARATION = (
     "A new worktree has none of your ignored files. The install runs in the sandbox, with the network. "
@@ -88,6 +90,11 @@ def reveal(text: str) -> str:
     if text.isascii() and text.isprintable():
         return text
     return "".join(c if c in "\n\t " or (c.isprintable() and not _is_blank(c)) else _escape(c) for c in text)
+
+
+def name(text: str) -> str:
+    """For text with a file's or a branch's name in it, which must not pass for several lines."""
+    return reveal(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 def _is_blank(character: str) -> bool:
@@ -111,6 +118,29 @@ def inert(text: str) -> str:
 
 def state(name: str) -> str:
     return "not committed" if name == "completed_uncommitted" else name.replace("_", " ")
+
+
+def standing(session: SessionView) -> str:
+    """For a list of sessions."""
+    is_waiting = session.waits_for_person and session.state is not SessionState.CONFLICT
+    return "waits for you" if is_waiting else state(session.state)
+
+
+def conflict_files(conflict: Conflict, most: int) -> list[str]:
+    return [name(line) for line in conflicts.file_lines(conflict, most)]
+
+
+def conflict_hints(session: SessionView, conflict: Conflict) -> list[str]:
+    hints = [f"The files are in {session.worktree}."] if conflict.files else []
+    if conflict.total > 1:
+        sides = f"Ours is {conflict.ours}, and theirs is {conflict.theirs}."
+        hints.append(f"For one file: /resolve ours|theirs|done PATH. {sides}")
+    return [name(hint) for hint in hints]
+
+
+def conflict_account(session: SessionView, conflict: Conflict, most: int) -> str:
+    files = (f"  {line}" for line in conflict_files(conflict, most))
+    return "\n".join([name(conflicts.headline(conflict)), *files, *conflict_hints(session, conflict)])
 
 
 def uncertain(turn: TurnView) -> list[tuple[str, str]]:
@@ -205,12 +235,12 @@ def hook_warning(review: HookReview) -> str:
 
 
 def citation(hit: Citation) -> list[str]:
-    standing = (
+    marks = (
         ["undone"] if hit.undone else ([state(hit.state)] if hit.state not in ("completed", "note") else [])
     )
     return [
         each
-        for each in (hit.project.rpartition("/")[2], hit.at[:10], *standing, hit.title if hit.turn else "")
+        for each in (hit.project.rpartition("/")[2], hit.at[:10], *marks, hit.title if hit.turn else "")
         if each
     ]
 
@@ -293,10 +323,22 @@ def is_command(text: str) -> bool:
     return bool(re.match(r"/[\w:-]*(\s|$)|!", text))
 
 
+def repeats_a_commit(turn: TurnView) -> bool:
+    """A conflict is settled by several commands, and their one commit is shown with the last of them."""
+    return turn.kind == "command" and bool(turn.commit and turn.committed_with)
+
+
+def committed(turn: TurnView) -> str:
+    """What stands before the id of the turn's commit."""
+    if turn.commit_count > 1:
+        return f"Made {turn.commit_count} commits, ending with"
+    return "Committed" if turn.commit_count else "Moved the branch to"
+
+
 def headline(turn: TurnView) -> str:
     said = "Imported" if turn.imported else state(turn.state).capitalize()
     if turn.commit:
-        said = f"Committed {turn.commit[:10]} {(turn.commit_message or '').partition(chr(10))[0]}"
+        said = f"{committed(turn)} {turn.commit[:10]} {(turn.commit_message or '').partition(chr(10))[0]}"
     said = f"Undone. {said}" if turn.undone else said
     said = f"{state(turn.apart).capitalize()}. {said}" if turn.apart else said
     return f"{said}: {turn.reason}" if turn.reason else said

@@ -18,6 +18,8 @@ from supervisor.rules import conflicts, messages, operations, queue, requests
 from supervisor.rules.spending import timing, usages
 from supervisor.sessions.live import Live, LiveSession
 
+_UNDER_WAY = (OperationState.PROPOSED, OperationState.READY, OperationState.INTENT_COMMITTED)
+
 
 def summarize(
     files: SessionFiles,
@@ -188,7 +190,16 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         timing=None if turn.is_open else timing(turn, turn.changed_at),
         asides=[_remark(turn, aside) for aside in turn.asides],
         apart=_apart(state, turn),
+        committed_with=turn.committed_with,
+        commit_count=_commit_count(state.turns.get(turn.committed_with or "", turn)),
     )
+
+
+def _commit_count(turn: Turn) -> int:
+    if turn.commit is None:
+        return 0
+    ends_with_ours = not turn.taken or turn.taken[-1].new != turn.commit.id
+    return len(turn.own_commits) + ends_with_ours
 
 
 def _apart(session: Session, turn: Turn) -> v.Apart | None:
@@ -293,6 +304,13 @@ def parts_in_order(turn: Turn) -> list[Attempt | Operation | Aside]:
     return sorted(parts, key=lambda part: part.number)
 
 
+def _is_a_quiet_resolution(turn: Turn, step: Operation, result: dict[str, Any]) -> bool:
+    """The script behind `/resolve` is ours, and tells the user nothing unless it fails or prints."""
+    is_ours = turn.manner.source == conflicts.SOURCE and turn.kind == "command"
+    is_quiet = step.state is OperationState.SUCCEEDED and result.get("output") in ("", "(no output)")
+    return is_ours and (is_quiet or step.state in _UNDER_WAY)
+
+
 def step_view(
     turn: Turn, step: Attempt | Operation | Aside, live: Live | None
 ) -> v.Speech | v.Action | v.Remark | None:
@@ -316,6 +334,8 @@ def step_view(
         return None
     result, parent = msgspec.json.decode(step.result or "{}", type=dict[str, Any]), turn.parent_of(step)
     result.pop("data", None)  # Of an image.
+    if _is_a_quiet_resolution(turn, step, result):
+        return None
     running = live and step.state is OperationState.INTENT_COMMITTED
     return v.Action(
         id=step.id,

@@ -35,6 +35,11 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def from_the_branch_menu(page, name):
+    page.locator("#branch-menu > summary").click()
+    button(page.locator("#branch-menu"), name).click()
+
+
 def send(page, text):
     page.get_by_role("textbox", name="Prompt", exact=True).fill(text)
     button(page, "Send").click()
@@ -120,7 +125,7 @@ class Browser:
             button(self._page, name).click()
 
     def _choose(self, name):
-        self._page.locator("summary", has_text="Branch").click()
+        self._page.locator("#branch-menu > summary").click()
         self._press(name)
 
     def new_session(self):
@@ -177,7 +182,8 @@ class Browser:
         self._press("Redo")
 
     def merge(self):
-        self._choose("Merge")
+        from_the_branch_menu(self._page, "Merge")
+        self._press("Merge into trunk")
 
     def clean_up(self):
         self._choose("Clean up")

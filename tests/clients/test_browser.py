@@ -8,7 +8,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from tests.clients.accessibility import violations
-from tests.clients.drivers import button, open_conversation, send, sign_in
+from tests.clients.drivers import button, from_the_branch_menu, open_conversation, send, sign_in
 from tests.support.desk import EXECUTABLE, KEY, eventually, put
 from tests.support.model import COMMIT_SUBJECT, hangs, runs, says, uses, writes
 
@@ -232,9 +232,9 @@ def test_a_merge_conflict_can_be_handed_to_the_agent(page, desk):
     desk.commit_files({"README.md": "Plums.\n"})
     desk.model.plays(writes("README.md", "Pears and plums.\n"))
     open_conversation(page, desk)
-    page.locator("summary", has_text="Branch").click()
-    button(page, "Merge").click()
-    button(page, "Let the agent resolve it").click()
+    from_the_branch_menu(page, "Merge")
+    button(page, "Merge into trunk").click()
+    button(page, "Hand it to the agent").click()
     expect(page.get_by_role("region", name="Commit").last).to_contain_text("Pears and plums.")
     assert (desk.repo / "README.md").read_text() == "Plums.\n"
 

@@ -144,9 +144,9 @@ def test_going_to_a_question_puts_the_focus_on_no_answer(page, desk, decisions):
 
 def test_tab_in_the_palette_only_moves(page, desk, decisions):
     open_conversation(page, desk.open())
-    search_the_palette(page, "merge")
+    search_the_palette(page, "theme")
     page.keyboard.press("Tab")
-    expect(page.get_by_role("option", selected=True)).to_contain_text("Squash and merge")
+    expect(page.get_by_role("option", selected=True)).to_contain_text("Dark theme")
     assert decisions() == []
 
 
@@ -156,7 +156,7 @@ def test_a_word_of_an_actions_description_does_not_find_it(page, desk):
     expect(page.get_by_role("option").filter(has_text="close the session")).to_have_text([])
 
 
-@pytest.mark.parametrize("label", ["Merge", "Squash and merge", "Update", "Abandon", "Clean up"])
+@pytest.mark.parametrize("label", ["Update", "Abandon", "Clean up"])
 def test_enter_twice_in_the_palette_does_nothing_to_the_branch(page, desk, decisions, label):
     open_conversation(page, desk.open())
     search_the_palette(page, label)
@@ -169,15 +169,21 @@ def test_enter_twice_in_the_palette_does_nothing_to_the_branch(page, desk, decis
     assert decisions() == []
 
 
-def test_a_merge_from_the_palette_runs_once_it_is_confirmed(page, desk):
+def test_a_merge_from_the_palette_runs_once_it_is_confirmed(page, desk, decisions):
     desk.open().turn(writes("pear"))
     open_conversation(page, desk)
     search_the_palette(page, "Merge")
     page.keyboard.press("Enter")
-    expect(button(page, "Merge")).to_be_enabled()
-    assert violations(page) == []
-    page.keyboard.press("Tab")
+    expect(button(page, "Merge into trunk")).to_be_enabled()
     page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_be_hidden()
+    assert decisions() == []
+
+    search_the_palette(page, "Merge")
+    page.keyboard.press("Enter")
+    expect(button(page, "Merge into trunk")).to_be_enabled()
+    assert violations(page) == []
+    button(page, "Merge into trunk").press("Enter")
     expect(page.get_by_text("Merged into")).to_be_visible()
     assert (desk.repo / "pear").exists()
 

@@ -36,7 +36,7 @@ def table(rows: list[list[str]], headings: list[str] | None = None) -> None:
 
 def session_row(view: SessionView) -> list[str]:
     when = datetime.fromisoformat(view.last_activity).astimezone().strftime("%Y-%m-%d %H:%M")
-    state = "waits for you" if view.waits_for_person else words.state(view.state)
+    state = words.standing(view)
     return [view.id, when, state, Path(view.project).name, view.title]
 
 

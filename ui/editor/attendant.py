@@ -5,9 +5,10 @@ from collections.abc import Callable
 
 from protocol.errors import Refusal
 from ui import decisions, words
-from ui.decisions import Decision
+from ui.decisions import Choice, Decision
 from ui.editor import permissions, service
 from ui.editor.follower import Follower
+from ui.editor.transcript import FILES_LISTED
 
 
 class Attendant:
@@ -67,12 +68,25 @@ class Attendant:
     def _is_moot(self, decision: Decision) -> Callable[[], bool]:
         return lambda: self._awaited_id != decision.id
 
+    async def _ask(self, decision: Decision) -> Choice:
+        """A choice that must be confirmed is asked about at once, and a no brings the question back."""
+        follower = self._follower
+        conflict = decisions.open_conflict(follower.session)
+        detail = words.conflict_account(follower.session, conflict, FILES_LISTED) if conflict else ""
+        while True:
+            choice = await permissions.ask(follower, decision, detail)
+            if not (isinstance(choice.then, Decision) and choice.then.choices):
+                return choice
+            confirmed = await permissions.ask(follower, choice.then)
+            if confirmed not in choice.then.choices or confirmed.then:
+                return confirmed
+
     async def _put(self, decision: Decision) -> None:
         follower, prompts = self._follower, list(self._open_prompts)
         if not decision.choices:
             self.put_off = decision.id
             return await follower.say(words.IN_WORDS)
-        choice = await follower.changes.unless(self._is_moot(decision), permissions.ask(follower, decision))
+        choice = await follower.changes.unless(self._is_moot(decision), self._ask(decision))
         if choice is None:
             return None
         if choice.then is None:

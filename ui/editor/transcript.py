@@ -10,6 +10,7 @@ from acp import schema as s
 from protocol.states import OPEN_TURN_STATES, OPERATION_MOVES, OperationState, TurnState
 from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
 from ui import words
+from ui.decisions import ConflictWatch
 from ui.editor import calls, markup
 
 FILES_LISTED = 20
@@ -43,6 +44,7 @@ class Transcript:
         self.endings: list[TurnView] = []
         self.told_notes = ""
         self._session: SessionView | None = None
+        self._conflict = ConflictWatch()
         self._shown: set[tuple[object, ...]] = set()
         self._spoken = collections.Counter[str]()
         self._open_calls: dict[str, dict[str, Any]] = {}
@@ -80,6 +82,8 @@ class Transcript:
         if session.notes and session.notes != (before and before.notes):
             self.told_notes = "\n".join(session.notes)
             yield message(markup.plain(self.told_notes))
+        if self._conflict.has_ended(session):
+            yield message(words.CONFLICT_OVER)
         is_stuck = session.stalled or session.state in ("read_only", "abandoned")
         if is_stuck and session.reason and session.reason != (before and before.reason):
             yield message(markup.plain(session.reason))
@@ -153,6 +157,8 @@ def _from_the_user(name: str, text: str) -> s.UserMessageChunk:
 
 
 def _outcome(turn: TurnView, session: SessionView) -> str:
+    if words.repeats_a_commit(turn):
+        return ""
     parts = (
         words.headline(turn) if turn.commit or turn.state is not TurnState.COMPLETED else "",
         *(f"  {operation}\n  {evidence}" for operation, evidence in words.uncertain(turn)),

@@ -49,11 +49,7 @@ async def sessions(exchange: Exchange, argument: str) -> None:
     if argument:
         return await _pass_on(exchange, f"/sessions {argument}")
     known = (await exchange.station.ask(q.ListSessions()))[:LISTED]
-    lines = [
-        f"{each.id} · {_project(each)} · "
-        f"{'waits for you' if each.waits_for_person else words.state(each.state)} · {each.title}"
-        for each in known
-    ]
+    lines = [f"{view.id} · {_project(view)} · {words.standing(view)} · {view.title}" for view in known]
     exchange.say(
         "\n".join(lines) or "There are no sessions. Make the first with `tinyharness new` on the machine.",
         [Button(words.shortened(f"{each.id[:4]} {each.title}", 40), f"attach {each.id}") for each in known],

@@ -73,8 +73,7 @@ async def _asked_in_words(exchange: Exchange) -> Decision | None:
     # What was written before the question was put cannot be its answer.
     if awaited is None or not (binding.awaited or "").startswith(f"{awaited.id} "):
         return None
-    following = (choice.then for choice in awaited.choices if isinstance(choice.then, Decision))
-    return next((each for each in following if each.id == binding.note_for), awaited)
+    return next((asked for asked in awaited.follow_ups if asked.id == binding.note_for), awaited)
 
 
 async def _prompt(exchange: Exchange, said: str, uploads: list[Upload], *, again: bool) -> None:

@@ -3,10 +3,12 @@
 import dataclasses
 from collections.abc import Iterator
 
+from protocol import conflicts
+from protocol.records import Conflict
 from protocol.states import OPEN_TURN_STATES, OPERATION_MOVES, OperationState, TurnState
 from protocol.telegram import Binding, Button, Letter, Place
 from protocol.views import Action, Pending, SessionView, TurnView, Update
-from ui import words
+from ui import decisions, words
 from ui.decisions import Decision
 from ui.telegram import letters, markdown, offers, text
 from ui.telegram.text import Text
@@ -39,6 +41,7 @@ class Story:
         self._place = place
         self._binding = binding
         self._session = first.session
+        self._conflict = decisions.ConflictWatch()
         self._turns: list[TurnView] = []
         self._actions: dict[str, Action] = {}
 
@@ -54,6 +57,8 @@ class Story:
 
         told = [letter for turn in self._turns for letter in self._of_a_turn(turn)]
         told += [*self._trouble(), *self._awaited()]
+        if self._conflict.has_ended(update.session):
+            told += letters.saying(self._place, words.CONFLICT_OVER)
         if before.installing is not None and update.session.installing is None:
             told += letters.saying(self._place, "\n".join(update.session.notes))
         binding.first_turn = max(binding.first_turn, first_unsettled(self._turns))
@@ -149,6 +154,8 @@ def _action(action: Action) -> str:
 
 
 def _outcome(turn: TurnView) -> Text:
+    if words.repeats_a_commit(turn):
+        return []
     is_plain = turn.state is TurnState.COMPLETED and not turn.commit
     return text.paragraphs(
         [] if is_plain else text.bold(words.headline(turn)),
@@ -165,6 +172,8 @@ def _changed(turn: TurnView) -> str:
 
 
 def _question(decision: Decision, turn: TurnView | None, session: SessionView) -> Text:
+    if conflict := decisions.open_conflict(session):
+        return _conflict(session, conflict)
     if turn and turn.pending:
         return _approval(turn.pending)
     if turn and turn.question:
@@ -179,6 +188,16 @@ def _question(decision: Decision, turn: TurnView | None, session: SessionView) -
         changed, asked = text.block(_changed(turn)), text.bold(decision.question)
         return text.paragraphs(words.headline(turn), *uncertain, changed, *turn.notes, asked)
     return text.plain(decision.question or session.reason or "The session waits for you.")
+
+
+def _conflict(session: SessionView, conflict: Conflict) -> Text:
+    """Outside a block, Telegram would make a link or a command of a file's name."""
+    return text.paragraphs(
+        text.bold(words.name(conflicts.headline(conflict))),
+        text.block("\n".join(words.conflict_files(conflict, FILES_LISTED))),
+        text.block("\n".join(words.conflict_hints(session, conflict))),
+        gap="\n",
+    )
 
 
 def _approval(pending: Pending) -> Text:

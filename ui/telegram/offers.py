@@ -64,6 +64,7 @@ def standing(session: SessionView, turns: list[TurnView]) -> Iterator[Decision]:
         yield taking
     if waiting := awaited(session, turns):
         yield waiting
+        yield from waiting.follow_ups
     for turn in turns:
         if turn.state in OPEN_TURN_STATES:
             yield stop(session.id, turn.id)

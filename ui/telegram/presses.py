@@ -27,6 +27,9 @@ async def take(exchange: Exchange, data: str, message: int) -> str:
         return "Attached."
     if not (exchange.chat.binding and (choice := await _chosen(exchange, data))):
         return STALE
+    if isinstance(choice.then, Decision) and choice.then.choices:
+        exchange.offer(choice.then.question, choice.then)
+        return offers.label(choice)
     if isinstance(choice.then, Decision):
         exchange.binding.note_for = choice.then.id
         exchange.say(f"{choice.then.question} {words.IN_WORDS}")

@@ -12,6 +12,7 @@ from protocol import requests as q
 from protocol.client import ConnectionLost
 from protocol.errors import Code, Refusal
 from protocol.preferences import Display
+from protocol.records import Conflict
 from protocol.states import OPEN_TURN_STATES
 from protocol.views import CommandResult, ContextView, SessionView, SettingsView, TurnView, Update
 from ui import decisions, words
@@ -49,6 +50,8 @@ class Follower:
         self._offers: list[Decision] = []
         """Made at the start. They come after all else."""
         self._told: tuple[str, str] | None = None
+        self._conflict: Conflict | None = None
+        """The one that was last printed."""
         self._was_blank = True
         self._moved = asyncio.Event()
 
@@ -65,8 +68,13 @@ class Follower:
     def decision(self) -> Decision | None:
         if self.session is None or self.is_offline:
             return None
-        awaited = decisions.awaited(self.session, self.transcript.turns.values(), "terminal")
-        return next(filter(None, (*self._asked, awaited, *self._offers)), None)
+        return next(filter(None, (*self._asked, self._awaited, *self._offers)), None)
+
+    @property
+    def _awaited(self) -> Decision | None:
+        if self.session is None:
+            return None
+        return decisions.awaited(self.session, self.transcript.turns.values(), "terminal")
 
     async def is_at_rest(self) -> bool:
         """Nothing runs, and all that has happened has been printed."""
@@ -124,6 +132,7 @@ class Follower:
 
     async def _take(self, update: Update) -> None:
         before, session = self.session, update.session
+        awaited = self._awaited
         if before is None:
             self.id = session.id
             await self._look_at_settings()
@@ -141,13 +150,31 @@ class Follower:
         is_stuck = session.stalled or session.state in ("read_only", "abandoned")
         if is_stuck and session.reason != (before and before.reason):
             self.print(self.ink.text(session.reason or "", "yellow"))
+        self._tell_of_the_conflict(session)
         if before is None:
             await self._offer()
             self._warming = asyncio.create_task(self._warm_up())
         self.session, self.is_offline = session, False
+        self._drop_stale_follow_ups(awaited)
         self.surface.refresh()
         if before is None or ended or before.usage != session.usage:
             await self._look_at_context(and_settings=before is not None)
+
+    def _tell_of_the_conflict(self, session: SessionView) -> None:
+        conflict = decisions.open_conflict(session)
+        if conflict and conflict != self._conflict:
+            self._conflict = conflict
+            self.print(pieces.conflict(self.ink, session, conflict))
+        elif self._conflict and not session.conflict and session.state != "active":
+            self._conflict = None
+            self.print(self.ink.text(words.CONFLICT_OVER))
+
+    def _drop_stale_follow_ups(self, before: Decision | None) -> None:
+        """A "y" to "Abort?" must not reach a conflict that has changed since it was asked."""
+        if before and before != self._awaited:
+            self._asked = [
+                asked for asked in self._asked if not (asked.choices and asked in before.follow_ups)
+            ]
 
     def _tell(self, text: str, source: str) -> None:
         """What came of an undo or a merge arrives twice: as the command's result, and with an update."""
@@ -296,6 +323,7 @@ class Follower:
         if done.session and done.session != self.id:
             self.id, self.session, self.transcript = done.session, None, Transcript(self.ink)
             self._asked, self._offers = [], []
+            self._conflict = None
             self.print([GAP])
             self._moved.set()
         gestures: dict[str | None, Callable[[], None]] = {

@@ -5,6 +5,7 @@ import json
 from rich.table import Table
 from rich.text import Text
 
+from protocol.records import Conflict
 from protocol.states import OperationState, TurnState
 from protocol.views import Action, CommandResult, Pending, Remark, SessionView, TurnView
 from ui import words
@@ -125,6 +126,11 @@ def outcome(ink: Ink, turn: TurnView, session: SessionView, changes: str) -> lis
     for text in (*turn.notes, *hints, words.footer(turn, session) if turn.timing and turn.attempts else ""):
         lines += ink.text(text, "dim")
     return [GAP, *lines] if lines else []
+
+
+def conflict(ink: Ink, session: SessionView, conflict: Conflict) -> list[str]:
+    headline, _, rest = words.conflict_account(session, conflict, FILES_LISTED).partition("\n")
+    return [GAP, *ink.text(headline, "bold yellow", exact=True), *ink.text(rest, exact=True), GAP]
 
 
 def result(ink: Ink, done: CommandResult) -> list[str]:

@@ -77,7 +77,7 @@ class Transcript:
             lines += [GAP, *ink.text(turn.question.text, "bold")]
         if self.ends_anew(turn):
             self._printed.add(_ending(turn))
-            lines += pieces.outcome(ink, turn, session, changes)
+            lines += [] if words.repeats_a_commit(turn) else pieces.outcome(ink, turn, session, changes)
         return lines + reports
 
     def _speech(self, speech: Speech) -> list[str]:

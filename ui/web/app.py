@@ -42,6 +42,8 @@ def create_app(home: Home, token: str) -> web.Application:
             web.get("/parts/sessions/{session}/step", parts.step),
             web.get("/parts/sessions/{session}/timeline", parts.timeline),
             web.get("/parts/sessions/{session}/diff", parts.diff),
+            web.get("/parts/sessions/{session}/merge", parts.merge),
+            web.get("/parts/sessions/{session}/target", parts.target),
             web.get("/parts/sessions/{session}/hooks", parts.hook_review),
             web.get("/parts/sessions/{session}/events", events.stream, allow_head=False),
             web.post("/parts/command", parts.command),

@@ -6,6 +6,7 @@ import msgspec
 
 from protocol.states import ATTEMPT_MOVES, OPEN_TURN_STATES, TurnState
 from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
+from ui.decisions import open_conflict
 from ui.web.markdown import Growing
 from ui.web.rendering import macro
 
@@ -67,10 +68,13 @@ class Backlog:
             # Their buttons depend on who is in control, and on which turn is the next to undo.
             shown, self._shown_session = self._shown_session or session, session
             stale = {*turns, shown.undo, shown.redo, session.undo, session.redo}
+            if bool(shown.conflict) != bool(session.conflict):
+                stale |= {turn.id for turn in self._turns.values() if turn.waits_for_person}
             turns = {i: t for i, t in self._turns.items() if i in stale or t.state in OPEN_TURN_STATES}
             fragments += [
                 Fragment(macro("session", "heading", session)),
                 Fragment(macro("session", "notices", session, watching)),
+                Fragment(macro("merging", "conflict", open_conflict(session), session.worktree)),
                 Fragment(macro("session", "earlier", self._latest.earlier_turns, len(self._turns))),
             ]
         unseen = (turn for turn in turns.values() if turn.id not in self._shown_turns)
@@ -119,6 +123,9 @@ class Backlog:
 
 
 def _news(session: SessionView, turn: TurnView | None) -> News | None:
+    if open_conflict(session):
+        why = session.reason or ""
+        return News(f"{turn and turn.id} {why}", "waiting", "There is a conflict.", why[:_DETAIL_CHARACTERS])
     if session.waits_for_person:
         asked, why = turn and (turn.pending or turn.question), (turn and turn.reason) or session.reason or ""
         return News(asked.id if asked else why, "waiting", "It is your move.", why[:_DETAIL_CHARACTERS])

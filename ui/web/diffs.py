@@ -1,5 +1,6 @@
 """A unified diff, cut into files and numbered, highlighted lines."""
 
+import collections
 import dataclasses
 import itertools
 import re
@@ -31,43 +32,77 @@ class File:
     name: str
     label: str = ""
     lines: list[Line] = dataclasses.field(default_factory=list)
+    left_out: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
+    """How many lines of each kind lie past the limit."""
 
     def count(self, kind: str) -> int:
-        return sum(line.kind == kind for line in self.lines)
+        return sum(line.kind == kind for line in self.lines) + self.left_out[kind]
 
 
 def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
-    """With Git's headers or without. Only a hunk's counts tell a header from a line that looks like one."""
-    files, lines = [File("")], diff.split("\n") if diff else []
+    """With Git's headers or without. Only a hunk's counts tell a header from a line that looks like one.
+
+    Past the limit, files are still named and their lines counted.
+    """
+    files = [File("")]
     old = new = old_end = new_end = 0
     has_header = False
-    for text in lines[:limit]:
+    for position, text in enumerate(diff.split("\n") if diff else []):
         file = files[-1]
+        is_shown = position < limit
         if (old < old_end or new < new_end) and text[:1] in _KINDS:
-            file.lines.append(
-                Line(_KINDS[text[0]], text[1:].removesuffix("\r"), old if text[0] == "-" else new)
-            )
+            kind = _KINDS[text[0]]
+            if is_shown:
+                file.lines.append(Line(kind, text[1:].removesuffix("\r"), old if kind == "removed" else new))
+            else:
+                file.left_out[kind] += 1
             old, new = old + (text[0] != "+"), new + (text[0] != "-")
         elif text.startswith("diff --git "):
-            files.append(File(re.split(r' "?b/', text)[-1].removesuffix('"')))
+            name = _name_in_header(text.removeprefix("diff --git "))
+            if name != file.name:  # Git writes a change of type as a deletion and an addition.
+                files.append(File(name))
             has_header, old_end, new_end = True, 0, 0
         elif hunk := _HUNK.match(text):
             old, old_count, new, new_count = (int(number or 1) for number in hunk.groups())
             has_header, old_end, new_end = False, old + old_count, new + new_count
-            if new > 1:
+            if new > 1 and is_shown:
                 file.lines.append(Line("note", "⋯"))
         elif text.startswith(("--- ", "+++ ")):
             if text[0] == "-" and not has_header:
                 files.append(File(""))
             if text[4:].startswith(("a/", "b/")):
                 files[-1].name = text[6:].removesuffix("\t")
+        elif text.startswith("rename from "):
+            file.label = f"renamed from {_unquoted(text.removeprefix('rename from '))}"
+        elif text.startswith("rename to "):
+            file.name = _unquoted(text.removeprefix("rename to "))
         elif label := words.file_label(text):
-            file.label = label
+            file.label = f"{file.label}, {label}" if file.label else label
         elif text and not text.startswith(_UNSHOWN):
-            file.lines.append(Line("note", text))
-    if len(lines) > limit:
-        files[-1].lines.append(Line("note", f"{len(lines) - limit} more lines are not shown here."))
+            if is_shown or not file.lines:
+                file.lines.append(Line("note", text))
+            else:
+                file.left_out["note"] += 1
+    for file in files:
+        if left_out := file.left_out.total():
+            file.lines.append(Line("note", f"{words.count(left_out, 'more line')} not shown here."))
     return [file for file in files if file.name or file.lines]
+
+
+def _name_in_header(names: str) -> str:
+    """From `a/OLD b/NEW`. A name can hold " b/" itself, so equal halves are tried first."""
+    middle = len(names) // 2
+    new = names[middle + 1 :]
+    if names[:middle].replace("a/", "b/", 1) != new:
+        new = re.split(r' (?="?b/)', names)[-1]
+    return _unquoted(new).removeprefix("b/")
+
+
+def _unquoted(name: str) -> str:
+    """Git quotes an unusual name as C would, byte by byte."""
+    if not re.fullmatch(r'"(?:[^\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"', name):
+        return name
+    return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="backslashreplace")
 
 
 def highlighted(file: File) -> Iterator[list[tuple[Line, Markup]]]:

@@ -90,11 +90,21 @@ async def diff(supervisor: Supervisor, request: web.Request) -> Pieces:
     found = await supervisor.ask(q.GetDiff(request.match_info["session"], turn, whole=turn is None))
     files = await asyncio.to_thread(diffs.parse, found.diff, diffs.REVIEW_LINES)
     if turn is None:
-        yield macro("diff", "overview", files)
+        yield macro("diff", "overview", files, found.notes)
     for file in files:
         yield macro("diff", "head", file)
         for chunk in diffs.highlighted(file):
             yield macro("diff", "lines", chunk, True)
+
+
+@part
+async def merge(supervisor: Supervisor, request: web.Request) -> Pieces:
+    yield macro("merging", "merge", await supervisor.ask(q.PreviewMerge(request.match_info["session"])))
+
+
+@part
+async def target(supervisor: Supervisor, request: web.Request) -> Pieces:
+    yield macro("merging", "target", await supervisor.ask(q.PreviewMerge(request.match_info["session"])))
 
 
 @part

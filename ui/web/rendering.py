@@ -9,6 +9,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup, escape
 
+from protocol import conflicts
+from protocol.preferences import MERGE_STYLES
 from ui import words
 from ui.web import assets, diffs, highlighting
 from ui.web.markdown import markdown
@@ -37,6 +39,7 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals |= {"words": words, "assets": assets.ADDRESS}
+_templates.globals |= {"conflicts": conflicts, "merge_styles": MERGE_STYLES}
 _templates.filters |= {
     "markdown": markdown,
     "ago": _ago,

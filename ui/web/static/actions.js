@@ -2,37 +2,41 @@
 
 import { api, attempt, byId, make } from "./api.js";
 import { press } from "./arming.js";
+import { confirmFirst } from "./confirmation.js";
 import { fill } from "./patch.js";
+import { waysOn } from "./refusals.js";
 
 const COPIED_MILLISECONDS = 1200;
-const PAST_A_CONFLICT = {
-  undo: ["Undo the rest", "undo", { skip_conflicts: true }],
-  redo: ["Redo the rest", "redo", { skip_conflicts: true }],
-  merge: ["Let the agent resolve it", "update", { resolve: true }],
-  update: ["Let the agent resolve it", "update", { resolve: true }],
-};
+let lastPanel = null;
 
 export function startActions(session, onDone) {
   function request(button) {
     const card = button.closest(".card");
-    const inputs = [...(card?.querySelectorAll("input[name]") ?? [])];
-    const typed = inputs.map((input) => [input.name, input.type === "checkbox" ? input.checked : input.value]);
-    const fields = { session, ...Object.fromEntries(typed), ...JSON.parse(button.dataset.fields ?? "{}") };
+    const fields = { session, ...entered(card), ...JSON.parse(button.dataset.fields ?? "{}") };
     const name = button.dataset.request;
     closePopovers();
+    // A refusal is shown in the page, which a dialog would cover.
+    button.closest("dialog")?.close();
     const send = async () => {
       await api(name, fields);
       // The card is about to go, and the focus must not go with it.
       if (card && (card.contains(document.activeElement) || !card.isConnected)) byId("prompt").focus();
+      if (button.hasAttribute("data-stays")) openPanel(lastPanel);
       onDone(name);
     };
-    attempt(button, send, (error) => wayOn(name, fields, error));
+    attempt(button, send, (error) => waysOn(name, fields, error));
+  }
+
+  // If the button has gone meanwhile, so has what the user was asked about.
+  function askFirst(button) {
+    confirmFirst(button.textContent, button.dataset.asksFirst, () => button.isConnected && request(button));
   }
 
   document.addEventListener("click", ({ target }) => {
     const button = target.closest("button");
     if (!target.closest(".popover")) closePopovers();
-    if (button?.dataset.request) request(button);
+    if (button?.dataset.asksFirst) askFirst(button);
+    else if (button?.dataset.request) request(button);
     else if (button?.dataset.panel) openPanel(button.dataset);
     else if (button?.hasAttribute("data-copy")) copy(button);
   });
@@ -44,13 +48,9 @@ export function startActions(session, onDone) {
   document.addEventListener("toggle", loadFold, true);
 }
 
-// The button that a refusal offers, if there is a way past it.
-function wayOn(name, fields, { code }) {
-  if (code !== "conflict" || !(name in PAST_A_CONFLICT) || fields.skip_conflicts || fields.resolve) return;
-  const [label, request, more] = PAST_A_CONFLICT[name];
-  const button = make("button", {}, label);
-  Object.assign(button.dataset, { request, fields: JSON.stringify({ ...fields, ...more }) });
-  return button;
+function entered(card) {
+  const inputs = [...(card?.querySelectorAll("input[name]:not([type=radio]), input[name]:checked, select[name]") ?? [])];
+  return Object.fromEntries(inputs.map((input) => [input.name, input.type === "checkbox" ? input.checked : input.value]));
 }
 
 function closePopovers() {
@@ -64,8 +64,11 @@ function loadFold({ target: fold }) {
   if (!body.children.length) fill(body, body.dataset.source);
 }
 
-function openPanel({ panel: address, title }) {
+function openPanel(wanted) {
+  const { panel: address, title, form } = (lastPanel = wanted);
   const panel = byId("panel");
+  closePopovers();
+  panel.classList.toggle("form", form !== undefined);
   const body = make("div", { className: "diff", tabIndex: 0 });
   byId("panel-title").textContent = title;
   panel.lastElementChild.replaceWith(body);

@@ -85,7 +85,7 @@ startActions(session, (name) => {
 sources.splice(-1, 0, async () => {
   const commands = await api("complete", { text: "/", session });
   // The palette lists these as buttons, which it confirms. As commands, a second Enter would run them.
-  const confirmed = [...document.querySelectorAll("[data-consequence]")].map(({ dataset }) => `/${dataset.request}`);
+  const confirmed = [...document.querySelectorAll("[data-consequence], [data-command]")].map(({ dataset }) => `/${dataset.command ?? dataset.request}`);
   const others = commands.filter(({ text }) => !confirmed.includes(text));
   return others.map(({ text, description }) => ({ label: text, detail: description, run: () => composer.begin(`${text} `) }));
 });

@@ -2,7 +2,8 @@
 // and data-keys gives it a key, pressed with Ctrl or ⌘. One with data-consequence is confirmed first.
 
 import { api, byId } from "./api.js";
-import { disarm, isArming, press } from "./arming.js";
+import { isArming, press } from "./arming.js";
+import { confirmFirst } from "./confirmation.js";
 import { Listbox } from "./listbox.js";
 
 const LISTED = 60;
@@ -48,23 +49,14 @@ function controls() {
     detail: control.dataset.keys ? `${MODIFIER} ${control.dataset.keys.toUpperCase()}` : control.dataset.consequence,
     // A word of an action's description, such as "save", must not select it.
     byLabel: true,
-    run: () => (control.dataset.consequence ? confirmFirst(control) : press(control)),
+    run: () => run(control),
   }));
 }
 
-// Cancel has the focus, so a second Enter does nothing.
-function confirmFirst(control) {
-  const confirmation = byId("confirmation");
-  const goAhead = confirmation.querySelector("[data-confirms]");
-  confirmation.querySelector("h2").textContent = `${control.textContent}?`;
-  confirmation.querySelector("p").textContent = `${control.dataset.consequence}.`;
-  goAhead.textContent = control.textContent;
-  goAhead.onclick = () => {
-    confirmation.close();
-    press(control);
-  };
-  disarm(goAhead);
-  confirmation.showModal();
+function run(control) {
+  const { consequence } = control.dataset;
+  if (consequence) confirmFirst(control.textContent, consequence, () => press(control));
+  else press(control);
 }
 
 function everywhere() {
@@ -85,9 +77,9 @@ async function allowNotifications() {
 }
 
 async function sessions() {
-  return (await api("sessions")).map(({ id, title, project, waits_for_person }) => ({
+  return (await api("sessions")).map(({ id, title, project, state, waits_for_person }) => ({
     label: title,
-    detail: project.split("/").pop() + (waits_for_person ? " · waits for you" : ""),
+    detail: project.split("/").pop() + (state === "conflict" ? " · conflict" : waits_for_person ? " · waits for you" : ""),
     run: () => location.assign(`/sessions/${id}`),
   }));
 }

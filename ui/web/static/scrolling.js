@@ -53,4 +53,4 @@ byId("latest").addEventListener("click", () => {
   (card?.querySelector("input") ?? card?.querySelector(".about") ?? byId("prompt")).focus();
 });
 const sizes = new ResizeObserver(keepUp);
-for (const element of [byId("turns"), scroller]) sizes.observe(element);
+for (const element of [byId("turns"), byId("conflict"), scroller]) sizes.observe(element);
