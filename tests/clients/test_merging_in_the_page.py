@@ -89,8 +89,8 @@ def test_a_merge_names_its_branch_and_each_refusal_has_a_way_on(page, desk):
 
 def test_changes_names_every_file_once_however_large_the_diff(page, desk):
     desk.open({"old": "Apples.\n", "link": "A file.\n"})
-    # The first file is past the limits of both the service and the page.
-    desk.shell("seq 1500000 > 0; mv old née; ln -sf 0 link; echo > z")
+    # The first file alone is more than a diff may hold.
+    desk.shell("seq -s , 1500000 > 0; mv old née; ln -sf 0 link; echo > z")
     desk.commit_files({"z": "Theirs.\n"})
     open_conversation(page, desk)
     button(page, "Changes").click()
@@ -102,7 +102,7 @@ def test_changes_names_every_file_once_however_large_the_diff(page, desk):
 
 def test_a_diff_past_the_limit_is_still_named_and_counted():
     diff = (
-        'diff --git a/old "b/n\\303\\251e"\nsimilarity index 100%\nrename from old\nrename to "n\\303\\251e"\n'
+        'diff --git a/old "b/n\\303\\251e"\nrename from old\nrename to "n\\303\\251e"\n'
         "diff --git a/a b/c b/a b/c\ndeleted file mode 100644\n@@ -1 +0,0 @@\n-text\n"
         "diff --git a/a b/c b/a b/c\nnew file mode 120000\n@@ -0,0 +1 @@\n+target\n"
     )

@@ -45,9 +45,10 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
     Past the limit, files are still named and their lines counted.
     """
     files = [File("")]
+    lines = diff.split("\n") if diff else []
     old = new = old_end = new_end = 0
     has_header = False
-    for position, text in enumerate(diff.split("\n") if diff else []):
+    for position, text in enumerate(lines):
         file = files[-1]
         is_shown = position < limit
         if (old < old_end or new < new_end) and text[:1] in _KINDS:
@@ -59,7 +60,9 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
             old, new = old + (text[0] != "+"), new + (text[0] != "-")
         elif text.startswith("diff --git "):
             name = _name_in_header(text.removeprefix("diff --git "))
-            if name != file.name:  # Git writes a change of type as a deletion and an addition.
+            # Git writes a change of type as a deletion and an addition.
+            is_added = "".join(lines[position + 1 : position + 2]).startswith("new file mode")
+            if not (is_added and name == file.name and file.label.startswith("deleted")):
                 files.append(File(name))
             has_header, old_end, new_end = True, 0, 0
         elif hunk := _HUNK.match(text):
