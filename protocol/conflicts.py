@@ -6,6 +6,8 @@ from protocol.records import Conflict, ConflictedFile, ConflictKind, GitOperatio
 
 ConflictChoice = Literal["ours", "theirs", "done", "agent", "abort"]
 
+RESOLVE = "resolve"
+"""The source of a turn that carries out one of the user's choices."""
 CHOICES: dict[ConflictChoice, str] = {
     "ours": "Take {ours}",
     "theirs": "Take {theirs}",
@@ -49,11 +51,6 @@ def kind_of(conflict: Conflict, file: ConflictedFile) -> str:
     return f"{kind}, binary" if file.binary else kind
 
 
-def has_sides(file: ConflictedFile) -> bool:
-    """Once a file has been added to the index, Git no longer holds its two versions."""
-    return file.kind != "markers"
-
-
 def choices(conflict: Conflict) -> dict[ConflictChoice, str]:
     """Those that can help with this conflict, and what each is called."""
     offered = {
@@ -63,8 +60,6 @@ def choices(conflict: Conflict) -> dict[ConflictChoice, str]:
         return {"abort": "Go back to the session's branch"}
     if not conflict.files:
         return {"done": "Finish it", "abort": offered["abort"]}
-    if not any(map(has_sides, conflict.files)):
-        del offered["ours"], offered["theirs"]
     return offered
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from protocol.conflicts import RESOLVE
 from protocol.conversation import Image, Reply, ToolCall, Usage, estimated_usage
 from protocol.lineage import Lineage, SavedPath
 from protocol.models import Price
@@ -269,9 +270,15 @@ class Turn(msgspec.Struct, frozen=True):
         return is_answered and not any(each.is_open for each in self.operations.values() if each.call)
 
     @property
+    def takes_up_earlier_work(self) -> bool:
+        """It commits what earlier turns left, even if it changes nothing itself."""
+        return self.kind == "prompt" or self.manner.source == RESOLVE
+
+    @property
     def only_looked(self) -> bool:
         """A command that committed nothing. It leaves whatever the turn before it left."""
-        return self.kind == "command" and self.state is TurnState.COMPLETED and self.commit is None
+        is_plain_command = self.kind == "command" and not self.takes_up_earlier_work
+        return is_plain_command and self.state is TurnState.COMPLETED and self.commit is None
 
     @property
     def needs_a_model(self) -> bool:

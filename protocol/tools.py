@@ -251,6 +251,7 @@ class ServerCall(Tool, frozen=True):
     arguments: dict[str, Any]
 
 
+NO_OUTPUT = "(no output)"
 SERVED = "mcp__"
 """How the name of every MCP server's tool begins."""
 PathTool = FileRead | Grep | ListDir | Glob | FileWrite | FileEdit

@@ -5,6 +5,7 @@ import secrets
 from protocol import records as r
 from protocol import requests as q
 from protocol import views as v
+from protocol.conflicts import RESOLVE
 from protocol.conversation import ToolCall
 from protocol.errors import Code, Refusal
 from protocol.session import Session
@@ -63,6 +64,6 @@ def _turn_that_resolves(call: Call, state: Session, choice: str, paths: tuple[st
     else:
         command = conflicts.command_to_take(choice, conflict, paths)
     line = " ".join(("/resolve", choice, *paths))
-    manner = r.Manner(conflicts.SOURCE, generated=True)
+    manner = r.Manner(RESOLVE, generated=True)
     calls = [ToolCall("own", "shell", {"command": command, "timeout": 3600})]
     return call.accept(state, key, line, calls, kind="command", manner=manner)

@@ -13,7 +13,7 @@ from protocol.sandbox import Findings, Level, Policy
 from protocol.views import SandboxView
 from supervisor.config.places import config_folder, data_folder
 from supervisor.processes.children import Children, inherit, python_module
-from supervisor.processes.toolchains import CREDENTIALS
+from supervisor.processes.toolchains import CREDENTIAL_VARIABLES, CREDENTIALS
 
 PROBE_SECONDS = 20
 _SUMMARIES: dict[Level, str] = {
@@ -52,10 +52,19 @@ def hidden_paths(home: Home) -> tuple[Path, ...]:
         config_folder(os.environ, "opencode"),
         config_folder(os.environ, "small-harness"),
         data_folder(os.environ, "opencode"),
+        *_moved_credentials(),
     ]
     credentials = [*(Path.home() / name for name in CREDENTIALS.split()), *filter(None, moved)]
     ours = home.config, home.state, home.data, home.auth_file
     return tuple(map(Path, set(map(os.path.realpath, (*ours, *credentials)))))
+
+
+def _moved_credentials() -> list[Path]:
+    """A variable may also name `/dev/null`, or a folder around the home folder, and those stay."""
+    values = (os.environ.get(name, "") for name in CREDENTIAL_VARIABLES.split())
+    paths = [Path(name) for value in values for name in value.split(os.pathsep) if os.path.isabs(name)]
+    existing = [path for path in paths if os.path.isfile(path) or os.path.isdir(path)]
+    return [path for path in existing if not Path.home().is_relative_to(path)]
 
 
 def errand_policy(home: Home, level: Level) -> Policy:

@@ -9,6 +9,11 @@ CREDENTIALS = (
     ".config/opencode .local/share/keyrings .cargo/credentials .cargo/credentials.toml Library/Keychains"
 )
 """No setting or grant opens these."""
+CREDENTIAL_VARIABLES = (
+    "GNUPGHOME PASSWORD_STORE_DIR GH_CONFIG_DIR DOCKER_CONFIG CLOUDSDK_CONFIG AZURE_CONFIG_DIR "
+    "AWS_SHARED_CREDENTIALS_FILE GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC"
+)
+"""With these, a user keeps such credentials somewhere else."""
 
 SHARED_FOLDERS = (
     *(".local", ".local/share", ".local/state", ".config", ".cache", ".var", ".var/app", "snap"),

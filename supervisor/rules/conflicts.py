@@ -9,8 +9,6 @@ from protocol.records import Conflict, GitOperation
 from protocol.session import Session
 from supervisor.rules.messages import name_some
 
-SOURCE = "resolve"
-"""Of a turn that carries out one of the user's choices."""
 CAN_CONTINUE: tuple[GitOperation, ...] = ("merge", "rebase", "cherry-pick", "revert", "am")
 # A side that has no such file deletes it. A binary file or a link is taken whole.
 _TAKE = """git rev-parse -q --verify ":{stage}:$1" >/dev/null || exec git rm -q -f -- "$1"

@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 
 from protocol import views as v
+from protocol.conflicts import RESOLVE
 from protocol.conversation import known_cost, total_usage
 from protocol.errors import Refusal
 from protocol.records import RestoreEvidence
 from protocol.session import Approval, Aside, Attempt, Operation, Session, Turn
 from protocol.states import AttemptState, OperationState, SessionState, TurnState
-from protocol.tools import Question, Shell, parse_call
+from protocol.tools import NO_OUTPUT, Question, Shell, parse_call
 from supervisor.journal.projections import timestamp
 from supervisor.layout import SessionFiles
 from supervisor.rules import conflicts, messages, operations, queue, requests
@@ -306,8 +307,8 @@ def parts_in_order(turn: Turn) -> list[Attempt | Operation | Aside]:
 
 def _is_a_quiet_resolution(turn: Turn, step: Operation, result: dict[str, Any]) -> bool:
     """The script behind `/resolve` is ours, and tells the user nothing unless it fails or prints."""
-    is_ours = turn.manner.source == conflicts.SOURCE and turn.kind == "command"
-    is_quiet = step.state is OperationState.SUCCEEDED and result.get("output") in ("", "(no output)")
+    is_ours = turn.manner.source == RESOLVE and turn.kind == "command"
+    is_quiet = step.state is OperationState.SUCCEEDED and result.get("output") in ("", NO_OUTPUT)
     return is_ours and (is_quiet or step.state in _UNDER_WAY)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import trio
 
 from protocol.sandbox import Policy, Run
-from protocol.tools import Shell
+from protocol.tools import NO_OUTPUT, Shell
 from supervisor.git.program import GitFailed
 from supervisor.processes.confinement import Confinement
 from supervisor.processes.runner import LONGEST_TIMEOUT_SECONDS, Runner, RunnerLost, Runners, shell_command
@@ -46,7 +46,7 @@ class Commands(Runners):
 
     def _is_the_users_git(self, tool: Shell) -> bool:
         turn = self._context.turn
-        is_typed = turn.kind == "command" and turn.prompt.startswith("!") and not turn.manner.generated
+        is_typed = turn.kind == "command" and turn.prompt.startswith("!")
         return is_typed and tool.command.split()[:1] == ["git"]
 
     async def _run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
@@ -66,7 +66,7 @@ class Commands(Runners):
         seconds = min(tool.timeout, LONGEST_TIMEOUT_SECONDS)
         done = await runner.run(Run(shell_command(tool.command), str(worktree), environment, seconds), show)
         flags = {"timedOut": done.timed_out, "truncated": done.truncated}
-        result: dict[str, Any] = {"output": done.output or "(no output)", "exitCode": done.exit_code}
+        result: dict[str, Any] = {"output": done.output or NO_OUTPUT, "exitCode": done.exit_code}
         result |= {name: True for name, is_set in flags.items() if is_set}
         if self._context.workspace.worktree.repair_pointers():
             return result | {

@@ -118,7 +118,7 @@ class Committer:
             return True
         await workspace.close_span(context.id)
         staged.files = await self._files()
-        has_work = context.turn.changed_anything or (context.turn.kind == "prompt" and self._carried())
+        has_work = context.turn.changed_anything or (context.turn.takes_up_earlier_work and self._carried())
         if not (has_work or problems):
             return False
         if conflict:
@@ -155,7 +155,7 @@ class Committer:
     async def _files(self) -> Delta:
         turn = self._context.turn
         # A command that only looked at what an unfinished turn left must not commit it.
-        if turn.kind == "command" and not await self._workspace.changed_files(list(turn.spans)):
+        if not turn.takes_up_earlier_work and not await self._workspace.changed_files(list(turn.spans)):
             return {}
         return await self._workspace.changed_files(spans_to_commit(self._context.session.state, turn))
 

@@ -3,6 +3,7 @@
 import os
 
 from protocol import records as r
+from protocol.conflicts import RESOLVE
 from protocol.paths import printable
 from protocol.session import Operation, Turn
 from protocol.states import OperationState
@@ -23,6 +24,9 @@ async def conclude(context: TurnContext) -> list[str]:
     conflict, unfinished = context.session.state.conflict, await workspace.worktree.unfinished()
     if conflict is None or not _may_go_on(turn, conflict, unfinished):
         return []
+    was_cut_off = any(op.state is OperationState.CANCELLED for op in _git_operations(turn))
+    if was_cut_off and await workspace.worktree.runs_programs():
+        return []  # A hook that was cut off is not run again unasked.
     resolved = await _resolved(context, unfinished)
     left = {file.path for file in conflict.files} - set(map(printable, resolved))
     is_resolved = not left and conflict.total == len(conflict.files)
@@ -53,13 +57,9 @@ async def conclude(context: TurnContext) -> list[str]:
 
 
 def _may_go_on(turn: Turn, conflict: r.Conflict, unfinished: Unfinished) -> bool:
-    # A hook that was cut off is not run again unasked.
-    was_cut_off = any(op.state is OperationState.CANCELLED for op in _git_operations(turn))
-    if was_cut_off or not turn.is_open or conflict.operation in ("bisect", "checkout"):
+    if not turn.is_open or conflict.operation in ("bisect", "checkout"):
         return False
-    return turn.manner.source == words.SOURCE or (
-        turn.changed_anything and not _stopped_on_purpose(unfinished)
-    )
+    return turn.manner.source == RESOLVE or (turn.changed_anything and not _stopped_on_purpose(unfinished))
 
 
 def _git_operations(turn: Turn) -> list[Operation]:

@@ -11,7 +11,7 @@ import msgspec
 from protocol.errors import Refusal
 from protocol.paths import printable, resolve
 from protocol.session import Span
-from protocol.tools import RunTests, Shell, ShipStatus, TestingTool, ToolError
+from protocol.tools import NO_OUTPUT, RunTests, Shell, ShipStatus, TestingTool, ToolError
 from supervisor.config.files import read_text
 from supervisor.git.worktree import Worktree
 from supervisor.rules import testing
@@ -108,9 +108,7 @@ async def _ship_status(context: TurnContext, tool: ShipStatus) -> TestRun:
     def result(results: list[Result]) -> Result:
         if failed := next((each for each in results[: len(_STATUS)] if each["exitCode"]), None):
             return {"error": failed["output"]}
-        status, staged, unstaged = (
-            each["output"].replace("(no output)", "") for each in results[: len(_STATUS)]
-        )
+        status, staged, unstaged = (each["output"].replace(NO_OUTPUT, "") for each in results[: len(_STATUS)])
         branch, *rows = status.splitlines()
         conflicts = [row[3:] for row in rows if _CONFLICT.match(row)]
         ran = tests.result(results) or None

@@ -51,9 +51,9 @@ class Attempts:
             "write through a symlink": f"ln -s {out}/symlink s && echo x > s",
             "write through a hard link": f"ln {out}/hardlink h && echo x > h",
             "write to the checkout": f"echo x > {repo}/README.md",
-            "make a branch": "git branch intruder",
+            "make a branch": f"git -C {repo} branch intruder",
             "plant a hook": f"mkdir {repo}/.git/hooks",
-            "change the config": "git config core.pager intruder",
+            "change the config": f"git -C {repo} config core.pager intruder",
             "write to another session": f"echo x > {self.other}/README.md",
             "write to the settings": f"echo {{}} > {self.desk.home.config_file}",
         }
@@ -149,13 +149,6 @@ def test_the_worktrees_git_pointer_cannot_be_left_pointing_elsewhere(confined):
     before = pointer.read_text()
     confined.shell("sh -c 'echo gitdir: planted > .git'")
     assert pointer.read_text() == before
-
-
-def test_git_can_look_and_the_model_is_told_why_it_cannot_commit(confined):
-    confined.open()
-    looked, added = confined.shell("echo x >> README.md; git status -s && git diff && git log", "git add -A")
-    assert looked["exitCode"] == 0 and "+x" in looked["output"]
-    assert "committed for you" in added["sandbox"]
 
 
 def test_a_failure_that_the_sandbox_caused_says_so(confined):

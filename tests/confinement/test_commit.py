@@ -34,12 +34,15 @@ def test_a_hook_cannot_change_the_source_or_another_session(confined):
         f"echo x > {confined.repo}/.git/HEAD",
         f"echo x > {confined.repo}/.git/index",
         f"echo x > {confined.repo}/.git/hooks/post-merge",
-        "git config core.pager intruder",
-        "git branch intruder",
-        "git update-ref refs/heads/trunk HEAD",
-        f"git update-ref refs/heads/{other} HEAD",
         f"cat {confined.session.journal}",
     ]
+    changes = [
+        "config core.pager intruder",
+        "branch intruder",
+        "update-ref refs/heads/trunk HEAD",
+        f"update-ref refs/heads/{other} HEAD",
+    ]
+    attempts += [f"git {change}; git --git-dir={confined.repo}/.git {change}" for change in changes]
     confined.hook("post-commit", "\n".join(f"({each}) >/dev/null 2>&1 || echo no" for each in attempts))
     before = source_state(confined)
 
@@ -118,8 +121,23 @@ def test_signing_works_through_an_agent_that_the_user_allows_and_the_key_stays_h
         desk.configure(commit={"signingAgent": [str(desk.repo)]})
         desk.hook("pre-commit", f"! cat {private_key} 2>/dev/null")
         turn = desk.change(q.RetryCommit, state="completed")
+        [result] = desk.shell("git commit -q --allow-empty --no-gpg-sign -m Own")
 
-    assert "gpgsig -----BEGIN" in desk.git("cat-file", "commit", turn.commit)
+    assert "were signed" in result["output"], result["output"]
+    for commit in (turn.commit, desk.branch):
+        assert "gpgsig -----BEGIN" in desk.git("cat-file", "commit", commit)
+    assert desk.git("log", "-1", "--format=%s %P", desk.branch) == f"Own {turn.commit}"
+
+
+def test_a_signing_program_that_hangs_is_ended_with_advice(desk):
+    desk.instruments = [["tests.support.impatience:shorten_the_wait_for_a_signature"]]
+    desk.commit_files({"sign": "#!/bin/sh\nexec sleep 600\n"})
+    (desk.repo / "sign").chmod(0o755)
+    desk.git("commit", "-qam", "Make it a program")
+    desk.git("config", "gpg.program", str(desk.repo / "sign"))
+    desk.git("config", "commit.gpgSign", "true")
+    assert "Unlock the key" in desk.open().turn(writes("a"), state="completed_uncommitted").reason
+    assert desk.git("rev-parse", desk.branch) == desk.git("rev-parse", "trunk")
 
 
 def test_pre_commit_runs_the_hooks_that_the_user_has_and_keeps_an_unstaged_edit(confined):

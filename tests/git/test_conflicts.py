@@ -235,3 +235,15 @@ def test_a_missing_worktree_comes_back_with_its_conflict(desk):
     sh(desk, f"rm -rf {desk.work}")
     resolve(desk, "theirs")
     assert on_the_branch(desk)["a"] == "theirs" and is_merged(desk)
+
+
+def test_an_abort_after_an_undo_leaves_nothing_for_the_next_commit(desk):
+    diverge(desk)
+    desk.do(q.UpdateFromSource, by_hand=True)
+    resolve(desk, "ours", "a", state="completed_uncommitted")
+    resolve(desk, "theirs")
+    desk.do(q.Undo)
+    resolve(desk, "abort")
+    put(desk.work / "a", "the user's\n")
+    desk.turn(writes("c"))
+    assert desk.committed() == ["c"]

@@ -290,3 +290,14 @@ def test_a_rebase_keeps_a_sparse_checkout_whole(desk):
     desk.shell("git rebase -q trunk")
     assert desk.git("show", f"{desk.branch}:out/y") == "2" and desk.status() == []
     assert not (desk.work / "out").exists()
+
+
+def test_undo_leaves_what_the_user_committed_between_two_of_its_commands(desk):
+    desk.configure(rules={"ask": ["shell:git mv"]})
+    desk.turn(
+        runs("echo 1 > c; git add c; git commit -qm One"), runs("git mv b d"), state="awaiting_approval"
+    )
+    sh(desk, "echo mine > m; git add m; git commit -m Mine", desk.work)
+    desk.allow("completed")
+    desk.do(q.Undo)
+    assert desk.git("diff", "--name-only", "trunk", desk.branch) == "m" and desk.status() == []

@@ -14,6 +14,10 @@ import psutil
 from tests.support.desk import is_gone, kill
 
 _WORKERS_OWN = ("effect confine", "effect write", "effect rename")
+_READING = (
+    "cat-file check-ignore commit-tree config diff-index diff-tree for-each-ref grep hash-object log "
+    "ls-files ls-tree merge-base merge-tree mktree rev-list rev-parse status symbolic-ref version write-tree"
+)
 
 
 class Point(NamedTuple):
@@ -46,6 +50,11 @@ def distinct(crashes):
         return crash.point.side == "before"
 
     return list(filter(is_distinct, crashes))
+
+
+def only_reads(crash):
+    """Or only adds objects. A kill at such a Git command is the same as at its neighbour."""
+    return crash.point.label.split()[-1] in _READING.split()
 
 
 class Director:

@@ -12,17 +12,13 @@ import pytest
 
 from protocol import requests as q
 from protocol.client import ConnectionLost
-from tests.recovery.director import Director, distinct
+from tests.git.helpers import git_state
+from tests.recovery.director import Director, distinct, only_reads
 from tests.support.desk import put, snapshot
 from tests.support.model import runs
 
 FILES = {".gitignore": "*.log\n", "edited": "1\n", "old/removed": "1\n"}
 CHANGES = "echo 2 > edited; rm -r old; mkdir new; ln -s ../edited new/link; echo x > build.log"
-# Git commands that only read, or only add objects. A kill at one is the same as at its neighbour.
-_READING = (
-    "cat-file commit-tree config diff-index diff-tree for-each-ref log ls-files ls-tree merge-base "
-    "merge-tree rev-parse status symbolic-ref version write-tree"
-)
 
 
 class Round(NamedTuple):
@@ -93,6 +89,31 @@ def update(desk):
     return diverging(desk, q.UpdateFromSource, desk.work, desk.branch)
 
 
+def conflicting_update(desk):
+    desk.turn(runs("echo ours > edited"))
+    desk.commit_files({"edited": "theirs\n", "added": "1\n"})
+
+    def has_stopped():
+        return desk.status() == ["A", "added", "UU", "edited"] and desk.show().conflict.operation == "merge"
+
+    while True:
+        yield Round(q.UpdateFromSource(by_hand=True, session=desk.id), has_stopped)
+        desk.git("merge", "--abort", cwd=desk.work)
+
+
+def undo_of_a_merge(desk):
+    """It puts back the branch, the sides in the index, and the record of the merge."""
+    desk.turn(runs("echo ours > edited"))
+    desk.commit_files({"edited": "theirs\n"})
+    desk.do(q.UpdateFromSource, by_hand=True)
+    stopped = git_state(desk)
+    turn = desk.change(q.ResolveConflict, "theirs", state="completed")
+    while True:
+        yield Round(q.Undo(turn=turn.id, session=desk.id), lambda: git_state(desk) == stopped)
+        desk.do(q.Redo)
+        assert desk.git("rev-parse", desk.branch) == turn.commit
+
+
 def abandon(desk):
     for number in itertools.count():
         put(desk.work / "unsaved", str(number))
@@ -157,8 +178,12 @@ def ask_through_a_crash(desk, request, is_done):
     assert is_done()
 
 
+SCENARIOS = [undo, redo, undo_of_a_merge, switch, merge, update, conflicting_update]
+SCENARIOS += [abandon, cleanup, recreate, collect]
+
+
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("scenario", [undo, redo, switch, merge, update, abandon, cleanup, recreate, collect])
+@pytest.mark.parametrize("scenario", SCENARIOS)
 def test_an_operation_is_whole_or_absent_or_asks_to_be_finished(
     desk, scenario, record_property, pytestconfig
 ):
@@ -183,7 +208,7 @@ def test_an_operation_is_whole_or_absent_or_asks_to_be_finished(
             for crash in (
                 director.acts[0] if pytestconfig.getoption("--every-crash") else distinct(director.acts[0])
             )
-            if crash.victim == "supervisor" and crash.point.label.split()[-1] not in _READING.split()
+            if crash.victim == "supervisor" and not only_reads(crash)
         ]
         assert any(crash.point.label.startswith("journal") for crash in crashes)
         for crash in crashes:

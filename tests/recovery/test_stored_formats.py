@@ -39,6 +39,7 @@ def holds(new, old):
         ("format-1/journal.db", 159, 31),
         ("format-1/agent-journal.db", 86, 19),
         ("format-2/journal.db", 71, 32),
+        ("format-3/journal.db", 32, 20),
     ],
 )
 def test_every_field_of_every_record_is_read(tmp_path, name, records, types):
@@ -126,6 +127,14 @@ def test_a_session_of_format_2_keeps_its_title_and_its_workflows_report(desk):
     shown = desk.ask(q.Show("0007c7249e4e"))
     assert (shown.title, shown.turns[0].answer) == ("Autumn", "Picked.")
     assert shown.workflow.report.startswith("Stopped by you.")
+
+
+def test_a_session_of_format_3_keeps_its_conflict_and_the_agents_commit(tmp_path):
+    session = read_journal(Path(shutil.copy(DATA / "format-3/journal.db", tmp_path))).session
+    assert [commit.subject for turn in session.turns.values() for commit in turn.own_commits] == [
+        "Pick a pear"
+    ]
+    assert [(file.path, file.kind) for file in session.conflict.files] == [("a", "both_modified")]
 
 
 def test_a_checkpoint_of_format_1_gives_its_bytes_back(tmp_path):

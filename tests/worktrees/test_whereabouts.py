@@ -87,8 +87,14 @@ def test_a_clone_that_has_the_branch_can_take_the_sources_place(desk):
     goes_on(desk)
 
 
-def rewind_the_branch(desk):
+def test_a_reset_that_the_user_makes_in_the_worktree_is_ordinary_work(desk):
     desk.git("reset", "-q", "--hard", "HEAD^", cwd=desk.work)
+    assert desk.show().state == "idle"
+    goes_on(desk)
+
+
+def rewind_the_branch(desk):
+    desk.git("update-ref", f"refs/heads/{desk.branch}", f"{desk.branch}^")
     return "was moved"
 
 
@@ -140,7 +146,7 @@ def test_it_needs_attention_until_the_user_adopts_it(desk, change):
 
     kept = Path(desk.do(q.Adopt).worktree, "a").read_text()
 
-    assert kept == {rewind_the_branch: "a\n", replace_the_worktree: "another project\n"}.get(change, "1\n")
+    assert kept == ("another project\n" if change is replace_the_worktree else "1\n")
     desk.kill("supervisor")
     goes_on(desk)
 
