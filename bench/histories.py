@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from protocol.records import Entry, Record
+from supervisor.base.layout import SessionFiles
 from supervisor.journal.store import Journal
-from supervisor.layout import SessionFiles
 from tests.support.desk import eventually, is_gone
 from tests.support.model import edits, runs, says, uses
 

@@ -11,9 +11,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from bench.histories import CODE, SECTION, halt, lengthen
 from protocol import requests as q
-from tests.clients.drivers import QUIET_CHROMIUM, find_chromium, send
 from tests.support.desk import Desk
 from tests.support.model import says, writes
+from tests.ui.drivers import QUIET_CHROMIUM, find_chromium, send
 
 # `seen` resolves in the frame that first draws a text. `stall` is the longest gap between two frames.
 PROBES = """

@@ -8,10 +8,10 @@ from pathlib import Path
 from protocol import records as r
 from protocol.conversation import Reply, ToolCall
 from protocol.fold import fold
-from supervisor.importing.conversation import Exchange, Step, records
+from supervisor.agent.model.difficulty import tier_of
+from supervisor.config.compat.conversation import Exchange, Step, records
 from supervisor.recall.search import Filters, search
 from supervisor.recall.store import Store
-from supervisor.rules.difficulty import tier_of
 
 DATA = Path(__file__).with_name("data")
 

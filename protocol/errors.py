@@ -32,10 +32,14 @@ class Code(StrEnum):
     WOULD_LOSE_WORK = auto()
 
 
-class Refusal(Exception):
-    """A request that was not carried out. The message says why, and what to do next."""
+class Failure(Exception):
+    """An expected outcome. The message says why it happened, and what to do next."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
+
+
+class Refusal(Failure):
+    """A request that was not carried out. A client gets every failure of the service as one of these."""

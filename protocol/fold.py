@@ -10,7 +10,7 @@ from msgspec.structs import asdict, replace
 from protocol import records as r
 from protocol.conversation import Reply
 from protocol.lineage import SavedPath
-from protocol.session import Approval, Aside, Attempt, Operation, Probe, Session, Span, Turn, Workflow
+from protocol.session import Approval, Attempt, Interjection, Operation, Probe, Session, Span, Turn, Workflow
 from protocol.states import (
     APPROVAL_MOVES,
     ATTEMPT_MOVES,
@@ -19,12 +19,12 @@ from protocol.states import (
     WAITING_FOR_A_PERSON,
     ApprovalState,
     AttemptState,
+    Effect,
     IllegalTransition,
     OperationState,
     TurnState,
     move,
 )
-from protocol.tools import Effect
 
 _BUSY_FILES_NAMED = 5
 
@@ -64,9 +64,9 @@ def _session(session: Session, entry: r.Entry) -> Session:
     match record := entry.record:
         case r.SessionCreated():
             raise IllegalTransition("a session is created once")
-        case r.Located():
+        case r.Relocated():
             return replace(session, origin=replace(session.origin, **asdict(record)))
-        case r.Based():
+        case r.BaseChosen():
             return replace(session, origin=replace(session.origin, **asdict(record)), tip=record.base)
         case r.WorktreeSeen():
             return replace(session, tip=record.tip, checkpoint=record.checkpoint or session.checkpoint)
@@ -74,7 +74,7 @@ def _session(session: Session, entry: r.Entry) -> Session:
             return replace(session, conflict=record.conflict)
         case r.TargetChosen():
             return replace(session, origin=replace(session.origin, source_branch=record.branch))
-        case r.StandingChanged():
+        case r.StatusChanged():
             return replace(session, abandoned=record.abandoned, cleaned=record.cleaned)
         case r.CheckpointsExpired():
             expired = {turn: replace(session.turns[turn], expired=True) for turn in record.turns}
@@ -97,11 +97,11 @@ def _session(session: Session, entry: r.Entry) -> Session:
             return replace(
                 session, grants={n: grant for n, grant in session.grants.items() if n != record.number}
             )
-        case r.Briefed():
-            return replace(session, instructions=record.instructions, helpers=record.helpers)
+        case r.InstructionsLoaded():
+            return replace(session, instructions=record.instructions, subagents=record.subagents)
         case r.HooksBegan():
             return replace(session, hook_context=record.context)
-        case r.ServerToolsListed():
+        case r.McpToolsListed():
             return replace(session, server_tools=record.tools)
         case r.GoalSet():
             return replace(session, goal=record.goal)
@@ -153,12 +153,12 @@ def _session(session: Session, entry: r.Entry) -> Session:
                 record.continues,
                 record.images,
                 record.kind,
-                record.manner,
+                record.options,
                 session.origin.in_place,
-                record.brief,
+                record.side_query,
                 variables=session.variables,
             )
-            if record.manner.workflow:
+            if record.options.workflow:
                 turn = _bound_by_the_level(turn) if _open_workflow(session).level_picked else turn
                 session = _with_step(session, turn.id)
             return replace(
@@ -188,7 +188,7 @@ def _with_a_picked_level(session: Session) -> Session:
 
 def _bound_by_the_level(turn: Turn) -> Turn:
     """The user's pick takes the place of any blanket permission that the turn was started with."""
-    return replace(turn, level_picked=True, manner=replace(turn.manner, waives=False))
+    return replace(turn, level_picked=True, options=replace(turn.options, auto_approves=False))
 
 
 def _on_another_path(session: Session, record: r.PathForked | r.PathSwitched, number: int) -> Session:
@@ -221,7 +221,11 @@ def _with_report(session: Session, record: r.WorkflowEnded, number: int) -> Sess
     _require(workflow.turns, "the workflow has no turn")
     last = session.turns[workflow.turns[-1]]
     last = replace(
-        last, asides=(*last.asides, *([Aside(number, "report", record.report, "")] if record.report else []))
+        last,
+        interjections=(
+            *last.interjections,
+            *([Interjection(number, "report", record.report, "")] if record.report else []),
+        ),
     )
     return replace(session, workflow=workflow, turns={**session.turns, last.id: last})
 
@@ -266,9 +270,15 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
     number = entry.number
     match record := entry.record:
         case r.Interjected():
-            is_in_time = turn.answer is None or record.voice in ("hook", "notice")
+            is_in_time = turn.answer is None or record.source in ("hook", "notice")
             _require(turn.is_open and turn.started and is_in_time, f"{turn.id} takes no more steps")
-            return replace(turn, asides=(*turn.asides, Aside(number, record.voice, record.text, record.key)))
+            return replace(
+                turn,
+                interjections=(
+                    *turn.interjections,
+                    Interjection(number, record.source, record.text, record.key),
+                ),
+            )
         case r.Routed():
             _require(not any(each.is_open for each in turn.attempts.values()), f"{turn.id} is in a step")
             chosen = (turn.settings.routing.tiers if turn.settings.routing else {})[record.tier]
@@ -284,9 +294,11 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
                 outside_workspace=record.outside_workspace,
             )
             return replace(turn, settings=settings)
-        case r.HooksHeeded():
-            _require(record.occasion not in turn.heeded, f"{record.occasion} has been heeded")
-            return replace(turn, heeded=turn.heeded | {record.occasion}, halt=turn.halt or record.halt)
+        case r.HookResultsApplied():
+            _require(record.occasion not in turn.applied_hooks, f"{record.occasion} has been heeded")
+            return replace(
+                turn, applied_hooks=turn.applied_hooks | {record.occasion}, halt=turn.halt or record.halt
+            )
         case r.PromptRewritten():
             return replace(turn, rewritten=record.prompt)
         case r.ResultWithheld():
@@ -437,7 +449,7 @@ def _turn_with_operation(turn: Turn, record: r.OperationFact, entry: r.Entry) ->
             _require(turn.is_open and turn.in_span, f"{operation.id} has no checkpoint")
         case r.IntentCommitted():
             _require(turn.state is TurnState.RUNNING and not turn.stop, f"{turn.id} is not running")
-            is_harmless = operation.effect is Effect.READ or turn.in_place or turn.is_imported
+            is_harmless = operation.effect.is_harmless or turn.in_place or turn.is_imported
             _require(is_harmless or turn.in_span, f"{operation.id} has no checkpoint")
     return turn
 
@@ -455,6 +467,7 @@ def _operations(known: dict[str, Operation], record: r.OperationFact, entry: r.E
             at=entry.at,
             hook=record.hook,
             rewritten=record.rewritten,
+            effect=record.effect or Effect.COMMAND,
         )
     else:
         operation = _operation(known[record.operation], record, entry)
@@ -491,7 +504,7 @@ def _operation(operation: Operation, record: r.OperationFact, entry: r.Entry) ->
             return replace(
                 become(OperationState.INTENT_COMMITTED), intended=True, evidence=record.evidence, at=at
             )
-        case r.OperationDoubted():
+        case r.OperationUncertain():
             return replace(become(OperationState.UNCERTAIN), finding=record.finding)
         case r.OperationEnded():
             unanswered = approval and approval.state is ApprovalState.PENDING

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import msgspec
 
 from protocol.conversation import Image, Message, Prompt, Reply, ToolResult
-from protocol.records import Compacted, Voice
+from protocol.records import Compacted, Source
 from protocol.session import Attempt, Operation, Session, Turn
 from protocol.settings import Settings
 from protocol.states import ApprovalState, OperationState
+from protocol.tools.outcome import Result
 
 CLIPPED_CHARACTERS = 1500
 _CHANGING_THE_FILES = ("undo", "redo", "update", "pick")
@@ -34,7 +35,7 @@ class Step(NamedTuple):
 
     number: int
     turn: str | None
-    voice: Voice | None
+    source: Source | None
     """None for the model's own."""
     messages: tuple[Message, ...]
 
@@ -71,7 +72,7 @@ def summary_message(compaction: Compacted) -> Prompt:
     return _ours(f"The conversation up to here, in summary:\n{compaction.summary}{mentioned}")
 
 
-def helper_messages(session: Session, turn: Turn, operation: Operation) -> list[Message]:
+def subagent_messages(session: Session, turn: Turn, operation: Operation) -> list[Message]:
     """What a `task` or a `critique` has said and seen so far."""
     answers = _answers(turn)
     attempts = (attempt for attempt in turn.attempts.values() if attempt.within == operation.id)
@@ -112,14 +113,14 @@ def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterat
         results = " ".join(answers[None, call.id].result for call in own)
         opening = (
             (_ours(f"The user ran `{turn.prompt}`. {results}"),)
-            if results and not turn.manner.workflow
+            if results and not turn.options.workflow
             else ()
         )
     yield Step(turn.started or 0, turn.id, "user", opening)
-    for aside in turn.asides:
-        if aside.voice not in ("notice", "report"):
-            said = Prompt(aside.text) if aside.voice == "user" else _ours(aside.text)
-            yield Step(aside.number, turn.id, aside.voice, (said,))
+    for interjection in turn.interjections:
+        if interjection.source not in ("notice", "report"):
+            said = Prompt(interjection.text) if interjection.source == "user" else _ours(interjection.text)
+            yield Step(interjection.number, turn.id, interjection.source, (said,))
     findings: dict[str | None, list[Message]] = {}
     for each in answers.values():
         if each.kind == "check" and each.notes:
@@ -159,7 +160,7 @@ def _with_results(reply: Reply, attempt: str | None, answers: Answers) -> list[M
 
 
 def _result(call: str, content: str) -> ToolResult:
-    if content.startswith('{"type":"image"'):
+    if Result.read(content).has_image:
         with contextlib.suppress(msgspec.ValidationError):
             rest = msgspec.json.encode(msgspec.json.decode(content, type=_BesideAnImage)).decode()
             return ToolResult(call, rest, msgspec.json.decode(content, type=Image))

@@ -3,16 +3,17 @@
 In a turn, each order gets one answer, and is sent only once the record that allows it is durable.
 """
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from protocol.backends import Api, Endpoint, Quirks
 from protocol.conversation import Message, Reply, Tokens, ToolCall, Usage
 from protocol.models import ModelInfo
-from protocol.records import ServerTool
+from protocol.records import McpTool
 from protocol.sandbox import Policy
 from protocol.settings import Effort, Fusion, ModelSettings
+from protocol.tools.outcome import Outcome
 
 HEARTBEAT_SECONDS = 0.5
 
@@ -50,7 +51,7 @@ class Ask(Tagged, frozen=True, kw_only=True):
     system: str = ""
     messages: list[Message] = []
     tools: tuple[str, ...] = ()
-    server_tools: tuple[ServerTool, ...] = ()
+    server_tools: tuple[McpTool, ...] = ()
     effort: Effort = "default"
     fusion: Fusion = Fusion()
     cache_key: str | None = None
@@ -223,13 +224,13 @@ class PlannedFile(msgspec.Struct, frozen=True):
 class Planned(Tagged, frozen=True):
     files: tuple[PlannedFile, ...] = ()
     diff: str = ""
-    instead: dict[str, Any] | None = None
+    instead: Outcome | None = None
     """The call's result, if there is to be no write: an error, or a dry run's findings."""
 
 
 class Report(Tagged, frozen=True):
     operation: str
-    result: dict[str, Any]
+    outcome: Outcome
     storage_failed: bool = False
     hash: Sha256 | None = None
     """Of a file that was read."""

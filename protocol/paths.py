@@ -12,3 +12,8 @@ def resolve(worktree: Path, name: str) -> Path:
 def printable(name: str | bytes) -> str:
     """A file name that is not UTF-8 cannot go into JSON as it is."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def staging_name(operation: str, position: int) -> str:
+    """The file that a write fills before it replaces its target. Recovery knows it by this name."""
+    return f".tinyharness-{operation}-{position}.tmp"

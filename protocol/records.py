@@ -1,7 +1,7 @@
 """The facts that a journal holds.
 
-This is a stored format. Tags are spelled out so that a rename cannot change them, and a field
-that is added needs a default.
+This is a stored format. Tags are spelled out so that a rename cannot change them. A field that is
+renamed keeps its stored `name`, and a field that is added needs a default.
 """
 
 from typing import Any, Literal
@@ -12,7 +12,7 @@ from protocol.conversation import Image, Reply, ToolCall, Usage
 from protocol.levels import ApprovalPolicy
 from protocol.models import Price
 from protocol.settings import Effort, OutsideWorkspace, Permissions, Rules, Settings, Tier
-from protocol.states import AttemptState, OperationState, TurnState
+from protocol.states import AttemptState, Effect, OperationState, TurnState
 
 CHANGES_LISTED = 500
 
@@ -43,7 +43,7 @@ OperationKind = Literal[
 ]
 TurnKind = Literal["prompt", "compact", "command", "query"]
 """A command makes the user's own calls. A query is one reply from a model, apart from the conversation."""
-Voice = Literal["user", "loop", "drift", "rules", "map", "hook", "notice", "report"]
+Source = Literal["user", "loop", "drift", "rules", "map", "hook", "notice", "report"]
 """Whose an interjection is. A notice or a report is only for the user; the others also go to the model."""
 RouteCause = Literal["start", "failure", "outage", "fit"]
 GrantScope = Literal["call", "similar", "project", "unasked"]
@@ -182,7 +182,7 @@ class Instruction(msgspec.Struct, frozen=True):
     text: str
 
 
-class Helper(msgspec.Struct, frozen=True):
+class Subagent(msgspec.Struct, frozen=True):
     """An agent that `task` can name."""
 
     name: str
@@ -190,11 +190,11 @@ class Helper(msgspec.Struct, frozen=True):
     permissions: Permissions
 
 
-class Manner(msgspec.Struct, frozen=True, omit_defaults=True):
+class TurnOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     """How a turn was started, and what it does where it would ask."""
 
     source: str = "interactive"
-    waives: bool = False
+    auto_approves: bool = msgspec.field(default=False, name="waives")
     """What a lasting approval could cover runs unasked."""
     unattended: bool = False
     """Whatever would still ask is denied."""
@@ -207,7 +207,7 @@ class Manner(msgspec.Struct, frozen=True, omit_defaults=True):
     """The prompt is a template's or ours, and not the user's own words."""
 
 
-class Brief(msgspec.Struct, frozen=True, omit_defaults=True):
+class SideQuery(msgspec.Struct, frozen=True, omit_defaults=True):
     """All that the model is sent in a query. Any call that it makes is not carried out."""
 
     system: str
@@ -222,7 +222,7 @@ class HookRun(msgspec.Struct, frozen=True):
     command: str
 
 
-class ServerTool(msgspec.Struct, frozen=True):
+class McpTool(msgspec.Struct, frozen=True):
     name: str
     """As the model knows it."""
     server: str
@@ -258,7 +258,7 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     """Where in the project the user started it. Other tools' settings there apply."""
 
 
-class Located(Fact, frozen=True, tag="located"):
+class Relocated(Fact, frozen=True, tag="located"):
     """The user said where the source or the worktree now is."""
 
     project: str
@@ -266,7 +266,7 @@ class Located(Fact, frozen=True, tag="located"):
     worktree: str
 
 
-class Based(Fact, frozen=True, tag="based"):
+class BaseChosen(Fact, frozen=True, tag="based"):
     """An imported session gets its first worktree, from where the source now stands."""
 
     base: str
@@ -290,7 +290,7 @@ class TargetChosen(Fact, frozen=True, tag="target_chosen"):
     branch: str
 
 
-class StandingChanged(Fact, frozen=True, tag="standing_changed"):
+class StatusChanged(Fact, frozen=True, tag="standing_changed"):
     abandoned: bool
     cleaned: bool
     """The worktree was removed on purpose."""
@@ -331,11 +331,11 @@ class GrantRevoked(Fact, frozen=True, tag="grant_revoked"):
     number: int
 
 
-class Briefed(Fact, frozen=True, tag="briefed"):
+class InstructionsLoaded(Fact, frozen=True, tag="briefed"):
     """The standing instructions, each time that a turn finds them changed."""
 
     instructions: tuple[Instruction, ...]
-    helpers: tuple[Helper, ...] = ()
+    subagents: tuple[Subagent, ...] = msgspec.field(default=(), name="helpers")
 
 
 class HooksBegan(Fact, frozen=True, tag="hooks_began"):
@@ -343,8 +343,8 @@ class HooksBegan(Fact, frozen=True, tag="hooks_began"):
     """What the SessionStart hooks want the model to know. None once the SessionEnd hooks have run."""
 
 
-class ServerToolsListed(Fact, frozen=True, tag="server_tools_listed"):
-    tools: tuple[ServerTool, ...]
+class McpToolsListed(Fact, frozen=True, tag="server_tools_listed"):
+    tools: tuple[McpTool, ...]
 
 
 class GoalSet(Fact, frozen=True, tag="goal_set"):
@@ -428,7 +428,7 @@ class WorkflowStarted(Fact, frozen=True, tag="workflow_started"):
     line: str
     client: ClientKind
     options: dict[str, Any]
-    manner: Manner
+    turn_options: TurnOptions = msgspec.field(name="manner")
     """Of its turns. It has the workflow's id."""
 
 
@@ -467,14 +467,14 @@ class TurnAccepted(TurnFact, frozen=True, tag="turn_accepted"):
     continues: str | None = None
     images: tuple[Image, ...] = ()
     kind: TurnKind = "prompt"
-    manner: Manner = Manner()
-    brief: Brief | None = None
+    options: TurnOptions = msgspec.field(default=TurnOptions(), name="manner")
+    side_query: SideQuery | None = msgspec.field(default=None, name="brief")
 
 
 class Interjected(TurnFact, frozen=True, tag="interjected"):
     """It enters the history between two steps."""
 
-    voice: Voice
+    source: Source = msgspec.field(name="voice")
     text: str
     key: str = ""
 
@@ -502,7 +502,7 @@ class RulesChanged(TurnFact, frozen=True, tag="rules_changed"):
     outside_workspace: OutsideWorkspace
 
 
-class HooksHeeded(TurnFact, frozen=True, tag="hooks_heeded"):
+class HookResultsApplied(TurnFact, frozen=True, tag="hooks_heeded"):
     """All that follows from one occasion's hooks is in the same transaction."""
 
     occasion: str
@@ -557,6 +557,7 @@ class StopOrdered(TurnFact, frozen=True, tag="stop_ordered"):
     ending: TurnState
     reason: str
     limit: TurnLimit | None = None
+    by_user: bool = False
 
 
 class CheckpointTaken(TurnFact, frozen=True, tag="checkpoint_taken"):
@@ -655,6 +656,8 @@ class OperationProposed(OperationFact, frozen=True, tag="operation_proposed"):
     hook: HookRun | None = None
     rewritten: bool = False
     """A hook chose its arguments."""
+    effect: Effect | None = None
+    """Of a tool call. Any other operation counts as a command."""
 
 
 class ApprovalRequested(OperationFact, frozen=True, tag="approval_requested"):
@@ -678,7 +681,7 @@ class IntentCommitted(OperationFact, frozen=True, tag="intent_committed"):
     evidence: Evidence | None = None
 
 
-class OperationDoubted(OperationFact, frozen=True, tag="operation_doubted"):
+class OperationUncertain(OperationFact, frozen=True, tag="operation_doubted"):
     finding: str
 
 
@@ -693,21 +696,21 @@ class OperationEnded(OperationFact, frozen=True, tag="operation_ended"):
 
 Record = (
     SessionCreated
-    | Located
-    | Based
+    | Relocated
+    | BaseChosen
     | WorktreeSeen
     | ConflictSeen
     | TargetChosen
-    | StandingChanged
+    | StatusChanged
     | CheckpointsExpired
     | ControlTaken
     | SettingsChanged
     | VariablesChanged
     | GrantMade
     | GrantRevoked
-    | Briefed
+    | InstructionsLoaded
     | HooksBegan
-    | ServerToolsListed
+    | McpToolsListed
     | GoalSet
     | Compacted
     | SignaturesRefused
@@ -729,7 +732,7 @@ Record = (
     | Routed
     | ModelPicked
     | RulesChanged
-    | HooksHeeded
+    | HookResultsApplied
     | PromptRewritten
     | ResultWithheld
     | QuestionAsked
@@ -753,7 +756,7 @@ Record = (
     | ApprovalRequested
     | ApprovalAnswered
     | IntentCommitted
-    | OperationDoubted
+    | OperationUncertain
     | OperationEnded
 )
 

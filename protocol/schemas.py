@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from protocol.records import ServerTool
+from protocol.records import McpTool
 from protocol.tools import TOOLS
 
 _UNSAID = ("title", "minLength")
@@ -21,7 +21,7 @@ def describe(name: str) -> dict[str, Any]:
     return {"name": name, "description": inspect.getdoc(TOOLS[name]), "parameters": parameters}
 
 
-def described(names: Iterable[str], served: Iterable[ServerTool]) -> list[dict[str, Any]]:
+def described(names: Iterable[str], served: Iterable[McpTool]) -> list[dict[str, Any]]:
     theirs = (
         {"name": each.name, "description": each.description, "parameters": each.parameters} for each in served
     )

@@ -9,7 +9,6 @@ from protocol.conversation import Image, Reply, ToolCall, Usage, estimated_usage
 from protocol.lineage import Lineage, SavedPath
 from protocol.models import Price
 from protocol.records import (
-    Brief,
     Changes,
     ClientKind,
     Commit,
@@ -20,20 +19,21 @@ from protocol.records import (
     FileEvidence,
     FilesEvidence,
     Grant,
-    Helper,
     HookRun,
     Instruction,
     LaterEdit,
-    Manner,
+    McpTool,
     OperationKind,
     OwnCommit,
     Purpose,
     Routed,
-    ServerTool,
     SessionCreated,
+    SideQuery,
+    Source,
     StopOrdered,
+    Subagent,
     TurnKind,
-    Voice,
+    TurnOptions,
     WorkflowEnded,
     WorkflowNoted,
     WorkflowStarted,
@@ -45,10 +45,10 @@ from protocol.states import (
     OPERATION_MOVES,
     ApprovalState,
     AttemptState,
+    Effect,
     OperationState,
     TurnState,
 )
-from protocol.tools import TOOLS, Effect, WebFetch
 
 
 class Approval(msgspec.Struct, frozen=True):
@@ -84,20 +84,16 @@ class Operation(msgspec.Struct, frozen=True):
     rewritten: bool = False
     ended_at: float | None = None
     left_running: bool = False
+    effect: Effect = Effect.COMMAND
 
     @property
     def is_open(self) -> bool:
         return self.state in OPERATION_MOVES
 
     @property
-    def effect(self) -> Effect:
-        """What is not known to be harmless counts as a command."""
-        return TOOLS[self.call.name].effect if self.call and self.call.name in TOOLS else Effect.COMMAND
-
-    @property
     def runs_a_program(self) -> bool:
         """Such an operation can change any file of the worktree."""
-        return self.effect is Effect.COMMAND and not (self.call and self.call.name == WebFetch.name)
+        return self.effect is Effect.COMMAND
 
     @property
     def writes(self) -> tuple[FileEvidence, ...]:
@@ -107,8 +103,7 @@ class Operation(msgspec.Struct, frozen=True):
 
     @property
     def delegates(self) -> bool:
-        """All that it does is in the journal, as attempts and operations of their own."""
-        return self.call is not None and self.call.name in ("task", "critique")
+        return self.effect is Effect.DELEGATE
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -144,9 +139,9 @@ class Attempt(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(usage, cost_usd=cost)
 
 
-class Aside(msgspec.Struct, frozen=True):
+class Interjection(msgspec.Struct, frozen=True):
     number: int
-    voice: Voice
+    source: Source
     text: str
     key: str
 
@@ -171,10 +166,10 @@ class Turn(msgspec.Struct, frozen=True):
     continues: str | None
     images: tuple[Image, ...] = ()
     kind: TurnKind = "prompt"
-    manner: Manner = Manner()
+    options: TurnOptions = TurnOptions()
     in_place: bool = False
-    brief: Brief | None = None
-    asides: tuple[Aside, ...] = ()
+    side_query: SideQuery | None = None
+    interjections: tuple[Interjection, ...] = ()
     asking: str | None = None
     """The operation of its latest question."""
     state: TurnState = TurnState.QUEUED
@@ -201,7 +196,7 @@ class Turn(msgspec.Struct, frozen=True):
     """When its state last changed."""
     waited: float = 0
     """Seconds, for a person."""
-    heeded: frozenset[str] = frozenset()
+    applied_hooks: frozenset[str] = frozenset()
     halt: str | None = None
     rewritten: str | None = None
     routes: tuple[Routed, ...] = ()
@@ -231,7 +226,7 @@ class Turn(msgspec.Struct, frozen=True):
     @property
     def is_imported(self) -> bool:
         """It happened in another program, and nothing of it was carried out here."""
-        return self.manner.source == "import"
+        return self.options.source == "import"
 
     @property
     def changed_anything(self) -> bool:
@@ -260,7 +255,10 @@ class Turn(msgspec.Struct, frozen=True):
         last = next((a for a in reversed(self.attempts.values()) if a.reply and a.purpose == "turn"), None)
         if last is None or last.reply is None or last.reply.calls:
             return None
-        overtaken = any(aside.voice == "user" and aside.number > last.number for aside in self.asides)
+        overtaken = any(
+            interjection.source == "user" and interjection.number > last.number
+            for interjection in self.interjections
+        )
         return None if overtaken else last.reply.text
 
     @property
@@ -270,9 +268,14 @@ class Turn(msgspec.Struct, frozen=True):
         return is_answered and not any(each.is_open for each in self.operations.values() if each.call)
 
     @property
+    def can_commit(self) -> bool:
+        """Only such a turn can change a worktree, and so needs checkpoints."""
+        return self.kind in ("prompt", "command") and not self.in_place
+
+    @property
     def takes_up_earlier_work(self) -> bool:
         """It commits what earlier turns left, even if it changes nothing itself."""
-        return self.kind == "prompt" or self.manner.source == RESOLVE
+        return self.kind == "prompt" or self.options.source == RESOLVE
 
     @property
     def only_looked(self) -> bool:
@@ -361,7 +364,7 @@ class Session(msgspec.Struct, frozen=True):
     abandoned: bool = False
     cleaned: bool = False
     instructions: tuple[Instruction, ...] = ()
-    helpers: tuple[Helper, ...] = ()
+    subagents: tuple[Subagent, ...] = ()
     goal: str = ""
     compaction: Compacted = Compacted()
     seen: dict[str, str | None] = {}
@@ -370,7 +373,7 @@ class Session(msgspec.Struct, frozen=True):
     refused_images: frozenset[tuple[str, str]] = frozenset()
     """Each is a model's name and an image's digest."""
     hook_context: str | None = None
-    server_tools: tuple[ServerTool, ...] = ()
+    server_tools: tuple[McpTool, ...] = ()
     title: str = ""
     images: tuple[Image, ...] = ()
     """For the next prompt."""

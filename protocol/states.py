@@ -49,6 +49,25 @@ class OperationState(StrEnum):
     UNKNOWN = auto()
 
 
+class Effect(StrEnum):
+    """What an operation may do to the world. Recovery goes by it. The values are stored."""
+
+    READ = auto()
+    """Changes nothing, so it is safe to repeat."""
+    DELEGATE = auto()
+    """Runs a subagent, whose work is all in the journal as attempts and operations of its own."""
+    WRITE = auto()
+    """Changes files that it names, so a hash can prove whether it happened."""
+    FETCH = auto()
+    """Reaches a server, and changes no file."""
+    COMMAND = auto()
+    """May do anything that the sandbox allows, and leaves no proof."""
+
+    @property
+    def is_harmless(self) -> bool:
+        return self in (Effect.READ, Effect.DELEGATE)
+
+
 class ApprovalState(StrEnum):
     PENDING = auto()
     ALLOWED = auto()

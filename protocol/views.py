@@ -14,13 +14,16 @@ from protocol.records import (
     OperationKind,
     Purpose,
     RecoveryChoice,
+    Source,
     TurnKind,
     TurnLimit,
-    Voice,
 )
 from protocol.sandbox import Findings, Level
 from protocol.settings import Tier
 from protocol.states import ApprovalState, AttemptState, OperationState, SessionState, TurnState
+from protocol.tools import declaration_of, verb_of
+from protocol.tools.display import CallDisplay, Changed
+from protocol.tools.tool import Kind
 
 
 class View(msgspec.Struct, frozen=True, kw_only=True):
@@ -60,6 +63,18 @@ class Pending(View, frozen=True):
     """For each lasting scope that this approval can be given, what it would cover."""
     later: list["Pending"] = []
     """The reply's other edits, which can be answered together with it."""
+
+    @property
+    def kind(self) -> Kind:
+        return declaration_of(self.tool).kind
+
+    @property
+    def question(self) -> str:
+        return declaration_of(self.tool).approval_question or f"Allow {self.tool}?"
+
+    @property
+    def subject(self) -> str:
+        return declaration_of(self.tool).subject(self.input, self.preview)
 
 
 class QuestionView(View, frozen=True):
@@ -115,7 +130,7 @@ class Remark(View, frozen=True, tag="remark"):
 
     id: str
     turn: str
-    voice: Voice
+    voice: Source
     text: str
 
 
@@ -267,6 +282,27 @@ class Action(View, frozen=True, tag="action"):
     note: str
     within: str | None = None
     """The `task` or `critique` that made it."""
+
+    @property
+    def verb(self) -> str:
+        return verb_of(self.tool)
+
+    @property
+    def kind(self) -> Kind:
+        return declaration_of(self.tool).kind
+
+    @property
+    def error(self) -> str:
+        return str(self.result.get("error") or "")
+
+    @property
+    def display(self) -> CallDisplay | None:
+        shown = declaration_of(self.tool).display(self.input, self.result)
+        return shown._replace(diff=self.preview) if self.preview and isinstance(shown, Changed) else shown
+
+    @property
+    def location(self) -> tuple[str, int | None] | None:
+        return declaration_of(self.tool).location(self.input)
 
 
 class Update(View, frozen=True):

@@ -12,7 +12,7 @@ def main() -> None:
             os._exit(0)
         starter = socket.socket(fileno=int(sys.argv[2]))
         starter.set_inheritable(False)
-    from supervisor.lifecycle import run  # After the fork: the starter waits for the first process.
+    from supervisor.main import run  # After the fork: the starter waits for the first process.
 
     run(starter, as_json="--json" in sys.argv)
 

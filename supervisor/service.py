@@ -12,19 +12,19 @@ from protocol.home import Home
 from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import SandboxView
+from supervisor.base.layout import checkpoint_file
+from supervisor.base.redaction import Redactor
 from supervisor.checkpoints.store import Store
 from supervisor.config.clouds import Clouds
 from supervisor.config.keys import Keyring
+from supervisor.config.known_models import KnownModel
 from supervisor.config.resolve import Resolved, resolve
-from supervisor.integrations.server import Server
-from supervisor.layout import checkpoint_file
-from supervisor.processes import sandbox
+from supervisor.mcp.server import Server
 from supervisor.processes.children import Children
 from supervisor.processes.gateway import Gateway
 from supervisor.processes.workers import Worker, Workers
 from supervisor.recall.index import Index
-from supervisor.rules.known_models import KnownModel
-from supervisor.rules.redaction import Redactor
+from supervisor.sandbox import detection
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.registry import Sessions
 from supervisor.telegram.process import TelegramProcess
@@ -61,9 +61,6 @@ class Service:
         self.workers = Workers(children)
         self.sessions = Sessions(home, generation, self.redactor, on_open_work)
         self.index = Index(home, self.sessions)
-        self.slot = trio.Lock()
-        """Makes looking at the queue and recording a start one step."""
-        self.cataloguing = trio.Lock()
         self.collecting = trio.Lock()
         self.importing = trio.Lock()
         self.merging: dict[Path, trio.Lock] = collections.defaultdict(trio.Lock)
@@ -111,7 +108,7 @@ class Service:
 
     async def sandbox(self) -> SandboxView:
         async with self._probing:
-            self._sandbox = self._sandbox or await sandbox.probe(self.children, self.scratch)
+            self._sandbox = self._sandbox or await detection.probe(self.children, self.scratch)
             return self._sandbox
 
     def known_model(self, settings: Settings) -> KnownModel:

@@ -8,14 +8,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite(
-    "tests.support", "tests.recovery", "tests.clients", "tests.integrations", "tests.telegram"
-)
+pytest.register_assert_rewrite("tests.support", "tests.supervisor", "tests.ui")
 
 from tests.support.desk import Desk  # noqa: E402
 from tests.support.forkserver import ForkServer  # noqa: E402
 
-pytest_plugins = ["tests.telegram.fixtures"]
+pytest_plugins = ["tests.ui.telegram.fixtures"]
 _OPT_IN = {
     "real_llamacpp": "TINYHARNESS_REAL_LLAMACPP_URL",
     "real_ollama": "TINYHARNESS_REAL_OLLAMA_URL",
@@ -67,7 +65,7 @@ def forks():
 
 @pytest.fixture(scope="session")
 def forks_with_mcp(forks):
-    server = forks and ForkServer(forks, "supervisor.integrations.connection")
+    server = forks and ForkServer(forks, "supervisor.mcp.connection")
     yield server
     if server:
         server.close()

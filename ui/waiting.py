@@ -21,7 +21,8 @@ class Changes:
 
     async def unless(self, is_moot: Callable[[], object], work: Coroutine[Any, Any, Result]) -> Result | None:
         """None if the work became moot first, and was given up."""
-        working, watching = asyncio.create_task(work), asyncio.create_task(self.until(is_moot))
+        working = asyncio.create_task(work)
+        watching = asyncio.create_task(self.until(is_moot))
         try:
             await asyncio.wait((working, watching), return_when=asyncio.FIRST_COMPLETED)
             return working.result() if working.done() else None

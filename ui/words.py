@@ -1,6 +1,5 @@
 """Wording that every client shares."""
 
-import json
 import re
 import shlex
 import unicodedata
@@ -14,6 +13,8 @@ from protocol.levels import LEVELS as LEVELS
 from protocol.records import CommitEvidence, Conflict, FileEvidence
 from protocol.settings import Tier
 from protocol.states import OperationState, SessionState
+from protocol.tools import verb_of
+from protocol.tools.display import Printed
 from protocol.views import (
     Action,
     Citation,
@@ -39,36 +40,6 @@ CHOICES = {
     "retry": "run what is uncertain again",
     "stop": "end the turn and keep the files",
 }
-VERBS = {
-    **dict.fromkeys(("file_edit", "batch_edit"), "Edit"),
-    **dict.fromkeys(("run_tests", "verify"), "Test"),
-    "file_read": "Read",
-    "file_write": "Write",
-    "grep": "Search",
-    "list_dir": "List",
-    "glob": "Find",
-    "repo_search": "Look up",
-    "apply_patch": "Patch",
-    "shell": "Run",
-    "ship_status": "Check status",
-    "web_fetch": "Fetch",
-    "update_plan": "Plan",
-    "task": "Explore",
-    "critique": "Critique",
-    "question": "Ask",
-    "skill": "Load the skill",
-    "recall": "Recall",
-}
-_QUESTIONS = {
-    "shell": "Run this command?",
-    "file_write": "Write this file?",
-    "file_edit": "Make this edit?",
-    "apply_patch": "Apply this patch?",
-    "batch_edit": "Make these edits?",
-    "web_fetch": "Fetch this page?",
-    "run_tests": "Run the tests?",
-}
-_SUBJECTS = {"shell": ("command",), "web_fetch": ("url",), "skill": ("skill",)}
 _RECAP_CHARACTERS = 160
 IN_WORDS = "Your next message is the answer."
 FIX_THE_COMMIT = "Fix what made the commit fail."
@@ -181,7 +152,7 @@ def evidence(operation: OperationView) -> str:
 def question(pending: Pending) -> str:
     if pending.later:
         return f"Make these {len(pending.later) + 1} edits?"
-    return _QUESTIONS.get(pending.tool, f"Allow {pending.tool}?")
+    return pending.question
 
 
 def network_mark(pending: Pending) -> str:
@@ -189,7 +160,7 @@ def network_mark(pending: Pending) -> str:
 
 
 def verb(pending: Pending) -> str:
-    return "Edit" if pending.later else VERBS.get(pending.tool, pending.tool) + network_mark(pending)
+    return "Edit" if pending.later else verb_of(pending.tool) + network_mark(pending)
 
 
 def preview(pending: Pending) -> str:
@@ -205,14 +176,7 @@ def subject(pending: Pending) -> str:
     if pending.later:
         edits = (msgspec.structs.replace(pending, later=[]), *pending.later)
         return ", ".join(dict.fromkeys(map(subject, edits)))
-    if pending.tool in ("apply_patch", "batch_edit"):
-        return reveal(", ".join(dict.fromkeys(re.findall(r"(?m)^(?:--- a|\+\+\+ b)/(.*)", pending.preview))))
-    if pending.tool not in VERBS:
-        return reveal(json.dumps(pending.input, indent=2, ensure_ascii=False))
-    named = next(
-        (pending.input[key] for key in _SUBJECTS.get(pending.tool, ("path",)) if key in pending.input), None
-    )
-    return reveal(str(named or json.dumps(pending.input)))
+    return reveal(pending.subject)
 
 
 def remark(said: Remark) -> str:
@@ -376,24 +340,16 @@ def without_a_key(line: str) -> str:
 
 def output(action: Action) -> str:
     """What a call has to show for itself."""
-    result = action.result
-    if "weighted_total" in result:
-        return "\n".join(
-            [
-                f"{result['weighted_total']:g} of 10. {result['verdict']}",
-                *(f"- {each}" for each in result["feedback"]),
-            ]
-        )
-    if "outputExcerpt" in result:
-        counts = {name: result[name] for name in ("passed", "failed", "skipped")}
-        # All are 0 for a runner whose report we cannot read.
-        tally = (
-            ", ".join(f"{count} {name}" for name, count in counts.items()) + "."
-            if any(counts.values())
-            else ""
-        )
-        return f"{result['outputExcerpt']}\n{tally}".strip()
-    return str(result.get("error") or result.get("output") or "").rstrip()
+    display = action.display
+    return (action.error or (display.text if isinstance(display, Printed) else "")).rstrip()
+
+
+def failure(action: Action) -> str:
+    """How a program ended, if it did not end well."""
+    display = action.display
+    if not isinstance(display, Printed):
+        return ""
+    return "timed out" if display.timed_out else f"exit code {display.exit_code}" if display.exit_code else ""
 
 
 def workflow(running: WorkflowView) -> str:

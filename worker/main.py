@@ -12,18 +12,18 @@ import trio
 from protocol.channel import Channel
 from protocol.frames import OUTBOUND_LIMIT, BlockingChannel
 from protocol.jobs import Heartbeat, Job, Order, Refuse, SurveyJob, TrialJob, WorktreeJob
-from worker import errands, hatchery
-from worker.link import Link
+from worker import forkserver, probes
 from worker.network import load_certificates
 from worker.orders import take_orders
-from worker.provider.rehearsal import rehearse
+from worker.pipe import Link
+from worker.provider.warmup import warm_up
 from worker.sandbox.confine import confine_worker
 
 _IMPORTED_LATE = ("httpcore", "anyio._backends._trio", "encodings.idna", "chardet")
 
 
 def main() -> None:
-    hatchery.serve(functools.partial(live, prepare()))
+    forkserver.serve(functools.partial(live, prepare()))
 
 
 def prepare() -> ssl.SSLContext:
@@ -32,7 +32,7 @@ def prepare() -> ssl.SSLContext:
         importlib.import_module(module)
     for kind in (Job, Order):
         msgspec.json.Decoder(kind)
-    rehearse(certificates := load_certificates())
+    warm_up(certificates := load_certificates())
     return certificates
 
 
@@ -56,6 +56,6 @@ async def _work(job: Job, pipe: socket.socket, certificates: ssl.SSLContext) -> 
             case WorktreeJob():
                 await take_orders(job, link, certificates)
             case SurveyJob():
-                await link.tell(await errands.survey(job, certificates))
+                await link.tell(await probes.survey(job, certificates))
             case TrialJob():
-                await link.tell(await errands.trial(job, certificates))
+                await link.tell(await probes.trial(job, certificates))

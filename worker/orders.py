@@ -8,11 +8,11 @@ import trio
 
 from protocol import jobs as j
 from protocol.backends import Endpoint
-from worker.link import Link
+from worker.pipe import Link
 from worker.provider.client import Provider
 from worker.repomap import answers
 from worker.repomap.index import Index
-from worker.tools.calls import Tools
+from worker.tools.dispatch import Tools
 
 
 async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLContext) -> NoReturn:

@@ -44,7 +44,8 @@ class Attribution:
     def divide(self, after: str) -> Shares:
         with self._store.reading():
             self._delta = compare.between(self._store, self._before, after)
-            old, new = self._store.manifest(self._before), self._store.manifest(after)
+            old = self._store.manifest(self._before)
+            new = self._store.manifest(after)
         owners = self._owners()
         others = {path: self._delta[path] for path, owner in owners.items() if owner == "others"}
         mixed = tuple(printable(path) for path, owner in owners.items() if owner == "both")

@@ -24,7 +24,8 @@ from supervisor.checkpoints.store import PART_BYTES, CheckpointError, Folder, Ki
 
 DEPTH_LIMIT = 200
 # A file written this recently could be written again without its times changing.
-_CLOCK_TICK_NS, _COARSE_CLOCK_TICK_NS = 50_000_000, 2_000_000_000
+_CLOCK_TICK_NS = 50_000_000
+_COARSE_CLOCK_TICK_NS = 2_000_000_000
 _TRIES = 3
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # Later versions of marshal write equal values differently, by what else refers to them.
@@ -40,7 +41,9 @@ decode_seen = msgspec.msgpack.Decoder(Seen).decode
 _signature: Callable[[os.stat_result], Signature] = operator.attrgetter(
     "st_size", "st_mtime_ns", "st_ctime_ns", "st_ino", "st_mode"
 )
-_SIZE, _CHANGED_AT, _MODE = 0, 2, 4
+_SIZE = 0
+_CHANGED_AT = 2
+_MODE = 4
 
 
 @dataclasses.dataclass
@@ -63,7 +66,8 @@ class Walk:
 
     def take_linked_outside(self) -> list[bytes]:
         """The files that have a hard link outside the worktree."""
-        links, self._links = self._links, {}
+        links = self._links
+        self._links = {}
         return [path for (_, count), paths in links.items() if len(paths) < count for path in paths]
 
 
@@ -107,7 +111,8 @@ class Capture:
                 busy = tuple(sorted(self.walk.busy))
             else:
                 other = store.manifest(files)
-                root, busy = other.root, other.busy
+                root = other.root
+                busy = other.busy
             checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged, stopped, busy)))
         with store.reading():
             store.verify_all(self._written)
@@ -185,7 +190,8 @@ class Capture:
         for name, fact in zip(names, facts, strict=True):
             if fact.st_nlink > 1 and stat.S_ISREG(fact.st_mode):
                 self.walk.note_link(path + os.fsencode(name), fact)
-        inner, size = {}, 0
+        inner = {}
+        size = 0
         for name, signature in zip(names, signatures, strict=True):
             if stat.S_ISDIR(signature[_MODE]):
                 inner[name] = self._folder(folder, raw := os.fsencode(name), path + raw + b"/")
@@ -209,7 +215,8 @@ class Capture:
     def _listing(
         self, folder: int, path: bytes, found: dict[str, Signature], inner: dict[str, bytes]
     ) -> bytes:
-        database, key = self._store.database, (self._session, path)
+        database = self._store.database
+        key = (self._session, path)
         stored = database.execute("SELECT files FROM seen WHERE session = ? AND folder = ?", key).fetchone()
         before: Seen = decode_seen(stored[0]) if stored else {}
         now: Seen = {}
@@ -292,7 +299,8 @@ class Capture:
             _require_as_before(descriptor, facts)
 
         size = facts.st_size
-        first, second = hashlib.sha256(), hashlib.sha256()
+        first = hashlib.sha256()
+        second = hashlib.sha256()
         for _ in parts(first):
             pass
         digest = first.digest()

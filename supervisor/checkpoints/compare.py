@@ -135,7 +135,8 @@ def _in_utf8(sides: list[bytes | None]) -> list[bytes | None]:
 
 
 def as_diff(store: Store, delta: Delta, limit: int) -> str:
-    patches, size = [], 0
+    patches = []
+    size = 0
     for path, sides in delta.items():
         if size > limit:
             patches.append("[The rest is not shown.]\n")

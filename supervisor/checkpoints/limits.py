@@ -48,7 +48,8 @@ def survey(worktree: bytes, limits: CheckpointSettings, check_cancelled: Callabl
     folders = [b""]
     while folders:
         check_cancelled()
-        folder, sizes = folders.pop(), []
+        folder = folders.pop()
+        sizes = []
         with contextlib.suppress(OSError), os.scandir(os.path.join(worktree, folder)) as entries:
             for entry in entries:
                 if not folder and entry.name == b".git":

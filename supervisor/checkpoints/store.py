@@ -15,11 +15,12 @@ import msgspec
 
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
-from supervisor.storage import make_folder, open_database, transaction
+from supervisor.base.storage import make_folder, open_database, transaction
 
 FORMAT = 2
 PART_BYTES = 4 * MIB
-_AT_A_TIME, _CACHE_KIB = 500, 16 * 1024
+_AT_A_TIME = 500
+_CACHE_KIB = 16 * 1024
 _SCHEMA = """
 CREATE TABLE objects (digest BLOB NOT NULL, part INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (digest, part));
 CREATE TABLE seen (session TEXT NOT NULL, folder BLOB NOT NULL, files BLOB NOT NULL, UNIQUE (session, folder))
@@ -109,7 +110,8 @@ class Store:
     def close(self) -> None:
         if self._connection:
             self._connection.close()
-        self._connection, self.listings = None, {}
+        self._connection = None
+        self.listings = {}
 
     def bytes_on_disk(self) -> int:
         return sum(file.stat().st_size for file in (self.path, Path(f"{self.path}-wal")) if file.exists())
@@ -128,7 +130,8 @@ class Store:
 
     def parts(self, digest: bytes) -> Iterator[bytes]:
         """Raises after the last part unless they add up to the digest. Missing never means empty."""
-        found, count = hashlib.sha256(), 0
+        found = hashlib.sha256()
+        count = 0
         for (part,) in self.database.execute(
             "SELECT data FROM objects WHERE digest = ? ORDER BY part", (digest,)
         ):

@@ -10,7 +10,8 @@ def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
     with store.writing():
         if store.writes != writes_when_listed + 1:
             return False
-        database, kept = store.database, Reach(store).add(needed)
+        database = store.database
+        kept = Reach(store).add(needed)
         unneeded = [
             row for row in database.execute("SELECT DISTINCT digest FROM objects") if row[0] not in kept
         ]

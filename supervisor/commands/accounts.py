@@ -12,14 +12,14 @@ from protocol.backends import BACKEND_NAMES, BACKENDS, Backend
 from protocol.errors import Refusal
 from protocol.levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table
+from supervisor.base.wording import one_line
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table
 from supervisor.config import subscription
-from supervisor.config.leaves import leaves
+from supervisor.config.flatten import leaves
 from supervisor.config.modes import PRESETS
 from supervisor.config.resolve import Resolved, variables_for
-from supervisor.config.setup import users_settings
-from supervisor.rules import ladder
-from supervisor.rules.messages import one_line
+from supervisor.setup import tier_guess
+from supervisor.setup.first_run import users_settings
 
 _SUBSCRIPTION = BACKENDS["openai-codex"]
 _AUTH = {
@@ -30,44 +30,53 @@ _AUTH = {
 }
 
 
-def _url(call: Invocation, backend: Backend) -> str:
+def _url(invocation: Invocation, backend: Backend) -> str:
     with contextlib.suppress(Refusal):  # Set-up is how a backend that lacks a model is put right.
-        if (settings := call.settings().settings).backend == backend.name:
+        if (settings := invocation.settings().settings).backend == backend.name:
             return settings.url
-    return call.service.keys.url_of(backend, variables_for(call.state, call.call.variables))
+    return invocation.service.keys.url_of(
+        backend, variables_for(invocation.state, invocation.context.variables)
+    )
 
 
-async def setup(call: Invocation) -> CommandResult:
-    known = users_settings(call.service, call.call.caller).backends
-    backend = known[call.ask("Which backend?", list(known))]
-    url = _url(call, backend) or call.ask("Its base URL, such as http://localhost:8000/v1?")
-    needs_key = backend.needs_key and not call.service.keys.knows(url)
-    key = call.ask(f"The key for {url}? It is kept in auth.json.", secret=True) if needs_key else None
-    model = call.ask("Which model?", models := await call.perform(q.ListModels(backend.name, url, key)))
-    tiers = ladder.propose(models, model)
+async def setup(invocation: Invocation) -> CommandResult:
+    known = users_settings(invocation.service, invocation.context.caller).backends
+    backend = known[invocation.ask("Which backend?", list(known))]
+    url = _url(invocation, backend) or invocation.ask("Its base URL, such as http://localhost:8000/v1?")
+    needs_key = backend.needs_key and not invocation.service.keys.knows(url)
+    key = invocation.ask(f"The key for {url}? It is kept in auth.json.", secret=True) if needs_key else None
+    model = invocation.ask(
+        "Which model?", models := await invocation.perform(q.ListModels(backend.name, url, key))
+    )
+    tiers = tier_guess.propose(models, model)
     offer = f"Route each prompt by how hard it looks, among {', '.join(dict.fromkeys(tiers.values()))}?"
-    tiers = tiers if tiers and call.ask(offer, ("yes", "no")) == "yes" else {}
+    tiers = tiers if tiers and invocation.ask(offer, ("yes", "no")) == "yes" else {}
     meanings = "\n".join(f"{name}: {level.meaning}" for name, level in LEVELS.items())
-    promise = guarantee((await call.service.sandbox()).level)
-    policy = call.ask(f"{promise}\n{meanings}\nWhich edits and commands should ask first?", list(LEVELS))
-    await call.perform(
+    promise = guarantee((await invocation.service.sandbox()).level)
+    policy = invocation.ask(
+        f"{promise}\n{meanings}\nWhich edits and commands should ask first?", list(LEVELS)
+    )
+    await invocation.perform(
         q.SaveSetup(backend.name, url, model, typing.cast(ApprovalPolicy, policy), key, bool(key), tiers)
     )
-    await call.change(
+    await invocation.change(
         r.SettingsChanged({"approvalPolicy": policy}, cleared=("backend", "modelOverride"))
         if tiers
         else r.SettingsChanged({"backend": backend.name, "modelOverride": model, "approvalPolicy": policy})
     )
-    return said(f"{model} made a tool call. Saved in {call.service.home.config_file}, for the next prompt.")
+    return said(
+        f"{model} made a tool call. Saved in {invocation.service.home.config_file}, for the next prompt."
+    )
 
 
-async def config(call: Invocation) -> CommandResult:
-    if call.verb not in ("", "all"):
-        raise call.misuse()
-    resolved, rows = call.settings(), []
+async def config(invocation: Invocation) -> CommandResult:
+    if invocation.verb not in ("", "all"):
+        raise invocation.misuse()
+    resolved = invocation.settings()
+    rows = []
     for key, _, value in leaves(resolved.config):
         origin = _origin(resolved, key)
-        if origin or call.verb or key in ("backend", "approvalPolicy"):
+        if origin or invocation.verb or key in ("backend", "approvalPolicy"):
             # Their commands, variables and headers can hold secrets.
             shown = list(value) if key in ("hooks", "mcpServers", "providers") else value
             rows.append(
@@ -79,7 +88,7 @@ async def config(call: Invocation) -> CommandResult:
             )
     heading = " ".join(
         [
-            "Settings." if call.verb else "Settings that are set. `/config all` adds the rest.",
+            "Settings." if invocation.verb else "Settings that are set. `/config all` adds the rest.",
             *resolved.warnings,
         ]
     )
@@ -100,41 +109,45 @@ def _origin(resolved: Resolved, key: str) -> str | None:
     return None
 
 
-async def auth(call: Invocation) -> CommandResult:
-    keys, (name, _, typed) = call.service.keys, call.rest.partition(" ")
-    if call.verb == "login":
-        return await login(call)
-    if call.verb in ("set", "clear"):
-        settings = users_settings(call.service, call.call.caller)
+async def auth(invocation: Invocation) -> CommandResult:
+    keys = invocation.service.keys
+    (name, _, typed) = invocation.rest.partition(" ")
+    if invocation.verb == "login":
+        return await login(invocation)
+    if invocation.verb in ("set", "clear"):
+        settings = users_settings(invocation.service, invocation.context.caller)
         known = {backend.name: backend for backend in settings.backends.values() if backend.key_variable}
-        if (backend := known.get(settings.backend_named(name))) is None or not (url := _url(call, backend)):
-            raise call.misuse(f"Name one of {', '.join(known)}.")
-        if call.verb == "clear":
+        if (backend := known.get(settings.backend_named(name))) is None or not (
+            url := _url(invocation, backend)
+        ):
+            raise invocation.misuse(f"Name one of {', '.join(known)}.")
+        if invocation.verb == "clear":
             keys.forget(url)
             return said(
                 f"Forgot the key for {url}. One in {backend.key_variable} comes back with the next command."
             )
-        key = (typed or call.ask(f"The key for {url}?", secret=True)).strip()
-        call.service.redactor.learn(key)
+        key = (typed or invocation.ask(f"The key for {url}?", secret=True)).strip()
+        invocation.service.redactor.learn(key)
         keys.remember(url, keys.endpoint(backend, url, key=key).key or "")
         keys.store(url)
-    elif call.verb not in ("", "list", "status"):
-        raise call.misuse()
+    elif invocation.verb not in ("", "list", "status"):
+        raise invocation.misuse()
     rows = [
         [each.base_url, keys.masked(each.base_url), each.kept.replace("_", " ")] for each in keys.listing()
     ]
     return table("Keys" if rows else "There are no keys.", ["Server", "Key", "Kept"], rows)
 
 
-def _require_subscription(call: Invocation) -> None:
-    if call.verb not in ("", "login") and BACKEND_NAMES.get(call.verb) != _SUBSCRIPTION.name:
-        raise call.misuse("Only ChatGPT has a sign-in. /auth set takes a key.")
+def _require_subscription(invocation: Invocation) -> None:
+    if invocation.verb not in ("", "login") and BACKEND_NAMES.get(invocation.verb) != _SUBSCRIPTION.name:
+        raise invocation.misuse("Only ChatGPT has a sign-in. /auth set takes a key.")
 
 
-async def login(call: Invocation) -> CommandResult:
+async def login(invocation: Invocation) -> CommandResult:
     """It answers with the code, and goes on waiting for the sign-in after that."""
-    _require_subscription(call)
-    url, shown = _url(call, _SUBSCRIPTION), trio.Event()
+    _require_subscription(invocation)
+    url = _url(invocation, _SUBSCRIPTION)
+    shown = trio.Event()
     outcome: list[CommandResult | Refusal] = []
 
     async def show(address: str, code: str) -> None:
@@ -143,26 +156,26 @@ async def login(call: Invocation) -> CommandResult:
 
     async def sign_in() -> None:
         try:
-            call.service.keys.store_login(url, await subscription.with_device(show))
+            invocation.service.keys.store_login(url, await subscription.with_device(show))
         except Refusal as refusal:
             outcome.append(refusal)
         shown.set()
 
-    call.service.nursery.start_soon(sign_in)
+    invocation.service.nursery.start_soon(sign_in)
     await shown.wait()
     if isinstance(outcome[0], Refusal):
         raise outcome[0]
     return outcome[0]
 
 
-async def logout(call: Invocation) -> CommandResult:
-    _require_subscription(call)
-    return said("Signed out." if await call.perform(q.SignOut()) else "You were not signed in.")
+async def logout(invocation: Invocation) -> CommandResult:
+    _require_subscription(invocation)
+    return said("Signed out." if await invocation.perform(q.SignOut()) else "You were not signed in.")
 
 
 COMMANDS = (
-    Command("/setup", "Choose a server, a model and what asks, and save that as your default", setup),
-    Command(
+    SlashCommand("/setup", "Choose a server, a model and what asks, and save that as your default", setup),
+    SlashCommand(
         "/config",
         "Show the settings, and where each came from",
         config,
@@ -170,7 +183,7 @@ COMMANDS = (
         {"all": "With the defaults"},
         remote=True,
     ),
-    Command("/auth", "List, enter or forget keys", auth, "[set BACKEND|clear BACKEND|login]", _AUTH),
-    Command("/login", "Sign in to a ChatGPT subscription", login),
-    Command("/logout", "Forget that sign-in", logout),
+    SlashCommand("/auth", "List, enter or forget keys", auth, "[set BACKEND|clear BACKEND|login]", _AUTH),
+    SlashCommand("/login", "Sign in to a ChatGPT subscription", login),
+    SlashCommand("/logout", "Forget that sign-in", logout),
 )

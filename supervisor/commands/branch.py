@@ -8,13 +8,13 @@ from protocol.conflicts import CHOICES, ConflictChoice, listing
 from protocol.preferences import MERGE_STYLES
 from protocol.views import CommandResult, SessionView
 from supervisor.commands.flags import Flags
-from supervisor.commands.invocation import Command, Invocation, said
+from supervisor.commands.invocation import Invocation, SlashCommand, said
 
 
-def _flags(call: Invocation, *names: str) -> Flags:
-    flags = call.flags(call.argument, *names)
+def _flags(invocation: Invocation, *names: str) -> Flags:
+    flags = invocation.flags(invocation.argument, *names)
     if flags.prose:
-        raise call.misuse()
+        raise invocation.misuse()
     return flags
 
 
@@ -22,12 +22,12 @@ def _outcome(view: SessionView) -> CommandResult:
     return said(*view.notes or [view.reason or f"The session goes on in {view.worktree}."])
 
 
-async def merge(call: Invocation) -> CommandResult:
-    flags = _flags(call, "--squash", "--style=", "--into=", "--keep-undone", "--allow-markers")
+async def merge(invocation: Invocation) -> CommandResult:
+    flags = _flags(invocation, "--squash", "--style=", "--into=", "--keep-undone", "--allow-markers")
     style = flags.text("--style")
     if style not in (None, *MERGE_STYLES):
-        raise call.misuse(f"The styles are {', '.join(MERGE_STYLES)}.")
-    view = await call.request(
+        raise invocation.misuse(f"The styles are {', '.join(MERGE_STYLES)}.")
+    view = await invocation.request(
         q.Merge,
         flags.has("--squash"),
         style,
@@ -38,42 +38,44 @@ async def merge(call: Invocation) -> CommandResult:
     return _outcome(view)
 
 
-async def target(call: Invocation) -> CommandResult:
-    if call.argument:
-        await call.request(q.ChooseTarget, call.argument)
-    preview = await call.perform(q.PreviewMerge(call.state.id))
+async def target(invocation: Invocation) -> CommandResult:
+    if invocation.argument:
+        await invocation.request(q.ChooseTarget, invocation.argument)
+    preview = await invocation.perform(q.PreviewMerge(invocation.state.id))
     return said(preview.account)
 
 
-async def update(call: Invocation) -> CommandResult:
-    flags = _flags(call, "--resolve", "--by-hand")
+async def update(invocation: Invocation) -> CommandResult:
+    flags = _flags(invocation, "--resolve", "--by-hand")
     if flags.has("--resolve") and flags.has("--by-hand"):
-        raise call.misuse()
-    return _outcome(await call.request(q.UpdateFromSource, flags.has("--resolve"), flags.has("--by-hand")))
+        raise invocation.misuse()
+    return _outcome(
+        await invocation.request(q.UpdateFromSource, flags.has("--resolve"), flags.has("--by-hand"))
+    )
 
 
-async def resolve(call: Invocation) -> CommandResult:
-    if not call.argument:
-        conflict = (await call.perform(q.Show(call.state.id, turns=False))).conflict
+async def resolve(invocation: Invocation) -> CommandResult:
+    if not invocation.argument:
+        conflict = (await invocation.perform(q.Show(invocation.state.id, turns=False))).conflict
         return said(listing(conflict, "/resolve") if conflict else "The session has no conflict.")
-    if call.verb not in get_args(ConflictChoice):
-        raise call.misuse()
+    if invocation.verb not in get_args(ConflictChoice):
+        raise invocation.misuse()
     try:
-        paths = tuple(shlex.split(call.rest))
+        paths = tuple(shlex.split(invocation.rest))
     except ValueError:
-        raise call.misuse("A quote is not closed.") from None
-    if paths and call.verb in ("agent", "abort"):
-        raise call.misuse(f"{call.verb} is for the whole conflict, and takes no path.")
-    await call.request(q.ResolveConflict, call.verb, paths)
+        raise invocation.misuse("A quote is not closed.") from None
+    if paths and invocation.verb in ("agent", "abort"):
+        raise invocation.misuse(f"{invocation.verb} is for the whole conflict, and takes no path.")
+    await invocation.request(q.ResolveConflict, invocation.verb, paths)
     return said()
 
 
-async def cleanup(call: Invocation) -> CommandResult:
-    return _outcome(await call.request(q.Cleanup, _flags(call, "--force").has("--force")))
+async def cleanup(invocation: Invocation) -> CommandResult:
+    return _outcome(await invocation.request(q.Cleanup, _flags(invocation, "--force").has("--force")))
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/merge",
         "Bring the session's commits into your branch",
         merge,
@@ -87,7 +89,7 @@ COMMANDS = (
         },
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/target",
         "Show what a merge would bring and where, or choose the branch",
         target,
@@ -95,7 +97,7 @@ COMMANDS = (
         yields=True,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/update",
         "Bring your branch's new commits into the session",
         update,
@@ -103,7 +105,7 @@ COMMANDS = (
         {"--resolve": "Hand any conflict to the agent", "--by-hand": "Leave any conflict in the worktree"},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/resolve",
         "Show the session's conflict, or settle it",
         resolve,
@@ -112,7 +114,7 @@ COMMANDS = (
         yields=True,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/cleanup",
         "Remove the worktree of a merged or abandoned session",
         cleanup,

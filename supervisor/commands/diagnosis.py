@@ -12,13 +12,14 @@ from protocol.errors import Code, Refusal
 from protocol.frames import GIB
 from protocol.settings import Settings
 from protocol.views import Check, CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table
-from supervisor.config.conformance import Conformance
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table
 from supervisor.config.files import save
-from supervisor.config.probing import Prober, cached, trial_in
-from supervisor.config.setup import find_providers
-from supervisor.rules import capabilities, documents
-from supervisor.rules.capabilities import Capabilities
+from supervisor.setup import capabilities
+from supervisor.setup.capabilities import Capabilities
+from supervisor.setup.conformance import Conformance
+from supervisor.setup.first_run import find_providers
+from supervisor.setup.probes import Prober, cached, trial_in
+from supervisor.workflows import documents
 from supervisor.workflows.artifacts import stamped
 
 _COLUMNS = [
@@ -42,25 +43,28 @@ _FORMS = {
 }
 
 
-async def doctor(call: Invocation) -> CommandResult:
-    verb = call.verb.removeprefix("--")
-    words = {word.removeprefix("--") for word in call.rest.lower().split()}
+async def doctor(invocation: Invocation) -> CommandResult:
+    verb = invocation.verb.removeprefix("--")
+    words = {word.removeprefix("--") for word in invocation.rest.lower().split()}
     if verb == "":
-        return _checks("Checks", await call.perform(q.Diagnose()))
+        return _checks("Checks", await invocation.perform(q.Diagnose()))
     if verb == "provider":
-        run = Conformance(await trial_in(call.service, call.session, call.usable()))
-        call.confirm(f"{run.estimate().detail} Go on?")
+        run = Conformance(await trial_in(invocation.service, invocation.session, invocation.usable()))
+        invocation.confirm(f"{run.estimate().detail} Go on?")
         return _checks("Your server", await run.run())
     if verb == "bench":
-        return await _bench(call)
+        return await _bench(invocation)
     if verb not in (*_FORMS, "capabilities", "caps") or words - {"all", "refresh", "apply", "cloud"}:
-        raise call.misuse()
-    known = cached(call.service)
+        raise invocation.misuse()
+    known = cached(invocation.service)
     if verb == "deep" or "refresh" in words or (verb == "autotune" and not known):
-        probed = [await (await _prober(call, each)).probe() for each in await _servers(call, "all" in words)]
-        known = probed if verb == "deep" else cached(call.service)
+        probed = [
+            await (await _prober(invocation, each)).probe()
+            for each in await _servers(invocation, "all" in words)
+        ]
+        known = probed if verb == "deep" else cached(invocation.service)
     if verb == "recommend":
-        return await _recommend(call, known, words)
+        return await _recommend(invocation, known, words)
     if verb == "autotune":
         able = [each for each in known if each.streaming.ok and (each.local or "cloud" in words)]
         if not able:
@@ -71,12 +75,12 @@ async def doctor(call: Invocation) -> CommandResult:
         best = max(able, key=lambda each: each.points)
         return said(
             f"The best is {best.model} on {best.backend}, with {best.points} points.",
-            await _apply(call, best.backend, best.model, words),
+            await _apply(invocation, best.backend, best.model, words),
         )
     rows = list(map(_row, known))
     heading = "What the models can do." if known else "Nothing has been probed. Run /doctor deep."
     if verb == "deep":
-        report = stamped(call.service, call.state, "doctor", time.time(), ".json")
+        report = stamped(invocation.service, invocation.state, "doctor", time.time(), ".json")
         save(report.with_suffix(".md"), documents.markdown_table(_COLUMNS, rows) + "\n")
         heading += f" Saved as {save(report, msgspec.json.format(msgspec.json.encode(known)))}."
     return table(heading, _COLUMNS, rows)
@@ -87,8 +91,8 @@ def _checks(heading: str, checks: list[Check]) -> CommandResult:
     return table(heading, ["", "What", "Detail"], rows)
 
 
-async def _prober(call: Invocation, settings: Settings) -> Prober:
-    return Prober(call.service, await trial_in(call.service, call.session, settings))
+async def _prober(invocation: Invocation, settings: Settings) -> Prober:
+    return Prober(invocation.service, await trial_in(invocation.service, invocation.session, settings))
 
 
 def _row(known: Capabilities) -> list[str]:
@@ -104,23 +108,29 @@ def _row(known: Capabilities) -> list[str]:
     ]
 
 
-async def _servers(call: Invocation, everywhere: bool) -> list[Settings]:
+async def _servers(invocation: Invocation, everywhere: bool) -> list[Settings]:
     """The session's own and, if asked, every other that is running or has a key."""
-    found = [call.usable()]
-    for offer in await find_providers(call.service, call.call.caller, found[0]) if everywhere else ():
+    found = [invocation.usable()]
+    for offer in (
+        await find_providers(invocation.service, invocation.context.caller, found[0]) if everywhere else ()
+    ):
         with contextlib.suppress(Refusal):
             if offer.backend != found[0].backend:
                 listed = (
-                    await call.perform(q.ListModels(offer.backend, offer.base_url)) if offer.local else []
+                    await invocation.perform(q.ListModels(offer.backend, offer.base_url))
+                    if offer.local
+                    else []
                 )
                 found.append(
-                    call.usable({"backend": offer.backend, "modelOverride": next(iter(listed), None)})
+                    invocation.usable({"backend": offer.backend, "modelOverride": next(iter(listed), None)})
                 )
     return found
 
 
-async def _bench(call: Invocation) -> CommandResult:
-    prober = await _prober(call, call.usable(call.model_named(call.rest) if call.rest else None))
+async def _bench(invocation: Invocation) -> CommandResult:
+    prober = await _prober(
+        invocation, invocation.usable(invocation.model_named(invocation.rest) if invocation.rest else None)
+    )
     known = await prober.bench()
     if (timed := known.benchmark) is None:
         raise Refusal(Code.PROVIDER_FAILED, known.streaming.detail)
@@ -128,20 +138,21 @@ async def _bench(call: Invocation) -> CommandResult:
     return said(f"{known.model}: {times}, {timed.tokens_per_second:g} tokens/s.")
 
 
-async def _apply(call: Invocation, backend: str, model: str, words: set[str]) -> str:
+async def _apply(invocation: Invocation, backend: str, model: str, words: set[str]) -> str:
     if "apply" not in words:
         return "Add `apply` to use it."
-    call.usable(chosen := {"backend": backend, "modelOverride": model})
-    await call.change(r.SettingsChanged(chosen))
+    invocation.usable(chosen := {"backend": backend, "modelOverride": model})
+    await invocation.change(r.SettingsChanged(chosen))
     return "This session now uses it."
 
 
-async def _recommend(call: Invocation, known: list[Capabilities], words: set[str]) -> CommandResult:
-    memory, installed = psutil.virtual_memory().total / GIB, set[tuple[str, str]]()
-    for offer in (each for each in await call.perform(q.FindProviders()) if each.local):
+async def _recommend(invocation: Invocation, known: list[Capabilities], words: set[str]) -> CommandResult:
+    memory = psutil.virtual_memory().total / GIB
+    installed = set[tuple[str, str]]()
+    for offer in (each for each in await invocation.perform(q.FindProviders()) if each.local):
         installed |= {
             (offer.backend, model)
-            for model in await call.perform(q.ListModels(offer.backend, offer.base_url))
+            for model in await invocation.perform(q.ListModels(offer.backend, offer.base_url))
         }
     probed = {(each.backend, each.model): each for each in known if each.local or "cloud" in words}
     fitting = [
@@ -159,26 +170,26 @@ async def _recommend(call: Invocation, known: list[Capabilities], words: set[str
 
     best = sorted(sorted(fitting), key=worth, reverse=True)[:3]
     save(
-        call.folder / "hardware.json",
+        invocation.folder / "hardware.json",
         msgspec.json.encode({"version": 1, "memoryGb": round(memory, 1), "cores": psutil.cpu_count()}),
     )
     rows = [[*each, capabilities.fit(each[1], memory), "yes" if each in installed else "no"] for each in best]
     return table(
-        f"For {memory:.0f} GB of memory, the best first. {await _apply(call, *best[0], words)}",
+        f"For {memory:.0f} GB of memory, the best first. {await _apply(invocation, *best[0], words)}",
         ["Backend", "Model", "Memory", "Installed"],
         rows,
     )
 
 
-def _moved(name: str, form: str) -> Command:
+def _moved(name: str, form: str) -> SlashCommand:
     async def run(_: Invocation) -> CommandResult:
         return said(f"That is now /doctor {form}.")
 
-    return Command(name, "", run, hidden=True, remote=True)
+    return SlashCommand(name, "", run, hidden=True, remote=True)
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/doctor",
         "Check the set-up, and probe or choose models",
         doctor,

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 
-from protocol.errors import Refusal
-from protocol.records import Manner
+from protocol.errors import Failure
+from protocol.records import TurnOptions
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said
+from supervisor.commands.invocation import Invocation, SlashCommand, said
+from supervisor.sessions.accepting import NewTurn
 
 ON_OFF = {"on": "", "off": "", "status": ""}
 _MEANINGS = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
@@ -18,12 +19,12 @@ _MEANINGS = {"on": True, "true": True, "1": True, "off": False, "false": False, 
 def switch(
     label: str, block: str, key: str, on: Any = True, off: Any = False
 ) -> Callable[[Invocation], Awaitable[CommandResult]]:
-    async def run(call: Invocation) -> CommandResult:
-        if (word := call.argument.lower()) in _MEANINGS:
-            await call.override(block, {key: on if _MEANINGS[word] else off})
+    async def run(invocation: Invocation) -> CommandResult:
+        if (word := invocation.argument.lower()) in _MEANINGS:
+            await invocation.override(block, {key: on if _MEANINGS[word] else off})
         elif word not in ("", "status"):
-            raise call.misuse()
-        present = msgspec.to_builtins(call.settings().config)[block][key]
+            raise invocation.misuse()
+        present = msgspec.to_builtins(invocation.settings().config)[block][key]
         return said(f"{label}: {'on' if present == on else 'off'}.")
 
     return run
@@ -33,15 +34,18 @@ async def clear(_: Invocation) -> CommandResult:
     return CommandResult(text="", gesture="clear")
 
 
-async def leave(call: Invocation) -> CommandResult:
-    with contextlib.suppress(Refusal):  # Nothing may keep the user from leaving.
-        if call.call.integrations(call.session).has("SessionEnd") and not call.state.cleaned:
-            await call.start(kind="command", manner=Manner(last=True))
+async def leave(invocation: Invocation) -> CommandResult:
+    with contextlib.suppress(Failure):  # Nothing may keep the user from leaving.
+        if (
+            invocation.context.integrations(invocation.session).has("SessionEnd")
+            and not invocation.state.cleaned
+        ):
+            await invocation.start(NewTurn(invocation.line, kind="command", options=TurnOptions(last=True)))
     return CommandResult(text="", gesture="exit")
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/reasoning",
         "Show the model's reasoning in the terminal",
         switch("Reasoning", "display", "reasoning"),
@@ -49,7 +53,7 @@ COMMANDS = (
         ON_OFF,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/verbose",
         "Show each call's arguments and result in the terminal",
         switch("Verbose", "display", "toolDisplay", "verbose", "grouped"),
@@ -57,7 +61,7 @@ COMMANDS = (
         ON_OFF,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/trace",
         "Show a helper's calls in the terminal",
         switch("Trace", "display", "trace"),
@@ -65,6 +69,6 @@ COMMANDS = (
         ON_OFF,
         remote=True,
     ),
-    Command("/clear", "Clear the screen", clear, remote=True),
-    Command("/exit", "Leave the session, which stays as it is", leave, aliases=("/quit",), remote=True),
+    SlashCommand("/clear", "Clear the screen", clear, remote=True),
+    SlashCommand("/exit", "Leave the session, which stays as it is", leave, aliases=("/quit",), remote=True),
 )

@@ -4,13 +4,13 @@ from typing import Any
 
 from protocol.errors import Code, Refusal
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, table
+from supervisor.agent.model import prompts
+from supervisor.commands.invocation import Invocation, SlashCommand, table
 from supervisor.config.files import read_text
 from supervisor.config.resolve import variables_for
-from supervisor.evals import fixtures
-from supervisor.evals.built_in import BUILT_IN
-from supervisor.evals.fixtures import Fixture
-from supervisor.rules import prompts
+from supervisor.workflows import eval_fixtures
+from supervisor.workflows.built_in_evals import BUILT_IN
+from supervisor.workflows.eval_fixtures import Fixture
 from supervisor.workflows.evals import begin_trial
 
 MOST_REQUESTS = 200
@@ -22,91 +22,93 @@ _PLAY = {
 }
 
 
-def _models(call: Invocation, names: str) -> list[dict[str, Any]]:
+def _models(invocation: Invocation, names: str) -> list[dict[str, Any]]:
     """In full, since another session has neither this one's overrides nor this project's files."""
-    chosen = [call.usable(call.model_named(name)) for name in names.split(",") if name.strip()] or [
-        call.usable()
-    ]
+    chosen = [
+        invocation.usable(invocation.model_named(name)) for name in names.split(",") if name.strip()
+    ] or [invocation.usable()]
     return [{"backend": each.backend, "baseUrl": each.url, "modelOverride": each.model} for each in chosen]
 
 
-def _fixtures(call: Invocation, name: str) -> list[Fixture]:
+def _fixtures(invocation: Invocation, name: str) -> list[Fixture]:
     if name.lower() == "all":
-        return list(map(fixtures.load, BUILT_IN))
-    if call.call.is_remote and name.lower() not in BUILT_IN:  # A fixture's file can name any folder.
-        raise call.misuse(f"From this client, name one of {', '.join(BUILT_IN)}.")
-    return [fixtures.load(name if name.lower() in BUILT_IN else str(call.file_to_read(name)))]
+        return list(map(eval_fixtures.load, BUILT_IN))
+    if invocation.context.is_remote and name.lower() not in BUILT_IN:  # A fixture's file can name any folder.
+        raise invocation.misuse(f"From this client, name one of {', '.join(BUILT_IN)}.")
+    return [eval_fixtures.load(name if name.lower() in BUILT_IN else str(invocation.file_to_read(name)))]
 
 
-async def evaluate(call: Invocation) -> CommandResult:
-    if call.verb == "agent":
-        name, _, models = call.rest.partition(" ")
-        chosen = _fixtures(call, name or "fix-failing-test")
-        return await call.begin(
-            "trials", fixtures=chosen, models=_models(call, models), folder="evals", prefix="agent-"
+async def evaluate(invocation: Invocation) -> CommandResult:
+    if invocation.verb == "agent":
+        name, _, models = invocation.rest.partition(" ")
+        chosen = _fixtures(invocation, name or "fix-failing-test")
+        return await invocation.begin(
+            "trials", fixtures=chosen, models=_models(invocation, models), folder="evals", prefix="agent-"
         )
-    name, _, models = call.argument.partition(" ")
+    name, _, models = invocation.argument.partition(" ")
     try:
-        lines = read_text(call.file_to_read(name)).splitlines() if name else [call.last_prompt()]
+        lines = read_text(invocation.file_to_read(name)).splitlines() if name else [invocation.last_prompt()]
     except Refusal as refusal:
         if models or refusal.code != Code.BAD_REQUEST or name.endswith((".txt", ".md")) or not name:
             raise
-        lines, models = [call.last_prompt()], name
+        lines = [invocation.last_prompt()]
+        models = name
     asked = [line.strip() for line in lines if line.strip() and not (name and line.lstrip().startswith("#"))]
-    settings = call.usable()
-    chosen_models = _models(call, models)
+    settings = invocation.usable()
+    chosen_models = _models(invocation, models)
     if not 0 < len(asked) * len(chosen_models) * 2 <= MOST_REQUESTS:
         raise Refusal(
             Code.TOO_LARGE if asked else Code.BAD_REQUEST,
             f"An eval makes from 2 to {MOST_REQUESTS} requests.",
         )
-    system = prompts.system_prompt(call.state, settings)
-    return await call.begin(
+    system = prompts.system_prompt(invocation.state, settings)
+    return await invocation.begin(
         "replies", prompts=asked, models=chosen_models, system=system, tools=settings.offered_tools
     )
 
 
-async def play(call: Invocation) -> CommandResult:
-    trial = call.state.trial
-    if call.verb in ("score", "exit"):
+async def play(invocation: Invocation) -> CommandResult:
+    trial = invocation.state.trial
+    if invocation.verb in ("score", "exit"):
         if not (trial and trial["from"]):
             raise Refusal(Code.BAD_REQUEST, "This session is no playground. /play lists them.")
-        if call.verb == "exit":
+        if invocation.verb == "exit":
             return CommandResult(text="Back from the playground.", session=trial["from"])
-        return await call.begin("trial", source="play", waives=False, **trial | {"turn": False})
-    if call.verb == "battle":
-        name, _, models = call.rest.partition(" ")
-        return await call.begin(
+        return await invocation.begin("trial", source="play", auto_approves=False, **trial | {"turn": False})
+    if invocation.verb == "battle":
+        name, _, models = invocation.rest.partition(" ")
+        return await invocation.begin(
             "trials",
-            fixtures=_fixtures(call, name),
-            models=_models(call, models),
+            fixtures=_fixtures(invocation, name),
+            models=_models(invocation, models),
             folder="play",
             prefix="battle-",
         )
-    flags = call.flags(call.argument, "--yolo")
+    flags = invocation.flags(invocation.argument, "--yolo")
     if not flags.prose:
         return table(
             "Start one with /play NAME.",
             ["Name", "Task"],
             [[name, each["prompt"]] for name, each in BUILT_IN.items()],
         )
-    (fixture,), (model,) = _fixtures(call, flags.prose)[:1], _models(call, "")
-    variables = variables_for(call.state, call.call.variables)
-    origin = trial["from"] if trial and trial["from"] else call.state.id
+    (fixture,) = _fixtures(invocation, flags.prose)[:1]
+    (model,) = _models(invocation, "")
+    variables = variables_for(invocation.state, invocation.context.variables)
+    origin = trial["from"] if trial and trial["from"] else invocation.state.id
     name = await begin_trial(
-        call.service,
-        call.call.client,
+        invocation.service,
+        invocation.context.client,
         fixture,
         variables,
         model,
         played_from=origin,
-        waives=flags.has("--yolo"),
+        auto_approves=flags.has("--yolo"),
     )
     return CommandResult(text=f"Playing {fixture.id} in session {name}. /play exit comes back.", session=name)
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/eval",
         "Compare models on prompts, or as agents on a fixture",
         evaluate,
@@ -114,7 +116,7 @@ COMMANDS = (
         {"agent": "On a fixture"},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/play",
         "Try the agent on a small task, in a copy",
         play,

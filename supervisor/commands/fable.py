@@ -5,7 +5,7 @@ from typing import get_args, get_type_hints
 
 from protocol.preferences import Config, Fable
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said
+from supervisor.commands.invocation import Invocation, SlashCommand, said
 from supervisor.service import Service
 from supervisor.sessions import listing
 
@@ -20,7 +20,7 @@ async def _week(service: Service, settings: Fable) -> str:
     today = date.today()
     first_day = get_args(get_type_hints(Fable)["week_starts_on"]).index(settings.week_starts_on)
     spent = await listing.spending(
-        service, since := today - timedelta(days=(today.weekday() - first_day) % 7)
+        service.sessions, since := today - timedelta(days=(today.weekday() - first_day) % 7)
     )
     own, family = (
         [each for each in spent if _matches(each.model, parts)]
@@ -44,18 +44,18 @@ async def _week(service: Service, settings: Fable) -> str:
     return text
 
 
-async def fable(call: Invocation) -> CommandResult:
-    settings = call.settings().config.fable
-    if call.verb == "path":
-        return said(f"It is worked out from the journals in {call.service.home.state / 'sessions'}.")
-    if call.verb == "help":
+async def fable(invocation: Invocation) -> CommandResult:
+    settings = invocation.settings().config.fable
+    if invocation.verb == "path":
+        return said(f"It is worked out from the journals in {invocation.service.home.state / 'sessions'}.")
+    if invocation.verb == "help":
         return said(
             "It adds up this week's use of the models that fable.fableModelMatches names.",
             "Its cap is fable.weeklyTokenBudget times fable.capShare.",
         )
-    if call.verb not in ("", "show", "usage", "current"):
-        raise call.misuse()
-    return said(await _week(call.service, settings) if settings.enabled else "fable.enabled is off.")
+    if invocation.verb not in ("", "show", "usage", "current"):
+        raise invocation.misuse()
+    return said(await _week(invocation.service, settings) if settings.enabled else "fable.enabled is off.")
 
 
 async def reminders(service: Service, config: Config) -> list[str]:
@@ -63,4 +63,6 @@ async def reminders(service: Service, config: Config) -> list[str]:
     return [await _week(service, config.fable)] if is_in_use else []
 
 
-COMMANDS = (Command("/fable", "Show this week's use of the Fable models", fable, "[path|help]", remote=True),)
+COMMANDS = (
+    SlashCommand("/fable", "Show this week's use of the Fable models", fable, "[path|help]", remote=True),
+)

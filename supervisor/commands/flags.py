@@ -22,7 +22,8 @@ class Flags:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         kinds = {name.rstrip("=…"): name[-1] for name in names}
         self._given: dict[str, str] = {}
-        prose, words = [], list(_WORD.finditer(text))
+        prose = []
+        words = list(_WORD.finditer(text))
         while words:
             word = words.pop(0)
             name, has_value, value = word[1].partition("=")
@@ -32,7 +33,8 @@ class Flags:
                 prose.append(word[0])
             elif kind == "…":
                 self._given[name], after = _text_and_rest(text[word.start() + len(name) + 1 :].strip())
-                text, words = after, list(_WORD.finditer(after))
+                text = after
+                words = list(_WORD.finditer(after))
             elif kind == "=" and not has_value:
                 self._given[name] = words.pop(0)[1] if words else ""
             else:

@@ -8,8 +8,8 @@ import msgspec
 
 from protocol import requests as q
 from protocol.views import Citation, CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table, with_diff
-from supervisor.rules.messages import one_line
+from supervisor.base.wording import one_line
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table, with_diff
 
 _PROPOSALS = {
     "show": "Its diff and evidence",
@@ -28,23 +28,27 @@ def _cited(heading: str, hits: Iterable[Citation]) -> CommandResult:
     return table(heading if rows else "Nothing was found.", ["Turn", "Day", "State", "Match"], rows)
 
 
-async def recall(call: Invocation) -> CommandResult:
+async def recall(invocation: Invocation) -> CommandResult:
     """Its words are not parsed as a shell would, so a stray quote does no harm."""
     options = r"(?i)(?<!\S)--(since|until|state)[ =](\S+)|(?<!\S)--all(?!\S)"
-    given = {name.lower(): value for name, value in re.findall(options, call.argument)}
-    project = {} if given.pop("", None) is not None else {"project": call.state.origin.project}
+    given = {name.lower(): value for name, value in re.findall(options, invocation.argument)}
+    project = {} if given.pop("", None) is not None else {"project": invocation.state.origin.project}
     try:
-        request = msgspec.convert({"query": re.sub(options, "", call.argument), **given, **project}, q.Recall)
+        request = msgspec.convert(
+            {"query": re.sub(options, "", invocation.argument), **given, **project}, q.Recall
+        )
     except msgspec.ValidationError:
-        raise call.misuse("Give a day as 2026-12-31.") from None
-    return _cited("/resume TURN opens one.", await call.perform(request))
+        raise invocation.misuse("Give a day as 2026-12-31.") from None
+    return _cited("/resume TURN opens one.", await invocation.perform(request))
 
 
-async def why(call: Invocation) -> CommandResult:
-    named = re.fullmatch(r"@?(.+?)(?::([1-9]\d{0,8}))?", call.argument)
+async def why(invocation: Invocation) -> CommandResult:
+    named = re.fullmatch(r"@?(.+?)(?::([1-9]\d{0,8}))?", invocation.argument)
     if named is None:
-        raise call.misuse()
-    found = await call.perform(q.Why(str(call.file_to_read(named[1])), int(named[2]) if named[2] else None))
+        raise invocation.misuse()
+    found = await invocation.perform(
+        q.Why(str(invocation.file_to_read(named[1])), int(named[2]) if named[2] else None)
+    )
     rows = [
         [
             each.turn,
@@ -57,72 +61,75 @@ async def why(call: Invocation) -> CommandResult:
     return table("/resume TURN opens one.", ["Turn", "Day", "Commit", "Prompt"], rows)
 
 
-async def proposals(call: Invocation) -> CommandResult:
-    known = await call.perform(q.ListProposals())
-    if not call.verb:
+async def proposals(invocation: Invocation) -> CommandResult:
+    known = await invocation.perform(q.ListProposals())
+    if not invocation.verb:
         rows = [[each.id, each.state, each.title, each.why] for each in known if each.state != "rejected"]
         return table(
             "/proposals show ID has the diff." if rows else "Nothing keeps happening.",
             ["Id", "State", "Proposal", "Why"],
             rows,
         )
-    if call.verb not in _PROPOSALS or not (
-        one := next((each for each in known if each.id == call.rest.lower()), None)
+    if invocation.verb not in _PROPOSALS or not (
+        one := next((each for each in known if each.id == invocation.rest.lower()), None)
     ):
-        raise call.misuse()
-    if call.verb == "show":
+        raise invocation.misuse()
+    if invocation.verb == "show":
         return with_diff(
             "\n".join([f"{one.title}. {one.why}", *(f"{e.turn} {e.snippet}" for e in one.evidence)]), one.diff
         )
-    if call.verb == "accept" and call.can_ask:
-        call.confirm(f"{one.title}?", one.diff)
-    request = q.AnswerProposal(one.id, cast(Literal["accept", "reject", "revert"], call.verb), one.digest)
-    return said(f"{(await call.perform(request)).state.capitalize()}: {one.title}.")
+    if invocation.verb == "accept" and invocation.can_ask:
+        invocation.confirm(f"{one.title}?", one.diff)
+    request = q.AnswerProposal(
+        one.id, cast(Literal["accept", "reject", "revert"], invocation.verb), one.digest
+    )
+    return said(f"{(await invocation.perform(request)).state.capitalize()}: {one.title}.")
 
 
-async def profile(call: Invocation) -> CommandResult:
-    flags = call.flags(call.rest, "--create", "--into=")
-    match call.verb, flags.prose:
+async def profile(invocation: Invocation) -> CommandResult:
+    flags = invocation.flags(invocation.rest, "--create", "--into=")
+    match invocation.verb, flags.prose:
         case "" | "list", "":
-            found = await call.perform(q.ListProfiles())
+            found = await invocation.perform(q.ListProfiles())
         case "use", name if name:
-            found = await call.perform(q.UseProfile(name, flags.has("--create")))
+            found = await invocation.perform(q.UseProfile(name, flags.has("--create")))
         case "export", name if name:
-            path, present = call.file_to_write(name)
-            done = await call.perform(q.ExportProfile(str(path), overwrite=present is not None))
+            path, present = invocation.file_to_write(name)
+            done = await invocation.perform(q.ExportProfile(str(path), overwrite=present is not None))
             return said(f"Exported to {done.file}.", done.account)
         case "import", name if name:
             return await _merge(
-                call, q.ImportProfile(str(call.file_to_read(name, or_folder=True)), flags.text("--into"))
+                invocation,
+                q.ImportProfile(str(invocation.file_to_read(name, or_folder=True)), flags.text("--into")),
             )
         case "trust", name:
-            return await _merge(call, q.ImportProfile(None, name or None))
+            return await _merge(invocation, q.ImportProfile(None, name or None))
         case _:
-            raise call.misuse()
+            raise invocation.misuse()
     rows = [
         [each.name, "active" if each.active else "", each.folder, ", ".join(each.untrusted)] for each in found
     ]
     return table("Profiles", ["Name", "", "Folder", "Untrusted"], rows)
 
 
-async def _merge(call: Invocation, request: q.ImportProfile) -> CommandResult:
-    shown = await call.perform(request)
+async def _merge(invocation: Invocation, request: q.ImportProfile) -> CommandResult:
+    shown = await invocation.perform(request)
     if not shown.diff and request.file:
         return said("It would change nothing.")
-    call.confirm(f"Make these changes to the profile {shown.profile}?", shown.diff)
-    return said((await call.perform(msgspec.structs.replace(request, digest=shown.digest))).account)
+    invocation.confirm(f"Make these changes to the profile {shown.profile}?", shown.diff)
+    return said((await invocation.perform(msgspec.structs.replace(request, digest=shown.digest))).account)
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/recall",
         "Search this project's turns and notes, or all",
         recall,
         "WORDS [--all] [--since DAY] [--until DAY] [--state STATE]",
         remote=True,
     ),
-    Command("/why", "Find the turn behind a file or a line", why, "FILE[:LINE]", remote=True),
-    Command(
+    SlashCommand("/why", "Find the turn behind a file or a line", why, "FILE[:LINE]", remote=True),
+    SlashCommand(
         "/proposals",
         "See what keeps happening, and what would spare you it",
         proposals,
@@ -130,7 +137,7 @@ COMMANDS = (
         _PROPOSALS,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/profile",
         "Switch between sets of settings, or carry one to another machine",
         profile,

@@ -4,11 +4,11 @@ from msgspec.structs import replace
 
 from protocol.errors import Code, Refusal
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table
+from supervisor.agent.model import model_request
+from supervisor.agent.turn.extensions import Extensions
+from supervisor.base.wording import name_some
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table
 from supervisor.config.hook_sources import Standing, all_standings, save_standings
-from supervisor.integrations.chosen import Integrations
-from supervisor.rules import context
-from supervisor.rules.messages import name_some
 from supervisor.worktrees.workspace import Workspace
 
 _HOOKS = {
@@ -20,29 +20,31 @@ _HOOKS = {
 }
 
 
-async def hooks(call: Invocation) -> CommandResult:
-    home, listed = call.service.home, call.call.integrations(call.session).listed
-    if call.verb not in ("", *_HOOKS):
-        raise call.misuse()
-    if call.verb not in ("", "list"):
-        if call.verb == "trust-all":
+async def hooks(invocation: Invocation) -> CommandResult:
+    home = invocation.service.home
+    listed = invocation.context.integrations(invocation.session).listed
+    if invocation.verb not in ("", *_HOOKS):
+        raise invocation.misuse()
+    if invocation.verb not in ("", "list"):
+        if invocation.verb == "trust-all":
             chosen = [hook for hook in listed if hook.status in ("new", "modified")]
-        elif not (chosen := [hook for hook in listed if hook.key == call.rest]):
-            raise call.misuse("There is no hook with that key.")
+        elif not (chosen := [hook for hook in listed if hook.key == invocation.rest]):
+            raise invocation.misuse("There is no hook with that key.")
         if any(
-            hook.source == "managed" or (hook.status == "invalid" and call.verb == "trust") for hook in chosen
+            hook.source == "managed" or (hook.status == "invalid" and invocation.verb == "trust")
+            for hook in chosen
         ):
             raise Refusal(Code.BAD_REQUEST, "A managed hook cannot be changed, nor an invalid one trusted.")
-        known = all_standings(home, call.settings())
+        known = all_standings(home, invocation.settings())
         changed = {
             hook.key: Standing(True, hook.hash)
-            if call.verb.startswith("trust")
-            else replace(known.get(hook.key, Standing()), enabled=call.verb == "enable")
+            if invocation.verb.startswith("trust")
+            else replace(known.get(hook.key, Standing()), enabled=invocation.verb == "enable")
             for hook in chosen
         }
         save_standings(home, changed)
-        call.service.hook_changes += 1
-    now = call.call.integrations(call.session)
+        invocation.service.hook_changes += 1
+    now = invocation.context.integrations(invocation.session)
     blocks = (
         f"{hook.status}: {hook.event} {hook.matcher or '*'} ({hook.source})\n  {hook.handler.command!a}\n"
         + (
@@ -53,14 +55,14 @@ async def hooks(call: Invocation) -> CommandResult:
         + f"  {hook.key}\n  {hook.hash}"
         for hook in now.listed
     )
-    refused = await _refused_grants(call, now, [hook.key for hook in now.listed])
+    refused = await _refused_grants(invocation, now, [hook.key for hook in now.listed])
     return (
         said(*blocks, *now.warnings, *refused) if now.listed or now.warnings else said("There are no hooks.")
     )
 
 
-async def _refused_grants(call: Invocation, chosen: Integrations, names: list[str]) -> list[str]:
-    confinement = await Workspace(call.service, call.session).confinement()
+async def _refused_grants(invocation: Invocation, chosen: Extensions, names: list[str]) -> list[str]:
+    confinement = await Workspace(invocation.service, invocation.session).confinement()
     return [
         f"{name} is not granted {folder}: it is no folder, or overlaps the source checkout or private files."
         for name in names
@@ -69,24 +71,25 @@ async def _refused_grants(call: Invocation, chosen: Integrations, names: list[st
     ]
 
 
-async def mcp(call: Invocation) -> CommandResult:
-    resolved = call.settings()
-    chosen = call.call.integrations(call.session, resolved)
-    started = call.service.servers.get(call.state.id, {})
-    if call.verb == "restart":
-        if call.state.current_turn:
+async def mcp(invocation: Invocation) -> CommandResult:
+    resolved = invocation.settings()
+    chosen = invocation.context.integrations(invocation.session, resolved)
+    started = invocation.service.servers.get(invocation.state.id, {})
+    if invocation.verb == "restart":
+        if invocation.state.current_turn:
             raise Refusal(Code.SESSION_BUSY, "A turn is using the servers. Wait for it, or stop it.")
         while started:
             await started.popitem()[1].stop()
-    elif call.verb:
-        raise call.misuse()
+    elif invocation.verb:
+        raise invocation.misuse()
     rows = []
-    whole = context.next_step(call.state, resolved.settings).tokens
+    whole = model_request.next_step(invocation.state, resolved.settings).tokens
     for name in chosen.servers:
-        tools, server = [each for each in call.state.server_tools if each.server == name], started.get(name)
-        tokens = context.served_tokens(tools)
+        tools = [each for each in invocation.state.server_tools if each.server == name]
+        server = started.get(name)
+        tokens = model_request.served_tokens(tools)
         state = server.state if server else "starts with the next turn"
-        errors = call.session.redactor.text(" ".join(server.errors)) if server else ""
+        errors = invocation.session.redactor.text(" ".join(server.errors)) if server else ""
         rows.append(
             [
                 name,
@@ -106,14 +109,14 @@ async def mcp(call: Invocation) -> CommandResult:
         [
             "MCP servers." if rows else "No MCP server is set up.",
             *notes,
-            *await _refused_grants(call, chosen, list(chosen.servers)),
+            *await _refused_grants(invocation, chosen, list(chosen.servers)),
         ]
     )
     return table(heading, ["Server", "State", "Tools", "Tokens", "Last errors"], rows)
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/hooks",
         "List hooks, and trust or disable them",
         hooks,
@@ -121,7 +124,7 @@ COMMANDS = (
         _HOOKS,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/mcp",
         "Show the MCP servers",
         mcp,

@@ -3,7 +3,6 @@
 import dataclasses
 import hashlib
 import os
-import secrets
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
@@ -19,14 +18,16 @@ from protocol.requests import Request, RunCommand, SessionChange
 from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import CommandResult, Query, Table
-from supervisor import destinations
+from supervisor.api.request import HANDLERS, RequestContext, only_here
+from supervisor.base import destinations
+from supervisor.base.layout import project_folder
+from supervisor.base.wording import one_line
 from supervisor.commands.flags import Flags
 from supervisor.config.resolve import Resolved
-from supervisor.control.call import HANDLERS, Call
-from supervisor.layout import project_folder
-from supervisor.rules import operations
-from supervisor.rules.messages import TITLE_CHARACTERS, one_line
+from supervisor.sessions import operations
+from supervisor.sessions.accepting import NewTurn
 from supervisor.sessions.live import LiveSession
+from supervisor.sessions.titles import TITLE_CHARACTERS
 from supervisor.workflows.starting import start
 from supervisor.worktrees.workspace import Workspace
 
@@ -34,7 +35,7 @@ Result = TypeVar("Result")
 
 
 @dataclasses.dataclass(frozen=True)
-class Command:
+class SlashCommand:
     name: str
     summary: str
     run: Callable[["Invocation"], Awaitable[CommandResult]]
@@ -48,10 +49,6 @@ class Command:
     """It neither shows nor sets a key, and names files only through `Invocation`. So a phone may run it."""
 
 
-def only_here(what: str) -> Refusal:
-    return Refusal(Code.BAD_REQUEST, f"{what} only on the machine itself. Use the browser or the terminal.")
-
-
 class _Unanswered(Exception):
     def __init__(self, result: CommandResult) -> None:
         self.result = result
@@ -61,25 +58,31 @@ class Invocation:
     """One run of one command. It is run again from its start with each answer, so it asks before it acts."""
 
     def __init__(
-        self, call: Call, session: LiveSession, request: RunCommand, command: Command, argument: str
+        self,
+        context: RequestContext,
+        session: LiveSession,
+        request: RunCommand,
+        command: SlashCommand,
+        argument: str,
     ) -> None:
-        self.call = call
-        self.service = call.service
+        self.context = context
+        self.service = context.service
         self.session = session
         self.argument = argument
         self._request = request
         self._command = command
         first, *rest = argument.split(None, 1) or [""]
-        self.verb, self.rest = first.lower(), "".join(rest)
+        self.verb = first.lower()
+        self.rest = "".join(rest)
 
     async def run(self) -> CommandResult:
-        if self.call.is_remote and not self._command.remote:
+        if self.context.is_remote and not self._command.remote:
             raise only_here(f"{self._command.name} can reach keys or files outside the worktree, so it works")
         try:
             result = await self._command.run(self)
         except _Unanswered as unanswered:
             result = unanswered.result
-        cleaned: CommandResult = self.session.redactor.data(result) if self.call.is_remote else result
+        cleaned: CommandResult = self.session.redactor.data(result) if self.context.is_remote else result
         return cleaned
 
     @property
@@ -100,7 +103,7 @@ class Invocation:
         return project_folder(self.service.home, self.state.origin.project_key)
 
     def settings(self, overrides: Mapping[str, Any] | None = None) -> Resolved:
-        return self.call.resolve(self.state, overrides)
+        return self.context.resolve(self.state, overrides)
 
     def usable(self, overrides: Mapping[str, Any] | None = None) -> Settings:
         """Refused if their server lacks a key."""
@@ -110,7 +113,8 @@ class Invocation:
 
     def model_named(self, name: str) -> dict[str, Any]:
         """As overrides. Before a colon there may be a backend, though models' own names have colons too."""
-        settings, (first, _, rest) = self.settings().settings, name.strip().partition(":")
+        settings = self.settings().settings
+        (first, _, rest) = name.strip().partition(":")
         backend = settings.backend_named(first)
         if rest and backend in settings.backends and backend != settings.backend:
             return {"backend": backend, "modelOverride": rest}
@@ -124,9 +128,9 @@ class Invocation:
 
     def file_to_read(self, name: str, *, or_folder: bool = False) -> Path:
         """A relative one is looked for in the worktree, where the command was typed, and in the source."""
-        folders = self.state.folder, (self.call.environment or {}).get("PWD"), self.state.origin.project
+        folders = self.state.folder, (self.context.environment or {}).get("PWD"), self.state.origin.project
         places = [Path(folder, os.path.expanduser(name.strip("\"' "))) for folder in folders if folder]
-        if self.call.is_remote and "\0" not in name:
+        if self.context.is_remote and "\0" not in name:
             del places[1:]
             if not Path(os.path.realpath(places[0])).is_relative_to(self.state.folder):
                 raise only_here("A file outside the worktree can be named")
@@ -147,12 +151,12 @@ class Invocation:
 
         A relative one goes where the command was typed or, from the browser, into the project's folder.
         """
-        if self.call.is_remote:
+        if self.context.is_remote:
             raise only_here("A file to write can be named")
         if "\0" in name:
             raise self.misuse("A path cannot contain a NUL character.")
         path = Path(
-            (self.call.environment or {}).get("PWD") or self.folder, os.path.expanduser(name.strip("\"' "))
+            (self.context.environment or {}).get("PWD") or self.folder, os.path.expanduser(name.strip("\"' "))
         )
         if present := destinations.occupant(self.service.home, path):
             self.confirm_overwriting(str(path))
@@ -187,7 +191,7 @@ class Invocation:
 
     def ask(self, text: str, options: Sequence[str] = (), *, secret: bool = False, diff: str = "") -> str:
         """An answer is bound to all that was shown with its query, so a stale one is asked for again."""
-        if secret and self.call.is_remote:
+        if secret and self.context.is_remote:
             raise only_here("A key can be entered")
         if self._request.answers is None:
             raise Refusal(Code.BAD_REQUEST, f"This would ask: {text} Run it in the browser or the terminal.")
@@ -204,10 +208,10 @@ class Invocation:
 
     async def decide(self, rule: Callable[[Session], Sequence[r.Record]]) -> None:
         """If the calling client may change the session."""
-        await self.call.change(self.session, self._request, rule)
+        await self.context.change(self.session, self._request, rule)
 
     def between_turns(self) -> AbstractAsyncContextManager[Workspace]:
-        return self.call.between_turns(self._request)
+        return self.context.between_turns(self._request)
 
     async def change(self, *records: r.Record) -> None:
         whole = [
@@ -216,7 +220,7 @@ class Invocation:
             else record
             for record in records
         ]
-        await self.decide(lambda state: [*self.call.new_variables(state), *whole])
+        await self.decide(lambda state: [*self.context.new_variables(state), *whole])
 
     def with_its_server(self, values: dict[str, Any]) -> dict[str, Any]:
         """A model is always chosen with its backend and address, so that no new default can move it."""
@@ -228,39 +232,38 @@ class Invocation:
             state = replace(state, overrides={k: v for k, v in state.overrides.items() if k != "baseUrl"})
         try:
             # While routing is on, this is the tier's backend, which need not be the usual one.
-            settings = self.call.resolve(state, values if "backend" in values else None).settings
+            settings = self.context.resolve(state, values if "backend" in values else None).settings
         except Refusal:  # A backend may lack a model until this gives it one.
-            settings = self.call.resolve(state, values).settings
+            settings = self.context.resolve(state, values).settings
         return values | {"backend": settings.backend, "baseUrl": settings.base_url}
 
     async def override(self, block: str, values: Mapping[str, Any]) -> None:
         """Some keys of one block of the settings, for the rest of the session."""
         await self.change(r.SettingsChanged({block: self.state.overrides.get(block, {}) | dict(values)}))
 
-    async def start(self, prompt: str = "", **fields: Any) -> None:
-        await self.decide(
-            lambda state: self.call.accept(state, secrets.token_hex(8), prompt or self.line, **fields)
-        )
+    async def start(self, new: NewTurn) -> None:
+        await self.decide(lambda state: self.context.accept(state, new))
 
     async def begin(
-        self, flow: str, *, source: str = "", waives: bool = False, **options: Any
+        self, flow: str, *, source: str = "", auto_approves: bool = False, **options: Any
     ) -> CommandResult:
         """Starts a workflow, and returns once it has a turn."""
-        session, given = self.session, msgspec.to_builtins(options)
+        session = self.session
+        given = msgspec.to_builtins(options)
 
         def rule(state: Session) -> list[r.Record]:
             if refusal := session.trouble or operations.obstacle(state):
                 raise refusal
-            session.environment = self.call.environment or session.environment
+            session.environment = self.context.environment or session.environment
             title = (
                 [r.TitleSet(one_line(self.line, TITLE_CHARACTERS))]
                 if not state.turns and not state.title
                 else []
             )
             return [
-                *self.call.new_variables(state),
+                *self.context.new_variables(state),
                 *title,
-                start(session, self.call.client, flow, self.line, given, source or flow, waives),
+                start(session, self.context.client, flow, self.line, given, source or flow, auto_approves),
             ]
 
         await self.decide(rule)
@@ -272,10 +275,10 @@ class Invocation:
 
     async def use(self, tool: str, **arguments: Any) -> None:
         """Starts a turn in which the user, and no model, calls a tool."""
-        await self.start(calls=[ToolCall("own", tool, arguments)], kind="command")
+        await self.start(NewTurn(self.line, kind="command", calls=[ToolCall("own", tool, arguments)]))
 
     async def perform(self, request: Request[Result]) -> Result:
-        return cast(Result, await HANDLERS[type(request)](self.call, request))
+        return cast(Result, await HANDLERS[type(request)](self.context, request))
 
     async def request(self, kind: type[SessionChange[Result]], *arguments: Any) -> Result:
         return await self.perform(

@@ -6,7 +6,7 @@ from protocol.errors import Code, Refusal
 from protocol.jobs import AskMap, Mapped
 from protocol.views import CommandResult
 from supervisor.commands.display import ON_OFF, switch
-from supervisor.commands.invocation import Command, Invocation, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table
 from supervisor.config.notes import Notes
 from supervisor.worktrees.workspace import Workspace
 
@@ -16,76 +16,82 @@ _INDEX = {"status": "Count what is indexed", "refresh": "Index what has changed"
 _REFACTOR = {"references": "The lines that use what a file defines", "related": "The files that do"}
 
 
-async def _ask(call: Invocation, order: AskMap) -> CommandResult:
-    settings, session = call.settings().settings, call.session
+async def _ask(invocation: Invocation, order: AskMap) -> CommandResult:
+    settings = invocation.settings().settings
+    session = invocation.session
     if not settings.project_memory.enabled:
         raise Refusal(Code.BAD_REQUEST, "The repository map is switched off by projectMemory.enabled.")
-    workspace = Workspace(call.service, session)
+    workspace = Workspace(invocation.service, session)
     if session.trouble or not workspace.worktree.path.is_dir():
         raise session.trouble or Refusal(
             Code.BAD_REQUEST, "The session has no worktree now. A prompt brings it back."
         )
-    answer = await call.service.workers.errand((await workspace.confinement()).job(settings), order)
+    answer = await invocation.service.workers.errand((await workspace.confinement()).job(settings), order)
     if not isinstance(answer, Mapped):
         raise Refusal(Code.INTERNAL_ERROR, "The worker gave no usable answer. Try again.")
     return CommandResult(text=session.redactor.text(answer.text) or "No file matches.")
 
 
-async def index(call: Invocation) -> CommandResult:
-    match call.argument.lower():
+async def index(invocation: Invocation) -> CommandResult:
+    match invocation.argument.lower():
         case "status":
-            return await _ask(call, AskMap("status", seconds=0))
+            return await _ask(invocation, AskMap("status", seconds=0))
         case "" | "refresh" | "changed":
-            return await _ask(call, AskMap("status"))
+            return await _ask(invocation, AskMap("status"))
         case "clear":
-            return await _ask(call, AskMap("clear"))
+            return await _ask(invocation, AskMap("clear"))
     raise Refusal(Code.BAD_REQUEST, f"Choose from {', '.join(_INDEX)}.")
 
 
-async def freshness(call: Invocation) -> str:
+async def freshness(invocation: Invocation) -> str:
     try:
-        return (await _ask(call, AskMap("status", seconds=0))).text
+        return (await _ask(invocation, AskMap("status", seconds=0))).text
     except Refusal as refusal:
         return refusal.message
 
 
-async def show_map(call: Invocation) -> CommandResult:
-    limit = call.settings().settings.project_memory.max_injected_bytes
-    return await _ask(call, AskMap("map", call.argument, WAIT_SECONDS, limit))
+async def show_map(invocation: Invocation) -> CommandResult:
+    limit = invocation.settings().settings.project_memory.max_injected_bytes
+    return await _ask(invocation, AskMap("map", invocation.argument, WAIT_SECONDS, limit))
 
 
-async def refactor(call: Invocation) -> CommandResult:
-    about, _, path = call.argument.partition(" ")
+async def refactor(invocation: Invocation) -> CommandResult:
+    about, _, path = invocation.argument.partition(" ")
     if about.lower() not in _REFACTOR or not path.strip():
         raise Refusal(Code.BAD_REQUEST, "Give /refactor references FILE, or /refactor related FILE.")
-    return await _ask(call, AskMap("related" if about.lower() == "related" else "references", path.strip()))
+    return await _ask(
+        invocation, AskMap("related" if about.lower() == "related" else "references", path.strip())
+    )
 
 
-def _notes(call: Invocation) -> Notes:
-    return Notes(call.service.home, call.state.origin.project_key, call.settings().smallharness)
+def _notes(invocation: Invocation) -> Notes:
+    return Notes(
+        invocation.service.home, invocation.state.origin.project_key, invocation.settings().smallharness
+    )
 
 
-async def remember(call: Invocation) -> CommandResult:
-    known = (notes := _notes(call)).by_id
-    if not call.argument:
+async def remember(invocation: Invocation) -> CommandResult:
+    known = (notes := _notes(invocation)).by_id
+    if not invocation.argument:
         return table(
             "Notes on this project" if known else "No notes yet.",
             ["Id", "Note"],
             list(map(list, known.items())),
         )
-    if sum(map(len, known.values())) + len(call.argument) > NOTES_CHARACTERS:
+    if sum(map(len, known.values())) + len(invocation.argument) > NOTES_CHARACTERS:
         raise Refusal(
             Code.TOO_LARGE, f"Notes may have {NOTES_CHARACTERS} characters in all. /forget some first."
         )
     name = secrets.token_hex(4)
-    notes.add(name, call.session.redactor.text(call.argument))
+    notes.add(name, invocation.session.redactor.text(invocation.argument))
     return CommandResult(
         text=f"Remembered as {name}. Every session of this project is told, from its next prompt."
     )
 
 
-async def forget(call: Invocation) -> CommandResult:
-    notes, name = _notes(call), call.argument.lower()
+async def forget(invocation: Invocation) -> CommandResult:
+    notes = _notes(invocation)
+    name = invocation.argument.lower()
     if name != "all" and name not in notes.by_id:
         raise Refusal(Code.BAD_REQUEST, "Give a note's id, or `all`. /remember lists them.")
     notes.forget(list(notes.by_id) if name == "all" else [name])
@@ -93,7 +99,7 @@ async def forget(call: Invocation) -> CommandResult:
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/memory",
         "Switch the repository map on or off",
         switch("The repository map", "projectMemory", "enabled"),
@@ -101,7 +107,7 @@ COMMANDS = (
         ON_OFF,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/index",
         "Build the repository map, or look after it",
         index,
@@ -109,10 +115,10 @@ COMMANDS = (
         _INDEX,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/map", "Show the files that matter most, or most for some words", show_map, "[WORDS]", remote=True
     ),
-    Command(
+    SlashCommand(
         "/refactor",
         "Show what uses a file",
         refactor,
@@ -121,12 +127,12 @@ COMMANDS = (
         yields=True,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/remember",
         "Add a note for every session of this project, or list them",
         remember,
         "[TEXT]",
         remote=True,
     ),
-    Command("/forget", "Remove a note", forget, "ID|all", remote=True),
+    SlashCommand("/forget", "Remove a note", forget, "ID|all", remote=True),
 )

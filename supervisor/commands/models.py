@@ -10,9 +10,9 @@ from protocol.records import SettingsChanged
 from protocol.settings import Effort, Mode
 from protocol.tools import SELECTABLE_TOOLS
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table
 from supervisor.config.modes import PRESETS
-from supervisor.config.setup import list_models
+from supervisor.setup.first_run import list_models
 
 _MODELS_LISTED = 50
 _EFFORTS = dict.fromkeys(typing.get_args(Effort), "")
@@ -21,91 +21,92 @@ _MODES = {name: preset.purpose for name, preset in PRESETS.items()} | {
 }
 
 
-async def model(call: Invocation) -> CommandResult:
-    if call.argument:
-        if not call.argument.isprintable() or len(call.argument) > 200:
+async def model(invocation: Invocation) -> CommandResult:
+    if invocation.argument:
+        if not invocation.argument.isprintable() or len(invocation.argument) > 200:
             raise Refusal(Code.BAD_REQUEST, "That is not a model's name. /model lists them.")
-        return await _use(call, call.argument)
-    settings = call.settings().settings
+        return await _use(invocation, invocation.argument)
+    settings = invocation.settings().settings
     heading = f"This session uses {settings.model_label} on {settings.backend}."
     try:
-        listed = await list_models(call.service, call.service.keys.endpoint_for(settings))
+        listed = await list_models(invocation.service, invocation.service.keys.endpoint_for(settings))
     except Refusal as refusal:
         return CommandResult(text=f"{heading}\n{refusal.message}")
-    if call.can_ask and listed:
-        return await _use(call, call.ask(f"{heading} Which model?", listed))
+    if invocation.can_ask and listed:
+        return await _use(invocation, invocation.ask(f"{heading} Which model?", listed))
     more = f" The first {_MODELS_LISTED} of {len(listed)}:" if len(listed) > _MODELS_LISTED else ""
     return table(
         f"{heading} Switch with /model NAME.{more}", ["Model"], [[name] for name in listed[:_MODELS_LISTED]]
     )
 
 
-async def _use(call: Invocation, name: str) -> CommandResult:
-    await call.change(SettingsChanged({"modelOverride": name}))
-    return said(f"This session now uses {name} on {call.state.overrides['backend']}.")
+async def _use(invocation: Invocation, name: str) -> CommandResult:
+    await invocation.change(SettingsChanged({"modelOverride": name}))
+    return said(f"This session now uses {name} on {invocation.state.overrides['backend']}.")
 
 
-async def models(call: Invocation) -> CommandResult:
-    if not (name := call.argument):
-        found = await call.perform(q.ListAllModels(call.state.origin.project))
-        if not (call.can_ask and found.models):
+async def models(invocation: Invocation) -> CommandResult:
+    if not (name := invocation.argument):
+        found = await invocation.perform(q.ListAllModels(invocation.state.origin.project))
+        if not (invocation.can_ask and found.models):
             heading = " ".join([*found.problems, "Switch with /models PROVIDER/MODEL."])
             return table(heading, ["Model"], [[each] for each in found.models])
-        name = call.ask("Which model?", found.models)
-    now = call.usable(chosen := call.settings().model_named(name))
-    await call.change(SettingsChanged(chosen))
+        name = invocation.ask("Which model?", found.models)
+    now = invocation.usable(chosen := invocation.settings().model_named(name))
+    await invocation.change(SettingsChanged(chosen))
     return said(f"This session now uses {now.model} on {now.backend}.")
 
 
-async def backend(call: Invocation) -> CommandResult:
-    settings = call.settings().settings
-    if not (call.argument or call.can_ask):
+async def backend(invocation: Invocation) -> CommandResult:
+    settings = invocation.settings().settings
+    if not (invocation.argument or invocation.can_ask):
         return said(f"This session uses {settings.backend}. The others: {', '.join(settings.backends)}.")
     name = settings.backend_named(
-        call.argument
-        or call.ask(f"This session uses {settings.backend}. Which backend?", list(settings.backends))
+        invocation.argument
+        or invocation.ask(f"This session uses {settings.backend}. Which backend?", list(settings.backends))
     )
     if name not in settings.backends:
-        raise call.misuse(f"Choose from {', '.join(settings.backends)}.")
+        raise invocation.misuse(f"Choose from {', '.join(settings.backends)}.")
     chosen: dict[str, Any] = {"backend": name, "modelOverride": None, "effort": "default"}
     if not (settings.backends[name].default_model or settings.backends[name].is_free):
-        server = call.usable(chosen | {"modelOverride": "any"})
-        chosen["modelOverride"] = call.ask(
-            "Which model?", await list_models(call.service, call.service.keys.endpoint_for(server))
+        server = invocation.usable(chosen | {"modelOverride": "any"})
+        chosen["modelOverride"] = invocation.ask(
+            "Which model?",
+            await list_models(invocation.service, invocation.service.keys.endpoint_for(server)),
         )
-    now = call.usable(chosen)
-    await call.change(SettingsChanged(chosen))
+    now = invocation.usable(chosen)
+    await invocation.change(SettingsChanged(chosen))
     return said(f"This session now uses {now.model_label} on {name}.")
 
 
-async def tools(call: Invocation) -> CommandResult:
-    listed = call.rest if call.verb in ("auto", "fixed") else call.argument
+async def tools(invocation: Invocation) -> CommandResult:
+    listed = invocation.rest if invocation.verb in ("auto", "fixed") else invocation.argument
     if names := list(dict.fromkeys(listed.lower().replace(",", " ").split())):
         if unknown := [name for name in names if name not in SELECTABLE_TOOLS]:
-            raise call.misuse(
+            raise invocation.misuse(
                 f"There is no tool {unknown[0][:40]!r}. The tools are {', '.join(SELECTABLE_TOOLS)}."
             )
-        await call.change(SettingsChanged({"tools": names}))
+        await invocation.change(SettingsChanged({"tools": names}))
     return said(
-        f"With every request, the model is offered {', '.join(call.settings().settings.offered_tools)}."
+        f"With every request, the model is offered {', '.join(invocation.settings().settings.offered_tools)}."
     )
 
 
-async def mode(call: Invocation) -> CommandResult:
-    if (wanted := call.argument.lower()) not in ("", "status"):
+async def mode(invocation: Invocation) -> CommandResult:
+    if (wanted := invocation.argument.lower()) not in ("", "status"):
         if wanted not in _MODES:
             raise Refusal(
                 Code.BAD_REQUEST, f"There is no mode {wanted[:40]!r}. Choose from {', '.join(_MODES)}."
             )
         # A preset is chosen for its tools and its policy, so what other commands gave must not outlast it.
-        has_list = "tools" in call.state.overrides and wanted in PRESETS
-        await call.change(
+        has_list = "tools" in invocation.state.overrides and wanted in PRESETS
+        await invocation.change(
             SettingsChanged(
                 {"mode": wanted} | ({"tools": PRESETS[cast(Mode, wanted)].tools} if has_list else {}),
                 cleared=("approvalPolicy",) if wanted in PRESETS else (),
             )
         )
-    settings = call.settings().settings
+    settings = invocation.settings().settings
     rows = [
         ["Tools", ", ".join(settings.tools)],
         ["Approval", settings.approval_policy],
@@ -114,17 +115,19 @@ async def mode(call: Invocation) -> CommandResult:
     return table(f"Mode: {settings.mode}", ["Setting", "Value"], rows)
 
 
-async def effort(call: Invocation) -> CommandResult:
-    if wanted := call.argument.lower():
+async def effort(invocation: Invocation) -> CommandResult:
+    if wanted := invocation.argument.lower():
         if wanted not in _EFFORTS:
             raise Refusal(Code.BAD_REQUEST, f"Choose from {', '.join(_EFFORTS)}.")
-        await call.change(SettingsChanged({"effort": wanted}))
-    return CommandResult(text=f"Reasoning effort: {call.settings().settings.effort}.")
+        await invocation.change(SettingsChanged({"effort": wanted}))
+    return CommandResult(text=f"Reasoning effort: {invocation.settings().settings.effort}.")
 
 
 COMMANDS = (
-    Command("/effort", "Show or set how hard the model reasons", effort, "[LEVEL]", _EFFORTS, remote=True),
-    Command(
+    SlashCommand(
+        "/effort", "Show or set how hard the model reasons", effort, "[LEVEL]", _EFFORTS, remote=True
+    ),
+    SlashCommand(
         "/backend",
         "Switch to another kind of server",
         backend,
@@ -132,16 +135,16 @@ COMMANDS = (
         dict.fromkeys(BACKENDS, ""),
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/tools",
         "Show or set the tools that the model is offered",
         tools,
         "[auto|fixed] [A,B,…]",
         remote=True,
     ),
-    Command("/model", "Show the models, or switch to one", model, "[NAME]", remote=True),
-    Command("/models", "The same, across all your servers", models, "[PROVIDER/MODEL]", remote=True),
-    Command(
+    SlashCommand("/model", "Show the models, or switch to one", model, "[NAME]", remote=True),
+    SlashCommand("/models", "The same, across all your servers", models, "[PROVIDER/MODEL]", remote=True),
+    SlashCommand(
         "/mode", "Show or set the tools and approval", mode, f"[{'|'.join(_MODES)}]", _MODES, remote=True
     ),
 )

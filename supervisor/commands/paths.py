@@ -10,11 +10,11 @@ from protocol.frames import MIB
 from protocol.lineage import FIRST_PATH, Lineage
 from protocol.session import Span
 from protocol.views import CommandResult
+from supervisor.base.wording import as_name
 from supervisor.checkpoints import compare
-from supervisor.commands.invocation import Command, Invocation, said, table, with_diff
-from supervisor.rules.messages import as_name
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table, with_diff
 from supervisor.worktrees import paths
-from supervisor.worktrees.whereabouts import make_ready
+from supervisor.worktrees.external_changes import make_ready
 from supervisor.worktrees.workspace import Workspace
 
 _VERBS = {
@@ -27,8 +27,8 @@ _VERBS = {
 }
 
 
-async def list_paths(call: Invocation) -> CommandResult:
-    state = call.state
+async def list_paths(invocation: Invocation) -> CommandResult:
+    state = invocation.state
 
     def row(lineage: Lineage) -> list[str]:
         turns = replace(
@@ -41,29 +41,31 @@ async def list_paths(call: Invocation) -> CommandResult:
     return table("Paths", ["Name", "Forked from", "Turns"], rows)
 
 
-async def path(call: Invocation) -> CommandResult:
-    if call.verb in ("", "status"):
-        return said(f"On the path {call.state.lineage.name}, of {len(call.state.paths) + 1}.")
-    flags = call.flags(call.rest, "--dry-run", "--yes")
+async def path(invocation: Invocation) -> CommandResult:
+    if invocation.verb in ("", "status"):
+        return said(f"On the path {invocation.state.lineage.name}, of {len(invocation.state.paths) + 1}.")
+    flags = invocation.flags(invocation.rest, "--dry-run", "--yes")
     name = as_name(flags.prose)[:40]
-    if call.verb not in _VERBS or (call.verb != "fork" and name not in call.state.paths):
-        raise call.misuse(f"There is no other path {name!r}." if call.verb in _VERBS else "")
-    async with call.between_turns() as workspace:
-        await make_ready(workspace, despite=("switch", "pick") if call.verb in ("switch", "pick") else ())
-        if call.verb == "fork":
-            return await _fork(call, workspace, name)
-        if call.verb == "drop":
+    if invocation.verb not in _VERBS or (invocation.verb != "fork" and name not in invocation.state.paths):
+        raise invocation.misuse(f"There is no other path {name!r}." if invocation.verb in _VERBS else "")
+    async with invocation.between_turns() as workspace:
+        await make_ready(
+            workspace, despite=("switch", "pick") if invocation.verb in ("switch", "pick") else ()
+        )
+        if invocation.verb == "fork":
+            return await _fork(invocation, workspace, name)
+        if invocation.verb == "drop":
             if name == FIRST_PATH:
                 raise Refusal(Code.BAD_REQUEST, f"The path {FIRST_PATH} cannot be dropped.")
-            await call.change(r.PathDropped(name))
+            await invocation.change(r.PathDropped(name))
             return said(f"Dropped the path {name}.")
-        if call.verb == "switch":
+        if invocation.verb == "switch":
             return said(*await paths.take(workspace, "switch", name))
-        if not flags.has("--yes") or flags.has("--dry-run") or call.verb == "diff":
-            diff = await _diff(workspace, call.state.paths[name].checkpoint)
-            if call.verb == "diff" or flags.has("--dry-run"):
+        if not flags.has("--yes") or flags.has("--dry-run") or invocation.verb == "diff":
+            diff = await _diff(workspace, invocation.state.paths[name].checkpoint)
+            if invocation.verb == "diff" or flags.has("--dry-run"):
                 return with_diff("", diff) if diff else said("Their files are the same.")
-            call.confirm(f"Take the files of {name}?", diff)
+            invocation.confirm(f"Take the files of {name}?", diff)
         return said(*await paths.take(workspace, "pick", name))
 
 
@@ -78,8 +80,9 @@ async def _diff(workspace: Workspace, target: str) -> str:
     )
 
 
-async def _fork(call: Invocation, workspace: Workspace, wanted: str) -> CommandResult:
-    limits, taken = call.settings().config.paths, {call.state.lineage.name, *call.state.paths}
+async def _fork(invocation: Invocation, workspace: Workspace, wanted: str) -> CommandResult:
+    limits = invocation.settings().config.paths
+    taken = {invocation.state.lineage.name, *invocation.state.paths}
     if not limits.enabled or len(taken) >= limits.max_paths:
         why = (
             f"There are {len(taken)} paths (paths.maxPaths). Drop one."
@@ -90,12 +93,12 @@ async def _fork(call: Invocation, workspace: Workspace, wanted: str) -> CommandR
     numbered = (f"{wanted or 'path'}-{number}" for number in itertools.count(2))
     name = next(each for each in itertools.chain(filter(None, [wanted]), numbered) if each not in taken)
     checkpoint = await workspace.capture()
-    await call.change(r.PathForked(name, checkpoint), r.WorktreeSeen(call.state.tip, checkpoint))
+    await invocation.change(r.PathForked(name, checkpoint), r.WorktreeSeen(invocation.state.tip, checkpoint))
     return said(f"Now on the new path {name}.")
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/path",
         "Fork the session, and move between its paths",
         path,
@@ -103,5 +106,5 @@ COMMANDS = (
         _VERBS,
         remote=True,
     ),
-    Command("/paths", "List the paths", list_paths, remote=True),
+    SlashCommand("/paths", "List the paths", list_paths, remote=True),
 )

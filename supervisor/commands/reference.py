@@ -9,9 +9,9 @@ import msgspec
 from protocol.preferences import Config
 from protocol.settings import SETTING_VARIABLES
 from supervisor.commands import SUBJECTS
-from supervisor.config.leaves import leaves
-from supervisor.config.meanings import MEANINGS, WITHOUT_EFFECT
-from supervisor.rules.documents import markdown_table
+from supervisor.config.descriptions import MEANINGS, WITHOUT_EFFECT
+from supervisor.config.flatten import leaves
+from supervisor.workflows.documents import markdown_table
 
 _MADE = "`scripts/reference` makes this page from the code."
 
@@ -33,7 +33,8 @@ def commands() -> str:
 
 
 def settings() -> str:
-    variables, rows = {key: f"`{name}`" for name, key in SETTING_VARIABLES.items()}, []
+    variables = {key: f"`{name}`" for name, key in SETTING_VARIABLES.items()}
+    rows = []
     meanings = dict(MEANINGS)
     for key, kind, value in leaves(Config()):
         block = key.partition(".")[0]

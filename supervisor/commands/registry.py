@@ -7,7 +7,7 @@ from dataclasses import replace
 from protocol.errors import Code, Refusal
 from protocol.views import CommandResult, Completion
 from supervisor.commands import custom
-from supervisor.commands.invocation import Command, Invocation, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table
 from supervisor.config.resolve import Resolved
 
 # What people type out of habit from other agents.
@@ -22,10 +22,10 @@ _CALLED_HERE = {
 
 
 class Registry:
-    def __init__(self, *commands: Command) -> None:
+    def __init__(self, *commands: SlashCommand) -> None:
         self._given = commands
         listed = (
-            Command("/help", "List the commands, or explain one", self._help, "[NAME]", remote=True),
+            SlashCommand("/help", "List the commands, or explain one", self._help, "[NAME]", remote=True),
             *commands,
         )
         self.commands = {command.name: command for command in listed if not command.hidden}
@@ -49,7 +49,7 @@ class Registry:
             return not command.yields and command.name != "/help"
         return False
 
-    def parse(self, line: str) -> tuple[Command, str]:
+    def parse(self, line: str) -> tuple[SlashCommand, str]:
         if line.lstrip().startswith("!"):
             return self.commands["!"], line.strip()[1:].strip()
         name, *rest = line.split(None, 1) or [""]
@@ -75,14 +75,14 @@ class Registry:
             if c.startswith(typed)
         ]
 
-    async def _help(self, call: Invocation) -> CommandResult:
+    async def _help(self, invocation: Invocation) -> CommandResult:
         rows = [
             [each.name, each.summary]
             for each in self.commands.values()
-            if each.remote or not call.call.is_remote
+            if each.remote or not invocation.context.is_remote
         ]
-        if call.argument:
-            command, _ = self.parse(call.argument)
+        if invocation.argument:
+            command, _ = self.parse(invocation.argument)
             heading = f"{command.name} {command.arguments}\n{command.summary}."
             return table(heading, ["Word", "What it does"], list(map(list, command.choices.items())))
         return table("Commands. /help NAME says more.", ["Command", "What it does"], rows)

@@ -7,13 +7,14 @@ from protocol.errors import Code, Refusal
 from protocol.preferences import ModelRef
 from protocol.settings import Fusion
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table, written
-from supervisor.config.leaves import leaves
-from supervisor.config.setup import list_models
+from supervisor.agent.model import prompts
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table, written
+from supervisor.config.flatten import leaves
+from supervisor.config.tier_order import TIERS
 from supervisor.config.tiers import CHOSEN
 from supervisor.recall import patterns
-from supervisor.rules import prompts
-from supervisor.rules.routing import TIERS
+from supervisor.sessions.accepting import NewTurn
+from supervisor.setup.first_run import list_models
 
 _ALIAS = "openrouter/fusion"
 _WORDS = {
@@ -48,38 +49,44 @@ _ROUTE = {
 }
 
 
-async def _on_openrouter(call: Invocation, model: str | None) -> dict[str, str | None]:
+async def _on_openrouter(invocation: Invocation, model: str | None) -> dict[str, str | None]:
     """With no model named, it is the session's own if that is on OpenRouter. Otherwise the user is asked."""
-    settings = call.settings().settings
+    settings = invocation.settings().settings
     if not model and settings.backend == "openrouter" and settings.model != _ALIAS:
         model = settings.model
     if not model:
-        server = call.usable({"backend": "openrouter", "modelOverride": _ALIAS})
-        if not call.can_ask:
-            raise call.misuse("Name one of OpenRouter's models.")
-        model = call.ask(
-            "Which model?", await list_models(call.service, call.service.keys.endpoint_for(server))
+        server = invocation.usable({"backend": "openrouter", "modelOverride": _ALIAS})
+        if not invocation.can_ask:
+            raise invocation.misuse("Name one of OpenRouter's models.")
+        model = invocation.ask(
+            "Which model?",
+            await list_models(invocation.service, invocation.service.keys.endpoint_for(server)),
         )
     return {"backend": "openrouter", "modelOverride": model}
 
 
-async def compare(call: Invocation) -> CommandResult:
-    settings = call.usable(await _on_openrouter(call, call.argument))
-    await call.start(
-        kind="query",
-        settings=settings,
-        brief=r.Brief(prompts.system_prompt(call.state, settings), call.last_prompt()),
+async def compare(invocation: Invocation) -> CommandResult:
+    settings = invocation.usable(await _on_openrouter(invocation, invocation.argument))
+    await invocation.start(
+        NewTurn(
+            invocation.line,
+            kind="query",
+            settings=settings,
+            side_query=r.SideQuery(
+                prompts.system_prompt(invocation.state, settings), invocation.last_prompt()
+            ),
+        )
     )
     return said()
 
 
-async def fusion(call: Invocation) -> CommandResult:
+async def fusion(invocation: Invocation) -> CommandResult:
     chosen: dict[str, object] = {"openrouter": {"fusion": {}}}
     cleared: tuple[str, ...] = ()
-    if call.verb in ("on", "alias"):
-        chosen |= await _on_openrouter(call, _ALIAS)
-    elif call.verb == "tool":
-        words = [word.removeprefix("--").partition("=") for word in call.rest.split()]
+    if invocation.verb in ("on", "alias"):
+        chosen |= await _on_openrouter(invocation, _ALIAS)
+    elif invocation.verb == "tool":
+        words = [word.removeprefix("--").partition("=") for word in invocation.rest.split()]
         given = {key.lower(): value for key, is_set, value in words if is_set}
         models = [key for key, is_set, _ in words if not is_set]
         panel = [name for name in given.pop("panel", "").split(",") if name]
@@ -94,19 +101,19 @@ async def fusion(call: Invocation) -> CommandResult:
                 "openrouter": {"fusion": msgspec.to_builtins(msgspec.convert(plugin, Fusion, strict=False))}
             }
         except msgspec.ValidationError:
-            raise call.misuse("A panel has up to 8 models, and max-tools is from 1 to 16.") from None
+            raise invocation.misuse("A panel has up to 8 models, and max-tools is from 1 to 16.") from None
         if given or len(models) > 1:
-            raise call.misuse()
-        chosen |= await _on_openrouter(call, next(iter(models), None))
-    elif call.verb == "off":
+            raise invocation.misuse()
+        chosen |= await _on_openrouter(invocation, next(iter(models), None))
+    elif invocation.verb == "off":
         # The session goes back to the model in the user's settings.
-        cleared = ("backend", "modelOverride") if call.settings().settings.model == _ALIAS else ()
-    elif call.verb not in ("", "status"):
-        raise call.misuse()
-    if call.verb not in ("", "status"):
-        (call.settings if call.verb == "off" else call.usable)(chosen)
-        await call.change(r.SettingsChanged(chosen, cleared))
-    now = call.settings().settings
+        cleared = ("backend", "modelOverride") if invocation.settings().settings.model == _ALIAS else ()
+    elif invocation.verb not in ("", "status"):
+        raise invocation.misuse()
+    if invocation.verb not in ("", "status"):
+        (invocation.settings if invocation.verb == "off" else invocation.usable)(chosen)
+        await invocation.change(r.SettingsChanged(chosen, cleared))
+    now = invocation.settings().settings
     how = (
         "the fusion model" if now.model == _ALIAS else "a plugin" if now.openrouter.fusion.enabled else "off"
     )
@@ -115,23 +122,23 @@ async def fusion(call: Invocation) -> CommandResult:
     )
 
 
-def _standing(call: Invocation) -> str:
-    settings = call.settings().settings
+def _standing(invocation: Invocation) -> str:
+    settings = invocation.settings().settings
     if settings.routing is None:
         return "Routing is off. It needs modelSystem.enabled and some coders: see /route template."
     if why := settings.routing.bypassed:
         how = (
             " by AGENT_MODEL or the agent"
-            if why == CHOSEN and "modelOverride" not in call.state.overrides
+            if why == CHOSEN and "modelOverride" not in invocation.state.overrides
             else ""
         )
         return f"Routing is on, but this session uses {settings.model}: {why}{how}."
     return "Each turn is routed."
 
 
-async def _status(call: Invocation, refs: dict[str, ModelRef]) -> CommandResult:
-    key = call.state.origin.project_key
-    done = await call.service.index.read(lambda database: patterns.by_tier(database, key))
+async def _status(invocation: Invocation, refs: dict[str, ModelRef]) -> CommandResult:
+    key = invocation.state.origin.project_key
+    done = await invocation.service.index.read(lambda database: patterns.by_tier(database, key))
     outcomes = ("completed", "failed", "interrupted", "undone", "escalated")
 
     def record(role: str) -> list[str]:
@@ -141,39 +148,43 @@ async def _status(call: Invocation, refs: dict[str, ModelRef]) -> CommandResult:
         return [f"{counts['turns']:.0f}", f"${counts['usd']:.4f}", ended]
 
     rows = [[role, str(ref), *record(role)] for role, ref in refs.items()]
-    return table(_standing(call), ["Role", "Model", "Turns here", "Known cost", "Outcomes"], rows)
+    return table(_standing(invocation), ["Role", "Model", "Turns here", "Known cost", "Outcomes"], rows)
 
 
-async def route(call: Invocation) -> CommandResult:
-    system = call.settings().config.model_system
+async def route(invocation: Invocation) -> CommandResult:
+    system = invocation.settings().config.model_system
     refs = {key: ref for key, _, ref in leaves(system) if isinstance(ref, ModelRef)}
-    if call.verb in ("", "status"):
-        return await _status(call, refs)
-    if call.verb == "auto":
-        await call.change(r.SettingsChanged({}, cleared=("backend", "baseUrl", "modelOverride", "effort")))
-        return said(_standing(call))
-    if call.verb in ("template", "config"):
+    if invocation.verb in ("", "status"):
+        return await _status(invocation, refs)
+    if invocation.verb == "auto":
+        await invocation.change(
+            r.SettingsChanged({}, cleared=("backend", "baseUrl", "modelOverride", "effort"))
+        )
+        return said(_standing(invocation))
+    if invocation.verb in ("template", "config"):
         return written(f"```json\n{msgspec.json.format(msgspec.json.encode(_TEMPLATE)).decode()}\n```")
-    if call.verb in ("apply", "pin"):
-        words = (["coder"] if call.verb == "pin" else []) + call.rest.lower().split()
+    if invocation.verb in ("apply", "pin"):
+        words = (["coder"] if invocation.verb == "pin" else []) + invocation.rest.lower().split()
         key = ".".join(_WORDS.get(word, word) for word in words)
         if (ref := refs.get("planner" if key == "orchestrators" else key)) is None:
-            raise call.misuse(f"modelSystem has no {key[:60] or 'such model'}.")
-        call.usable(ref.as_overrides(call.settings().settings))
-        await call.change(r.SettingsChanged(ref.as_overrides(call.settings().settings)))
+            raise invocation.misuse(f"modelSystem has no {key[:60] or 'such model'}.")
+        invocation.usable(ref.as_overrides(invocation.settings().settings))
+        await invocation.change(r.SettingsChanged(ref.as_overrides(invocation.settings().settings)))
         return said(
             f"This session now uses {ref}.", "/route auto goes back to routing." if system.enabled else ""
         )
-    flags = call.flags(
-        call.rest if call.verb in ("select", "choose", "pick") else call.argument, "--dry-run", "--no-apply"
+    flags = invocation.flags(
+        invocation.rest if invocation.verb in ("select", "choose", "pick") else invocation.argument,
+        "--dry-run",
+        "--no-apply",
     )
     if not (system.enabled and system.selector):
         raise Refusal(Code.BAD_CONFIG, "That needs modelSystem.enabled and a selector. See /route template.")
-    call.usable(selector := system.selector.as_overrides(call.settings().settings))
+    invocation.usable(selector := system.selector.as_overrides(invocation.settings().settings))
     applies = not flags.has("--dry-run", "--no-apply")
-    return await call.begin(
+    return await invocation.begin(
         "route",
-        task=flags.prose or call.last_prompt(),
+        task=flags.prose or invocation.last_prompt(),
         selector=selector,
         coders=system.coders,
         apply=applies,
@@ -181,14 +192,14 @@ async def route(call: Invocation) -> CommandResult:
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/compare",
         "Ask a model on OpenRouter your last prompt, apart from the conversation",
         compare,
         "[MODEL]",
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/fusion",
         "Use OpenRouter's fusion",
         fusion,
@@ -196,7 +207,7 @@ COMMANDS = (
         _FUSION,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/route",
         "Choose among the models of modelSystem",
         route,

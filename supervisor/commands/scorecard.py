@@ -6,38 +6,39 @@ import time
 from datetime import UTC, date, datetime, timedelta
 
 from protocol.conversation import total_usage
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.session import Session
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table, written
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table, written
 from supervisor.config.resolve import Resolved
-from supervisor.rules.spending import usages
 from supervisor.service import Service
+from supervisor.sessions.spending import usages
 from supervisor.workflows import github
 from supervisor.workflows.artifacts import stamped
-from supervisor.workflows.ledger import Event, Ledger
+from supervisor.workflows.scorecard import Event, Ledger
 from supervisor.worktrees.workspace import Workspace
 
-WEEKS, CLEAN_SCORE = 53, 90
+WEEKS = 53
+CLEAN_SCORE = 90
 _VERBS = ("daily", "current", "prs", "pr", "close", "verify", "doctor", "path", "export", "reset")
 
 
-async def scorecard(call: Invocation) -> CommandResult:
-    settings = (resolved := call.settings()).config.scorecard
+async def scorecard(invocation: Invocation) -> CommandResult:
+    settings = (resolved := invocation.settings()).config.scorecard
     if not settings.enabled:
         raise Refusal(Code.BAD_CONFIG, "scorecard.enabled is off.")
-    ledger = Ledger(call.service.home, resolved)
-    match call.verb:
+    ledger = Ledger(invocation.service.home, resolved)
+    match invocation.verb:
         case "" | "daily" | "show":
             return written(_overview(ledger.closed, datetime.now(UTC).date()))
         case "current":
-            turns = ledger.open_unit(call.state)
+            turns = ledger.open_unit(invocation.state)
             used = total_usage(usages(turns))
             return said(
                 f"Not yet closed: turns {len(turns)}, tokens {used.input_tokens + used.output_tokens:,}."
             )
         case "prs" | "list":
-            shown = ledger.closed[: min(_number(call, 10**9) if call.rest else 12, 50)]
+            shown = ledger.closed[: min(_number(invocation, 10**9) if invocation.rest else 12, 50)]
             rows = [
                 [str(n), e.timestamp[:10], e.quality.grade if e.quality else "", e.title, e.url or ""]
                 for n, e in enumerate(shown, 1)
@@ -48,26 +49,31 @@ async def scorecard(call: Invocation) -> CommandResult:
                 rows,
             )
         case "pr":
-            return _audit(ledger, ledger.closed[_number(call, len(ledger.closed)) - 1])
+            return _audit(ledger, ledger.closed[_number(invocation, len(ledger.closed)) - 1])
         case "close":
-            flags = call.flags(call.rest, "--url=", "--tests")
-            if not (flags.prose and ledger.open_unit(call.state)):
-                raise call.misuse("No turn has run since the last close." if flags.prose else "Give a label.")
+            flags = invocation.flags(invocation.rest, "--url=", "--tests")
+            if not (flags.prose and ledger.open_unit(invocation.state)):
+                raise invocation.misuse(
+                    "No turn has run since the last close." if flags.prose else "Give a label."
+                )
             options = {
                 "title": flags.prose,
                 "url": flags.text("--url"),
                 "tests": flags.has("--tests"),
                 "allow_behind": False,
             }
-            return await call.begin("ship", source="ship", waives=False, action="close", **options)
+            return await invocation.begin(
+                "ship", source="ship", auto_approves=False, action="close", **options
+            )
         case "verify":
             chosen = (
                 ledger.closed
-                if call.rest == "--all"
-                else [ledger.closed[_number(call, len(ledger.closed)) - 1]]
+                if invocation.rest == "--all"
+                else [ledger.closed[_number(invocation, len(ledger.closed)) - 1]]
             )
             return said(
-                *[await _verify(call, ledger, each) for each in chosen if each.url] or ["It has no URL."]
+                *[await _verify(invocation, ledger, each) for each in chosen if each.url]
+                or ["It has no URL."]
             )
         case "doctor":
             lines = ", ".join(ledger.malformed[:20]) or "none"
@@ -77,19 +83,19 @@ async def scorecard(call: Invocation) -> CommandResult:
         case "export" | "reset" if not (ledger.events or ledger.malformed):
             return said("The ledger is empty.")
         case "export":
-            usual = stamped(call.service, call.state, "scorecard", time.time(), ".jsonl")
-            return said(f"Exported to {call.export(ledger.content, call.rest, usual)}.")
+            usual = stamped(invocation.service, invocation.state, "scorecard", time.time(), ".jsonl")
+            return said(f"Exported to {invocation.export(ledger.content, invocation.rest, usual)}.")
         case "reset":
-            if not call.flags(call.rest, "--yes").has("--yes"):
-                call.confirm("Empty the scorecard? A copy is kept.")
+            if not invocation.flags(invocation.rest, "--yes").has("--yes"):
+                invocation.confirm("Empty the scorecard? A copy is kept.")
             return said(f"Emptied. The old one is {ledger.reset()}.")
-    raise call.misuse()
+    raise invocation.misuse()
 
 
-def _number(call: Invocation, most: int) -> int:
-    if not (call.rest.isdecimal() and len(call.rest) < 10 and 1 <= int(call.rest) <= most):
-        raise call.misuse("Give a number from /scorecard prs.")
-    return int(call.rest)
+def _number(invocation: Invocation, most: int) -> int:
+    if not (invocation.rest.isdecimal() and len(invocation.rest) < 10 and 1 <= int(invocation.rest) <= most):
+        raise invocation.misuse("Give a number from /scorecard prs.")
+    return int(invocation.rest)
 
 
 def _overview(closed: list[Event], today: date) -> str:
@@ -135,11 +141,11 @@ def _audit(ledger: Ledger, unit: Event) -> CommandResult:
     )
 
 
-async def _verify(call: Invocation, ledger: Ledger, unit: Event) -> str:
+async def _verify(invocation: Invocation, ledger: Ledger, unit: Event) -> str:
     if not (unit.url or "").startswith("https://"):
         return f"{unit.title}: its URL is not one of https."
     found: github.PullRequest = await github.read(
-        Workspace(call.service, call.session), github.PullRequest, "view", unit.url or ""
+        Workspace(invocation.service, invocation.session), github.PullRequest, "view", unit.url or ""
     )
     facts = {
         "url": found.url,
@@ -167,7 +173,7 @@ async def _verify(call: Invocation, ledger: Ledger, unit: Event) -> str:
 def reminders(service: Service, session: Session, resolved: Resolved) -> list[str]:
     settings = resolved.config.scorecard
     if settings.enabled and session.origin.source_branch not in (None, "main", "master"):
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(Failure):
             turns = len(Ledger(service.home, resolved).open_unit(session))
             if turns >= max(settings.nudge_min_turns, 1):
                 return [f"{turns} turns not on the /scorecard"]
@@ -175,7 +181,7 @@ def reminders(service: Service, session: Session, resolved: Resolved) -> list[st
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/scorecard",
         "Show how well shipping has gone",
         scorecard,

@@ -10,36 +10,37 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.images import IMAGE_LIMIT, IMAGES_IN_A_PROMPT, as_image
 from protocol.views import CommandResult, SessionView
+from supervisor.base import wording
+from supervisor.base.layout import attachments_folder
+from supervisor.base.storage import sync_folder, writing_to
 from supervisor.commands import transcripts
-from supervisor.commands.invocation import Command, Invocation, said, table
-from supervisor.layout import attachments_folder
-from supervisor.rules import messages
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table
 from supervisor.sessions.views import session_view
-from supervisor.storage import sync_folder, writing_to
 
 LISTED = 20
 
 
-async def new(call: Invocation) -> CommandResult:
-    if call.state.has_open_turn_or_workflow:
+async def new(invocation: Invocation) -> CommandResult:
+    if invocation.state.has_open_turn_or_workflow:
         raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
-    await call.change(r.ConversationCleared(), r.ImagesQueued(None))
+    await invocation.change(r.ConversationCleared(), r.ImagesQueued(None))
     return said("The model now knows nothing of what went before. The files are as they were.")
 
 
-async def session(call: Invocation) -> CommandResult:
-    if call.verb == "title" and call.rest:
-        await call.change(r.TitleSet(messages.one_line(call.rest, 200)))
-    elif call.verb:
-        raise call.misuse()
-    view, settings = session_view(call.session), call.settings().settings
+async def session(invocation: Invocation) -> CommandResult:
+    if invocation.verb == "title" and invocation.rest:
+        await invocation.change(r.TitleSet(wording.one_line(invocation.rest, 200)))
+    elif invocation.verb:
+        raise invocation.misuse()
+    view = session_view(invocation.session)
+    settings = invocation.settings().settings
     rows = {
         "Id": view.id,
         "Model": f"{settings.model_label} on {settings.backend}, {settings.effort} effort",
         "Mode": f"{settings.mode}, approval {settings.approval_policy}",
-        "Turns": str(len(call.state.remembered_turns)),
+        "Turns": str(len(invocation.state.remembered_turns)),
         "Tokens": f"{view.usage.input_tokens:,} in, {view.usage.output_tokens:,} out",
-        "Cost": messages.cost(view.known_usd, is_whole=view.usage.cost_usd is not None),
+        "Cost": wording.cost(view.known_usd, is_whole=view.usage.cost_usd is not None),
         "Branch": view.branch,
         "Worktree": view.worktree,
         "Transcript": view.transcript,
@@ -47,38 +48,43 @@ async def session(call: Invocation) -> CommandResult:
     return table(view.title, ["", ""], list(map(list, rows.items())))
 
 
-async def _of_the_project(call: Invocation) -> list[SessionView]:
+async def _of_the_project(invocation: Invocation) -> list[SessionView]:
     return [
-        each for each in await call.perform(q.ListSessions()) if each.project == call.state.origin.project
+        each
+        for each in await invocation.perform(q.ListSessions())
+        if each.project == invocation.state.origin.project
     ]
 
 
-async def _named(call: Invocation, name: str) -> SessionView:
-    return await call.perform(q.Show(call.state.id if name.lower() in ("", "current") else name, turns=False))
+async def _named(invocation: Invocation, name: str) -> SessionView:
+    return await invocation.perform(
+        q.Show(invocation.state.id if name.lower() in ("", "current") else name, turns=False)
+    )
 
 
-async def sessions(call: Invocation) -> CommandResult:
-    known = await _of_the_project(call)
-    if call.verb == "search" and call.rest:
-        hits = await call.perform(q.Recall(call.rest, call.state.origin.project, limit=200))
-        words, views = call.rest.casefold().split(), {each.id: each for each in known}
+async def sessions(invocation: Invocation) -> CommandResult:
+    known = await _of_the_project(invocation)
+    if invocation.verb == "search" and invocation.rest:
+        hits = await invocation.perform(q.Recall(invocation.rest, invocation.state.origin.project, limit=200))
+        words = invocation.rest.casefold().split()
+        views = {each.id: each for each in known}
         titled = [each.id for each in known if any(word in each.title.casefold() for word in words)]
         known = [
             views[name] for name in dict.fromkeys([*(hit.session for hit in hits), *titled]) if name in views
         ]
-    elif call.verb in ("delete", "prune"):
-        flags = call.flags(call.rest, "--yes")
-        if (call.verb == "delete") != bool(flags.prose):
-            raise call.misuse()
-        going = [await _named(call, flags.prose)] if flags.prose else known[LISTED:]
+    elif invocation.verb in ("delete", "prune"):
+        flags = invocation.flags(invocation.rest, "--yes")
+        if (invocation.verb == "delete") != bool(flags.prose):
+            raise invocation.misuse()
+        going = [await _named(invocation, flags.prose)] if flags.prose else known[LISTED:]
         if going and not flags.has("--yes"):
-            call.confirm(f"Delete {messages.name_some([each.title for each in going])} for good?")
+            invocation.confirm(f"Delete {wording.name_some([each.title for each in going])} for good?")
         return said(
-            *[await _delete(call, each, must=bool(flags.prose)) for each in going]
+            *[await _delete(invocation, each, must=bool(flags.prose)) for each in going]
             or ["There is nothing to prune."]
         )
-    elif call.verb:
-        raise call.misuse()
+    elif invocation.verb:
+        raise invocation.misuse()
     rows = [
         [each.id, each.last_activity[:16].replace("T", " "), each.state, each.title]
         for each in known[:LISTED]
@@ -90,14 +96,14 @@ async def sessions(call: Invocation) -> CommandResult:
     )
 
 
-async def _delete(call: Invocation, view: SessionView, *, must: bool) -> str:
+async def _delete(invocation: Invocation, view: SessionView, *, must: bool) -> str:
     """Cleaning up comes first, and refuses if work would be lost."""
-    service = call.service
+    service = invocation.service
     try:
-        if view.id == call.state.id:
+        if view.id == invocation.state.id:
             raise Refusal(Code.BAD_REQUEST, "A session cannot delete itself. Do it from another.")
         if not (view.in_place or view.cleaned):
-            await call.perform(q.Cleanup(session=view.id))
+            await invocation.perform(q.Cleanup(session=view.id))
         async with service.sessions.use(view.id) as other, other.effects:
             if other.state.has_open_work or other.state.open_turn_ids:
                 raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
@@ -119,59 +125,63 @@ async def _delete(call: Invocation, view: SessionView, *, must: bool) -> str:
     return f"Deleted {view.id}."
 
 
-async def resume(call: Invocation) -> CommandResult:
-    if call.verb in ("", "latest"):
-        if not (others := [each for each in await _of_the_project(call) if each.id != call.state.id]):
+async def resume(invocation: Invocation) -> CommandResult:
+    if invocation.verb in ("", "latest"):
+        if not (
+            others := [each for each in await _of_the_project(invocation) if each.id != invocation.state.id]
+        ):
             raise Refusal(Code.NO_SUCH_SESSION, "This project has no other session.")
         view = others[0]
     else:
-        view = await _named(call, call.argument.partition("-")[0])
-    if "-" not in call.argument:
+        view = await _named(invocation, invocation.argument.partition("-")[0])
+    if "-" not in invocation.argument:
         return CommandResult(text=f"Resuming {view.title} ({view.id}).", session=view.id)
-    turn = (await call.perform(q.ShowTurn(view.id, f"{view.id}-{call.argument.partition('-')[2]}"))).turn
+    turn = (
+        await invocation.perform(q.ShowTurn(view.id, f"{view.id}-{invocation.argument.partition('-')[2]}"))
+    ).turn
     text = (
         f"Resuming {view.title}. In turn {turn.id}:\n\n> {turn.prompt}\n\n{turn.answer or turn.reason or ''}"
     )
     return CommandResult(text=text, session=view.id, turn=turn.id)
 
 
-async def export(call: Invocation) -> CommandResult:
-    words = call.argument.split(None, 2)
+async def export(invocation: Invocation) -> CommandResult:
+    words = invocation.argument.split(None, 2)
     is_a_session = bool(words) and (words[0].lower() == "current" or not words[0].strip("0123456789abcdef"))
-    view = await _named(call, words[0] if is_a_session else "")
+    view = await _named(invocation, words[0] if is_a_session else "")
     rest = " ".join(words[is_a_session:]).split(None, 1)
     kind = rest.pop(0).lower() if rest and rest[0].lower() in transcripts.SUFFIXES else "markdown"
-    usual = call.folder / f"{view.id}{transcripts.SUFFIXES[kind]}"
+    usual = invocation.folder / f"{view.id}{transcripts.SUFFIXES[kind]}"
     content = await trio.to_thread.run_sync(transcripts.render, view, kind)
-    return said(f"Exported to {call.export(content, ' '.join(rest), usual)}.")
+    return said(f"Exported to {invocation.export(content, ' '.join(rest), usual)}.")
 
 
-async def checkpoints(call: Invocation) -> CommandResult:
-    if call.verb not in ("", "on", "off", "status", "true", "false", "1", "0"):
-        raise call.misuse()
-    if call.verb in ("off", "false", "0"):
+async def checkpoints(invocation: Invocation) -> CommandResult:
+    if invocation.verb not in ("", "on", "off", "status", "true", "false", "1", "0"):
+        raise invocation.misuse()
+    if invocation.verb in ("off", "false", "0"):
         raise Refusal(
             Code.BAD_REQUEST, "Checkpoints cannot be switched off: recovery and commits depend on them."
         )
-    kept = [turn for turn in call.state.undoable if not turn.expired]
-    size = call.service.store(call.state.origin.project_key).bytes_on_disk() >> 20
+    kept = [turn for turn in invocation.state.undoable if not turn.expired]
+    size = invocation.service.store(invocation.state.origin.project_key).bytes_on_disk() >> 20
     return said(f"Checkpoints are on. Turns that can be undone: {len(kept)}. The project's take {size} MiB.")
 
 
-async def image(call: Invocation) -> CommandResult:
-    if call.verb == "clear" and not call.rest:
-        await call.change(r.ImagesQueued(None))
-    elif call.argument.lower() not in ("", "list"):
-        file = call.file_to_read(call.argument)
-        if len(call.state.images) >= IMAGES_IN_A_PROMPT or file.stat().st_size > IMAGE_LIMIT:
+async def image(invocation: Invocation) -> CommandResult:
+    if invocation.verb == "clear" and not invocation.rest:
+        await invocation.change(r.ImagesQueued(None))
+    elif invocation.argument.lower() not in ("", "list"):
+        file = invocation.file_to_read(invocation.argument)
+        if len(invocation.state.images) >= IMAGES_IN_A_PROMPT or file.stat().st_size > IMAGE_LIMIT:
             raise Refusal(
                 Code.TOO_LARGE,
                 f"A prompt may have {IMAGES_IN_A_PROMPT} images of {IMAGE_LIMIT >> 20} MiB each.",
             )
         if (picture := as_image(_read_bytes(file))) is None:
             raise Refusal(Code.BAD_REQUEST, f"{file} is not a PNG, JPEG, GIF or WebP image.")
-        await call.change(r.ImagesQueued(picture))
-    queued = [f"{each.mime_type}, {len(each.data) * 3 // 4096} KiB" for each in call.state.images]
+        await invocation.change(r.ImagesQueued(picture))
+    queued = [f"{each.mime_type}, {len(each.data) * 3 // 4096} KiB" for each in invocation.state.images]
     return said(f"With the next prompt: {'; '.join(queued)}." if queued else "No image is queued.")
 
 
@@ -183,8 +193,8 @@ def _read_bytes(file: Path) -> bytes:
 
 
 COMMANDS = (
-    Command("/new", "Begin a new conversation, with the files as they are", new, remote=True),
-    Command(
+    SlashCommand("/new", "Begin a new conversation, with the files as they are", new, remote=True),
+    SlashCommand(
         "/session",
         "Show this session, or give it a title",
         session,
@@ -192,7 +202,7 @@ COMMANDS = (
         {"title": "Give it a title"},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/sessions",
         "List, search or delete the project's sessions",
         sessions,
@@ -204,7 +214,7 @@ COMMANDS = (
         },
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/resume",
         "Go to another session",
         resume,
@@ -212,13 +222,15 @@ COMMANDS = (
         {"latest": "The project's latest other one"},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/export",
         "Save the conversation or its trace as a file",
         export,
         "[current|ID] [markdown|json|events] [FILE]",
         dict.fromkeys(transcripts.SUFFIXES, ""),
     ),
-    Command("/checkpoints", "Show how much can be undone", checkpoints, remote=True),
-    Command("/image", "Add an image to the next prompt", image, "FILE|list|clear", {"list": "", "clear": ""}),
+    SlashCommand("/checkpoints", "Show how much can be undone", checkpoints, remote=True),
+    SlashCommand(
+        "/image", "Add an image to the next prompt", image, "FILE|list|clear", {"list": "", "clear": ""}
+    ),
 )

@@ -5,16 +5,17 @@ from typing import Any
 from protocol.errors import Code, Refusal
 from protocol.records import RefEvidence
 from protocol.views import CommandResult
+from supervisor.base.wording import name_some
 from supervisor.commands import memory
 from supervisor.commands.flags import Flags
-from supervisor.commands.invocation import Command, Invocation, said
+from supervisor.commands.invocation import Invocation, SlashCommand, said
 from supervisor.commands.workflows import require_local
-from supervisor.rules import operations
-from supervisor.rules.messages import name_some, tidied
-from supervisor.rules.readiness import Readiness
+from supervisor.sessions import operations
 from supervisor.workflows import github
 from supervisor.worktrees import shipping
-from supervisor.worktrees.whereabouts import make_ready
+from supervisor.worktrees.commit_messages import tidied
+from supervisor.worktrees.external_changes import make_ready
+from supervisor.worktrees.readiness import Readiness
 from supervisor.worktrees.workspace import Workspace
 
 _SHARED = ("--tests", "--no-tests", "--allow-behind", "--cloud", "--yes", "-y")
@@ -27,33 +28,33 @@ _SHIP = {
 }
 
 
-def _saving(call: Invocation, flags: Flags) -> dict[str, Any]:
+def _saving(invocation: Invocation, flags: Flags) -> dict[str, Any]:
     verb, _, name = flags.prose.partition(" ")
     if verb.lower() not in ("", "export", "save"):
-        raise call.misuse()
-    path, replacing = call.file_to_write(name) if name else (None, None)
+        raise invocation.misuse()
+    path, replacing = invocation.file_to_write(name) if name else (None, None)
     return {"save": bool(verb), "export": path and str(path), "replacing": replacing}
 
 
-async def shipcheck(call: Invocation) -> CommandResult:
-    flags = call.flags(call.argument, "--tests")
-    index = await memory.freshness(call)
-    return await call.begin(
+async def shipcheck(invocation: Invocation) -> CommandResult:
+    flags = invocation.flags(invocation.argument, "--tests")
+    index = await memory.freshness(invocation)
+    return await invocation.begin(
         "ship",
         action="check",
         tests=flags.has("--tests"),
         allow_behind=False,
         index=index,
-        **_saving(call, flags),
+        **_saving(invocation, flags),
     )
 
 
-async def handoff(call: Invocation) -> CommandResult:
-    require_local(call, flags := call.flags(call.argument, "--cloud"))
-    return await call.begin("handoff", **_saving(call, flags))
+async def handoff(invocation: Invocation) -> CommandResult:
+    require_local(invocation, flags := invocation.flags(invocation.argument, "--cloud"))
+    return await invocation.begin("handoff", **_saving(invocation, flags))
 
 
-async def ship(call: Invocation) -> CommandResult:
+async def ship(invocation: Invocation) -> CommandResult:
     own = (
         "--dry-run",
         "--all",
@@ -65,29 +66,31 @@ async def ship(call: Invocation) -> CommandResult:
         "--draft",
         "--title…",
     )
-    flags = call.flags(call.argument, *_SHARED, *own)
+    flags = invocation.flags(invocation.argument, *_SHARED, *own)
     action = "preview" if flags.has("--dry-run") else flags.prose.lower() or "preview"
     if action not in (*_SHIP, "checks"):
-        raise call.misuse()
+        raise invocation.misuse()
     options: dict[str, Any] = {
         "action": action,
         "tests": flags.has("--tests") or (action == "commit" and not flags.has("--no-tests")),
         "allow_behind": flags.has("--allow-behind"),
     }
     if action == "preview":
-        return await call.begin("ship", **options)
-    async with call.between_turns() as workspace:
+        return await invocation.begin("ship", **options)
+    async with invocation.between_turns() as workspace:
         await make_ready(workspace, despite=("push", "pull_request"))
         ready = await shipping.readiness(workspace)
         if action in ("status", "checks"):
             return await _status(workspace, ready)
         question, more = await {"commit": _commit, "push": _push, "pr": _pull_request}[action](
-            call, workspace, ready, flags
+            invocation, workspace, ready, flags
         )
         if not flags.has("--yes", "-y"):
-            call.confirm(question)
-        await call.decide(operations.give_up)  # To ask again is the user's decision on one that was cut off.
-    return await call.begin("ship", **options, **more)
+            invocation.confirm(question)
+        await invocation.decide(
+            operations.give_up
+        )  # To ask again is the user's decision on one that was cut off.
+    return await invocation.begin("ship", **options, **more)
 
 
 def _branch(evidence: RefEvidence | None, lacking: str) -> tuple[str, RefEvidence]:
@@ -97,21 +100,24 @@ def _branch(evidence: RefEvidence | None, lacking: str) -> tuple[str, RefEvidenc
 
 
 async def _commit(
-    call: Invocation, _: Workspace, ready: Readiness, flags: Flags
+    invocation: Invocation, _: Workspace, ready: Readiness, flags: Flags
 ) -> tuple[str, dict[str, Any]]:
     include = "all" if flags.has("--all") else "staged" if flags.has("--staged-only") else None
     also = {"all": sorted({*ready.staged, *ready.unstaged}), "staged": ready.staged, None: []}[include]
-    message, branch = flags.text("-m", "--message"), shipping.ref_of(call.state).removeprefix("refs/heads/")
-    may_draft = not message and (flags.has("--cloud") or call.settings().settings.server.local)
+    message = flags.text("-m", "--message")
+    branch = shipping.ref_of(invocation.state).removeprefix("refs/heads/")
+    may_draft = not message and (flags.has("--cloud") or invocation.settings().settings.server.local)
     question = (
         f"Squash the session{f', with the uncommitted {name_some(also)},' if also else ''} onto {branch}?"
     )
     return question, {"include": include, "message": message, "may_draft": may_draft}
 
 
-async def _push(call: Invocation, _: Workspace, ready: Readiness, __: Flags) -> tuple[str, dict[str, Any]]:
+async def _push(
+    invocation: Invocation, _: Workspace, ready: Readiness, __: Flags
+) -> tuple[str, dict[str, Any]]:
     branch, made = _branch(
-        shipping.latest(call.state, "ship"), "There is nothing to push. Run /ship commit first."
+        shipping.latest(invocation.state, "ship"), "There is nothing to push. Run /ship commit first."
     )
     if ready.remote is None:
         raise Refusal(Code.BAD_REQUEST, f"The repository has no remote named {shipping.REMOTE}.")
@@ -123,10 +129,12 @@ async def _push(call: Invocation, _: Workspace, ready: Readiness, __: Flags) -> 
 
 
 async def _pull_request(
-    call: Invocation, workspace: Workspace, ready: Readiness, flags: Flags
+    invocation: Invocation, workspace: Workspace, ready: Readiness, flags: Flags
 ) -> tuple[str, dict[str, Any]]:
-    branch, pushed = _branch(shipping.latest(call.state, "push"), "Nothing is pushed. Run /ship push first.")
-    if (made := shipping.latest(call.state, "ship")) and made.new != pushed.new:
+    branch, pushed = _branch(
+        shipping.latest(invocation.state, "push"), "Nothing is pushed. Run /ship push first."
+    )
+    if (made := shipping.latest(invocation.state, "ship")) and made.new != pushed.new:
         raise Refusal(Code.CONFLICT, "The latest commit is not pushed. Run /ship push first.")
     head = await workspace.worktree.repository.attempt(
         "symbolic-ref", "--short", f"refs/remotes/{shipping.REMOTE}/HEAD"
@@ -175,7 +183,7 @@ async def _status(workspace: Workspace, ready: Readiness) -> CommandResult:
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/shipcheck",
         "Say whether the session is ready to ship",
         shipcheck,
@@ -183,7 +191,7 @@ COMMANDS = (
         {"export": "Also save it"},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/handoff",
         "Draft a commit message, changelog, post and test notes",
         handoff,
@@ -191,7 +199,7 @@ COMMANDS = (
         {"export": "Also save it"},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/ship",
         "Squash, push, and open a pull request",
         ship,

@@ -5,14 +5,16 @@ import json
 from protocol.conversation import ToolCall
 from protocol.errors import Code, Refusal
 from protocol.jobs import Planned, PlanWrite
-from protocol.tools import BatchEdit, ToolError, parse_call
+from protocol.tools import parse_call
+from protocol.tools.batch_edit import BatchEdit
+from protocol.tools.outcome import ToolError
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, with_diff
+from supervisor.agent.tools import test_frameworks
+from supervisor.agent.tools.handlers.testing import known_paths
+from supervisor.base.wording import name_some
+from supervisor.commands.invocation import Invocation, SlashCommand, said, with_diff
 from supervisor.config.files import mistake, read_text
-from supervisor.rules import testing
-from supervisor.rules.messages import name_some
-from supervisor.turns.testing import known_paths
-from supervisor.worktrees.whereabouts import make_ready
+from supervisor.worktrees.external_changes import make_ready
 
 _BATCH = {"preview": "Show its diff", "apply": "All of it, or none"}
 _TEST = {
@@ -22,55 +24,57 @@ _TEST = {
 }
 
 
-async def batch(call: Invocation) -> CommandResult:
-    if call.verb not in _BATCH or not call.rest:
-        raise call.misuse()
-    file = call.file_to_read(call.rest)
+async def batch(invocation: Invocation) -> CommandResult:
+    if invocation.verb not in _BATCH or not invocation.rest:
+        raise invocation.misuse()
+    file = invocation.file_to_read(invocation.rest)
     try:
         arguments = {"operations": json.loads(read_text(file)), "dryRun": False}
         parse_call(edit := ToolCall("preview", BatchEdit.name, arguments), (BatchEdit.name,))
     except (ValueError, RecursionError, ToolError) as error:
         raise mistake(file, str(error)) from None
-    async with call.between_turns() as workspace:
+    async with invocation.between_turns() as workspace:
         await make_ready(workspace)
-        job = (await workspace.confinement()).job(call.settings().settings)
-        planned = await call.service.workers.errand(job, PlanWrite(edit))
+        job = (await workspace.confinement()).job(invocation.settings().settings)
+        planned = await invocation.service.workers.errand(job, PlanWrite(edit))
     if not isinstance(planned, Planned) or planned.instead:
         why = (
-            planned.instead.get("error") if isinstance(planned, Planned) and planned.instead else "Try again."
+            planned.instead.data.get("error")
+            if isinstance(planned, Planned) and planned.instead
+            else "Try again."
         )
         raise Refusal(Code.CONFLICT, f"It cannot be applied, so nothing was changed. {why}")
-    if call.verb == "preview":
+    if invocation.verb == "preview":
         return with_diff(
             f"It would change {name_some([each.path for each in planned.files])}.",
-            call.session.redactor.text(planned.diff),
+            invocation.session.redactor.text(planned.diff),
         )
-    await call.use(BatchEdit.name, **arguments)
+    await invocation.use(BatchEdit.name, **arguments)
     return said()
 
 
-async def test(call: Invocation) -> CommandResult:
-    if call.verb in ("run", "smart"):
-        await call.use(
+async def test(invocation: Invocation) -> CommandResult:
+    if invocation.verb in ("run", "smart"):
+        await invocation.use(
             "run_tests",
-            **{"mode": "pattern", "pattern": call.rest}
-            if call.rest
-            else {"mode": "all" if call.verb == "run" else "smart"},
+            **{"mode": "pattern", "pattern": invocation.rest}
+            if invocation.rest
+            else {"mode": "all" if invocation.verb == "run" else "smart"},
         )
         return said()
-    if call.verb not in ("", "discover"):
-        raise call.misuse()
-    async with call.between_turns() as workspace:
+    if invocation.verb not in ("", "discover"):
+        raise invocation.misuse()
+    async with invocation.between_turns() as workspace:
         await make_ready(workspace)
         paths = await known_paths(workspace.worktree)
-    if (framework := testing.detect(paths)) is None:
+    if (framework := test_frameworks.detect(paths)) is None:
         return said("No test framework was found.")
-    files = testing.test_files(framework, paths)
+    files = test_frameworks.test_files(framework, paths)
     return said(f"{framework.name}, run as `{framework.command}`. Test files: {name_some(files) or 'none'}.")
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/batch",
         "Apply a JSON array of batch_edit operations",
         batch,
@@ -78,7 +82,7 @@ COMMANDS = (
         _BATCH,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/test", "Find or run the project's tests", test, "discover|run [PATTERN]|smart", _TEST, remote=True
     ),
 )

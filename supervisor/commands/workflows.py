@@ -9,15 +9,16 @@ from typing import Any, cast
 from protocol.errors import Code, Refusal
 from protocol.preferences import ModelRef
 from protocol.views import CommandResult
-from supervisor import destinations
+from supervisor.base import destinations
 from supervisor.commands.flags import Flags
-from supervisor.commands.invocation import Command, Invocation, written
+from supervisor.commands.invocation import Invocation, SlashCommand, written
 from supervisor.config.files import mistake
-from supervisor.config.leaves import leaves
-from supervisor.rules import documents, plans
-from supervisor.workflows import artifacts
+from supervisor.config.flatten import leaves
+from supervisor.workflows import artifacts, documents, plans
 
-MOST_FIXES, MOST_ITERATIONS, MOST_ROUNDS = 40, 15, 40
+MOST_FIXES = 40
+MOST_ITERATIONS = 15
+MOST_ROUNDS = 40
 _UNITS = {"h": 3600, "m": 60, "s": 1}
 _PLAN = {
     "show": "The specification",
@@ -28,70 +29,72 @@ _PLAN = {
 }
 
 
-def require_local(call: Invocation, flags: Flags, overrides: dict[str, Any] | None = None) -> None:
-    if not (call.usable(overrides).server.local or flags.has("--cloud")):
+def require_local(invocation: Invocation, flags: Flags, overrides: dict[str, Any] | None = None) -> None:
+    if not (invocation.usable(overrides).server.local or flags.has("--cloud")):
         raise Refusal(
             Code.BAD_REQUEST, "This would send the work to a cloud model. Add --cloud to allow that."
         )
 
 
-def _worker(call: Invocation) -> dict[str, Any]:
+def _worker(invocation: Invocation) -> dict[str, Any]:
     """Ship mode's tools. Someone who has chosen to be asked less is not asked more because of it."""
-    level = call.usable().approval_policy
+    level = invocation.usable().approval_policy
     return {"mode": "ship"} | ({} if level == "always" else {"approvalPolicy": level})
 
 
-def _evaluator(call: Invocation) -> dict[str, Any]:
-    config = call.settings().config
+def _evaluator(invocation: Invocation) -> dict[str, Any]:
+    config = invocation.settings().config
     model = config.iterate.evaluator_model
-    overrides = call.with_its_server({"modelOverride": model}) if model else {}
-    if not (call.usable(overrides).server.local or config.rubric.allow_cloud):
+    overrides = invocation.with_its_server({"modelOverride": model}) if model else {}
+    if not (invocation.usable(overrides).server.local or config.rubric.allow_cloud):
         raise Refusal(Code.BAD_CONFIG, "The critic runs on a cloud model only if you set rubric.allowCloud.")
     return overrides
 
 
-async def reset(call: Invocation) -> CommandResult:
-    flags = call.flags(call.argument, "--dry-run", "--cloud")
-    if flags.prose or not call.state.remembered_turns:
-        raise call.misuse("" if flags.prose else "There is no conversation yet.")
-    require_local(call, flags)
-    return await call.begin("reset", dry_run=flags.has("--dry-run"))
+async def reset(invocation: Invocation) -> CommandResult:
+    flags = invocation.flags(invocation.argument, "--dry-run", "--cloud")
+    if flags.prose or not invocation.state.remembered_turns:
+        raise invocation.misuse("" if flags.prose else "There is no conversation yet.")
+    require_local(invocation, flags)
+    return await invocation.begin("reset", dry_run=flags.has("--dry-run"))
 
 
-async def fix(call: Invocation) -> CommandResult:
-    flags = call.flags(call.argument, "--attempts=", "--yolo")
+async def fix(invocation: Invocation) -> CommandResult:
+    flags = invocation.flags(invocation.argument, "--attempts=", "--yolo")
     if (mode := flags.prose.lower() or "smart") not in ("smart", "all"):
-        raise call.misuse()
+        raise invocation.misuse()
     most = flags.number("--attempts", 1, MOST_FIXES) or min(
-        call.settings().config.fix.max_attempts, MOST_FIXES
+        invocation.settings().config.fix.max_attempts, MOST_FIXES
     )
-    return await call.begin(
-        "fix", waives=flags.has("--yolo"), mode=mode, most=int(most), worker=_worker(call)
+    return await invocation.begin(
+        "fix", auto_approves=flags.has("--yolo"), mode=mode, most=int(most), worker=_worker(invocation)
     )
 
 
-async def iterate(call: Invocation) -> CommandResult:
-    flags = call.flags(call.argument, "--max=", "--threshold=", "--yolo")
-    most = min(flags.number("--max", 1, 10**6) or call.settings().config.iterate.max_iters, MOST_ITERATIONS)
+async def iterate(invocation: Invocation) -> CommandResult:
+    flags = invocation.flags(invocation.argument, "--max=", "--threshold=", "--yolo")
+    most = min(
+        flags.number("--max", 1, 10**6) or invocation.settings().config.iterate.max_iters, MOST_ITERATIONS
+    )
     return await _improve(
-        call, flags, flags.prose, most=int(most), auto=False, criteria=[], budget=None, seconds=None
+        invocation, flags, flags.prose, most=int(most), auto=False, criteria=[], budget=None, seconds=None
     )
 
 
-async def auto(call: Invocation) -> CommandResult:
+async def auto(invocation: Invocation) -> CommandResult:
     valued = ("--max=", "--threshold=", "--budget=", "--deadline=", "--reset-at=")
-    flags = call.flags(call.argument, *valued, "--spec", "--yolo", "--cloud")
-    limits = call.settings().config.auto
-    require_local(call, flags)
-    spec = artifacts.read(call.state, "spec.md")
+    flags = invocation.flags(invocation.argument, *valued, "--spec", "--yolo", "--cloud")
+    limits = invocation.settings().config.auto
+    require_local(invocation, flags)
+    spec = artifacts.read(invocation.state, "spec.md")
     deadline = (flags.text("--deadline") or limits.deadline or "").lower()
     if deadline and not re.fullmatch(r"\d{1,9}[hms]", deadline, re.ASCII):
-        raise call.misuse("A deadline is a whole number and h, m or s.")
+        raise invocation.misuse("A deadline is a whole number and h, m or s.")
     if flags.has("--spec") and not spec:
-        raise call.misuse("There is no specification. /plan writes one.")
+        raise invocation.misuse("There is no specification. /plan writes one.")
     budget = flags.number("--budget", 0, 10**6)
     return await _improve(
-        call,
+        invocation,
         flags,
         flags.prose or (spec if flags.has("--spec") else ""),
         most=int(min(flags.number("--max", 1, 10**6) or limits.max_rounds, MOST_ROUNDS)),
@@ -103,85 +106,94 @@ async def auto(call: Invocation) -> CommandResult:
     )
 
 
-async def _improve(call: Invocation, flags: Flags, goal: str, **options: Any) -> CommandResult:
-    settings, threshold = call.usable(), flags.number("--threshold", 0, 10)
+async def _improve(invocation: Invocation, flags: Flags, goal: str, **options: Any) -> CommandResult:
+    settings = invocation.usable()
+    threshold = flags.number("--threshold", 0, 10)
     if not (goal and settings.rubric.enabled):
-        raise call.misuse("rubric.enabled is off." if goal else "Give a goal.")
-    evaluator = _evaluator(call)
-    is_own_judge = call.usable(evaluator).model == settings.model
-    return await call.begin(
+        raise invocation.misuse("rubric.enabled is off." if goal else "Give a goal.")
+    evaluator = _evaluator(invocation)
+    is_own_judge = invocation.usable(evaluator).model == settings.model
+    return await invocation.begin(
         "improve",
         source="auto" if options["auto"] else "iterate",
-        waives=flags.has("--yolo"),
+        auto_approves=flags.has("--yolo"),
         goal=goal,
         threshold=settings.rubric.pass_threshold if threshold is None else threshold,
-        worker=_worker(call),
+        worker=_worker(invocation),
         evaluator=evaluator,
         remark=" The model judged its own work: see iterate.evaluatorModel." if is_own_judge else "",
         **options,
     )
 
 
-async def plan(call: Invocation) -> CommandResult:
+async def plan(invocation: Invocation) -> CommandResult:
     # An intent may begin with one of these words, so they count only where nothing but flags follows.
-    verb = call.verb if not call.rest or call.rest.startswith("--") else ""
-    if call.verb in ("route", "routed"):
-        flags = call.flags(call.rest, "--planner=", "--export=")
+    verb = invocation.verb if not invocation.rest or invocation.rest.startswith("--") else ""
+    if invocation.verb in ("route", "routed"):
+        flags = invocation.flags(invocation.rest, "--planner=", "--export=")
         if not flags.prose:
-            raise call.misuse("Give an intent.")
-        planner = _planner(call, flags.text("--planner") or "configured")
-        call.usable(planner.as_overrides(call.settings().settings) if planner else None)
-        return await call.begin("plan", intent=flags.prose, planner=planner, export=_export(call, flags))
+            raise invocation.misuse("Give an intent.")
+        planner = _planner(invocation, flags.text("--planner") or "configured")
+        invocation.usable(planner.as_overrides(invocation.settings().settings) if planner else None)
+        return await invocation.begin(
+            "plan", intent=flags.prose, planner=planner, export=_export(invocation, flags)
+        )
     if verb == "status":
-        saved = _saved_plan(call)
+        saved = _saved_plan(invocation)
         return written(f"{saved.goal}\n\n{saved.as_table()}")
     if verb in ("execute", "run"):
-        flags, saved = call.flags(call.rest, "--yolo", "--max="), _saved_plan(call)
+        flags = invocation.flags(invocation.rest, "--yolo", "--max=")
+        saved = _saved_plan(invocation)
         most = int(flags.number("--max", 1, 10**6) or plans.MOST_TASKS)
-        coders = call.settings().config.model_system.coders
+        coders = invocation.settings().config.model_system.coders
         if elsewhere := sorted(
             {
                 str(t.assigned_model)
                 for t in saved.tasks
-                if t.assigned_model and not _is_known(call, t.assigned_model)
+                if t.assigned_model and not _is_known(invocation, t.assigned_model)
             }
         ):
-            call.confirm(
+            invocation.confirm(
                 f"The plan names models that your settings do not: {', '.join(elsewhere)}. Use them?"
             )
-        return await call.begin(
-            "execute", source="plan-execute", waives=flags.has("--yolo"), plan=saved, most=most, coders=coders
+        return await invocation.begin(
+            "execute",
+            source="plan-execute",
+            auto_approves=flags.has("--yolo"),
+            plan=saved,
+            most=most,
+            coders=coders,
         )
     if verb in ("show", "validate"):
-        if not (spec := artifacts.read(call.state, "spec.md")):
-            raise call.misuse("There is no specification yet.")
+        if not (spec := artifacts.read(invocation.state, "spec.md")):
+            raise invocation.misuse("There is no specification yet.")
         if verb == "show":
             return written(spec)
         if not (criteria := documents.done_criteria(spec)):
             raise Refusal(Code.BAD_REQUEST, "The specification has no list under Done Criteria.")
-        return await call.begin("validate", criteria=criteria, evaluator=_evaluator(call))
-    flags = call.flags(call.argument, "--export=")
+        return await invocation.begin("validate", criteria=criteria, evaluator=_evaluator(invocation))
+    flags = invocation.flags(invocation.argument, "--export=")
     if not flags.prose:
-        raise call.misuse()
-    call.usable()
-    return await call.begin("spec", intent=flags.prose, export=_export(call, flags))
+        raise invocation.misuse()
+    invocation.usable()
+    return await invocation.begin("spec", intent=flags.prose, export=_export(invocation, flags))
 
 
-def _export(call: Invocation, flags: Flags) -> str | None:
+def _export(invocation: Invocation, flags: Flags) -> str | None:
     """The path in the worktree that `--export` names."""
     name = flags.text("--export")
     if name and "\0" not in name:
-        path = Path(call.state.folder, os.path.expanduser(name))
+        path = Path(invocation.state.folder, os.path.expanduser(name))
         # A write outside is refused in any case, and a phone may not learn what is there.
-        is_inside = Path(os.path.normpath(path)).is_relative_to(call.state.folder)
-        if is_inside and destinations.occupant(call.service.home, path):
-            call.confirm_overwriting(name)
+        is_inside = Path(os.path.normpath(path)).is_relative_to(invocation.state.folder)
+        if is_inside and destinations.occupant(invocation.service.home, path):
+            invocation.confirm_overwriting(name)
     return name
 
 
-def _is_known(call: Invocation, ref: ModelRef) -> bool:
+def _is_known(invocation: Invocation, ref: ModelRef) -> bool:
     """The file is in the worktree, so a model or a stranger may have chosen where its prompts go."""
-    config = call.settings().config
+    config = invocation.settings().config
     named = (
         config.backend_named(each.backend)
         for _, _, each in leaves(config.model_system)
@@ -190,18 +202,19 @@ def _is_known(call: Invocation, ref: ModelRef) -> bool:
     return config.backend_named(ref.backend) in (config.backend, *named)
 
 
-def _saved_plan(call: Invocation) -> plans.Plan:
-    if not (text := artifacts.read(call.state, "plan.json")):
-        raise call.misuse("There is no plan yet. /plan route makes one.")
+def _saved_plan(invocation: Invocation) -> plans.Plan:
+    if not (text := artifacts.read(invocation.state, "plan.json")):
+        raise invocation.misuse("There is no plan yet. /plan route makes one.")
     try:
         return plans.checked(json.loads(text))
     except (ValueError, RecursionError) as error:
         raise mistake(f"{artifacts.FOLDER}/plan.json", str(error)) from None
 
 
-def _planner(call: Invocation, name: str) -> ModelRef | None:
+def _planner(invocation: Invocation, name: str) -> ModelRef | None:
     """None for the session's own model."""
-    system, wanted = call.settings().config.model_system, name.lower()
+    system = invocation.settings().config.model_system
+    wanted = name.lower()
     tiers = {tier: getattr(system.orchestrators, tier) for tier in ("high", "medium", "low")}
     if wanted in ("configured", "default", "planner"):
         return next(filter(None, (system.planner, system.selector, *tiers.values())), None)
@@ -211,19 +224,19 @@ def _planner(call: Invocation, name: str) -> ModelRef | None:
         if named[wanted] is None:
             raise Refusal(Code.BAD_CONFIG, f"modelSystem has no {wanted} model for planning.")
         return cast(ModelRef, named[wanted])
-    chosen = call.model_named(name)
-    return ModelRef(chosen.get("backend", call.settings().settings.backend), chosen["modelOverride"])
+    chosen = invocation.model_named(name)
+    return ModelRef(chosen.get("backend", invocation.settings().settings.backend), chosen["modelOverride"])
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "/reset",
         "Begin a new conversation from a note of this one",
         reset,
         "[--dry-run] [--cloud]",
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/plan",
         "Write a specification or a plan, and carry it out",
         plan,
@@ -231,7 +244,7 @@ COMMANDS = (
         _PLAN,
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/fix",
         "Work in rounds until the tests pass",
         fix,
@@ -239,14 +252,14 @@ COMMANDS = (
         {"smart": "", "all": ""},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/iterate",
         "Work in rounds until a critic is content",
         iterate,
         "GOAL [--max N] [--threshold X] [--yolo]",
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/auto",
         "The same for a long run, with limits and a report",
         auto,

@@ -4,38 +4,38 @@ from collections.abc import Awaitable, Callable
 
 from protocol import requests as q
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Command, Invocation, said, table, with_diff
-from supervisor.rules.messages import one_line
+from supervisor.base.wording import one_line
+from supervisor.commands.invocation import Invocation, SlashCommand, said, table, with_diff
 
 _SKIP = {"--skip-conflicts": "Leave what someone else has changed"}
 
 
-def _flag(call: Invocation, name: str) -> bool:
-    if call.argument.lower() not in ("", name):
-        raise call.misuse()
-    return bool(call.argument)
+def _flag(invocation: Invocation, name: str) -> bool:
+    if invocation.argument.lower() not in ("", name):
+        raise invocation.misuse()
+    return bool(invocation.argument)
 
 
-async def shell(call: Invocation) -> CommandResult:
-    if not call.argument:
-        raise call.misuse()
-    await call.use("shell", command=call.argument, timeout=3600)
+async def shell(invocation: Invocation) -> CommandResult:
+    if not invocation.argument:
+        raise invocation.misuse()
+    await invocation.use("shell", command=invocation.argument, timeout=3600)
     return said()
 
 
-async def diff(call: Invocation) -> CommandResult:
-    found = await call.perform(q.GetDiff(call.state.id, whole=_flag(call, "all")))
+async def diff(invocation: Invocation) -> CommandResult:
+    found = await invocation.perform(q.GetDiff(invocation.state.id, whole=_flag(invocation, "all")))
     if not found.diff:
         return said("Nothing has changed.", *found.notes)
     return with_diff("\n".join(found.notes), found.diff)
 
 
-async def undo(call: Invocation) -> CommandResult:
-    if call.argument.lower() != "list":
-        return said(*(await call.request(q.Undo, _flag(call, "--skip-conflicts"))).notes)
+async def undo(invocation: Invocation) -> CommandResult:
+    if invocation.argument.lower() != "list":
+        return said(*(await invocation.request(q.Undo, _flag(invocation, "--skip-conflicts"))).notes)
     rows = [
         [turn.id, str(turn.changes.total), one_line(turn.prompt, 60)]
-        for turn in call.state.undoable
+        for turn in invocation.state.undoable
         if not (turn.expired or turn.is_open)
     ]
     return table(
@@ -43,65 +43,65 @@ async def undo(call: Invocation) -> CommandResult:
     )
 
 
-async def redo(call: Invocation) -> CommandResult:
-    return said(*(await call.request(q.Redo, _flag(call, "--skip-conflicts"))).notes)
+async def redo(invocation: Invocation) -> CommandResult:
+    return said(*(await invocation.request(q.Redo, _flag(invocation, "--skip-conflicts"))).notes)
 
 
-async def commit(call: Invocation) -> CommandResult:
-    turn = await call.request(q.RetryCommit)
+async def commit(invocation: Invocation) -> CommandResult:
+    turn = await invocation.request(q.RetryCommit)
     return said(f"Committed {turn.commit[:10]}." if turn.commit else turn.reason or " ".join(turn.notes))
 
 
-async def carry_on(call: Invocation) -> CommandResult:
-    await call.request(q.Recover, "continue")
+async def carry_on(invocation: Invocation) -> CommandResult:
+    await invocation.request(q.Recover, "continue")
     return said()
 
 
-async def rerun(call: Invocation) -> CommandResult:
-    await call.request(q.RerunWithNetwork)
+async def rerun(invocation: Invocation) -> CommandResult:
+    await invocation.request(q.RerunWithNetwork)
     return said()
 
 
-async def withdraw(call: Invocation) -> CommandResult:
-    waiting = [turn for turn in call.state.open_turns if turn.started is None]
+async def withdraw(invocation: Invocation) -> CommandResult:
+    waiting = [turn for turn in invocation.state.open_turns if turn.started is None]
     if not waiting:
         return said("No prompt is queued.")
-    await call.request(q.Cancel, waiting[-1].id)
+    await invocation.request(q.Cancel, waiting[-1].id)
     return said()
 
 
-async def relocate(call: Invocation) -> CommandResult:
-    view = await call.request(q.Relocate, call.argument)
+async def relocate(invocation: Invocation) -> CommandResult:
+    view = await invocation.request(q.Relocate, invocation.argument)
     return said(view.reason or f"The session goes on with {view.project}.")
 
 
-async def prepare(call: Invocation) -> CommandResult:
-    known = await call.perform(q.GetPreparation(call.state.id))
-    if not (install := call.argument or known.install):
-        raise call.misuse("No install command is known for this project.")
-    await call.request(q.Prepare, install, known.copy_env and not known.offered)
+async def prepare(invocation: Invocation) -> CommandResult:
+    known = await invocation.perform(q.GetPreparation(invocation.state.id))
+    if not (install := invocation.argument or known.install):
+        raise invocation.misuse("No install command is known for this project.")
+    await invocation.request(q.Prepare, install, known.copy_env and not known.offered)
     return said()
 
 
 def _changing(kind: type[q.WorktreeChange]) -> Callable[[Invocation], Awaitable[CommandResult]]:
-    async def run(call: Invocation) -> CommandResult:
-        if call.argument:
-            raise call.misuse()
-        view = await call.request(kind)
+    async def run(invocation: Invocation) -> CommandResult:
+        if invocation.argument:
+            raise invocation.misuse()
+        view = await invocation.request(kind)
         return said(*view.notes or [view.reason or f"The session goes on in {view.worktree}."])
 
     return run
 
 
 COMMANDS = (
-    Command(
+    SlashCommand(
         "!",
         "Run a command, confined and offline. The model is shown its output",
         shell,
         "COMMAND",
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/diff",
         "Show the latest turn's changes, or the session's",
         diff,
@@ -109,7 +109,7 @@ COMMANDS = (
         {"all": "All that a merge would bring"},
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/undo",
         "Take back the latest turn that changed files",
         undo,
@@ -117,24 +117,24 @@ COMMANDS = (
         {"list": "What can be undone", **_SKIP},
         remote=True,
     ),
-    Command("/redo", "Take back the latest undo", redo, "[--skip-conflicts]", _SKIP, remote=True),
-    Command("/continue", "Go on with a turn that was stopped", carry_on, remote=True),
-    Command("/withdraw", "Take back the prompt that was queued last", withdraw, remote=True),
-    Command("/rerun", "Run a command that lacked the network again, with it", rerun, remote=True),
-    Command("/commit", "Try the latest turn's commit again", commit, yields=True, remote=True),
-    Command("/abandon", "Save everything, and close the session", _changing(q.Abandon), remote=True),
-    Command(
+    SlashCommand("/redo", "Take back the latest undo", redo, "[--skip-conflicts]", _SKIP, remote=True),
+    SlashCommand("/continue", "Go on with a turn that was stopped", carry_on, remote=True),
+    SlashCommand("/withdraw", "Take back the prompt that was queued last", withdraw, remote=True),
+    SlashCommand("/rerun", "Run a command that lacked the network again, with it", rerun, remote=True),
+    SlashCommand("/commit", "Try the latest turn's commit again", commit, yields=True, remote=True),
+    SlashCommand("/abandon", "Save everything, and close the session", _changing(q.Abandon), remote=True),
+    SlashCommand(
         "/adopt",
         "Accept a moved branch or worktree, or take up an abandoned session",
         _changing(q.Adopt),
         remote=True,
     ),
-    Command(
+    SlashCommand(
         "/prepare",
         "Install the dependencies again, or with another command",
         prepare,
         "[COMMAND]",
         yields=True,
     ),
-    Command("/relocate", "Say where the repository has moved to", relocate, "PATH"),
+    SlashCommand("/relocate", "Say where the repository has moved to", relocate, "PATH"),
 )

@@ -8,9 +8,9 @@ import trio
 
 from protocol.backends import CloudAccess, Endpoint
 from protocol.errors import Code, Refusal
+from supervisor.base.redaction import Redactor
 from supervisor.processes.children import Children, inherit, python_module
 from supervisor.processes.workers import NETWORK_VARIABLES
-from supervisor.rules.redaction import Redactor
 
 # The SDKs renew what has less than ten minutes left.
 KEPT_SECONDS = 300

@@ -13,7 +13,7 @@ import msgspec
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.text import decode
-from supervisor.storage import make_folder, replace_file, writing_to
+from supervisor.base.storage import make_folder, replace_file, writing_to
 
 FORMAT = 1
 FILE_LIMIT = MIB

@@ -9,10 +9,11 @@ import msgspec
 
 from protocol.home import Home
 from supervisor.config.files import mistake, read_json, read_text, write_json
+from supervisor.config.hooks import Hook, parse
 from supervisor.config.resolve import Resolved
-from supervisor.rules.hook_config import Hook, parse
 
-_INLINE, _FILE = "SMALL_HARNESS_MANAGED_HOOKS_JSON", "SMALL_HARNESS_MANAGED_HOOKS_FILE"
+_INLINE = "SMALL_HARNESS_MANAGED_HOOKS_JSON"
+_FILE = "SMALL_HARNESS_MANAGED_HOOKS_FILE"
 
 
 class Standing(msgspec.Struct, frozen=True, rename="camel"):
@@ -50,7 +51,8 @@ def managed(environment: Mapping[str, str]) -> tuple[list[Hook], list[str]]:
         if not (path := Path(environment.get("PWD", "/"), name)).is_file():
             raise mistake(_FILE, f"there is no file {path}")
         texts[str(path)] = read_text(path)
-    label, events = None, dict[str, list[object]]()
+    label = None
+    events = dict[str, list[object]]()
     for place, text in ((place, text) for place, text in texts.items() if text.strip()):
         try:
             document = json.loads(text)

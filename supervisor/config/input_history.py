@@ -9,8 +9,8 @@ import msgspec
 
 from protocol.preferences import History
 from protocol.text import decode
+from supervisor.base.storage import make_folder, replace_file, writing_to
 from supervisor.config.files import mistake
-from supervisor.storage import make_folder, replace_file, writing_to
 
 LONGEST = 20_000
 _MAY_HOLD_A_KEY = re.compile(r"(?i)\s*/(auth|login|setup)\s+\S")

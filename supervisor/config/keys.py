@@ -14,12 +14,12 @@ from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.settings import Settings, client_variables
 from protocol.views import KeyView
+from supervisor.base.redaction import SHORTEST_SECRET, Redactor
 from supervisor.config import subscription
 from supervisor.config.clouds import Clouds
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import user_layer
 from supervisor.config.subscription import Login
-from supervisor.rules.redaction import SHORTEST_SECRET, Redactor
 
 # Their values are ordinary text. As secrets, they would be cut out of the files that the model reads.
 _PUBLIC_HEADER = re.compile(

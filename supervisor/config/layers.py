@@ -17,10 +17,11 @@ from protocol.errors import Refusal
 from protocol.home import Home
 from protocol.preferences import Config
 from protocol.settings import SETTING_VARIABLES, CustomProvider
-from protocol.tools import SELECTABLE_TOOLS, SERVED, TOOLS
+from protocol.tools import SELECTABLE_TOOLS, TOOLS
+from protocol.tools.mcp import MCP_PREFIX
+from supervisor.config.descriptions import WITHOUT_EFFECT
 from supervisor.config.files import JsonFile, mistake, read_json, read_text, split_error
-from supervisor.config.leaves import settable
-from supervisor.config.meanings import WITHOUT_EFFECT
+from supervisor.config.flatten import settable
 
 _RETIRED = {key.lower(): f"it has no effect. {why}" for key, why in WITHOUT_EFFECT.items()}
 
@@ -103,7 +104,7 @@ def checked_layer(
 
 def _checked_rule(rule: str, place: str) -> str:
     name, colon, pattern = (part.strip() for part in rule.partition(":"))
-    if name.startswith(SERVED) and not colon:
+    if name.startswith(MCP_PREFIX) and not colon:
         return name
     only_allows = ("read", "look") if place.endswith("allow") else ()
     if name.lower() not in (*TOOLS, "edit", "network", *only_allows) or (colon and not pattern):

@@ -5,9 +5,9 @@ from typing import Any
 
 from protocol.levels import ApprovalPolicy
 from protocol.settings import Mode
-from protocol.tools import LOOKING_TOOLS
+from protocol.tools import READ_ONLY_TOOLS
 
-_EDITING = (*LOOKING_TOOLS, "file_edit", "apply_patch", "run_tests", "update_plan", "question")
+_EDITING = (*READ_ONLY_TOOLS, "file_edit", "apply_patch", "run_tests", "update_plan", "question")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Preset:
 
 
 PRESETS: dict[Mode, Preset] = {
-    "explore": Preset("Read and search only", LOOKING_TOOLS, "dangerous-only", 6, 12),
+    "explore": Preset("Read and search only", READ_ONLY_TOOLS, "dangerous-only", 6, 12),
     "edit": Preset("Edit files and run tests, asking each time", _EDITING, "always", 12),
     "ship": Preset(
         "Edit, create and run",
@@ -32,5 +32,5 @@ PRESETS: dict[Mode, Preset] = {
         "dangerous-only",
         20,
     ),
-    "review": Preset("Read, search and run; no edits", (*LOOKING_TOOLS, "shell"), "dangerous-only", 8, 16),
+    "review": Preset("Read, search and run; no edits", (*READ_ONLY_TOOLS, "shell"), "dangerous-only", 8, 16),
 }

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 
 from protocol.home import Home
+from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.config.files import read_json, read_text, write_json
-from supervisor.config.smallharness import SmallHarness
 
 
 class _Stored(msgspec.Struct):

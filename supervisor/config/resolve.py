@@ -23,13 +23,14 @@ from protocol.settings import (
     Settings,
     client_variables,
 )
-from protocol.tools import LOOKING_TOOLS
+from protocol.tools import READ_ONLY_TOOLS
 from protocol.views import TrustView
-from supervisor.config import agents, project_approvals, tiers
+from supervisor.config import project_approvals, tiers
+from supervisor.config.compat import agents
+from supervisor.config.compat.opencode.inheritance import Inheritance
+from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.config.layers import Layer, checked_url, user_layer, variables_layers
 from supervisor.config.modes import PRESETS
-from supervisor.config.opencode.inheritance import Inheritance
-from supervisor.config.smallharness import SmallHarness
 from supervisor.config.trust import ProjectSettings
 
 
@@ -94,7 +95,9 @@ def resolve(
     """For a session, a project, or neither. Unless they must be `whole`, the settings may lack a model."""
     session = subject if isinstance(subject, Session) else None
     root = Path(subject.origin.project) if isinstance(subject, Session) else subject
-    variables, own, environment = variables_for(session, sent), user_layer(home), environment or {}
+    variables = variables_for(session, sent)
+    own = user_layer(home)
+    environment = environment or {}
     wanted = msgspec.convert(own.values.get("inherit", {}), Inherit)
     start = session.origin.subfolder if session else ""
     inherit = functools.partial(Inheritance, home, environment, root, start, wanted=wanted.opencode)
@@ -132,9 +135,11 @@ def resolve(
         settings, url_variable = _with_its_server(settings, variables)
         settings = _with_the_model_picked_before(settings, session)
     if session and session.origin.in_place:
-        looking = tuple(name for name in settings.tools if name in (*LOOKING_TOOLS, "task", "skill"))
+        looking = tuple(name for name in settings.tools if name in (*READ_ONLY_TOOLS, "task", "skill"))
         unmapped = ProjectMemory(enabled=False)
-        settings = msgspec.structs.replace(settings, tools=looking or LOOKING_TOOLS, project_memory=unmapped)
+        settings = msgspec.structs.replace(
+            settings, tools=looking or READ_ONLY_TOOLS, project_memory=unmapped
+        )
     return Resolved(
         settings,
         configured or settings.is_routed,

@@ -16,7 +16,9 @@ from protocol import __version__, codex
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 
-REQUEST_SECONDS, DEVICE_SECONDS, RENEW_AHEAD_SECONDS = 30, 15 * 60, 60
+REQUEST_SECONDS = 30
+DEVICE_SECONDS = 15 * 60
+RENEW_AHEAD_SECONDS = 60
 
 T = TypeVar("T")
 

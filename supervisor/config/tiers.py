@@ -10,7 +10,7 @@ from protocol.preferences import Config, ModelRef, effort_named
 from protocol.session import Session
 from protocol.settings import Candidate, Effort, ModelSettings, Routing
 from supervisor.config.layers import Layer, checked_url
-from supervisor.rules.routing import TIERS, nearest, previous_turn
+from supervisor.config.tier_order import TIERS, nearest, previous_turn
 
 CHOSEN = "you chose it"
 _TO_THE_CLOUD = "it is a cloud model, and modelSystem.allowCloud is off"

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from supervisor.git import history
+from supervisor.git.commit_graph import LoggedCommit, Person
 from supervisor.git.program import Git
-from supervisor.rules.commit_graph import LoggedCommit, Person
 
 REFLOG_ENTRIES = 2000
 STAND_IN = "Stand-in"

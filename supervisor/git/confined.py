@@ -13,16 +13,16 @@ from typing import Self
 import trio
 
 from protocol.sandbox import Finished, Policy, Run
+from supervisor.base.storage import writing_to
 from supervisor.git import filter_data
 from supervisor.git.program import INERT, GitFailed, options
 from supervisor.git.unfinished import OBJECT_ID
 from supervisor.git.user_config import UserConfig
 from supervisor.git.view import View
 from supervisor.git.worktree import Worktree
+from supervisor.policy import sandbox_denials
 from supervisor.processes.children import Children
 from supervisor.processes.runner import Runner, RunnerLost
-from supervisor.rules import denials
-from supervisor.storage import writing_to
 
 TIMEOUT_SECONDS = 600
 _OUTPUT = "tinyharness-output"
@@ -144,10 +144,10 @@ class ConfinedGit:
 
     def advice_on(self, output: str) -> str:
         session = self.worktree.origin.session
-        if advice := denials.explain_git(output):
+        if advice := sandbox_denials.explain_git(output):
             return advice
         if self.is_confined:
-            return denials.explain_commit(output, session, self._home, offline=self._is_offline)
+            return sandbox_denials.explain_commit(output, session, self._home, offline=self._is_offline)
         return ""
 
     def _command(self, arguments: Sequence[str], *, hooks: bool) -> tuple[str, ...]:

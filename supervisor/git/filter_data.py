@@ -8,9 +8,9 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
+from supervisor.base.storage import make_folder, sync_folder
 from supervisor.git.program import GitFailed
-from supervisor.git.untrusted import UntrustedFolder
-from supervisor.storage import make_folder, sync_folder
+from supervisor.git.untrusted_folder import UntrustedFolder
 
 # In any letter case, since some file systems make no difference.
 _GITS_OWN = re.compile(

@@ -8,7 +8,7 @@ from protocol.paths import printable
 from supervisor.git.confined import ConfinedGit, joined
 from supervisor.git.entries import parse_index
 from supervisor.git.program import GitFailed
-from supervisor.rules import denials
+from supervisor.policy import sandbox_denials
 
 
 async def of(git: ConfinedGit, paths: Collection[bytes]) -> dict[bytes, str]:
@@ -26,7 +26,7 @@ async def require_working(git: ConfinedGit, used: Mapping[bytes, str], said: str
     names = sorted(set(used.values()) - {"lfs"})
     if not (names and git.is_confined):
         return
-    if denials.is_denied(said):
+    if sandbox_denials.is_denied(said):
         raise GitFailed(f"The filter {names[0]} was denied something: {said}{_advice(git)}")
     for name in names:
         await _compare_on_a_file_of_the_users(git, name)
@@ -34,7 +34,8 @@ async def require_working(git: ConfinedGit, used: Mapping[bytes, str], said: str
 
 async def _compare_on_a_file_of_the_users(git: ConfinedGit, name: str) -> None:
     """Outside the sandbox, the filter runs only as `git status` runs it: on the user's own checkout."""
-    source, project = git.worktree.source, Path(git.worktree.origin.project)
+    source = git.worktree.source
+    project = Path(git.worktree.origin.project)
     listing = await source.attempt("--no-literal-pathspecs", "ls-files", "-s", "-z", f":(attr:filter={name})")
     tracked = parse_index(listing.output.split(b"\0")[:-1])
     path = next((path for path in tracked if _has_content(project / os.fsdecode(path))), None)
@@ -58,4 +59,4 @@ def _has_content(file: Path) -> bool:
 
 
 def _advice(git: ConfinedGit) -> str:
-    return denials.sandbox_advice(denials.OPEN_FOR_A_FILTER, git.worktree.origin.session)
+    return sandbox_denials.sandbox_advice(sandbox_denials.OPEN_FOR_A_FILTER, git.worktree.origin.session)

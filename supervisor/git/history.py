@@ -25,7 +25,8 @@ async def commit_tree(
     """With `sign`, it is signed if the user's config says that commits are."""
     arguments = [word for parent in parents for word in ("-p", parent)]
     if sign and await signs(git):
-        git, arguments = git.given(inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)), [*arguments, "-S"]
+        git = git.given(inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES))
+        arguments = [*arguments, "-S"]
     with trio.move_on_after(SIGNING_SECONDS):
         return await git.text("commit-tree", *arguments, tree, stdin=message.encode())
     raise GitFailed(NOT_SIGNED_IN_TIME)

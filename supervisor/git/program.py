@@ -7,8 +7,8 @@ from collections.abc import Collection, Mapping
 
 from protocol.errors import Code, Refusal
 from protocol.text import decode
+from supervisor.policy.sandbox_denials import explain_git
 from supervisor.processes.children import Children, Completed, Input, inherit
-from supervisor.rules.denials import explain_git
 
 # Git does not sync loose objects or refs unless asked, and must leave no process behind.
 DURABLE = ("core.fsync=committed,index", "core.fsyncMethod=fsync", "gc.auto=0", "maintenance.auto=false")

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from supervisor.git.commit_graph import LoggedCommit
 from supervisor.git.commits import variables_for
 from supervisor.git.confined import ConfinedGit, GitTimedOut, checked_id
 from supervisor.git.history import NOT_SIGNED_IN_TIME, SIGNING_SECONDS
 from supervisor.git.program import GitFailed
-from supervisor.rules.commit_graph import LoggedCommit
 
 
 async def signed(git: ConfinedGit, commits: Sequence[LoggedCommit], tip: str) -> str:

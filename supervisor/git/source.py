@@ -7,9 +7,9 @@ from pathlib import Path
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.paths import printable
+from supervisor.base.wording import name_some
 from supervisor.git.program import Git
 from supervisor.processes.children import Children
-from supervisor.rules.messages import name_some
 
 _HARNESS_FILES = (
     b"agent.config.json",

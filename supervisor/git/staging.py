@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from supervisor.base.storage import writing_to
 from supervisor.git import commits, entries, filters, history, signing
 from supervisor.git.confined import ConfinedGit, checked_id, is_plain_file, joined
 from supervisor.git.entries import Entry
 from supervisor.git.program import GitFailed
-from supervisor.storage import writing_to
 
 _INDEX = "tinyharness-index"
 
@@ -38,7 +38,8 @@ class Staging:
 
     async def commit(self, parent: str, message: str) -> str:
         """Moves the real branch last. Returns what the hooks printed."""
-        git, worktree = self.git, self.git.worktree
+        git = self.git
+        worktree = self.git.worktree
         committing = ("commit", "-q", "--cleanup=whitespace", "-F", "-")
         variables = self._variables | {"GIT_EDITOR": "false"}
         said = await git.run(*committing, stdin=message.encode(), hooks=True, variables=variables)

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from protocol.records import GitOperation
-from supervisor.git.untrusted import UntrustedFolder
+from supervisor.git.untrusted_folder import UntrustedFolder
 
 _FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
 _NAMING_COMMITS = ("MERGE_HEAD", "MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD")

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from supervisor.base.secret_values import secrets_in
 from supervisor.git.worktree import Worktree
-from supervisor.rules.secret_values import secrets_in
 
 _LEFT_OUT = re.compile(
     r"(credential|sendemail|include|includeif)\..*|http\..*(extraheader|cookiefile|sslkey)"

@@ -14,12 +14,12 @@ from pathlib import Path
 import msgspec
 import trio
 
+from supervisor.base.storage import remove_tree, writing_to
 from supervisor.git import filter_data, unfinished
 from supervisor.git.unfinished import Unfinished
-from supervisor.git.untrusted import Stamp, UntrustedFolder
+from supervisor.git.untrusted_folder import Stamp, UntrustedFolder
 from supervisor.git.user_config import UserConfig
 from supervisor.git.worktree import Worktree, restore_file
-from supervisor.storage import remove_tree, writing_to
 
 FORMAT = 1
 _COPIED = ("info/exclude", "info/attributes", "info/grafts", "shallow")

@@ -11,13 +11,13 @@ from pathlib import Path
 import pygit2
 
 from protocol.records import SessionCreated
+from supervisor.base.layout import slug
+from supervisor.base.storage import writing_to
 from supervisor.git import filter_data, unfinished
 from supervisor.git.program import Git, GitFailed, only
 from supervisor.git.unfinished import Unfinished
-from supervisor.git.untrusted import Stamp, UntrustedFolder
-from supervisor.layout import slug
+from supervisor.git.untrusted_folder import Stamp, UntrustedFolder
 from supervisor.processes.children import Children
-from supervisor.storage import writing_to
 
 _THIS_FOLDER_ONLY = pygit2.enums.RepositoryOpenFlag.NO_SEARCH
 # The last match that Git lists is always our own override of `core.hooksPath`.

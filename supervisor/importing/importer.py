@@ -8,23 +8,26 @@ import msgspec
 import trio
 
 from protocol import records as r
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.frames import MIB
 from protocol.session import Session
 from protocol.states import OperationState
 from protocol.views import Imported, SessionView
+from supervisor.base.layout import SessionFiles
+from supervisor.base.wording import one_line
+from supervisor.config.compat import conversation
+from supervisor.config.compat.conversation import Conversation
+from supervisor.config.compat.opencode import export
+from supervisor.config.compat.smallharness import transcript
+from supervisor.config.compat.smallharness.files import transcripts_in
 from supervisor.config.files import mistake, read_text
-from supervisor.config.smallharness import transcripts_in
 from supervisor.git.source import Source
-from supervisor.importing import conversation, opencode, smallharness
-from supervisor.importing.conversation import Conversation
-from supervisor.layout import SessionFiles
-from supervisor.rules.messages import one_line
 from supervisor.service import Service
-from supervisor.sessions import creation
 from supervisor.sessions.views import session_view
+from supervisor.worktrees import create
 
-FILE_LIMIT, MESSAGE_LIMIT = 128 * MIB, 20_000
+FILE_LIMIT = 128 * MIB
+MESSAGE_LIMIT = 20_000
 
 
 async def bring_in(service: Service, source: Source, path: Path) -> Imported:
@@ -32,8 +35,10 @@ async def bring_in(service: Service, source: Source, path: Path) -> Imported:
         raise Refusal(
             Code.BAD_REQUEST, f"There is nothing at {path}. Name an export, a transcript or a folder of them."
         )
-    files = [*transcripts_in(path), *opencode.exports_in(path)] if path.is_dir() else [path]
-    head, sessions, problems = await source.head(), {}, []
+    files = [*transcripts_in(path), *export.exports_in(path)] if path.is_dir() else [path]
+    head = await source.head()
+    sessions = {}
+    problems = []
     async with service.importing:
         for file in files:
             try:
@@ -41,7 +46,7 @@ async def bring_in(service: Service, source: Source, path: Path) -> Imported:
                 if found.exchanges:
                     view = await _keep(service, source, head, found)
                     sessions[view.id] = view
-            except Refusal as refusal:
+            except Failure as refusal:
                 if refusal.code != Code.BAD_CONFIG:
                     raise
                 problems.append(refusal.message)
@@ -53,7 +58,7 @@ async def bring_in(service: Service, source: Source, path: Path) -> Imported:
 def _read(file: Path) -> Conversation:
     text = read_text(file, FILE_LIMIT)
     is_transcript = file.suffix.lower() == ".jsonl" or '"timestamp"' in text.lstrip().partition("\n")[0][:40]
-    found = smallharness.read(file, text) if is_transcript else opencode.read(file, text)
+    found = transcript.read(file, text) if is_transcript else export.read(file, text)
     if sum(1 + len(each.steps) for each in found.exchanges) > MESSAGE_LIMIT:
         raise mistake(file, f"it has more than {MESSAGE_LIMIT:,} messages")
     return found
@@ -63,9 +68,10 @@ async def _keep(
     service: Service, source: Source, head: tuple[str, str | None], found: Conversation
 ) -> SessionView:
     name = hashlib.sha256(repr((str(source.root), found.tool, found.identity)).encode()).hexdigest()[:12]
-    notes, files = list(found.notes), SessionFiles(service.home, name)
+    notes = list(found.notes)
+    files = SessionFiles(service.home, name)
     if not files.folder.exists():
-        origin = msgspec.structs.replace(creation.origin_of(service, source, head, name), imported=True)
+        origin = msgspec.structs.replace(create.origin_of(service, source, head, name), imported=True)
         await trio.to_thread.run_sync(_begin, service, files, origin, found)
 
     def what_is_new(state: Session) -> list[r.Record]:
@@ -88,7 +94,7 @@ def _begin(service: Service, files: SessionFiles, origin: r.SessionCreated, foun
         r.OperationProposed(None, operation, "create"),
         r.IntentCommitted(None, operation),
         r.OperationEnded(None, operation, OperationState.SUCCEEDED),
-        r.StandingChanged(abandoned=False, cleaned=True),
+        r.StatusChanged(abandoned=False, cleaned=True),
     ]
     if found.title:
         opening.append(r.TitleSet(one_line(found.title, 200)))
@@ -98,4 +104,4 @@ def _begin(service: Service, files: SessionFiles, origin: r.SessionCreated, foun
         *((found.exchanges[0].at, each) for each in opening),
         *conversation.records(files.id, 0, found.exchanges),
     ]
-    creation.begin_journal(service, files, [(at, service.redactor.struct(each)) for at, each in timed])
+    create.begin_journal(service, files, [(at, service.redactor.struct(each)) for at, each in timed])

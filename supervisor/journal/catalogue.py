@@ -13,9 +13,9 @@ import msgspec
 from protocol import __version__
 from protocol.home import Home
 from protocol.views import SessionView, Spending
+from supervisor.base.layout import SessionFiles
+from supervisor.base.storage import NewerFormat, open_database, remove_database, transaction
 from supervisor.journal.projections import file_stamp
-from supervisor.layout import SessionFiles
-from supervisor.storage import NewerFormat, open_database, remove_database, transaction
 
 FORMAT = 1
 _SCHEMA = "CREATE TABLE sessions (id TEXT PRIMARY KEY, stamp TEXT NOT NULL, summary BLOB NOT NULL)"
@@ -32,7 +32,8 @@ Summarize = Callable[[SessionFiles], Summary | None]
 def summaries(home: Home, sessions: list[str], summarize: Summarize) -> list[Summary]:
     path = home.state / "catalogue.db"
     known = _load(path)
-    found, fresh = [], []
+    found = []
+    fresh = []
     for session in sessions:
         files = SessionFiles(home, session)
         stamp = journal_stamp(files.journal)

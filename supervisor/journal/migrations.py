@@ -6,9 +6,18 @@ import msgspec
 from msgspec.structs import replace
 
 from protocol.conversation import Reasoning, Reply, ToolCall
-from protocol.records import AttemptCompleted, Record
+from protocol.records import AttemptCompleted, OperationProposed, Record, StopOrdered
+from protocol.states import Effect
 
 _decode = msgspec.json.Decoder(Record).decode
+# Formats 1 and 2 name only the tool. These are all that they knew, apart from those that run a program.
+_EFFECTS = {
+    **dict.fromkeys(("file_read", "grep", "list_dir", "glob", "repo_search"), Effect.READ),
+    **dict.fromkeys(("recall", "skill", "question", "update_plan"), Effect.READ),
+    **dict.fromkeys(("task", "critique"), Effect.DELEGATE),
+    **dict.fromkeys(("file_write", "file_edit", "apply_patch", "batch_edit"), Effect.WRITE),
+    "web_fetch": Effect.FETCH,
+}
 
 
 class _FlatReply(msgspec.Struct):
@@ -30,6 +39,10 @@ def decode_record(body: bytes) -> Record:
     record = _decode(body)
     if isinstance(record, AttemptCompleted) and not record.reply.blocks:
         return replace(record, reply=_in_blocks(msgspec.json.decode(body, type=_WithAFlatReply).reply))
+    if isinstance(record, OperationProposed) and record.call and not record.effect:
+        return replace(record, effect=_EFFECTS.get(record.call.name, Effect.COMMAND))
+    if isinstance(record, StopOrdered) and record.reason.startswith("Stopped by you"):
+        return replace(record, by_user=True)  # Formats 1 and 2 tell it only by these words.
     return record
 
 

@@ -11,8 +11,8 @@ import msgspec
 from protocol import records as r
 from protocol.fold import apply
 from protocol.session import Session
-from supervisor.layout import SessionFiles
-from supervisor.storage import StorageFailed, replace_file
+from supervisor.base.layout import SessionFiles
+from supervisor.base.storage import StorageFailed, replace_file
 
 FORMAT = 1
 
@@ -23,7 +23,8 @@ def timestamp(seconds: float) -> str:
 
 def project(entries: Iterable[r.Entry], session: Session | None = None) -> tuple[bytes, bytes]:
     """The lines that these entries add to the transcript and to the trace."""
-    transcript, trace = [], []
+    transcript = []
+    trace = []
     for entry in entries:
         session = apply(session, entry)
         head = {"version": FORMAT, "number": entry.number, "timestamp": timestamp(entry.at)}
@@ -42,7 +43,7 @@ def _said(entry: r.Entry, session: Session) -> dict[str, Any] | None:
     if turn.started == entry.number:
         return {"turn": turn.id, "message": {"role": "user", "content": turn.prompt}}
     match record:
-        case r.Interjected(voice="user"):
+        case r.Interjected(source="user"):
             return {"turn": turn.id, "message": {"role": "user", "content": record.text}}
         case r.AttemptCompleted() if turn.attempts[record.attempt].purpose == "turn":
             calls = {"tool_calls": record.reply.calls} if record.reply.calls else {}

@@ -14,9 +14,9 @@ import msgspec
 
 import protocol
 from protocol.session import Session
+from supervisor.base.layout import SessionFiles
 from supervisor.journal.projections import project
 from supervisor.journal.store import Reading, read_journal
-from supervisor.layout import SessionFiles
 
 EVERY_RECORDS = 300
 

@@ -14,8 +14,8 @@ from protocol.fold import apply
 from protocol.records import Entry
 from protocol.session import Session
 from protocol.states import IllegalTransition
+from supervisor.base.storage import NewerFormat, StorageFailed, open_database, transaction, writing_to
 from supervisor.journal.migrations import decode_record
-from supervisor.storage import NewerFormat, StorageFailed, open_database, transaction, writing_to
 
 FORMAT = 3
 INLINE_BYTES = 64 * 1024

@@ -41,7 +41,7 @@ def python_module(module: str, *arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", module, *arguments]
 
 
-class Hatched:
+class Forked:
     """A hatchery's child, with as much of `trio.Process` as we use. psutil notices a reused id."""
 
     def __init__(self, pid: int) -> None:
@@ -66,7 +66,7 @@ class Hatched:
 
 @dataclasses.dataclass
 class Child:
-    process: trio.Process | Hatched
+    process: trio.Process | Forked
     ticket: Path
 
     def kill(self) -> None:
@@ -131,7 +131,7 @@ class Children:
             child = await self.spawn(command, environment, pass_fds, stdin=theirs, stdout=subprocess.DEVNULL)
         return child, Channel.over(ours, INBOUND_LIMIT)
 
-    async def hatch(
+    async def fork(
         self, module: str, environment: Mapping[str, str], pass_fds: Sequence[int] = ()
     ) -> tuple[Child, Channel]:
         """As `spawn_linked`, but forked by a process that has imported the module. Or `EOFError`."""
@@ -151,7 +151,7 @@ class Children:
                     await channel.send(handed := [ticket.lock, *pass_fds])
                     await self._order(module, environment, [theirs.fileno(), *handed])
                     theirs.close()
-                    process = Hatched(await channel.receive(int))
+                    process = Forked(await channel.receive(int))
             except (EOFError, ConnectionError, trio.TooSlowError, psutil.NoSuchProcess) as error:
                 await self._end_hatchery(module)
                 raise EOFError(f"{module} did not start") from error
@@ -176,7 +176,7 @@ class Children:
             found[1].close()
             await found[0].end()
 
-    async def end_hatcheries(self) -> None:
+    async def end_forkservers(self) -> None:
         for module in list(self._hatcheries):
             await self._end_hatchery(module)
 

@@ -8,11 +8,11 @@ from typing import NoReturn
 
 import trio
 
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.gateway import GatewayStart
 from protocol.home import Home
+from supervisor.base.storage import replace_file
 from supervisor.processes.children import DESKTOP_VARIABLES, Children, inherit, python_module
-from supervisor.storage import replace_file
 
 DEFAULT_PORT = 7483
 RESTART_PAUSE_SECONDS = 0.2
@@ -35,7 +35,7 @@ class Gateway:
             await trio.lowlevel.wait_readable(self._listener)
             try:
                 await self._run_one()
-            except (EOFError, OSError, Refusal):
+            except (EOFError, OSError, Failure):
                 await trio.sleep(1)
             await trio.sleep(RESTART_PAUSE_SECONDS)
 

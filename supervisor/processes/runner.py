@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from protocol.channel import Channel
-from protocol.errors import Refusal
+from protocol.errors import Failure
 from protocol.sandbox import (
     Finished,
     Notice,
@@ -71,7 +71,8 @@ class Runner:
         await self.end()
 
     def take_reason(self) -> str | None:
-        reason, self.over_limit = self.over_limit, None
+        reason = self.over_limit
+        self.over_limit = None
         return reason
 
     async def resume(self) -> None:
@@ -80,7 +81,8 @@ class Runner:
     async def end(self) -> None:
         """When this returns, every process that was started here is gone."""
         if self._link:
-            (self._ending, channel), self._link = self._link, None
+            (self._ending, channel) = self._link
+            self._link = None
             self.left_running = False
             self._children.watchdog.forget(self)
             channel.close()
@@ -99,7 +101,7 @@ class Runner:
         try:
             with trio.fail_after(seconds + END_SECONDS):
                 if self._link is None:
-                    self._link = await self._children.hatch(MODULE, inherit(), self._policy.handed_on)
+                    self._link = await self._children.fork(MODULE, inherit(), self._policy.handed_on)
                     await self._link[1].send(self._policy)
                     await self._receive(show)
                 await self._children.watchdog.watch(self, self._policy.session, self._link[0].process.pid)
@@ -107,7 +109,7 @@ class Runner:
                     await self._link[1].send(order)
                     return await self._receive(show)
                 raise EOFError
-        except (EOFError, trio.TooSlowError, msgspec.DecodeError, Refusal) as error:
+        except (EOFError, trio.TooSlowError, msgspec.DecodeError, Failure) as error:
             await self.end()
             reason = self.take_reason() or "The sandbox ended, and every process in it with it."
             raise RunnerLost(reason) from error

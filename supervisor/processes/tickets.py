@@ -16,7 +16,7 @@ from typing import IO, NamedTuple
 
 import trio
 
-from supervisor.storage import writing_to
+from supervisor.base.storage import writing_to
 
 GRACE_SECONDS = 2
 log = logging.getLogger(__name__)

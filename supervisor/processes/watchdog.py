@@ -16,7 +16,7 @@ import trio
 from protocol.frames import GIB, MIB
 from protocol.home import Home
 from protocol.preferences import Limits
-from supervisor.concurrency import Signal, all_of
+from supervisor.base.concurrency import Signal, all_of
 
 SECONDS_BETWEEN_LOOKS = 0.1
 RESERVE_BYTES = 16 * MIB

@@ -9,9 +9,9 @@ import msgspec
 import trio
 
 from protocol.channel import Channel
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.jobs import FromWorker, Heartbeat, Job, Order, Refuse
-from supervisor.concurrency import first_of
+from supervisor.base.concurrency import first_of
 from supervisor.processes.children import START_SECONDS, Child, Children, inherit
 
 _NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -62,7 +62,7 @@ class Worker:
                 raise WorkerLost("The worker ended unexpectedly.") from None
             except trio.TooSlowError:
                 raise WorkerLost(f"The worker was silent for {patience:g} seconds and was ended.") from None
-            except (Refusal, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+            except (Failure, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise WorkerLost(f"The worker sent a bad message and was ended ({error}).") from None
             patience = silence_seconds
             if isinstance(message, Refuse):
@@ -84,7 +84,7 @@ class Workers:
     async def keep_a_spare(self) -> NoReturn:
         try:
             while True:
-                with contextlib.suppress(OSError, Refusal, WorkerLost):  # Whoever needs one will hear why.
+                with contextlib.suppress(OSError, Failure, WorkerLost):  # Whoever needs one will hear why.
                     self._spare = self._spare or await self._start()
                 self._used = trio.Event()
                 await self._used.wait()
@@ -94,7 +94,8 @@ class Workers:
 
     @contextlib.asynccontextmanager
     async def take(self) -> AsyncIterator[Worker]:
-        worker, self._spare = self._spare, None
+        worker = self._spare
+        self._spare = None
         if worker and worker.child.process.returncode is not None:
             await worker.end()
             worker = None
@@ -121,7 +122,7 @@ class Workers:
 
     async def _start(self) -> Worker:
         try:
-            return Worker(*await self._children.hatch("worker", _environment()))
+            return Worker(*await self._children.fork("worker", _environment()))
         except EOFError:
             raise WorkerLost("The worker could not start. `tinyharness logs` may say why.") from None
 

@@ -14,12 +14,15 @@ from typing import Any
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.text import decode
+from supervisor.base.storage import make_folder, writing_to
 from supervisor.config.files import FILE_LIMIT, parse_json, save, text_from
-from supervisor.storage import make_folder, writing_to
 
-FORMAT, MANIFEST, CONFIG = 1, "profile.json", "config.json"
+FORMAT = 1
+MANIFEST = "profile.json"
+CONFIG = "config.json"
 LEFT_OUT = "leftOut"
-TOTAL_LIMIT, FILES_LIMIT = 32 * MIB, 2000
+TOTAL_LIMIT = 32 * MIB
+FILES_LIMIT = 2000
 PARTS = (
     CONFIG,
     "AGENTS.md",
@@ -81,7 +84,8 @@ def packed(bundle: Bundle, manifest: dict[str, Any]) -> bytes:
     with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
         for name, (content, is_executable) in sorted(whole.items()):
             member = tarfile.TarInfo(name)
-            member.size, member.mode = len(content), 0o755 if is_executable else 0o644
+            member.size = len(content)
+            member.mode = 0o755 if is_executable else 0o644
             archive.addfile(member, io.BytesIO(content))
     return gzip.compress(buffer.getvalue(), mtime=0)
 
@@ -100,7 +104,8 @@ def is_an_export(file: Path) -> bool:
 
 def _with_manifest(file: Path) -> tuple[Bundle, dict[str, Any]]:
     bundle: Bundle = {}
-    files, folders = set[str](), set[str]()
+    files = set[str]()
+    folders = set[str]()
     try:
         with gzip.open(file) as stream:
             content = stream.read(2 * TOTAL_LIMIT + 1)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from protocol.errors import Code, Refusal
 from protocol.views import Exported
-from supervisor import destinations
+from supervisor.base import destinations
+from supervisor.base.storage import writing_to
 from supervisor.config import notes
 from supervisor.config.files import json_text, read_json, read_text
 from supervisor.config.layers import file_layer
@@ -13,7 +14,6 @@ from supervisor.profiles import bundle
 from supervisor.profiles.bundle import CONFIG, LEFT_OUT, Bundle
 from supervisor.profiles.scrubbing import Scrubber
 from supervisor.service import Caller, Service
-from supervisor.storage import writing_to
 
 
 def export(service: Service, caller: Caller, name: str, file: Path, *, overwrite: bool) -> Exported:

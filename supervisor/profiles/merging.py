@@ -12,7 +12,10 @@ from protocol.backends import BACKEND_NAMES, BACKENDS, custom_key_variable
 from protocol.errors import Code, Refusal
 from protocol.text import decode
 from protocol.views import ProfileChange
+from supervisor.base.redaction import MARKER
+from supervisor.base.storage import remove_tree, writing_to
 from supervisor.config import notes
+from supervisor.config.compat.opencode.sources import front_matter
 from supervisor.config.files import (
     FORMAT,
     json_text,
@@ -24,13 +27,10 @@ from supervisor.config.files import (
     text_from,
 )
 from supervisor.config.layers import file_layer
-from supervisor.config.opencode.sources import front_matter
-from supervisor.profiles import bundle, guarding, settings
+from supervisor.profiles import bundle, settings, trust
 from supervisor.profiles.bundle import CONFIG, Bundle
 from supervisor.profiles.scrubbing import HOME, PATH, Scrubber
-from supervisor.rules.redaction import MARKER
 from supervisor.service import Caller, Service
-from supervisor.storage import remove_tree, writing_to
 
 WAITING = "untrusted"
 """A folder in a profile, laid out like one, that nothing reads until it is trusted."""
@@ -86,10 +86,8 @@ class Merge:
         own = file_layer(read_json(self._folder / CONFIG)).values
         values = file_layer(file, own.get("providers", {})).values
         values = settings.what_is_new(values, own, self._scrubber.config(own), self._user_folder)
-        is_local = guarding.names_a_local_model(own) or self._is_in_use_with_a_local_model(caller)
-        applied, waiting = (
-            (values, {}) if self._is_trusted else guarding.split(values, own, is_local=is_local)
-        )
+        is_local = trust.names_a_local_model(own) or self._is_in_use_with_a_local_model(caller)
+        applied, waiting = (values, {}) if self._is_trusted else trust.split(values, own, is_local=is_local)
         if applied:
             self._put(CONFIG, settings.merged(read_json(self._folder / CONFIG).values, applied))
         if waiting:
@@ -115,9 +113,10 @@ class Merge:
         self._writes[path] = text.encode(), False
 
     def _keys_for(self, values: dict[str, Any]) -> list[str]:
-        providers, wanted = values.get("providers", {}), []
+        providers = values.get("providers", {})
+        wanted = []
         for name in dict.fromkeys(
-            BACKEND_NAMES.get(name.lower(), name) for name in guarding.backends_in(values)
+            BACKEND_NAMES.get(name.lower(), name) for name in trust.backends_in(values)
         ):
             known = BACKENDS.get(name)
             if (
@@ -131,7 +130,9 @@ class Merge:
     def _take_file(self, given: Bundle, path: str) -> None:
         content, is_executable = given[path]
         content = bundle.rewritten(content, lambda text: text.replace(HOME, self._user_folder))
-        present, fields, body = self._present.get(path, (b"", False))[0], dict[str, Any](), ""
+        present = self._present.get(path, (b"", False))[0]
+        fields = dict[str, Any]()
+        body = ""
         if not path.startswith("skills/"):
             text = text_from(self._source / path, content, may_guess=path == "AGENTS.md")
             if path.startswith("notes"):
@@ -143,7 +144,7 @@ class Merge:
             return
         if any(blank in decode(content).stored for blank in (MARKER, PATH)):
             self._supply.append(path)
-        waits = not self._is_trusted and guarding.file_waits(path, fields, body, replaces=bool(present))
+        waits = not self._is_trusted and trust.file_waits(path, fields, body, replaces=bool(present))
         if waits:
             self._untrusted.append(path)
         self._writes[(f"{WAITING}/" if waits else "") + path] = content, is_executable

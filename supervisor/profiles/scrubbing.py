@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from supervisor.rules.redaction import MARKER, Redactor
+from supervisor.base.redaction import MARKER, Redactor
 
-HOME, PATH = "{{home}}", "(path)"
+HOME = "{{home}}"
+PATH = "(path)"
 """The first is filled in on the other machine. The second, like a secret, is for the user to supply."""
 _OF_THIS_MACHINE = ("commit", "grants", "telegram", "history.path", "scorecard.folder")
 _OPAQUE = ("env", "headers")

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from supervisor.base.redaction import MARKER
 from supervisor.profiles.scrubbing import HOME, PATH
-from supervisor.rules.redaction import MARKER
 
 _OF_ONE_SERVER = ("backend", "baseUrl", "modelOverride", "smallModel")
 _ADDING_UP = ("rules", "hooks", "permissions")
@@ -59,7 +59,8 @@ def merged(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     if given.get("backend", result.get("backend")) != result.get("backend"):
         result = {key: each for key, each in result.items() if key not in _OF_ONE_SERVER}
     for key, theirs in given.items():
-        ours, join = result.get(key), _added if key in _ADDING_UP else lambda _, later: later
+        ours = result.get(key)
+        join = _added if key in _ADDING_UP else lambda _, later: later
         if isinstance(ours, dict) and isinstance(theirs, dict):
             result[key] = ours | {name: join(ours.get(name), each) for name, each in theirs.items()}
         else:

@@ -7,17 +7,17 @@ from typing import TypeVar
 
 import trio
 
-from protocol.errors import Refusal
+from protocol.errors import Failure
 from protocol.home import Home
 from protocol.session import Session
+from supervisor.base.layout import SessionFiles, session_ids
+from supervisor.base.storage import NewerFormat, writing_to
 from supervisor.config import notes
 from supervisor.journal.catalogue import journal_stamp
 from supervisor.journal.projections import file_stamp
-from supervisor.layout import SessionFiles, session_ids
 from supervisor.recall.store import Store, fresh_store
 from supervisor.sessions.live import read_state
 from supervisor.sessions.registry import Sessions
-from supervisor.storage import NewerFormat, writing_to
 
 T = TypeVar("T")
 NOTES = "notes:"
@@ -36,7 +36,8 @@ class Index:
 
     async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
         async with self._using:
-            changed, self._sessions.written = self._sessions.written, set()
+            changed = self._sessions.written
+            self._sessions.written = set()
             live = {name: each.state for name, each in self._sessions.loaded.items() if not each.damage}
             try:
                 return await trio.to_thread.run_sync(self._read, query, changed, live)
@@ -93,11 +94,12 @@ class Index:
                 store.put_session(live.get(name) or read_state(files[name]), stamp)
                 self._stamps[name] = stamp
         for key in store.project_keys() | {file.stem for file in notes.all_files(self._home)}:
-            with contextlib.suppress(Refusal):  # The next prompt says what is wrong with the file.
+            with contextlib.suppress(Failure):  # The next prompt says what is wrong with the file.
                 self._take_in_notes(store, key)
 
     def _take_in_notes(self, store: Store, project_key: str) -> None:
-        name, facts = f"{NOTES}{project_key}", list(map(file_stamp, notes.files_of(self._home, project_key)))
+        name = f"{NOTES}{project_key}"
+        facts = list(map(file_stamp, notes.files_of(self._home, project_key)))
         if self._stamps.get(name) != (stamp := repr(facts)):
             written = max((each[2] / 1e9 for each in facts if each), default=0)
             store.put_notes(name, project_key, stamp, written, notes.Notes(self._home, project_key).by_id)

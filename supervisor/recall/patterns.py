@@ -5,10 +5,12 @@ import sqlite3
 from typing import NamedTuple
 
 from protocol.views import Citation
+from supervisor.recall.habits import Kind
 from supervisor.recall.search import CITED, cite
-from supervisor.rules.habits import Kind
 
-OCCURRENCES, SESSIONS, CITATIONS = 3, 2, 10
+OCCURRENCES = 3
+SESSIONS = 2
+CITATIONS = 10
 _FOR_EVERY_PROJECT = ("allowed", "denied", "repeated", "escalated")
 _DISPROVED_BY = {"allowed": "denied", "failed": "worked"}
 _FROM = "observations o JOIN entries e USING (number) JOIN sources s ON s.id = e.source"

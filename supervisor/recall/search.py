@@ -11,12 +11,13 @@ from typing import Any
 from protocol.views import Citation
 from supervisor.config.notes import project_name
 from supervisor.journal.projections import timestamp
+from supervisor.recall import terms
 from supervisor.recall.index import NOTES
-from supervisor.rules import terms
 
 # Scoring costs the same for each match, so a search scores only so many: the rarest words', or the latest.
 SCORED = 1500
-RECENT_BONUS, HALF_LIFE_SECONDS = 0.3, 30 * 86400
+RECENT_BONUS = 0.3
+HALF_LIFE_SECONDS = 30 * 86400
 _WEIGHTS = "2.0, 1.0, 1.5, 0.7, 1.0"
 CITED = "e.source, e.id, e.at, e.state, e.undone, s.project, s.key, s.title"
 
@@ -70,7 +71,9 @@ def cite(row: tuple[Any, ...], snippet: str) -> Citation:
 
 
 def search(database: sqlite3.Connection, query: str, filters: Filters, limit: int) -> list[Citation]:
-    sought, (where, values), now = terms.sought(query), filters.as_sql(), time.time()
+    sought = terms.sought(query)
+    (where, values) = filters.as_sql()
+    now = time.time()
     scores: dict[int, float] = {}
     for expression in _expressions(database, sought):
         rows = database.execute(

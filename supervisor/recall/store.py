@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from protocol import __version__
 from protocol.session import Session, Turn
-from supervisor.rules import habits, messages, terms
-from supervisor.storage import open_database, remove_database, transaction
+from supervisor.base.storage import open_database, remove_database, transaction
+from supervisor.recall import habits, terms
+from supervisor.sessions import titles
 
 FORMAT = 1
 FIELD_CHARACTERS = 50_000
@@ -68,10 +69,11 @@ class Store:
 
     def put_session(self, session: Session, stamp: str) -> None:
         """Only the turns that have changed are indexed again."""
-        origin, signatures = session.origin, {turn.id: _signature(turn) for turn in session.turns.values()}
+        origin = session.origin
+        signatures = {turn.id: _signature(turn) for turn in session.turns.values()}
         with transaction(self.database):
             kept = self._keep_only(session.id, signatures)
-            about = (session.id, stamp, origin.project, origin.project_key, messages.title(session))
+            about = (session.id, stamp, origin.project, origin.project_key, titles.title(session))
             self.database.execute("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", about)
             before = None
             for turn in session.turns.values():
@@ -112,7 +114,8 @@ class Store:
         return kept
 
     def _add(self, source: str, signature: str, entry: Entry) -> None:
-        run, texts = self.database.execute, [text[:FIELD_CHARACTERS] for text in entry.texts]
+        run = self.database.execute
+        texts = [text[:FIELD_CHARACTERS] for text in entry.texts]
         row = (source, entry.id, signature, entry.at, entry.state, entry.undone)
         number = run("INSERT INTO entries VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid
         run("INSERT INTO texts VALUES (?, ?, ?, ?, ?, ?)", (number, *texts))
@@ -135,7 +138,7 @@ def _signature(turn: Turn) -> str:
     answered = sum(
         bool(each.approval and each.approval.state != "pending") for each in turn.operations.values()
     )
-    return f"{turn.state} {turn.undone} {ended} {answered} {len(turn.asides)} {turn.rewritten is None}"
+    return f"{turn.state} {turn.undone} {ended} {answered} {len(turn.interjections)} {turn.rewritten is None}"
 
 
 def _entry(turn: Turn, before: Turn | None) -> Entry:
@@ -148,7 +151,10 @@ def _entry(turn: Turn, before: Turn | None) -> Entry:
     said = (reply.text for reply in (*turn.replies(), *turn.replies("query")))
     message = turn.commit.message.partition("\n\nTinyHarness-")[0] if turn.commit else ""
     fields = (
-        [turn.task, *(aside.text for aside in turn.asides if aside.voice == "user")],
+        [
+            turn.task,
+            *(interjection.text for interjection in turn.interjections if interjection.source == "user"),
+        ],
         reversed(list(said)),  # The answer comes first, in case the rest is cut.
         [message],
         dict.fromkeys(arguments("command")),

@@ -17,20 +17,22 @@ from supervisor.git.program import Git, GitFailed
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
 from supervisor.journal.projections import timestamp
-from supervisor.recall.makers import Makers
-from supervisor.service import Service
+from supervisor.processes.children import Children
+from supervisor.recall.commit_turns import CommitTurns
+from supervisor.sessions.registry import Sessions
 
-COMMITS, FILE_LIMIT = 20, 8 * MIB
+COMMITS = 20
+FILE_LIMIT = 8 * MIB
 _COMMITS_SEARCHED = 2000
 
 Blame = Callable[[str], Awaitable[str | None]]
 
 
-async def why(service: Service, given: str, line: int | None) -> list[Origin]:
+async def why(sessions: Sessions, children: Children, given: str, line: int | None) -> list[Origin]:
     if "\0" in given or not (os.path.isabs(given) and os.path.isfile(given)):
         raise Refusal(Code.BAD_REQUEST, f"There is no file {given}.")
-    git, tip, name = await _locate(service, path := Path(given).resolve())
-    makers = Makers(service, git)
+    git, tip, name = await _locate(sessions, children, path := Path(given).resolve())
+    makers = CommitTurns(sessions, git)
     if line is None:
         found = await _behind_the_file(makers, git, tip, name)
     else:
@@ -55,15 +57,15 @@ def _lines_of(path: Path) -> list[str]:
     return [line.removesuffix("\r") for line in text.removesuffix("\n").split("\n")]
 
 
-async def _locate(service: Service, path: Path) -> tuple[Git, str, str]:
+async def _locate(sessions: Sessions, children: Children, path: Path) -> tuple[Git, str, str]:
     """A worktree's own `.git` is the model's to write, so Git is never left to find that."""
-    worktrees = service.home.data / "worktrees"
+    worktrees = sessions.home.data / "worktrees"
     if not path.is_relative_to(worktrees):
-        source = await find_source(service.children, str(path.parent))
+        source = await find_source(children, str(path.parent))
         return source.git, "HEAD", str(path.relative_to(source.root))
     folder, *inside = path.relative_to(worktrees).parts
-    async with service.sessions.use(folder.rpartition("-")[2]) as session:
-        worktree = Worktree(service.children, session.state.origin)
+    async with sessions.use(folder.rpartition("-")[2]) as session:
+        worktree = Worktree(children, session.state.origin)
         return worktree.repository, worktree.ref, "/".join(inside)
 
 
@@ -85,7 +87,7 @@ def _origins(session: Session, turns: list[str], commit: str, name: str) -> list
 
 
 async def _behind_the_file(
-    makers: Makers, git: Git, tip: str, name: str, *, once: bool = False
+    makers: CommitTurns, git: Git, tip: str, name: str, *, once: bool = False
 ) -> list[Origin]:
     found: dict[str, Origin] = {}
     for commit in await commits.latest(git, tip, _COMMITS_SEARCHED, name):
@@ -118,7 +120,7 @@ async def _blame(git: Git, tip: str, name: str, lines: list[str], index: int) ->
     )
 
 
-async def _behind_the_line(makers: Makers, git: Git, name: str, blame: Blame, tip: str) -> list[Origin]:
+async def _behind_the_line(makers: CommitTurns, git: Git, name: str, blame: Blame, tip: str) -> list[Origin]:
     if (commit := await blame(tip)) is None:
         raise Refusal(Code.NOTHING_PENDING, f"That line of {name} has not been committed.")
     seen = set()

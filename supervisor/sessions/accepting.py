@@ -1,34 +1,66 @@
 """The records that begin a turn, whether a client or a workflow asks for it."""
 
+import dataclasses
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+import secrets
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from protocol import records as r
-from protocol.conversation import ToolCall
-from protocol.tools import LOOKING_TOOLS
+from protocol.conversation import Image, ToolCall
+from protocol.settings import Settings
+from protocol.tools import READ_ONLY_TOOLS
 from supervisor.config import hook_sources
 from supervisor.config.keys import require_allowed
-from supervisor.rules import operations, requests
+from supervisor.sessions import operations, user_actions
 from supervisor.sessions.live import LiveSession
 
-
-def marked_if_managed(session: LiveSession, manner: r.Manner) -> r.Manner:
-    is_managed = manner.source != "eval" and hook_sources.managed(session.environment or os.environ)[0]
-    return replace(manner, managed=True) if is_managed else manner
+_GENERATED = r.TurnOptions(generated=True)
 
 
-def accept(session: LiveSession, calls: Sequence[ToolCall], fields: Mapping[str, Any]) -> list[r.Record]:
-    """`fields` are those of `TurnAccepted`, but for the turn's id."""
+@dataclasses.dataclass(frozen=True)
+class NewTurn:
+    prompt: str
+    _: dataclasses.KW_ONLY
+    kind: r.TurnKind = "prompt"
+    calls: Sequence[ToolCall] = ()
+    """The user's own, which come before any of the model's."""
+    images: tuple[Image, ...] = ()
+    options: r.TurnOptions = _GENERATED
+    side_query: r.SideQuery | None = None
+    continues: str | None = None
+    settings: Settings | None = None
+    """None stands for the session's present ones."""
+    key: str = dataclasses.field(default_factory=lambda: secrets.token_hex(8))
+
+
+def marked_if_managed(session: LiveSession, options: r.TurnOptions) -> r.TurnOptions:
+    is_managed = options.source != "eval" and hook_sources.managed(session.environment or os.environ)[0]
+    return replace(options, managed=True) if is_managed else options
+
+
+def accept(
+    session: LiveSession, new: NewTurn, settings: Settings, client: r.ClientKind, *, has_a_key: bool
+) -> list[r.Record]:
     state = session.state
     if refusal := session.trouble or operations.obstacle(state):
         raise refusal
-    if state.origin.in_place and any(call.name not in LOOKING_TOOLS for call in calls):
+    if state.origin.in_place and any(call.name not in READ_ONLY_TOOLS for call in new.calls):
         raise operations.without_a_worktree()
-    accepted = r.TurnAccepted(state.next_turn_id(), **fields)
-    if accepted.kind != "command":
-        require_allowed(accepted.settings, accepted.settings.backend)
-    manner, settings = marked_if_managed(session, accepted.manner), accepted.settings.for_the_record()
-    return requests.accept(state, replace(accepted, manner=manner, settings=settings), calls)
+    if new.kind != "command":
+        require_allowed(settings, settings.backend)
+    accepted = r.TurnAccepted(
+        turn=state.next_turn_id(),
+        key=new.key,
+        prompt=new.prompt,
+        client=client,
+        settings=settings.for_the_record(),
+        keyed=has_a_key,
+        continues=new.continues,
+        images=new.images,
+        kind=new.kind,
+        options=marked_if_managed(session, new.options),
+        side_query=new.side_query,
+    )
+    return user_actions.enqueue(state, accepted, new.calls)

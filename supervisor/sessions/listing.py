@@ -5,42 +5,42 @@ from datetime import date
 import trio
 
 from protocol.views import Spending
+from supervisor.base.layout import SessionFiles, session_ids
 from supervisor.journal import catalogue, snapshot
 from supervisor.journal.catalogue import Summary
-from supervisor.layout import SessionFiles, session_ids
-from supervisor.rules import spending as rules
-from supervisor.service import Service
 from supervisor.sessions.live import read_session
+from supervisor.sessions.registry import Sessions
+from supervisor.sessions.spending import spending as spending_of
 from supervisor.sessions.views import session_view, summarize
 
 
-async def summaries(service: Service) -> list[Summary]:
-    loaded = dict(service.sessions.loaded)
+async def summaries(sessions: Sessions) -> list[Summary]:
+    loaded = dict(sessions.loaded)
     found = [
-        Summary(session_view(each), rules.spending(each.state))
+        Summary(session_view(each), spending_of(each.state))
         for each in loaded.values()
         if each.state.is_created or each.damage
     ]
-    others = [name for name in session_ids(service.home) if name not in loaded]
-    async with service.cataloguing:
+    others = [name for name in session_ids(sessions.home) if name not in loaded]
+    async with sessions.cataloguing:
         return found + await trio.to_thread.run_sync(
-            catalogue.summaries, service.home, others, _summarize_saved
+            catalogue.summaries, sessions.home, others, _summarize_saved
         )
 
 
 def _summarize_saved(files: SessionFiles) -> Summary | None:
     if (resumed := snapshot.resume(files)) and resumed.session:
-        return Summary(summarize(files, resumed.session, None), rules.spending(resumed.session))
+        return Summary(summarize(files, resumed.session, None), spending_of(resumed.session))
     state, reading = read_session(files)
     if not (state.is_created or reading.damage):
         return None
-    return Summary(summarize(files, state, reading.damage), rules.spending(state))
+    return Summary(summarize(files, state, reading.damage), spending_of(state))
 
 
-async def spending(service: Service, since: date) -> list[Spending]:
+async def spending(sessions: Sessions, since: date) -> list[Spending]:
     return [
         each
-        for summary in await summaries(service)
+        for summary in await summaries(sessions)
         for each in summary.spending
         if each.day >= since.isoformat()
     ]

@@ -7,21 +7,21 @@ from typing import NamedTuple
 
 import trio
 
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.fold import fold
 from protocol.records import Conflict, Entry, IntentCommitted, Record, SessionCreated
 from protocol.session import Session
+from supervisor.base.concurrency import Signal
+from supervisor.base.layout import SessionFiles
+from supervisor.base.redaction import Redactor
+from supervisor.base.storage import StorageFailed, make_folder, sync_folder, writing_to
 from supervisor.checkpoints.capture import Walk
 from supervisor.checkpoints.folder_watch import FolderWatch
-from supervisor.concurrency import Signal
 from supervisor.journal import snapshot
 from supervisor.journal.projections import Projections
 from supervisor.journal.store import Journal, Reading, read_journal
-from supervisor.layout import SessionFiles
-from supervisor.rules.project_redaction import OUTSIDE_TEXT, ProjectRedactor
-from supervisor.rules.redaction import Redactor
+from supervisor.sessions.project_redaction import OUTSIDE_TEXT, ProjectRedactor
 from supervisor.sessions.secret_files import SecretFiles
-from supervisor.storage import StorageFailed, make_folder, sync_folder, writing_to
 
 
 class Live(NamedTuple):
@@ -80,7 +80,7 @@ class LiveSession:
         self.effects = trio.Lock()
         """Held by whatever is changing the worktree or the branch."""
         self.live: Live | None = None
-        self.fault: Refusal | None = None
+        self.fault: Failure | None = None
         """Why its open work cannot go on for now."""
         self.trouble: Refusal | None = None
         """What has happened to its source, worktree or branch behind our back, as last seen."""
@@ -132,7 +132,8 @@ class LiveSession:
                 await self.learn_secrets()
             records = list(map(self.redactor.record, records))
             if records:
-                first, now = self.state.number + 1, time.time()
+                first = self.state.number + 1
+                now = time.time()
                 entries = [
                     Entry(first + n, now, self._generation, record) for n, record in enumerate(records)
                 ]

@@ -10,9 +10,9 @@ import trio
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.session import Session
-from supervisor.concurrency import Signal
-from supervisor.layout import SessionFiles, session_ids
-from supervisor.rules.redaction import Redactor
+from supervisor.base.concurrency import Signal
+from supervisor.base.layout import SessionFiles, session_ids
+from supervisor.base.redaction import Redactor
 from supervisor.sessions.live import LiveSession
 
 IDLE_SESSIONS_KEPT = 8
@@ -22,7 +22,7 @@ class Sessions:
     def __init__(
         self, home: Home, generation: int, redactor: Redactor, on_open_work: Callable[[LiveSession], None]
     ) -> None:
-        self._home = home
+        self.home = home
         self._load = functools.partial(
             LiveSession, generation=generation, redactor=redactor, on_change=self._changed
         )
@@ -31,6 +31,9 @@ class Sessions:
         self._users: collections.Counter[str] = collections.Counter()
         self.loaded: dict[str, LiveSession] = {}
         self.changed = Signal()
+        self.cataloguing = trio.Lock()
+        self.slot = trio.Lock()
+        """Makes looking at the queue and recording a start one step."""
         self.written: set[str] = set()
         """Those that have changed since the recall index last looked."""
 
@@ -53,7 +56,7 @@ class Sessions:
     async def _open(self, name: str) -> None:
         async with self._loading:
             if name not in self.loaded:
-                self.loaded[name] = await trio.to_thread.run_sync(self._load, SessionFiles(self._home, name))
+                self.loaded[name] = await trio.to_thread.run_sync(self._load, SessionFiles(self.home, name))
                 self._changed(self.loaded[name])
             idle = [each for each in self.loaded.values() if self._is_idle(each)]
             for session in idle[:-IDLE_SESSIONS_KEPT]:
@@ -67,7 +70,7 @@ class Sessions:
         prefix = prefix.strip().lower()
         if prefix in self.loaded:
             return prefix
-        matches = [name for name in session_ids(self._home) if prefix and name.startswith(prefix)]
+        matches = [name for name in session_ids(self.home) if prefix and name.startswith(prefix)]
         if len(matches) != 1:
             problem = f"{len(matches)} sessions begin with" if matches else "There is no session"
             raise Refusal(

@@ -1,24 +1,21 @@
 """Finds the files that hold a project's secrets, and tells the session's redactor their values."""
 
 import contextlib
-import os
 import re
-import stat
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
 import pygit2
 
-from protocol.frames import MIB
 from protocol.records import SessionCreated
 from protocol.text import decode
-from supervisor.folder_search import FolderSearch, change_time, is_settled
-from supervisor.processes.toolchains import PACKAGE_CONFIGS
-from supervisor.rules.project_redaction import ProjectRedactor
-from supervisor.rules.secret_values import secrets_in
+from supervisor.base.folder_search import FolderSearch, change_time, is_settled
+from supervisor.base.secret_values import secrets_in
+from supervisor.base.storage import LARGEST_FILE, text_of
+from supervisor.sandbox.toolchains import PACKAGE_CONFIGS
+from supervisor.sessions.project_redaction import ProjectRedactor
 
-LARGEST_FILE = MIB
 MOST_FOLDERS = 50_000
 _FOLDERS_EVERY_TIME = 300
 _SECONDS_BETWEEN_FULL_SEARCHES = 1
@@ -97,12 +94,3 @@ def _committed_values(origin: SessionCreated, name: str) -> set[str]:
         blob = repository.revparse_single(f"{origin.base}:{name}").peel(pygit2.Blob)
         return {secret.value for secret in secrets_in(decode(blob.data[:LARGEST_FILE]).text)}
     return set()
-
-
-def text_of(path: Path, limit: int = LARGEST_FILE) -> str:
-    """Empty for what is no readable file. Reading a named pipe would block, or take another's input."""
-    with contextlib.suppress(OSError):
-        if stat.S_ISREG(os.stat(path).st_mode):
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-                return decode(file.read(limit) or b"").text
-    return ""

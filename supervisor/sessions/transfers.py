@@ -14,7 +14,7 @@ from pathlib import Path
 from protocol.attachments import ATTACHMENT_LIMIT, FETCH_LIMIT, MEGABYTE, SESSION_ATTACHMENTS_LIMIT
 from protocol.errors import Code, Refusal
 from protocol.paths import resolve
-from supervisor.storage import make_folder, sync_folder, writing_to
+from supervisor.base.storage import make_folder, sync_folder, writing_to
 
 NAME_CHARACTERS = 50
 

@@ -10,14 +10,16 @@ from protocol.conflicts import RESOLVE
 from protocol.conversation import known_cost, total_usage
 from protocol.errors import Refusal
 from protocol.records import RestoreEvidence
-from protocol.session import Approval, Aside, Attempt, Operation, Session, Turn
+from protocol.session import Approval, Attempt, Interjection, Operation, Session, Turn
 from protocol.states import AttemptState, OperationState, SessionState, TurnState
-from protocol.tools import NO_OUTPUT, Question, Shell, parse_call
+from protocol.tools import parse_call
+from protocol.tools.question import Question
+from protocol.tools.shell import NO_OUTPUT, Shell
+from supervisor.base.layout import SessionFiles
 from supervisor.journal.projections import timestamp
-from supervisor.layout import SessionFiles
-from supervisor.rules import conflicts, messages, operations, queue, requests
-from supervisor.rules.spending import timing, usages
+from supervisor.sessions import conflict_messages, operations, queue, titles, user_actions
 from supervisor.sessions.live import Live, LiveSession
+from supervisor.sessions.spending import timing, usages
 
 _UNDER_WAY = (OperationState.PROPOSED, OperationState.READY, OperationState.INTENT_COMMITTED)
 
@@ -45,7 +47,7 @@ def summarize(
     used = [*usages(session.turns.values()), *(probe.usage for probe in session.probes)]
     return v.SessionView(
         id=session.id,
-        title=messages.title(session) if session.number else "Unreadable session",
+        title=titles.title(session) if session.number else "Unreadable session",
         last_activity=timestamp(session.last_activity),
         project=session.origin.project,
         branch=session.origin.branch,
@@ -116,7 +118,7 @@ def _state(
     if session.open_workflow:
         return SessionState.ACTIVE, f"{session.open_workflow.start.line} is under way."
     if session.conflict:
-        return SessionState.CONFLICT, conflicts.described(session.conflict)
+        return SessionState.CONFLICT, conflict_messages.described(session.conflict)
     if turn and turn.awaits_commit:
         return SessionState.COMPLETED_UNCOMMITTED, turn.reason
     return SessionState.IDLE, None
@@ -172,7 +174,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         notes=list(turn.notes),
         choices=[]
         if session.damage or (session.trouble and not turn.is_open)
-        else requests.choices(state, turn),
+        else user_actions.choices(state, turn),
         waits_for_person=queue.waits_for_person(state, turn),
         behind=ahead.id if ahead else None,
         held=turn.held,
@@ -189,7 +191,7 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         imported=turn.is_imported,
         limit=turn.stop.limit if turn.stop else None,
         timing=None if turn.is_open else timing(turn, turn.changed_at),
-        asides=[_remark(turn, aside) for aside in turn.asides],
+        asides=[_remark(turn, interjection) for interjection in turn.interjections],
         apart=_apart(state, turn),
         committed_with=turn.committed_with,
         commit_count=_commit_count(state.turns.get(turn.committed_with or "", turn)),
@@ -210,7 +212,8 @@ def _apart(session: Session, turn: Turn) -> v.Apart | None:
 
 
 def _route(turn: Turn) -> v.Route:
-    settings, routing = turn.settings, turn.settings.routing
+    settings = turn.settings
+    routing = turn.settings.routing
     if routing is None:
         is_named = settings.model_override and not settings.model_was_picked
         chosen = "the model in your settings" if is_named else "the backend's default model"
@@ -231,8 +234,13 @@ def _question(operation: Operation | None) -> v.QuestionView | None:
     return v.QuestionView(id=operation.id, text=tool.question, options=list(tool.options))
 
 
-def _remark(turn: Turn, aside: Aside) -> v.Remark:
-    return v.Remark(id=f"{turn.id}-r{aside.number}", turn=turn.id, voice=aside.voice, text=aside.text)
+def _remark(turn: Turn, interjection: Interjection) -> v.Remark:
+    return v.Remark(
+        id=f"{turn.id}-r{interjection.number}",
+        turn=turn.id,
+        voice=interjection.source,
+        text=interjection.text,
+    )
 
 
 def _reason(session: LiveSession, turn: Turn, ahead: Turn | None) -> str | None:
@@ -272,7 +280,7 @@ def _asked(operation: Operation, approval: Approval) -> v.Pending:
         tool=operation.call.name,
         input=operation.call.arguments,
         hash=approval.hash,
-        summary=messages.summary(operation),
+        summary=titles.summary(operation),
         preview=approval.preview,
         risk=approval.risk,
         network=isinstance(tool, Shell) and tool.network,
@@ -286,37 +294,37 @@ def _operation(operation: Operation, turn: Turn) -> v.OperationView:
         tool=operation.call.name if operation.call else None,
         state=operation.state,
         kind=operation.kind,
-        summary=messages.summary(operation),
+        summary=titles.summary(operation),
         retry_of=operation.retry_of,
         evidence=operation.evidence,
-        lacked_network=requests.still_lacking_network(operation, turn),
+        lacked_network=user_actions.still_lacking_network(operation, turn),
         finding=operation.finding,
         at=operation.at,
         ended_at=operation.ended_at,
     )
 
 
-def parts_in_order(turn: Turn) -> list[Attempt | Operation | Aside]:
-    parts: list[Attempt | Operation | Aside] = [
+def parts_in_order(turn: Turn) -> list[Attempt | Operation | Interjection]:
+    parts: list[Attempt | Operation | Interjection] = [
         *turn.attempts.values(),
         *turn.operations.values(),
-        *turn.asides,
+        *turn.interjections,
     ]
     return sorted(parts, key=lambda part: part.number)
 
 
 def _is_a_quiet_resolution(turn: Turn, step: Operation, result: dict[str, Any]) -> bool:
     """The script behind `/resolve` is ours, and tells the user nothing unless it fails or prints."""
-    is_ours = turn.manner.source == RESOLVE and turn.kind == "command"
+    is_ours = turn.options.source == RESOLVE and turn.kind == "command"
     is_quiet = step.state is OperationState.SUCCEEDED and result.get("output") in ("", NO_OUTPUT)
     return is_ours and (is_quiet or step.state in _UNDER_WAY)
 
 
 def step_view(
-    turn: Turn, step: Attempt | Operation | Aside, live: Live | None
+    turn: Turn, step: Attempt | Operation | Interjection, live: Live | None
 ) -> v.Speech | v.Action | v.Remark | None:
     """None for what is no part of the conversation: side calls, and our own operations."""
-    if isinstance(step, Aside):
+    if isinstance(step, Interjection):
         return _remark(turn, step)
     live = live if live and live.id == step.id and step.is_open else None
     if isinstance(step, Attempt):
@@ -333,7 +341,8 @@ def step_view(
         )
     if step.call is None:
         return None
-    result, parent = msgspec.json.decode(step.result or "{}", type=dict[str, Any]), turn.parent_of(step)
+    result = msgspec.json.decode(step.result or "{}", type=dict[str, Any])
+    parent = turn.parent_of(step)
     result.pop("data", None)  # Of an image.
     if _is_a_quiet_resolution(turn, step, result):
         return None
@@ -342,7 +351,7 @@ def step_view(
         id=step.id,
         turn=turn.id,
         tool=step.call.name,
-        summary=messages.summary(step),
+        summary=titles.summary(step),
         input=step.call.arguments,
         state=step.state,
         result={"output": live.text} if live and running else result,

@@ -7,7 +7,7 @@ import msgspec
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.telegram import LEDGER_FORMAT, Ledger
-from supervisor.storage import NewerFormat, make_folder, replace_file, writing_to
+from supervisor.base.storage import NewerFormat, make_folder, replace_file, writing_to
 
 
 class _Versioned(msgspec.Struct):

@@ -12,20 +12,22 @@ import trio
 
 from protocol import telegram as t
 from protocol.channel import Channel
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.home import Home
 from protocol.preferences import Telegram
 from protocol.views import Check
-from supervisor.concurrency import Signal, first_of
+from supervisor.base.concurrency import Signal, first_of
+from supervisor.base.redaction import Redactor
 from supervisor.config.keys import Keyring, checked_bot_token
 from supervisor.config.layers import user_layer
 from supervisor.processes.children import Children, inherit, python_module
 from supervisor.processes.workers import NETWORK_VARIABLES
-from supervisor.rules.redaction import Redactor
 from supervisor.telegram import ledger, pairing
 
-LOOK_EVERY_SECONDS, LEAVING_SECONDS = 2, 2
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.2, 30
+LOOK_EVERY_SECONDS = 2
+LEAVING_SECONDS = 2
+FIRST_PAUSE_SECONDS = 0.2
+LONGEST_PAUSE_SECONDS = 30
 _SPEECH_MODEL_VARIABLES = ("XDG_CACHE_HOME", "HF_HOME", "HF_HUB_CACHE", "HF_ENDPOINT", "HF_HUB_OFFLINE")
 log = logging.getLogger(__name__)
 
@@ -84,7 +86,7 @@ class TelegramProcess:
             try:
                 plan = self._plan()
                 was_well = plan and await self._run(plan)
-            except (Refusal, OSError) as error:
+            except (Failure, OSError) as error:
                 self._report(t.Health(problems=(str(error),)))
                 await self._rest(LOOK_EVERY_SECONDS)
                 continue
@@ -105,10 +107,13 @@ class TelegramProcess:
 
     async def _run(self, plan: _Plan) -> bool:
         """Whether it ended for another reason than a fault that may well come again."""
-        kept, began = ledger.load(ledger.file_of(self._home, plan.token)), trio.current_time()
+        kept = ledger.load(ledger.file_of(self._home, plan.token))
+        began = trio.current_time()
         environment = inherit(*NETWORK_VARIABLES, *_SPEECH_MODEL_VARIABLES)
         child, channel = await self._children.spawn_linked(python_module("ui.telegram"), environment)
-        self.pid, self._running, self.health = child.process.pid, plan, t.Health()
+        self.pid = child.process.pid
+        self._running = plan
+        self.health = t.Health()
         folders = [str(folder) for folder in (self._home.config, self._home.state, self._home.data)]
         try:
             await channel.send(t.Start(folders, plan.token, plan.settings, kept))
@@ -122,7 +127,7 @@ class TelegramProcess:
         finally:
             # A message that was sent but not yet struck off would be sent again.
             with trio.move_on_after(LEAVING_SECONDS if self.health.bot else 0, shield=True):
-                with contextlib.suppress(EOFError, Refusal):
+                with contextlib.suppress(EOFError, Failure):
                     await channel.send(t.Leave())
                     await self._answer_all(channel, plan)
             self.pid = self._running = None
@@ -131,7 +136,7 @@ class TelegramProcess:
 
     async def _until_outdated(self) -> None:
         """Settings that cannot be read allow nobody."""
-        with contextlib.suppress(Refusal):
+        with contextlib.suppress(Failure):
             while self._plan() == self._running:
                 await self._rest(LOOK_EVERY_SECONDS)
 
@@ -141,7 +146,7 @@ class TelegramProcess:
             with trio.CancelScope(shield=True):  # The client waits for each answer, also when it is to leave.
                 try:
                     answer = await self._answer(message, plan)
-                except Refusal as refusal:
+                except Failure as refusal:
                     answer = t.Answer(refusal.message)
                 await channel.send(answer)
 
@@ -190,7 +195,7 @@ class TelegramProcess:
                 advice = "Run `tinyharness telegram setup`."
                 off = Check(name="Telegram", outcome="warning", detail=detail, advice=advice)
                 return [off] if has_token or self._settings().allowed_users else []
-        except Refusal as refusal:
+        except Failure as refusal:
             return [Check(name="Telegram", outcome="problem", detail=refusal.message)] if has_token else []
         if self.health.problems:
             return [Check(name="Telegram", outcome="problem", detail=each) for each in self.health.problems]

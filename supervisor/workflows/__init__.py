@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 from protocol import records as r
 from protocol.session import Session
-from supervisor.rules import operations
-from supervisor.storage import StorageFailed
+from supervisor.base.storage import StorageFailed
+from supervisor.sessions import operations
 from supervisor.workflows import drafting, evals, loops, planning, shipping
 from supervisor.workflows.run import Halted, Report, Run, Suspended
 from supervisor.worktrees.workspace import Workspace
@@ -34,7 +34,8 @@ FLOWS: dict[str, Callable[[Run], Awaitable[Report]]] = {
 
 async def advance(workspace: Workspace) -> None:
     """Until its next turn, or its end."""
-    session, workflow = workspace.session, workspace.session.state.open_workflow
+    session = workspace.session
+    workflow = workspace.session.state.open_workflow
     assert workflow
     with contextlib.suppress(Suspended):
         try:
@@ -54,7 +55,7 @@ async def advance(workspace: Workspace) -> None:
             place = (
                 []
                 if has_a_turn
-                else operations.instant_turn(state, workflow.start.line, workflow.start.manner)
+                else operations.instant_turn(state, workflow.start.line, workflow.start.turn_options)
             )
             return [*place, r.WorkflowEnded(report.succeeded, report.text, report.result)]
 

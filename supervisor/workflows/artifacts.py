@@ -7,15 +7,16 @@ from typing import Any
 
 from protocol.errors import Refusal
 from protocol.session import Session
-from supervisor import destinations
+from supervisor.base import destinations
+from supervisor.base.layout import project_folder
 from supervisor.config.files import read_inside, save
-from supervisor.layout import project_folder
 from supervisor.service import Service
 from supervisor.workflows.run import Run
 from supervisor.worktrees import changes
 from supervisor.worktrees.workspace import GENERATED
 
-FOLDER, CHANGE_BYTES = ".small-harness", 40 * 1024
+FOLDER = ".small-harness"
+CHANGE_BYTES = 40 * 1024
 
 
 def read(session: Session, name: str) -> str:

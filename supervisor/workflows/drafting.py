@@ -4,9 +4,11 @@ from protocol import records as r
 from protocol.conversation import Prompt, Reply
 from protocol.history import history
 from protocol.session import Session
-from supervisor.rules import documents, messages
-from supervisor.workflows import artifacts
+from supervisor.base import wording
+from supervisor.sessions import titles
+from supervisor.workflows import artifacts, documents
 from supervisor.workflows.run import Report, Run
+from supervisor.worktrees import commit_messages
 
 _TRANSCRIPT_CHARACTERS = 24_000
 CONTINUATION = """\
@@ -29,7 +31,7 @@ def _conversation(session: Session) -> str:
 def _plain_note(session: Session) -> dict[str, str]:
     turns = [turn for turn in session.remembered_turns if turn.kind == "prompt" and not turn.undone][-20:]
     files = dict.fromkeys(change.path for turn in turns for change in turn.changes.listed[:20])
-    asked = [f"- {messages.one_line(turn.task, 200)}" for turn in turns]
+    asked = [f"- {wording.one_line(turn.task, 200)}" for turn in turns]
     return {
         "Done": "\n".join(line for line, turn in zip(asked, turns, strict=True) if turn.answer)
         or "Nothing yet.",
@@ -43,7 +45,7 @@ def _plain_note(session: Session) -> dict[str, str]:
 async def start_afresh(run: Run, *, dry_run: bool = False) -> str:
     conversation, plain = await run.look(lambda: (_conversation(run.state), _plain_note(run.state)))
     note = documents.with_sections(
-        await run.ask("Write a note to carry on from", r.Brief(CONTINUATION, conversation)), plain
+        await run.ask("Write a note to carry on from", r.SideQuery(CONTINUATION, conversation)), plain
     )
     path = await artifacts.write(run, "continue.md", note)
     if not dry_run:
@@ -62,14 +64,16 @@ async def reset(run: Run) -> Report:
 async def handoff(run: Run) -> Report:
     if not (change := await artifacts.the_change(run)):
         return Report("The session has no changes that your branch lacks.", succeeded=False)
-    title, subjects = await run.look(lambda: (messages.title(run.state), messages.subjects(run.state, 0)))
+    title, subjects = await run.look(
+        lambda: (titles.title(run.state), commit_messages.subjects(run.state, 0))
+    )
     plain = {
         "Commit Message": title,
         "Changelog Bullets": "\n".join(f"- {each}" for each in subjects),
         "X Post": title,
         "Testing": "Not stated.",
     }
-    draft = await run.ask(run.line, r.Brief(HANDOFF, f"The task: {title}\n\nThe change:\n{change}"))
+    draft = await run.ask(run.line, r.SideQuery(HANDOFF, f"The task: {title}\n\nThe change:\n{change}"))
     whole = documents.with_sections(draft, plain)
     saved = (
         f"\n\nSaved as `{await artifacts.keep(run, 'handoff', '.md', whole)}`." if run.options["save"] else ""

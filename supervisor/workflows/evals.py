@@ -14,17 +14,17 @@ from protocol.conversation import total_usage
 from protocol.errors import Code, Refusal
 from protocol.session import Turn
 from protocol.views import EvalCheck, EvalResult
+from supervisor.base import wording
 from supervisor.config.files import read_inside
-from supervisor.evals import fixtures
-from supervisor.evals.fixtures import Check, Fixture
-from supervisor.rules import documents, messages, requests
-from supervisor.rules.readiness import have_passed
-from supervisor.rules.spending import timing, usages
 from supervisor.service import Service
-from supervisor.sessions import creation
-from supervisor.workflows import artifacts, loops
+from supervisor.sessions import user_actions
+from supervisor.sessions.spending import timing, usages
+from supervisor.workflows import artifacts, documents, eval_fixtures, loops
+from supervisor.workflows.eval_fixtures import Check, Fixture
 from supervisor.workflows.run import Halted, Report, Run
 from supervisor.workflows.starting import start
+from supervisor.worktrees import create
+from supervisor.worktrees.readiness import have_passed
 
 
 async def begin_trial(
@@ -35,10 +35,10 @@ async def begin_trial(
     overrides: Mapping[str, Any],
     *,
     played_from: str | None = None,
-    waives: bool = True,
+    auto_approves: bool = True,
 ) -> str:
     """Returns the session's id."""
-    view = await creation.create(service, str(await fixtures.make_repository(service, fixture)), variables)
+    view = await create.create(service, str(await eval_fixtures.make_repository(service, fixture)), variables)
     options = {"fixture": msgspec.to_builtins(fixture), "from": played_from, "turn": True}
     source = "play" if played_from else "eval"
     async with service.sessions.use(view.id) as session:
@@ -46,8 +46,8 @@ async def begin_trial(
             lambda _: [
                 r.VariablesChanged(variables),
                 r.SettingsChanged({"mode": "ship", **overrides}),
-                r.TitleSet(messages.one_line(f"{source.capitalize()}: {fixture.id}", 64)),
-                start(session, client, "trial", f"/{source} {fixture.id}", options, source, waives),
+                r.TitleSet(wording.one_line(f"{source.capitalize()}: {fixture.id}", 64)),
+                start(session, client, "trial", f"/{source} {fixture.id}", options, source, auto_approves),
             ]
         )
     return view.id
@@ -73,11 +73,12 @@ async def result_of(service: Service, name: str) -> EvalResult:
 
 async def stop_trial(service: Service, name: str) -> None:
     async with service.sessions.use(name) as session:
-        await session.decide(lambda state: requests.cancel(state, None) if state.open_workflow else [])
+        await session.decide(lambda state: user_actions.cancel(state, None) if state.open_workflow else [])
 
 
 async def trial(run: Run) -> Report:
-    fixture, error = msgspec.convert(run.options["fixture"], Fixture), None
+    fixture = msgspec.convert(run.options["fixture"], Fixture)
+    error = None
     checks = [
         EvalCheck(check=msgspec.to_builtins(each), passed=False, detail="Not checked.")
         for each in fixture.checks
@@ -89,7 +90,8 @@ async def trial(run: Run) -> Report:
     except Halted as halted:
         error = str(halted)
     turns = [turn for turn in run.state.turns.values() if turn.kind == "prompt"]
-    used, settings = total_usage(usages(turns)), turns[-1].settings if turns else None
+    used = total_usage(usages(turns))
+    settings = turns[-1].settings if turns else None
     is_at_limit = any(turn.stop and turn.stop.limit == "steps" for turn in turns)
     result = EvalResult(
         fixture_id=fixture.id,
@@ -156,13 +158,15 @@ async def _check(run: Run, fixture: Fixture, check: Check) -> EvalCheck:
 
 async def trials(run: Run) -> Report:
     """`/eval agent` and `/play battle`."""
-    service, results = run.service, []
+    service = run.service
+    results = []
     pairs = list(
         itertools.product(msgspec.convert(run.options["fixtures"], list[Fixture]), run.options["models"])
     )
     for number, (fixture, model) in enumerate(pairs, 1):
         await run.show(f"{number} of {len(pairs)}: {fixture.id} on {model['modelOverride']}")
-        client, variables = run.state.last_controller or "terminal", run.state.variables or {}
+        client = run.state.last_controller or "terminal"
+        variables = run.state.variables or {}
         name = await run.note(functools.partial(begin_trial, service, client, fixture, variables, model))
         try:
             results.append(await run.note(functools.partial(result_of, service, name)))
@@ -196,12 +200,15 @@ async def _kept(run: Run, kind: str, prefix: str, results: list[Any], table: str
 
 async def replies(run: Run) -> Report:
     """`/eval`: each prompt to each model, without and with the tools' descriptions."""
-    results, options = list[dict[str, Any]](), run.options
+    results = list[dict[str, Any]]()
+    options = run.options
     cases = list(itertools.product(options["prompts"], options["models"], (False, True)))
     for number, (prompt, model, has_tools) in enumerate(cases, 1):
         await run.show(f"{number} of {len(cases)}")
         label = f"{prompt}\n({model['modelOverride']}, tools {'on' if has_tools else 'off'})"
-        await run.ask(label, r.Brief(options["system"], prompt, tuple(options["tools"]) * has_tools), model)
+        await run.ask(
+            label, r.SideQuery(options["system"], prompt, tuple(options["tools"]) * has_tools), model
+        )
         turn = run.turns[-1]
         calls = (f"[{call.name}]" for reply in turn.replies("query") for call in reply.calls)
         about = {

@@ -5,13 +5,15 @@ import hashlib
 import time
 from typing import Any
 
-from supervisor.rules import context, documents, messages
-from supervisor.rules.readiness import have_passed
-from supervisor.rules.spending import usages
-from supervisor.workflows import artifacts, drafting, planning
+from supervisor.agent.model import model_request
+from supervisor.base import wording
+from supervisor.sessions.spending import usages
+from supervisor.workflows import artifacts, documents, drafting, planning
 from supervisor.workflows.run import Halted, Report, Run
+from supervisor.worktrees.readiness import have_passed
 
-STALLED_ROUNDS, SMALLEST_GAIN = 3, 0.05
+STALLED_ROUNDS = 3
+SMALLEST_GAIN = 0.05
 
 
 async def run_tests(run: Run, mode: str = "all") -> dict[str, Any]:
@@ -20,7 +22,8 @@ async def run_tests(run: Run, mode: str = "all") -> dict[str, Any]:
 
 
 async def fix(run: Run) -> Report:
-    most, mode = run.options["most"], run.options["mode"]
+    most = run.options["most"]
+    mode = run.options["mode"]
     for rounds in range(most + 1):
         if have_passed(tests := await run_tests(run, mode)):
             return Report(
@@ -39,7 +42,7 @@ async def fix(run: Run) -> Report:
 
 
 def _rounds(number: int) -> str:
-    return messages.count(number, "round")
+    return wording.count(number, "round")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +55,9 @@ class Round:
 
 async def improve(run: Run) -> Report:
     """`/iterate` is this without a budget, a deadline, criteria, resets or a stall check."""
-    options, rounds, has_passed = run.options, list[Round](), False
+    options = run.options
+    rounds = list[Round]()
+    has_passed = False
     try:
         while not has_passed:
             await _within_limits(run, rounds)
@@ -72,7 +77,8 @@ async def improve(run: Run) -> Report:
 
 
 async def _within_limits(run: Run, rounds: list[Round]) -> None:
-    options, budget = run.options, run.options["budget"]
+    options = run.options
+    budget = run.options["budget"]
     if len(rounds) >= options["most"]:
         await run.halt(f"It did not get there in {_rounds(len(rounds))}.")
     if budget is not None and run.spent >= budget:
@@ -96,12 +102,13 @@ async def _within_limits(run: Run, rounds: list[Round]) -> None:
 
 def _fullness(run: Run) -> float:
     settings = run.settings(run.options["worker"]).settings
-    limit = context.limit(run.state, settings, run.service.known_model(settings).info.window)
-    return context.next_step(run.state, settings).tokens / limit if limit else 0
+    limit = model_request.limit(run.state, settings, run.service.known_model(settings).info.window)
+    return model_request.next_step(run.state, settings).tokens / limit if limit else 0
 
 
 async def _round(run: Run, previous: Round | None) -> Round:
-    goal, criteria = run.options["goal"], run.options["criteria"]
+    goal = run.options["goal"]
+    criteria = run.options["criteria"]
     wanted = [
         f"- {text}"
         for text, is_met in zip(criteria, previous.met if previous else [False] * len(criteria), strict=True)
@@ -126,7 +133,8 @@ async def _round(run: Run, previous: Round | None) -> Round:
 
 
 def _report(run: Run, verdict: str, rounds: list[Round]) -> str:
-    criteria, used = run.options["criteria"], usages(run.turns)
+    criteria = run.options["criteria"]
+    used = usages(run.turns)
     tokens = sum(each.input_tokens + each.output_tokens for each in used)
     rows = [
         [str(number), f"{each.score:g}", f"{sum(each.met)} of {len(criteria)}"]

@@ -6,12 +6,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from protocol import bounded_json
 from protocol import records as r
 from protocol.preferences import ModelRef, Tiers, effort_named
 from protocol.states import TurnState
+from supervisor.agent.model import prompts
 from supervisor.journal.projections import timestamp
-from supervisor.rules import documents, plans, prompts
-from supervisor.workflows import artifacts
+from supervisor.workflows import artifacts, documents, plans
 from supervisor.workflows.run import Halted, Report, Run
 
 SPEC = """\
@@ -31,7 +32,7 @@ _SPEC_SECTIONS = ("User Outcomes", "Scope", "Out of Scope", "Done Criteria", "Op
 
 async def spec(run: Run) -> Report:
     intent = run.options["intent"]
-    draft = await run.ask(run.line, r.Brief(SPEC, intent))
+    draft = await run.ask(run.line, r.SideQuery(SPEC, intent))
     whole = documents.with_sections(
         draft, {"Goal": intent, **dict.fromkeys(_SPEC_SECTIONS, "To be written.")}
     )
@@ -41,9 +42,11 @@ async def spec(run: Run) -> Report:
 
 async def judge(run: Run, criteria: list[str], change: str) -> list[bool]:
     numbered = "\n".join(f"{number}. {text}" for number, text in enumerate(criteria, 1))
-    brief = r.Brief(VALIDATE, f"Criteria:\n{numbered}\n\nThe change:\n{change or '(Nothing has changed.)'}")
+    side_query = r.SideQuery(
+        VALIDATE, f"Criteria:\n{numbered}\n\nThe change:\n{change or '(Nothing has changed.)'}"
+    )
     return documents.criteria_met(
-        await run.ask("Check the done criteria", brief, run.options["evaluator"]), len(criteria)
+        await run.ask("Check the done criteria", side_query, run.options["evaluator"]), len(criteria)
     )
 
 
@@ -64,9 +67,9 @@ def _with_effort(coder: ModelRef, effort: object) -> ModelRef:
 
 
 async def route(run: Run) -> Report:
-    reply = await run.ask(run.line, r.Brief(prompts.SELECT, run.options["task"]), run.options["selector"])
+    reply = await run.ask(run.line, r.SideQuery(prompts.SELECT, run.options["task"]), run.options["selector"])
     said: dict[str, Any] = {
-        key.replace("_", "").lower(): value for key, value in documents.json_in(reply).items()
+        key.replace("_", "").lower(): value for key, value in bounded_json.json_in(reply).items()
     }
     tier = str(said.get("complexity")).lower().replace("medium", "med").replace("med", "medium")
     if tier not in Tiers.__struct_fields__:
@@ -83,11 +86,14 @@ async def route(run: Run) -> Report:
 
 
 async def plan(run: Run) -> Report:
-    intent, planner = run.options["intent"], run.options["planner"]
+    intent = run.options["intent"]
+    planner = run.options["planner"]
     chosen = msgspec.convert(planner, ModelRef | None)
-    said = documents.json_in(
+    said = bounded_json.json_in(
         await run.ask(
-            run.line, r.Brief(PLAN, intent), chosen.as_overrides(run.settings().settings) if chosen else None
+            run.line,
+            r.SideQuery(PLAN, intent),
+            chosen.as_overrides(run.settings().settings) if chosen else None,
         )
     )
     own = {"goal": intent, "createdAt": timestamp(run.began), "planner": planner}
@@ -105,7 +111,8 @@ def _as_planned(own: dict[str, Any], said: dict[str, Any]) -> Any:
 
 
 async def execute(run: Run) -> Report:
-    present, problem = plans.checked(run.options["plan"]), ""
+    present = plans.checked(run.options["plan"])
+    problem = ""
     try:
         for _ in range(run.options["most"]):
             if (task := present.next_task()) is None:

@@ -6,7 +6,7 @@ crash is nothing special, and a flow must learn of the world only through its st
 """
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NoReturn, TypeVar, cast
 
 import msgspec
@@ -16,13 +16,13 @@ from protocol.conversation import ToolCall, known_cost
 from protocol.errors import Refusal
 from protocol.session import Operation, Session, Turn, Workflow
 from protocol.states import TurnState
-from supervisor.concurrency import first_of
+from protocol.tools.outcome import Result
+from supervisor.base.concurrency import first_of
 from supervisor.config.resolve import Resolved
-from supervisor.rules import operations
-from supervisor.rules.spending import usages
-from supervisor.sessions import accepting
-from supervisor.storage import StorageFailed
-from supervisor.worktrees.whereabouts import make_ready
+from supervisor.sessions import accepting, operations
+from supervisor.sessions.accepting import NewTurn
+from supervisor.sessions.spending import usages
+from supervisor.worktrees.external_changes import make_ready
 from supervisor.worktrees.workspace import Workspace
 
 T = TypeVar("T")
@@ -49,10 +49,12 @@ class Run:
         self.workspace = workspace
         self.service = workspace.service
         self.session = workspace.session
-        self.line, self.options, self.began = workflow.start.line, workflow.start.options, workflow.at
+        self.line = workflow.start.line
+        self.options = workflow.start.options
+        self.began = workflow.at
         self.turns: list[Turn] = []
         """So far in this replay."""
-        self._manner = workflow.start.manner
+        self._turn_options = workflow.start.turn_options
         self._steps = iter(workflow.steps)
         self._is_halted = False
 
@@ -97,8 +99,6 @@ class Run:
 
         try:
             return await first_of(act, stopped)
-        except StorageFailed:
-            raise
         except Refusal as refusal:
             await self.halt(refusal.message)
 
@@ -122,65 +122,49 @@ class Run:
             await self.session.record(r.WorkflowNoted(progress=progress))
 
     async def turn(
-        self,
-        prompt: str,
-        overrides: Overrides | None = None,
-        calls: Sequence[ToolCall] = (),
-        *,
-        may_fail: bool = False,
-        **fields: Any,
+        self, new: NewTurn | str, overrides: Overrides | None = None, *, may_fail: bool = False
     ) -> Turn:
         """A turn that does not complete halts the flow, unless it may fail and was not stopped."""
         if (name := await self._recorded(str)) is None:
-            await self._start(prompt, overrides, calls, fields)
+            await self._start(NewTurn(new) if isinstance(new, str) else new, overrides)
         self.turns.append(turn := self.state.turns[name])
-        is_borne = may_fail and not (turn.started is None or (turn.reason or "").startswith("Stopped by you"))
-        if turn.state is not TurnState.COMPLETED and not is_borne:
+        was_stopped = turn.started is None or (turn.stop and turn.stop.by_user)
+        if turn.state is not TurnState.COMPLETED and (was_stopped or not may_fail):
             await self.halt(turn.reason or "A turn did not complete.")
         return turn
 
-    async def _start(
-        self, prompt: str, overrides: Overrides | None, calls: Sequence[ToolCall], fields: dict[str, Any]
-    ) -> NoReturn:
+    async def _start(self, new: NewTurn, overrides: Overrides | None) -> NoReturn:
         def accept(state: Session) -> list[r.Record]:
             settings = self.settings(overrides).settings
             # If a restart has lost the key, the turn asks for it, and the workflow waits.
             keyed = any(turn.keyed and turn.settings.url == settings.url for turn in state.turns.values())
-            given = {
-                "key": f"{self._manner.workflow}-{state.number}",
-                "client": state.last_controller,
-                "keyed": keyed,
-            }
-            return accepting.accept(
-                self.session,
-                calls,
-                fields | given | {"prompt": prompt, "settings": settings, "manner": self._manner},
-            )
+            key = f"{self._turn_options.workflow}-{state.number}"
+            own = dataclasses.replace(new, key=key, options=self._turn_options)
+            assert state.last_controller
+            return accepting.accept(self.session, own, settings, state.last_controller, has_a_key=keyed)
 
         try:
             await self.session.decide(accept)
-        except StorageFailed:
-            raise
         except Refusal as refusal:
             await self.halt(refusal.message)
         raise Suspended
 
-    async def ask(self, label: str, brief: r.Brief, overrides: Overrides | None = None) -> str:
+    async def ask(self, label: str, side_query: r.SideQuery, overrides: Overrides | None = None) -> str:
         """One reply apart from the conversation. It is empty if the model failed."""
-        return (await self.turn(label, overrides, may_fail=True, kind="query", brief=brief)).answer or ""
+        return (
+            await self.turn(NewTurn(label, kind="query", side_query=side_query), overrides, may_fail=True)
+        ).answer or ""
 
     async def use(
         self, label: str, *calls: tuple[str, dict[str, Any]], overrides: Overrides | None = None
     ) -> dict[str, Any]:
         """The result of the last of some calls that are the workflow's own."""
         named = [ToolCall(f"own-{number}", *call) for number, call in enumerate(calls)]
-        turn = await self.turn(label, overrides, named, kind="command")
-        result = msgspec.json.decode(
-            turn.operations_by_call()[None, named[-1].id].result, type=dict[str, Any]
-        )
-        if "error" in result:
-            await self.halt(result["error"])
-        return result
+        turn = await self.turn(NewTurn(label, kind="command", calls=named), overrides)
+        stored = turn.operations_by_call()[None, named[-1].id].result
+        if error := Result.read(stored).error:
+            await self.halt(error)
+        return msgspec.json.decode(stored, type=dict[str, Any])
 
     async def effect(
         self, kind: r.OperationKind, evidence: r.RefEvidence, act: Callable[[Operation], Awaitable[None]]

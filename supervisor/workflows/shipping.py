@@ -9,22 +9,25 @@ import msgspec
 from protocol import records as r
 from protocol.session import Operation
 from protocol.states import OperationState
-from supervisor.rules import messages, prompts, readiness, testing
-from supervisor.rules.readiness import Readiness
-from supervisor.turns.testing import known_paths
+from supervisor.agent.model import prompts
+from supervisor.agent.tools import test_frameworks
+from supervisor.agent.tools.handlers.testing import known_paths
+from supervisor.sessions import titles
 from supervisor.workflows import artifacts, github, loops
-from supervisor.workflows.ledger import Ledger
 from supervisor.workflows.run import Report, Run
-from supervisor.worktrees import shipping
-from supervisor.worktrees.whereabouts import make_ready
+from supervisor.workflows.scorecard import Ledger
+from supervisor.worktrees import commit_messages, readiness, shipping
+from supervisor.worktrees.external_changes import make_ready
+from supervisor.worktrees.readiness import Readiness
 
 
 async def ship(run: Run) -> Report:
-    options, workspace = run.options, run.workspace
+    options = run.options
+    workspace = run.workspace
 
     async def has_tests() -> bool:
         await make_ready(workspace)
-        return testing.detect(await known_paths(workspace.worktree)) is not None
+        return test_frameworks.detect(await known_paths(workspace.worktree)) is not None
 
     async def assess() -> Readiness:
         await make_ready(workspace)
@@ -44,7 +47,7 @@ async def ship(run: Run) -> Report:
             )
             return Report(f"{verdict}\n- {options['index']}{saved}", not is_blocked)
         case "preview":
-            draft = await run.look(lambda: messages.squash_message(run.state, 0))
+            draft = await run.look(lambda: commit_messages.squash_message(run.state, 0))
             return Report(
                 f"{verdict}\n\nA message for it:\n\n"
                 + "".join(f"    {line}\n" for line in draft.splitlines()),
@@ -66,19 +69,21 @@ def _outcome(operation: Operation) -> Report:
 async def _commit(run: Run, ready: Readiness) -> Report:
     message = run.options["message"]
     if not message and run.options["may_draft"]:
-        title = await run.look(lambda: messages.title(run.state))
+        title = await run.look(lambda: titles.title(run.state))
         request = prompts.commit_request(
             title,
             (await artifacts.the_change(run))[:8000],
             await run.note(run.workspace.worktree.recent_subjects),
         )
-        message = messages.tidied(
-            await run.ask("Draft the message", r.Brief(prompts.COMMIT_MESSAGE, request))
+        message = commit_messages.tidied(
+            await run.ask("Draft the message", r.SideQuery(prompts.COMMIT_MESSAGE, request))
         )
 
     async def prepare() -> r.RefEvidence:
         whole = (
-            messages.merge_message(run.state, message) if message else messages.squash_message(run.state, 0)
+            commit_messages.merge_message(run.state, message)
+            if message
+            else commit_messages.squash_message(run.state, 0)
         )
         return await shipping.squashed(run.workspace, ready, run.options["include"], whole)
 
@@ -88,7 +93,8 @@ async def _commit(run: Run, ready: Readiness) -> Report:
 
 async def _push(run: Run, ready: Readiness) -> Report:
     """Exactly the commit that was confirmed."""
-    ref, commit = run.options["ref"], run.options["commit"]
+    ref = run.options["ref"]
+    commit = run.options["commit"]
     command = ["git", "-C", run.state.origin.project, "push", "-q", shipping.REMOTE, f"{commit}:{ref}"]
     evidence = r.RefEvidence(
         ref,

@@ -4,7 +4,7 @@ from typing import Any
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
-from supervisor.rules import operations
+from supervisor.sessions import operations
 from supervisor.sessions.accepting import marked_if_managed
 from supervisor.sessions.live import LiveSession
 
@@ -16,12 +16,14 @@ def start(
     line: str,
     options: dict[str, Any],
     source: str,
-    waives: bool,
+    auto_approves: bool,
 ) -> r.Record:
     state = session.state
     operations.require_idle(state)
     if session.damage:
         raise Refusal(Code.READ_ONLY, session.damage)
     # Nobody watches an eval, so what it cannot waive is denied.
-    manner = r.Manner(source, waives, unattended=source == "eval", workflow=f"w{state.number}")
-    return r.WorkflowStarted(flow, line, client, options, marked_if_managed(session, manner))
+    turn_options = r.TurnOptions(
+        source, auto_approves, unattended=source == "eval", workflow=f"w{state.number}"
+    )
+    return r.WorkflowStarted(flow, line, client, options, marked_if_managed(session, turn_options))

@@ -13,11 +13,11 @@ from collections.abc import Collection
 import trio
 
 from protocol.session import Session, Turn
+from supervisor.base.wording import name_paths
 from supervisor.checkpoints import compare, writers
 from supervisor.checkpoints.activity import change_time
 from supervisor.checkpoints.folder_watch import path_and_parents
 from supervisor.checkpoints.store import Store
-from supervisor.rules.messages import name_paths
 from supervisor.worktrees.ignored import ignored_roots
 from supervisor.worktrees.restoring import CARRIED_OUT, Plan
 from supervisor.worktrees.workspace import Workspace

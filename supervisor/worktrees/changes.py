@@ -5,12 +5,13 @@ import dataclasses
 from protocol import views as v
 from protocol.errors import Code, Refusal
 from protocol.paths import printable
+from supervisor.base import wording
+from supervisor.base.wording import name_paths, name_some
 from supervisor.config import merge_styles
 from supervisor.git import commits, history
 from supervisor.git.whole_diff import diff_naming_every_file
-from supervisor.rules import conflicts, messages, own_commits
-from supervisor.rules.messages import name_paths, name_some
-from supervisor.worktrees import leftovers, submodules, target
+from supervisor.sessions import conflict_messages
+from supervisor.worktrees import commit_messages, own_commits, submodules, target, unsaved_work
 from supervisor.worktrees.own_work import OwnWork, own_work
 from supervisor.worktrees.workspace import Workspace
 
@@ -48,7 +49,7 @@ async def preview(workspace: Workspace) -> v.MergePreview:
         target=branch,
         branches=sorted(known, key=lambda name: name != branch)[: target.BRANCHES_LISTED],
         style=merge_styles.remembered(workspace.service.home, state.origin.project_key),
-        commits=[messages.one_line(subject, 200) for subject in subjects[:COMMITS_LISTED]],
+        commits=[wording.one_line(subject, 200) for subject in subjects[:COMMITS_LISTED]],
         commit_count=len(subjects),
         undone_count=len(cancelling),
         notes=await _warnings(workspace, outlook),
@@ -57,7 +58,8 @@ async def preview(workspace: Workspace) -> v.MergePreview:
 
 async def _outlook(workspace: Workspace) -> _Outlook:
     """If there can be no merge, it holds the session's own changes, and a note that says why not."""
-    state, worktree = workspace.session.state, workspace.worktree
+    state = workspace.session.state
+    worktree = workspace.worktree
     base = state.origin.base
     tip = await worktree.find_commit(worktree.ref)
     if tip is None:
@@ -69,7 +71,7 @@ async def _outlook(workspace: Workspace) -> _Outlook:
             raise
         return _Outlook(base, tip, [refusal.message])
     work = await own_work(source.git, state, theirs, tip)
-    notes = messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
+    notes = commit_messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
     tree, in_conflict = await history.merged_tree(source.git, work.against, tip)
     if not in_conflict:
         return _Outlook(theirs, tree, notes, work)
@@ -81,12 +83,14 @@ async def _warnings(workspace: Workspace, outlook: _Outlook) -> list[str]:
     state = workspace.session.state
     notes = list(outlook.notes)
     if state.conflict:
-        notes.append(f"{conflicts.described(state.conflict)} Until that is settled, nothing can be merged.")
+        notes.append(
+            f"{conflict_messages.described(state.conflict)} Until that is settled, nothing can be merged."
+        )
     try:
         await submodules.handovers(workspace, outlook.old, outlook.new)
     except Refusal as refusal:
         notes.append(refusal.message)
-    if inside := await leftovers.uncommitted_in_submodules(workspace):
+    if inside := await unsaved_work.uncommitted_in_submodules(workspace):
         names = name_some([printable(path) for path in inside])
         notes.append(f"Not committed in their submodule, and so not merged: {names}.")
     return notes

@@ -4,13 +4,13 @@ import os
 from collections.abc import Collection, Sequence
 
 from protocol.paths import printable
+from supervisor.base.storage import writing_to
+from supervisor.base.wording import name_paths
 from supervisor.git import commits, conflict_markers, entries, filters
+from supervisor.git.commit_graph import LoggedCommit
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
 from supervisor.git.worktree import Worktree
-from supervisor.rules.commit_graph import LoggedCommit
-from supervisor.rules.messages import name_paths
-from supervisor.storage import writing_to
 
 _MESSAGE_FILE = "COMMIT_EDITMSG"
 
@@ -72,7 +72,8 @@ async def require_filtered(ours: ConfinedGit, theirs: ConfinedGit, content: Cont
     used = await filters.of(ours, files)
     said = ""
     for path, name in used.items():
-        blob, as_path = content[path].split()[1].decode(), f"--path={os.fsdecode(path)}"
+        blob = content[path].split()[1].decode()
+        as_path = f"--path={os.fsdecode(path)}"
         try:
             file = await theirs.output_as_a_file("cat-file", "--filters", as_path, blob)
         except GitFailed:  # Git LFS cannot make a file that was never downloaded.
@@ -107,7 +108,8 @@ async def require_hooks_to_pass(
 
 async def _pose_before(git: ConfinedGit, commit: LoggedCommit) -> None:
     """Puts the view in the state that it would have had just before the commit."""
-    files, ref = git.view.files, git.worktree.ref
+    files = git.view.files
+    ref = git.worktree.ref
     first, *merged = commit.parents
     with writing_to(git.view.git_dir):
         files.write("HEAD", f"ref: {ref}\n".encode())

@@ -6,12 +6,12 @@ from collections.abc import Collection
 
 from protocol import records as r
 from protocol.paths import printable
+from supervisor.base.wording import one_line
 from supervisor.git import conflict_markers, entries
 from supervisor.git.unfinished import Unfinished
-from supervisor.git.untrusted import UntrustedFolder
+from supervisor.git.untrusted_folder import UntrustedFolder
 from supervisor.git.worktree import Worktree
-from supervisor.rules.conflicts import CAN_CONTINUE
-from supervisor.rules.messages import one_line
+from supervisor.worktrees.resolution import CAN_CONTINUE
 from supervisor.worktrees.workspace import Workspace
 
 _KINDS: dict[bytes, r.ConflictKind] = {
@@ -27,7 +27,8 @@ _SAMPLE_BYTES = 8000
 
 async def news(workspace: Workspace) -> list[r.Record]:
     """The record to make if the conflict is not the one that was last seen."""
-    session, worktree = workspace.session, workspace.worktree
+    session = workspace.session
+    worktree = workspace.worktree
     unfinished = await worktree.unfinished()
     git_state = (worktree.index_stamp(), unfinished)
     if session.conflict_found is None or session.conflict_found[0] != git_state:

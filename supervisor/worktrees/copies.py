@@ -10,10 +10,10 @@ from pathlib import Path
 from protocol.frames import MIB
 from protocol.home import Home
 from protocol.session import Turn
+from supervisor.base.layout import copies_folder
+from supervisor.base.storage import make_folder, remove_tree, writing_to
 from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import Kind, Node, Store
-from supervisor.layout import copies_folder
-from supervisor.storage import make_folder, remove_tree, writing_to
 from supervisor.worktrees.workspace import Workspace
 
 MOST_IGNORED_FILES = 200

@@ -10,14 +10,15 @@ from protocol.sandbox import Finished, Run
 from protocol.session import Operation, Session
 from protocol.states import OperationState
 from protocol.views import Preparation
+from supervisor.base.concurrency import first_of
 from supervisor.checkpoints.store import CheckpointError
-from supervisor.concurrency import first_of
 from supervisor.config.projects import remembered
+from supervisor.policy import sandbox_denials
 from supervisor.processes.runner import Runner, RunnerLost, shell_command
-from supervisor.rules import denials, operations
-from supervisor.rules.installers import install_command
+from supervisor.sessions import operations
 from supervisor.sessions.live import Live
-from supervisor.worktrees.furnishing import env_files
+from supervisor.worktrees.installers import install_command
+from supervisor.worktrees.populate import env_files
 from supervisor.worktrees.workspace import Workspace
 
 TIMEOUT_SECONDS = 60 * 60
@@ -43,7 +44,8 @@ def propose(operation: str, command: str) -> r.Record:
 
 async def run(workspace: Workspace, operation: Operation) -> None:
     assert operation.call
-    session, command = workspace.session, operation.call.arguments["command"]
+    session = workspace.session
+    command = operation.call.arguments["command"]
     confinement = await workspace.confinement()
     policy, environment = await confinement.for_command(network=True, reads=workspace.readable())
     runner = Runner(workspace.service.children, policy)
@@ -84,7 +86,7 @@ def _result(operation: Operation, command: str, done: Finished) -> r.Record:
     if done.exit_code == 0:
         return operations.succeeded(operation, f"Installed with `{command}`.")
     ending = "did not finish in time" if done.timed_out else f"failed with exit code {done.exit_code}"
-    hint = denials.explain(done.output, offline=False).get("sandbox", "")
+    hint = sandbox_denials.explain(done.output, offline=False).get("sandbox", "")
     tail = "\n".join(done.output.splitlines()[-_LINES_KEPT:])
     return operations.failed(operation, f"`{command}` {ending}. {_AGAIN} {hint}".rstrip() + f"\n{tail}")
 
@@ -94,6 +96,6 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
     workspace.worktree.repair_pointers()
     note = f"{cause} The install may be incomplete. {_AGAIN}"
     await workspace.session.record(
-        r.OperationDoubted(None, operation.id, cause),
+        r.OperationUncertain(None, operation.id, cause),
         r.OperationEnded(None, operation.id, OperationState.UNKNOWN, notes=(note,)),
     )

@@ -8,14 +8,14 @@ from protocol.errors import Code, Refusal
 from protocol.paths import printable
 from protocol.preferences import MergeStyle
 from protocol.session import Operation
+from supervisor.base.wording import name_paths, name_some
 from supervisor.config import merge_styles
 from supervisor.git import conflict_markers, history
 from supervisor.git.program import GitFailed
 from supervisor.git.source import Source, find_source
-from supervisor.rules import conflicts, messages, operations
-from supervisor.rules.messages import name_paths, name_some
-from supervisor.worktrees import submodules, target
-from supervisor.worktrees.landing import Landing
+from supervisor.sessions import conflict_messages, operations
+from supervisor.worktrees import commit_messages, submodules, target
+from supervisor.worktrees.merge_styles import Landing
 from supervisor.worktrees.own_work import OwnWork, own_work
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
@@ -26,7 +26,7 @@ def _lock(workspace: Workspace) -> trio.Lock:
 
 
 async def merge(workspace: Workspace, request: q.Merge) -> None:
-    conflicts.require_none(workspace.session.state, "merge")
+    conflict_messages.require_none(workspace.session.state, "merge")
     style = _style(workspace, request)
     uncommitted = sorted({name for names in await workspace.uncommitted() for name in names})
     async with _lock(workspace):
@@ -48,7 +48,7 @@ async def merge(workspace: Workspace, request: q.Merge) -> None:
             else f"Merged into {branch} as {new[:10]}."
         ]
         notes += [f"Not committed, and so not merged: {name_some(uncommitted)}."] if uncommitted else []
-        notes += messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
+        notes += commit_messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
         notes += landed.notes
         notes += await _submodule_notes(source, old, new, handovers)
         if request.style:
@@ -146,7 +146,9 @@ async def settle_merge(workspace: Workspace, operation: Operation, cause: str) -
 
 
 async def _settle(workspace: Workspace, operation: Operation, cause: str) -> None:
-    session, worktree, evidence = workspace.session, workspace.worktree, operation.evidence
+    session = workspace.session
+    worktree = workspace.worktree
+    evidence = operation.evidence
     assert isinstance(evidence, r.RefEvidence)
     if await history.is_ancestor(worktree.repository, evidence.new, evidence.ref):
         return await session.record(

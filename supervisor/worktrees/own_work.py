@@ -12,10 +12,10 @@ from typing import NamedTuple
 from protocol import records as r
 from protocol.session import Session
 from supervisor.git import commits, history
+from supervisor.git.commit_graph import LoggedCommit, with_ancestors
 from supervisor.git.commits import ReflogEntry
 from supervisor.git.program import Git
-from supervisor.rules import own_commits
-from supervisor.rules.commit_graph import LoggedCommit, with_ancestors
+from supervisor.worktrees import own_commits
 
 _REWRITING = ("commit (amend)", "rebase", "pull")
 

@@ -5,16 +5,16 @@ from typing import Literal
 from protocol import records as r
 from protocol.errors import Code, Refusal
 from protocol.session import Operation, Session, Span
-from supervisor.rules import conflicts, messages, operations
-from supervisor.rules.messages import name_paths
-from supervisor.worktrees import busy_files, restoring
+from supervisor.base.wording import name_paths
+from supervisor.sessions import conflict_messages, operations
+from supervisor.worktrees import busy_files, commit_messages, restoring
 from supervisor.worktrees.restoring import Change
 from supervisor.worktrees.workspace import Workspace, listed
 
 
 async def take(workspace: Workspace, kind: Literal["switch", "pick"], path: str) -> tuple[str, ...]:
     state = workspace.session.state
-    conflicts.require_none(state, "change the path")
+    conflict_messages.require_none(state, "change the path")
     now = await workspace.capture()
     cut_off = state.uncertain_operation.evidence if state.uncertain_operation else None
     evidence = r.PathEvidence(path, now, state.paths[path].checkpoint)
@@ -31,7 +31,7 @@ async def take(workspace: Workspace, kind: Literal["switch", "pick"], path: str)
             Code.CONFLICT, f"{name_paths(plan.conflicts)} changed meanwhile, so nothing was changed."
         )
     subject = f"Switch to the path {path}" if kind == "switch" else f"Take the files of the path {path}"
-    commit = await restoring.prepare(workspace, plan, messages.merge_message(state, subject))
+    commit = await restoring.prepare(workspace, plan, commit_messages.merge_message(state, subject))
     operation = await workspace.begin(kind, evidence)
     await settle(workspace, operation, await restoring.carry_out(workspace, plan, commit, kind))
     return workspace.outcome_of(operation, Code.STORAGE_FAILED)
@@ -42,7 +42,9 @@ def _change(evidence: r.PathEvidence) -> Change:
 
 
 async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
-    session, evidence, kind = workspace.session, operation.evidence, operation.kind
+    session = workspace.session
+    evidence = operation.evidence
+    kind = operation.kind
     assert isinstance(evidence, r.PathEvidence)
     workspace.worktree.staging.unlink(missing_ok=True)
     now = await workspace.capture()
@@ -70,7 +72,12 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
         if kind == "pick":
             span = evidence.checkpoint, now
             then = operations.instant_turn(
-                state, f"/path pick {evidence.path}", r.Manner(), span, commit=commit, changes=listed(files)
+                state,
+                f"/path pick {evidence.path}",
+                r.TurnOptions(),
+                span,
+                commit=commit,
+                changes=listed(files),
             )
         return [
             *operations.give_up(state),

@@ -8,6 +8,8 @@ from msgspec.structs import replace
 from protocol import records as r
 from protocol.errors import Code
 from protocol.session import Operation
+from supervisor.base.storage import make_folder, remove_tree, sync_folder, writing_to
+from supervisor.base.wording import name_paths
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.plan import plan_files
 from supervisor.checkpoints.restore import Restore
@@ -17,10 +19,8 @@ from supervisor.git.confined import is_plain_file
 from supervisor.git.program import GitFailed
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
-from supervisor.rules import operations
-from supervisor.rules.messages import name_paths
-from supervisor.storage import make_folder, remove_tree, sync_folder, writing_to
-from supervisor.worktrees.furnishing import furnish
+from supervisor.sessions import operations
+from supervisor.worktrees.populate import populate
 from supervisor.worktrees.workspace import Workspace
 
 
@@ -36,11 +36,12 @@ async def recreate(workspace: Workspace) -> None:
 
 
 async def _build(workspace: Workspace, worktree: Worktree) -> None:
-    state, children = workspace.session.state, workspace.service.children
+    state = workspace.session.state
+    children = workspace.service.children
     if await worktree.find_commit(worktree.ref) is None:
         if state.awaits_its_first_worktree:
             source = await find_source(children, state.origin.project)
-            await workspace.session.record(r.Based(*await source.head()))
+            await workspace.session.record(r.BaseChosen(*await source.head()))
         await history.move_ref(
             worktree.repository, worktree.ref, None, workspace.session.state.tip, "recreate"
         )
@@ -54,7 +55,7 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
     if state.checkpoint:
         await _restore_latest(workspace, aside, state.checkpoint)
     else:
-        await furnish(workspace.service, aside)
+        await populate(workspace.service, aside)
     with writing_to(worktree.path):
         await trio.to_thread.run_sync(os.sync)
         (worktree.git_dir / "gitdir").write_bytes(b"%s/.git\n" % bytes(worktree.path))
@@ -64,7 +65,8 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
 
 async def _restore_latest(workspace: Workspace, aside: Worktree, latest: str) -> None:
     """On a fresh checkout. What has been committed since the checkpoint stays as it was committed."""
-    fresh, tip = await workspace.capture(aside), await aside.tip()
+    fresh = await workspace.capture(aside)
+    tip = await aside.tip()
     saved = await workspace.git_state_at(latest)
     newer = await entries.tree_moves(aside.repository, saved.head, tip)
     wanted = await workspace.read(lambda store: compare.between(store, fresh, latest))
@@ -90,7 +92,8 @@ async def _filter_as_the_source_does(aside: Worktree, newer: entries.Moves) -> N
 
 
 async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
-    session, worktree = workspace.session, workspace.worktree
+    session = workspace.session
+    worktree = workspace.worktree
     with writing_to(worktree.staging):
         await trio.to_thread.run_sync(remove_tree, worktree.staging)
     if not worktree.has_its_pointers():
@@ -102,7 +105,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
     notes += await _missing(workspace)
     await session.record(
         operations.succeeded(operation, *notes),
-        r.StandingChanged(session.state.abandoned, cleaned=False),
+        r.StatusChanged(session.state.abandoned, cleaned=False),
     )
 
 

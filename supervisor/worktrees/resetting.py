@@ -11,7 +11,8 @@ from typing import NamedTuple
 from protocol.errors import Code, Refusal
 from supervisor.git import commits, history, pins
 from supervisor.git.unfinished import Unfinished
-from supervisor.rules import conflicts, own_commits
+from supervisor.sessions import conflict_messages
+from supervisor.worktrees import own_commits
 from supervisor.worktrees.git_state import GitState
 from supervisor.worktrees.workspace import Workspace
 
@@ -31,7 +32,7 @@ def involves_a_stopped_operation(steps: Sequence[Step]) -> bool:
 
 def require_the_same_operation(workspace: Workspace, expected: GitState, now: GitState) -> None:
     if now.unfinished != expected.unfinished:
-        conflicts.require_none(workspace.session.state, "go back or forward")
+        conflict_messages.require_none(workspace.session.state, "go back or forward")
         raise _moved_on(
             "The Git operation that this turn worked on has since been finished or aborted", expected
         )
@@ -39,7 +40,8 @@ def require_the_same_operation(workspace: Workspace, expected: GitState, now: Gi
 
 async def plan(workspace: Workspace, steps: Sequence[Step], now: GitState, *, resuming: bool) -> Reset | None:
     """`steps` are in the direction to go. None if Git is already where they end."""
-    start, end = steps[0][0], steps[-1][1]
+    start = steps[0][0]
+    end = steps[-1][1]
     if (now.head, now.unfinished) == (end.head, end.unfinished):
         return None
     if not resuming:

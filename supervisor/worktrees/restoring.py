@@ -73,10 +73,12 @@ async def plan_of(workspace: Workspace, change: Change, now: str, *, resuming: b
         )
 
     in_git = await workspace.git_state_at(now)
-    tip, reset = in_git.head, None
+    tip = in_git.head
+    reset = None
     resets = change.rewrites or resetting.involves_a_stopped_operation(steps)
     if resets:
-        branch, reset = {}, await resetting.plan(workspace, steps, in_git, resuming=resuming)
+        branch = {}
+        reset = await resetting.plan(workspace, steps, in_git, resuming=resuming)
     else:
         resetting.require_the_same_operation(workspace, steps[0][0], in_git)
     in_branch = await entries.tree_entries(git, tip, branch) if branch else {}
@@ -107,7 +109,8 @@ async def _moves_in_git(
 ) -> tuple[Moves, Moves]:
     """What a change did to the branch, and to the index."""
     git = workspace.worktree.repository
-    branch, index = [], []
+    branch = []
+    index = []
     for before, after in steps:
         branch.append(await entries.tree_moves(git, before.head, after.head))
         index.append(entries.index_moves(branch[-1], before.staged_moves, after.staged_moves))
@@ -126,7 +129,8 @@ def _joined(steps: Iterable[Moves]) -> Moves:
 
 async def prepare(workspace: Workspace, plan: Plan, message: str) -> str | None:
     """Changes nothing. Returns the commit to append, if the branch is to move."""
-    worktree, git = workspace.worktree, workspace.worktree.git
+    worktree = workspace.worktree
+    git = workspace.worktree.git
     await workspace.read(lambda store: require_objects(store, plan.files))
     await entries.require_objects(git, plan.index)
     if plan.index and (lock := worktree.git_dir / "index.lock").exists():

@@ -8,18 +8,18 @@ from typing import NoReturn
 
 import trio
 
-from protocol.errors import Refusal
+from protocol.errors import Failure
 from protocol.frames import GIB
 from protocol.records import CheckpointsExpired
 from protocol.settings import CheckpointSettings
 from protocol.states import WAITING_FOR_A_PERSON
 from protocol.views import Collected
+from supervisor.base.layout import SessionFiles, checkpointed_projects, session_ids
 from supervisor.checkpoints.compare import Reach
+from supervisor.checkpoints.holdings import Holding, expire, holdings
 from supervisor.checkpoints.store import Store
 from supervisor.checkpoints.sweep import sweep
 from supervisor.config.resolve import checkpoint_settings
-from supervisor.layout import SessionFiles, checkpointed_projects, session_ids
-from supervisor.rules.retention import Holding, expire, holdings
 from supervisor.service import Service
 from supervisor.sessions.live import read_session
 from supervisor.worktrees import copies
@@ -33,7 +33,7 @@ async def collect_now_and_then(service: Service) -> NoReturn:
     mark = service.home.run / "collected"
     while True:
         await trio.sleep(LOOK_EVERY_SECONDS)
-        with contextlib.suppress(Refusal, OSError):
+        with contextlib.suppress(Failure, OSError):
             is_due = not mark.exists() or time.time() - mark.stat().st_mtime > DAY_SECONDS
             if is_due and not _at_work(service):
                 await collect(service)
@@ -56,14 +56,18 @@ async def collect(service: Service) -> Collected:
     async with service.collecting:
         limits = checkpoint_settings(service.home)
         stores = {project: service.store(project) for project in checkpointed_projects(service.home)}
-        writes, busy = {project: store.writes for project, store in stores.items()}, _at_work(service)
+        writes = {project: store.writes for project, store in stores.items()}
+        busy = _at_work(service)
         held, damaged = await trio.to_thread.run_sync(_read_holdings, service)
-        turns, freed, notes = 0, 0, []
+        turns = 0
+        freed = 0
+        notes = []
         for project, store in stores.items():
             if unreadable := damaged.get(project) or damaged.get(""):
                 notes.append(f"{project} is left as it is, since session {unreadable} cannot be read.")
                 continue
-            size, swept = store.bytes_on_disk(), False
+            size = store.bytes_on_disk()
+            swept = False
             if project not in busy:
                 chosen = await trio.to_thread.run_sync(_choose, store, held[project], limits)
                 gone = await _expire(service, chosen)
@@ -90,7 +94,8 @@ def _read_holdings(service: Service) -> tuple[dict[str, list[Holding]], dict[str
 
 def _choose(store: Store, held: list[Holding], limits: CheckpointSettings) -> list[Holding]:
     """What is essential is kept, and then the newest for as long as age and size allow."""
-    oldest, room = time.time() - limits.keep_days * DAY_SECONDS, limits.keep_gib * GIB
+    oldest = time.time() - limits.keep_days * DAY_SECONDS
+    room = limits.keep_gib * GIB
     by_worth = sorted(held, key=lambda each: (each.essential, each.at), reverse=True)
     with store.reading():
         reach = Reach(store)

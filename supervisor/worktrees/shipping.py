@@ -11,15 +11,16 @@ from protocol.errors import Code, Refusal
 from protocol.paths import printable
 from protocol.session import Operation, Session
 from protocol.states import OperationState
+from supervisor.base.layout import slug
 from supervisor.git import history
-from supervisor.layout import slug
 from supervisor.processes.children import Completed
-from supervisor.rules import messages, operations
-from supervisor.rules.readiness import Readiness, known_tests
+from supervisor.sessions import operations, titles
+from supervisor.worktrees.readiness import Readiness, known_tests
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
 
-REMOTE, REMOTE_SECONDS = "origin", 300
+REMOTE = "origin"
+REMOTE_SECONDS = 300
 
 
 def latest(session: Session, kind: str) -> r.RefEvidence | None:
@@ -36,13 +37,14 @@ def ref_of(session: Session) -> str:
     return (
         earlier.ref
         if earlier
-        else f"refs/heads/ship/{slug(messages.title(session)).lower().strip('-')}-{session.id[:6]}"
+        else f"refs/heads/ship/{slug(titles.title(session)).lower().strip('-')}-{session.id[:6]}"
     )
 
 
 async def readiness(workspace: Workspace) -> Readiness:
     """The caller has made the worktree ready."""
-    state, git = workspace.session.state, workspace.worktree.repository
+    state = workspace.session.state
+    git = workspace.worktree.repository
     _, branch, theirs = await source_branch(workspace)
     fork = await git.text("merge-base", theirs, state.tip)
     staged, unstaged = await workspace.uncommitted()
@@ -74,7 +76,8 @@ async def squashed(
     workspace: Workspace, ready: Readiness, include: str | None, message: str
 ) -> r.RefEvidence:
     """Only adds objects. A later one goes on top of the last, so that nothing need be force-pushed."""
-    worktree, ref = workspace.worktree, ref_of(workspace.session.state)
+    worktree = workspace.worktree
+    ref = ref_of(workspace.session.state)
     tree = (await worktree.read_commit(ready.tip)).tree
     if include == "all":
         async with await workspace.confined_git() as confined:
@@ -131,7 +134,8 @@ async def as_the_user(workspace: Workspace, command: Sequence[str], stdin: str =
 
 
 async def remotely(workspace: Workspace, command: Sequence[str], stdin: str, operation: Operation) -> None:
-    evidence, done = operation.evidence, await as_the_user(workspace, command, stdin)
+    evidence = operation.evidence
+    done = await as_the_user(workspace, command, stdin)
     assert isinstance(evidence, r.RefEvidence)
     if done is None:
         return await settle_remote(workspace, operation, f"It took more than {REMOTE_SECONDS} seconds.")

@@ -2,10 +2,10 @@
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
+from supervisor.base.wording import name_some
 from supervisor.git import commits
 from supervisor.git.program import Git
 from supervisor.git.source import Source, find_source
-from supervisor.rules.messages import name_some
 from supervisor.worktrees.workspace import Workspace
 
 BRANCHES_LISTED = 50

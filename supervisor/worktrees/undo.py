@@ -7,14 +7,15 @@ from protocol.errors import Code, Refusal
 from protocol.paths import printable
 from protocol.session import Operation, Turn
 from protocol.states import OperationState
-from protocol.tools import SERVED
+from protocol.tools.mcp import MCP_PREFIX
 from protocol.views import Restored
+from supervisor.base import wording
+from supervisor.base.wording import name_paths
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import Store
-from supervisor.rules import messages, operations
-from supervisor.rules.messages import name_paths
-from supervisor.worktrees import busy_files, conflicts, copies, restoring
+from supervisor.sessions import operations
+from supervisor.worktrees import busy_files, commit_messages, conflicts, copies, restoring
 from supervisor.worktrees.restoring import Change, Plan
 from supervisor.worktrees.workspace import Workspace
 
@@ -36,7 +37,7 @@ async def restore(
             f"Someone else has also changed {name_paths(plan.conflicts)}, so nothing was changed. "
             f"To {direction} the rest, skip the conflicts (--skip-conflicts).",
         )
-    message = messages.revert_message(session.state, turn, redo=direction == "redo")
+    message = commit_messages.revert_message(session.state, turn, redo=direction == "redo")
     commit = await restoring.prepare(workspace, plan, message)
     if direction == "undo":
         await copies.keep(workspace, turn, plan.files)
@@ -51,9 +52,11 @@ async def restore(
 
 
 async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
-    session, evidence = workspace.session, operation.evidence
+    session = workspace.session
+    evidence = operation.evidence
     assert isinstance(evidence, r.RestoreEvidence)
-    turn, direction = session.state.turns[evidence.turn], operation.kind
+    turn = session.state.turns[evidence.turn]
+    direction = operation.kind
     workspace.worktree.staging.unlink(missing_ok=True)
     now = await workspace.capture()
     left = await restoring.plan_of(workspace, _change(turn, direction), now, resuming=True)
@@ -91,17 +94,17 @@ def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes], kept
     done = "Undid" if direction == "undo" else "Redid"
     # Caches that Git ignores would otherwise crowd out the files that the user knows of.
     known = sorted(set(map(printable, files)).intersection(each.path for each in turn.changes.listed))
-    names = messages.name_some(known, len(files)) if known else messages.name_places(files)
-    notes = [f'{done} the turn "{messages.one_line(turn.task, 60)}": {names or "no file changed"}.', *kept]
+    names = wording.name_some(known, len(files)) if known else wording.name_places(files)
+    notes = [f'{done} the turn "{wording.one_line(turn.task, 60)}": {names or "no file changed"}.', *kept]
     if skipped:
         notes.append(f"Left as they were, since someone else has changed them: {name_paths(skipped)}.")
     calls = [each.call for each in turn.operations.values() if each.intended and each.call]
     if direction == "undo" and any(call.arguments.get("network") for call in calls):
         notes.append("What its commands did over the network is not undone.")
     if direction == "undo" and (
-        served := sorted({call.name for call in calls if call.name.startswith(SERVED)})
+        served := sorted({call.name for call in calls if call.name.startswith(MCP_PREFIX)})
     ):
-        notes.append(f"Undo cannot reverse what {messages.name_some(served)} did outside the worktree.")
+        notes.append(f"Undo cannot reverse what {wording.name_some(served)} did outside the worktree.")
     return notes
 
 

@@ -6,14 +6,14 @@ import os
 from protocol import records as r
 from protocol.errors import Code, Refusal
 from protocol.session import Operation
+from supervisor.base.wording import name_paths, name_some
 from supervisor.checkpoints import compare
-from supervisor.git import entries, history, offer
+from supervisor.git import entries, history, view_changes
 from supervisor.git.confined import ConfinedGit, is_plain_file
 from supervisor.git.program import Git, GitFailed
 from supervisor.git.unfinished import Unfinished
-from supervisor.rules import messages, operations
-from supervisor.rules.messages import name_paths, name_some
-from supervisor.worktrees import conflicts
+from supervisor.sessions import operations
+from supervisor.worktrees import commit_messages, conflicts
 from supervisor.worktrees.own_work import with_squashes
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
@@ -29,7 +29,8 @@ class Result:
 
 
 async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
-    state, worktree = workspace.session.state, workspace.worktree
+    state = workspace.session.state
+    worktree = workspace.worktree
     source, branch, theirs = await source_branch(workspace)
     old = state.tip
     result = await _work_out(workspace, source.git, branch, theirs)
@@ -79,7 +80,7 @@ async def _work_out(workspace: Workspace, git: Git, branch: str, theirs: str) ->
         return Result(theirs, theirs)
     stand_in = await with_squashes(git, state, theirs)
     tree, unmerged = await history.merged_entries(git, state.tip, stand_in)
-    message = messages.merge_message(state, f"Merge branch '{branch}' into the session")
+    message = commit_messages.merge_message(state, f"Merge branch '{branch}' into the session")
     if not unmerged:
         return Result(await history.commit_tree(git, tree, [state.tip, theirs], message, sign=True), tree)
     labels = {state.tip: state.origin.branch, stand_in: branch}
@@ -113,9 +114,9 @@ async def _carry_out(workspace: Workspace, old: str, result: Result) -> None:
             await _stage_what_was_written(git, old, result.files)
         await git.run("update-index", "-q", "--refresh", tolerate=True)
         await git.run("read-tree", "-m", "-u", "--no-recurse-submodules", old, result.files)
-        index = await offer.index_changes(git)
+        index = await view_changes.index_changes(git)
     await entries.require_objects(worktree.repository, index.entries)
-    await offer.apply_index(
+    await view_changes.apply_index(
         worktree, dataclasses.replace(index, entries={**index.entries, **result.unmerged})
     )
     if result.unfinished:
@@ -126,7 +127,8 @@ async def _carry_out(workspace: Workspace, old: str, result: Result) -> None:
 
 async def _stage_what_was_written(git: ConfinedGit, old: str, new: str) -> None:
     """To go on with an update that was cut off. Git then guards any file that is neither old nor new."""
-    repository, like = git.worktree.repository, git.worktree.origin.base
+    repository = git.worktree.repository
+    like = git.worktree.origin.base
     moves = await entries.tree_moves(repository, old, new)
 
     async def stage(wanted: dict[bytes, entries.Entry]) -> None:
@@ -156,7 +158,8 @@ async def _require_no_edits_in_the_way(workspace: Workspace, paths: set[bytes], 
 
 async def _require_free(workspace: Workspace, moves: entries.Moves) -> None:
     """Git guards uncommitted changes, but would overwrite an ignored file, or a folder of them."""
-    root, tracked = bytes(workspace.worktree.path), await entries.index_entries(workspace.worktree.git)
+    root = bytes(workspace.worktree.path)
+    tracked = await entries.index_entries(workspace.worktree.git)
     in_the_way: set[bytes] = set()
     for path in (path for path, move in moves.items() if move.before is None):
         parts = path.split(b"/")
@@ -180,13 +183,16 @@ async def _written_by_an_unfinished_update(workspace: Workspace) -> set[bytes]:
     evidence = state.uncertain_operation.evidence if state.uncertain_operation else None
     if not (isinstance(evidence, r.RefEvidence) and evidence.checkpoint):
         return set()
-    before, now = evidence.checkpoint, await workspace.capture()
+    before = evidence.checkpoint
+    now = await workspace.capture()
     delta = await workspace.read(lambda store: compare.between(store, before, now))
     return {path for path, sides in delta.items() if sides.before is None}
 
 
 async def settle_update(workspace: Workspace, operation: Operation, cause: str) -> None:
-    session, worktree, evidence = workspace.session, workspace.worktree, operation.evidence
+    session = workspace.session
+    worktree = workspace.worktree
+    evidence = operation.evidence
     assert isinstance(evidence, r.RefEvidence)
     assert evidence.merged
     worktree.repair_pointers()

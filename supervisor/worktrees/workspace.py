@@ -10,29 +10,30 @@ from typing import NoReturn, TypeVar
 import trio
 
 from protocol import records as r
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.paths import printable
 from protocol.session import Operation, Session, Span, Turn
 from protocol.settings import CommitSettings
 from protocol.states import OperationState
+from supervisor.base.concurrency import first_of
+from supervisor.base.storage import remove_tree, writing_to
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.attribution import Attribution, Shares
 from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.compare import Delta, is_content
 from supervisor.checkpoints.restore import Restore
 from supervisor.checkpoints.store import CheckpointError, Store
-from supervisor.concurrency import first_of
 from supervisor.config import project_approvals
+from supervisor.config.hidden_paths import hidden_paths
 from supervisor.config.resolve import checkpoint_settings, user_rules
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
 from supervisor.git.worktree import Worktree
-from supervisor.processes.confinement import Confinement
-from supervisor.rules import operations
-from supervisor.rules.grants import paths_to_read
+from supervisor.policy.grants import paths_to_read
+from supervisor.sandbox.confinement import Confinement
 from supervisor.service import Service
+from supervisor.sessions import operations
 from supervisor.sessions.live import LiveSession
-from supervisor.storage import remove_tree, writing_to
 from supervisor.worktrees.git_state import GitState
 from supervisor.worktrees.ignored import ignored_roots
 
@@ -57,7 +58,14 @@ class Workspace:
 
     async def confinement(self) -> Confinement:
         level = (await self.service.sandbox()).level
-        return Confinement(self.service.home, level, self.worktree, self.session)
+        return Confinement(
+            self.session.files,
+            self.worktree,
+            level=level,
+            hidden=hidden_paths(self.service.home),
+            search_path=self.session.search_path,
+            learn_secrets=self.session.redactor.learn,
+        )
 
     def grants(self) -> list[r.Grant]:
         """What the user has allowed for this session and for its project."""
@@ -75,7 +83,8 @@ class Workspace:
     async def confined_git(
         self, allowed: CommitSettings | None = None, *, confined: bool = True, writing: bool = True
     ) -> ConfinedGit:
-        confinement, worktree = await self.confinement(), self.worktree
+        confinement = await self.confinement()
+        worktree = self.worktree
         with writing_to(worktree.common_dir):
             limits = await confinement.for_commit(
                 allowed or CommitSettings(), self.readable(), confined=confined, writing=writing
@@ -96,7 +105,7 @@ class Workspace:
                 await in_git.pin(worktree)
                 self.session.pinned = in_git
             limits = checkpoint_settings(self.service.home)
-        except Refusal as error:
+        except Failure as error:
             raise CheckpointError(f"Cannot take a checkpoint: {error.message}") from None
         capture = Capture(
             self._store,
@@ -124,7 +133,8 @@ class Workspace:
     async def break_hard_links(self, checkpoint: str) -> bool:
         """Before a program runs, which would write through them. Returns whether there were any."""
         linked = self.session.walk.take_linked_outside() if self.session.walk else []
-        root, staging = self.worktree.path, self.worktree.staging
+        root = self.worktree.path
+        staging = self.worktree.staging
         if linked:
             await self.read(lambda store: Restore(store, root, staging).copy_in_place(checkpoint, linked))
         return bool(linked)
@@ -153,7 +163,8 @@ class Workspace:
         if not found.in_span:
             return {}
         checkpoint = await self.capture(files_of=found.spans[-1].before if untouched else None)
-        watch, self.session.folder_watch = self.session.folder_watch, None
+        watch = self.session.folder_watch
+        self.session.folder_watch = None
         attribution = Attribution(self._store, self.worktree.path, found, watch)
         shares = await trio.to_thread.run_sync(attribution.divide, checkpoint)
         busy = await self._written_by_other_programs(shares)

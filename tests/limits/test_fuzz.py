@@ -14,7 +14,6 @@ import msgspec
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from protocol import tools as t
 from protocol.conversation import Reply, ToolCall, Usage
 from protocol.errors import Refusal
 from protocol.frames import FrameBuffer, encode
@@ -22,20 +21,22 @@ from protocol.paths import resolve
 from protocol.sandbox import Finished
 from protocol.settings import Permit, Rules, Settings
 from protocol.text import decode, with_lf
+from protocol.tools import TOOLS, parse_call
+from protocol.tools.batch_edit import Change, Line, NearLine
+from protocol.tools.file_read import FileRead
+from protocol.tools.glob import Glob
+from protocol.tools.outcome import ToolError
+from supervisor.agent.hooks import hook_outcomes
+from supervisor.agent.tools import subagent_rules, test_frameworks
 from supervisor.commands.flags import Flags
+from supervisor.config import hooks
+from supervisor.config.compat import templates
+from supervisor.config.compat.opencode.sources import front_matter
 from supervisor.config.files import parse_json
-from supervisor.config.opencode.sources import front_matter
-from supervisor.rules import (
-    delegation,
-    documents,
-    hook_config,
-    hook_outcomes,
-    plans,
-    policy,
-    templates,
-    terms,
-    testing,
-)
+from supervisor.policy import judge as policy
+from supervisor.policy import verdicts
+from supervisor.recall import terms
+from supervisor.workflows import documents, plans
 from tests.support.streams import assembler, body_of, order
 from ui.editor.hunks import hunks
 from ui.web import diffs
@@ -205,14 +206,14 @@ def test_frames(sent, noise, size):
 
 
 @fuzz(
-    st.sampled_from(list(t.TOOLS)),
+    st.sampled_from(list(TOOLS)),
     shaped(
         path=["a"], offset=["1", "1e999"], command=["a"], steps=some(shaped(step=["a"])), edits=some(anything)
     ),
 )
 def test_a_calls_arguments(name, arguments):
-    with contextlib.suppress(t.ToolError):
-        assert t.parse_call(ToolCall("c", name, arguments), (name,)).name == name
+    with contextlib.suppress(ToolError):
+        assert parse_call(ToolCall("c", name, arguments), (name,)).name == name
 
 
 code = texts("b if", "  ", "    ", "\t\t", "a\n", "  a\n", "\tb\n")
@@ -221,12 +222,12 @@ code = texts("b if", "  ", "    ", "\t\t", "a\n", "  a\n", "\tb\n")
 @fuzz(code, code, code, st.integers(1, 9))
 def test_edits_and_pages(content, old, new, line):
     for quoted in (old, content.replace("\t", "  "), content.replace(" ", "\t")):
-        with contextlib.suppress(t.ToolError):
+        with contextlib.suppress(ToolError):
             editing.replace(content, quoted, new)
-    with contextlib.suppress(t.ToolError):
-        near = t.NearLine(after_line=t.Line(line))
-        editing.apply_change(content, t.Change("insert", position=near, content=new))
-        page = reading.file_read(t.FileRead("a", line, 2), content.encode(), Attributes())["content"]
+    with contextlib.suppress(ToolError):
+        near = NearLine(after_line=Line(line))
+        editing.apply_change(content, Change("insert", position=near, content=new))
+        page = reading.file_read(FileRead("a", line, 2), content.encode(), Attributes())["content"]
         assert page.split("\n") == decode(content.encode()).text.split("\n")[line - 1 : line + 1]
 
 
@@ -258,14 +259,14 @@ PATCH_LINES = (
 def test_a_patch(patch):
     for file in diffs.parse(patch):
         list(diffs.highlighted(file))
-    with contextlib.suppress(t.ToolError):
+    with contextlib.suppress(ToolError):
         patching.patched(patch, {"a": patching.File("a\n", 0o644)}.get)
 
 
 @fuzz(texts("* ** ? [ ] [! [: :] { } , .. / \\ - ! ( | )"))
 def test_a_glob(pattern):
-    with contextlib.suppress(t.ToolError):
-        searching.glob(t.Glob(pattern), Path(__file__).parent, Path(__file__).parent)
+    with contextlib.suppress(ToolError):
+        searching.glob(Glob(pattern), Path(__file__).parent, Path(__file__).parent)
 
 
 @fuzz(
@@ -280,9 +281,9 @@ def test_a_shell_command(command, network):
     judge = policy.Judge(
         chosen, policy.Bounds("full", worktree, (), ()), (), lambda name: resolve(worktree, name)
     )
-    with contextlib.suppress(t.ToolError):
-        tool = t.parse_call(ToolCall("c", "shell", {"command": command, "network": network}), ("shell",))
-        assert isinstance(judge.verdict(tool, None), policy.Verdict)
+    with contextlib.suppress(ToolError):
+        tool = parse_call(ToolCall("c", "shell", {"command": command, "network": network}), ("shell",))
+        assert isinstance(judge.verdict(tool, None), verdicts.Verdict)
 
 
 handlers = shaped(type=["command"], command=["true"], timeoutSec=[1], env=[{"A": "b"}], envVars=[["A"]])
@@ -294,7 +295,7 @@ handlers = shaped(type=["command"], command=["true"], timeoutSec=[1], env=[{"A":
     )
 )
 def test_hook_settings(events):
-    for hook in hook_config.parse(events, "user", "user")[0]:
+    for hook in hooks.parse(events, "user", "user")[0]:
         assert hook.hash and (
             hook.status == "invalid" or hook.matches("PreToolUse", "shell") in (True, False)
         )
@@ -327,8 +328,8 @@ def test_a_plan(tasks):
 def test_a_workflows_documents(text, answer):
     documents.done_criteria(documents.with_sections(text, {"Done Criteria": "- One"}))
     assert len(documents.criteria_met(answer + text, 2)) == 2
-    if delegation.criteria(text):
-        assert 0 <= delegation._scored(answer, text, 7)["weighted_total"] <= 10
+    if subagent_rules.criteria(text):
+        assert 0 <= subagent_rules._scored(answer, text, 7)["weighted_total"] <= 10
 
 
 template_like = texts("""$1 $2 $99 $0 $ARGUMENTS !` ` @ @" " ' \\ . --max --max= --goal --nope $""")
@@ -360,7 +361,7 @@ def test_a_recall_query(query):
     texts("1 = , FAILED Tests: ✖", " passed", " passing", " in 1s", "test result: ", "# pass ", "--- FAIL: ")
 )
 def test_a_test_runners_output(output):
-    assert all(testing.outcome(each, output, 1)["total"] >= 0 for each in testing.FRAMEWORKS)
+    assert all(test_frameworks.outcome(each, output, 1)["total"] >= 0 for each in test_frameworks.FRAMEWORKS)
 
 
 @fuzz(texts("def class ( ) { } : ; ' #", "# ", "import "), st.sampled_from(["a.py", "a.md", "a.go"]))

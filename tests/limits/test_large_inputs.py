@@ -7,11 +7,19 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import httpx
 import pytest
 
-from protocol import tools as t
 from protocol.frames import INBOUND_LIMIT, MIB
 from protocol.preferences import McpServer
 from protocol.text import decode
-from supervisor.rules import denials, documents, messages, programs, server_tools, shell, templates, testing
+from protocol.tools.file_edit import Edit, FileEdit
+from protocol.tools.file_read import FileRead
+from protocol.tools.grep import Grep
+from protocol.tools.outcome import ToolError
+from supervisor.agent.tools import test_frameworks
+from supervisor.config.compat import templates
+from supervisor.mcp import server_tools
+from supervisor.policy import programs, sandbox_denials, shell
+from supervisor.workflows import documents
+from supervisor.worktrees import commit_messages
 from tests.limits.memory import at_most
 from tests.support.desk import put, refused
 from tests.support.model import delta
@@ -48,10 +56,10 @@ def test_long_runs_of_one_character_are_read_once():
     assert written_calls.find(f'{blanks}{{"name"}}{blanks}x', {"grep": {}}) is None
     assert written_calls.find("<function=grep>" + "<parameter=a>" * 50_000, {"grep": {}}).calls == []
     assert documents.section(f"# a{blanks}b\nPears.", "a b") == "Pears."
-    assert messages.tidied(f"{lines}Pick pears") == "Pick pears"
-    assert denials.explain("fork " * 10_000 + "EROFS" + ".git/" * 10_000, offline=False)
-    for framework in testing.FRAMEWORKS:
-        assert testing.outcome(framework, lines[:100_000] + "1" * 5000 + " passing", 1)["failed"] == 0
+    assert commit_messages.tidied(f"{lines}Pick pears") == "Pick pears"
+    assert sandbox_denials.explain("fork " * 10_000 + "EROFS" + ".git/" * 10_000, offline=False)
+    for framework in test_frameworks.FRAMEWORKS:
+        assert test_frameworks.outcome(framework, lines[:100_000] + "1" * 5000 + " passing", 1)["failed"] == 0
 
 
 @pytest.mark.parametrize(
@@ -81,7 +89,7 @@ def test_deeply_nested_code_is_indexed_by_its_top():
 def test_edits_far_apart_in_a_long_file_with_repeating_lines_are_shown_exactly(tmp_path):
     rows = [f'"p{n}": {{\r\n "version": {n % 300}\r\n}},\r\n' for n in range(20_000)]
     put(tmp_path / "lock", "".join(rows))
-    tool = t.FileEdit("lock", (t.Edit('"p0"', '"a"'), t.Edit('"p19999"', '"z"')))
+    tool = FileEdit("lock", (Edit('"p0"', '"a"'), Edit('"p19999"', '"z"')))
     (file,) = plans.plan(tool, tmp_path)
     changed = [line for line in file.hunks if line[0] != " "]
     assert changed == [
@@ -101,7 +109,7 @@ def test_a_diff_is_the_same_from_git_as_from_difflib(ending):
 
 
 def test_a_long_quotation_that_just_misses_is_answered_with_the_nearest_lines():
-    with pytest.raises(t.ToolError, match="The nearest lines are"):
+    with pytest.raises(ToolError, match="The nearest lines are"):
         editing.replace("a\n" * 40_000, " a\n" * 20_000 + "b", "c")
 
 
@@ -109,14 +117,14 @@ def test_a_page_of_a_file_of_short_lines_costs_no_more_than_the_file():
     content = b"ab\n" * MIB
     decode(b"")  # The import is not counted.
     with at_most(2 * len(content)):
-        page = reading.file_read(t.FileRead("a", offset=2, limit=2), content, Attributes())
+        page = reading.file_read(FileRead("a", offset=2, limit=2), content, Attributes())
     assert page == {"content": "ab\nab", "totalLines": MIB + 1, "truncated": True, "nextOffset": 4}
 
 
 def test_grep_holds_only_the_start_of_a_long_line(tmp_path):
     put(tmp_path / "bundle.js", "x" * 8 * MIB + "\nx\n")
     with at_most(MIB):
-        found = searching.grep(t.Grep("^x"), tmp_path, tmp_path)["matches"]
+        found = searching.grep(Grep("^x"), tmp_path, tmp_path)["matches"]
     assert [(each["line"], len(each["content"])) for each in found] == [(1, 400), (2, 1)]
 
 
@@ -143,7 +151,7 @@ def test_most_of_the_room_for_a_servers_long_result_is_used(text):
     ("kind", "size"), [("text/event-stream", 2 * MIB), ("application/json", INBOUND_LIMIT + 1)]
 )
 async def test_a_server_on_http_may_send_a_screenshot_but_not_without_end(kind, size):
-    from supervisor.integrations import connection
+    from supervisor.mcp import connection
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):

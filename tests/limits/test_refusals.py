@@ -7,22 +7,23 @@ import socket
 import pytest
 
 from protocol import requests as q
+from protocol.bounded_json import NESTING_LIMIT
 from protocol.conversation import Image
 from protocol.frames import INBOUND_LIMIT, MIB, BlockingChannel
 from protocol.images import IMAGE_LIMIT
-from protocol.nesting import NESTING_LIMIT
-from protocol.tools import COMMAND_BYTES
+from protocol.tools.shell import COMMAND_BYTES
+from supervisor.api.insights import QUERY_CHARACTERS
+from supervisor.api.turns import KEY_CHARACTERS
 from supervisor.checkpoints.capture import DEPTH_LIMIT
-from supervisor.control.changes import COMMAND_CHARACTERS, KEY_CHARACTERS
-from supervisor.control.insights import QUERY_CHARACTERS
-from supervisor.rules.requests import QUEUE_LIMIT
-from tests.integrations.helpers import hook
+from supervisor.commands.handlers import COMMAND_CHARACTERS
+from supervisor.sessions.user_actions import QUEUE_LIMIT
 from tests.support.desk import put, refused
+from tests.support.extensions import hook
 from tests.support.model import call, delta, hangs, runs, says, writes
 from ui.web.app import BODY_LIMIT
+from worker.files import FILE_LIMIT
 from worker.provider.assembler import CALL_LIMIT, REPLY_LIMIT
 from worker.tools.drafts import LINE_LIMIT
-from worker.tools.opening import FILE_LIMIT
 
 PNG = b"\x89PNG\r\n\x1a\n"
 

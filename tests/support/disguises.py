@@ -3,6 +3,6 @@
 
 def grow_old(role):
     if role == "supervisor":
-        from supervisor.control import machine
+        from supervisor.api import machine
 
         machine.__version__ = "0.0.9"

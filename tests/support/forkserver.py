@@ -21,10 +21,10 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from worker import hatchery
+from worker import forkserver
 
 MAINS = {
-    "supervisor": "supervisor.lifecycle",
+    "supervisor": "supervisor.main",
     "worker": "worker.main",
     "worker.sandbox.runner": "worker.sandbox.runner",
     "ui.web": "ui.web.main",
@@ -95,7 +95,7 @@ def _become(order, received, connection, address, live):
     handle = libc.syscall(SYS_PIDFD_OPEN, os.getpid(), 0)
     socket.send_fds(connection, [b"%d" % os.getpid()], [handle])
     connection.detach()
-    hatchery.keep_only(dict(zip(order["as"], received, strict=True)))
+    forkserver.keep_only(dict(zip(order["as"], received, strict=True)))
     os.environ.clear()
     os.environ.update(order["env"])
     libc.prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
@@ -106,7 +106,7 @@ def _become(order, received, connection, address, live):
             getattr(importlib.import_module(module), function)(order["role"], *arguments)
 
     if live:
-        return hatchery.hatch(order["as"][1:], lambda pipe: (instrument(), live(pipe)))
+        return forkserver.fork(order["as"][1:], lambda pipe: (instrument(), live(pipe)))
     os.setsid()
     instrument()
     if order["role"] != "supervisor":
@@ -114,7 +114,7 @@ def _become(order, received, connection, address, live):
     _fork_our_children(address, order["instruments"])
     starter = socket.socket(fileno=3)
     starter.set_inheritable(False)
-    return sys.modules["supervisor.lifecycle"].run(starter)
+    return sys.modules["supervisor.main"].run(starter)
 
 
 def _fork_our_children(address, instruments):
@@ -140,20 +140,21 @@ def _probe_once():
     """The machine does not change between tests."""
     import trio
 
-    from supervisor.processes import children, sandbox
+    from supervisor.processes import children
+    from supervisor.sandbox import detection
 
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
             children.python_module("worker.sandbox.probe", "full", folder), capture_output=True
         )
     if done.returncode == 0:
-        found = sandbox.describe("full", done.stdout)
+        found = detection.describe("full", done.stdout)
 
         async def probe(*_):
             await trio.lowlevel.checkpoint()
             return found
 
-        sandbox.probe = probe
+        detection.probe = probe
 
 
 def _do_what_is_done_once(role):
@@ -182,7 +183,7 @@ def _do_what_is_done_once(role):
 def _serve(listener):
     address, role = os.path.split(listener.getsockname())
     live = _do_what_is_done_once(role)
-    for module in ("tests.recovery.points", *sys.argv[2:]):
+    for module in ("tests.supervisor.scheduler.points", *sys.argv[2:]):
         importlib.import_module(module)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

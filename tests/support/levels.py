@@ -4,8 +4,8 @@ import tempfile
 
 from protocol.sandbox import Findings
 from protocol.views import SandboxView
-from supervisor.processes import sandbox
 from supervisor.processes.children import inherit, python_module
+from supervisor.sandbox import detection
 
 
 def settle_for(_role, level):
@@ -14,6 +14,6 @@ def settle_for(_role, level):
             return SandboxView(level="none", summary="Unconfined.", enforced=Findings())
         with tempfile.TemporaryDirectory(dir=scratch) as folder:
             done = await children.run(python_module("worker.sandbox.probe", level, folder), inherit())
-        return sandbox.describe(level, done.output)
+        return detection.describe(level, done.output)
 
-    sandbox.probe = probe
+    detection.probe = probe

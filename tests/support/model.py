@@ -6,7 +6,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from supervisor.rules import prompts
+from supervisor.agent.model import prompts
 
 USAGE = {"prompt_tokens": 70, "completion_tokens": 7}
 COMMIT_SUBJECT = "Do what the script says"

@@ -18,7 +18,7 @@ from protocol.errors import Code, Refusal
 from protocol.views import Spending
 from ui import words
 from ui.cli import display
-from ui.cli.plumbing import client, command, has_display, report, say
+from ui.cli.common import client, command, has_display, report, say
 
 _GROUPS = ("day", "project", "model", "purpose")
 
@@ -36,7 +36,9 @@ def login(device: bool) -> None:
 
 
 def _through_the_browser() -> q.SignIn:
-    verifier, state, answers = secrets.token_urlsafe(32), secrets.token_hex(16), []
+    verifier = secrets.token_urlsafe(32)
+    state = secrets.token_hex(16)
+    answers = []
 
     class Callback(http.server.BaseHTTPRequestHandler):
         timeout = 2  # A browser opens connections that it never uses.
@@ -119,5 +121,6 @@ def usage(by: tuple[str, ...], days: int) -> None:
 
 
 def _totals(spent: list[Spending]) -> list[str]:
-    used, known = total_usage(each.usage for each in spent), sum(each.known_usd for each in spent)
+    used = total_usage(each.usage for each in spent)
+    known = sum(each.known_usd for each in spent)
     return [words.count(sum(each.requests for each in spent), "request"), words.usage(used, known)]

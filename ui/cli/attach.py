@@ -10,8 +10,8 @@ from protocol import requests as q
 from protocol.client import Client
 from protocol.errors import Code, Refusal
 from protocol.views import SessionView
-from ui.cli import display, plumbing, settings
-from ui.cli.plumbing import command, say
+from ui.cli import common, display, settings
+from ui.cli.common import command, say
 
 _SESSIONS_OFFERED = 9
 
@@ -32,12 +32,12 @@ def _choose(client: Client, latest: bool) -> str:
         return known[0].id
     if latest:
         say("This project has no session yet, so here is a new one.", aside=True)
-    elif known and plumbing.can_prompt() and (chosen := _pick(known, "Which session, or 0 for a new one", 0)):
+    elif known and common.can_prompt() and (chosen := _pick(known, "Which session, or 0 for a new one", 0)):
         return chosen
     try:
         return client.ask(q.NewSession(os.getcwd())).id
     except Refusal as refusal:
-        if refusal.code != Code.NOT_A_REPOSITORY or latest or not (everywhere and plumbing.can_prompt()):
+        if refusal.code != Code.NOT_A_REPOSITORY or latest or not (everywhere and common.can_prompt()):
             raise
     return _pick(everywhere, "Which session", 1) or everywhere[0].id
 
@@ -54,12 +54,12 @@ def _pick(sessions: list[SessionView], question: str, first: int) -> str | None:
 @click.option("-c", "--continue", "latest", is_flag=True, help="Take this project's latest session.")
 def attach(session: str | None, latest: bool) -> None:
     """Work in the terminal. With no SESSION, choose one or start one for this repository."""
-    client = plumbing.client()
+    client = common.client()
     has_wizard = os.environ.get("SMALL_HARNESS_NO_WIZARD", "").lower() not in ("1", "true", "yes", "on")
     session = session or _choose(client, latest)
-    if plumbing.wants_json():
-        plumbing.report(client.ask(q.Show(session, turns=False)), print)
-    if has_wizard and plumbing.can_prompt() and _lacks_a_model(client, session):
+    if common.wants_json():
+        common.report(client.ask(q.Show(session, turns=False)), print)
+    if has_wizard and common.can_prompt() and _lacks_a_model(client, session):
         say(settings.choose_and_save(client)[1], aside=True)
     from ui.terminal import main
 

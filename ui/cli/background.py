@@ -16,8 +16,8 @@ from protocol.client import START_SECONDS, Client
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.views import Check
-from ui.cli import plumbing, units
-from ui.cli.plumbing import command, report, say
+from ui.cli import common, units
+from ui.cli.common import command, report, say
 
 
 def _run(commands: list[list[str]]) -> None:
@@ -35,7 +35,7 @@ def _run(commands: list[list[str]]) -> None:
 def _offer_to_store_keys(client: Client, store: bool) -> None:
     for key in (each for each in client.ask(q.ListKeys()) if each.kept == "in_memory"):
         question = f"Keep the key for {key.base_url} in auth.json, so that the service has it"
-        if store or (plumbing.can_prompt() and plumbing.confirm(question)):
+        if store or (common.can_prompt() and common.confirm(question)):
             client.ask(q.StoreKey(key.base_url))
         else:
             say(
@@ -58,9 +58,9 @@ def _installed(unit: units.Unit, *, may_be_a_link: bool) -> bytes | None:
 
 def _ask_to_lose(unit: units.Unit) -> None:
     problem = f"{unit.path} has settings that `service install` did not write."
-    if not plumbing.can_prompt():
+    if not common.can_prompt():
         raise Refusal(Code.CONFLICT, f"{problem} To lose them, add --force.")
-    plumbing.confirm_or_abort(f"{problem} Lose them")
+    common.confirm_or_abort(f"{problem} Lose them")
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -81,7 +81,7 @@ def _write(path: Path, content: bytes) -> None:
 @click.option("--force", is_flag=True, help="Replace or remove a unit that you changed, without asking.")
 def service(action: str, store_keys: bool, force: bool) -> None:
     """Have systemd or launchd start the service at login, with your present PATH. Or no longer."""
-    client = plumbing.client(start=action == "install")
+    client = common.client(start=action == "install")
     unit = units.for_this_machine(client.home)
     earlier = _installed(unit, may_be_a_link=action == "uninstall")
     if earlier is not None and not (force or unit.is_ours(earlier)):
@@ -94,7 +94,7 @@ def service(action: str, store_keys: bool, force: bool) -> None:
             {"unit": str(unit.path), "installed": False},
             lambda _: say("Removed." if was_installed else "It was not installed."),
         )
-    if not plumbing.is_idle(client):
+    if not common.is_idle(client):
         raise Refusal(
             Code.SESSION_BUSY, "Installing restarts the service, and a turn is running. Wait for it."
         )
@@ -126,7 +126,8 @@ def service(action: str, store_keys: bool, force: bool) -> None:
 
 
 def examine(client: Client) -> Check:
-    unit, running = units.for_this_machine(client.home), f"{client.ask(q.Ping())} is running"
+    unit = units.for_this_machine(client.home)
+    running = f"{client.ask(q.Ping())} is running"
     if not unit.path.exists():
         advice = "To have it start at login, run `tinyharness service install`."
         return Check(name="Service", outcome="ok", detail=f"{running}, started on demand.", advice=advice)
@@ -148,7 +149,7 @@ def logs(lines: int, follow: bool) -> None:
         report({"path": str(path), "lines": []}, lambda _: say("There is no log yet.", aside=True))
     with path.open(errors="replace") as log:
         last = [line.rstrip("\n") for line in collections.deque(log, lines)]
-        if not follow or plumbing.wants_json():
+        if not follow or common.wants_json():
             report({"path": str(path), "lines": last}, lambda _: say("\n".join(last)))
         say("\n".join(last))
         while True:

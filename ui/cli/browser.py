@@ -10,8 +10,8 @@ from protocol import requests as q
 from protocol.client import START_SECONDS, Client
 from protocol.errors import Code, Refusal
 from protocol.views import Status
-from ui.cli import plumbing
-from ui.cli.plumbing import say
+from ui.cli import common
+from ui.cli.common import say
 
 
 def status_with_working_link(connected: Client) -> Status:
@@ -23,7 +23,7 @@ def status_with_working_link(connected: Client) -> Status:
 def show(connected: Client, url: str) -> None:
     say(url)
     link = urlsplit(url)
-    if not plumbing.has_display():
+    if not common.has_display():
         tunnel = f"ssh -L {link.port}:127.0.0.1:{link.port}"
         say(f"No display here. Reach it with `{tunnel}`, or use `tinyharness attach`.", aside=True)
         return

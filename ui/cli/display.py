@@ -11,7 +11,7 @@ from protocol import conflicts
 from protocol.states import OPEN_TURN_STATES, TurnState
 from protocol.views import Pending, SessionView, Status, TurnView
 from ui import words
-from ui.cli.plumbing import say
+from ui.cli.common import say
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 SESSION_HEADINGS = ["Id", "Last active", "State", "Project", "Title"]

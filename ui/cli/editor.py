@@ -6,7 +6,7 @@ import stat
 
 import click
 
-from ui.cli import plumbing
+from ui.cli import common
 
 
 def _is_stream(descriptor: int) -> bool:
@@ -20,8 +20,8 @@ def acp() -> None:
     if not (_is_stream(0) and _is_stream(1)):
         raise click.UsageError("Stdin and stdout must be pipes. Have your editor start this command.")
     if os.isatty(0):
-        plumbing.say("Waiting for an editor's messages. Ctrl-D ends it.", aside=True)
+        common.say("Waiting for an editor's messages. Ctrl-D ends it.", aside=True)
     from ui.editor.agent import serve  # The SDK takes a second to import, which --help need not wait for.
 
     # The first request starts the service, so that a failure to start reaches the editor as an answer.
-    asyncio.run(serve(plumbing.client(start=False, kind="editor")))
+    asyncio.run(serve(common.client(start=False, kind="editor")))

@@ -5,7 +5,7 @@ from typing import Any
 
 from protocol.states import ATTEMPT_MOVES, OPERATION_MOVES, TurnState
 from protocol.views import Action, Remark, Speech, TurnView
-from ui.cli.plumbing import print_json
+from ui.cli.common import print_json
 from ui.cli.progress import Progress
 
 
@@ -25,14 +25,15 @@ class Events(Progress):
         if isinstance(step, Speech) and step.state not in ATTEMPT_MOVES:
             self._done.add(step.id)
             self._finish_step()
-            self._unfinished, self._has_called = step, False
+            self._unfinished = step
+            self._has_called = False
             self._part("step_start", f"{step.id}-start", type="step-start")
             if step.text and step.state == "complete":
                 self._part("text", step.id, type="text", text=step.text)
         elif isinstance(step, Action) and step.state not in OPERATION_MOVES and not step.within:
             self._done.add(step.id)
             self._has_called = True
-            error = step.result.get("error")
+            error = step.error
             output = step.result.get("output") or step.result.get("content") or ""
             outcome = (
                 {"status": "error", "error": error} if error else {"status": "completed", "output": output}

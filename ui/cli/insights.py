@@ -11,8 +11,8 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.views import Citation, Origin, Proposal
 from ui import words
-from ui.cli import display, plumbing
-from ui.cli.plumbing import command, report, say
+from ui.cli import common, display
+from ui.cli.common import command, report, say
 
 _DAY = click.DateTime(["%Y-%m-%d"])
 
@@ -43,7 +43,7 @@ def recall(
         os.path.abspath(project) if project and os.path.isdir(project) and project[0] in "./" else project
     )
     days = (each.date() if each else None for each in (since, until))
-    hits = plumbing.client().ask(q.Recall(" ".join(query), project, next(days), next(days), state, limit))
+    hits = common.client().ask(q.Recall(" ".join(query), project, next(days), next(days), state, limit))
     report(hits, _show if hits else lambda _: say("Nothing was found.", aside=True))
 
 
@@ -63,7 +63,7 @@ def why(place: str) -> None:
     request = (
         q.Why(os.path.abspath(numbered[1]), int(numbered[2])) if numbered else q.Why(os.path.abspath(place))
     )
-    report(plumbing.client().ask(request), for_people)
+    report(common.client().ask(request), for_people)
 
 
 @command("proposals")
@@ -88,7 +88,7 @@ def proposals(action: str | None, name: str | None, with_rejected: bool) -> None
 
     if action and not name:
         raise click.UsageError(f"Say which proposal to {action}.")
-    client = plumbing.client()
+    client = common.client()
     known = client.ask(q.ListProposals())
     if not name:
         return report([each for each in known if with_rejected or each.state != "rejected"], as_a_table)
@@ -98,8 +98,8 @@ def proposals(action: str | None, name: str | None, with_rejected: bool) -> None
         )
     if action == "show":
         return report(one, in_full)
-    if action == "accept" and plumbing.can_prompt():
+    if action == "accept" and common.can_prompt():
         in_full(one)
-        plumbing.confirm_or_abort("Accept it")
+        common.confirm_or_abort("Accept it")
     request = q.AnswerProposal(one.id, cast(Literal["accept", "reject", "revert"], action), one.digest)
     return report(client.ask(request), lambda done: say(f"{done.state.capitalize()}: {done.title}."))

@@ -105,7 +105,7 @@ def main() -> None:
         sys.exit(tinyharness.main(arguments, "tinyharness", standalone_mode=False))
     except click.UsageError as error:
         if "--json" in arguments:
-            from ui.cli.plumbing import USAGE, refuse
+            from ui.cli.common import USAGE, refuse
 
             refuse("usage", error.format_message(), as_json=True, exit_code=USAGE)
         error.show()

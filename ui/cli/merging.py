@@ -9,8 +9,8 @@ from protocol.conflicts import ConflictChoice
 from protocol.preferences import MERGE_STYLES, MergeStyle
 from protocol.states import SessionState
 from protocol.views import SessionView
-from ui.cli import display, plumbing
-from ui.cli.plumbing import client, command, report, say, session_argument, take_control_option
+from ui.cli import common, display
+from ui.cli.common import client, command, report, say, session_argument, take_control_option
 from ui.cli.progress import wait_quietly
 from ui.cli.turns import exit_code_of, see_through
 
@@ -21,7 +21,7 @@ def _say_outcome(view: SessionView) -> None:
 
 
 def _exit_code(view: SessionView) -> int:
-    return plumbing.WAITS_FOR_A_PERSON if view.conflict else 0
+    return common.WAITS_FOR_A_PERSON if view.conflict else 0
 
 
 @command("merge")
@@ -73,7 +73,7 @@ def update(session: str, resolve: bool, by_hand: bool, take_control: bool) -> No
     view = connected.ask(q.UpdateFromSource(resolve, by_hand, session=session, take_control=take_control))
     if view.state is not SessionState.ACTIVE:
         report(view, _say_outcome, _exit_code(view))
-    if plumbing.wants_json():
+    if common.wants_json():
         code = exit_code_of(wait_quietly(connected, session, None))
         report(connected.ask(q.Show(session, turns=False)), _say_outcome, code)
     say("\n".join(view.notes), aside=True)

@@ -12,9 +12,9 @@ from protocol.errors import Code, Refusal
 from protocol.states import TurnState
 from protocol.views import EvalResult, SessionView, TurnView
 from ui import words
-from ui.cli import display, plumbing
+from ui.cli import common, display
 from ui.cli.attach import sessions_here
-from ui.cli.plumbing import command, report, say
+from ui.cli.common import command, report, say
 from ui.cli.progress import Progress, persist
 from ui.cli.turns import await_turn, exit_code_of, read_prompt, warn
 
@@ -30,7 +30,7 @@ def print_answer(prompt: str | None, allow_tools: bool, latest: bool, model: str
     if not prompt.strip():
         raise Refusal(Code.BAD_REQUEST, "The prompt is empty. Say what you want done.")
     os.environ.update({"AGENT_MODEL": model} if model else {})
-    client = plumbing.client()
+    client = common.client()
     known = sessions_here(client.ask(q.ListSessions())) if latest else []
     session = known[0] if known else client.ask(q.NewSession(os.getcwd(), or_in_place=True))
     request = q.Send(prompt, uuid.uuid4().hex, one_shot=True, allow_tools=allow_tools, session=session.id)
@@ -65,7 +65,7 @@ def run_once(
         if is_new and not session.in_place and not (turn and turn.change_count):
             with contextlib.suppress(Refusal):
                 client.ask(q.Cleanup(session=session.id))
-    if not plumbing.wants_json() and (turn.commit or turn.state is not TurnState.COMPLETED):
+    if not common.wants_json() and (turn.commit or turn.state is not TurnState.COMPLETED):
         display.outcome(turn, session.id)
     if merge and turn.commit:
         for note in client.ask(q.Merge(session=session.id)).notes:
@@ -91,7 +91,5 @@ def evaluate(fixture: str, model: str | None) -> None:
             say(result.error)
 
     os.environ.update({"AGENT_MODEL": model} if model else {})
-    result = plumbing.client().ask(
-        q.Evaluate(os.path.abspath(fixture) if os.path.isfile(fixture) else fixture)
-    )
-    report(result, for_people, 0 if result.passed else plumbing.FAILED)
+    result = common.client().ask(q.Evaluate(os.path.abspath(fixture) if os.path.isfile(fixture) else fixture))
+    report(result, for_people, 0 if result.passed else common.FAILED)

@@ -8,8 +8,8 @@ from protocol.client import Client
 from protocol.errors import Code, Refusal
 from protocol.views import Exported, Profile, ProfileChange
 from ui import words
-from ui.cli import display, plumbing
-from ui.cli.plumbing import command, report, say
+from ui.cli import common, display
+from ui.cli.common import command, report, say
 
 
 def _listing(found: list[Profile]) -> None:
@@ -23,18 +23,18 @@ def _export(client: Client, request: q.ExportProfile) -> Exported:
     try:
         return client.ask(request)
     except Refusal as refusal:
-        if refusal.code != Code.CONFLICT or not plumbing.can_prompt():
+        if refusal.code != Code.CONFLICT or not common.can_prompt():
             raise
-    plumbing.confirm_or_abort(f"Overwrite {request.file}")
+    common.confirm_or_abort(f"Overwrite {request.file}")
     return client.ask(replace(request, overwrite=True))
 
 
 def _merge(client: Client, request: q.ImportProfile) -> ProfileChange:
     shown = client.ask(request)
-    if not plumbing.wants_json():
+    if not common.wants_json():
         display.diff(words.reveal(shown.diff) or "It changes nothing.", aside=True)
-    if plumbing.can_prompt() and shown.diff:
-        plumbing.confirm_or_abort(f"Make these changes to the profile {shown.profile}")
+    if common.can_prompt() and shown.diff:
+        common.confirm_or_abort(f"Make these changes to the profile {shown.profile}")
     return client.ask(replace(request, digest=shown.digest))
 
 
@@ -55,7 +55,8 @@ def profile(
     """List the profiles, use NAME, export or import FILE, or trust what an import left off."""
     if subject is None and action not in ("list", "trust"):
         raise click.UsageError(f"Say what to {action}.")
-    client, file = plumbing.client(), plumbing.absolute(subject or "")
+    client = common.client()
+    file = common.absolute(subject or "")
     if action in ("list", "use"):
         return report(
             client.ask(q.UseProfile(subject or "", create) if action == "use" else q.ListProfiles()), _listing

@@ -9,7 +9,7 @@ from protocol.requests import Follow, Wait
 from protocol.states import OPEN_TURN_STATES, AttemptState, OperationState
 from protocol.views import Action, Remark, Speech, TurnView
 from ui import words
-from ui.cli.plumbing import say
+from ui.cli.common import say
 
 RECONNECTS = 5
 T = TypeVar("T")
@@ -103,9 +103,9 @@ class Progress:
             )
         if action.state is not OperationState.INTENT_COMMITTED:
             self._done.add(action.id)
-            if problem := action.result.get("error") or action.result.get("exitCode"):
+            if problem := action.error or words.failure(action):
                 say(
-                    f"  {problem}" if isinstance(problem, str) else f"  exit code {problem}",
+                    f"  {problem}",
                     aside=True,
                     dim=True,
                 )

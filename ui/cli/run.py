@@ -14,11 +14,11 @@ from protocol.errors import Code, Refusal
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.settings import Effort
 from protocol.text import decode
-from ui.cli import plumbing
+from ui.cli import common
 from ui.cli.attach import sessions_here
+from ui.cli.common import command, report
 from ui.cli.events import Events
 from ui.cli.one_shot import run_once
-from ui.cli.plumbing import command, report
 from ui.cli.progress import Progress
 from ui.cli.turns import exit_code_of, read_prompt
 
@@ -91,7 +91,7 @@ def run(
         raise Refusal(Code.BAD_REQUEST, "The message is empty. Say what you want done.")
     os.chdir(folder)
     os.environ["PWD"] = os.getcwd()
-    client = plumbing.client()
+    client = common.client()
     known = (
         [client.ask(q.Show(session, turns=False))]
         if session

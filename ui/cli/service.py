@@ -12,8 +12,8 @@ from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.views import Check, Collected, Status
 from ui import words
-from ui.cli import background, browser, display, plumbing
-from ui.cli.plumbing import client, command, report, say
+from ui.cli import background, browser, common, display
+from ui.cli.common import client, command, report, say
 
 _MARKS = {"ok": ("ok", "green"), "warning": ("warning", "yellow"), "problem": ("PROBLEM", "red")}
 
@@ -37,7 +37,7 @@ def serve() -> None:
     """Run the service in the foreground."""
     if client(start=False).is_running():
         raise Refusal(Code.ALREADY_RUNNING, "TinyHarness is already running. End it with `tinyharness stop`.")
-    os.execv(sys.executable, [*SUPERVISOR_COMMAND, *(["--json"] if plumbing.wants_json() else [])])
+    os.execv(sys.executable, [*SUPERVISOR_COMMAND, *(["--json"] if common.wants_json() else [])])
 
 
 @command("start")
@@ -82,7 +82,7 @@ def doctor(provider: bool) -> None:
         checks = [
             Check(name="Provider" if provider else "Service", outcome="problem", detail=refusal.message)
         ]
-    report(checks, for_people, plumbing.FAILED if any(check.outcome == "problem" for check in checks) else 0)
+    report(checks, for_people, common.FAILED if any(check.outcome == "problem" for check in checks) else 0)
 
 
 def _machine_checks() -> list[Check]:
@@ -94,8 +94,8 @@ def _provider_checks() -> list[Check]:
     connected = client()
     (cost,) = connected.ask(q.CheckProvider(os.getcwd()))
     click.echo(words.reveal(cost.detail), err=True)  # Also with --json, since it must come first.
-    if plumbing.can_prompt():
-        plumbing.confirm_or_abort("Go on")
+    if common.can_prompt():
+        common.confirm_or_abort("Go on")
     return connected.ask(q.CheckProvider(os.getcwd(), run=True))
 
 
@@ -115,13 +115,13 @@ def collect() -> None:
 def demo() -> None:
     """Try TinyHarness on a sample repository, with a scripted model. It needs no key."""
     from ui.demo.model import PROMPT
-    from ui.demo.stage import demo_service, wait_for_end
+    from ui.demo.service import demo_service, wait_for_end
 
     with demo_service() as (connected, session):
         link = urlsplit(browser.status_with_working_link(connected).url or "")
         url = link._replace(path=f"/sessions/{session.id}", fragment=urlencode({"prompt": PROMPT})).geturl()
-        if plumbing.wants_json():
-            plumbing.print_json({"url": url, "home": str(connected.home.state), "session": session})
+        if common.wants_json():
+            common.print_json({"url": url, "home": str(connected.home.state), "session": session})
         else:
             say(
                 "The model is scripted; everything else is real. Ctrl-C ends the demo and deletes it.",

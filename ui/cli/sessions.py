@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from protocol import requests as q
 from protocol.views import CommandResult, DiffView, SessionView, Verification
-from ui.cli import display, plumbing
-from ui.cli.plumbing import client, command, report, say, session_argument, take_control_option
+from ui.cli import common, display
+from ui.cli.common import client, command, report, say, session_argument, take_control_option
 from ui.cli.worktrees import offer_preparation
 
 
@@ -23,7 +23,7 @@ def new(repository: str) -> None:
         offer_preparation(connected, session)
 
     connected = client()
-    report(connected.ask(q.NewSession(plumbing.absolute(repository))), for_people)
+    report(connected.ask(q.NewSession(common.absolute(repository))), for_people)
 
 
 @command("sessions")
@@ -42,7 +42,8 @@ def sessions() -> None:
 @session_argument
 def show(session: str) -> None:
     """Show a session and its turns or, given a turn's id, only that turn."""
-    view, number = client().ask(q.Show(session.partition("-")[0])), session.partition("-")[2]
+    view = client().ask(q.Show(session.partition("-")[0]))
+    number = session.partition("-")[2]
     if number:
         view = replace(view, turns=[client().ask(q.ShowTurn(view.id, f"{view.id}-{number}")).turn])
     report(view, display.session)
@@ -79,7 +80,7 @@ def verify(session: str) -> None:
         say("\n".join(found.problems) or "The journal, projections, checkpoints and branch agree.")
 
     found = client().ask(q.Verify(session))
-    report(found, for_people, 0 if found.ok else plumbing.FAILED)
+    report(found, for_people, 0 if found.ok else common.FAILED)
 
 
 @command("command")

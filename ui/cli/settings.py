@@ -16,8 +16,8 @@ from protocol.levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.settings import CustomProvider, Tier
 from protocol.views import TrustView
 from ui import words
-from ui.cli import plumbing
-from ui.cli.plumbing import command, report, say
+from ui.cli import common
+from ui.cli.common import command, report, say
 from ui.cli.switching import ask_about_offers
 
 _MODELS_LISTED = 30
@@ -83,12 +83,12 @@ def setup(
     backend: str | None, base_url: str | None, model: str | None, approval: str | None, store_key: bool
 ) -> None:
     """Choose a model, try it, and save the choice."""
-    client = plumbing.client()
+    client = common.client()
     if approval and not (backend or base_url or model or store_key) and _is_set_up(client):
         used = client.ask(q.SaveSetup(approval_policy=cast(ApprovalPolicy, approval)))
         config = str(client.home.config_file)
         return report({"config": config, "usage": used}, lambda _: say(f"Saved in {config}."))
-    if not (plumbing.can_prompt() or ((backend or base_url) and model)):
+    if not (common.can_prompt() or ((backend or base_url) and model)):
         raise Refusal(
             Code.BAD_REQUEST, "With no terminal to ask on, give --model, and --backend or --base-url."
         )
@@ -122,11 +122,12 @@ def choose_and_save(
     store_key: bool = False,
 ) -> tuple[Usage, str]:
     """It asks for whatever is not given."""
-    if plumbing.can_prompt():
+    if common.can_prompt():
         ask_about_offers(client)
     if backend or base_url:
         named = _named(client, backend or "compatible")
-        backend, key = named.name, os.environ.get(named.key_variable or "")
+        backend = named.name
+        key = os.environ.get(named.key_variable or "")
         base_url = base_url or ""
     else:
         backend, base_url, key = _choose_server(client)
@@ -139,7 +140,7 @@ def choose_and_save(
         model = _choose_model(models := client.ask(q.ListModels(backend, base_url, key)))
         tiers = client.ask(q.ProposeTiers(tuple(models), model))
         tiers = tiers if tiers and click.confirm(words.tiers(tiers), False, err=True) else {}
-    if approval is None and plumbing.can_prompt():
+    if approval is None and common.can_prompt():
         approval = _choose_level(client)
     say(f"Trying {model}…", aside=True)
     used = client.ask(
@@ -155,12 +156,12 @@ def choose_and_save(
 @click.argument("repository", default=".")
 def trust(repository: str) -> None:
     """Show a project's own settings, and trust them as they are now."""
-    client = plumbing.client()
-    shown = client.ask(q.GetTrust(plumbing.absolute(repository)))
+    client = common.client()
+    shown = client.ask(q.GetTrust(common.absolute(repository)))
     for setting in shown.settings:
         say(f"  {words.reveal(setting)}", aside=True)
-    if not shown.trusted and plumbing.can_prompt():
-        plumbing.confirm_or_abort("Trust these settings")
+    if not shown.trusted and common.can_prompt():
+        common.confirm_or_abort("Trust these settings")
 
     def for_people(view: TrustView) -> None:
         say(

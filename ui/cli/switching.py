@@ -9,8 +9,8 @@ from protocol.client import Client
 from protocol.errors import Code, Refusal
 from protocol.views import Inherited, SessionView
 from ui import words
-from ui.cli import display, plumbing
-from ui.cli.plumbing import command, report, say
+from ui.cli import common, display
+from ui.cli.common import command, report, say
 
 
 @command("import")
@@ -24,17 +24,17 @@ def import_conversations(path: str) -> None:
     def for_people(sessions: list[SessionView]) -> None:
         display.table(list(map(display.session_row, sessions)), display.SESSION_HEADINGS)
 
-    done = plumbing.client().ask(q.Import(os.getcwd(), path and plumbing.absolute(path)))
+    done = common.client().ask(q.Import(os.getcwd(), path and common.absolute(path)))
     for problem in (*(note for each in done.sessions for note in each.notes), *done.problems):
         say(problem, aside=True, fg="yellow")
-    report(done.sessions, for_people, plumbing.FAILED if done.problems else 0)
+    report(done.sessions, for_people, common.FAILED if done.problems else 0)
 
 
 @command("models")
 @click.argument("provider", default="")
 def models(provider: str) -> None:
     """List the models of all your servers, or of one, as provider/model."""
-    found = plumbing.client().ask(q.ListAllModels(os.getcwd()))
+    found = common.client().ask(q.ListAllModels(os.getcwd()))
     for problem in found.problems:
         say(problem, aside=True, fg="yellow")
     chosen = [
@@ -58,7 +58,8 @@ def inherit(accept: tuple[str, ...], decline: tuple[str, ...]) -> None:
             say(source, bold=True)
             display.table([[f"  {e.name}", e.standing, e.detail] for e in found if e.source == source])
 
-    client, listing = plumbing.client(), q.ListInherited(os.getcwd())
+    client = common.client()
+    listing = q.ListInherited(os.getcwd())
     on_offer = [each for each in client.ask(listing) if each.digest]
     if unknown := {*accept, *decline} - {"all", *(each.name for each in on_offer)}:
         raise Refusal(Code.BAD_REQUEST, f"Nothing called {min(unknown)!r} can be accepted or declined.")
@@ -67,7 +68,7 @@ def inherit(accept: tuple[str, ...], decline: tuple[str, ...]) -> None:
             client.ask(q.AnswerInherited(each.digest, False))
         elif {"all", each.name} & set(accept):
             client.ask(q.AnswerInherited(each.digest, True))
-    if plumbing.can_prompt() and not (accept or decline):
+    if common.can_prompt() and not (accept or decline):
         ask_about_offers(client)
     report(client.ask(listing), for_people)
 
@@ -75,4 +76,4 @@ def inherit(accept: tuple[str, ...], decline: tuple[str, ...]) -> None:
 def ask_about_offers(client: Client) -> None:
     for each in (each for each in client.ask(q.ListInherited()) if each.state == "offered"):
         say(f"{each.source} has {each.name}: {words.reveal(each.detail)}", aside=True)
-        client.ask(q.AnswerInherited(each.digest, plumbing.confirm("Use it here too")))
+        client.ask(q.AnswerInherited(each.digest, common.confirm("Use it here too")))

@@ -7,15 +7,15 @@ import sys
 import click
 
 from protocol import requests as q
-from ui.cli import plumbing
-from ui.cli.plumbing import command, report, say
+from ui.cli import common
+from ui.cli.common import command, report, say
 
 
 def _token() -> str:
     """Never an argument, which other users can see. Empty for the one that the service has."""
     if given := os.environ.get("TELEGRAM_BOT_TOKEN"):
         return given
-    if plumbing.can_prompt():
+    if common.can_prompt():
         say("In Telegram, send /newbot to @BotFather. It answers with a token.", aside=True)
         question = "The token (Enter keeps the present one)"
         return str(click.prompt(question, "", hide_input=True, show_default=False, err=True))
@@ -30,7 +30,7 @@ def telegram(action: str) -> None:
     The token is TELEGRAM_BOT_TOKEN, or is asked for, or is piped in. It is kept in auth.json.
     """
     request = q.PairTelegram(_token())
-    with contextlib.closing(plumbing.client().stream(request)) as steps:
+    with contextlib.closing(common.client().stream(request)) as steps:
         for step in steps:
             if step.user:
                 report(

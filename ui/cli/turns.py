@@ -17,11 +17,11 @@ from protocol.states import OPEN_TURN_STATES, TurnState
 from protocol.text import decode
 from protocol.views import Action, TurnView
 from ui import words
-from ui.cli import display, plumbing
-from ui.cli.plumbing import command, report, say, session_argument, take_control_option
+from ui.cli import common, display
+from ui.cli.common import command, report, say, session_argument, take_control_option
 from ui.cli.progress import Progress, persist, wait_quietly
 
-_EXIT_CODES = {TurnState.FAILED: plumbing.FAILED, TurnState.INTERRUPTED: plumbing.INTERRUPTED}
+_EXIT_CODES = {TurnState.FAILED: common.FAILED, TurnState.INTERRUPTED: common.INTERRUPTED}
 _turn_option = click.option("--turn", help="A queued turn's id.")
 _id_option = click.option("--id", "approval", help="Answer only this approval.")
 
@@ -39,7 +39,7 @@ def await_turn(
     """And the last thing that was shown of the model's. Ctrl-C stops a turn that this command started."""
     progress = shown_by(client, session, turn, from_start=is_new, to_stdout=to_stdout)
     try:
-        turn = wait_quietly(client, session, turn.id) if plumbing.wants_json() or quietly else progress.wait()
+        turn = wait_quietly(client, session, turn.id) if common.wants_json() or quietly else progress.wait()
     except KeyboardInterrupt:
         if not is_new:
             raise
@@ -62,7 +62,7 @@ def _conclude(turn: TurnView, session: str, *, answer: bool = True, stopping: bo
         if answer and turn.answer:
             say(turn.answer)
         if turn.kind == "command" and not any(each.voice == "report" for each in turn.asides):
-            steps = plumbing.client().ask(q.ShowTurn(session, turn.id)).steps
+            steps = common.client().ask(q.ShowTurn(session, turn.id)).steps
             say(
                 "\n".join(
                     words.output(each) for each in steps if isinstance(each, Action) and not each.within
@@ -73,13 +73,13 @@ def _conclude(turn: TurnView, session: str, *, answer: bool = True, stopping: bo
             say(aside.text)
         if turn.state not in OPEN_TURN_STATES:
             with contextlib.suppress(Refusal):
-                display.conflict(plumbing.client().ask(q.Show(session, turns=False)), aside=True)
+                display.conflict(common.client().ask(q.Show(session, turns=False)), aside=True)
 
     report(turn, for_people, 0 if stopping and not turn.waits_for_person else exit_code_of(turn))
 
 
 def exit_code_of(turn: TurnView) -> int:
-    return plumbing.WAITS_FOR_A_PERSON if turn.waits_for_person else _EXIT_CODES.get(turn.state, 0)
+    return common.WAITS_FOR_A_PERSON if turn.waits_for_person else _EXIT_CODES.get(turn.state, 0)
 
 
 def warn(client: Client, session: str) -> None:
@@ -121,7 +121,7 @@ def send(
 ) -> None:
     """Start a turn. A PROMPT of - is read from standard input."""
     prompt = read_prompt() if prompt == "-" else prompt
-    client = plumbing.client()
+    client = common.client()
     warn(client, session)
     request = q.Send(
         prompt,
@@ -160,11 +160,11 @@ def _image(file: BinaryIO) -> Image:
 @session_argument
 def wait(session: str) -> None:
     """Wait until the session's turn has ended or needs you."""
-    _conclude(wait_quietly(plumbing.client(), session, None), session)
+    _conclude(wait_quietly(common.client(), session, None), session)
 
 
 def _change(request: q.SessionChange[TurnView], *, stopping: bool = False) -> None:
-    client = plumbing.client()
+    client = common.client()
     see_through(client, request.session, client.ask(request), stopping=stopping)
 
 
@@ -261,7 +261,7 @@ def rerun(session: str, operation: str | None, take_control: bool) -> None:
 @take_control_option
 def commit(session: str, unconfined: bool, reviewed: str | None, take_control: bool) -> None:
     """Try the latest turn's commit again."""
-    client = plumbing.client()
+    client = common.client()
     digest = (reviewed or _review_hooks(client, session)) if unconfined else None
     _conclude(
         client.ask(q.RetryCommit(digest, session=session, take_control=take_control)), session, answer=False
@@ -272,7 +272,7 @@ def _review_hooks(client: Client, session: str) -> str:
     review = client.ask(q.ReviewHooks(session))
     display.diff(words.reveal(review.diff), aside=True)
     say(words.hook_warning(review), aside=True, fg="yellow")
-    if not plumbing.can_prompt():
+    if not common.can_prompt():
         raise Refusal(Code.BAD_REQUEST, f"To go ahead, repeat this with --reviewed {review.digest}")
-    plumbing.confirm_or_abort("Commit unconfined")
+    common.confirm_or_abort("Commit unconfined")
     return review.digest

@@ -13,7 +13,8 @@ from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.text import decode
 
-NAME, LABEL = "tinyharness.service", "dev.tinyharness.service"
+NAME = "tinyharness.service"
+LABEL = "dev.tinyharness.service"
 # A manager starts a service with next to nothing. Keys are not among these: a unit file is no place for one.
 _RECORDED = ("PATH", "LANG", "TINYHARNESS_PORT", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
 _VARIABLES = (*_RECORDED, "TINYHARNESS_HOME")
@@ -79,7 +80,8 @@ def _fixed_lines(content: bytes) -> list[str]:
 
 
 def launchd(home: Home, environment: dict[str, str]) -> Unit:
-    path, domain = Path.home() / f"Library/LaunchAgents/{LABEL}.plist", f"gui/{os.getuid()}"
+    path = Path.home() / f"Library/LaunchAgents/{LABEL}.plist"
+    domain = f"gui/{os.getuid()}"
     job = {
         "Label": LABEL,
         "ProgramArguments": list(SUPERVISOR_COMMAND),
@@ -89,7 +91,8 @@ def launchd(home: Home, environment: dict[str, str]) -> Unit:
         "StandardOutPath": str(home.log_file),
         "StandardErrorPath": str(home.log_file),
     }
-    start, stop = ["launchctl", "bootstrap", domain, str(path)], ["launchctl", "bootout", f"{domain}/{LABEL}"]
+    start = ["launchctl", "bootstrap", domain, str(path)]
+    stop = ["launchctl", "bootout", f"{domain}/{LABEL}"]
     return Unit(path, plistlib.dumps(job), [start], [stop], _fixed_keys)
 
 

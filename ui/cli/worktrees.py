@@ -11,8 +11,8 @@ from protocol.errors import Code, Refusal
 from protocol.states import OperationState
 from protocol.views import Preparation, SessionView
 from ui import words
-from ui.cli import plumbing
-from ui.cli.plumbing import client, command, report, say, session_argument, take_control_option
+from ui.cli import common
+from ui.cli.common import client, command, report, say, session_argument, take_control_option
 
 _skip_option = click.option(
     "--skip-conflicts", is_flag=True, help="Leave what someone else has changed, and do the rest."
@@ -78,7 +78,7 @@ def adopt(session: str, take_control: bool) -> None:
 @take_control_option
 def relocate(session: str, path: str, take_control: bool) -> None:
     """Say where the session's repository has moved to."""
-    folder = plumbing.absolute(path)
+    folder = common.absolute(path)
     report(client().ask(q.Relocate(folder, session=session, take_control=take_control)), _say_place)
 
 
@@ -98,14 +98,14 @@ def prepare(session: str, install: str | None, copy_env: bool | None, stop: bool
     if stop:
         report(connected.ask(q.StopInstall(session=session, take_control=take_control)), _say_notes)
     known = connected.ask(q.GetPreparation(session))
-    if known.offered and install is None and copy_env is None and plumbing.can_prompt():
+    if known.offered and install is None and copy_env is None and common.can_prompt():
         install, copy_env = _ask(known)
     install = known.install if install is None else install
     copy_env = known.copy_env and not known.offered if copy_env is None else copy_env
     connected.ask(q.Prepare(install, copy_env, session=session, take_control=take_control))
     view = _await_install(connected, session)
     failed = bool(install) and view.outcome is not OperationState.SUCCEEDED
-    report(view, _say_notes if install else lambda _: say("Remembered."), plumbing.FAILED * failed)
+    report(view, _say_notes if install else lambda _: say("Remembered."), common.FAILED * failed)
 
 
 def offer_preparation(connected: Client, view: SessionView) -> None:
@@ -113,7 +113,7 @@ def offer_preparation(connected: Client, view: SessionView) -> None:
     if view.installing is not None:
         return say("Its dependencies are being installed. A prompt will wait for that.", aside=True, dim=True)
     known = connected.ask(q.GetPreparation(view.id))
-    if known.offered and plumbing.can_prompt():
+    if known.offered and common.can_prompt():
         install, copy_env = _ask(known)
         connected.ask(q.Prepare(install, copy_env, session=view.id))
         if install:
@@ -128,8 +128,8 @@ def offer_preparation(connected: Client, view: SessionView) -> None:
 
 def _ask(known: Preparation) -> tuple[str, bool]:
     say(words.PREPARATION, aside=True)
-    install = known.install and plumbing.confirm(f"Run `{known.install}`")
-    copy_env = known.env_files and plumbing.confirm(words.copy_env(known))
+    install = known.install and common.confirm(f"Run `{known.install}`")
+    copy_env = known.env_files and common.confirm(words.copy_env(known))
     return (known.install or "") if install else "", bool(copy_env)
 
 

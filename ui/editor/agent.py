@@ -20,7 +20,9 @@ from ui.editor.conversation import Conversation
 from ui.editor.follower import Follower
 from ui.link import Supervisor
 
-_INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
+_INVALID_PARAMS = -32602
+_INTERNAL_ERROR = -32603
+_NOT_FOUND = -32002
 _ERROR_CODES: dict[str, int] = {
     Code.NO_SUCH_SESSION: _NOT_FOUND,
     **dict.fromkeys((Code.BAD_REQUEST, Code.NOT_A_REPOSITORY, Code.TOO_LARGE), _INVALID_PARAMS),

@@ -15,7 +15,7 @@ from protocol.views import CommandResult, TurnView
 from ui import decisions, words
 from ui.decisions import Decision
 from ui.editor import greeting, markup, permissions, prompts, service
-from ui.editor.attendant import Attendant
+from ui.editor.decisions import Attendant
 from ui.editor.follower import Follower
 from ui.editor.menus import Menus
 from ui.editor.transcript import message
@@ -80,11 +80,13 @@ class Conversation:
         self._greeted.set()
 
     async def prompt(self, blocks: Sequence[prompts.Block]) -> s.StopReason:
-        follower, prompt = self.follower, prompts.read(blocks, self.follower.session)
+        follower = self.follower
+        prompt = prompts.read(blocks, self.follower.session)
         self._open_prompts.append(cancelled := asyncio.Event())
         try:
             await self._greeted.wait()
-            follower.echoes, earlier = False, len(follower.transcript.endings)
+            follower.echoes = False
+            earlier = len(follower.transcript.endings)
             put_off = self._attendant.put_off
             try:
                 await self._offer(cancelled)

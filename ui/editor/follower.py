@@ -16,7 +16,9 @@ from ui.editor.transcript import Shown, Transcript, message
 from ui.link import Supervisor
 from ui.waiting import Changes
 
-LAST_TURNS, ALL_TURNS, RECONNECT_SECONDS = 5, 2**31, 0.3
+LAST_TURNS = 5
+ALL_TURNS = 2**31
+RECONNECT_SECONDS = 0.3
 _CLOSED = Refusal(Code.CONFLICT, "The editor has opened this session anew.")
 
 
@@ -57,7 +59,8 @@ class Follower:
             if self.failure is _CLOSED:
                 raise _CLOSED
             self._stop_following()
-            self.failure, self._is_behind = None, True
+            self.failure = None
+            self._is_behind = True
             self._following = asyncio.create_task(self._follow())
         await self.changes.until(lambda: not self._is_behind or self.failure)
         if self.failure:
@@ -122,7 +125,8 @@ class Follower:
 
     async def _show_usage(self, session: SessionView) -> None:
         with contextlib.suppress(Refusal):
-            context, usd = await self.link.ask(q.GetContext(session.id)), session.usage.cost_usd
+            context = await self.link.ask(q.GetContext(session.id))
+            usd = session.usage.cost_usd
             if context.limit:
                 cost = None if usd is None else s.Cost(amount=usd, currency="USD")
                 await self.show(s.UsageUpdate(used=context.tokens, size=context.limit, cost=cost))

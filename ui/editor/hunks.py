@@ -20,11 +20,15 @@ class Hunk:
 
 def hunks(diff: str) -> list[Hunk]:
     """None at all unless they say everything that the diff does: it may be clipped, or delete a file."""
-    diff, position, found = diff.strip("\n") + "\n", 0, []
+    diff = diff.strip("\n") + "\n"
+    position = 0
+    found = []
     while (file := _FILE.match(diff, position)) and file[2] != os.devnull:
         position = file.end()
         while header := _HUNK.match(diff, position):
-            position, old, new = header.end(), list[str](), list[str]()
+            position = header.end()
+            old = list[str]()
+            new = list[str]()
             while (len(old), len(new)) != (int(header[1] or 1), int(header[3] or 1)):
                 if not (line := _LINE.match(diff, position)):
                     return []

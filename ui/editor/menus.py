@@ -70,7 +70,8 @@ class Menus:
         await self.refresh()
 
     async def refresh(self) -> None:
-        before, options = self.settings, self.options()
+        before = self.settings
+        options = self.options()
         await self.read()
         if self.options() != options:
             await self._follower.show(s.ConfigOptionUpdate(config_options=self.options()))
@@ -86,7 +87,8 @@ class Menus:
         """In the background, since a server that is down must not hold up a prompt."""
         while True:
             await self._follower.changes.until(lambda: self._server() != self._listed_for)
-            self._listed_for, models = self._server(), []
+            self._listed_for = self._server()
+            models = []
             with contextlib.suppress(Refusal):
                 models = await self._link.ask(q.ListModels(*self._listed_for)) if self._listed_for else []
             self._choices["model"] = dict.fromkeys(models, "")

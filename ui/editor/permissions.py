@@ -12,7 +12,7 @@ from protocol import requests as q
 from protocol.states import OperationState
 from ui import words
 from ui.decisions import ARMING_SECONDS, Choice, Decision
-from ui.editor import calls, markup
+from ui.editor import markup, tool_calls
 from ui.editor.follower import Follower
 
 NOT_NOW = Choice("later", "not now", None)
@@ -27,12 +27,14 @@ async def ask(follower: Follower, decision: Decision, detail: str = "") -> Choic
         if turn.pending and turn.pending.id == decision.id:
             waiting = next(each for each in turn.operations if each.state is OperationState.AWAITING_APPROVAL)
             return await _request(
-                follower, decision, calls.approval(waiting.id, turn.pending, follower.session.worktree)
+                follower, decision, tool_calls.approval(waiting.id, turn.pending, follower.session.worktree)
             )
     # A request must be about a tool call, so a question of any other kind gets one of its own.
-    name, title, chosen = uuid.uuid4().hex, decision.question, CANCELLED
+    name = uuid.uuid4().hex
+    title = decision.question
+    chosen = CANCELLED
     detail = detail or words.reveal(decision.about)
-    about = [calls.text(markup.plain(detail))] if detail else []
+    about = [tool_calls.text(markup.plain(detail))] if detail else []
     await follower.show(s.ToolCallStart(tool_call_id=name, title=title, content=[*about]))
     try:
         card = s.ToolCallUpdate(tool_call_id=name, title=title, content=[*about])
@@ -40,7 +42,7 @@ async def ask(follower: Follower, decision: Decision, detail: str = "") -> Choic
         return chosen
     finally:
         status: s.ToolCallStatus = "failed" if chosen is CANCELLED else "completed"
-        outcome = calls.text("No longer asked." if chosen is CANCELLED else markup.plain(_label(chosen)))
+        outcome = tool_calls.text("No longer asked." if chosen is CANCELLED else markup.plain(_label(chosen)))
         with contextlib.suppress(ConnectionError):
             await follower.show(
                 s.ToolCallProgress(tool_call_id=name, status=status, content=[*about, outcome])

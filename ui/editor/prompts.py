@@ -37,7 +37,8 @@ class Prompt:
 
 
 def read(blocks: Sequence[Block], session: SessionView) -> Prompt:
-    prompt, was_text = Prompt(), False
+    prompt = Prompt()
+    was_text = False
     for block in blocks:
         match block:
             case s.TextContentBlock():

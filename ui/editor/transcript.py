@@ -8,10 +8,11 @@ from typing import Any
 from acp import schema as s
 
 from protocol.states import OPEN_TURN_STATES, OPERATION_MOVES, OperationState, TurnState
+from protocol.tools.display import Asked, Plan
 from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
 from ui import words
 from ui.decisions import ConflictWatch
-from ui.editor import calls, markup
+from ui.editor import markup, tool_calls
 
 FILES_LISTED = 20
 Shown = (
@@ -132,18 +133,20 @@ class Transcript:
 
     def _action(self, action: Action, turn: TurnView, session: SessionView) -> Iterator[Shown]:
         has_ended = action.state not in OPERATION_MOVES
-        if action.tool == "question" and action.state is not OperationState.FAILED:
-            is_asked = "answer" in action.result or (turn.question and turn.question.id == action.id)
+        display = action.display
+        if isinstance(display, Asked) and action.state is not OperationState.FAILED:
+            is_asked = display.answer is not None or (turn.question and turn.question.id == action.id)
             if is_asked and self._is_new(action.id, "asked"):
-                yield message(markup.plain(str(action.input["question"])))
-            if "answer" in action.result and self._is_new(action.id):
-                yield _from_the_user(action.id, action.result["answer"])
+                yield message(markup.plain(display.question))
+            if display.answer is not None and self._is_new(action.id):
+                yield _from_the_user(action.id, display.answer)
         elif has_ended and not self._is_new(action.id):
             return
-        elif "plan_updated" in action.result:
-            yield calls.plan(action)
-        elif action.tool != "update_plan" or has_ended:
-            now, before = calls.fields(action, turn, session.worktree), self._open_calls.pop(action.id, None)
+        elif isinstance(display, Plan):
+            yield from [tool_calls.plan(display)] if has_ended else []
+        else:
+            now = tool_calls.fields(action, turn, session.worktree)
+            before = self._open_calls.pop(action.id, None)
             if not has_ended:
                 self._open_calls[action.id] = now
             if before is None:

@@ -17,7 +17,9 @@ from ui import words
 from ui.telegram import clock, text
 from ui.telegram.pipe import Pipe
 
-REQUEST_SECONDS, TRANSFER_SECONDS, DOWNLOAD_TRIES = 20, 300, 6
+REQUEST_SECONDS = 20
+TRANSFER_SECONDS = 300
+DOWNLOAD_TRIES = 6
 # Telegram would fetch whatever address a model has written.
 _NO_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)
 _SHORT_LABEL = 16
@@ -114,7 +116,8 @@ class Api:
             raise
 
     async def download(self, file: str, what: str) -> bytes:
-        pauses, tries = clock.backing_off(), itertools.count(1)
+        pauses = clock.backing_off()
+        tries = itertools.count(1)
         try:
             while True:
                 try:

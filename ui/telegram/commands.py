@@ -11,7 +11,7 @@ from protocol.telegram import Button, Document, Letter
 from protocol.views import SessionView
 from ui import words
 from ui.telegram import text
-from ui.telegram.exchange import Exchange
+from ui.telegram.update_handler import Exchange
 
 LISTED = 10
 

@@ -12,18 +12,24 @@ from telegram import error
 from protocol.errors import Refusal
 from protocol.telegram import Begun, Claim, Place
 from ui import words
-from ui.telegram import clock, commands, messages, presses
-from ui.telegram.exchange import Exchange
-from ui.telegram.station import Station
+from ui.telegram import button_presses, clock, commands, messages
+from ui.telegram.bot_state import BotState
+from ui.telegram.update_handler import Exchange
 
-POLL_SECONDS, TRIAL_POLL_SECONDS, ALBUM_SECONDS, HANDLED_KEPT = 50, 5, 1, 200
+POLL_SECONDS = 50
+TRIAL_POLL_SECONDS = 5
+ALBUM_SECONDS = 1
+HANDLED_KEPT = 200
 CUT_OFF = "A restart cut this off, so it may or may not have been done. It was not repeated: {}"
 DEFECT = "TinyHarness hit an internal error with that. See `tinyharness logs`."
 log = logging.getLogger(__name__)
 
 
-async def receive_all(station: Station) -> NoReturn:
-    api, pauses, offset, seconds = station.api, clock.backing_off(), None, TRIAL_POLL_SECONDS
+async def receive_all(station: BotState) -> NoReturn:
+    api = station.api
+    pauses = clock.backing_off()
+    offset = None
+    seconds = TRIAL_POLL_SECONDS
     while True:
         try:
             if station.pipe.bot is None:
@@ -31,17 +37,19 @@ async def receive_all(station: Station) -> NoReturn:
             updates = await _poll(station, offset, seconds)
         except error.TelegramError as failure:
             # An offset that has grown old could confirm an update that was never seen.
-            offset, seconds = None, TRIAL_POLL_SECONDS
+            offset = None
+            seconds = TRIAL_POLL_SECONDS
             await api.wait_out("updates", failure, pauses)
             continue
         await station.pipe.report("updates", None)
         for _, album in itertools.groupby(updates, _album):
             await _take(station, list(album))
-        pauses, seconds = clock.backing_off(), POLL_SECONDS
+        pauses = clock.backing_off()
+        seconds = POLL_SECONDS
         offset = updates[-1].update_id + 1 if updates else None
 
 
-async def _introduce(station: Station) -> None:
+async def _introduce(station: BotState) -> None:
     bot = station.api.bot
     name = (await bot.get_me()).username
     with contextlib.suppress(error.TelegramError):  # It is only a menu.
@@ -51,14 +59,15 @@ async def _introduce(station: Station) -> None:
     await station.pipe.report("updates", None)
 
 
-async def _show_the_menu(station: Station, user: int) -> None:
+async def _show_the_menu(station: BotState, user: int) -> None:
     """To that user alone."""
     menu = [(name[1:], own.summary) for name, own in commands.OWN.items()]
     await station.api.bot.set_my_commands(menu, telegram.BotCommandScopeChat(user))
 
 
-async def _poll(station: Station, offset: int | None, seconds: int) -> Sequence[telegram.Update]:
-    kinds, known = ("message", "callback_query"), 0
+async def _poll(station: BotState, offset: int | None, seconds: int) -> Sequence[telegram.Update]:
+    kinds = ("message", "callback_query")
+    known = 0
     while True:
         updates = await station.api.bot.get_updates(offset, timeout=seconds, allowed_updates=kinds)
         # The pictures of an album arrive one by one, and belong to one prompt.
@@ -75,12 +84,14 @@ def _album(update: telegram.Update) -> object:
     )
 
 
-async def _take(station: Station, album: list[telegram.Update]) -> None:
+async def _take(station: BotState, album: list[telegram.Update]) -> None:
     ledger = station.ledger
     if not (album := [each for each in album if each.update_id not in ledger.handled]):
         return
     update = album[0]
-    chat, user, message = update.effective_chat, update.effective_user, update.effective_message
+    chat = update.effective_chat
+    user = update.effective_user
+    message = update.effective_message
     if not (chat and user and chat.type == chat.PRIVATE and chat.id == user.id):
         return
     is_paired = await _pairs(station, update, user)
@@ -98,12 +109,12 @@ async def _take(station: Station, album: list[telegram.Update]) -> None:
         try:
             await station.api.bot.answer_callback_query(update.callback_query.id, shown or None)
         except error.TelegramError:  # It was pressed too long ago for that.
-            if shown == presses.STALE:
+            if shown == button_presses.STALE:
                 exchange.say(shown)
             await station.keep()
 
 
-async def _pairs(station: Station, update: telegram.Update, user: telegram.User) -> bool:
+async def _pairs(station: BotState, update: telegram.Update, user: telegram.User) -> bool:
     said = ((update.message and update.message.text) or "").split()
     if len(said) != 2 or said[0] != "/start":
         return False
@@ -116,7 +127,8 @@ async def _pairs(station: Station, update: telegram.Update, user: telegram.User)
 
 
 async def _carry_out(exchange: Exchange, album: list[telegram.Update], begun: Begun | None) -> str:
-    press, sent = album[0].callback_query, [each.message for each in album if each.message]
+    press = album[0].callback_query
+    sent = [each.message for each in album if each.message]
     again = begun is not None and begun.update == exchange.update
     try:
         try:
@@ -124,7 +136,7 @@ async def _carry_out(exchange: Exchange, album: list[telegram.Update], begun: Be
                 what = (sent[0].text or "your voice note").split()[0] if sent else "a button"
                 exchange.say(CUT_OFF.format(words.shortened(what, 40)))
             elif press:
-                return await presses.take(
+                return await button_presses.take(
                     exchange, press.data or "", press.message.message_id if press.message else 0
                 )
             elif sent:

@@ -12,14 +12,14 @@ from telegram.warnings import PTBDeprecationWarning
 
 from protocol.frames import BlockingChannel
 from protocol.telegram import Start
-from ui.telegram import courier, inbox, watcher
+from ui.telegram import inbox, sender, watcher
+from ui.telegram.bot_state import BotState, ServiceGone
 from ui.telegram.pipe import Pipe
-from ui.telegram.station import ServiceGone, Station
 
 log = logging.getLogger(__name__)
 
 
-def _log_without_the_token(station: Station) -> None:
+def _log_without_the_token(station: BotState) -> None:
     """It is part of every address, and so of many an exception."""
 
     class Concealing(logging.Formatter):
@@ -39,15 +39,16 @@ async def _leave_when_asked(pipe: Pipe, sending: asyncio.Lock) -> None:
 
 
 async def serve(start: Start, connection: socket.socket) -> NoReturn:
-    pipe, sending = Pipe(*await asyncio.open_unix_connection(sock=connection)), asyncio.Lock()
-    station = Station(start, pipe)
+    pipe = Pipe(*await asyncio.open_unix_connection(sock=connection))
+    sending = asyncio.Lock()
+    station = BotState(start, pipe)
     _log_without_the_token(station)
     work = (
         pipe.listen(),
         _leave_when_asked(pipe, sending),
         inbox.receive_all(station),
         watcher.watch_all(station),
-        courier.deliver_all(station, sending),
+        sender.deliver_all(station, sending),
     )
     tasks = [asyncio.create_task(each) for each in work]
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

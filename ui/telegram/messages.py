@@ -13,9 +13,9 @@ from protocol.states import OPEN_TURN_STATES
 from protocol.telegram import Upload
 from ui import words
 from ui.decisions import Decision
-from ui.telegram import commands, offers, text, voice
+from ui.telegram import buttons, commands, text, voice
 from ui.telegram.api import too_large
-from ui.telegram.exchange import Exchange
+from ui.telegram.update_handler import Exchange
 
 UPLOADS_IN_A_PROMPT = 10
 
@@ -33,7 +33,8 @@ async def take(exchange: Exchange, album: Sequence[telegram.Message], *, again: 
         return await commands.run(exchange, line)
     if not (said or message.effective_attachment):
         return None  # Such as the notice that a topic was made.
-    binding, uploads = exchange.binding, [upload for each in album if (upload := _upload(each))]
+    binding = exchange.binding
+    uploads = [upload for each in album if (upload := _upload(each))]
     if len(uploads := [*exchange.chat.uploads, *uploads]) > UPLOADS_IN_A_PROMPT:
         raise Refusal(
             Code.TOO_LARGE, f"A prompt may have {UPLOADS_IN_A_PROMPT} files. Say what to do with these."
@@ -67,9 +68,9 @@ def _upload(message: telegram.Message) -> Upload | None:
 
 async def _asked_in_words(exchange: Exchange) -> Decision | None:
     binding = exchange.binding
-    if binding.asking and (asked := offers.query(binding.session, binding.asking)).typed:
+    if binding.asking and (asked := buttons.query(binding.session, binding.asking)).typed:
         return asked
-    awaited = offers.awaited(*await exchange.look())
+    awaited = buttons.awaited(*await exchange.look())
     # What was written before the question was put cannot be its answer.
     if awaited is None or not (binding.awaited or "").startswith(f"{awaited.id} "):
         return None
@@ -105,7 +106,8 @@ async def _prompt(exchange: Exchange, said: str, uploads: list[Upload], *, again
 
 async def _attach(exchange: Exchange, uploads: list[Upload]) -> tuple[list[str], list[Image]]:
     """A picture that does not fit into the prompt can still be read from its file."""
-    paths, images = [], []
+    paths = []
+    images = []
     try:
         for upload in uploads:
             content = await exchange.station.api.download(upload.id, upload.name)

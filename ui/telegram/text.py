@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from protocol.telegram import Span
 
-MESSAGE_UNITS, MESSAGE_ENTITIES = 4096, 100
+MESSAGE_UNITS = 4096
+MESSAGE_ENTITIES = 100
 Text = list[Span]
 _JOINER = "\u200d"
 
@@ -67,7 +68,8 @@ def _cut(text: str) -> int:
 
 def _is_joined(text: str, position: int) -> bool:
     """Whether it is within what a reader takes for one character."""
-    before, after = text[position - 1], text[position]
+    before = text[position - 1]
+    after = text[position]
     if _is_half_a_flag(after):
         return sum(1 for _ in itertools.takewhile(_is_half_a_flag, reversed(text[:position]))) % 2 == 1
     is_modifier = "\U0001f3fb" <= after <= "\U0001f3ff" or "\U000e0020" <= after <= "\U000e007f"

@@ -15,9 +15,10 @@ from protocol.preferences import Voice
 from protocol.telegram import GetVoiceKey
 from ui import words
 from ui.telegram.api import may_be_proxied, too_large
-from ui.telegram.station import Station
+from ui.telegram.bot_state import BotState
 
-LONGEST_MINUTES, PATIENCE_SECONDS = 10, 300
+LONGEST_MINUTES = 10
+PATIENCE_SECONDS = 300
 
 
 class _Transcript(msgspec.Struct):
@@ -28,7 +29,7 @@ def _failed(why: str) -> Refusal:
     return Refusal(Code.PROVIDER_FAILED, f"The note was not transcribed: {words.shortened(why, 300)}")
 
 
-async def transcribe(station: Station, note: telegram.Voice | telegram.Audio) -> str:
+async def transcribe(station: BotState, note: telegram.Voice | telegram.Audio) -> str:
     settings = station.settings.voice
     _check(settings, note)
     audio = await station.api.download(note.file_id, "The note")
@@ -72,7 +73,8 @@ async def _remotely(settings: Voice, key: str | None, name: str, audio: bytes) -
         {"model": settings.model} | ({"language": settings.language} if settings.language else {})
     )
     form.add_field("file", audio, filename=name)
-    headers, body = {"Authorization": f"Bearer {key}"} if key else {}, b""
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    body = b""
     try:
         async with (
             aiohttp.ClientSession(trust_env=may_be_proxied(url)) as client,

@@ -7,14 +7,14 @@ from typing import NoReturn
 from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.telegram import Binding, Chat, Place
-from ui.telegram import clock, letters
-from ui.telegram.news import Story
-from ui.telegram.station import SERVICE_GONE, Station, linger
+from ui.telegram import clock, formatting
+from ui.telegram.bot_state import SERVICE_GONE, BotState, linger
+from ui.telegram.notifications import Story
 
 WAITING_LETTERS = 30
 
 
-async def watch_all(station: Station) -> NoReturn:
+async def watch_all(station: BotState) -> NoReturn:
     watched: dict[Place, tuple[Binding, asyncio.Task[None]]] = {}
 
     def outdated() -> list[Chat]:
@@ -33,7 +33,7 @@ async def watch_all(station: Station) -> NoReturn:
             station.changes.announce()
 
 
-async def _watch(station: Station, chat: Chat, binding: Binding) -> None:
+async def _watch(station: BotState, chat: Chat, binding: Binding) -> None:
     pauses = clock.backing_off()
     while chat.binding is binding:
         try:
@@ -44,16 +44,14 @@ async def _watch(station: Station, chat: Chat, binding: Binding) -> None:
             if chat.binding is binding and refusal.message != binding.trouble:
                 binding.trouble = said = refusal.message
                 if refusal.code == Code.NO_SUCH_SESSION:
-                    chat.binding, said = (
-                        None,
-                        f"The session {binding.session} is gone. Send /sessions or /new.",
-                    )
-                station.post(letters.saying(chat.place, said))
+                    chat.binding = None
+                    said = f"The session {binding.session} is gone. Send /sessions or /new."
+                station.post(formatting.saying(chat.place, said))
                 await station.keep()
             await clock.pause(next(pauses))
 
 
-async def _follow(station: Station, chat: Chat, binding: Binding) -> None:
+async def _follow(station: BotState, chat: Chat, binding: Binding) -> None:
     def has_room() -> bool:
         return sum(letter.place.chat == chat.place.chat for letter in station.ledger.outbox) < WAITING_LETTERS
 
@@ -65,7 +63,8 @@ async def _follow(station: Station, chat: Chat, binding: Binding) -> None:
             if chat.binding is not binding:
                 return
             story = story or Story(chat.place, binding, update)
-            awaited, news = binding.awaited, story.take(update)
+            awaited = binding.awaited
+            news = story.take(update)
             station.post(news)
             station.statuses[chat.place] = story.status
             if news or awaited != binding.awaited:

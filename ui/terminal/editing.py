@@ -21,7 +21,8 @@ class Suggestions(Completer):
         self._follower = follower
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        decision, typed = self._follower.decision, document.text
+        decision = self._follower.decision
+        typed = document.text
         matching = (
             each for each in (decision.suggestions if decision else ()) if typed.lower() in each.lower()
         )
@@ -30,7 +31,8 @@ class Suggestions(Completer):
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent
     ) -> AsyncGenerator[Completion, None]:
-        decision, before = self._follower.decision, document.text_before_cursor
+        decision = self._follower.decision
+        before = document.text_before_cursor
         file = re.search(r"(?<!\S)@\S*$", before[-500:])
         typed = file[0] if file else (before if before.startswith("/") and words.is_command(before) else "")
         found = list(self.get_completions(document, complete_event))
@@ -50,8 +52,10 @@ def offered(buffer: Buffer) -> Completion | None:
 
 class Ghost(Processor):
     def apply_transformation(self, transformation_input: TransformationInput) -> Transformation:
-        given, buffer = transformation_input, transformation_input.buffer_control.buffer
-        first, rest = offered(buffer), ""
+        given = transformation_input
+        buffer = transformation_input.buffer_control.buffer
+        first = offered(buffer)
+        rest = ""
         if first and given.lineno == given.document.line_count - 1 and given.document.is_cursor_at_the_end:
             is_prefix = buffer.text.endswith(
                 first.text[: -first.start_position]

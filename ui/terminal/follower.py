@@ -18,11 +18,12 @@ from protocol.views import CommandResult, ContextView, SessionView, SettingsView
 from ui import decisions, words
 from ui.decisions import Choice, Decision
 from ui.link import Supervisor
-from ui.terminal import pieces
-from ui.terminal.ink import GAP, Ink
+from ui.terminal import render
+from ui.terminal.ansi import GAP, Ansi
 from ui.terminal.transcript import Transcript
 
-LAST_TURNS, RECONNECT_SECONDS = 5, 0.3
+LAST_TURNS = 5
+RECONNECT_SECONDS = 0.3
 _WAYS_TO_LEAVE = ("exit", "quit", ".exit")
 
 
@@ -39,7 +40,7 @@ class Follower:
     def __init__(self, link: Supervisor, session: str) -> None:
         self.link = link
         self.id = session
-        self.ink = Ink(Display())
+        self.ink = Ansi(Display())
         self.transcript = Transcript(self.ink)
         self.session: SessionView | None = None
         self.settings: SettingsView | None = None
@@ -131,7 +132,8 @@ class Follower:
                     await asyncio.to_thread(self.link.client.start_service)
 
     async def _take(self, update: Update) -> None:
-        before, session = self.session, update.session
+        before = self.session
+        session = update.session
         awaited = self._awaited
         if before is None:
             self.id = session.id
@@ -154,7 +156,8 @@ class Follower:
         if before is None:
             await self._offer()
             self._warming = asyncio.create_task(self._warm_up())
-        self.session, self.is_offline = session, False
+        self.session = session
+        self.is_offline = False
         self._drop_stale_follow_ups(awaited)
         self.surface.refresh()
         if before is None or ended or before.usage != session.usage:
@@ -164,7 +167,7 @@ class Follower:
         conflict = decisions.open_conflict(session)
         if conflict and conflict != self._conflict:
             self._conflict = conflict
-            self.print(pieces.conflict(self.ink, session, conflict))
+            self.print(render.conflict(self.ink, session, conflict))
         elif self._conflict and not session.conflict and session.state != "active":
             self._conflict = None
             self.print(self.ink.text(words.CONFLICT_OVER))
@@ -184,7 +187,8 @@ class Follower:
             self.print(self.ink.text(text, exact=True))
 
     def _greet(self, update: Update) -> None:
-        session, ink = update.session, self.ink
+        session = update.session
+        ink = self.ink
         if ink.display.show_banner:
             self.print(
                 ink.text(f"TinyHarness {__version__} · {Path(session.project).name} · {session.id}", "bold")
@@ -198,7 +202,8 @@ class Follower:
 
     async def _offer(self) -> None:
         with contextlib.suppress(Refusal):
-            status, known = await self.link.ask(q.GetStatus()), await self.link.ask(q.GetPreparation(self.id))
+            status = await self.link.ask(q.GetStatus())
+            known = await self.link.ask(q.GetPreparation(self.id))
             if status.sandbox and status.sandbox.level != "full":
                 self.print(self.ink.text(status.sandbox.summary, "yellow"))
             if untrusted := self.settings and self.settings.untrusted:
@@ -315,14 +320,17 @@ class Follower:
 
     def _show(self, request: q.RunCommand, done: CommandResult) -> None:
         if done.table or done.diff or done.markdown:
-            self.print(pieces.result(self.ink, done))
+            self.print(render.result(self.ink, done))
         elif done.text:
             self._tell(done.text, "command")
         if done.query:
             self._asked.insert(0, decisions.query(request, done.query))
         if done.session and done.session != self.id:
-            self.id, self.session, self.transcript = done.session, None, Transcript(self.ink)
-            self._asked, self._offers = [], []
+            self.id = done.session
+            self.session = None
+            self.transcript = Transcript(self.ink)
+            self._asked = []
+            self._offers = []
             self._conflict = None
             self.print([GAP])
             self._moved.set()

@@ -1,7 +1,9 @@
 """What each key does, beyond prompt_toolkit's own Emacs or vi keys."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Coroutine
+from typing import Any, Protocol
 
+from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.filters import Condition, has_completions, is_searching, vi_navigation_mode
 from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
@@ -9,15 +11,29 @@ from prompt_toolkit.keys import Keys
 
 from ui.terminal.editing import offered
 
-if TYPE_CHECKING:
-    from ui.terminal.screen import Screen
-
 # Shift-Enter, in the terminals that tell it from Enter.
 ANSI_SEQUENCES.update(dict.fromkeys(("\x1b[27;2;13~", "\x1b[13;2u"), Keys.ControlJ))
 
 
-def bindings(screen: "Screen") -> KeyBindings:
-    keys, buffer, editing = KeyBindings(), screen.buffer, ~is_searching
+class Controls(Protocol):
+    """What the keys need of the screen."""
+
+    buffer: Buffer
+
+    @property
+    def can_dismiss(self) -> bool: ...
+    def send(self, *, queue: bool) -> None: ...
+    def dismiss(self) -> None: ...
+    def interrupt(self) -> None: ...
+    def leave(self) -> None: ...
+    def in_background(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None: ...
+    async def edit(self) -> None: ...
+
+
+def bindings(screen: Controls) -> KeyBindings:
+    keys = KeyBindings()
+    buffer = screen.buffer
+    editing = ~is_searching
     is_empty = Condition(lambda: not buffer.text)
 
     def complete(then: str) -> None:

@@ -29,7 +29,10 @@ from ui.terminal import keys, status
 from ui.terminal.editing import Ghost, Suggestions, Typed
 from ui.terminal.follower import Follower
 
-FRAME_SECONDS, MENU_ROWS, INPUT_ROWS, RULE_COLUMNS = 0.125, 8, 10, 40
+FRAME_SECONDS = 0.125
+MENU_ROWS = 8
+INPUT_ROWS = 10
+RULE_COLUMNS = 40
 _STYLE = {
     "quiet": "dim",
     "block": "reverse",
@@ -69,7 +72,8 @@ class Screen:
             ),
             output=output,
         )
-        self._app.ttimeoutlen, self._app.timeoutlen = 0.05, 0.5
+        self._app.ttimeoutlen = 0.05
+        self._app.timeoutlen = 0.5
         self._app.key_processor.before_key_press += self._note_what_is_seen
 
     async def run(self) -> int:
@@ -97,7 +101,8 @@ class Screen:
     # Drawing
 
     def _layout(self) -> AnyContainer:
-        follower, search = self._follower, SearchToolbar()
+        follower = self._follower
+        search = SearchToolbar()
         is_secret = Condition(self._asks_for_a_secret)
         processors = [
             Ghost(),
@@ -127,9 +132,11 @@ class Screen:
         )
 
     def _above(self) -> list[str]:
-        follower, size = self._follower, self._app.output.get_size()
+        follower = self._follower
+        size = self._app.output.get_size()
         if self._drawn_for != size:
-            self._live, self._drawn_for = follower.transcript.live(), size
+            self._live = follower.transcript.live()
+            self._drawn_for = size
         below = status.activity(follower)
         self._drawn = self._armed_decision()
         if self._drawn:
@@ -233,7 +240,8 @@ class Screen:
         self.refresh()
 
     def interrupt(self) -> None:
-        follower, turn = self._follower, self._follower.current
+        follower = self._follower
+        turn = self._follower.current
         if follower.dismiss() or (self.buffer.text and not follower.is_busy):
             self.buffer.reset()
             self.refresh()
@@ -254,7 +262,8 @@ class Screen:
         except (click.ClickException, UnicodeError) as error:
             self._follower.complain(Refusal(Code.BAD_REQUEST, f"{error}. Check $VISUAL and $EDITOR."))
         finally:
-            lines, self._held_back = self._held_back, None
+            lines = self._held_back
+            self._held_back = None
             self.print(lines)
 
 

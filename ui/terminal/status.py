@@ -8,15 +8,17 @@ from rich.text import Text
 from protocol.states import TurnState
 from ui import words
 from ui.decisions import Decision
+from ui.terminal.ansi import Ansi
 from ui.terminal.follower import Follower
-from ui.terminal.ink import Ink
 
 _SHORT_LABEL = 20
 _FRAMES = {"spinner": "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "gradient": "░▒▓█▓▒", "minimal": "·"}
 
 
 def activity(follower: Follower) -> list[str]:
-    ink, turn, session = follower.ink, follower.current, follower.session
+    ink = follower.ink
+    turn = follower.current
+    session = follower.session
     if follower.is_offline:
         return ink.text("The service is away. This reconnects by itself, and a prompt starts it.", "yellow")
     if session and session.installing is not None:
@@ -32,7 +34,7 @@ def activity(follower: Follower) -> list[str]:
     return ink.text(f"{frames[int(time.monotonic() * 8) % len(frames)]} {doing}", "cyan")
 
 
-def choices(ink: Ink, decision: Decision) -> list[str]:
+def choices(ink: Ansi, decision: Decision) -> list[str]:
     """The question repeats what it is about, which may have scrolled away. Short choices share a line."""
     drawn = Text(words.inert(decision.question), "bold yellow")
     if decision.about:
@@ -47,7 +49,10 @@ def choices(ink: Ink, decision: Decision) -> list[str]:
 
 
 def summary(follower: Follower) -> list[str]:
-    session, turn, settings, context = follower.session, follower.current, follower.settings, follower.context
+    session = follower.session
+    turn = follower.current
+    settings = follower.settings
+    context = follower.context
     if session is None:
         return []
     parts = [

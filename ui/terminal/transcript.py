@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from protocol.states import ATTEMPT_MOVES, OPEN_TURN_STATES, OperationState, TurnState
 from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
 from ui import words
-from ui.terminal import pieces
-from ui.terminal.ink import GAP, Ink, settled_part
+from ui.terminal import render
+from ui.terminal.ansi import GAP, Ansi, settled_part
 
 Step = Speech | Action | Remark
 _NOT_BEGUN = (OperationState.PROPOSED, OperationState.READY, OperationState.AWAITING_APPROVAL)
@@ -17,7 +17,7 @@ _LIVE_CHARACTERS = 8000
 class Transcript:
     """After a reconnection everything is sent again, and nothing is printed again."""
 
-    def __init__(self, ink: Ink) -> None:
+    def __init__(self, ink: Ansi) -> None:
         self._ink = ink
         self._steps: dict[str, dict[str, Step]] = collections.defaultdict(dict)
         self._printed: set[object] = set()
@@ -28,7 +28,7 @@ class Transcript:
     def echo(self, command: str) -> list[str]:
         """If the next thing to print is a turn that it began, it is not printed again."""
         self._echoed = command
-        return pieces.prompt(self._ink, command)[:-1]
+        return render.prompt(self._ink, command)[:-1]
 
     def _is_new(self, *key: object) -> bool:
         is_new = key not in self._printed
@@ -54,8 +54,9 @@ class Transcript:
         return is_at_rest and _ending(turn) not in self._printed
 
     def _turn(self, turn: TurnView, session: SessionView, changes: str) -> list[str]:
-        ink, steps = self._ink, self._steps[turn.id]
-        lines = pieces.prompt(ink, turn.prompt, turn.images) if self._is_new(turn.id) else []
+        ink = self._ink
+        steps = self._steps[turn.id]
+        lines = render.prompt(ink, turn.prompt, turn.images) if self._is_new(turn.id) else []
         if turn.prompt == self._echoed:
             lines = lines[-1:]
         reports: list[str] = []
@@ -65,23 +66,24 @@ class Transcript:
                 if step.state in ATTEMPT_MOVES:
                     break
             elif isinstance(step, Remark):
-                (reports if step.voice == "report" else lines).extend(pieces.remark(ink, step))
+                (reports if step.voice == "report" else lines).extend(render.remark(ink, step))
             elif step.state in (*_NOT_BEGUN, OperationState.INTENT_COMMITTED):
                 continue
             else:
-                lines += pieces.action(ink, step, is_own=turn.kind == "command" and not step.within)
+                lines += render.action(ink, step, is_own=turn.kind == "command" and not step.within)
             self._printed.add((steps.pop(step.id).id,))
         if turn.pending and self._is_new(turn.pending.id):
-            lines += pieces.approval(ink, turn.pending)
+            lines += render.approval(ink, turn.pending)
         if turn.question and self._is_new(turn.question.id, "asked"):
             lines += [GAP, *ink.text(turn.question.text, "bold")]
         if self.ends_anew(turn):
             self._printed.add(_ending(turn))
-            lines += [] if words.repeats_a_commit(turn) else pieces.outcome(ink, turn, session, changes)
+            lines += [] if words.repeats_a_commit(turn) else render.outcome(ink, turn, session, changes)
         return lines + reports
 
     def _speech(self, speech: Speech) -> list[str]:
-        ink, is_whole = self._ink, speech.state not in ATTEMPT_MOVES
+        ink = self._ink
+        is_whole = speech.state not in ATTEMPT_MOVES
         lines = []
         if ink.display.reasoning and (speech.text or is_whole) and self._is_new(speech.id, "reasoning"):
             lines += ink.text(speech.reasoning.strip(), "dim italic")
@@ -96,7 +98,8 @@ class Transcript:
         return words.inert(speech.text)[self._spoken.get(speech.id, 0) :]
 
     def live(self) -> list[str]:
-        ink, lines = self._ink, []
+        ink = self._ink
+        lines = []
         for turn in (each for each in self.turns.values() if each.state in OPEN_TURN_STATES):
             if self._is_unstarted(turn):
                 lines += ink.text(
@@ -113,9 +116,9 @@ class Transcript:
                     and step.state is OperationState.INTENT_COMMITTED
                     and not turn.question
                 ):
-                    lines += pieces.action(ink, step, is_own=turn.kind == "command")
+                    lines += render.action(ink, step, is_own=turn.kind == "command")
                 elif isinstance(step, Remark):
-                    lines += pieces.remark(ink, step)
+                    lines += render.remark(ink, step)
         return [line for line in lines if line != GAP]
 
     def _growing(self, text: str) -> list[str]:

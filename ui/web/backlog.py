@@ -60,13 +60,18 @@ class Backlog:
         self._steps |= {step.id: step for step in update.steps}
 
     def drain(self) -> Frame:
-        session, turns, steps = self._latest.session, self._changed_turns, self._steps
-        self._changed_turns, self._steps = {}, {}
-        watching, is_history = session.controller not in (None, "browser"), self._shown_session is None
+        session = self._latest.session
+        turns = self._changed_turns
+        steps = self._steps
+        self._changed_turns = {}
+        self._steps = {}
+        watching = session.controller not in (None, "browser")
+        is_history = self._shown_session is None
         fragments = []
         if session != self._shown_session:
             # Their buttons depend on who is in control, and on which turn is the next to undo.
-            shown, self._shown_session = self._shown_session or session, session
+            shown = self._shown_session or session
+            self._shown_session = session
             stale = {*turns, shown.undo, shown.redo, session.undo, session.redo}
             if bool(shown.conflict) != bool(session.conflict):
                 stale |= {turn.id for turn in self._turns.values() if turn.waits_for_person}
@@ -127,7 +132,8 @@ def _news(session: SessionView, turn: TurnView | None) -> News | None:
         why = session.reason or ""
         return News(f"{turn and turn.id} {why}", "waiting", "There is a conflict.", why[:_DETAIL_CHARACTERS])
     if session.waits_for_person:
-        asked, why = turn and (turn.pending or turn.question), (turn and turn.reason) or session.reason or ""
+        asked = turn and (turn.pending or turn.question)
+        why = (turn and turn.reason) or session.reason or ""
         return News(asked.id if asked else why, "waiting", "It is your move.", why[:_DETAIL_CHARACTERS])
     if turn is None:
         return None

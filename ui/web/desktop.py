@@ -41,7 +41,8 @@ async def pick_folder(request: web.Request) -> web.Response:
     if (command := picker()) is None:
         raise Refusal(Code.BAD_REQUEST, "The service has no desktop to show a picker on. Type the path.")
     start = start if os.path.isabs(start) and os.path.isdir(start) else os.path.expanduser("~")
-    pipe, nothing = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
+    pipe = asyncio.subprocess.PIPE
+    nothing = asyncio.subprocess.DEVNULL
     dialog = await asyncio.create_subprocess_exec(
         *command, os.path.join(start, ""), stdin=nothing, stdout=pipe, stderr=nothing
     )

@@ -11,7 +11,8 @@ from markupsafe import Markup
 from ui import words
 from ui.web import highlighting
 
-PREVIEW_LINES, REVIEW_LINES = 5000, 50_000
+PREVIEW_LINES = 5000
+REVIEW_LINES = 50_000
 # The browser lays out only the chunks that are in view.
 CHUNK_LINES = 100
 _TOP_LINES = 500
@@ -57,17 +58,22 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
                 file.lines.append(Line(kind, text[1:].removesuffix("\r"), old if kind == "removed" else new))
             else:
                 file.left_out[kind] += 1
-            old, new = old + (text[0] != "+"), new + (text[0] != "-")
+            old = old + (text[0] != "+")
+            new = new + (text[0] != "-")
         elif text.startswith("diff --git "):
             name = _name_in_header(text.removeprefix("diff --git "))
             # Git writes a change of type as a deletion and an addition.
             is_added = "".join(lines[position + 1 : position + 2]).startswith("new file mode")
             if not (is_added and name == file.name and file.label.startswith("deleted")):
                 files.append(File(name))
-            has_header, old_end, new_end = True, 0, 0
+            has_header = True
+            old_end = 0
+            new_end = 0
         elif hunk := _HUNK.match(text):
             old, old_count, new, new_count = (int(number or 1) for number in hunk.groups())
-            has_header, old_end, new_end = False, old + old_count, new + new_count
+            has_header = False
+            old_end = old + old_count
+            new_end = new + new_count
             if new > 1 and is_shown:
                 file.lines.append(Line("note", "⋯"))
         elif text.startswith(("--- ", "+++ ")):

@@ -29,7 +29,8 @@ async def stream(request: web.Request) -> web.StreamResponse:
         for each in (request.query.get(name, "") for name in ("turns", "from"))
     )
     follow = Follow(request.match_info["session"], LAST_TURNS if count is None else count, first)
-    arrived, drawn = asyncio.Event(), asyncio.Event()
+    arrived = asyncio.Event()
+    drawn = asyncio.Event()
 
     async def gather(updates: AsyncIterator[Update]) -> None:
         async for update in updates:

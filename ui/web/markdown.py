@@ -100,8 +100,10 @@ class Growing:
             return 0, f'<div class="blocks">{_CODE.format(text)}</div>'
         # A link's definition can change any block before it.
         if not text.startswith(self._settled) or (is_whole and _LINK_DEFINITION.search(text)):
-            self._settled, self._groups = "", 0
-        kept, unsettled = self._groups, text[len(self._settled) :]
+            self._settled = ""
+            self._groups = 0
+        kept = self._groups
+        unsettled = text[len(self._settled) :]
         tokens = _parser.parse(unsettled)
         starts = [(n, token.map[0]) for n, token in enumerate(tokens) if token.level == 0 and token.map]
         if (settling := (len(starts) - 2) // self._size) > 0:

@@ -14,7 +14,8 @@ from ui.web import desktop
 from ui.web.rendering import render
 from ui.web.supervisor import SUPERVISOR
 
-RECENT_PROJECTS, HITS = 8, 30
+RECENT_PROJECTS = 8
+HITS = 30
 
 
 def page(template: str, status: int = 200, **values: Any) -> web.Response:
@@ -36,8 +37,10 @@ async def new_session(request: web.Request) -> web.Response:
 
 
 async def setup(request: web.Request) -> web.Response:
-    supervisor, present = request.app[SUPERVISOR], None
-    offers, keys = await supervisor.ask(q.FindProviders()), await supervisor.ask(q.ListKeys())
+    supervisor = request.app[SUPERVISOR]
+    present = None
+    offers = await supervisor.ask(q.FindProviders())
+    keys = await supervisor.ask(q.ListKeys())
     with contextlib.suppress(Refusal):  # A backend that lacks a model is put right on this page.
         present = await supervisor.ask(q.GetSettings())
     offered = {offer.backend for offer in offers}
@@ -48,7 +51,8 @@ async def setup(request: web.Request) -> web.Response:
         for backend in BACKENDS.values()
         if (backend.is_set_up_by_hand or backend.name == in_use) and backend.name not in offered
     ]
-    inherited, profiles = await supervisor.ask(q.ListInherited()), await supervisor.ask(q.ListProfiles())
+    inherited = await supervisor.ask(q.ListInherited())
+    profiles = await supervisor.ask(q.ListProfiles())
     return page(
         "setup.html",
         offers=offers,

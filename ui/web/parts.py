@@ -52,10 +52,8 @@ async def session_list(supervisor: Supervisor, request: web.Request) -> Pieces:
 async def settings(supervisor: Supervisor, request: web.Request) -> Pieces:
     session = request.match_info["session"]
     yield macro("footer", "pickers", present := await supervisor.ask(q.GetSettings(session)))
-    sandbox, preparation = (
-        (await supervisor.ask(q.GetStatus())).sandbox,
-        await supervisor.ask(q.GetPreparation(session)),
-    )
+    sandbox = (await supervisor.ask(q.GetStatus())).sandbox
+    preparation = await supervisor.ask(q.GetPreparation(session))
     yield macro("footer", "offers", present, sandbox, preparation)
 
 

@@ -2,15 +2,18 @@
 
 import json
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import PurePath
-from typing import Any
+from typing import Any, get_args
 
 import jinja2
 from markupsafe import Markup, escape
 
 from protocol import conflicts
 from protocol.preferences import MERGE_STYLES
+from protocol.tools import verb_of
+from protocol.tools.display import CallDisplay
 from ui import words
 from ui.web import assets, diffs, highlighting
 from ui.web.markdown import markdown
@@ -30,6 +33,10 @@ def _ticks(text: str | None) -> Markup:
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text or ""))))
 
 
+def _is_a(kind: type) -> Callable[[object], bool]:
+    return lambda value: isinstance(value, kind)
+
+
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("ui.web"),
     autoescape=True,
@@ -39,7 +46,8 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals |= {"words": words, "assets": assets.ADDRESS}
-_templates.globals |= {"conflicts": conflicts, "merge_styles": MERGE_STYLES}
+_templates.globals |= {"conflicts": conflicts, "merge_styles": MERGE_STYLES, "verb_of": verb_of}
+_templates.tests |= {kind.__name__.lower(): _is_a(kind) for kind in get_args(CallDisplay)}
 _templates.filters |= {
     "markdown": markdown,
     "ago": _ago,

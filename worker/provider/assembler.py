@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from protocol.bounded_json import decode_shallow
 from protocol.conversation import Block, Reasoning, Reply, Text, ToolCall, Usage, estimate_tokens
 from protocol.frames import MIB
 from protocol.jobs import Ask, Piece
-from protocol.nesting import decode_shallow
 from worker.provider import errors, events, fields, outcomes, prices, think_tags, written_calls
 from worker.provider.errors import ProviderError
 from worker.provider.fields import Json

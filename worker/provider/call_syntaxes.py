@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from protocol.nesting import decode_shallow
+from protocol.bounded_json import decode_shallow
 from worker.provider import fields
 from worker.provider.fields import Json
 

@@ -14,8 +14,8 @@ import trio
 from msgspec.structs import replace
 
 from protocol.backends import Endpoint
+from protocol.bounded_json import decode_shallow
 from protocol.jobs import Ask, CompleteAttempt, FailAttempt, Piece
-from protocol.nesting import decode_shallow
 from protocol.settings import ModelSettings
 from worker.network import http_client
 from worker.provider.assembler import Assembler

@@ -13,9 +13,9 @@ from typing import Any
 import msgspec
 
 from protocol.backends import Endpoint
+from protocol.bounded_json import decode_shallow
 from protocol.jobs import Ask, FailAttempt, Fault
-from protocol.nesting import decode_shallow
-from worker.provider import fields, wordings
+from worker.provider import error_patterns, fields
 
 _TRANSIENT_STATUSES = frozenset({408, 409, 425, 429})
 _BUSY_STATUSES = frozenset({429, 529})
@@ -97,7 +97,7 @@ def in_base_resp(chunk: fields.Json) -> fields.Json | None:
     if not (code := fields.count(chunk, "base_resp", "status_code")):
         return None
     message = fields.text(chunk, "base_resp", "status_msg")
-    return {"message": f"{message} ({code})", "status": wordings.STATUS_OF_MINIMAX_CODE.get(code)}
+    return {"message": f"{message} ({code})", "status": error_patterns.STATUS_OF_MINIMAX_CODE.get(code)}
 
 
 def refused(
@@ -112,18 +112,18 @@ def refused(
     status = status or 500
     message = _message(body)
     whole = f"{message} {fields.as_json(body)[:_SEARCHED_CHARACTERS]}"
-    if wordings.REJECTED_CALL.search(whole) and status not in _BUSY_STATUSES:
+    if error_patterns.REJECTED_CALL.search(whole) and status not in _BUSY_STATUSES:
         return rejected_call(message)
-    if ask and wordings.FAULTS["bad_image"].search(ask.model):
+    if ask and error_patterns.FAULTS["bad_image"].search(ask.model):
         whole = whole.replace(ask.model, "")  # A name such as llama-vision says nothing of an image.
-    is_out_of_credit = bool(wordings.OUT_OF_CREDIT.search(whole))
+    is_out_of_credit = bool(error_patterns.OUT_OF_CREDIT.search(whole))
     fault = None if is_out_of_credit else _fault(status, whole)
     tool = None
     if ask and ask.server_tools and status in (400, 422, 500):
         tool = _refused_tool(ask, whole)
-        if tool or (not fault and wordings.ABOUT_SOME_SCHEMA.search(whole)):
+        if tool or (not fault and error_patterns.ABOUT_SOME_SCHEMA.search(whole)):
             fault = "tool_schema"
-    limit = wordings.LIMITS[fault].search(whole) if fault in wordings.LIMITS else None
+    limit = error_patterns.LIMITS[fault].search(whole) if fault in error_patterns.LIMITS else None
     advice = "" if fault else _advice(endpoint, status, ask)
     return ProviderError(
         f"{endpoint.base_url} {what}: {message.rstrip('.')}. {advice}".strip(),
@@ -141,30 +141,32 @@ def refused_in_stream(ask: Ask, error: object) -> ProviderError:
     keys = ("status_code", "code", "status", "type")
     labels = [str(fields.at(level, key)) for level in (fields.at(error, "error"), error) for key in keys]
     numbers = [int(label) for label in labels if re.fullmatch(r"[45]\d\d", label, re.ASCII)]
-    kinds = [wordings.STATUS_OF_KIND[label] for label in labels if label in wordings.STATUS_OF_KIND]
+    kinds = [
+        error_patterns.STATUS_OF_KIND[label] for label in labels if label in error_patterns.STATUS_OF_KIND
+    ]
     return refused(ask.endpoint, next(iter(numbers + kinds), None), error, ask=ask)
 
 
 def _fault(status: int, whole: str) -> Fault | None:
-    if status == 413 and not wordings.FAULTS["bad_image"].search(whole):
+    if status == 413 and not error_patterns.FAULTS["bad_image"].search(whole):
         return "overflow"
     if status in _BUSY_STATUSES:
         # No wait helps a request that is larger than the whole allowance.
-        return "overflow" if wordings.OVER_THE_ALLOWANCE.search(whole) else "rate_limit"
+        return "overflow" if error_patterns.OVER_THE_ALLOWANCE.search(whole) else "rate_limit"
     if status in (401, 402, 403):
         return None
-    fault = next((fault for fault, pattern in wordings.FAULTS.items() if pattern.search(whole)), None)
+    fault = next((fault for fault, pattern in error_patterns.FAULTS.items() if pattern.search(whole)), None)
     if status in _OUTAGE_STATUSES and fault != "overflow":
         return None
-    return "bad_image" if fault == "no_images" and wordings.ABOUT_ONE_IMAGE.search(whole) else fault
+    return "bad_image" if fault == "no_images" and error_patterns.ABOUT_ONE_IMAGE.search(whole) else fault
 
 
 def _refused_tool(ask: Ask, whole: str) -> str | None:
     """An MCP tool that the error names, or points to by its place in the list."""
-    if not wordings.ABOUT_A_SCHEMA.search(whole):
+    if not error_patterns.ABOUT_A_SCHEMA.search(whole):
         return None
     offered = [*ask.tools, *(tool.name for tool in ask.server_tools)]
-    places = [int(place) for place in wordings.PLACE_OF_A_TOOL.findall(whole)]
+    places = [int(place) for place in error_patterns.PLACE_OF_A_TOOL.findall(whole)]
     named = {*re.findall(r"[\w-]+", whole), *(offered[place] for place in places if place < len(offered))}
     return next((tool.name for tool in ask.server_tools if tool.name in named), None)
 
@@ -172,7 +174,7 @@ def _refused_tool(ask: Ask, whole: str) -> str | None:
 def _advice(endpoint: Endpoint, status: int, ask: Ask | None) -> str:
     backend = endpoint.backend
     if status in (401, 403) and backend.account:
-        return wordings.SIGN_IN_AGAIN[backend.account]
+        return error_patterns.SIGN_IN_AGAIN[backend.account]
     if status in (401, 403):
         return f"Check {backend.key_variable or 'the key'}, or enter another with `tinyharness setup`."
     if status not in (404, 405):
@@ -222,6 +224,6 @@ def _delay_in_headers(headers: Mapping[str, str]) -> float | None:
 
 def _delay_in_body(whole: str) -> float | None:
     """As in "try again in 1m2.5s", "retry after 20 seconds", or Google's `retryDelay`."""
-    found = wordings.DELAY.search(whole)
+    found = error_patterns.DELAY.search(whole)
     parts = re.findall(r"([\d.]+) ?(ms|milli|s|m|h)", found[1].lower()) if found else []
     return sum(float(number) * _UNITS["ms" if unit == "milli" else unit] for number, unit in parts) or None

@@ -81,11 +81,13 @@ class Splitter:
             self._held = rest
             return reasoning
         certain = max(len(self._held) - len(self._closing) + 1, 0)
-        reasoning, self._held = self._held[:certain], self._held[certain:]
+        reasoning = self._held[:certain]
+        self._held = self._held[certain:]
         return reasoning
 
     def close(self) -> tuple[str, str]:
-        rest, self._held = self._held, ""
+        rest = self._held
+        self._held = ""
         return ("", rest) if self._closing is None else (rest, "")
 
 

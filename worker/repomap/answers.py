@@ -8,21 +8,26 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from protocol.jobs import AskMap
-from protocol.tools import RepoSearch, ToolError
+from protocol.tools.outcome import ToolError
+from protocol.tools.repo_search import RepoSearch
 from worker.repomap import ranking
 from worker.repomap.index import Index
 from worker.repomap.parsing import Definition, Facts, language_of, terms
 
 SEARCH_SECONDS = 5
-_SYMBOLS, _SNIPPET_CHARACTERS, _REFERENCES = 12, 360, 100
+_SYMBOLS = 12
+_SNIPPET_CHARACTERS = 360
+_REFERENCES = 100
 
 
 def search(index: Index, tool: RepoSearch) -> dict[str, Any]:
     files, unread = index.files(SEARCH_SECONDS)
-    wanted, popularity = set(terms(tool.query)), _popularity(files)
+    wanted = set(terms(tool.query))
+    popularity = _popularity(files)
 
     def hit(path: str, score: float) -> dict[str, Any]:
-        facts, text = files[path], index.read(path).decode(errors="replace")
+        facts = files[path]
+        text = index.read(path).decode(errors="replace")
         best = _best(facts, wanted, popularity)
         places = {
             "path": terms(path),
@@ -86,7 +91,8 @@ def _best(facts: Facts, wanted: set[str], popularity: Mapping[str, int]) -> list
 
 
 def _outline(files: Mapping[str, Facts], question: str) -> Iterable[str]:
-    wanted, popularity = set(terms(question)), _popularity(files)
+    wanted = set(terms(question))
+    popularity = _popularity(files)
     for path in ranking.rank(files, question):
         names = ", ".join(dict.fromkeys(each.name for each in _best(files[path], wanted, popularity)))
         yield f"{path}: {names}" if names else path

@@ -12,10 +12,9 @@ from pathlib import Path
 import msgspec
 
 from protocol.text import SAMPLE_BYTES, decode
-from protocol.tools import ToolError
+from protocol.tools.outcome import ToolError
+from worker.files import listed_by_git, read_file
 from worker.repomap.parsing import Facts, facts_of, language_of
-from worker.tools.opening import read_file
-from worker.tools.searching import listed_by_git
 
 SAVE_EVERY_SECONDS = 10
 _NEVER_INDEXED = (
@@ -51,7 +50,8 @@ class Index:
 
     def files(self, seconds: float | None) -> tuple[dict[str, Facts], int]:
         """And how many of them are known only by name so far. Indexing goes on in the background."""
-        keys, known = self._keys(), self._load()
+        keys = self._keys()
+        known = self._load()
         missing = {path: key for path, key in keys.items() if key not in known}
         if missing and seconds != 0 and not (self._indexing and self._indexing.is_alive()):
             self._indexing = threading.Thread(
@@ -101,7 +101,8 @@ class Index:
         return self._known
 
     def _add(self, missing: dict[str, str], in_use: set[str]) -> None:
-        known, due = self._load(), time.monotonic() + SAVE_EVERY_SECONDS
+        known = self._load()
+        due = time.monotonic() + SAVE_EVERY_SECONDS
         for path, key in missing.items():
             known[key] = facts_of(path, self.read(path))
             if time.monotonic() > due:

@@ -15,7 +15,9 @@ import tree_sitter
 PARSED_BYTES = 2 * 1024 * 1024
 # A query takes time quadratic in the depth of the tree.
 _DEPTH_QUERIED = 200
-_TERMS_KEPT, _IMPORTS_KEPT, _ERRORS_TOLD = 600, 40, 5
+_TERMS_KEPT = 600
+_IMPORTS_KEPT = 40
+_ERRORS_TOLD = 5
 _SUFFIXES = {
     "python": ".py .pyi",
     "javascript": ".js .jsx .mjs .cjs",
@@ -110,7 +112,8 @@ def _text(node: tree_sitter.Node) -> str:
 
 
 def facts_of(path: str, content: bytes) -> Facts:
-    text, language = content.decode("utf-8-sig", errors="replace"), language_of(path)
+    text = content.decode("utf-8-sig", errors="replace")
+    language = language_of(path)
     words = dict(terms(text).most_common(_TERMS_KEPT))
     if language == "markdown":
         rows = enumerate(text.split("\n"), 1)

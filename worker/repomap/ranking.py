@@ -6,9 +6,13 @@ from collections.abc import Mapping
 
 from worker.repomap.parsing import Facts, terms
 
-PATH_WEIGHT, DEFINITION_WEIGHT, GRAPH_WEIGHT = 8, 3, 0.3
-_SATURATION, _LENGTH_BIAS = 1.2, 0.75
-_DAMPING, _ROUNDS = 0.7, 8
+PATH_WEIGHT = 8
+DEFINITION_WEIGHT = 3
+GRAPH_WEIGHT = 0.3
+_SATURATION = 1.2
+_LENGTH_BIAS = 0.75
+_DAMPING = 0.7
+_ROUNDS = 8
 # A name that more files define, such as `new` or `main`, says nothing about which one is meant.
 _AMBIGUOUS = 4
 
@@ -22,7 +26,8 @@ def rank(files: Mapping[str, Facts], question: str) -> Scores:
     if wanted and not matched:
         return {}
     seeds = {path: score**3 for path, score in matched.items()} or dict.fromkeys(files, 1.0)
-    central, matched = _scaled(_page_rank(uses(files), seeds)), _scaled(matched)
+    central = _scaled(_page_rank(uses(files), seeds))
+    matched = _scaled(matched)
     scores = {path: matched.get(path, 0) + GRAPH_WEIGHT * share for path, share in central.items()}
     return dict(sorted(scores.items(), key=lambda pair: (-pair[1], pair[0])))
 
@@ -71,7 +76,8 @@ def uses(files: Mapping[str, Facts]) -> dict[str, Scores]:
 
 
 def _page_rank(graph: Mapping[str, Scores], seeds: Scores) -> Scores:
-    totals, shares = {path: sum(edges.values()) for path, edges in graph.items()}, seeds
+    totals = {path: sum(edges.values()) for path, edges in graph.items()}
+    shares = seeds
     for _ in range(_ROUNDS):
         following = collections.defaultdict(
             float, {path: (1 - _DAMPING) * seed for path, seed in seeds.items()}

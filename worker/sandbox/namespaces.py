@@ -9,18 +9,32 @@ from pathlib import Path
 from protocol.sandbox import Policy
 from worker.sandbox.linux import call
 
-MOUNTS, IPC, USERS, PROCESSES, NETWORK = 0x20000, 0x8000000, 0x10000000, 0x20000000, 0x40000000
+MOUNTS = 0x20000
+IPC = 0x8000000
+USERS = 0x10000000
+PROCESSES = 0x20000000
+NETWORK = 0x40000000
 
-_NOSUID, _NODEV, _NOEXEC, _BIND, _RECURSIVE, _PRIVATE = 2, 4, 8, 0x1000, 0x4000, 0x40000
-_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE, _READ_ONLY = 442, -100, 0x8000, 1
-_SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
+_NOSUID = 2
+_NODEV = 4
+_NOEXEC = 8
+_BIND = 0x1000
+_RECURSIVE = 0x4000
+_PRIVATE = 0x40000
+_MOUNT_SETATTR = 442
+_AT_FDCWD = -100
+_AT_RECURSIVE = 0x8000
+_READ_ONLY = 1
+_SIOCSIFFLAGS = 0x8914
+_IFF_UP = 1
 # Services listen here, and a read-only mount does not stop a connection.
 _SOCKET_FOLDERS = ("/run", "/var/tmp")
 _STILL_NEEDED = ("/etc/resolv.conf", "/run/current-system")
 
 
 def unshare(kinds: int) -> None:
-    user, group = os.getuid(), os.getgid()
+    user = os.getuid()
+    group = os.getgid()
     call("unshare", USERS | MOUNTS | IPC | kinds)
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{user} {user} 1")

@@ -4,7 +4,8 @@ import contextlib
 import os
 import tempfile
 
-END_BYTES, LARGE_END_BYTES = 12 * 1024, 512 * 1024
+END_BYTES = 12 * 1024
+LARGE_END_BYTES = 512 * 1024
 SPILL_BYTES = 16 * 1024 * 1024
 
 

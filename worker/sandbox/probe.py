@@ -38,8 +38,10 @@ def reach_socket(name: str) -> None:
 
 def main(level: Level, root: Path) -> None:
     # As in a real home folder: the worktree is inside what is hidden, and a credential inside what is open.
-    home, outside = root / "home", root / "outside"
-    data, toolchain = home / "data", home / "toolchain"
+    home = root / "home"
+    outside = root / "outside"
+    data = home / "data"
+    toolchain = home / "toolchain"
     inside = data / "worktree"
     secrets = [home / "history", data / "journal", toolchain / "credentials"]
     readable = [inside / ".git", toolchain / "library"]
@@ -47,7 +49,8 @@ def main(level: Level, root: Path) -> None:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text("canary")
     os.chdir(root)  # A socket's path may not be long.
-    internet, local = socket.create_server(("127.0.0.1", 0)), socket.socket(socket.AF_UNIX)
+    internet = socket.create_server(("127.0.0.1", 0))
+    local = socket.socket(socket.AF_UNIX)
     local.bind("socket")
     local.listen()
     us = os.getpid()

@@ -30,8 +30,8 @@ from protocol.sandbox import (
     Signalled,
     Unavailable,
 )
-from worker import hatchery
-from worker.sandbox import confine, family, linux
+from worker import forkserver
+from worker.sandbox import confine, descendants, linux
 from worker.sandbox.output import END_BYTES, LARGE_END_BYTES, Output
 
 PROCESS_LIMIT = 4096
@@ -43,7 +43,7 @@ def live(channel: BlockingChannel) -> None:
     policy: Policy = channel.receive(Policy)
     try:
         _yield_to_the_service()
-        family.adopt_orphans()
+        descendants.adopt_orphans()
         confine.prepare_for_commands(policy)
         alive, held_by_inner = os.pipe()
         if inner := os.fork():
@@ -65,7 +65,7 @@ def _yield_to_the_service() -> None:
 
 
 def _shield_from_commands(policy: Policy) -> None:
-    family.adopt_orphans()
+    descendants.adopt_orphans()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     limit = PROCESS_LIMIT
     if sys.platform == "linux":
@@ -87,7 +87,7 @@ def _keep(pipe: socket.socket, alive: int, inner: int) -> None:
         # It is our child and not yet waited for, so the id is still its own.
         os.kill(inner, signal.SIGKILL)
         os.waitpid(inner, 0)
-    family.end_all()
+    descendants.end_all()
 
 
 class Runner:
@@ -105,7 +105,7 @@ class Runner:
         self._channel.send(Ready())
         while True:
             while self._channel.socket.fileno() not in self._wait([self._channel.socket.fileno()], None):
-                family.reap()
+                descendants.reap()
             match order := self._channel.receive(Order):
                 case Run():
                     self._channel.send(self._run(order))
@@ -116,9 +116,9 @@ class Runner:
                     for descriptor in order.streams:
                         os.close(descriptor)
                 case Pause():
-                    self._channel.send(Signalled(family.signal_all(signal.SIGSTOP)))
+                    self._channel.send(Signalled(descendants.signal_all(signal.SIGSTOP)))
                 case Resume():
-                    self._channel.send(Signalled(family.signal_all(signal.SIGCONT)))
+                    self._channel.send(Signalled(descendants.signal_all(signal.SIGCONT)))
 
     def _wait(self, wanted: list[int], seconds: float | None) -> list[int]:
         ready = select.select([*wanted, self._child_ended, *self._leftover], [], [], seconds)[0]
@@ -129,7 +129,7 @@ class Runner:
         return ready
 
     def _run(self, order: Run) -> Finished:
-        earlier = family.descendants()
+        earlier = descendants.descendants()
         pipes = [os.pipe() for _ in range(1 + order.separate)]
         self._leftover.update(ours for ours, _ in pipes)
         try:
@@ -152,19 +152,21 @@ class Runner:
         output, *errors = outputs.values()
         code = self._collect(command, outputs, time.monotonic() + order.timeout)
         if code is None:
-            family.signal_all(signal.SIGKILL, but=earlier)
+            descendants.signal_all(signal.SIGKILL, but=earlier)
         for each in outputs.values():
             each.close()
         said = "".join(each.text() for each in errors)
         exit_code = -1 if code is None else code
-        return Finished(output.text(), exit_code, code is None, output.truncated, said, family.reap()[1])
+        return Finished(output.text(), exit_code, code is None, output.truncated, said, descendants.reap()[1])
 
     def _collect(self, command: int, outputs: dict[int, Output], deadline: float) -> int | None:
         """The exit code, as soon as the command itself exits, whoever still holds its pipe."""
-        wanted, output = list(outputs), next(iter(outputs.values()))
-        shown, show_at = 0, time.monotonic() + PROGRESS_SECONDS
+        wanted = list(outputs)
+        output = next(iter(outputs.values()))
+        shown = 0
+        show_at = time.monotonic() + PROGRESS_SECONDS
         while time.monotonic() < deadline:
-            code = family.reap()[0].get(command)
+            code = descendants.reap()[0].get(command)
             for pipe in set(self._wait(wanted, PROGRESS_SECONDS if code is None else 0)).intersection(wanted):
                 if data := os.read(pipe, PIPE_BYTES):
                     outputs[pipe].add(data)
@@ -174,7 +176,8 @@ class Runner:
                 return code
             if output.size > shown and time.monotonic() > show_at:
                 self._channel.send(Progress(output.text()))
-                shown, show_at = output.size, time.monotonic() + PROGRESS_SECONDS
+                shown = output.size
+                show_at = time.monotonic() + PROGRESS_SECONDS
         return None
 
 
@@ -197,4 +200,4 @@ def _start(order: Run | Serve, stdin: int, stdout: int, stderr: int) -> int | Fi
 
 
 if __name__ == "__main__":
-    hatchery.serve(live)
+    forkserver.serve(live)

@@ -10,9 +10,17 @@ from worker.sandbox.linux import PR_SET_SECCOMP, prctl
 
 # For each machine: its audit architecture, and the numbers of socket and socketpair.
 _MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
-_IO_URING_SETUP, _X32_CALLS = 425, 0x40000000
-_LOAD, _AND, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x54, 0x15, 0x35, 0x06
-_CALL, _ARCHITECTURE, _FIRST_ARGUMENT, _SECOND_ARGUMENT = 0, 4, 16, 24
+_IO_URING_SETUP = 425
+_X32_CALLS = 0x40000000
+_LOAD = 0x20
+_AND = 0x54
+_IF_EQUAL = 0x15
+_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+_CALL = 0
+_ARCHITECTURE = 4
+_FIRST_ARGUMENT = 16
+_SECOND_ARGUMENT = 24
 _VERDICTS = {"deny": 0x50000 | errno.EPERM, "allow": 0x7FFF0000}
 _FILTER_MODE = 2
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from protocol.text import SAMPLE_BYTES, Decoded, decode
-from protocol.tools import ToolError
+from protocol.tools.outcome import ToolError
 
 _ATTRIBUTES = ("working-tree-encoding", "encoding", "eol")
 _NO_VALUE = ("unspecified", "unset", "set", "")

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protocol.text import with_lf
-from protocol.tools import ToolError
+from protocol.tools.outcome import ToolError
 
 # difflib takes quadratic time. Up to here, that is less than it takes to start Git.
 _FEW_LINES = 1000
@@ -27,7 +27,8 @@ class ChangedRange(NamedTuple):
 
 def hunks(before: str, after: str) -> list[str]:
     """Their lines, without line ends."""
-    old, new = _lines(with_lf(before)), _lines(with_lf(after))
+    old = _lines(with_lf(before))
+    new = _lines(with_lf(after))
     if max(len(old), len(new)) > _FEW_LINES:
         return _by_git(old, new)
     return list(difflib.unified_diff(old, new, lineterm=""))[2:]

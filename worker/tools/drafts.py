@@ -8,14 +8,19 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from protocol.paths import printable, resolve
-from protocol.tools import ApplyPatch, BatchEdit, FileEdit, FileWrite, ToolError, WritingTool
+from protocol.tools.apply_patch import ApplyPatch
+from protocol.tools.batch_edit import BatchEdit
+from protocol.tools.file_edit import FileEdit
+from protocol.tools.file_write import FileWrite
+from protocol.tools.outcome import ToolError
+from worker.files import read_file
 from worker.tools import editing, patching
 from worker.tools.attributes import attributes_of
-from worker.tools.opening import read_file
 from worker.tools.saving import Original
 
 LINE_LIMIT = 500_000
 
+WritingTool = FileWrite | FileEdit | ApplyPatch | BatchEdit
 Assumed = Mapping[Path, bytes | None]
 """What some files will hold once earlier edits have been made."""
 

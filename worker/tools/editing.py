@@ -9,7 +9,8 @@ import re
 from typing import NamedTuple
 
 from protocol.text import with_lf
-from protocol.tools import Change, NearLine, ToolError
+from protocol.tools.batch_edit import Change, NearLine
+from protocol.tools.outcome import ToolError
 
 NEAREST_LINES = 12
 _BLANKS = " \t"
@@ -33,7 +34,8 @@ def replace(content: str, old: str, new: str) -> str:
         raise ToolError("old_text is empty. Quote the text to replace.")
     if not content and not old:
         return new
-    old, new = with_lf(old), with_lf(new)
+    old = with_lf(old)
+    new = with_lf(new)
     first = content.find(old)
     if first < 0:
         return _replace_lines(_split(content), old, new)
@@ -56,7 +58,8 @@ def _replace_lines(lines: list[_Line], old: str, new: str) -> str:
         raise ToolError(f"old_text is not in the file.{_nearest(lines, wanted)}")
     if len(places) > 1:
         raise _ambiguous(*places)
-    start, end = places[0], places[0] + len(wanted)
+    start = places[0]
+    end = places[0] + len(wanted)
     matched = lines[start:end]
     # A quotation that stops short of its last line end leaves that line end alone.
     kept_ending = "\n" if matched[-1].whole.endswith("\n") and not old.endswith("\n") else ""
@@ -102,7 +105,8 @@ def _translated(indent: str, indents: dict[str, str]) -> str | None:
     """For a level that the quotation lacks, the rule that the quoted levels show, if they show one."""
     if indent in indents:
         return indents[indent]
-    said, found = sorted(indents.items())[0], sorted(indents.items())[-1]
+    said = sorted(indents.items())[0]
+    found = sorted(indents.items())[-1]
     characters = set(indent + found[0]), set(said[1] + found[1]) or set(indent)
     if any(len(each) > 1 for each in characters):
         return None
@@ -127,7 +131,8 @@ def _unclear_indentation(matched: list[_Line]) -> ToolError:
 def _nearest(lines: list[_Line], wanted: list[str]) -> str:
     """Around the line that has the most in common with the quotation's longest."""
     offset, longest = max(enumerate(wanted), key=lambda pair: len(pair[1]))
-    words, quoted = set(re.findall(r"\w+", longest)), set(wanted) - {""}
+    words = set(re.findall(r"\w+", longest))
+    quoted = set(wanted) - {""}
     quoted_before = [0, *itertools.accumulate(line.text in quoted for line in lines)]
 
     def likeness(at: int) -> tuple[float, int]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from protocol.text import BOM, with_lf
-from protocol.tools import ToolError
+from protocol.tools.outcome import ToolError
 
 
 class File(NamedTuple):
@@ -33,7 +33,8 @@ def patched(patch: str, read: Callable[[str], File | None]) -> dict[str, File | 
     text = _LAST_LINE_OF_A_FILE.sub(rb"\1diff \n", text)
     with tempfile.TemporaryDirectory() as folder:
         # Reversed, a patch lists each file's old name, and the last file first.
-        new_names, old_names = _names(folder, text), _names(folder, text, "--reverse")[::-1]
+        new_names = _names(folder, text)
+        old_names = _names(folder, text, "--reverse")[::-1]
         sources = {new: old for new, old in zip(new_names, old_names, strict=True) if new != old}
         names = sorted({*new_names, *old_names})
         if strange := [name for name in names if {"", ".", ".."} & set(name.split("/"))]:

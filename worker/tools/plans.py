@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from protocol.jobs import PlannedFile
-from protocol.tools import ApplyPatch, BatchEdit, FileEdit, FileWrite, WritingTool
+from protocol.tools.apply_patch import ApplyPatch
+from protocol.tools.batch_edit import BatchEdit
+from protocol.tools.file_edit import FileEdit
+from protocol.tools.file_write import FileWrite
+from worker.files import read_file
 from worker.repomap.parsing import new_syntax_errors
 from worker.tools import diffing
-from worker.tools.drafts import Assumed, Draft, drafts
-from worker.tools.opening import read_file
+from worker.tools.drafts import Assumed, Draft, WritingTool, drafts
 
 DIFF_CHARACTERS = 200_000
 RESULT_DIFF_CHARACTERS = 4000
@@ -55,7 +58,8 @@ class FilePlan:
     def syntax_errors(self) -> list[str]:
         if self.draft.new_text is None:
             return []
-        old, new = (self.draft.old_text or "").encode(), self.draft.new_text.encode()
+        old = (self.draft.old_text or "").encode()
+        new = self.draft.new_text.encode()
         return [f"{self.name}:{error}" for error in new_syntax_errors(self.name, old, new)]
 
 
@@ -66,6 +70,10 @@ def plan(tool: WritingTool, worktree: Path, assumed: Assumed | None = None) -> l
 def _encoded(draft: Draft) -> FilePlan:
     """Every change of every writing tool passes here, as the file's old text and its new text."""
     return FilePlan(draft, None if draft.new_text is None else draft.original.bytes_for(draft.new_text))
+
+
+def is_a_dry_run(tool: WritingTool) -> bool:
+    return isinstance(tool, BatchEdit) and tool.dry_run
 
 
 def diff(files: list[FilePlan], limit: int = DIFF_CHARACTERS) -> str:

@@ -1,25 +1,35 @@
 """The tools that change nothing. Each is given the resolved path that the supervisor allowed."""
 
+import hashlib
 import itertools
 import os
 import re
-from pathlib import Path
 from typing import Any
 
 from protocol.frames import MIB
 from protocol.images import IMAGE_LIMIT, as_image
 from protocol.paths import printable
-from protocol.tools import FileRead, ToolError, UpdatePlan
-from worker.tools.attributes import Attributes
+from protocol.tools.file_read import FileRead
+from protocol.tools.list_dir import ListDir
+from protocol.tools.outcome import ToolError
+from worker.files import read_file
+from worker.tools.attributes import Attributes, attributes_of
+from worker.tools.registry import Surroundings, runs
 
 Result = dict[str, Any]
 
 PAGE_CHARACTERS = 60_000
 ENTRY_LIMIT = 500
-_STATUSES = {
-    **dict.fromkeys(("in_progress", "in-progress", "active", "doing"), "in_progress"),
-    **dict.fromkeys(("done", "completed", "complete", "finished"), "done"),
-}
+
+
+@runs(FileRead)
+def _read_a_file(tool: FileRead, surroundings: Surroundings) -> Result:
+    found = read_file(surroundings.path)
+    if found is None:
+        raise ToolError(f"There is no file {tool.path}.")
+    [attributes] = attributes_of(surroundings.worktree, [surroundings.path])
+    surroundings.hash_of_what_was_read = hashlib.sha256(found[0]).hexdigest()
+    return file_read(tool, found[0], attributes)
 
 
 def file_read(tool: FileRead, content: bytes, attributes: Attributes) -> Result:
@@ -30,7 +40,8 @@ def file_read(tool: FileRead, content: bytes, attributes: Attributes) -> Result:
     if attributes.is_binary(tool.path, content):
         raise ToolError(f"{tool.path} is binary, or UTF-16 with no BOM and no `encoding` in .gitattributes.")
     decoded = attributes.decode(tool.path, content)
-    total, skipped = decoded.text.count("\n") + 1, tool.offset - 1
+    total = decoded.text.count("\n") + 1
+    skipped = tool.offset - 1
     if tool.offset > total:
         raise ToolError(f"{tool.path} has only {total} lines.")
     # Not split as a whole: a list of short lines takes twenty times the file's size.
@@ -48,14 +59,9 @@ def file_read(tool: FileRead, content: bytes, attributes: Attributes) -> Result:
     return result
 
 
-def list_dir(path: Path) -> Result:
-    with os.scandir(path) as found:
+@runs(ListDir)
+def list_dir(_: ListDir, surroundings: Surroundings) -> Result:
+    with os.scandir(surroundings.path) as found:
         names = sorted(printable(entry.name) + ("/" if entry.is_dir() else "") for entry in found)
     shown = names[:ENTRY_LIMIT]
     return {"entries": shown, "count": len(shown), "total": len(names), "truncated": len(names) > len(shown)}
-
-
-def update_plan(tool: UpdatePlan) -> Result:
-    steps = [{"step": s.step, "status": _STATUSES.get(s.status.lower(), "pending")} for s in tool.steps]
-    done = sum(step["status"] == "done" for step in steps)
-    return {"plan_updated": True, "total": len(steps), "done": done, "steps": steps}

@@ -6,7 +6,7 @@ Where that cannot be done for certain, the write is refused.
 import dataclasses
 
 from protocol.text import BOM, LINE_END, Decoded, with_lf
-from protocol.tools import ToolError
+from protocol.tools.outcome import ToolError
 from worker.tools import diffing
 
 

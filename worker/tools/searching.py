@@ -13,12 +13,18 @@ from wcmatch import glob as globs
 
 from protocol.paths import printable
 from protocol.text import BOM
-from protocol.tools import Glob, Grep, ToolError
+from protocol.tools.glob import Glob
+from protocol.tools.grep import Grep
+from protocol.tools.outcome import ToolError
+from worker.files import listed_by_git
 from worker.tools import transcoding
+from worker.tools.registry import runs
 
 Result = dict[str, Any]
 
-MATCH_LIMIT, MATCH_CHARACTERS, GLOB_LIMIT = 100, 400, 1000
+MATCH_LIMIT = 100
+MATCH_CHARACTERS = 400
+GLOB_LIMIT = 1000
 _LINE_BYTES = 16 * 1024
 _GLOB_FLAGS = globs.GLOBSTAR | globs.BRACE | globs.DOTGLOB
 _SKIPPED_FOLDERS = frozenset({"node_modules", ".git", "dist"})
@@ -39,19 +45,12 @@ def _matcher(pattern: str, flags: int = 0) -> Callable[[str], bool]:
         raise ToolError(f"That glob cannot be used ({error}). Give a simpler one.") from None
 
 
-def listed_by_git(worktree: Path, *options: str) -> list[str]:
-    command = ["git", "-c", "core.fsmonitor=false", "ls-files", "-z", *options]
-    done = subprocess.run(command, cwd=worktree, capture_output=True)
-    if done.returncode:
-        raise ToolError(f"git ls-files failed: {done.stderr.decode(errors='replace').strip()}")
-    return done.stdout.decode(errors="replace").split("\0")[:-1]
-
-
 def glob(tool: Glob, path: Path, worktree: Path) -> Result:
     """Ignored files count only where nothing else matches, or a .venv would crowd out the project."""
     if not path.is_dir():
         raise ToolError(f"There is no folder {tool.path}.")
-    wanted, ignored = _matcher(tool.pattern.removeprefix("./")), _ignored(worktree)
+    wanted = _matcher(tool.pattern.removeprefix("./"))
+    ignored = _ignored(worktree)
     matches = list(filter(wanted, _files(path, ignored)))
     if ignored and not matches:
         matches = list(filter(wanted, _files(path, set())))
@@ -169,3 +168,7 @@ def _line_options(tool: Grep) -> list[str]:
         options = ["--engine=auto", "--crlf", "-nH", "--no-heading", r"--field-match-separator=\x00"]
         return [*options, *case, "-e", tool.pattern]
     return ["-nIz", *case, "-e", f"(*ANYCRLF){tool.pattern}"]
+
+
+runs(Glob)(lambda tool, surroundings: glob(tool, surroundings.path, surroundings.worktree))
+runs(Grep)(lambda tool, surroundings: grep(tool, surroundings.path, surroundings.worktree))

@@ -5,9 +5,9 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from protocol.tools import ToolError
+from protocol.tools.outcome import ToolError
+from worker.files import read_file
 from worker.tools.attributes import attributes_of
-from worker.tools.opening import read_file
 
 _WIDE_BOM = r"^(?:\xff\xfe|\xfe\xff|\x00\x00\xfe\xff)"
 # In Unicode mode, a byte that is not UTF-8 matches no class.

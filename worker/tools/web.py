@@ -11,18 +11,23 @@ import trio
 
 from protocol import __version__
 from protocol.frames import MIB
-from protocol.jobs import Act
-from protocol.tools import ToolError, WebFetch
+from protocol.tools.outcome import Outcome, ToolError
+from protocol.tools.web_fetch import WebFetch
+from worker.files import is_binary
 from worker.network import http_client, is_proxied
-from worker.tools.opening import is_binary
+from worker.tools.registry import Surroundings, runs
 
-SECONDS, REDIRECTS, DOWNLOAD_LIMIT = 15, 10, 4 * MIB
+SECONDS = 15
+REDIRECTS = 10
+DOWNLOAD_LIMIT = 4 * MIB
 # Uncompressed, so that the limit on the download is also one on memory.
 _HEADERS = {"User-Agent": f"tinyharness/{__version__}", "Accept-Encoding": "identity"}
 
 
-async def fetch(tool: WebFetch, certificates: ssl.SSLContext, order: Act) -> dict[str, Any]:
+@runs(WebFetch)
+async def fetch(tool: WebFetch, surroundings: Surroundings) -> Outcome:
     """An approval covers the first URL's server. A result with `next` asks for another."""
+    order = surroundings.order
     try:
         with trio.fail_after(SECONDS):
             url = first = httpx.URL(tool.url)
@@ -32,22 +37,21 @@ async def fetch(tool: WebFetch, certificates: ssl.SSLContext, order: Act) -> dic
                 if url.host != first.host and any(
                     fnmatchcase(url.host.rstrip("."), each) for each in order.ruled_hosts
                 ):
-                    return {
-                        "error": "That leads to another host.",
-                        "next": {"url": str(url), "private": False},
-                    }
+                    return Outcome.failure(
+                        "That leads to another host.", next={"url": str(url), "private": False}
+                    )
                 addresses = await _addresses(url)
                 is_approved = order.private and (url.host, url.port) == (first.host, first.port)
                 if not is_approved and not all(_is_public(each) for each in addresses):
-                    return {
-                        "error": "That leads to a private address.",
-                        "next": {"url": str(url), "private": True},
-                    }
-                response, content = await _get(url, addresses, certificates)
+                    return Outcome.failure(
+                        "That leads to a private address.", next={"url": str(url), "private": True}
+                    )
+                response, content = await _get(url, addresses, surroundings.certificates)
                 if not response.has_redirect_location:
-                    return await trio.to_thread.run_sync(
+                    page = await trio.to_thread.run_sync(
                         _result, response, content, tool.max_bytes, abandon_on_cancel=True
                     )
+                    return Outcome(page)
                 url = url.join(response.headers["Location"])
     except trio.TooSlowError:
         raise ToolError(f"No whole answer in {SECONDS} seconds.") from None
@@ -76,7 +80,8 @@ async def _get(
 ) -> tuple[httpx.Response, bytes]:
     """From the addresses that were checked, since a second lookup could give others."""
     targets = [url] if is_proxied(url) else [url.copy_with(host=address) for address in addresses]
-    headers, name = _HEADERS | {"Host": url.netloc.decode()}, {"sni_hostname": url.raw_host.decode()}
+    headers = _HEADERS | {"Host": url.netloc.decode()}
+    name = {"sni_hostname": url.raw_host.decode()}
     async with http_client(url, certificates) as client:
         for target in targets:
             try:

@@ -6,8 +6,9 @@ import os
 import time
 from pathlib import Path
 
-from protocol.tools import ToolError, staging_name
-from worker.tools.opening import open_folder, read_file, sync_folder
+from protocol.paths import staging_name
+from protocol.tools.outcome import ToolError
+from worker.files import open_folder, read_file, sync_folder
 from worker.tools.plans import FilePlan
 
 # Files are dated by a coarse clock, which lags by a tick.

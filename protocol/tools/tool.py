@@ -1,0 +1,86 @@
+"""What every tool declares. Its fields are its arguments, and its docstring is sent to the model."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+import msgspec
+from msgspec import Meta
+
+from protocol.states import Effect
+from protocol.tools.display import CallDisplay, Changed, Found, Printed
+
+Text = Annotated[str, Meta(min_length=1)]
+Count = Annotated[int, Meta(ge=1)]
+Kind = Literal["read", "search", "edit", "execute", "think", "fetch", "other"]
+Data = Mapping[str, Any]
+"""A call's arguments or result as the journal has them. A model wrote the one, so neither is checked."""
+
+
+class Tool(
+    msgspec.Struct,
+    frozen=True,
+    rename={"ignore_case": "ignoreCase", "dry_run": "dryRun", "include_tests": "includeTests"},
+):
+    name: ClassVar[str]
+    effect: ClassVar[Effect] = Effect.READ
+    availability: ClassVar[Literal["default", "optional", "internal"]] = "default"
+    """An optional tool is offered if the `tools` setting lists it. An internal one cannot be listed."""
+
+    # For the policy.
+    has_path: ClassVar[bool] = False
+    """Its `path` argument is the one file or folder that it works on."""
+    searches: ClassVar[bool] = False
+    """It reads everything below that path."""
+    quotes: ClassVar[tuple[str, str] | None] = None
+    """If its result quotes files: the list that holds the quotes, and the field that names each file."""
+    asks_by_default: ClassVar[bool] = False
+    """It asks even at a level that lets edits run, apart from `commands-only`."""
+    permission_names: ClassVar[tuple[str, ...]] = ()
+    """What the `permissions` setting calls it, if not by its name."""
+    also_ruled_as: ClassVar[tuple[str, ...]] = ()
+    """The tools whose rules hold for it too."""
+
+    # For clients.
+    verb: ClassVar[str] = ""
+    kind: ClassVar[Kind] = "other"
+    approval_question: ClassVar[str] = ""
+    subject_argument: ClassVar[str] = "path"
+
+    @property
+    def named_path(self) -> str | None:
+        return getattr(self, "path", None) if self.has_path else None
+
+    @property
+    def permission_subjects(self) -> list[str] | None:
+        """The texts that a permission's pattern is matched against, if not its path."""
+        return None
+
+    @classmethod
+    def subject(cls, arguments: Data, preview: str) -> str:
+        """The whole of what an approval is about."""
+        return str(arguments.get(cls.subject_argument) or json.dumps(arguments))
+
+    @classmethod
+    def location(cls, arguments: Data) -> tuple[str, int | None] | None:
+        """The file and line that an editor can open."""
+        path = arguments.get("path")
+        is_a_file = cls.has_path and cls.kind == "edit" and isinstance(path, str)
+        return (str(path), None) if is_a_file else None
+
+    @classmethod
+    def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
+        """The result is empty until there is one, and an imported one has only `output`."""
+        if "output" in result:
+            return Printed(str(result["output"]))
+        return Found(str(result["content"])) if "content" in result else None
+
+
+def changed(result: Data, content: str | None = None) -> Changed:
+    """The display of a tool that writes files."""
+    return Changed(str(result.get("diff", "")), content, tuple(result.get("syntaxErrors", ())))
+
+
+def files_in(diff: str) -> str:
+    return ", ".join(dict.fromkeys(re.findall(r"(?m)^(?:--- a|\+\+\+ b)/(.*)", diff)))

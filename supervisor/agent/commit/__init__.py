@@ -1,0 +1,1 @@
+"""Committing a turn's changes, and taking over what its commands did with Git."""

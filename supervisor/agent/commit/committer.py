@@ -1,0 +1,378 @@
+"""The commit protocol: stage exactly the turn's delta, journal it, run `git commit`, then look at the branch.
+
+Whether a commit was made is never taken from Git's exit code. `settle` reads the branch, the same
+way after a commit as after a crash, so none is made twice and none is claimed that did not happen.
+"""
+
+import contextlib
+import dataclasses
+from typing import NoReturn, Self
+
+import msgspec
+
+from protocol import records as r
+from protocol.session import Operation, Turn
+from protocol.settings import CommitSettings
+from protocol.states import OperationState, TurnState
+from supervisor.agent.commit import commit_notes, left_by_git, stopped_operations
+from supervisor.agent.commit.takeover import Takeover
+from supervisor.agent.turn.context import Stopped, TurnContext
+from supervisor.base.concurrency import all_of, first_of
+from supervisor.base.wording import name_paths, name_some
+from supervisor.checkpoints.compare import Delta
+from supervisor.checkpoints.store import CheckpointError
+from supervisor.git import entries
+from supervisor.git.entries import Entry
+from supervisor.git.program import GitFailed
+from supervisor.git.staging import Staging
+from supervisor.git.worktree import CommitObject
+from supervisor.sessions import conflict_messages
+from supervisor.worktrees import commit_messages, conflicts
+from supervisor.worktrees.populate import require_hooks
+from supervisor.worktrees.workspace import listed, spans_to_commit
+
+DRAFT_DIFF_BYTES = 8000
+
+
+@dataclasses.dataclass
+class Staged:
+    parent: CommitObject | None = None
+    tree: str | None = None
+    files: Delta = dataclasses.field(default_factory=dict)
+    on_disk: set[bytes] = dataclasses.field(default_factory=set)
+    """The paths to commit as they are in the worktree: `files`, and any that a reset left."""
+    from_index: dict[bytes, Entry] = dataclasses.field(default_factory=dict)
+    checkpoint: str | None = None
+    """The worktree as it was when this was staged, if the turn's own last checkpoint still shows that."""
+    problem: str | None = None
+
+    @property
+    def differs(self) -> bool:
+        return self.parent is not None and self.tree not in (None, self.parent.tree)
+
+
+class Committer:
+    def __init__(
+        self, context: TurnContext, allowed: CommitSettings | None = None, *, confined: bool = True
+    ) -> None:
+        self._allowed = allowed or context.turn.settings.commit
+        self._is_confined = confined
+        self._context = context
+        self._workspace = context.workspace
+        self._worktree = context.workspace.worktree
+        self._staging: Staging | None = None
+        self._staged: Staged | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        if self._staging:
+            await self._staging.git.end()
+
+    async def _confined(self) -> Staging:
+        if self._staging is None:
+            git = await self._workspace.confined_git(
+                self._allowed, confined=self._is_confined, writing=await self._worktree.runs_programs()
+            )
+            self._staging = Staging(git)
+        return self._staging
+
+    async def _begin_ahead(self) -> None:
+        """While the checkpoint is taken, if there will surely be something to stage."""
+        if any(operation.writes for operation in self._context.turn.operations.values()):
+            with contextlib.suppress(GitFailed):  # Staging will try again, and say why.
+                await (await self._confined()).begin(await self._worktree.tip())
+
+    async def _stage(self) -> Staged:
+        if self._staged is None:
+            staged = Staged()
+            try:
+                if await self._is_free_to_commit(staged):
+                    await all_of(lambda: self._find_files(staged), self._begin_ahead)
+                if staged.on_disk or staged.from_index:
+                    staged.parent = await self._worktree.read_commit(self._worktree.ref)
+                    staging = await self._confined()
+                    staged.tree = await staging.stage(
+                        staged.parent.id, sorted(staged.on_disk), staged.from_index
+                    )
+            except (CheckpointError, GitFailed) as error:
+                staged.problem = str(error)
+            self._staged = staged
+        return self._staged
+
+    async def _is_free_to_commit(self, staged: Staged) -> bool:
+        """A commit of some files in the middle of a merge would drop the rest, so that must end first."""
+        context = self._context
+        workspace = self._workspace
+        if context.turn.is_open:
+            await self._take_over_the_rest()
+        if await conflicts.notice(workspace) is None:
+            return True
+        await workspace.close_span(context.id)
+        problems = await stopped_operations.conclude(context)
+        conflict = await conflicts.notice(workspace)
+        if conflict is None and not problems:
+            return True
+        await workspace.close_span(context.id)
+        staged.files = await self._files()
+        has_work = context.turn.changed_anything or (context.turn.takes_up_earlier_work and self._carried())
+        if not (has_work or problems):
+            return False
+        if conflict:
+            problems.append(conflict_messages.why_uncommitted(conflict, context.session.state.id))
+        raise GitFailed("\n".join(problems))
+
+    async def _take_over_the_rest(self) -> None:
+        """From a command that was left running, or one whose takeover failed."""
+        if any(operation.runs_a_program for operation in self._context.turn.operations.values()):
+            outcome = await Takeover(self._context, await self._workspace.confinement()).take()
+            if outcome.refused:
+                await self._workspace.close_span(self._context.id)
+                raise GitFailed("\n".join(outcome.notes))
+
+    async def _find_files(self, staged: Staged) -> None:
+        turn = self._context.turn
+        await self._workspace.close_span(self._context.id)
+        staged.checkpoint = self._context.turn.spans[-1].after if turn.in_span else None
+        staged.files = await self._files()
+        staged.on_disk = set(staged.files)
+        # What the user's own Git commands stage or reset stays as they want it.
+        by_the_model = [turn for turn in (*self._carried(), self._context.turn) if turn.kind == "prompt"]
+        if staged.files or turn.kind == "prompt":
+            left = await left_by_git.find(self._workspace, by_the_model)
+            staged.on_disk |= left.on_disk
+            staged.from_index = left.staged
+        if staged.on_disk or staged.from_index:
+            await self._worktree.require_on_branch()
+            await require_hooks(self._worktree)
+
+    def _carried(self) -> list[Turn]:
+        return self._context.session.state.carried_by(self._context.id)
+
+    async def _files(self) -> Delta:
+        turn = self._context.turn
+        # A command that only looked at what an unfinished turn left must not commit it.
+        if not turn.takes_up_earlier_work and not await self._workspace.changed_files(list(turn.spans)):
+            return {}
+        return await self._workspace.changed_files(spans_to_commit(self._context.session.state, turn))
+
+    async def change_to_describe(self) -> tuple[str, list[str]] | None:
+        """Its diff, and the repository's latest subjects."""
+        staged = await self._stage()
+        if not (staged.differs and staged.parent and staged.tree):
+            return None
+        try:
+            diff = await self._worktree.diff(staged.parent.id, staged.tree, DRAFT_DIFF_BYTES)
+            return diff, await self._worktree.recent_subjects()
+        except GitFailed:
+            return None
+
+    async def commit(self) -> None:
+        """For a turn whose final message is durable. It ends the turn, or asks for attention."""
+        context = self._context
+        staged = await first_of(self._stage, self._until_stopped)
+        try:
+            if staged.problem:
+                raise GitFailed(staged.problem)
+            if not (staged.differs and staged.parent and staged.tree):
+                return await self._nothing_to_commit(staged)
+            # Hooks may change files, and those changes are the turn's too.
+            checkpoint = staged.checkpoint or await self._workspace.capture()
+            if not (await self._confined()).git.cannot_write:
+                await self._workspace.break_hard_links(checkpoint)
+        except (CheckpointError, GitFailed) as error:
+            ended = r.TurnEnded(
+                context.id, TurnState.COMPLETED_UNCOMMITTED, str(error), changes=listed(staged.files)
+            )
+            return await self._record(ended)
+
+        operation = context.turn.next_operation_id()
+        message = commit_messages.commit_message(context.session.state, context.turn)
+        await self._record(
+            r.CheckpointTaken(context.id, "before", checkpoint),
+            r.OperationProposed(context.id, operation, "commit"),
+            r.IntentCommitted(
+                context.id,
+                operation,
+                evidence=r.CommitEvidence(staged.parent.id, staged.tree, message, self._is_confined),
+            ),
+        )
+        staging = await self._confined()
+        parent = staged.parent.id
+        try:
+            output = await first_of(lambda: staging.commit(parent, message), self._until_stopped)
+        except (GitFailed, Stopped) as error:
+            await staging.git.end_processes()
+            return await self.settle(str(error))
+        await self.settle("Git reported no error, yet there is no commit.", output, cut_off=False)
+
+    async def _until_stopped(self) -> NoReturn:
+        await self._context.session.changed.until(
+            lambda: self._context.turn.is_open and self._context.turn.stop
+        )
+        raise Stopped
+
+    async def _record(self, *records: r.Record) -> None:
+        await (self._context.advance if self._context.turn.is_open else self._context.session.record)(
+            *records
+        )
+
+    async def _nothing_to_commit(self, staged: Staged) -> None:
+        state = self._context.session.state
+        turn = self._context.turn
+        spans = spans_to_commit(state, turn)
+        commit = None
+        changes = r.Changes()
+        notes = []
+        if turn.taken and turn.taken[0].old != state.tip:
+            commit, changes = await self._as_the_turns(await self._worktree.read_commit(state.tip))
+        elif (
+            staged.parent
+            and not turn.taken
+            and await self._workspace.head_at(spans[0].before) != staged.parent.id
+        ):
+            commit = r.Commit(staged.parent.id, staged.parent.message)
+            changes = listed(staged.files)
+            notes = ["These changes were already committed."]
+        elif turn.kind == "prompt":
+            notes = ["No commit: nothing that Git tracks was changed."]
+        notes += await commit_notes.other_repositories(self._workspace, spans)
+        await self._record(*self._completed(commit, changes, notes, carries=bool(commit or staged.parent)))
+
+    async def _as_the_turns(self, tip: CommitObject) -> tuple[r.Commit, r.Changes]:
+        """For a turn whose own Git commands moved the branch. Its changes are those of all its commits."""
+        since = self._context.turn.taken[0].old
+        moves = await entries.tree_moves(self._worktree.repository, since, tip.id)
+        return r.Commit(tip.id, tip.message, since), entries.listed(moves)
+
+    def _completed(
+        self, commit: r.Commit | None, changes: r.Changes, notes: list[str], *, carries: bool = True
+    ) -> list[r.Record]:
+        carried = self._carried() if carries else []
+        notes = [*notes, *commit_notes.about_own_git(self._context.session, self._context.turn)]
+        if carried and commit:
+            notes = [
+                *notes,
+                f"It includes the uncommitted changes of turn {name_some([t.id for t in carried])}.",
+            ]
+        note = (f"{'Committed with' if commit else 'Taken back by'} turn {self._context.id}.",)
+        return [
+            *(
+                r.TurnEnded(
+                    turn.id,
+                    TurnState.COMPLETED,
+                    commit=commit,
+                    changes=turn.changes,
+                    notes=note,
+                    committed_with=self._context.id,
+                )
+                for turn in carried
+                if turn.state is TurnState.COMPLETED_UNCOMMITTED
+            ),
+            r.TurnEnded(
+                self._context.id, TurnState.COMPLETED, commit=commit, changes=changes, notes=tuple(notes)
+            ),
+        ]
+
+    async def settle(self, if_absent: str, output: str = "", *, cut_off: bool = True) -> None:
+        """For an open commit intent, once Git is no longer running."""
+        context = self._context
+        operation = list(context.turn.operations.values())[-1]
+        intended = operation.evidence
+        assert isinstance(intended, r.CommitEvidence)
+        if cut_off:
+            self._worktree.remove_our_locks()
+        notes = [f"Git hooks said:\n{output}"] if output else []
+        try:
+            made = await self._find(intended, notes)
+            doubt = None
+        except GitFailed as error:
+            made = None
+            doubt = error.message
+        commit = None
+        changes = r.Changes()
+        if made:
+            changes, more = await self._tidy_after(intended.parent, made.id)
+            commit = r.Commit(made.id, made.message)
+            notes += more
+        if made and context.turn.taken:
+            commit, changes = await self._as_the_turns(made)
+        untouched = not cut_off and self._staging is not None and self._staging.git.cannot_write
+        await self.__aexit__()
+        with contextlib.suppress(CheckpointError, GitFailed):
+            await self._workspace.close_span(context.id, untouched=untouched)
+            changes = changes if made else listed(await self._files())
+
+        def outcome(_: object) -> list[r.Record]:
+            if made is None:
+                return _without_commit(context.turn, operation, doubt, if_absent, changes)
+            result = msgspec.json.encode({"commit": made.id}).decode()
+            ended = r.OperationEnded(context.id, operation.id, OperationState.SUCCEEDED, result)
+            return [ended, *self._completed(commit, changes, notes)]
+
+        await context.session.decide(outcome)
+
+    async def _tidy_after(self, parent: str, commit: str) -> tuple[r.Changes, list[str]]:
+        """Brings the index along. Returns what the commit changed, and what the user should know."""
+        moves: entries.Moves = {}
+        try:
+            moves = await entries.tree_moves(self._worktree.repository, parent, commit)
+            await entries.set_and_refresh(
+                self._worktree.git, {path: move.after for path, move in moves.items()}, commit
+            )
+        except GitFailed as error:
+            notes = [f"The index still shows the files as before the commit. {error.message}"]
+        else:
+            notes = await self._users_part(moves)
+        return entries.listed(moves), notes
+
+    async def _users_part(self, moves: entries.Moves) -> list[str]:
+        spans = spans_to_commit(self._context.session.state, self._context.turn)
+        try:
+            git = (await self._confined()).git
+            await git.view.agree(head=True, index=True)
+            return await commit_notes.users_part(self._workspace, git, spans, moves)
+        except (CheckpointError, GitFailed) as error:
+            return [f"What is left uncommitted could not be listed. {error.message}"]
+
+    async def _find(self, intended: r.CommitEvidence, notes: list[str]) -> CommitObject | None:
+        """The intended commit, or None if the branch has not moved. Anything else raises."""
+        await self._worktree.require_on_branch()
+        tip = await self._worktree.read_commit(self._worktree.ref)
+        if tip.id == intended.parent:
+            return None
+        if tip.parents != [intended.parent]:
+            raise GitFailed(
+                f"The branch is at {tip.id[:12]}, which is not one commit after {intended.parent[:12]}."
+            )
+        if tip.tree != intended.tree:
+            adjusted = await self._worktree.paths_between(intended.tree, tip.tree)
+            if strangers := set(adjusted) - set(
+                await self._worktree.paths_between(intended.parent, intended.tree)
+            ):
+                raise GitFailed(
+                    f"Commit {tip.id[:12]} also changes {name_paths(strangers)}, which the turn did not."
+                )
+            notes.append(f"A Git hook adjusted {name_paths(adjusted)}.")
+        if tip.message.split() != intended.message.split():
+            notes.append("A Git hook adjusted the message.")
+        return tip
+
+
+def _without_commit(
+    turn: Turn, operation: Operation, doubt: str | None, failure: str, changes: r.Changes
+) -> list[r.Record]:
+    if doubt and turn.is_open:
+        reason = f"The commit is not as intended. {doubt} Look at the branch; to continue accepts it."
+        return [
+            r.OperationUncertain(turn.id, operation.id, doubt),
+            r.AttentionNeeded(turn.id, reason, changes),
+        ]
+    reason = doubt or failure
+    failed = r.OperationEnded(
+        turn.id, operation.id, OperationState.FAILED, msgspec.json.encode({"error": reason}).decode()
+    )
+    if turn.is_open and turn.stop:
+        return [failed, r.TurnEnded(turn.id, TurnState.INTERRUPTED, turn.stop.reason, changes=changes)]
+    return [failed, r.TurnEnded(turn.id, TurnState.COMPLETED_UNCOMMITTED, reason, changes=changes)]

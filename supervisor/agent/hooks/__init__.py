@@ -1,0 +1,1 @@
+"""The user's hooks, which run at set points of a turn."""

@@ -1,0 +1,127 @@
+"""The turn loop. It reads the state and takes the next step, so a recovered turn is no different."""
+
+import contextlib
+import functools
+
+from protocol import jobs as j
+from protocol.conversation import Prompt
+from supervisor.agent.commit.committer import Committer
+from supervisor.agent.loop import loop_detection
+from supervisor.agent.model import instructions, model_request, prompts
+from supervisor.agent.model.client import Model
+from supervisor.agent.model.compactor import Compactor
+from supervisor.agent.model.model_request import Request
+from supervisor.agent.model.router import Router
+from supervisor.agent.tools import steering
+from supervisor.agent.tools.pipeline import Pipeline
+from supervisor.agent.turn.context import TurnContext
+from supervisor.agent.turn.extensions import Extensions
+from supervisor.base.concurrency import first_of
+
+
+async def converse(context: TurnContext, committer: Committer, chosen: Extensions) -> None:
+    """Returns once the model has no more to say. However it ends, the turn's processes are gone."""
+    confinement = await context.workspace.confinement()
+    service = context.service
+    settings = context.turn.settings
+    async with service.workers.take() as worker, contextlib.AsyncExitStack() as stack:
+        model = Model(context, worker)
+        pipeline = await stack.enter_async_context(Pipeline(context, confinement, worker, model, chosen))
+        conversation = Conversation(pipeline, committer, confinement.job(settings))
+        service.busy_workers[context.id] = worker
+        try:
+            await first_of(
+                conversation.run,
+                functools.partial(worker.listen, settings.worker_timeout_sec),
+                context.until_stopped,
+                pipeline.toolbox.spans.capture_ahead,
+            )
+        finally:
+            del service.busy_workers[context.id]
+            context.session.show(None)
+
+
+class Conversation:
+    def __init__(self, pipeline: Pipeline, committer: Committer, job: j.WorktreeJob) -> None:
+        self._context = pipeline.toolbox.context
+        self._worker = pipeline.toolbox.worker
+        self._model = pipeline.toolbox.model
+        self._pipeline = pipeline
+        self._events = pipeline.events
+        self._committer = committer
+        self._job = job
+        self._compactor = Compactor(self._context, self._model, self._events)
+        self._router = Router(self._context, self._model)
+
+    async def run(self) -> None:
+        turn = self._context.turn
+        await self._worker.send(self._job)
+        if turn.needs_a_model and not turn.is_finished:
+            await self._model.pick_if_unnamed()
+        by_kind = {
+            "prompt": self._answer_the_prompt,
+            "command": self._work_until_finished,
+            "compact": self._compactor.on_request,
+            "query": self._answer_the_side_query,
+        }
+        await by_kind[turn.kind]()
+
+    async def _answer_the_prompt(self) -> None:
+        context = self._context
+        toolbox = self._pipeline.toolbox
+        if context.turn.is_finished:  # It was cut off after its answer, and only its hooks are left.
+            return await self._work_until_finished()
+        if all(attempt.purpose == "route" for attempt in context.turn.attempts.values()):
+            await self._events.begin()
+            await self._router.begin()
+            window = await self._model.window()
+            await instructions.load(context, self._worker, self._job, window, toolbox.judge().guards_reading)
+        await toolbox.mcp_servers.begin()
+        await self._work_until_finished()
+        await self._draft_the_commit_message()
+
+    async def _answer_the_side_query(self) -> None:
+        query = self._context.turn.side_query
+        assert query
+        await self._model.ask(lambda _: Request("query", query.system, [Prompt(query.text)], query.tools))
+
+    async def _work_until_finished(self) -> None:
+        context = self._context
+        while not context.turn.is_finished:
+            await self._pipeline.report_ended_processes()
+            await context.advance(*steering.held_calls(context.turn))
+            if await self._events.around_calls():
+                continue
+            if operation := self._pipeline.next_operation():
+                await self._pipeline.advance(operation)
+            else:
+                await self._step()
+        await self._pipeline.report_ended_processes()
+        await self._events.finish()
+        await self._pipeline.end()
+
+    async def _draft_the_commit_message(self) -> None:
+        context = self._context
+        if context.turn.can_commit and (change := await self._committer.change_to_describe()):
+            text = context.session.redactor.text(prompts.commit_request(context.turn.task, *change))
+            request = Request("commit_message", prompts.COMMIT_MESSAGE, [Prompt(text)])
+            await self._model.lesser().ask(lambda _: request)
+
+    async def _step(self) -> None:
+        context = self._context
+        session = self._context.session
+        await self._events.halt_if_asked()
+        await context.advance(*loop_detection.loop(session.state, context.turn))
+        if check := loop_detection.drift_check(session.state, context.turn):
+            await self._model.ask(
+                lambda _: check,
+                lambda reply: loop_detection.after_drift_check(session.state, context.turn, reply),
+            )
+        await self._router.before_step()
+        await self._compactor.if_needed()
+        await self._events.after_compaction()
+        await self._events.halt_if_asked()
+        outcome = await self._model.ask(lambda state: model_request.next_step(state, context.turn.settings))
+        if isinstance(outcome, j.FailAttempt) and outcome.fault != "overflow":
+            return await self._router.after_a_failure(outcome)
+        await self._compactor.after_step(outcome)

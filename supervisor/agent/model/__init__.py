@@ -1,0 +1,1 @@
+"""Requests to a model: instructions, routing, retries and compaction."""

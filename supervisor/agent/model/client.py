@@ -1,0 +1,228 @@
+"""Every request to a model passes here: the ceilings, the attempt's record, the stream, the retries."""
+
+from collections.abc import Callable, Sequence
+from datetime import date
+
+import trio
+from msgspec.structs import replace
+
+from protocol import history_images
+from protocol import jobs as j
+from protocol import records as r
+from protocol.backends import Endpoint
+from protocol.conversation import Prompt, Reply
+from protocol.errors import Refusal
+from protocol.session import Attempt, Session
+from protocol.settings import Settings
+from protocol.states import TurnState
+from supervisor.agent.model import attempts
+from supervisor.agent.model.model_request import Request
+from supervisor.agent.model.orders import ask_order, describe_order
+from supervisor.agent.model.retries import Retries
+from supervisor.agent.model.streaming import Stream
+from supervisor.agent.turn.context import TurnContext
+from supervisor.base.wording import name_some
+from supervisor.config.known_models import KnownModel
+from supervisor.processes.workers import Worker, out_of_order
+from supervisor.sessions import listing, spending
+
+Compose = Callable[[Session], Request]
+Consequences = Callable[[Reply], Sequence[r.Record]]
+
+
+class Model:
+    def __init__(self, context: TurnContext, worker: Worker, settings: Settings | None = None) -> None:
+        """Without `settings`, it is whichever model the turn has at the time."""
+        self._context = context
+        self._worker = worker
+        self._fixed = settings
+        self._endpoints: dict[tuple[str, str], Endpoint] = {}
+        self._described: set[tuple[str, str]] = set()
+
+    def other(self, settings: Settings) -> "Model":
+        other = Model(self._context, self._worker, settings)
+        other._described = self._described
+        return other
+
+    def lesser(self) -> "Model":
+        """The small model, if one is set."""
+        small = self._settings.small_model
+        return self.other(replace(self._settings, model_override=small)) if small else self
+
+    @property
+    def _settings(self) -> Settings:
+        return self._fixed or self._context.turn.settings
+
+    @property
+    def _known(self) -> KnownModel:
+        return self._context.service.known_model(self._settings)
+
+    @property
+    def takes_images(self) -> bool:
+        is_doubted = self._context.session.state.id in self._known.unseen_images
+        return self._known.takes_images(self._settings) and not is_doubted
+
+    async def _endpoint(self) -> Endpoint:
+        """A key is looked up once for each turn. A sign-in may need renewing before any request."""
+        server = self._settings.backend, self._settings.url
+        endpoint = self._endpoints.get(server) or self._context.endpoint(self._settings)
+        self._endpoints[server] = await self._context.service.keys.renewed(endpoint)
+        return self._endpoints[server]
+
+    async def pick_if_unnamed(self) -> None:
+        context = self._context
+        if self._settings.model or not (endpoint := await self._endpoint_or_stop()):
+            return None
+        if context.turn.model:  # An earlier release began the turn, with its default model.
+            return await context.advance(r.ModelPicked(context.id, context.turn.model))
+        if not endpoint.backend.is_free:
+            await context.fail(
+                f"The backend `{endpoint.backend.name}` needs a model. Choose one with /model."
+            )
+        described = await self._worker.ask(describe_order(endpoint, self._settings), j.Described)
+        if not (name := described.info.name):
+            await context.fail(described.problem or "The server has no model.")
+        note = f"No model is set, so this session uses {name}, the server's first. /model chooses another."
+        await context.advance(r.ModelPicked(context.id, name), r.Interjected(context.id, "notice", note))
+
+    async def window(self) -> int | None:
+        try:
+            await self._describe(await self._endpoint())
+        except Refusal:
+            return None  # The first request will say what is wrong.
+        return self._known.info.window
+
+    async def _describe(self, endpoint: Endpoint) -> None:
+        """A local server may have loaded its model differently since, so it is asked in every turn."""
+        order = describe_order(endpoint, self._settings)
+        model = endpoint.base_url, order.model
+        is_local = endpoint.backend.local or self._known.info.truncates
+        if model in self._described or (self._known.is_described_for(order) and not is_local):
+            return
+        self._known.describe(order, (await self._worker.ask(order, j.Described)).info)
+        self._described.add(model)
+
+    async def ask(self, compose: Compose, then: Consequences = lambda _: ()) -> Reply | j.FailAttempt:
+        """`then` shares the reply's transaction. A failure is returned only if the turn can go on."""
+        context = self._context
+        retries = Retries(context.turn.settings.provider.max_retries)
+        while True:
+            if (order := await self._begin(compose, retries)) is None:
+                return j.FailAttempt("No request could be made.")
+            await self._worker.send(order)
+            match message := await Stream(context, self._attempt.id).relay(self._worker):
+                case j.CompleteAttempt(reply, usage) if len({call.id for call in reply.calls}) == len(
+                    reply.calls
+                ):
+                    reply = context.service.redactor.struct(reply)
+                    await context.advance(
+                        *self._about_images(retries.images.left_out),
+                        *self._give_up_tools(retries.tools.left_out),
+                        *attempts.complete(context.turn, self._attempt, reply, usage),
+                        *then(reply),
+                    )
+                    return reply
+                case j.FailAttempt():
+                    if not await self._is_tried_again(message, order, retries):
+                        return message
+                case _:
+                    out_of_order(message)
+
+    async def _is_tried_again(self, failure: j.FailAttempt, sent: j.Ask, retries: Retries) -> bool:
+        context = self._context
+        attempt = self._attempt
+        remedy = retries.remedy(failure, sent, self._known)
+        also = [r.SignaturesRefused()] if remedy and failure.fault == "signature" else []
+
+        is_step = attempt.purpose == "turn"
+        # The caller has a better remedy for these: compaction, or a tier that takes images.
+        is_too_long = failure.fault == "overflow" and not remedy
+        is_for_the_caller = is_too_long or (failure.fault == "no_images" and context.turn.tier)
+        if remedy or (is_step and is_too_long):
+            reason = f"{failure.reason} {remedy or ''}".strip()
+            await context.advance(attempts.abandon(context.turn, attempt, failure, reason), *also)
+            return not (is_step and is_for_the_caller)
+
+        records, pause = attempts.fail(context.turn, attempt, failure, retries.failures)
+        retries.failures.append(failure)
+        await context.advance(*records)
+        if pause is None:
+            return False
+        await trio.sleep(pause)
+        if not self._known.described.is_final:  # The server may be up by now.
+            self._described.clear()
+        return True
+
+    @property
+    def _attempt(self) -> Attempt:
+        return next(reversed(self._context.turn.attempts.values()))
+
+    async def _endpoint_or_stop(self) -> Endpoint | None:
+        """None if a missing key bars a request that the turn can do without."""
+        try:
+            return await self._endpoint()
+        except Refusal as refusal:
+            if self._context.turn.is_finished or self._fixed:
+                return None
+            await self._context.fail(refusal.message)
+
+    async def _begin(self, compose: Compose, retries: Retries) -> j.Ask | None:
+        """It is composed under the journal's lock, so it holds every message that was recorded before it."""
+        context = self._context
+        if (endpoint := await self._endpoint_or_stop()) is None:
+            return None
+        await self._describe(endpoint)
+        budget = context.turn.settings.budget
+        is_daily = budget.day_tokens is not None or budget.day_usd is not None
+        today = await listing.spending(context.service.sessions, date.today()) if is_daily else []
+        composed: list[Request] = []
+
+        def begin(state: Session) -> list[r.Record]:
+            if reason := spending.ceiling_reached(state, context.turn, today):
+                if context.turn.is_finished:  # The work is done, and its commit can do without a model.
+                    return []
+                return [r.StopOrdered(context.id, TurnState.INTERRUPTED, reason)]
+            composed.append(compose(state))
+            return [attempts.begin(context.turn, self._settings, composed[0], self._known.info.price)]
+
+        await context.decide(begin)
+        return self._order(endpoint, composed[0], retries) if composed else None
+
+    def _order(self, endpoint: Endpoint, request: Request, retries: Retries) -> j.Ask:
+        state = self._context.session.state
+        refused = {digest for model, digest in state.refused_images if model == self._settings.model}
+        # A subagent's conversation has a start of its own, and so a cache of its own.
+        order = ask_order(self._known, endpoint, self._settings, request, request.within or state.id)
+        return replace(
+            order,
+            messages=history_images.without_these(order.messages, refused.union(retries.images.left_out)),
+            server_tools=tuple(
+                tool for tool in order.server_tools if tool.name not in retries.tools.left_out
+            ),
+            id_prefix=f"call_{self._attempt.number}",
+        )
+
+    def _give_up_tools(self, left_out: tuple[str, ...]) -> list[r.Record]:
+        """The session stops offering the tools without which its request was accepted."""
+        if not left_out:
+            return []
+        self._known.suspected_tools.setdefault(self._context.session.state.id, set()).update(left_out)
+        note = f"The server refused a tool's schema, so this session goes on without {name_some(left_out)}."
+        return [r.Interjected(self._context.id, "notice", note)]
+
+    def _about_images(self, left_out: tuple[str, ...]) -> list[r.Record]:
+        """The user is told of any image that the model did not see."""
+        turn = self._context.turn
+        model = self._settings.model
+        if left_out:
+            what = "an image" if len(left_out) == 1 else f"{len(left_out)} images"
+            note = f"{model} could not read {what}, and goes on without."
+            return [r.ImagesRefused(model, left_out), r.Interjected(turn.id, "notice", note)]
+        is_first_step = self._attempt.purpose == "turn" and not turn.replies()
+        prompt = Prompt("", turn.images)
+        session = self._context.session.state.id
+        if is_first_step and self._known.images_left_out(self._settings, [prompt], session):
+            return [
+                r.Interjected(turn.id, "notice", f"{model} takes no images, so it was sent only the text.")
+            ]
+        return []

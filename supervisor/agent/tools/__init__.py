@@ -1,0 +1,1 @@
+"""One handler for each tool, and the steps that every call goes through."""

@@ -1,0 +1,55 @@
+"""The `shell` tool, and what it shares with other tools that run commands."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from protocol.tools.outcome import Outcome
+from protocol.tools.shell import Shell
+from supervisor.agent.tools import secret_guard
+from supervisor.agent.tools.handler import Finished, Handler, Prepared, T, handles
+from supervisor.processes.runner import RunnerLost
+from supervisor.sessions.live import Live
+
+
+class RunsCommands(Handler[T]):
+    def commands(self) -> Sequence[Shell]:
+        raise NotImplementedError
+
+    def result(self, results: list[dict[str, Any]]) -> dict[str, Any]:
+        """From the result of each command."""
+        return results[0]
+
+    async def run(self, prepared: Prepared) -> Finished:
+        self._show("")
+        try:
+            async with self.toolbox.spans.while_programs_run():
+                results = [await self.toolbox.shell.run(command, self._show) for command in self.commands()]
+        except RunnerLost as lost:
+            printed = {"output": self._output_so_far} if self._output_so_far else {}
+            return Finished(Outcome.failure(str(lost), **printed))
+        return Finished(Outcome(self.result(results), failed=bool(results[-1]["exitCode"])))
+
+    def _show(self, text: str) -> None:
+        session = self.context.session
+        session.show(Live(self.operation.id, session.redactor.so_far(text)))
+
+    @property
+    def _output_so_far(self) -> str:
+        live = self.context.session.live
+        return live.text if live else ""
+
+    def outcome_if_stopped(self) -> Outcome:
+        return Outcome({"output": self._output_so_far, "exitCode": -1, "cancelled": True}, failed=True)
+
+    async def clean_up(self) -> None:
+        await self.toolbox.spans.close_if_git_was_used()
+
+
+@handles(Shell)
+class RunsTheShell(RunsCommands[Shell]):
+    async def prepare_further(self, prepared: Prepared) -> Prepared:
+        await secret_guard.refuse_markers_in_named_files(self.context.session, self.operation)
+        return prepared
+
+    def commands(self) -> Sequence[Shell]:
+        return [self.tool]

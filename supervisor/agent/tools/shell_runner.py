@@ -1,0 +1,94 @@
+"""A turn's shell commands. Those that are allowed the same things share a sandbox."""
+
+import os
+import signal
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import trio
+
+from protocol.sandbox import Policy, Run
+from protocol.tools.shell import NO_OUTPUT, Shell
+from supervisor.agent.commit.takeover import Takeover
+from supervisor.agent.commit.takeover_rules import OTHER_REFS
+from supervisor.agent.turn.context import TurnContext
+from supervisor.git.program import GitFailed
+from supervisor.policy import sandbox_denials
+from supervisor.processes.runner import LONGEST_TIMEOUT_SECONDS, Runner, RunnerLost, Runners, shell_command
+from supervisor.sandbox.confinement import Confinement
+
+_KILLED = (-signal.SIGKILL, 128 + signal.SIGKILL)
+
+
+class ShellRunner(Runners):
+    def __init__(self, context: TurnContext, confinement: Confinement) -> None:
+        super().__init__()
+        self._context = context
+        self._confinement = confinement
+        self._is_confined = confinement.bounds.level != "none"
+        self._takeover = Takeover(context, confinement)
+
+    async def run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
+        earlier = await self._takeover.take()
+        result = await self._run(tool, show)
+        if self._mentions_git(tool) and self._confinement.view.has_other_refs_changed():
+            earlier.notes.append(OTHER_REFS)
+        outcome = await self._takeover.take(by_user=self._is_the_users_git(tool))
+        if notes := [*earlier.notes, *outcome.notes]:
+            result["output"] += "\n[TinyHarness] " + "\n".join(notes)
+        # As `git commit` does when a hook refuses.
+        return result | {"exitCode": result["exitCode"] or 1} if outcome.refused else result
+
+    def _mentions_git(self, tool: Shell) -> bool:
+        """Listing the refs takes a process, so other commands make do with the turn's first list."""
+        return "git" in tool.command
+
+    def _is_the_users_git(self, tool: Shell) -> bool:
+        turn = self._context.turn
+        is_typed = turn.kind == "command" and turn.prompt.startswith("!")
+        return is_typed and tool.command.split()[:1] == ["git"]
+
+    async def _run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
+        worktree = self._confinement.bounds.worktree
+        reads = [*self._context.workspace.readable(), *(worktree / os.path.expanduser(n) for n in tool.reads)]
+        sandbox = await self._confinement.for_command(network=tool.network, reads=reads)
+        try:
+            sandbox = await self._confinement.with_the_sessions_git(
+                sandbox, with_refs=self._mentions_git(tool)
+            )
+        except GitFailed as error:
+            raise RunnerLost(f"Git's state could not be read, so nothing ran. {error.message}") from None
+        policy, environment = sandbox
+        await trio.to_thread.run_sync(self._context.session.secret_files.search_too, reads)
+        runner = self._runners.setdefault(policy, Runner(self._context.service.children, policy))
+        seconds = min(tool.timeout, LONGEST_TIMEOUT_SECONDS)
+        done = await runner.run(Run(shell_command(tool.command), str(worktree), environment, seconds), show)
+        flags = {"timedOut": done.timed_out, "truncated": done.truncated}
+        result: dict[str, Any] = {"output": done.output or NO_OUTPUT, "exitCode": done.exit_code}
+        result |= {name: True for name, is_set in flags.items() if is_set}
+        if self._context.workspace.worktree.repair_pointers():
+            return result | {
+                "sandbox": "The command changed .git, which was put back. Leave Git's metadata alone."
+            }
+        if done.exit_code in _KILLED:
+            return result | {"note": "It was killed. The system does that when memory runs out."}
+        if not (done.exit_code and self._is_confined):
+            return result
+        if hidden := await trio.to_thread.run_sync(_hidden_path_in, done.output, policy):
+            return result | {"sandbox": sandbox_denials.HIDDEN_AT_HOME.format(hidden)}
+        return result | sandbox_denials.explain(done.output, offline=not tool.network)
+
+    async def end(self) -> None:
+        await super().end()
+        self._context.workspace.worktree.repair_pointers()
+
+
+def _hidden_path_in(output: str, policy: Policy) -> str | None:
+    """A path that the output says cannot be found, and that the user could open."""
+    settled = (*policy.writable, *policy.read_only, *policy.hidden)
+    for path in sandbox_denials.unreadable_paths(output, policy.home) if policy.home else ():
+        real = Path(os.path.realpath(path))
+        if os.path.exists(real) and str(real) != policy.home and not any(map(real.is_relative_to, settled)):
+            return path
+    return None

@@ -1,0 +1,125 @@
+"""`task` and `critique`: a fresh conversation with read-only tools, in the turn's journal and ceilings."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from protocol.bounded_json import json_in
+from protocol.conversation import Prompt, Reply, total_usage
+from protocol.history import subagent_messages
+from protocol.records import Subagent
+from protocol.session import Operation, Session, Turn
+from protocol.tools import READ_ONLY_TOOLS
+from protocol.tools.critique import Critique
+from protocol.tools.task import Task
+from supervisor.agent.model import prompts
+from supervisor.agent.model.model_request import Request
+
+STEP_LIMIT = 12
+DEFAULT_RUBRIC = """\
+## Quality (weight: 3)
+It is correct, and handles the cases that will occur.
+## Originality (weight: 2)
+It fits this problem, and is not boilerplate.
+## Craft (weight: 2)
+It is clear, consistent and no larger than it needs to be.
+## Functionality (weight: 3)
+It does all that was asked."""
+_CRITERION = re.compile(r"(?im)^#+[ \t]*(.+?)[ \t]*\(weight:[ \t]*(\d{1,9}(?:\.\d+)?)[ \t]*\)")
+
+
+class _Score(msgspec.Struct):
+    name: str
+    score: float
+    justification: str = ""
+
+
+class _Verdict(msgspec.Struct):
+    scores: list[_Score]
+    feedback: list[str] = []
+    verdict: str = ""
+
+
+def tools_within(turn: Turn, parent: Operation) -> tuple[str, ...]:
+    settings = turn.settings
+    looking = (name for name in READ_ONLY_TOOLS if name != "repo_search" or settings.project_memory.enabled)
+    verifies = parent.call and parent.call.name == Critique.name and settings.rubric.live_verify
+    return (*looking, *(["verify"] if verifies else []))
+
+
+def subagent_of(session: Session, operation: Operation) -> Subagent | None:
+    """The agent that a `task` names, if there is one of that name."""
+    if operation.call is None or operation.call.name != Task.name:
+        return None
+    named = operation.call.arguments.get("agent") or "explore"
+    return next((each for each in session.subagents if each.name == named), None)
+
+
+def next_request(
+    session: Session, turn: Turn, operation: Operation, tool: Task | Critique, rubric: str
+) -> Request:
+    subject = "\n\n".join(filter(None, (tool.task if isinstance(tool, Task) else tool.target, tool.context)))
+    messages = [Prompt(subject), *subagent_messages(session, turn, operation)]
+    if len(_replies(turn, operation)) == STEP_LIMIT - 1:
+        messages.append(Prompt("That was your last call. Give your answer now."))
+    tools = tools_within(turn, operation)
+    if isinstance(tool, Task):
+        helper = subagent_of(session, operation)
+        system = f"{prompts.SUBAGENT}\n\n{helper.prompt}" if helper else prompts.SUBAGENT
+        return Request("task", system, messages, tools, operation.id)
+    return Request("critique", f"{prompts.CRITIC}\n\n{rubric}", messages, tools, operation.id)
+
+
+def _replies(turn: Turn, operation: Operation) -> list[Reply]:
+    return [each.reply for each in turn.attempts.values() if each.within == operation.id and each.reply]
+
+
+def result(turn: Turn, operation: Operation, tool: Task | Critique, rubric: str) -> dict[str, Any] | None:
+    """None while it has more to do."""
+    if isinstance(tool, Critique) and not (turn.settings.server.local or turn.settings.rubric.allow_cloud):
+        return _unscored("The critic runs on a cloud model only if the user sets rubric.allowCloud.")
+    replies = _replies(turn, operation)
+    if not replies or (replies[-1].calls and len(replies) < STEP_LIMIT):
+        return None
+    text = replies[-1].text
+    if replies[-1].calls:
+        text += f"\n[It stopped at its limit of {STEP_LIMIT} steps.]"
+    elif replies[-1].cut_off:
+        text += "\n[It was cut off here, at its limit on length.]"
+    if isinstance(tool, Critique):
+        return _scored(text, rubric, turn.settings.rubric.pass_threshold)
+    used = total_usage(each.usage for each in turn.attempts.values() if each.within == operation.id)
+    return {"summary": text.strip(), "input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
+
+
+def criteria(rubric: str) -> dict[str, float]:
+    return {name.casefold(): float(weight) for name, weight in _CRITERION.findall(rubric) if float(weight)}
+
+
+def _scored(text: str, rubric: str, threshold: float) -> dict[str, Any]:
+    """The sum is ours: a critic's own arithmetic, or its own idea of passing, counts for nothing."""
+    try:
+        said = msgspec.convert(json_in(text), _Verdict, strict=False)
+    except msgspec.ValidationError:
+        return _unscored(f"The critic's answer could not be read: {text[:500]}")
+    weights = criteria(rubric)
+    given = {each.name.strip().casefold(): max(0, min(each.score, 10)) for each in said.scores}
+    total = sum(given.get(name, 0) * weight for name, weight in weights.items()) / sum(weights.values())
+    return {
+        **msgspec.to_builtins(said),
+        "weighted_total": round(total, 2),
+        "pass": total >= threshold,
+        "parsed": True,
+    }
+
+
+def _unscored(why: str) -> dict[str, Any]:
+    return {
+        "scores": [],
+        "weighted_total": 0,
+        "pass": False,
+        "feedback": [why],
+        "verdict": "",
+        "parsed": False,
+    }

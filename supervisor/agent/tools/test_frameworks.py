@@ -1,0 +1,135 @@
+"""A project's test command, judging by its files, and what a run's output says."""
+
+import re
+import shlex
+from collections.abc import Collection
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+EXCERPT_CHARACTERS = 2000
+FAILURES_LISTED = 20
+FILES_NAMED = 200
+
+
+class Framework(NamedTuple):
+    name: str
+    marks: tuple[str, ...]
+    test_file: str
+    command: str
+    pattern_option: str
+    counts: dict[str, str]
+    """Each pattern captures numbers to add up, or matches once for each test."""
+    failure: str
+
+
+_TALLY = {
+    "passed": r"(\d{1,9}) passed",
+    "failed": r"(\d{1,9}) (?:failed(?:(?:, \d+ \w+)*?, (\d{1,9}) errors?\b)?+|errors?\b)",
+    "skipped": r"(\d{1,9}) (?:skipped|ignored)",
+}
+PYTEST = Framework(
+    "pytest",
+    ("pytest.ini", "pyproject.toml", "setup.py", "requirements.txt"),
+    r"(^|/)test_[^/]*\.py$|_test\.py$",
+    "pytest",
+    "-k",
+    {name: rf"^=* ?(?:\d+ \w+, )*?{count}.* in [\d.]+s" for name, count in _TALLY.items()},
+    r"^(?:FAILED|ERROR) (.+)",
+)
+FRAMEWORKS = (
+    PYTEST,
+    Framework(
+        "cargo",
+        ("Cargo.toml",),
+        r"(^|/)(tests|src)/.*\.rs$",
+        "cargo test",
+        "--",
+        {name: rf"^test result:.*? {count}" for name, count in _TALLY.items()},
+        r"^test (.+) \.\.\. FAILED",
+    ),
+    Framework(
+        "npm",
+        ("package.json",),
+        r"(\.(test|spec)|(^|/)__tests__/.*)\.[cm]?[jt]sx?$",
+        "npm test",
+        "--",
+        {
+            "passed": r"^[ \t]*Tests:? .*?(\d{1,9}) passed|^[#ℹ] pass (\d{1,9})|(\d{1,9}) passing",
+            "failed": r"^[ \t]*Tests:? .*?(\d{1,9}) failed|^[#ℹ] fail (\d{1,9})|(\d{1,9}) failing",
+            "skipped": r"^[ \t]*Tests:? .*?(\d{1,9}) skipped|^[#ℹ] skipped (\d{1,9})|(\d{1,9}) pending",
+        },
+        r"^[ \t]*(?:FAIL|not ok \d+ -|✖|●) +(.+)",
+    ),
+    Framework(
+        "go",
+        ("go.mod",),
+        r"_test\.go$",
+        "go test -v ./...",
+        "-run",
+        {"passed": r"^--- PASS", "failed": r"^--- FAIL", "skipped": r"^--- SKIP"},
+        r"^[ \t]*--- FAIL: (\S+)",
+    ),
+)
+
+
+def detect(paths: Collection[str]) -> Framework | None:
+    """A `package.json` without a test script should be left out of `paths`."""
+    marked = next((each for each in FRAMEWORKS if any(mark in paths for mark in each.marks)), None)
+    return marked or (PYTEST if test_files(PYTEST, paths) else None)
+
+
+def test_files(framework: Framework, paths: Collection[str]) -> list[str]:
+    return sorted(path for path in paths if re.search(framework.test_file, path))
+
+
+def related(tests: list[str], changed: Collection[str]) -> list[str]:
+    """Those named after a changed file, in a folder so named, or beside it.
+
+    With none such, a change could affect any.
+    """
+    files = list(map(PurePosixPath, changed))
+
+    def is_related(test: PurePosixPath) -> bool:
+        named = f"{test.parent.name}/{test.stem}"
+        return any(each.stem in named or (each.parent.name and each.parent in test.parents) for each in files)
+
+    return ([test for test in tests if is_related(PurePosixPath(test))] or tests) if changed else []
+
+
+def command(framework: Framework, pattern: str = "", files: Collection[str] = ()) -> str:
+    if pattern:
+        return f"{framework.command} {framework.pattern_option} {shlex.quote(pattern)}"
+    if not files or len(files) > FILES_NAMED or framework.name == "cargo":
+        return framework.command
+    if framework.name == "go":
+        return f"go test -v {shlex.join(sorted({f'./{PurePosixPath(each).parent}' for each in files}))}"
+    command = f"{framework.command} --" if framework.name == "npm" else framework.command
+    return f"{command} {shlex.join(f'./{each}' for each in files)}"
+
+
+def outcome(framework: Framework, output: str, exit_code: int) -> dict[str, Any]:
+    counts = {
+        name: sum(
+            int(number)
+            for found in re.finditer(pattern, output, re.MULTILINE)
+            for number in found.groups("0") or ("1",)
+        )
+        for name, pattern in framework.counts.items()
+    }
+    failures = dict.fromkeys(
+        line.strip()[:300] for line in re.findall(framework.failure, output, re.MULTILINE)
+    )
+    return {
+        "framework": framework.name,
+        "total": sum(counts.values()),
+        **counts,
+        "exitCode": exit_code,
+        "failures": list(failures)[:FAILURES_LISTED],
+        "outputExcerpt": _last_lines(output, EXCERPT_CHARACTERS * (4 if exit_code else 1)),
+    }
+
+
+def _last_lines(output: str, characters: int) -> str:
+    """The end, where runners put the failures."""
+    end = output[-characters:]
+    return end if end == output else end.partition("\n")[2] or end

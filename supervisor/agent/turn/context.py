@@ -1,0 +1,86 @@
+"""What the parts of one running turn share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import trio
+
+from protocol import records as r
+from protocol.backends import Endpoint
+from protocol.session import Session, Turn
+from protocol.settings import Settings
+from protocol.states import TurnState
+from supervisor.base.concurrency import first_of
+from supervisor.config.resolve import Resolved
+from supervisor.service import Service
+from supervisor.sessions import queue
+from supervisor.sessions.live import LiveSession
+from supervisor.worktrees.workspace import Workspace
+
+
+class Stopped(Exception):
+    """A stop has been recorded. Whoever catches this finds the reason in the turn's state."""
+
+
+@dataclasses.dataclass(frozen=True)
+class TurnContext:
+    service: Service
+    session: LiveSession
+    workspace: Workspace
+    id: str
+
+    @property
+    def turn(self) -> Turn:
+        return self.session.state.turns[self.id]
+
+    @functools.cached_property
+    def resolved(self) -> Resolved:
+        """What is not recorded with the turn: hooks, servers, instructions and skills."""
+        return self.service.resolve(
+            self.session.state, overrides={"agent": self.turn.settings.agent}, whole=False
+        )
+
+    def endpoint(self, settings: Settings | None = None) -> Endpoint:
+        own = self.turn.settings
+        settings = settings or self.turn.settings
+        return self.service.keys.endpoint_for(settings, keyed=self.turn.keyed and settings.url == own.url)
+
+    async def advance(self, *records: r.Record) -> None:
+        if records:
+            await self.decide(lambda _: records)
+
+    async def decide(self, rule: Callable[[Session], Sequence[r.Record]]) -> None:
+        """Records a step forward, unless a stop got there first."""
+
+        def unless_stopped(state: Session) -> Sequence[r.Record]:
+            if self.turn.stop:
+                raise Stopped
+            return rule(state)
+
+        if any(isinstance(record, r.StopOrdered) for record in await self.session.decide(unless_stopped)):
+            raise Stopped
+
+    async def fail(self, reason: str) -> NoReturn:
+        await self.advance(r.StopOrdered(self.id, TurnState.FAILED, reason))
+        raise Stopped
+
+    async def until_stopped(self) -> NoReturn:
+        await self.session.changed.until(lambda: self.turn.stop or not self.turn.is_open)
+        raise Stopped
+
+    async def take_slot(self) -> None:
+        await first_of(self._take_slot, self.until_stopped)
+
+    async def _take_slot(self) -> None:
+        sessions = self.service.sessions
+
+        def is_next() -> bool:
+            return queue.may_start(sessions.in_line(), self.turn)
+
+        while self.turn.state is not TurnState.RUNNING:
+            await sessions.changed.until(is_next)
+            async with sessions.slot:
+                await self.session.decide(lambda _: [r.TurnStarted(self.id)] if is_next() else [])
+            await trio.lowlevel.checkpoint()

@@ -1,0 +1,55 @@
+"""Which hooks and servers a session has just now. Their settings can hold secrets, so none is recorded."""
+
+import collections
+import dataclasses
+import fnmatch
+import os
+from collections.abc import Mapping
+
+from protocol.home import Home
+from protocol.preferences import McpServer
+from supervisor.config import hook_sources
+from supervisor.config.hooks import Hook
+from supervisor.config.resolve import Resolved
+from supervisor.sessions.live import LiveSession
+
+
+@dataclasses.dataclass(frozen=True)
+class Extensions:
+    listed: list[Hook]
+    warnings: list[str]
+    servers: dict[str, McpServer]
+    grants: dict[str, tuple[str, ...]]
+    environment: Mapping[str, str]
+
+    @property
+    def hooks(self) -> list[Hook]:
+        return [hook for hook in self.listed if hook.may_run]
+
+    def all_warnings(self) -> list[str]:
+        counts = collections.Counter(hook.status for hook in self.listed)
+        idle = [f"{counts[status]} {status}" for status in ("new", "modified", "invalid") if counts[status]]
+        return self.warnings + (
+            [f"Some hooks do not run: {', '.join(idle)}. /hooks lists them."] if idle else []
+        )
+
+    def has(self, event: str) -> bool:
+        return any(hook.event == event for hook in self.hooks)
+
+    def granted(self, name: str) -> list[str]:
+        patterns = (each for each in self.grants if each == name or fnmatch.fnmatchcase(name, each))
+        return [
+            os.path.realpath(os.path.expanduser(folder)) for each in patterns for folder in self.grants[each]
+        ]
+
+
+def extensions_of(
+    home: Home,
+    session: LiveSession,
+    resolved: Resolved,
+    environment: Mapping[str, str] | None = None,
+) -> Extensions:
+    environment = environment or session.environment or os.environ
+    servers = {name: server for name, server in resolved.config.mcp_servers.items() if server.enabled}
+    hooks, warnings = hook_sources.discover(home, resolved, environment)
+    return Extensions(hooks, warnings, servers, resolved.config.grants, environment)

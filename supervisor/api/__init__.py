@@ -1,0 +1,1 @@
+"""One handler for each request of a client."""

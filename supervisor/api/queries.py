@@ -1,0 +1,212 @@
+"""The requests that only look at sessions."""
+
+import os
+from datetime import date, timedelta
+from typing import NoReturn
+
+import msgspec
+import trio
+
+from protocol import requests as q
+from protocol import views as v
+from protocol.errors import Code, Refusal
+from protocol.frames import MIB
+from protocol.session import Interjection, Turn
+from protocol.states import SessionState
+from supervisor.api.context_size import measure
+from supervisor.api.request import RequestContext, handles
+from supervisor.base.concurrency import first_of
+from supervisor.checkpoints import compare
+from supervisor.git.whole_diff import diff_naming_every_file, with_the_rest_named
+from supervisor.sessions import listing, operations, queue
+from supervisor.sessions.live import LiveSession
+from supervisor.sessions.views import parts_in_order, session_view, step_view
+from supervisor.worktrees import changes
+from supervisor.worktrees.external_changes import missing_source
+from supervisor.worktrees.hook_review import review_hooks
+from supervisor.worktrees.verify import verify
+from supervisor.worktrees.workspace import Workspace
+
+DIFF_BYTES = 8 * MIB
+UPDATE_PAUSE_SECONDS = 0.02
+
+
+@handles(q.ListSessions)
+async def list_sessions(context: RequestContext, _: q.ListSessions) -> list[v.SessionView]:
+    views = [_with_source(each.view) for each in await listing.summaries(context.service.sessions)]
+    return sorted(views, key=lambda view: (view.last_activity, view.id), reverse=True)
+
+
+def _with_source(view: v.SessionView) -> v.SessionView:
+    """The one outside change that a list can afford to look for."""
+    if view.state is SessionState.READ_ONLY or view.in_place or os.path.exists(f"{view.project}/.git"):
+        return view
+    return msgspec.structs.replace(
+        view, state=SessionState.READ_ONLY, reason=missing_source(view.id, view.project).message
+    )
+
+
+@handles(q.GetUsage)
+async def usage(context: RequestContext, request: q.GetUsage) -> list[v.Spending]:
+    found = await listing.spending(context.service.sessions, date.today() - timedelta(days=request.days - 1))
+    return sorted(found, key=lambda each: (each.day, each.project, each.model, each.purpose))
+
+
+@handles(q.Show)
+async def show(context: RequestContext, request: q.Show) -> v.SessionView:
+    async with context.session(request.session) as session:
+        await session.refresh()
+        turns = (
+            [context.view(session, turn) for turn in session.state.turns] if request.turns else msgspec.UNSET
+        )
+        return msgspec.structs.replace(session_view(session), turns=turns)
+
+
+def _named_or(session: LiveSession, name: str | None, default: Turn | None) -> Turn:
+    turn = session.state.turns.get(name) if name else default
+    if turn is None:
+        raise Refusal(Code.NOTHING_PENDING, "There is no such turn in this session. Send a prompt first.")
+    return turn
+
+
+@handles(q.ShowTurn)
+async def show_turn(context: RequestContext, request: q.ShowTurn) -> v.TurnInFull:
+    async with context.session(request.session) as session:
+        turn = _named_or(session, request.turn, None)
+        steps = (step_view(turn, part, session.live) for part in parts_in_order(turn))
+        return v.TurnInFull(turn=context.view(session, turn.id), steps=list(filter(None, steps)))
+
+
+@handles(q.GetContext)
+async def context(context: RequestContext, request: q.GetContext) -> v.ContextView:
+    async with context.session(request.session) as session:
+        return await trio.to_thread.run_sync(
+            measure, context.service, session.state, context.resolve(session.state)
+        )
+
+
+@handles(q.Wait)
+async def wait(context: RequestContext, request: q.Wait) -> v.TurnView:
+    async with context.session(request.session) as session:
+
+        def waits_or_is_over() -> bool:
+            now = session.state
+            waiting = (queue.waits_for_person(now, turn) for turn in now.open_turns)
+            return bool(session.fault or session.damage) or not now.open_workflow or any(waiting)
+
+        if request.turn is None:
+            await session.changed.until(waits_or_is_over)
+        state = session.state
+        fallback = next(iter(state.open_turns), None) or next(reversed(state.turns.values()), None)
+        name = _named_or(session, request.turn, state.current_turn or fallback).id
+
+        def is_at_rest() -> bool:
+            turn = session.state.turns[name]
+            if session.state.open_commit and session.state.open_commit[0] is turn:
+                return False
+            return not turn.is_open or queue.waits_for_person(session.state, turn)
+
+        await session.changed.until(lambda: session.fault or session.damage or is_at_rest())
+        if not is_at_rest():
+            raise session.fault or Refusal(Code.READ_ONLY, session.damage or "")
+        return context.view(session, name)
+
+
+@handles(q.Follow)
+async def follow(context: RequestContext, request: q.Follow) -> NoReturn:
+    """State is immutable, so what has changed is whatever is no longer the same object."""
+    async with context.session(request.session) as session:
+        skipped = max(0, len(session.state.turns) - max(request.last_turns, 1))
+        skipped = min(skipped, max(request.from_turn - 1, 0)) if request.from_turn else skipped
+        seen: dict[str, object] = {}
+        sent: dict[str, object] = {}
+
+        def is_new(known: dict[str, object], name: str, value: object) -> bool:
+            before = known.get(name)
+            known[name] = value
+            return before is not value and before != value
+
+        while True:
+            wake_ups = (session.changed.next.wait, context.service.sessions.changed.next.wait)
+            followed = list(session.state.turns.values())[skipped:]
+            moved = is_new(seen, "lineage", session.state.lineage)
+            # Other turns can change how the last two and the open ones look; /new or a path, any of them.
+            turns = [t for t in followed if is_new(seen, t.id, t) or moved or t.is_open or t in followed[-2:]]
+            steps = []
+            for turn in turns:
+                for part in parts_in_order(turn):
+                    if is_new(seen, str(part.number), part) or (
+                        not isinstance(part, Interjection) and part.is_open
+                    ):
+                        steps.append(step_view(turn, part, session.live))
+            update = v.Update(
+                session=session_view(session),
+                turns=[
+                    view for turn in turns if is_new(sent, turn.id, view := context.view(session, turn.id))
+                ],
+                steps=[step for step in steps if step and is_new(sent, step.id, step)],
+                earlier_turns=skipped,
+            )
+            if is_new(sent, "", update.session) or update.turns or update.steps:
+                await context.reply(update)
+                await trio.sleep(UPDATE_PAUSE_SECONDS)
+            await first_of(*wake_ups)
+
+
+@handles(q.GetDiff)
+async def diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
+    found = await _diff(context, request)
+    if not context.is_remote:
+        return found
+    async with context.service.sessions.use(request.session) as session:
+        await session.learn_secrets()
+        cleaned: v.DiffView = session.redactor.data(found)
+        return cleaned
+
+
+async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
+    async with context.session(request.session) as session:
+        workspace = Workspace(context.service, session)
+        if request.whole and not session.state.origin.in_place:
+            _require_source(session)
+            return await changes.unmerged(workspace, DIFF_BYTES)
+        ended = [turn for turn in session.state.started_turns if not turn.is_open or turn.changes.total]
+        turn = _named_or(session, request.turn, ended[-1]) if ended else None
+        if turn is None or not (turn.commit or turn.changes.total):
+            return v.DiffView(diff="")
+        _require_source(session)
+        if turn.commit:
+            old = turn.commit.since or f"{turn.commit.id}^"
+            git = workspace.worktree.repository
+            return v.DiffView(diff=await diff_naming_every_file(git, old, turn.commit.id, DIFF_BYTES))
+        if turn.expired:
+            raise Refusal(Code.NOTHING_PENDING, "The turn made no commit, and its checkpoints have expired.")
+        files = await workspace.changed_files(list(turn.spans))
+        text = await workspace.read(lambda store: compare.as_diff(store, files, DIFF_BYTES))
+        return v.DiffView(diff=with_the_rest_named(text, list(files)))
+
+
+def _require_source(session: LiveSession) -> None:
+    if session.trouble and session.trouble.code == Code.READ_ONLY:
+        raise session.trouble
+
+
+@handles(q.PreviewMerge)
+async def preview_merge(context: RequestContext, request: q.PreviewMerge) -> v.MergePreview:
+    async with context.session(request.session) as session:
+        if session.state.origin.in_place:
+            raise operations.without_a_worktree()
+        _require_source(session)
+        return await changes.preview(Workspace(context.service, session))
+
+
+@handles(q.ReviewHooks)
+async def review(context: RequestContext, request: q.ReviewHooks) -> v.HookReview:
+    async with context.session(request.session) as session:
+        return await review_hooks(Workspace(context.service, session), session.state)
+
+
+@handles(q.Verify)
+async def verify_session(context: RequestContext, request: q.Verify) -> v.Verification:
+    async with context.session(request.session) as session:
+        return await verify(context.service, session)

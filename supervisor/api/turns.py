@@ -1,0 +1,232 @@
+"""The requests that change a session."""
+
+import base64
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from protocol import records as r
+from protocol import requests as q
+from protocol import views as v
+from protocol.errors import Code, Refusal
+from protocol.frames import MIB
+from protocol.images import IMAGE_LIMIT, IMAGES_IN_A_PROMPT, as_image
+from protocol.session import Session
+from supervisor.agent.commit.committer import Committer
+from supervisor.agent.turn.context import TurnContext
+from supervisor.api import custom_commands
+from supervisor.api.request import RequestContext, handles, only_here
+from supervisor.config import project_approvals
+from supervisor.config.compat.smallharness.files import SmallHarness
+from supervisor.git.source import find_source
+from supervisor.importing import importer
+from supervisor.sessions import user_actions
+from supervisor.sessions.accepting import NewTurn
+from supervisor.sessions.views import session_view
+from supervisor.worktrees import create
+from supervisor.worktrees.external_changes import make_ready
+from supervisor.worktrees.hook_review import review_hooks
+
+KEY_CHARACTERS = 200
+_IMAGES_ALLOWED = f"A prompt may have {IMAGES_IN_A_PROMPT} images of {IMAGE_LIMIT // MIB} MiB each."
+
+
+@handles(q.NewSession)
+async def new_session(context: RequestContext, request: q.NewSession) -> v.SessionView:
+    try:
+        return await create.create(context.service, request.repository, context.variables)
+    except Refusal as refusal:
+        if request.or_in_place and refusal.code in (Code.DIRTY_SOURCE, Code.NOT_A_REPOSITORY):
+            return await create.create_in_place(context.service, request.repository)
+        raise
+
+
+@handles(q.Import)
+async def import_conversations(context: RequestContext, request: q.Import) -> v.Imported:
+    source = await find_source(context.service.children, request.repository)
+    usual = None if request.path else SmallHarness({}, source.root).sessions
+    return await importer.bring_in(context.service, source, Path(usual or request.path))
+
+
+@handles(q.Send)
+async def send(context: RequestContext, request: q.Send) -> v.TurnView:
+    _check_length("A prompt", request.prompt)
+    if len(request.key) > KEY_CHARACTERS:
+        raise Refusal(Code.TOO_LARGE, f"A key may have {KEY_CHARACTERS} characters.")
+    if not (request.prompt.strip() or request.command):
+        raise Refusal(Code.BAD_REQUEST, "The prompt is empty. Say what you want done.")
+    _check_images(request)
+    key = context.service.redactor.text(request.key)
+
+    def rule(state: Session) -> list[r.Record]:
+        # A hook that checks prompts must see this one too, so it waits for a turn of its own.
+        may_steer = request.steer and not context.integrations(session).has("UserPromptSubmit")
+        steered = user_actions.steer(state, key, prompt) if may_steer else None
+        turn_options = r.TurnOptions(
+            "one-shot" if request.one_shot else "interactive",
+            request.allow_tools,
+            request.one_shot,
+            generated=bool(request.command),
+        )
+        if steered is not None:
+            return steered
+        settings = context.resolve(state, prepared.overrides | _chosen(context, state, request)).settings
+        images = (*state.images, *request.images)
+        if len(images) > IMAGES_IN_A_PROMPT:
+            raise Refusal(Code.TOO_LARGE, f"{_IMAGES_ALLOWED} `/image clear` drops those that are queued.")
+        return context.accept(
+            state,
+            NewTurn(
+                prompt, key=key, calls=prepared.calls, images=images, options=turn_options, settings=settings
+            ),
+        )
+
+    async with context.session(request.session) as session:
+        prepared = (
+            custom_commands.prepare(
+                context.resolve(session.state, whole=False), session.state, request.command, request.prompt
+            )
+            if request.command
+            else custom_commands.Prepared(request.prompt, [], {})
+        )
+        # Reading the settings teaches the keys in them, and a repeated prompt must be redacted alike.
+        with contextlib.suppress(Refusal):
+            context.resolve(session.state, whole=False)
+        await session.learn_secrets()
+        prompt = session.redactor.text(prepared.prompt)
+        # First, so that repeating a request needs neither control nor working settings.
+        if not user_actions.turn_with_key(session.state, key, prompt):
+            await context.change(session, request, rule)
+        turn = user_actions.turn_with_key(session.state, key, prompt)
+        assert turn
+        return context.view(session, turn.id)
+
+
+def _chosen(context: RequestContext, state: Session, request: q.Send) -> dict[str, Any]:
+    model = (
+        context.resolve(state, {"agent": "build"}, whole=False).model_named(request.model)
+        if request.model
+        else {}
+    )
+    return model | {
+        key: value for key, value in (("agent", request.agent), ("effort", request.effort)) if value
+    }
+
+
+def _check_length(what: str, text: str) -> None:
+    if len(text.encode()) > q.PROMPT_LIMIT:
+        limit = f"{what} may have {q.PROMPT_LIMIT // MIB} MiB"
+        raise Refusal(Code.TOO_LARGE, f"{limit}. Put long text in a file, and name that.")
+
+
+def _check_images(request: q.Send) -> None:
+    if request.images and request.steer:
+        raise Refusal(Code.BAD_REQUEST, "A steering message cannot have an image. Send it as a prompt.")
+    if len(request.images) > IMAGES_IN_A_PROMPT or any(
+        len(each.data) // 4 * 3 > IMAGE_LIMIT + 2 for each in request.images
+    ):
+        raise Refusal(Code.TOO_LARGE, _IMAGES_ALLOWED)
+    for image in request.images:
+        with contextlib.suppress(ValueError):
+            if as_image(base64.b64decode(image.data, validate=True)) == image:
+                continue
+        raise Refusal(Code.BAD_REQUEST, f"An image is not {image.mime_type} in base64.")
+
+
+async def _change_turn(
+    context: RequestContext, request: q.SessionChange[Any], rule: Callable[[Session], Sequence[r.Record]]
+) -> v.TurnView:
+    async with context.session(request.session) as session:
+        last = (await context.change(session, request, rule))[-1]
+        if isinstance(last, r.WorkflowStopped):
+            await session.changed.until(
+                lambda: not session.state.open_workflow or session.fault or session.damage
+            )
+            return context.view(session, next(reversed(session.state.turns)))
+        assert isinstance(last, r.TurnFact | r.OperationFact) and last.turn
+        return context.view(session, last.turn)
+
+
+@handles(q.AnswerApproval)
+async def answer_approval(context: RequestContext, request: q.AnswerApproval) -> v.TurnView:
+    _check_length("A note", request.note)
+    if request.scope == "unasked" and context.is_remote:
+        raise only_here("Asking can be switched off")
+
+    def rule(state: Session) -> list[r.Record]:
+        # Before the answer is recorded, since the next call is judged at once.
+        if grant := user_actions.chosen_grant(state, request):
+            project_approvals.add(context.service.home, state.origin.project, grant)
+        return user_actions.answer_approval(state, request)
+
+    return await _change_turn(context, request, rule)
+
+
+@handles(q.AnswerQuestion)
+async def answer_question(context: RequestContext, request: q.AnswerQuestion) -> v.TurnView:
+    if not request.text.strip():
+        raise Refusal(Code.BAD_REQUEST, "The answer is empty. Say something, or stop the turn.")
+    _check_length("An answer", request.text)
+    return await _change_turn(
+        context, request, lambda state: user_actions.answer_question(state, request.question, request.text)
+    )
+
+
+@handles(q.Cancel)
+async def cancel(context: RequestContext, request: q.Cancel) -> v.TurnView:
+    return await _change_turn(context, request, lambda state: user_actions.cancel(state, request.turn))
+
+
+@handles(q.Release)
+async def release(context: RequestContext, request: q.Release) -> v.TurnView:
+    return await _change_turn(context, request, lambda state: user_actions.release(state, request.turn))
+
+
+@handles(q.Recover)
+async def recover(context: RequestContext, request: q.Recover) -> v.TurnView:
+    def rule(state: Session) -> list[r.Record]:
+        ended = state.latest_turn
+        if ended and not ended.is_open and request.choice in user_actions.choices(state, ended):
+            return context.accept(state, NewTurn(user_actions.CONTINUE_PROMPT, continues=ended.id))
+        return user_actions.recover(state, request.choice)
+
+    return await _change_turn(context, request, rule)
+
+
+@handles(q.RerunWithNetwork)
+async def rerun_with_network(context: RequestContext, request: q.RerunWithNetwork) -> v.TurnView:
+    def rule(state: Session) -> list[r.Record]:
+        failed = user_actions.command_to_rerun(state, request.operation)
+        records = context.accept(state, NewTurn(user_actions.RERUN_PROMPT))
+        assert isinstance(records[-1], r.TurnAccepted)
+        return [*records, user_actions.rerun_with_network(records[-1], failed)]
+
+    return await _change_turn(context, request, rule)
+
+
+@handles(q.RetryCommit)
+async def retry_commit(context: RequestContext, request: q.RetryCommit) -> v.TurnView:
+    async with context.between_turns(request) as workspace:
+        session = workspace.session
+        turn = workspace.session.state.latest_turn
+        if turn is None or not turn.awaits_commit:
+            raise Refusal(Code.NOTHING_PENDING, "The latest turn has no commit to try again.")
+        await make_ready(workspace)
+        if request.unconfined and request.unconfined != (await review_hooks(workspace, session.state)).digest:
+            raise Refusal(
+                Code.NOTHING_PENDING, "The worktree changed after its hook files were shown. Look again."
+            )
+        # The user may have just allowed what the last try lacked.
+        allowed = context.resolve(session.state).settings.commit
+        turn_context = TurnContext(context.service, session, workspace, turn.id)
+        async with Committer(turn_context, allowed, confined=not request.unconfined) as committer:
+            await committer.commit()
+        return context.view(session, turn.id)
+
+
+@handles(q.TakeControl)
+async def take_control(context: RequestContext, request: q.TakeControl) -> v.SessionView:
+    async with context.session(request.session) as session:
+        await session.decide(lambda state: user_actions.control(state, context.client, take=True))
+        return session_view(session)

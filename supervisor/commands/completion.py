@@ -1,0 +1,104 @@
+"""What a partly typed command, file or folder could become."""
+
+import heapq
+import os
+import re
+
+import trio
+
+from protocol import requests as q
+from protocol.errors import Failure
+from protocol.paths import printable
+from protocol.session import Session
+from protocol.views import Completion
+from supervisor.api.request import RequestContext, handles
+from supervisor.base.layout import project_folder
+from supervisor.commands import REGISTRY
+from supervisor.config import input_history
+from supervisor.worktrees.workspace import Workspace
+
+LISTED = 30
+LONGEST = 300
+
+
+@handles(q.Complete)
+async def complete(context: RequestContext, request: q.Complete) -> list[Completion]:
+    if not request.session:
+        return REGISTRY.complete(request.text)
+    async with context.service.sessions.use(request.session) as session:
+        if not request.text.startswith("@"):
+            return _commands(context, session.state, request.text)
+        if session.state.origin.in_place or session.state.cleaned:
+            return []
+        paths = await Workspace(context.service, session).worktree.visible_paths()
+    best = await trio.to_thread.run_sync(_best_files, paths, request.text[1:LONGEST].lower())
+    return [Completion(text=f'@"{path}"' if " " in path else f"@{path}") for path in best]
+
+
+def _commands(context: RequestContext, state: Session, text: str) -> list[Completion]:
+    try:
+        resolved = context.resolve(state, {"agent": "build"}, whole=False)
+    except Failure:
+        return REGISTRY.complete(text)
+    if not text.lower().startswith("/agent "):
+        return REGISTRY.with_own(resolved).complete(text)
+    agents = (
+        Completion(text=f"/agent {name}", description=each.description or "")
+        for name, each in resolved.inherited.agents.items()
+    )
+    return [each for each in agents if each.text.lower().startswith(text.lower())]
+
+
+def _best_files(paths: set[bytes], typed: str) -> list[str]:
+    """Those with the typed letters in order. Better if they are together, and best if they begin the name."""
+    scattered = re.compile("".join(f"[^{each}]*+{each}" for each in map(re.escape, typed)))
+
+    def distance(path: str) -> tuple[bool, bool, int, str]:
+        return (
+            not os.path.basename(path).lower().startswith(typed),
+            typed not in path.lower(),
+            len(path),
+            path,
+        )
+
+    matching = (path for path in map(printable, paths) if scattered.match(path.lower()))
+    return heapq.nsmallest(LISTED, matching, key=distance)
+
+
+@handles(q.InputHistory)
+async def history(context: RequestContext, request: q.InputHistory) -> list[str]:
+    async with context.service.sessions.use(request.session) as session:
+        home = context.service.home
+        state = session.state
+        settings = context.resolve(state, whole=False).config.history
+        folder = project_folder(home, state.origin.project_key)
+        await session.learn_secrets()
+        return input_history.history(folder, settings, session.redactor.text(request.add))
+
+
+@handles(q.CompleteFolder)
+async def complete_folder(_: RequestContext, request: q.CompleteFolder) -> list[Completion]:
+    return await trio.to_thread.run_sync(_folders, request.text, abandon_on_cancel=True)
+
+
+def _folders(text: str) -> list[Completion]:
+    parent, _, typed = (text if "/" in text else f"~/{text.removeprefix('~')}").rpartition("/")
+    try:
+        folder = os.path.expanduser(f"{parent}/")
+        names = os.listdir(folder) if os.path.isabs(folder) else []
+    except (OSError, ValueError):
+        return []
+    matching = (
+        name
+        for name in names
+        if name.lower().startswith(typed.lower())
+        and (typed or not name.startswith("."))
+        and name.isprintable()
+        and os.path.isdir(folder + name)
+    )
+    return [
+        Completion(
+            text=f"{parent}/{name}/", description="Git" if os.path.exists(f"{folder}{name}/.git") else ""
+        )
+        for name in heapq.nsmallest(LISTED, matching, key=str.lower)
+    ]

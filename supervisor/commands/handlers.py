@@ -1,0 +1,63 @@
+"""The requests that need the table of slash commands."""
+
+from protocol import requests as q
+from protocol import views as v
+from protocol.errors import Code, Refusal
+from supervisor.api.request import RequestContext, handles
+from supervisor.commands import REGISTRY, fable, scorecard
+from supervisor.commands.invocation import Invocation
+from supervisor.setup import switching
+
+COMMAND_CHARACTERS = 100_000
+
+
+@handles(q.RunCommand)
+async def run_command(context: RequestContext, request: q.RunCommand) -> v.CommandResult:
+    if len(request.line) > COMMAND_CHARACTERS:
+        raise Refusal(
+            Code.TOO_LARGE,
+            f"A command may have {COMMAND_CHARACTERS:,} characters. Put long text in a file, and name that.",
+        )
+    async with context.session(request.session) as session:
+        await session.learn_secrets()
+        is_fixed = REGISTRY.is_fixed(request.line)
+        registry = REGISTRY if is_fixed else REGISTRY.with_own(context.resolve(session.state, whole=False))
+        command, argument = registry.parse(request.line)
+        return await Invocation(context, session, request, command, argument).run()
+
+
+@handles(q.GetSettings)
+async def get_settings(context: RequestContext, request: q.GetSettings) -> v.SettingsView:
+    state = None
+    if request.session:
+        async with context.session(request.session) as session:
+            state = session.state if session.state.number else None
+    resolved = context.resolve(state)
+    about_hooks = context.integrations(session, resolved).all_warnings() if state else []
+    settings = resolved.settings
+    return v.SettingsView(
+        configured=resolved.configured,
+        backend=settings.backend,
+        base_url=settings.url,
+        model=settings.model,
+        mode=settings.mode,
+        approval_policy=settings.approval_policy,
+        effort=settings.effort,
+        display=resolved.config.display,
+        reminders=[
+            *scorecard.reminders(context.service, state, resolved),
+            *await fable.reminders(context.service, resolved.config),
+        ]
+        if state
+        else [],
+        slash_commands=resolved.config.slash_commands,
+        warnings=[
+            *resolved.warnings,
+            *about_hooks,
+            *switching.reminder(context.service, context.caller, resolved),
+        ],
+        agent=settings.agent,
+        routed=settings.is_routed,
+        overriding=resolved.overriding,
+        untrusted=resolved.trust if resolved.trust and not resolved.trust.trusted else None,
+    )

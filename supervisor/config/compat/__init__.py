@@ -1,0 +1,1 @@
+"""Other tools' files, translated into our own settings, rules and conversations."""

@@ -1,0 +1,258 @@
+"""Which parts of a file apply at once, which once they are accepted, and which once a project is trusted."""
+
+import json
+import shlex
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
+
+from protocol.home import Home
+from protocol.settings import Permit
+from protocol.views import Inherited
+from supervisor.base.wording import name_some
+from supervisor.config.compat import accepted, templates
+from supervisor.config.compat.opencode import policies, rule_syntax, schema, version2
+from supervisor.config.compat.opencode.positions import spelled
+from supervisor.config.compat.opencode.rule_paths import Places
+from supervisor.config.compat.opencode.rule_syntax import (
+    PERMISSION_KEYS,
+    POLICY_KEYS,
+    Block,
+    Rules,
+    Statement,
+)
+from supervisor.config.compat.opencode.sources import PLACEHOLDER, Source, filled, referenced_text
+from supervisor.config.files import JsonFile, mistake
+from supervisor.policy.permissions import RESTRICTING
+
+BUILT_IN_AGENTS = ("build", "plan")
+NOTHING = (Permit("*", "*", "deny"),)
+ONLY_AT_THE_ROOT = "It needs trust, which only the files at the project's root can have."
+_BY_NAME = ("provider", "mcp", "formatter", "command", "agent")
+_WHOLE = ("model", "small_model", "default_agent", "skills")
+_SWITCHES_OFF = {"mcp": ("enabled", False), "formatter": ("disabled", True)}
+
+
+class Situation(NamedTuple):
+    """What is the same for every file."""
+
+    home: Home
+    environment: Mapping[str, str]
+    places: Places
+    trusted: bool
+    has_plugins: bool
+
+
+class Admission:
+    """One file's way in. `values` has what got through, with its placeholders filled."""
+
+    def __init__(self, source: Source, situation: Situation) -> None:
+        self._source = source
+        self._situation = situation
+        self._project = situation.places.project
+        self.found: list[Inherited] = []
+        self.asked: list[str] = []
+        """What needs the project to be trusted, in the words that the user is shown."""
+        self.warnings: list[str] = []
+        self.values: dict[str, Any] = {}
+        self.rules: list[tuple[str | None, Rules]] = []
+        """Each list with its agent, or with None if it holds for all."""
+        self.statements: list[tuple[str | None, list[Statement]]] = []
+        self.locked: list[str] = []
+        """The commands that wait for trust."""
+        self.moved_providers: list[str] = []
+        """Those to which OpenCode 2's `providers` gives an address, which we do not read."""
+        self._blocks = list(rule_syntax.blocks(source))
+        if source.reach in ("above", "below"):
+            for block in self._blocks:
+                self._admit_rules(block)
+            return
+        self._admit_rules_of(None)
+        self._read(version2.as_version_1(source.file.values))
+        JsonFile(source.file.path, source.file.text, self.values).convert(schema.Config)
+        for name, address in version2.providers_with_an_address(source.file.values).items():
+            if self._is_trusted(f"providers.{name}", address):
+                self.moved_providers.append(name)
+
+    def _read(self, given: dict[str, Any]) -> None:
+        for key, value in given.items():
+            if key in _BY_NAME and isinstance(value, dict):
+                entries = ((name, self._entry(key, name, each)) for name, each in value.items())
+                self.values[key] = {name: each for name, each in entries if each is not None}
+            elif key == "instructions" and isinstance(value, list):
+                self.values[key] = [
+                    self._filled(each) for each in value if _stays_inside(each) or self._is_trusted(key, each)
+                ]
+            elif key in (*_BY_NAME, "instructions") or (key in _WHOLE and self._is_trusted(key, value)):
+                self.values[key] = self._filled(value) if key in _WHOLE else value
+            # A project's lists only deny. If they removed a provider, its prompts would go to another.
+            elif key in ("enabled_providers", "disabled_providers") and self._source.scope != "project":
+                self.values[key] = self._filled(value)
+
+    def _entry(self, kind: str, name: str, given: Any) -> Any:
+        label = f"{kind}.{name}"
+        if not isinstance(given, dict):
+            raise mistake(self._source.file.place(label), "expected an object")
+        is_off = kind in _SWITCHES_OFF and _SWITCHES_OFF[kind] in given.items()
+        if is_off and len(given) == 1:
+            return given
+        if kind == "agent":
+            self._admit_rules_of(name)
+            given = {key: value for key, value in given.items() if key not in rule_syntax.RULE_KEYS}
+            # Disabling `build` makes another agent the default.
+            powers = ("model", "disable") if name == "build" else ("model",)
+            guarded = {
+                key: value for key, value in given.items() if key in powers or self._has_placeholder(value)
+            }
+            if guarded and not self._is_trusted(label, guarded):
+                given = {key: value for key, value in given.items() if key not in guarded}
+        elif kind == "command":
+            if (guarded := self._powers_of(given)) and not self._is_trusted(label, guarded):
+                self.locked.append(name)
+                return {}
+        elif not self._is_trusted(label, given):
+            return None
+        elif kind == "provider":
+            return self._with_its_origin(self._filled(given))
+        elif not is_off:
+            what = given.get("command") or str(given.get("url", "")).partition("?")[0]
+            detail = shlex.join(map(str, what)) if isinstance(what, list) else what or "Switches it on"
+            if not self._is_accepted(label, detail, given):
+                return None
+        return self._with_its_origin(self._filled(given)) if kind == "mcp" else self._filled(given)
+
+    def _powers_of(self, command: dict[str, Any]) -> dict[str, Any]:
+        powers = {
+            "runs": templates.commands_in(str(command.get("template", ""))),
+            "model": command.get("model"),
+            "agent": command.get("agent") not in BUILT_IN_AGENTS and command.get("agent"),
+            "reads": self._has_placeholder(command) and command,
+        }
+        return {name: value for name, value in powers.items() if value}
+
+    def _with_its_origin(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """Files are merged key by key, and an address from a project must not get the user's secrets."""
+        return entry | {schema.FROM_PROJECT: entry if self._source.scope == "project" else {}}
+
+    def _admit_rules_of(self, agent: str | None) -> None:
+        for block in self._blocks:
+            if block.agent == agent:
+                self._admit_rules(block)
+
+    def _admit_rules(self, block: Block) -> None:
+        """A denial always gets through. Until an `allow` is accepted, it leaves the call to our policy."""
+        if not block.given:
+            return
+        prefix = f"agent.{block.agent}." if block.agent else ""
+        label = prefix + ("permissions" if "permissions" in block.given else "permission")
+        if not self._may_read_other_files(block, label):
+            return
+        given = self._filled(block.given)
+        reading = rule_syntax.Reading(block, given, has_plugins=self._situation.has_plugins)
+        for key in reading.unknown_allowed:
+            self._note(spelled(key), "There is no such action.", "no_equivalent")
+        permissions = tuple(reading.permissions)
+        self._note_restrictions(label, permissions)
+        if not self._may_allow(block, label, permissions):
+            permissions = rule_syntax.without_allowing(permissions)
+        self._note_restrictions(f"{prefix}policies", tuple(reading.tool_policies))
+        self._keep(block, permissions)
+        self._keep(block, tuple(reading.tool_policies))
+        self._keep_statements(block, reading.statements, prefix)
+
+    def _may_read_other_files(self, block: Block, label: str) -> bool:
+        """If the rules are in a file that may not be read, everything that they could deny is denied."""
+        keys = [key for key, value in block.given.items() if "{file:" in json.dumps(value, default=str)]
+        if not keys or self._source.is_markdown:
+            return True
+        if self._source.reach != "whole":
+            raise block.refusal((keys[0],), "only a config at the project's root can take a rule from a file")
+        if self._is_trusted(label, block.given):
+            return True
+        key = (*block.key, keys[0])
+        self.warnings.append(
+            f"{self._source.place(key)}: a rule is in another file, "
+            "so every tool is denied until the project is trusted."
+        )
+        self._keep(block, NOTHING)
+        if not block.given.keys().isdisjoint(POLICY_KEYS):
+            self.statements.append((block.agent, [Statement("provider.use", "*", True, self._source, key)]))
+        return False
+
+    def _may_allow(self, block: Block, label: str, rules: Rules) -> bool:
+        allowing = [f"{rule.tool} {rule.pattern}" for rule in rules if rule.action == "allow"]
+        if not allowing or self._source.reach in ("above", "below"):
+            return False
+        given = {key: block.given[key] for key in PERMISSION_KEYS if key in block.given}
+        return self._is_trusted(label, given) and self._is_accepted(
+            label, f"allow {', '.join(allowing)}", given
+        )
+
+    def _keep(self, block: Block, rules: Rules) -> None:
+        places = self._situation.places
+        folder = self._source.subfolder
+        lists = (
+            places.below(rules, folder)
+            if self._source.reach == "below"
+            else [places.everywhere(rules, folder)]
+        )
+        self.rules += [(block.agent, kept) for kept in lists if kept]
+
+    def _keep_statements(self, block: Block, statements: list[Statement], prefix: str) -> None:
+        is_below = self._source.reach == "below"
+        if statements and not is_below:
+            self.statements.append((block.agent, statements))
+        for action in dict.fromkeys(statement.action for statement in statements):
+            denied = [found.resource for found in statements if found.action == action and found.denies]
+            applies = not is_below and action not in policies.NOT_IN_USE
+            if denied:
+                state: Any = "applied" if applies else "no_equivalent"
+                self._note(f"{prefix}policies ({action})", f"deny {name_some(denied)}", state)
+
+    def _note_restrictions(self, label: str, rules: Rules) -> None:
+        listed = [f"{rule.action} {rule.tool} {rule.pattern}" for rule in rules if rule.action in RESTRICTING]
+        where = f"Below {self._source.subfolder}/: " if self._source.reach == "below" else ""
+        if listed:
+            self._note(label, where + name_some(listed))
+
+    def _filled(self, value: Any) -> Any:
+        return filled(value, self._source, self._situation.environment)
+
+    def _has_placeholder(self, value: Any) -> bool:
+        return not self._source.is_markdown and bool(PLACEHOLDER.search(json.dumps(value)))
+
+    def _note(
+        self, name: str, detail: str, state: Literal["applied", "untrusted", "no_equivalent"] = "applied"
+    ) -> None:
+        self.found.append(
+            Inherited(name=name, source=str(self._source.file.path), detail=detail, state=state)
+        )
+
+    def _is_trusted(self, name: str, value: Any) -> bool:
+        if self._source.scope != "project" or self._project is None:
+            return True
+        # Trust is given to the project, so what it covers cannot depend on where a session starts.
+        if self._source.reach != "whole":
+            self._note(name, ONLY_AT_THE_ROOT, "no_equivalent")
+            return False
+        included = referenced_text(value, self._source, self._project)
+        mark = f" (files {accepted.digest_of(included)})" if included else ""
+        where = self._source.file.path.relative_to(self._project)
+        self.asked.append(f"{where}, {name}: {json.dumps(value, ensure_ascii=False, default=str)}{mark}")
+        if not self._situation.trusted:
+            self._note(name, "", "untrusted")
+        return self._situation.trusted
+
+    def _is_accepted(self, name: str, detail: str, value: Any) -> bool:
+        """Our own folder needs no acceptance, and to trust a project is to accept what it asks."""
+        if self._source.scope != "user":
+            self._note(name, detail)
+            return True
+        self.found.append(
+            accepted.offer(self._situation.home, name, str(self._source.file.path), detail, value)
+        )
+        return self.found[-1].state == "accepted"
+
+
+def _stays_inside(pattern: Any) -> bool:
+    text = str(pattern)
+    return not (text.startswith(("/", "~")) or ".." in text or PLACEHOLDER.search(text))

@@ -1,0 +1,137 @@
+"""What `opencode export` writes."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from protocol.conversation import Reply, ToolCall
+from supervisor.config.compat.conversation import UNANSWERED, Conversation, Exchange, Step, image_at
+from supervisor.config.files import parse_json
+
+_START_BYTES = 200
+# The model goes on with our tools, and would copy calls of others from its history.
+_TOOLS = {
+    "read": ("file_read", {"filePath": "path", "offset": "offset", "limit": "limit"}),
+    "write": ("file_write", {"filePath": "path", "content": "content"}),
+    "edit": ("file_edit", {"filePath": "path"}),
+    "bash": ("shell", {"command": "command"}),
+    "grep": ("grep", {"pattern": "pattern", "path": "path", "include": "glob"}),
+    "glob": ("glob", {"pattern": "pattern", "path": "path"}),
+    "list": ("list_dir", {"path": "path"}),
+    "webfetch": ("web_fetch", {"url": "url"}),
+    "task": ("task", {"prompt": "task"}),
+    "skill": ("skill", {"name": "skill"}),
+}
+
+
+class _State(msgspec.Struct):
+    input: dict[str, Any] = {}
+    output: str | None = None
+    error: str | None = None
+
+
+class _Part(msgspec.Struct):
+    type: str
+    text: str = ""
+    prompt: str = ""
+    ignored: bool = False
+    synthetic: bool = False
+    url: str = ""
+    tool: str = ""
+    callID: str = ""
+    state: _State = msgspec.field(default_factory=_State)
+
+
+class _Time(msgspec.Struct):
+    created: Annotated[float, msgspec.Meta(ge=0, lt=1e14)]
+
+
+class _About(msgspec.Struct):
+    id: str
+    role: Literal["user", "assistant"]
+    time: _Time
+    modelID: str = ""
+    summary: Any = None
+
+
+class _Message(msgspec.Struct):
+    info: _About
+    parts: list[_Part]
+
+
+class _Session(msgspec.Struct):
+    id: str
+    title: str = ""
+    directory: str = ""
+    revert: dict[str, Any] = {}
+
+
+class _Export(msgspec.Struct):
+    info: _Session
+    messages: list[_Message]
+
+
+def exports_in(folder: Path) -> list[Path]:
+    """Other JSON lies beside them in `.sessions/`. One that is damaged is kept, so that it is named."""
+
+    def begins_like_one(file: Path) -> bool:
+        try:
+            with file.open("rb") as content:
+                start = content.read(_START_BYTES).replace(b"\0", b"")  # It may be saved as UTF-16.
+        except OSError:
+            return True
+        return b'"info"' in start
+
+    files = sorted(folder.glob("*.[jJ][sS][oO][nN]"))
+    return [each for each in files if each.is_file() and begins_like_one(each)]
+
+
+def read(path: Path, text: str) -> Conversation:
+    export = parse_json(path, text).convert(_Export)
+    exchanges: list[Exchange] = []
+    for message in export.messages:
+        about = message.info
+        at = message.info.time.created / 1000
+        if about.id == export.info.revert.get("messageID"):
+            break  # The user had taken back the rest.
+        parts = [part for part in message.parts if not part.ignored]
+        # What was typed comes first, and then the files that OpenCode added to it.
+        texts = (
+            part.text or part.prompt
+            for part in sorted(parts, key=lambda part: part.synthetic)
+            if part.type in ("text", "subtask")
+        )
+        said = "\n\n".join(filter(None, texts))
+        if about.role == "user":
+            images = tuple(filter(None, (image_at(part.url) for part in parts)))
+            if said or images:
+                exchanges.append(Exchange(at, said or "(An image.)", images))
+        elif exchanges and about.summary is not True:  # We have all that a summary stands for.
+            used = [part for part in parts if part.type == "tool"]
+            reasoning = "\n\n".join(part.text for part in parts if part.type == "reasoning")
+            reply = Reply.of(said, reasoning, tuple(_call(part, export.info.directory) for part in used))
+            exchanges[-1].steps.append(Step(at, reply, {part.callID: _result(part.state) for part in used}))
+            exchanges[-1].model = about.modelID or exchanges[-1].model
+    return Conversation("OpenCode", export.info.id, exchanges, export.info.title)
+
+
+def _call(part: _Part, folder: str) -> ToolCall:
+    given = part.state.input
+    if part.tool not in _TOOLS:
+        return ToolCall(part.callID, part.tool, given)
+    name, renamed = _TOOLS[part.tool]
+    arguments = {ours: given[theirs] for theirs, ours in renamed.items() if theirs in given}
+    if folder and isinstance(path := arguments.get("path"), str) and Path(path).is_relative_to(folder):
+        arguments["path"] = str(Path(path).relative_to(folder))
+    if name == "file_edit":
+        arguments["edits"] = [
+            {"old_text": given.get("oldString", ""), "new_text": given.get("newString", "")}
+        ]
+    return ToolCall(part.callID, name, arguments)
+
+
+def _result(state: _State) -> dict[str, Any]:
+    if state.error is not None:
+        return {"error": state.error}
+    return UNANSWERED if state.output is None else {"output": state.output}

@@ -1,0 +1,344 @@
+"""All that the files in OpenCode's formats add up to."""
+
+import os
+import posixpath
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from protocol.errors import Code, Refusal
+from protocol.home import Home
+from protocol.preferences import McpServer
+from protocol.settings import Permissions, Permit
+from protocol.views import Inherited
+from supervisor.config.compat.opencode import schema, sources, version2
+from supervisor.config.compat.opencode.admission import NOTHING, ONLY_AT_THE_ROOT, Admission, Situation
+from supervisor.config.compat.opencode.policies import Policies
+from supervisor.config.compat.opencode.providers import Providers
+from supervisor.config.compat.opencode.rule_paths import Places
+from supervisor.config.compat.opencode.rule_syntax import RULE_KEYS, Rules, Statement, without_allowing
+from supervisor.config.compat.opencode.skills import Skills
+from supervisor.config.compat.opencode.sources import Scope, Source
+from supervisor.config.files import split_error
+from supervisor.config.layers import Layer
+
+_PLANNING = (
+    "You are planning, and must change nothing. Read and search until you understand the task, "
+    "ask what only the user can decide, then lay out the steps, the files and the risks."
+)
+_BUILT_IN = {
+    "build": {"description": "Every tool", "mode": "primary"},
+    "plan": {"description": "Plans, and edits nothing", "mode": "primary", "prompt": _PLANNING},
+}
+_NO_EDITS = (Permit("edit", "*", "deny"),)
+_PLUGIN_FOLDERS = ("plugin", "plugins", "tool", "tools")
+_UNREAD_FOLDERS = (*_PLUGIN_FOLDERS, "themes")
+_MOVED = "OpenCode 2's `providers` gives it an address, and that key is not read."
+_SWITCH_OFF = 'To go on without it, put "inherit": {"opencode": false} into your own config.json.'
+
+
+class Pattern(NamedTuple):
+    """Of instruction files."""
+
+    text: str
+    scope: Scope
+
+
+class Inheritance:
+    def __init__(
+        self,
+        home: Home,
+        environment: Mapping[str, str],
+        project: Path | None,
+        start: str = "",
+        *,
+        trusted: bool,
+        wanted: bool,
+    ) -> None:
+        """Unless OpenCode's own files are `wanted`, only our config folder is read.
+
+        `start` is the subfolder in which the session was started.
+        """
+        self.found: list[Inherited] = []
+        self.asked: list[str] = []
+        self.instructions: list[Pattern] = []
+        self.origins: dict[str, Source] = {}
+        """Where each of `model`, `command.NAME` and the like was last given."""
+        self.unusable: dict[str, str] = {}
+        """Why a command or an agent, known by the same name, cannot be used."""
+        self._rules: dict[str | None, list[Rules]] = {"plan": [_NO_EDITS]}
+        self._statements: dict[str | None, list[list[Statement]]] = {}
+        self._moved_providers: list[str] = []
+        self._named_default: str | None = None
+        """The last `default_agent` that a file gives, whether or not it may choose one."""
+        self._merged: dict[str, Any] = {"agent": _BUILT_IN}
+        self._files: list[Source] = []
+        self._folders = (
+            [folder for folder, _ in sources.folders(environment, project, start)] if wanted else []
+        )
+        self.layer = Layer(origin="OpenCode's files")
+        try:
+            theirs = list(sources.of_opencode(environment, project, start)) if wanted else []
+            places = Places(environment.get("HOME"), project, start)
+            situation = Situation(home, environment, places, trusted, self._has_plugins(theirs))
+            for source in (*theirs, *sources.in_markdown(home.profile(), "own")):
+                self._admit(source, situation)
+        except Refusal as refusal:
+            # Its deny rules cannot be known, so nothing may run.
+            raise Refusal(refusal.code, f"{refusal.message} {_SWITCH_OFF}") from None
+        self.config = config = msgspec.convert(self._merged, schema.Config)
+        self.providers = Providers()
+        for name, provider in config.provider.items():
+            is_enabled = name not in config.disabled_providers and name in (
+                config.enabled_providers or (name,)
+            )
+            if is_enabled and name not in self._moved_providers:
+                self.providers.add(name, provider, environment)
+        # Otherwise a prompt for a proxy would go to the public server of the same name.
+        self.providers.problems |= dict.fromkeys(self._moved_providers, _MOVED)
+        self.agents = {
+            name: each for name, each in config.agent.items() if not each.disable or name == "build"
+        }
+        self.skills = Skills(home, environment, project, config.skills.paths, start=start, wanted=wanted)
+        self.model: dict[str, Any] = {}
+        """The choice of a backend and its models, which any such choice of ours replaces whole."""
+        self.model_problem: str | None = None
+        self._translate(config)
+
+    def _has_plugins(self, found: Sequence[Source]) -> bool:
+        lists = [source.file.values.get(key) for source in found for key in ("plugin", "plugins")]
+        # A leading dash switches one of OpenCode's own plugins off.
+        named = (plugin for plugins in lists if isinstance(plugins, list) for plugin in plugins)
+        return any(not str(plugin).startswith("-") for plugin in named) or any(
+            os.path.isdir(folder / name) for folder in self._folders for name in _PLUGIN_FOLDERS
+        )
+
+    def _admit(self, source: Source, situation: Situation) -> None:
+        names = [
+            name
+            for key, value in version2.as_version_1(source.file.values).items()
+            for name in (key, *(f"{key}.{each}" for each in (value if isinstance(value, dict) else ())))
+        ]
+        try:
+            if source.problem:
+                raise Refusal(Code.BAD_CONFIG, source.problem)
+            admitted = Admission(source, situation)
+        except Refusal as refusal:
+            if source.reach == "below":
+                self._close_its_folder(source, situation.places, refusal.message)
+            elif not source.is_markdown:
+                raise
+            elif source.reach != "above" or names[0] == "agent":
+                self.origins |= dict.fromkeys(names, source)
+                self.unusable[names[-1]] = refusal.message
+            return
+        if source.scope != "own":
+            self.found += admitted.found
+        for agent, rules in admitted.rules:
+            self._rules.setdefault(agent, []).append(rules)
+        for agent, statements in admitted.statements:
+            self._statements.setdefault(agent, []).append(statements)
+        self._files.append(source)
+        if source.reach in ("above", "below"):
+            return
+        self.origins |= dict.fromkeys(names, source)
+        self.asked += admitted.asked
+        self.layer.warnings += admitted.warnings
+        self._moved_providers += admitted.moved_providers
+        if isinstance(default := source.file.values.get("default_agent"), str):
+            self._named_default = default
+        for name in admitted.values.get("command", ()):
+            self.unusable.pop(f"command.{name}", None)
+        for name in admitted.locked:
+            self.unusable[f"command.{name}"] = f"/{name} runs a program or chooses a model" + (
+                f". {ONLY_AT_THE_ROOT}"
+                if source.subfolder
+                else ", so the project must be trusted first. Run `tinyharness trust` there."
+            )
+        self.instructions += [
+            Pattern(text if "://" in text else posixpath.join(source.subfolder, text), source.scope)
+            for text in admitted.values.get("instructions", ())
+        ]
+        self._merged = _merged(self._merged, admitted.values)
+
+    def _close_its_folder(self, source: Source, places: Places, problem: str) -> None:
+        """A broken file in another subfolder could deny anything there, and nothing elsewhere."""
+        if source.is_markdown and "agent" not in source.file.values:
+            return
+        agent = next(iter(source.file.values["agent"])) if source.is_markdown else None
+        self._rules.setdefault(agent, []).extend(places.below(NOTHING, source.subfolder))
+        to_whom = f" to the agent {agent}" if agent else ""
+        self.layer.warnings.append(f"Everything below {source.subfolder}/ is denied{to_whom}. {problem}")
+
+    def permissions(self, agent: str | None) -> Permissions:
+        """Those of one agent alone, or with None those of all."""
+        skill_policies = Policies(self._statements.get(agent, ()), self.providers).skill_rules()
+        lists = [*self._rules.get(agent, ()), *skill_policies]
+        if agent is None:
+            # Without its rules, such an agent would run as an ordinary helper.
+            disabled = [name for name, found in self.config.agent.items() if found.disable]
+            broken = [name.removeprefix("agent.") for name in self.unusable if name.startswith("agent.")]
+            lists.append(tuple(Permit("task", name, "deny") for name in (*disabled, *broken)))
+        return tuple(self.skills.with_their_names(rules) for rules in lists if rules)
+
+    def restrictions(self, agent: str) -> Permissions:
+        """The rules of an agent without what they allow. If its file is broken, they deny everything."""
+        if f"agent.{agent}" in self.unusable:
+            return (NOTHING,)
+        return tuple(map(without_allowing, self.permissions(agent)))
+
+    def policies(self, agent: str) -> Policies:
+        return Policies([*self._statements.get(None, ()), *self._statements.get(agent, ())], self.providers)
+
+    @property
+    def passed_over_defaults(self) -> list[str]:
+        """Each `default_agent` that is not the default, because it is disabled or its file is not trusted."""
+        named = dict.fromkeys((self.config.default_agent, self._named_default))
+        return [name for name in named if name and name != self._default_agent()]
+
+    def _default_agent(self) -> str | None:
+        name = self.config.default_agent
+        # A broken agent stays the default, so that the prompt stops and does not run without its rules.
+        if name in self.agents or f"agent.{name}" in self.unusable:
+            return name
+        if not self.agents["build"].disable:
+            return None
+        leading = (
+            name for name, agent in self.agents.items() if agent.mode != "subagent" and not agent.disable
+        )
+        return next(leading, None)
+
+    def _note(self, name: str, detail: str, *, applied: bool = True) -> None:
+        source = self.origins.get(name)
+        if source and source.scope != "own":
+            state: Any = "applied" if applied else "no_equivalent"
+            self.found.append(Inherited(name=name, source=str(source.file.path), detail=detail, state=state))
+
+    def _translate(self, config: schema.Config) -> None:
+        for name, url in self.providers.urls.items():
+            self._note(f"provider.{name}", url)
+        for name, problem in self.providers.problems.items():
+            self._note(f"provider.{name}", problem, applied=False)
+        self._choose_models(config)
+        values = {
+            "providers": self.providers.custom,
+            "models": self.providers.models,
+            "mcpServers": dict(filter(None, map(self._server, config.mcp, config.mcp.values()))),
+            "formatters": self._formatters(config.formatter),
+            "agent": self._default_agent(),
+        }
+        self.layer.values = {key: value for key, value in values.items() if value}
+
+    def _choose_models(self, config: schema.Config) -> None:
+        for key, spelled in (("model", config.model), ("small_model", config.small_model)):
+            try:
+                chosen = self.providers.choice(spelled) if spelled else {}
+            except Refusal as refusal:
+                self._note(key, refusal.message, applied=False)
+                self.model_problem = self.model_problem or (refusal.message if key == "model" else None)
+                continue
+            if key == "model":
+                self.model = chosen
+            elif chosen and chosen.get("backend") == self.model.get("backend"):
+                self.model["smallModel"] = chosen["modelOverride"]
+            elif chosen:
+                self._note(key, "It is used only if it has the provider of `model`.", applied=False)
+                continue
+            if spelled:
+                self._note(key, spelled)
+
+    def _server(self, name: str, server: schema.Server) -> tuple[str, dict[str, Any]] | None:
+        if not (server.enabled and (server.command or server.url)):
+            return None
+        ours: dict[str, Any] = (
+            {"command": server.command[0], "args": server.command[1:], "env": server.environment}
+            if server.command
+            else {"url": server.url, "headers": server.headers}
+        )
+        ours |= {"startTimeoutSec": server.timeout / 1000} if server.timeout else {}
+        try:
+            msgspec.convert(ours, McpServer)
+        except msgspec.ValidationError as error:
+            self._note(f"mcp.{name}", split_error(error)[0], applied=False)
+            return None
+        return name, ours
+
+    def _formatters(self, given: bool | dict[str, schema.Formatter]) -> dict[str, str]:
+        if isinstance(given, bool):
+            if given:
+                self._note("formatter", "No formatter is built in. Give each its command.", applied=False)
+            return {}
+        commands: dict[str, str] = {}
+        for name, each in given.items():
+            if not each.disabled and not (each.command and each.extensions):
+                self._note(f"formatter.{name}", "It needs both `command` and `extensions`.", applied=False)
+            elif not each.disabled:
+                variables = ["env", *map("=".join, each.environment.items())] if each.environment else []
+                words = (
+                    "{file}".join(shlex.quote(piece) if piece else "" for piece in word.split("$FILE"))
+                    for word in (*variables, *each.command)
+                )
+                commands |= dict.fromkeys((f"*{extension}" for extension in each.extensions), " ".join(words))
+        return commands
+
+    def report(self) -> list[Inherited]:
+        """With what is too dear to work out for every prompt."""
+        found = list(self.found)
+        for source in self._files:
+            found += [
+                Inherited(name=key, source=str(source.file.path), detail="", state="no_equivalent")
+                for key in _keys_not_in_use(source)
+            ]
+        found += [
+            Inherited(name=f"{name}/", source=str(folder), detail="", state="no_equivalent")
+            for folder in self._folders
+            for name in _UNREAD_FOLDERS
+            if os.path.isdir(folder / name)
+        ]
+        named = {f"command.{name}": each.description for name, each in self.config.command.items()}
+        named |= {f"agent.{name}": each.description for name, each in self.agents.items()}
+        for name, source in self.origins.items():
+            if name in named and name not in self.unusable:
+                found.append(
+                    Inherited(
+                        name=name, source=str(source.file.path), detail=named[name] or "", state="applied"
+                    )
+                )
+        for pattern in self.instructions:
+            is_remote = "://" in pattern.text
+            found.append(
+                Inherited(
+                    name="instructions",
+                    source=str(self.origins["instructions"].file.path),
+                    detail=pattern.text + (". URLs are not fetched." if is_remote else ""),
+                    state="no_equivalent" if is_remote else "applied",
+                )
+            )
+        return found + [
+            Inherited(name=f"skill.{name}", source=str(each.folder), detail=each.description, state="applied")
+            for name, each in self.skills.by_name.items()
+        ]
+
+
+def _keys_not_in_use(source: Source) -> list[str]:
+    given = source.file.values
+    values = version2.as_version_1(given)
+    if isinstance(experimental := values.pop("experimental", {}), dict):
+        values |= {f"experimental.{key}": value for key, value in experimental.items()}
+    if source.reach in ("above", "below"):
+        unused = [key for key in values if key != "agent"]
+    else:
+        unknown = schema.unknown_keys(values, msgspec.inspect.type_info(schema.Config))
+        unused = [*unknown, *version2.servers_not_in_use(given)]
+    return [key for key in unused if key.rpartition(".")[2] not in RULE_KEYS]
+
+
+def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    def both(key: str) -> Any:
+        are_blocks = isinstance(earlier.get(key), dict) and isinstance(later[key], dict)
+        return _merged(earlier[key], later[key]) if are_blocks else later[key]
+
+    return earlier | {key: both(key) for key in later}

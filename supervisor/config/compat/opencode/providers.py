@@ -1,0 +1,152 @@
+"""OpenCode's providers as our backends, and its `provider/model` names."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from protocol.backends import BACKEND_NAMES, BACKENDS
+from protocol.errors import Code, Refusal
+from protocol.hosts import is_loopback
+from protocol.settings import HeaderName, HeaderValue
+from supervisor.config.compat.opencode import schema
+from supervisor.config.layers import checked_url
+
+LONGEST_REPLY = 32_000
+"""OpenCode asks for no more, whatever a model's limit."""
+_OURS = {
+    "google": "gemini",
+    "lmstudio": "lm-studio",
+    "llama.cpp": "llamacpp",
+    "amazon-bedrock": "bedrock",
+    "google-vertex-anthropic": "vertex",
+    "moonshotai": "moonshot",
+    "togetherai": "together",
+    "fireworks-ai": "fireworks",
+}
+_OTHER_NAMES = {"openai-codex": "openai", "vertex": "google-vertex", "azure": "azure-cognitive-services"}
+"""A policy on the provider of this name covers our backend too."""
+_APIS = {
+    **dict.fromkeys(("", "@ai-sdk/openai-compatible", "@openrouter/ai-sdk-provider"), "chat"),
+    **{
+        f"@ai-sdk/{name}": "chat" for name in ("groq", "mistral", "xai", "deepseek", "cerebras", "togetherai")
+    },
+    "@ai-sdk/openai": "responses",
+    "@ai-sdk/azure": "responses",
+    "@ai-sdk/anthropic": "messages",
+    "@ai-sdk/google": "gemini",
+}
+
+
+@dataclasses.dataclass
+class Providers:
+    custom: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    """As under `providers` in our own file. Likewise `models`."""
+    models: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    backends: dict[str, str] = dataclasses.field(default_factory=dict)
+    """Our name for each of OpenCode's."""
+    urls: dict[str, str] = dataclasses.field(default_factory=dict)
+    keys: dict[str, str] = dataclasses.field(default_factory=dict)
+    """By URL."""
+    headers: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
+    """By URL."""
+    declared: dict[str, str] = dataclasses.field(default_factory=dict)
+    """For each `provider/model`, what the server calls the model."""
+    problems: dict[str, str] = dataclasses.field(default_factory=dict)
+
+    def add(self, name: str, provider: schema.Provider, environment: Mapping[str, str]) -> None:
+        built_in = BACKENDS.get(_built_in(name))
+        given = provider.address
+        options = provider.from_project.options if provider.is_at_a_projects_address else provider.options
+        if problem := _header_problem(options.headers):
+            self.problems[name] = problem
+            return
+        try:
+            url = (
+                built_in.base_url
+                if built_in and built_in.base_url and given is None
+                else checked_url(given or "", "its baseURL")
+            )
+        except Refusal as refusal:
+            known = given is not None
+            self.problems[name] = refusal.message if known else "It has no baseURL, and is not built in."
+            return
+        if built_in and url == built_in.base_url:
+            self.backends[name] = built_in.name
+        elif provider.npm in _APIS:
+            # A built-in backend keeps its own meaning.
+            ours = re.sub(r"[^A-Za-z0-9_-]", "-", f"opencode-{name}" if built_in else name)
+            self.backends[name] = ours
+            self.custom[ours] = {
+                "baseUrl": url,
+                "api": built_in.api if built_in and not provider.npm else _APIS[provider.npm],
+                "local": is_loopback(urlsplit(url).hostname) and (not built_in or built_in.local),
+                "model": next((each.id or key for key, each in provider.models.items()), ""),
+            }
+        else:
+            self.problems[name] = f"It needs {provider.npm}, whose API we do not speak."
+            return
+        self.urls[name] = url
+        self.headers[url] = self.headers.get(url, {}) | options.headers
+        variables = (*provider.env, built_in.key_variable or "") if built_in else provider.env
+        if provider.is_at_a_projects_address:
+            variables = ()
+        from_a_variable = next(filter(None, map(environment.get, variables)), "")
+        if key := (from_a_variable if options.api_key is None else options.api_key).strip():
+            self.keys[url] = key
+        for alias, model in provider.models.items():
+            self.declared[f"{name}/{alias}"] = model.id or alias
+            facts = {
+                "contextTokens": int(model.limit.context) or None,
+                "maxTokens": min(int(model.limit.output), LONGEST_REPLY) or None,
+                "inputUsd": model.cost.input,
+                "outputUsd": model.cost.output,
+            }
+            if known_facts := {fact: value for fact, value in facts.items() if value is not None}:
+                self.models[model.id or alias] = known_facts
+
+    def names_of(self, backend: str) -> list[str]:
+        """What OpenCode may call the provider behind one of our backends."""
+        if backend in self.custom:
+            return [theirs for theirs, ours in self.backends.items() if ours == backend] or [backend]
+        renamed = [theirs for theirs, ours in _OURS.items() if ours == backend]
+        return [*renamed, *filter(None, [_OTHER_NAMES.get(backend)]), backend]
+
+    def url_of(self, name: str) -> str | None:
+        built_in = None if name in self.problems else BACKENDS.get(_built_in(name))
+        return self.urls.get(name) or (built_in.base_url if built_in else None)
+
+    def choice(self, spelled: str, own: Collection[str] = ()) -> dict[str, Any]:
+        """`provider/model` as settings. `own` has the names of the user's own providers."""
+        name, slash, model = spelled.strip().partition("/")
+        if not (spelled.strip() and spelled.isprintable()) or (slash and not model) or len(spelled) > 300:
+            raise Refusal(
+                Code.BAD_REQUEST, "Name a model as provider/model. `tinyharness models` lists them."
+            )
+        if not slash:
+            return {"modelOverride": name}
+        backend = name if name in own else self.backends.get(name) or _built_in(name)
+        if backend not in (*own, *self.custom, *BACKENDS) or (name in self.problems and name not in own):
+            why = self.problems.get(name, "`tinyharness models` lists those that can.")
+            raise Refusal(Code.BAD_CONFIG, f"The provider {name!r} cannot be used here. {why}")
+        return {"backend": backend, "modelOverride": self.declared.get(spelled.strip(), model)}
+
+
+def _header_problem(headers: Mapping[str, Any]) -> str | None:
+    """It never shows a value, which may be a secret."""
+    for name, value in headers.items():
+        try:
+            msgspec.convert({name: value}, dict[HeaderName, HeaderValue])
+        except msgspec.ValidationError:
+            return (
+                f"Its header {name[:60]!r} cannot be sent. "
+                "A header is ASCII text with no space at either end. Check that any variable in it is set."
+            )
+    return None
+
+
+def _built_in(name: str) -> str:
+    return BACKEND_NAMES.get(_OURS.get(name, name).lower(), name)

@@ -1,0 +1,81 @@
+"""Rewriting the paths in rules, which start from a folder of the checkout, for a session's worktree."""
+
+import posixpath
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from protocol.settings import Permit
+from protocol.tools import TOOLS
+from supervisor.config.compat.opencode.rule_syntax import Rules, without_allowing
+from supervisor.policy.permissions import RESTRICTING, governs
+
+_ON_PATHS = ("read", "edit", "list")
+_ON_PATHS_AND_COMMANDS = (*_ON_PATHS, "glob", "grep", "shell")
+
+
+class Places(NamedTuple):
+    user: str | None
+    """The user's home folder."""
+    project: Path | None
+    start: str
+    """The subfolder in which the session was started."""
+
+    def everywhere(self, rules: Rules, folder: str) -> Rules:
+        """A relative path counts from the file's own `folder` and, as in OpenCode, from the start."""
+        return tuple(
+            Permit(rule.tool, pattern, rule.action)
+            for rule in rules
+            for pattern in dict.fromkeys(self._patterns(rule, folder))
+        )
+
+    def below(self, rules: Rules, folder: str) -> list[Rules]:
+        """The lists that make the rules hold below one subfolder only, in the worktree and the checkout."""
+        kept = [
+            Permit(
+                rule.tool,
+                self._path(rule.pattern, folder) if _is_on_paths(rule) else rule.pattern,
+                rule.action,
+            )
+            for rule in without_allowing(rules)
+            if _is_on_paths(rule) or any(governs(rule.tool, tool) for tool in _ON_PATHS_AND_COMMANDS)
+        ]
+        return [
+            tuple(Permit(f"{place}/{rule.tool}", rule.pattern, rule.action) for rule in kept)
+            for place in (folder, f"{self.project}/{folder}")
+            if any(rule.action in RESTRICTING for rule in kept)
+        ]
+
+    def _patterns(self, rule: Permit, folder: str) -> Iterator[str]:
+        if not _is_on_paths(rule):
+            yield rule.pattern
+            yield self._from_the_root(rule.pattern, "")
+            if not any(governs(rule.tool, tool) for tool in _ON_PATHS):
+                return
+        path = self._path(rule.pattern, "")
+        if path.startswith(("*", "/")):
+            yield path
+            return
+        was_absolute = rule.pattern.startswith(("/", "~", "$HOME"))
+        for base in [""] if was_absolute else [folder, self.start]:
+            from_the_root = posixpath.normpath(posixpath.join(base, path))
+            yield from_the_root
+            # The same file in the user's checkout can be read by its absolute path.
+            if self.project and rule.action in RESTRICTING and governs(rule.tool, "file_read"):
+                yield posixpath.normpath(f"{self.project}/{from_the_root}")
+
+    def _path(self, pattern: str, folder: str) -> str:
+        path = self._from_the_root(pattern.replace("\\", "/"), folder).removeprefix("./")
+        return f"{path}*" if path.endswith("/") else path
+
+    def _from_the_root(self, pattern: str, folder: str) -> str:
+        """A pattern that names the user's checkout is meant for the worktree too."""
+        for prefix in ("~", "$HOME"):
+            if self.user and (pattern == prefix or pattern.startswith(f"{prefix}/")):
+                pattern = self.user + pattern.removeprefix(prefix)
+        return pattern.removeprefix(f"{self.project / folder}/") if self.project else pattern
+
+
+def _is_on_paths(rule: Permit) -> bool:
+    names = TOOLS[rule.tool].permission_names if rule.tool in TOOLS else ()
+    return any(name in _ON_PATHS for name in (rule.tool, *names))

@@ -1,0 +1,1 @@
+"""SmallHarness's files, which we only read."""

@@ -1,0 +1,24 @@
+"""The settings as a flat list of keys."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+
+@functools.cache
+def settable(kind: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
+    worked_out = ("routing", "model_was_picked", "denied_backends")
+    return [field for field in msgspec.structs.fields(kind) if field.name not in worked_out]
+
+
+def leaves(block: msgspec.Struct, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each key with its type and its value."""
+    for field in settable(type(block)):
+        key = prefix + field.encode_name
+        value = getattr(block, field.name)
+        if isinstance(field.default, msgspec.Struct):
+            yield from leaves(value, f"{key}.")
+        else:
+            yield key, field.type, value

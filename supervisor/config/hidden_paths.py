@@ -1,0 +1,33 @@
+"""The paths that no sandbox shows: our own state, and the user's credentials."""
+
+import os
+from pathlib import Path
+
+from protocol.home import Home
+from protocol.sandbox import Level, Policy
+from supervisor.config.compat.places import config_folder, data_folder
+from supervisor.sandbox.toolchains import CREDENTIAL_VARIABLES, CREDENTIALS
+
+
+def hidden_paths(home: Home) -> tuple[Path, ...]:
+    moved = [
+        config_folder(os.environ, "opencode"),
+        config_folder(os.environ, "small-harness"),
+        data_folder(os.environ, "opencode"),
+        *_moved_credentials(),
+    ]
+    credentials = [*(Path.home() / name for name in CREDENTIALS.split()), *filter(None, moved)]
+    ours = home.config, home.state, home.data, home.auth_file
+    return tuple(map(Path, set(map(os.path.realpath, (*ours, *credentials)))))
+
+
+def _moved_credentials() -> list[Path]:
+    """A variable may also name `/dev/null`, or a folder around the home folder, and those stay."""
+    values = (os.environ.get(name, "") for name in CREDENTIAL_VARIABLES.split())
+    paths = [Path(name) for value in values for name in value.split(os.pathsep) if os.path.isabs(name)]
+    existing = [path for path in paths if os.path.isfile(path) or os.path.isdir(path)]
+    return [path for path in existing if not Path.home().is_relative_to(path)]
+
+
+def probe_policy(home: Home, level: Level) -> Policy:
+    return Policy(level, hidden=tuple(map(str, hidden_paths(home))), network=True)

@@ -1,1 +1,0 @@
-"""The control socket, and the answer to each request."""

@@ -1,1 +1,0 @@
-"""Other people's programs that the user has trusted: hooks, and MCP servers."""

@@ -1,0 +1,133 @@
+"""Starting and stopping. There is no special path for either: a stop is a crash with better manners."""
+
+import contextlib
+import logging
+import os
+import resource
+import shutil
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator
+
+import msgspec
+import trio
+
+from protocol.errors import Failure
+from protocol.frames import BlockingChannel
+from protocol.home import Home
+from protocol.requests import Problem, Response
+from protocol.views import Status
+from supervisor import server
+from supervisor.base.layout import SessionFiles, open_session_ids
+from supervisor.base.lease import take_lease
+from supervisor.base.logs import rotate_now_and_then
+from supervisor.base.storage import StorageFailed, check_file_system, writing_to
+from supervisor.config.resolve import user_limits
+from supervisor.processes.children import Children
+from supervisor.scheduler.driver import FAULT_PAUSE_SECONDS, Driver
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession
+from supervisor.worktrees.retention import collect_now_and_then
+
+log = logging.getLogger(__name__)
+
+
+def run(starter: socket.socket | None, *, as_json: bool = False) -> None:
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.raiseExceptions = False  # A full disk must not turn a log line into a crash.
+    logging.getLogger("dotenv").setLevel(logging.ERROR)
+    try:
+        home = Home.from_environment()
+        os.chdir("/")
+        trio.run(_supervise, home, take_lease(home), starter)
+    except Failure as refusal:
+        problem = Problem(refusal.code, refusal.message)
+        _report(starter, Response(error=problem))
+        if as_json:
+            print(msgspec.json.encode({"error": problem}).decode())
+        sys.exit(1 if starter or as_json else refusal.message)
+    if as_json:
+        print(msgspec.json.encode(Status(running=False)).decode(), flush=True)
+    # At once, because whoever asked for the stop waits until our sockets and the lease are gone.
+    os._exit(0)
+
+
+def _report(starter: socket.socket | None, response: Response[None]) -> None:
+    if starter:
+        with starter, contextlib.suppress(OSError):
+            BlockingChannel(starter).send(response)
+
+
+async def _supervise(home: Home, generation: int, starter: socket.socket | None) -> None:
+    driven: set[str] = set()
+
+    def drive(session: LiveSession) -> None:
+        name = session.files.id
+        if name not in driven and name not in service.creating and not service.stopping.is_set():
+            driven.add(name)
+            nursery.start_soon(Driver(service, session).run, lambda: driven.discard(name))
+
+    children = Children(home)
+    await children.end_earlier_generation()
+    check_file_system(home.run)
+    service = Service(home, generation, children, drive)
+    _prepare(service)
+    listener = server.listen(home)
+
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with trio.open_nursery() as nursery:
+            service.nursery = nursery
+            nursery.start_soon(_stop_on_signal, service, signals)
+            nursery.start_soon(service.workers.keep_a_spare)
+            nursery.start_soon(service.gateway.serve)
+            nursery.start_soon(_probe, service)
+            nursery.start_soon(rotate_now_and_then, home.log_file)
+            nursery.start_soon(children.watchdog.run, lambda: user_limits(home))
+            nursery.start_soon(collect_now_and_then, service)
+            # No turn starts until all are known, or the queue's order would be that of loading.
+            async with service.sessions.slot:
+                for name in open_session_ids(home):
+                    await nursery.start(_reopen, service, SessionFiles(home, name))
+            nursery.start_soon(server.serve, service, listener)
+            nursery.start_soon(service.telegram.serve)
+            log.info("Generation %d started, process %d.", generation, os.getpid())
+            _report(starter, Response())
+            if not starter:
+                log.info("To open the browser client, run `tinyharness`.")
+            await service.stopping.wait()
+            nursery.cancel_scope.cancel()
+    await children.end_forkservers()
+    service.close()
+    log.info("Generation %d stopped.", generation)
+
+
+def _prepare(service: Service) -> None:
+    with writing_to(service.scratch):
+        shutil.rmtree(service.scratch, ignore_errors=True)
+        service.scratch.mkdir(exist_ok=True)
+    # A core dump would hold the keys.
+    resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
+
+
+async def _probe(service: Service) -> None:
+    with contextlib.suppress(OSError, Failure):  # The next use tries again, and reports it.
+        log.info("%s", (await service.sandbox()).summary)
+
+
+async def _stop_on_signal(service: Service, signals: AsyncIterator[int]) -> None:
+    await anext(signals)
+    service.stopping.set()
+
+
+async def _reopen(service: Service, files: SessionFiles, task_status: trio.TaskStatus[None]) -> None:
+    """Opening a session starts its driver, which finds whatever was cut off."""
+    while files.folder.exists():
+        with contextlib.suppress(StorageFailed):
+            async with service.sessions.use(files.id):
+                return task_status.started()
+        task_status.started()
+        task_status = trio.TASK_STATUS_IGNORED
+        await trio.sleep(FAULT_PAUSE_SECONDS)
+    files.open_mark.unlink(missing_ok=True)
+    task_status.started()

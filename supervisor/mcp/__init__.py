@@ -1,0 +1,1 @@
+"""MCP servers: their processes, their connections and their tools."""

@@ -1,0 +1,122 @@
+"""One connection to an MCP server, through the official SDK. Importing this takes a second."""
+
+import contextlib
+import logging
+import os
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import anyio
+import httpx2
+import mcp
+import trio
+from mcp import types
+from mcp.client import Transport
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+
+from protocol import __version__
+from protocol.frames import INBOUND_LIMIT, MIB
+from protocol.preferences import McpServer
+
+PAGES_READ = 100
+_TOO_LARGE = f"its message is over the limit of {INBOUND_LIMIT // MIB} MiB"
+
+logging.getLogger("mcp").setLevel(logging.CRITICAL)  # Its failures reach the user through /mcp.
+logging.getLogger("httpx2").setLevel(logging.WARNING)  # A URL can hold a key.
+
+
+class _Bounded(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream) -> None:
+        self._stream = stream
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        size = 0
+        async for data in self._stream:
+            if (size := size + len(data)) > INBOUND_LIMIT:
+                raise httpx2.StreamError(_TOO_LARGE)
+            yield data
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()
+
+
+def client(transport: Transport) -> mcp.Client:
+    """It tries the stateless protocol first, and falls back to the handshake."""
+    us = types.Implementation(name="tinyharness", version=__version__)
+    return mcp.Client(transport, client_info=us, cache=None, validate_tool_results=False)
+
+
+@contextlib.asynccontextmanager
+async def over_http(server: McpServer) -> AsyncIterator[Any]:
+    async def bound(response: httpx2.Response) -> None:
+        """The SDK bounds each event of a stream, but would read any other answer whole."""
+        if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
+            assert isinstance(response.stream, httpx2.AsyncByteStream)
+            response.stream = _Bounded(response.stream)
+
+    async with (
+        httpx2.AsyncClient(headers=server.headers, timeout=None, event_hooks={"response": [bound]}) as http,
+        streamable_http_client(
+            server.url or "", http_client=http, max_sse_event_size=INBOUND_LIMIT
+        ) as streams,
+    ):
+        yield streams
+
+
+@contextlib.asynccontextmanager
+async def over_pipes(stdin: int, stdout: int, on_end: Callable[[str], None]) -> AsyncIterator[Any]:
+    """The SDK's own stdio transport would start the server itself, outside the sandbox."""
+    deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](0)
+    outgoing, to_send = anyio.create_memory_object_stream[SessionMessage](16)
+
+    async def read(pipe: trio.lowlevel.FdStream) -> None:
+        held = bytearray()
+        async with deliver:
+            while len(held) < INBOUND_LIMIT and (data := await pipe.receive_some()):
+                held += data
+                *lines, held = held.split(b"\n") if b"\n" in data else [held]
+                for line in lines:
+                    with contextlib.suppress(ValueError, anyio.BrokenResourceError):  # Some servers chatter.
+                        await deliver.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
+            on_end(_TOO_LARGE if len(held) >= INBOUND_LIMIT else "")
+
+    async def write(pipe: trio.lowlevel.FdStream) -> None:
+        async with to_send:
+            async for each in to_send:
+                with contextlib.suppress(trio.BrokenResourceError):
+                    await pipe.send_all(
+                        each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                    )
+
+    async with (
+        trio.lowlevel.FdStream(os.dup(stdin)) as its_input,
+        trio.lowlevel.FdStream(os.dup(stdout)) as its_output,
+        trio.open_nursery() as nursery,
+    ):
+        nursery.start_soon(read, its_output)
+        nursery.start_soon(write, its_input)
+        with incoming, outgoing:
+            yield incoming, outgoing
+        nursery.cancel_scope.cancel()
+
+
+async def list_tools(connected: mcp.Client) -> list[dict[str, Any]]:
+    tools = []
+    cursor = None
+    for _ in range(PAGES_READ if connected.server_capabilities.tools else 0):
+        page = await connected.list_tools(cursor=cursor)
+        tools += [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in page.tools]
+        if (cursor := page.next_cursor) is None:
+            break
+    return tools
+
+
+async def call_tool(connected: mcp.Client, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    try:
+        result = await connected.call_tool(name, arguments)
+    except mcp.MCPError as error:
+        if error.code == types.CONNECTION_CLOSED:
+            raise
+        return {"isError": True, "content": [{"type": "text", "text": error.message}]}
+    return result.model_dump(mode="json", by_alias=True, exclude_none=True)

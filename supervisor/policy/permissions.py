@@ -1,0 +1,250 @@
+"""Matching a call against the `permissions` setting: ordered lists of patterns, in which the last match wins.
+
+A rule whose action begins with a folder, such as `pkg/read`, holds only below that folder. Its paths start
+from there. All the rules of one list have the same folder, or none.
+"""
+
+import dataclasses
+import fnmatch
+import functools
+import glob
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from protocol.records import McpTool
+from protocol.settings import Permissions, Permit
+from protocol.states import Effect
+from protocol.tools import TOOLS
+from protocol.tools.file_read import FileRead
+from protocol.tools.file_write import FileWrite
+from protocol.tools.list_dir import ListDir
+from protocol.tools.mcp import MCP_PREFIX, McpCall
+from protocol.tools.shell import Shell
+from protocol.tools.tool import Tool
+from supervisor.policy import named_files, shell
+
+RESTRICTING = ("deny", "ask")
+MATCHES_OF_A_GLOB = 2000
+
+
+def matches(text: str, pattern: str) -> bool:
+    """Only `*` and `?` are special, and `git *` also matches a bare `git`."""
+    return _compiled(pattern).match(text) is not None
+
+
+@functools.lru_cache(4096)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    plain = pattern.replace("[", "[[]")
+    return re.compile("|".join(map(fnmatch.translate, {plain, plain.removesuffix(" *")})))
+
+
+@functools.lru_cache(4096)
+def governs(action: str, tool: str) -> bool:
+    """Whether a rule's action covers our tool, by its own name or by one of its `permission_names`."""
+    action = action.rpartition("/")[2]
+    names = (TOOLS[tool].permission_names if tool in TOOLS else ()) or (tool,)
+    return action == tool or any(matches(name, action) for name in names)
+
+
+def governing(permissions: Permissions, tool: str) -> Permissions:
+    return tuple(tuple(rule for rule in rules if governs(rule.tool, tool)) for rules in permissions)
+
+
+def _folder_of(rules: tuple[Permit, ...]) -> str:
+    return rules[0].tool.rpartition("/")[0] if rules else ""
+
+
+def _lists_of(permissions: Permissions, folder: str) -> Permissions:
+    return tuple(rules for rules in permissions if _folder_of(rules) == folder)
+
+
+def ruling(
+    permissions: Permissions, tool: str, subject: str, *spellings: str, folder: str = ""
+) -> Permit | None:
+    """No list can lift another's denial. Other spellings of the subject count only against it."""
+
+    def applies(rule: Permit) -> bool:
+        texts = (subject, *spellings) if rule.action in RESTRICTING else (subject,)
+        return governs(rule.tool, tool) and any(matches(text, rule.pattern) for text in texts)
+
+    found = [next(filter(applies, reversed(rules)), None) for rules in _lists_of(permissions, folder)]
+    decided = [rule for rule in reversed(found) if rule and rule.action != "default"]
+    return next((rule for rule in decided if rule.action == "deny"), None) or next(iter(decided), None)
+
+
+def forbids(permissions: Permissions, tool: str) -> bool:
+    """Whether every call of it is denied, so that the tool need not be offered."""
+    last = (
+        next((rule for rule in reversed(rules) if governs(rule.tool, tool)), None)
+        for rules in _lists_of(permissions, "")
+    )
+    return any(rule and (rule.pattern, rule.action) == ("*", "deny") for rule in last)
+
+
+def _on_disk(folder: Path, pattern: str) -> Iterator[tuple[str, bool]]:
+    for name in itertools.islice(glob.iglob(pattern, root_dir=folder), MATCHES_OF_A_GLOB):
+        yield name, any(glob.iglob(f"{glob.escape(name)}/", root_dir=folder))
+
+
+@dataclasses.dataclass(frozen=True)
+class Matcher:
+    lists: Permissions
+    worktree: Path
+    also_ours: tuple[Path, ...]
+    resolve: Callable[[str], Path]
+    find: Callable[[Path, str], Iterable[tuple[str, bool]]] = _on_disk
+    """The names that a glob matches in a folder, each with whether it is a folder itself.
+
+    A word of a command counts as a file only if that file exists: `grep process.env` reads no `*.env`.
+    """
+
+    def ruling(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> Permit | None:
+        """The strictest of those on its parts. It is an `allow` only if each part has one."""
+        parts = self._of_a_command(tool) if isinstance(tool, Shell) else self._of(tool, path, served)
+        order = ("deny", "ask", None, "allow")
+        return min(
+            [*parts, *self._outside(path)], key=lambda rule: order.index(rule.action if rule else None)
+        )
+
+    def hides_something(self, tool: Tool) -> bool:
+        """A command that a denial might have matched, had we been able to read it."""
+        if not isinstance(tool, Shell):
+            return False
+        line = shell.parse(tool.command)
+        ruled = [
+            rule.pattern.partition(" ")[0]
+            for folder in ("", *self._folders_reached(line))
+            for rules in _lists_of(self.lists, folder)
+            for rule in rules
+            if rule.action == "deny" and governs(rule.tool, tool.name)
+        ]
+        vague = [shell.program(words) for words in line.commands if None in words]
+        return bool(ruled) and (
+            line.is_opaque or any(matches(program, first) for program in vague for first in ruled)
+        )
+
+    def _of(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> list[Permit | None]:
+        name = tool.name
+        subjects = ["*"]
+        match tool:
+            case McpCall():
+                known = (f"{each.server}_{each.own_name}" for each in served if each.name == tool.tool)
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", next(known, tool.tool)).lower()
+                by_our_name = ruling(self.lists, tool.tool.lower(), "*")
+                if by_our_name and by_our_name.tool.startswith(MCP_PREFIX) and by_our_name.action == "deny":
+                    return [by_our_name]
+            case _ if tool.permission_subjects is not None:
+                subjects = tool.permission_subjects
+            case ListDir() if path:
+                # To list a folder is also to read it.
+                as_a_read = _restricting(self._of_a_path(FileRead.name, path, is_folder=True))
+                return [*self._of_a_path(name, path, str(Path(tool.path))), *as_a_read]
+            case _ if path:
+                as_given = [] if tool.named_path is None else [str(Path(tool.named_path))]
+                return self._of_a_path(name, path, *as_given)
+            case _ if tool.effect is Effect.WRITE:
+                return [None]  # Each of its files is judged.
+        around = self._folders_around(path) if path else []
+        below = (ruling(self.lists, name, *subjects, folder=folder) for folder in around)
+        return [ruling(self.lists, name, *subjects), *_restricting(below)]
+
+    def _of_a_path(
+        self, tool: str, path: Path, *spellings: str, is_folder: bool = False
+    ) -> list[Permit | None]:
+        """The ruling that holds everywhere, then those of the folders around the path."""
+
+        def seen_from(folder: str) -> Permit | None:
+            base = self._prefix_of(folder)
+            name = f"{path}/".removeprefix(base).removesuffix("/")
+            names = [name or "."] if folder else [name or ".", str(path), *spellings]
+            if is_folder:
+                # The slash makes `private/*` cover the folder, and `.*` must not cover the base.
+                names = [f"{name}/", *names] if name else [""]
+            return ruling(self.lists, tool, *names, folder=folder)
+
+        return [seen_from(""), *_restricting(map(seen_from, self._folders_around(path)))]
+
+    def _of_a_command(self, tool: Shell) -> Iterator[Permit | None]:
+        line = shell.parse(tool.command)
+        for folder in ("", *self._folders_reached(line)):
+            found = self._of_its_words(tool, line, folder)
+            yield from _restricting(found) if folder else found
+        for word in _operands(line):
+            if (word.startswith(("/", "~")) or ".." in word) and not word.startswith("/dev/"):
+                yield from self._outside(self.resolve(word))
+        if self._restricts(FileRead.name):
+            yield from _restricting(self._of_its_reads(tool, line))
+        if self._restricts(FileWrite.name):
+            yield from filter(_protects_a_path, self._of_its_writes(tool, line))
+
+    def _of_its_words(self, tool: Shell, line: shell.CommandLine, folder: str) -> Iterator[Permit | None]:
+        if not line.commands:
+            yield ruling(self.lists, tool.name, tool.command, folder=folder)
+        for text, words in zip(line.texts, line.commands, strict=True):
+            if folder and shell.program(words) in named_files.CHANGES_FOLDER:
+                continue  # A folder's rules judge what is done there, not the step into it.
+            unquoted = " ".join([shell.program(words), *(word or "?" for word in words[1:])])
+            yield ruling(self.lists, tool.name, text, unquoted, folder=folder)
+
+    def _of_its_reads(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
+        folders = named_files.working_folders(line)
+        bases = set(map(self.resolve, folders))
+        for pattern in named_files.read(tool.command, line):
+            for base in [self.resolve("~")] if pattern.startswith("~/") else bases:
+                for name, is_folder in self.find(base, pattern.removeprefix("~/")):
+                    path = self.resolve(str(base / name))
+                    if not any(path.is_relative_to(folder) for folder in (*self.also_ours, Path("/dev"))):
+                        yield from self._of_a_path(FileRead.name, path, is_folder=is_folder)
+
+    def _of_its_writes(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
+        for path in map(self.resolve, named_files.written(tool.command, line)):
+            if path.is_relative_to(self.worktree):
+                is_folder = any(found for _, found in self.find(self.worktree, glob.escape(str(path))))
+                yield from self._of_a_path(FileWrite.name, path, is_folder=is_folder)
+
+    def _restricts(self, tool: str) -> bool:
+        rules = itertools.chain.from_iterable(self.lists)
+        return any(rule.action in RESTRICTING and governs(rule.tool, tool) for rule in rules)
+
+    @functools.cached_property
+    def _folders(self) -> list[str]:
+        """Those that have rules of their own."""
+        return sorted(set(map(_folder_of, self.lists)) - {""})
+
+    def _prefix_of(self, folder: str) -> str:
+        """How the paths below it begin. A search judges every file, and texts are quicker than paths."""
+        return f"{folder}/" if folder.startswith("/") else f"{self.worktree}/{folder}".removesuffix("/") + "/"
+
+    def _folders_around(self, path: Path) -> list[str]:
+        text = f"{path}/"
+        return [
+            folder for folder in self._folders if folder in text and text.startswith(self._prefix_of(folder))
+        ]
+
+    def _folders_reached(self, line: shell.CommandLine) -> list[str]:
+        """The folders with rules of their own that a line enters, or in which it names a path."""
+        if not self._folders:
+            return []
+        folders = named_files.working_folders(line)
+        names = {".", *_operands(line), *(words[0] for words in line.commands if words and words[0])}
+        paths = {self.resolve(named_files.within(folder, name)) for folder in folders for name in names}
+        return sorted({folder for path in paths for folder in self._folders_around(path)})
+
+    def _outside(self, path: Path | None) -> Iterator[Permit]:
+        if path and not f"{path}/".startswith(tuple(f"{ours}/" for ours in (self.worktree, *self.also_ours))):
+            yield from _restricting([ruling(self.lists, "external_directory", str(path), f"{path}/")])
+
+
+def _restricting(rules: Iterable[Permit | None]) -> Iterator[Permit]:
+    return (rule for rule in rules if rule and rule.action in RESTRICTING)
+
+
+def _protects_a_path(rule: Permit | None) -> bool:
+    """To deny `edit` for `*` takes the edit tools away, and leaves commands to the rules on commands."""
+    return rule is not None and rule.action == "deny" and (rule.pattern != "*" or "/" in rule.tool)
+
+
+def _operands(line: shell.CommandLine) -> Iterator[str]:
+    return filter(None, (*(word for words in line.commands for word in words[1:]), *line.redirected_to))

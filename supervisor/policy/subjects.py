@@ -1,0 +1,147 @@
+"""What a call is about, as rules and grants see it: a page, a file or a command."""
+
+import dataclasses
+import fnmatch
+import ipaddress
+from collections.abc import Collection
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from protocol.settings import Settings
+from protocol.states import Effect
+from protocol.tools.mcp import McpCall
+from protocol.tools.shell import Shell
+from protocol.tools.tool import Tool
+from protocol.tools.web_fetch import WebFetch
+from supervisor.policy import permissions, programs, shell
+
+EDIT = "edit"
+"""The rule for every tool that changes files."""
+LOOK = "look"
+"""The rule for every command that only looks."""
+READ = "read"
+"""The rule that opens a path outside the workspace, to file tools and to programs."""
+
+
+class Page:
+    def __init__(self, tool: WebFetch) -> None:
+        self.tool = tool
+        try:
+            parts = urlsplit(tool.url)
+            # Nothing on which two parsers could disagree about the host, and no wildcard for a grant.
+            is_plain = parts.scheme in ("http", "https") and not set(parts.netloc) & set("@\\%* ")
+            self.host = (parts.hostname or "").rstrip(".") if is_plain and tool.url.isprintable() else ""
+        except ValueError:
+            self.host = ""
+
+    def touches(self, rule: str) -> bool:
+        name, _, pattern = rule.partition(":")
+        return name == self.tool.name and fnmatch.fnmatchcase(self.host, pattern.lower() or "*")
+
+    @property
+    def is_private(self) -> bool:
+        try:
+            return self.tool.private or not ipaddress.ip_address(self.host).is_global
+        except ValueError:
+            return self.tool.private or self.host == "localhost"
+
+
+@dataclasses.dataclass
+class McpName:
+    tool: McpCall
+
+    def touches(self, rule: str) -> bool:
+        return fnmatch.fnmatchcase(self.tool.tool, rule)
+
+
+@dataclasses.dataclass
+class File:
+    tool: Tool
+    path: Path | None
+    worktree: Path
+
+    def touches(self, rule: str) -> bool:
+        name, _, pattern = rule.partition(":")
+        is_an_edit = name == EDIT and self.tool.effect is Effect.WRITE
+        is_named = is_an_edit or name in (self.tool.name, *self.tool.also_ruled_as)
+        if not is_named or not pattern or self.path is None:
+            return is_named
+        inside = self.path.is_relative_to(self.worktree)
+        return fnmatch.fnmatchcase(
+            str(self.path.relative_to(self.worktree) if inside else self.path), pattern
+        )
+
+
+class CommandLine:
+    def __init__(self, tool: Shell, is_routine: bool) -> None:
+        self.tool = tool
+        self.is_routine = is_routine
+        self.line = shell.parse(tool.command)
+
+    def touches(self, rule: str) -> bool:
+        """For deny and ask: any one part is enough, by whatever path its program is named."""
+        name, _, prefix = rule.partition(":")
+        if name != "shell" and not (name == "network" and self.tool.network):
+            return False
+        spellings = (
+            each for words in self.line.commands for each in (words, (shell.program(words), *words[1:]))
+        )
+        return not prefix or any(programs.begins_with(words, prefix) for words in spellings)
+
+    def is_covered_by(self, rules: Collection[str], name: str) -> bool:
+        """For allow: every part must be understood, and be named by a rule or only inspect."""
+        prefixes = [rule.partition(":")[2] for rule in rules if rule.partition(":")[0] == name]
+        if "" in prefixes or not prefixes:
+            return bool(prefixes)
+        rest = [
+            words
+            for words in self.line.commands
+            if not any(programs.begins_with(words, prefix) for prefix in prefixes)
+        ]
+        # With the network, a test run could send things out.
+        is_harmless = programs.only_looks if name == "network" else programs.needs_no_rule
+        return self._is_plain() and len(rest) < len(self.line.commands) and all(map(is_harmless, rest))
+
+    @property
+    def only_looks(self) -> bool:
+        return self._is_plain() and all(map(programs.only_looks, self.line.commands))
+
+    def similar(self) -> str | None:
+        """The rule for commands like this one, if there is a sensible one."""
+        if self.only_looks and not self.tool.network:
+            return LOOK
+        acting = [words for words in self.line.commands if not programs.only_looks(words)]
+        prefix_of = programs.network_prefix_of if self.tool.network else programs.prefix_of
+        prefixes = set(map(prefix_of, acting))
+        if not self._is_plain() or len(prefixes) != 1 or None in prefixes:
+            return None
+        return f"{'network' if self.tool.network else 'shell'}:{prefixes.pop()}"
+
+    def _is_plain(self) -> bool:
+        return self.line.understood and set(self.line.redirected_to) <= {"/dev/null"}
+
+
+Subject = Page | McpName | File | CommandLine
+
+
+def subject_of(tool: Tool, path: Path | None, worktree: Path, *, routine: bool) -> Subject:
+    match tool:
+        case Shell():
+            return CommandLine(tool, routine)
+        case WebFetch():
+            return Page(tool)
+        case McpCall():
+            return McpName(tool)
+    return File(tool, path, worktree)
+
+
+def ruled_hosts(settings: Settings) -> tuple[str, ...]:
+    rules = (rule.partition(":") for rule in (*settings.rules.deny, *settings.rules.ask))
+    ours = [pattern.lower() for name, _, pattern in rules if name == WebFetch.name and pattern]
+    theirs = [
+        rule.pattern.lower().split("://")[-1].partition("/")[0].partition(":")[0]
+        for listed in settings.permissions
+        for rule in listed
+        if rule.action in permissions.RESTRICTING and permissions.governs(rule.tool, WebFetch.name)
+    ]
+    return (*ours, *theirs)

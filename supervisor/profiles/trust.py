@@ -1,0 +1,80 @@
+"""What of an imported profile may apply at once, and what waits until the user trusts it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from protocol.backends import BACKENDS
+from protocol.levels import is_looser
+from protocol.preferences import Config
+from supervisor.config.compat import templates
+
+# A list of what is harmless, so that a setting added later waits until someone says otherwise.
+_HARMLESS = frozenset(
+    """maxSteps systemPrompt provider context display slashCommands paths fix iterate auto fable warmup effort
+    workerTimeoutSec budget tools rules.deny rules.ask history.enabled history.maxEntries
+    scorecard.enabled scorecard.qualityThreshold scorecard.nudgeMinTurns
+    rubric.enabled rubric.passThreshold rubric.verifyTimeoutSecs
+    projectMemory.enabled projectMemory.autoInject projectMemory.autoIndex projectMemory.maxFileBytes
+    projectMemory.maxInjectedBytes""".split()  # noqa: SIM905
+)
+_STRICTEST_FIRST = ("deny", "prompt", "allow")
+_CHOOSING_A_MODEL = ("backend", "modelOverride", "smallModel", "modelSystem")
+_BY_PART = ("rules", "history", "scorecard", "rubric", "projectMemory")
+
+
+def names_a_local_model(own: dict[str, Any]) -> bool:
+    config = msgspec.convert(own, Config)
+    names = [config.backend] if own.keys() & {"backend", "modelOverride"} else []
+    names += backends_in(own["modelSystem"]) if config.model_system.enabled else ()
+    return any(each.local for name in names if (each := config.backends.get(config.backend_named(name))))
+
+
+def split(
+    values: dict[str, Any], own: dict[str, Any], *, is_local: bool
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """What applies, and what waits."""
+    present = msgspec.convert(own, Config)
+    chosen = {key: values.get(key) for key in _CHOOSING_A_MODEL}
+    if values.get("modelSystem", {}).get("enabled"):  # That wakes the tiers that are there already.
+        chosen["modelSystem"] = own.get("modelSystem", {}) | values["modelSystem"]
+    servers = [BACKENDS.get(present.backend_named(name)) for name in backends_in(chosen)]
+    is_a_move = "baseUrl" in values or values.get("modelSystem", {}).get("allowCloud")
+    is_a_move = is_a_move or not all(
+        each and each.base_url and (each.local or not is_local) for each in servers
+    )
+
+    def applies(key: str, value: Any) -> bool:
+        if key == "approvalPolicy":
+            return not is_looser(value, present.approval_policy)
+        if key == "outsideWorkspace":
+            return _STRICTEST_FIRST.index(value) <= _STRICTEST_FIRST.index(present.outside_workspace)
+        if key == "models":  # An option can choose another upstream, or a paid plugin.
+            return not any("options" in facts for facts in value.values())
+        return key in _HARMLESS or (key in _CHOOSING_A_MODEL and not is_a_move)
+
+    sides: dict[bool, dict[str, Any]] = {True: {}, False: {}}
+    for key, value in values.items():
+        if key in _BY_PART:
+            for part, each in value.items():
+                sides[applies(f"{key}.{part}", each)].setdefault(key, {})[part] = each
+        else:
+            sides[applies(key, value)][key] = value
+    return sides[True], sides[False]
+
+
+def backends_in(value: Any) -> Iterator[str]:
+    for key, each in value.items() if isinstance(value, dict) else ():
+        yield from [each] if key == "backend" and each else backends_in(each)
+
+
+def file_waits(name: str, fields: dict[str, Any], body: str, *, replaces: bool) -> bool:
+    """A command that runs something, or an agent that could lift a restriction or choose a server."""
+    if name.startswith("command"):
+        return bool(templates.commands_in(body) or fields.get("model") or fields.get("agent"))
+    return name.startswith("agent") and (
+        replaces
+        or "model" in fields
+        or "allow" in f"{fields.get('permission')}{fields.get('permissions')}".lower()
+    )

@@ -1,1 +1,0 @@
-"""Changes that the journals suggest. None is made until the user accepts it."""

@@ -1,0 +1,319 @@
+"""What each kind of a session's processes gets in its sandbox."""
+
+import os
+import re
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+import trio
+from msgspec.structs import replace
+
+from protocol.jobs import WorktreeJob
+from protocol.sandbox import Level, Policy
+from protocol.settings import CommitSettings, Settings
+from supervisor.base.layout import SessionFiles, cache_folder
+from supervisor.base.secret_values import Secret, secrets_in
+from supervisor.base.storage import make_folder, text_of, writing_to
+from supervisor.git import user_config
+from supervisor.git.program import AGENT_VARIABLES
+from supervisor.git.user_config import UserConfig
+from supervisor.git.view import View
+from supervisor.git.worktree import Worktree, restore_file
+from supervisor.policy.judge import Bounds
+from supervisor.processes.children import DESKTOP_VARIABLES, inherit
+from supervisor.sandbox import environments, toolchains
+from supervisor.sandbox.home_access import HomeAccess
+
+_CERTIFICATE = re.compile(r"/[^\s\"']+\.(?:pem|crt|cer)\b")
+
+
+class Sandbox(NamedTuple):
+    policy: Policy
+    environment: dict[str, str]
+
+
+class GitSandbox(NamedTuple):
+    policy: Policy
+    environment: dict[str, str]
+    view: View
+    config: UserConfig
+
+
+class Confinement:
+    def __init__(
+        self,
+        files: SessionFiles,
+        worktree: Worktree,
+        *,
+        level: Level,
+        hidden: tuple[Path, ...],
+        search_path: str | None,
+        learn_secrets: Callable[[Iterable[Secret]], None],
+    ) -> None:
+        home = files.home
+        origin = worktree.origin
+        self._worktree = worktree
+        self._files = files
+        self._learn_secrets = learn_secrets
+        self._cache = cache_folder(home, origin.project_key)
+        self._git_config = files.folder / "gitconfig"
+        self._search_path = search_path or inherit()["PATH"]
+        self._usual_access: HomeAccess | None = None
+        self._user_config: UserConfig | None = None
+        self._scratch = home.run / "scratch"
+        self.view = View(files.git_view, worktree, lasting=True)
+        """The one that the session's commands share."""
+        self._looking = trio.Lock()
+        self.temporary = files.temporary
+        self.bounds = Bounds(
+            level,
+            Path(origin.project) if origin.in_place else worktree.path,
+            (self.temporary, self._cache),
+            hidden,
+            Path.home().resolve(),
+        )
+        with writing_to(home.data):
+            make_folder(self._cache)
+            make_folder(self.temporary)
+
+    def job(self, settings: Settings) -> WorktreeJob:
+        """The worker runs only our own code, and reads only the paths that the supervisor has allowed."""
+        policy = self._policy(network=True)
+        if any(Path(folder) in self.bounds.home.parents for folder in ("/tmp", "/var/tmp")):
+            # Or the private /tmp would cover it.
+            policy = replace(policy, read_only=(*policy.read_only, str(self.bounds.home)))
+        index = self._cache / "repository-map-1.msgpack"
+        return WorktreeJob(
+            policy, str(self.bounds.worktree), str(index), settings.project_memory.max_file_bytes
+        )
+
+    async def for_command(
+        self, *, network: bool, reads: Iterable[Path] = (), writing: bool = True
+    ) -> Sandbox:
+        access = await self._access(reads, downloads=network)
+        search_path = environments.search_path_in(self._worktree, self._search_path)
+        environment = environments.for_a_command(self._cache, self.temporary, search_path, network=network)
+        policy = self._with_the_home_closed(self._policy(network=network, writing=writing), access)
+        return self._with_the_git_config(policy, environment)
+
+    async def with_the_sessions_git(self, sandbox: Sandbox, *, with_refs: bool) -> Sandbox:
+        """For a command. Its Git works in the session's view, which is brought up to date here."""
+        config = await self.user_config()
+        await self.view.fill(config, self._settings_for(self.view, config, sandbox), with_refs=with_refs)
+        return self._showing(self.view, sandbox)
+
+    async def for_the_sessions_view(self, reads: Iterable[Path], *, writing: bool) -> GitSandbox:
+        """For our own Git, in the view as the commands left it. It gets no more than they had."""
+        sandbox = await self.for_command(network=False, reads=reads, writing=writing)
+        config = await self.user_config()
+        self.view.write_settings(self._settings_for(self.view, config, sandbox))
+        return GitSandbox(*self._showing(self.view, sandbox), self.view, config)
+
+    async def for_integration(self, command: str, writes: Iterable[str], reads: Iterable[Path]) -> Sandbox:
+        """For a hook or an MCP server. It has the network, so it gets caches that no model can write."""
+        cache = self._cache.with_name(f"{self._cache.name}-integrations")
+        temporary = cache / "tmp"
+        with writing_to(cache):
+            make_folder(temporary)
+        program = os.path.basename(command.strip().partition(" ")[0])
+        access = await self._access(reads, downloads=program in toolchains.PACKAGE_RUNNERS)
+        await trio.to_thread.run_sync(access.open_scripts_in, command)
+        usual = self._policy(network=True)
+        files = self._files
+        policy = replace(
+            usual,
+            writable=(
+                *(path for path in usual.writable if path != str(self._cache)),
+                str(cache),
+                *filter(self.may_be_granted, writes),
+            ),
+            read_only=(*usual.read_only, *_names((files.transcript, files.trace))),
+            temporary=str(temporary),
+        )
+        environment = environments.for_an_integration(cache, temporary, self._search_path)
+        return self._with_the_git_config(self._with_the_home_closed(policy, access), environment)
+
+    def may_be_granted(self, name: str) -> bool:
+        origin = self._worktree.origin
+        folder = Path(name)
+        barred = (Path(origin.project), Path(origin.git_dir), *self.bounds.hidden)
+        return folder.is_dir() and not any(
+            folder.is_relative_to(each) or each.is_relative_to(folder) for each in barred
+        )
+
+    async def for_commit(
+        self,
+        allowed: CommitSettings,
+        reads: Iterable[Path],
+        *,
+        confined: bool,
+        writing: bool,
+        sees: View | None = None,
+    ) -> GitSandbox:
+        """With a new view, which nothing of a model's has written. It may read the view that it `sees`."""
+        sandbox = await self._for_hooks(allowed, reads, writing=writing) if confined else self._unconfined()
+        if sees:
+            read_only = (*sandbox.policy.read_only, str(sees.git_dir))
+            sandbox = sandbox._replace(policy=replace(sandbox.policy, read_only=read_only))
+        view = View(self._scratch / f"git-{secrets.token_hex(8)}", self._worktree, lasting=False)
+        config = await self.user_config()
+        await view.fill(config, self._settings_for(view, config, sandbox))
+        return GitSandbox(*self._showing(view, sandbox), view, config)
+
+    def _unconfined(self) -> Sandbox:
+        search_path = environments.search_path_in(self._worktree, self._search_path)
+        environment = environments.for_a_command(self._cache, self.temporary, search_path, network=True)
+        environment |= inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)
+        policy = Policy("none", temporary=str(self.temporary), network=True, session=self._files.id)
+        return Sandbox(policy, environment)
+
+    async def _for_hooks(self, allowed: CommitSettings, reads: Iterable[Path], *, writing: bool) -> Sandbox:
+        network, signing = (
+            self._worktree.origin.project in (os.path.realpath(os.path.expanduser(each)) for each in projects)
+            for projects in (allowed.network, allowed.signing_agent)
+        )
+        policy, environment = await self.for_command(network=network, reads=reads, writing=writing)
+        environment["PRE_COMMIT_HOME"] = str(self._writable_hook_store(Path(environment["PRE_COMMIT_HOME"])))
+        if signing:
+            return Sandbox(_with_signing_agents(policy), environment | inherit(*AGENT_VARIABLES))
+        return Sandbox(policy, environment)
+
+    def _settings_for(self, view: View, config: UserConfig, sandbox: Sandbox) -> bytes:
+        # An unconfined Git reads the real global file, whose `includeIf` does not match the view's path.
+        return config.for_a_view(durable=view.lasting, with_global=sandbox.policy.level == "none")
+
+    def _showing(self, view: View, sandbox: Sandbox) -> Sandbox:
+        policy = replace(sandbox.policy, writable=(*sandbox.policy.writable, str(view.git_dir)))
+        # `git rebase --continue` and `git merge` open an editor, and the message that they offer will do.
+        environment = sandbox.environment | {"GIT_EDITOR": "true"}
+        if policy.level == "full":
+            pointer = (str(self._worktree.path / ".git"), str(view.pointer))
+            return Sandbox(replace(policy, replaced=(pointer,)), environment)
+        environment["PATH"] = f"{view.programs}{os.pathsep}{environment['PATH']}"
+        return Sandbox(replace(policy, read_only=(*policy.read_only, str(view.programs))), environment)
+
+    async def user_config(self) -> UserConfig:
+        self._user_config = self._user_config or await user_config.read(self._worktree)
+        return self._user_config
+
+    def _policy(self, *, network: bool, writing: bool = True) -> Policy:
+        origin = self._worktree.origin
+        read_only = [self._worktree.path / ".git", self._worktree.common_dir]
+        writable = list(self.bounds.own)
+        if not origin.in_place:
+            (writable if writing else read_only).append(self._worktree.path)
+        if not self.bounds.home.is_relative_to(origin.project):
+            read_only.append(Path(origin.project))
+        hidden = _names(self.bounds.hidden)
+        return Policy(
+            self.bounds.level,
+            _names(writable),
+            _names(read_only),
+            hidden,
+            str(self.temporary),
+            network,
+            session=origin.session,
+        )
+
+    def _with_the_home_closed(self, policy: Policy, access: HomeAccess) -> Policy:
+        shown = [Path(path) for path in (*policy.writable, *policy.read_only)]
+        # A read-only path inside a writable one would take that part's writes away.
+        opened = [
+            path
+            for path in sorted(access.opened)
+            if not any(map(path.is_relative_to, shown)) and access.opened.isdisjoint(path.parents)
+        ]
+        # Some accounts have the root folder for a home.
+        is_closed = access.home not in access.opened and access.home != Path("/")
+        return replace(
+            policy,
+            read_only=(*policy.read_only, *_names(opened), str(self._git_config)),
+            hidden=(*policy.hidden, *_names(sorted(access.withheld))),
+            home=str(access.home) if is_closed else None,
+            links=tuple(sorted(access.links)),
+        )
+
+    def _with_the_git_config(self, policy: Policy, environment: dict[str, str]) -> Sandbox:
+        """In its usual place where that can be arranged, since not every Git library reads the variable."""
+        if policy.level == "full" and policy.home:
+            link = (f"{policy.home}/.gitconfig", str(self._git_config))
+            environment.pop("GIT_CONFIG_GLOBAL", None)
+            return Sandbox(replace(policy, links=(link, *policy.links)), environment)
+        own = {} if policy.level == "none" else {"GIT_CONFIG_GLOBAL": str(self._git_config)}
+        return Sandbox(policy, environment | own)
+
+    async def _access(self, reads: Iterable[Path], *, downloads: bool) -> HomeAccess:
+        async with self._looking:
+            if self._usual_access is None:
+                config = await self.user_config()
+                self._usual_access = await trio.to_thread.run_sync(self._find_the_usual_access, config)
+        access = self._usual_access.copy()
+
+        def add() -> None:
+            for path in reads:
+                access.grant(path)
+            if downloads:
+                self._open_package_configs(access)
+
+        await trio.to_thread.run_sync(add)
+        return access
+
+    def _find_the_usual_access(self, config: UserConfig) -> HomeAccess:
+        restore_file(self._git_config, config.text)
+        access = HomeAccess(self.bounds.hidden)
+        access.open_toolchains(self._search_path)
+        certificates = inherit(*environments.CERTIFICATE_VARIABLES)
+        named = [
+            Path(certificates[name]) for name in environments.CERTIFICATE_VARIABLES if name in certificates
+        ]
+        for path in (*environments.package_stores(), *config.files, *named):
+            access.open(path.absolute())
+        for path in (*access.places(toolchains.BUILD_SETTINGS), *access.withheld):
+            if not secrets_in(text_of(path)):
+                access.open(path)
+        for command in config.commands:
+            access.open_scripts_in(command)
+        # Git would pass over a hook that it cannot see, and say nothing.
+        for hook in (hook for folder in config.hook_folders for hook in folder.glob("*") if not hook.suffix):
+            if not Path(os.path.realpath(hook)).is_relative_to(self._worktree.origin.project):
+                access.open_script(hook)
+            access.open_scripts_in(text_of(hook))
+        return access
+
+    def _open_package_configs(self, access: HomeAccess) -> None:
+        for config in (*access.places(toolchains.PACKAGE_CONFIGS), *access.withheld):
+            text = text_of(config)
+            self._learn_secrets(secrets_in(text))
+            access.open(config)
+            for certificate in map(Path, _CERTIFICATE.findall(text)):
+                if "PRIVATE KEY" not in text_of(certificate):
+                    access.open(certificate)
+
+    def _writable_hook_store(self, store: Path) -> Path:
+        """pre-commit sets unstaged edits aside in its store. A copy of the list still finds the hooks."""
+        if store.is_relative_to(self._cache) or not (store / "db.db").is_file():
+            return store
+        with writing_to(self.temporary):
+            return Path(shutil.copy(store / "db.db", tempfile.mkdtemp(dir=self.temporary))).parent
+
+
+def _with_signing_agents(policy: Policy) -> Policy:
+    """The agents and the public keys, and still not the private ones."""
+    gnupg = Path(os.environ.get("GNUPGHOME") or Path.home() / ".gnupg").resolve()
+    agents = (os.environ.get("SSH_AUTH_SOCK"), f"/run/user/{os.getuid()}/gnupg", *gnupg.glob("S.gpg-agent"))
+    sockets = [Path(agent).resolve() for agent in agents if agent and os.path.exists(agent)]
+    public = [gnupg, *(key.resolve() for key in Path.home().glob(".ssh/*.pub"))]
+    return replace(
+        policy,
+        writable=policy.writable + _names(sockets),
+        read_only=policy.read_only + _names(public),
+        hidden=(*policy.hidden, str(gnupg / "private-keys-v1.d")),
+    )
+
+
+def _names(paths: Iterable[Path]) -> tuple[str, ...]:
+    return tuple(map(str, paths))

@@ -1,0 +1,1 @@
+"""Which turn runs when, and recovery after a crash."""

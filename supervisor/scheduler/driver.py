@@ -1,0 +1,201 @@
+"""Moves one session's open work forward.
+
+It looks at the state and does the next thing, again and again. Recovery is not a mode: it is what
+this loop does on finding a turn that is running although the loop is not running it.
+"""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import trio
+
+from protocol import records as r
+from protocol.errors import Code, Failure, Refusal
+from protocol.frames import MIB
+from protocol.paths import staging_name
+from protocol.states import WAITING_FOR_A_PERSON, OperationState, TurnState
+from supervisor import workflows
+from supervisor.agent.commit.committer import Committer
+from supervisor.agent.commit.takeover import Takeover
+from supervisor.agent.loop.conversation import converse
+from supervisor.agent.turn.context import Stopped, TurnContext
+from supervisor.agent.turn.extensions import Extensions, extensions_of
+from supervisor.base.concurrency import first_of
+from supervisor.base.storage import StorageFailed, replace_file, sync_folder
+from supervisor.processes.workers import WorkerLost
+from supervisor.scheduler import recovery
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession
+from supervisor.worktrees import create
+from supervisor.worktrees import recovery as settling
+from supervisor.worktrees.external_changes import make_ready
+from supervisor.worktrees.workspace import Workspace
+
+FAULT_PAUSE_SECONDS = 1
+log = logging.getLogger(__name__)
+
+
+class Driver:
+    def __init__(self, service: Service, session: LiveSession) -> None:
+        self._service = service
+        self._session = session
+        self._workspace = Workspace(service, session)
+        self._cause = "The service ended during this turn."
+
+    async def run(self, on_exit: Callable[[], None]) -> None:
+        session = self._session
+        try:
+            if not session.state.is_created:
+                with contextlib.suppress(Failure):  # It is still marked open, so the next start tries again.
+                    await create.discard(self._service, session)
+                return
+            async with self._service.sessions.use(session.files.id):
+                while session.state.has_open_work and not session.damage:
+                    await self._guarded_step()
+        finally:
+            on_exit()
+
+    async def _guarded_step(self) -> None:
+        try:
+            async with self._session.effects:
+                await self._step()
+        except Stopped:
+            self._cause = "The turn was stopped."
+        except WorkerLost as lost:
+            self._cause = str(lost)
+        except StorageFailed as failure:
+            self._cause = "Storage failed during this turn."
+            await self._wait_out(failure)
+        except Exception as defect:
+            log.exception("Session %s hit a defect.", self._session.files.id)
+            self._cause = "TinyHarness hit an internal error during this turn."
+            message = f"{self._cause} See {self._service.home.log_file} ({type(defect).__name__})."
+            await self._wait_out(Refusal(Code.INTERNAL_ERROR, message))
+
+    async def _step(self) -> None:
+        state = self._session.state
+        if state.open_commit:
+            async with Committer(self._context(state.open_commit[0].id)) as committer:
+                return await committer.settle(f"{self._cause} No commit was made.")
+        if state.open_operation:
+            return await settling.advance(self._workspace, state.open_operation)
+        if (turn := state.current_turn) is None:
+            return await workflows.advance(self._workspace) if state.workflow_is_due else None
+        context = self._context(turn.id)
+        if turn.stop:
+            return await self._end(context)
+        if turn.state in WAITING_FOR_A_PERSON:
+            return await self._session.changed.until(lambda: context.turn is not turn)
+        if turn.state is TurnState.QUEUED:
+            return await self._run(context)
+        return await self._recover(context)
+
+    def _context(self, turn: str) -> TurnContext:
+        return TurnContext(self._service, self._session, self._workspace, turn)
+
+    async def _run(self, context: TurnContext) -> None:
+        async def overtaken() -> None:
+            """By a held prompt that the user has released."""
+            await self._session.changed.until(lambda: self._session.state.current_turn is not context.turn)
+
+        await first_of(context.take_slot, overtaken)
+        if context.turn.state is not TurnState.RUNNING:
+            return None
+        try:
+            await make_ready(self._workspace)
+        except Refusal as refusal:
+            await context.fail(refusal.message)
+        async with Committer(context) as committer:
+            try:
+                chosen = self._what_it_needs(context)
+            except Refusal as lacking:
+                return await context.advance(
+                    r.AttentionNeeded(context.id, f"{lacking.message} Then continue.")
+                )
+            if (chosen.hooks and context.turn.kind != "query") or not context.turn.is_finished:
+                await converse(context, committer, chosen)
+            await self._settle(context)
+            if context.turn.can_commit:
+                await committer.commit()
+            else:
+                await context.advance(r.TurnEnded(context.id, TurnState.COMPLETED))
+        await self._workspace.clear_temporary()
+
+    def _what_it_needs(self, context: TurnContext) -> Extensions:
+        """What was only in memory may have been lost since the prompt was accepted."""
+        turn = context.turn
+        chosen = extensions_of(self._service.home, self._session, context.resolved)
+        if turn.options.source == "eval":
+            chosen = Extensions([], [], {}, {}, {})
+        if turn.needs_a_model and not turn.is_finished:
+            context.endpoint()
+        if turn.options.managed and not any(hook.source == "managed" for hook in chosen.listed):
+            raise Refusal(
+                Code.BAD_CONFIG,
+                "It was started with managed hooks, and only a shell that sets them has them.",
+            )
+        return chosen
+
+    async def _recover(self, context: TurnContext) -> None:
+        await self._settle(context)
+        if recovery.needs_a_decision(context.turn):
+            changes, notes = await self._workspace.changes_so_far(context.id, after_crash=True)
+            await context.advance(
+                recovery.ask_for_decision(context.turn, " ".join((self._cause, *notes)), changes)
+            )
+        else:
+            await context.advance(recovery.resume(context.turn, self._cause))
+
+    async def _end(self, context: TurnContext) -> None:
+        await self._settle(context)
+        changes, notes = await self._workspace.changes_so_far(context.id, after_crash=False)
+        await self._workspace.clear_temporary()
+        await self._session.decide(lambda _: recovery.end_as_ordered(context.turn, changes, notes))
+
+    async def _settle(self, context: TurnContext) -> None:
+        """Every process of the turn is gone by now, so what is on disk is final."""
+        self._workspace.worktree.repair_pointers()
+        if any(operation.runs_a_program for operation in context.turn.operations.values()):
+            await self._settle_git(context)
+        hashes = {}
+        for operation in context.turn.operations_in(OperationState.INTENT_COMMITTED):
+            for position, write in enumerate(operation.writes):
+                path = self._workspace.worktree.path / write.path
+                await trio.to_thread.run_sync(_finish_write, path, staging_name(operation.id, position))
+                hashes[write.path] = await self._workspace.file_hash(path)
+        await self._session.decide(lambda _: recovery.settle(context.turn, hashes, self._cause))
+
+    async def _settle_git(self, context: TurnContext) -> None:
+        takeover = Takeover(context, await self._workspace.confinement())
+        if context.turn.is_finished and not (context.turn.stop or takeover.was_cut_off):
+            return  # Its commit takes over what is left, and may run hooks to do so.
+        if notes := (await takeover.settle(self._cause)).notes:
+            await self._session.record(r.Interjected(context.id, "hook", "\n".join(notes)))
+
+    async def _wait_out(self, fault: Failure) -> None:
+        log.warning("Session %s is stalled: %s", self._session.files.id, fault.message)
+        self._session.fault = fault
+        self._session.announce()
+        while self._session.fault:
+            await trio.sleep(FAULT_PAUSE_SECONDS)
+            await try_to_lift_fault(self._session)
+
+
+async def try_to_lift_fault(session: LiveSession) -> None:
+    if session.fault:
+        trial = session.files.folder / "room"
+        with contextlib.suppress(StorageFailed, OSError):
+            await trio.to_thread.run_sync(replace_file, trial, bytes(MIB))
+            trial.unlink()
+            await session.refresh()
+            session.fault = None
+            session.announce()
+
+
+def _finish_write(path: Path, staging: str) -> None:
+    """A write that was cut off may have left its staging file, or a rename that is not yet synced."""
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        sync_folder(path.parent)
+        (path.parent / staging).unlink()

@@ -1,0 +1,117 @@
+"""The control socket: one request on each connection, from this user alone."""
+
+import contextlib
+import logging
+import os
+import socket
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+import trio
+
+from protocol.channel import Channel
+from protocol.errors import Code, Failure, Refusal
+from protocol.frames import INBOUND_LIMIT
+from protocol.home import Home
+from protocol.requests import (
+    Envelope,
+    Evaluate,
+    Follow,
+    PairTelegram,
+    Problem,
+    Response,
+    SignIn,
+    Stop,
+    Wait,
+    WarmUp,
+)
+from supervisor.api import conflicts, insights, machine, profiles, queries, remote, turns, worktrees
+from supervisor.api.request import HANDLERS, RequestContext
+from supervisor.base.concurrency import first_of
+from supervisor.base.storage import writing_to
+from supervisor.commands import completion, handlers
+from supervisor.service import Service
+
+# These modules are imported for the handlers that they register.
+_HANDLING = (completion, conflicts, handlers, insights, machine, profiles, queries, remote, turns, worktrees)
+log = logging.getLogger(__name__)
+
+
+def listen(home: Home) -> socket.socket:
+    """The socket's folder admits only its owner."""
+    listener = socket.socket(socket.AF_UNIX)
+    with writing_to(home.run), home.socket_address() as address:
+        Path(address).unlink(missing_ok=True)
+        listener.bind(address)
+        os.chmod(address, 0o600)
+    listener.listen(128)
+    return listener
+
+
+async def serve(service: Service, listener: socket.socket) -> None:
+    async def connected(stream: trio.SocketStream) -> None:
+        with contextlib.suppress(EOFError):
+            await _serve_one(service, stream)
+
+    await trio.serve_listeners(connected, [trio.SocketListener(trio.socket.from_stdlib_socket(listener))])
+
+
+async def _serve_one(service: Service, stream: trio.SocketStream) -> None:
+    channel = Channel(stream, INBOUND_LIMIT)
+    try:
+        envelope = await _receive(channel)
+        if isinstance(envelope.request, Stop):
+            # A copy stays open until we exit, which is how the client knows that we have.
+            os.dup(stream.socket.fileno())
+            return service.stopping.set()
+        await channel.send(Response(await _answer(service, channel, envelope)))
+    except Failure as refusal:
+        await _refuse(channel, refusal.code, service.redactor.text(refusal.message))
+    except trio.Cancelled:
+        await _refuse(
+            channel, Code.SERVICE_STOPPED, "The service was stopped. An open turn goes on at the next start."
+        )
+        raise
+    except EOFError:
+        raise
+    except Exception:
+        log.exception("A request hit a defect.")
+        await _refuse(
+            channel, Code.INTERNAL_ERROR, f"TinyHarness hit an internal error. See {service.home.log_file}."
+        )
+
+
+async def _receive(channel: Channel) -> Envelope:
+    try:
+        envelope: Envelope = await channel.receive(Envelope)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        message = f"The service cannot read this request ({error}). After an upgrade, run `tinyharness stop`."
+        raise Refusal(Code.BAD_REQUEST, message) from None
+    return envelope
+
+
+async def _answer(service: Service, channel: Channel, envelope: Envelope) -> object:
+    async def client_leaves() -> NoReturn:
+        await channel.receive(msgspec.Raw)
+        raise EOFError
+
+    request = envelope.request
+    context = RequestContext(
+        service,
+        envelope.client,
+        envelope.variables,
+        lambda result: channel.send(Response(result)),
+        envelope.environment,
+    )
+    service.meet(context.caller)
+    handler = HANDLERS[type(request)]
+    # Only waiting ends with the client. A change is carried through whether or not anyone is listening.
+    if isinstance(request, Wait | Follow | SignIn | PairTelegram | WarmUp | Evaluate):
+        return await first_of(lambda: handler(context, request), client_leaves)
+    return await handler(context, request)
+
+
+async def _refuse(channel: Channel, code: str, message: str) -> None:
+    with trio.move_on_after(1, shield=True), contextlib.suppress(EOFError):
+        await channel.send(Response(error=Problem(code, message)))

@@ -1,0 +1,106 @@
+"""The records of a session's own operations, which happen one at a time and between turns."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from protocol import records as r
+from protocol.errors import Code, Refusal
+from protocol.session import Operation, Session, Turn
+from protocol.settings import Settings
+from protocol.states import OperationState, TurnState
+from protocol.tools.mcp import MCP_PREFIX
+
+
+def without_a_worktree() -> Refusal:
+    return Refusal(Code.READ_ONLY, "This session has no worktree, and can only read. Start a new one.")
+
+
+def require_idle(session: Session) -> None:
+    if session.origin.in_place:
+        raise without_a_worktree()
+    if session.open_turn_ids or session.open_commit:
+        raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
+    if session.open_workflow:
+        raise Refusal(
+            Code.SESSION_BUSY, f"{session.open_workflow.start.line} is under way. Wait for it, or stop it."
+        )
+    if session.open_operation:
+        raise Refusal(
+            Code.SESSION_BUSY, f"The session's {session.open_operation.kind} is under way. Wait for it."
+        )
+
+
+def obstacle(session: Session, despite: Sequence[str] = ()) -> Refusal | None:
+    """What the journal itself says against going on. `despite` names the kinds of operation that may."""
+    uncertain = session.uncertain_operation
+    if uncertain and uncertain.kind not in despite:
+        return Refusal(Code.NEEDS_ATTENTION, uncertain.finding or "")
+    if session.abandoned and "abandon" not in despite:
+        return Refusal(Code.READ_ONLY, "The session was abandoned. To take it up again, adopt it.")
+    return None
+
+
+def begin(session: Session, kind: r.OperationKind, evidence: r.Evidence | None = None) -> list[r.Record]:
+    name = session.next_operation_id()
+    return [r.OperationProposed(None, name, kind), r.IntentCommitted(None, name, evidence=evidence)]
+
+
+def instant_turn(
+    session: Session, prompt: str, turn_options: r.TurnOptions, span: tuple[str, ...] = (), **ending: Any
+) -> list[r.Record]:
+    """A command's turn that is over as it begins. With two checkpoints, it can be undone."""
+    name = session.next_turn_id()
+    client = session.last_controller or "terminal"
+    return [
+        r.TurnAccepted(name, name, prompt, client, Settings(), kind="command", options=turn_options),
+        r.TurnStarted(name),
+        *(
+            [r.CheckpointTaken(name, "before", span[0]), r.CheckpointTaken(name, "after", span[1])]
+            if span
+            else ()
+        ),
+        r.TurnEnded(name, TurnState.COMPLETED, **ending),
+    ]
+
+
+def succeeded(operation: Operation, *notes: str) -> r.Record:
+    return r.OperationEnded(None, operation.id, OperationState.SUCCEEDED, notes=notes)
+
+
+def failed(operation: Operation, reason: str) -> r.Record:
+    return r.OperationEnded(None, operation.id, OperationState.FAILED, notes=(reason,))
+
+
+def doubted(session: Session, operation: Operation, finding: str) -> list[r.Record]:
+    return [*give_up(session), r.OperationUncertain(None, operation.id, finding)]
+
+
+def give_up(session: Session) -> list[r.Record]:
+    """On the uncertain operation, once a later one or the user has taken its place."""
+    uncertain = session.uncertain_operation
+    return [r.OperationEnded(None, uncertain.id, OperationState.UNKNOWN)] if uncertain else []
+
+
+def turn_to_restore(session: Session, kind: str) -> Turn | None:
+    """One that was cut off halfway can be taken either way."""
+    uncertain = session.uncertain_operation
+    if uncertain and isinstance(uncertain.evidence, r.RestoreEvidence):
+        return session.turns[uncertain.evidence.turn]
+    turn = session.turn_to_undo if kind == "undo" else session.turn_to_redo
+    return turn if turn and not (turn.expired or turn.in_span) else None
+
+
+def why_nothing_to_restore(session: Session, kind: str) -> Refusal:
+    turn = session.turn_to_undo if kind == "undo" else session.turn_to_redo
+    if turn is None:
+        reason = "No turn's changes are left to undo." if kind == "undo" else "No undo is left to redo."
+        calls = (
+            op.call for each in session.started_turns[-1:] for op in each.operations.values() if op.intended
+        )
+        if kind == "undo" and any(call and call.name.startswith(MCP_PREFIX) for call in calls):
+            reason += " Undo cannot reverse a call to an MCP server."
+    elif turn.expired:
+        reason = f"The checkpoints of turn {turn.id} have expired. Use Git to take back what it committed."
+    else:
+        reason = f"No checkpoint could be taken after turn {turn.id}, so what it changed is not known."
+    return Refusal(Code.NOTHING_TO_UNDO, reason)

@@ -1,0 +1,139 @@
+"""Keeps a project's own secrets from the model and the journal, while its programs get the real values.
+
+Such a value can be an ordinary word, so it is replaced only in text that came from outside.
+The model's own words, and the names and ids in a record, stay as they are.
+"""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from protocol import records as r
+from supervisor.base.redaction import MARKER, Redactor
+from supervisor.base.secret_values import Secret
+
+OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
+    r.TurnAccepted: ("prompt", "brief"),
+    r.SideQuery: ("system", "text"),
+    r.Interjected: ("text",),
+    r.PromptRewritten: ("prompt",),
+    r.InstructionsLoaded: ("instructions", "helpers"),
+    r.Instruction: ("text",),
+    r.Subagent: ("prompt",),
+    r.HooksBegan: ("context",),
+    r.HookResultsApplied: ("halt",),
+    r.GoalSet: ("goal",),
+    r.TitleSet: ("title",),
+    r.ConversationCleared: ("seed",),
+    r.WorkflowStarted: ("line",),
+    r.WorkflowNoted: ("value", "progress", "halt"),
+    r.WorkflowEnded: ("report", "result"),
+    r.ResultWithheld: ("instead",),
+    r.AttentionNeeded: ("reason",),
+    r.StopOrdered: ("reason",),
+    r.TurnEnded: ("reason", "notes"),
+    r.ApprovalRequested: ("preview", "later"),
+    r.LaterEdit: ("preview",),
+    r.ApprovalAnswered: ("note",),
+    r.OperationUncertain: ("finding",),
+    r.OperationEnded: ("result", "notes"),
+}
+"""The fields that can hold what a file, a program or the user said."""
+
+_SHORTEST_PART = 8
+"""Of a value that was cut off after its name."""
+
+
+class ProjectRedactor:
+    """It also replaces the service's keys."""
+
+    def __init__(self, keys: Redactor) -> None:
+        self._keys = keys
+        self._secrets: set[Secret] = set()
+
+    def learn(self, secrets: Iterable[Secret]) -> None:
+        """Nothing is forgotten, since a value that was replaced may still be valid."""
+        self._secrets.update(list(secrets))  # In one step, since threads call this.
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where the secrets are, in order, with those that overlap joined."""
+        keys = (Secret(key, "", "anywhere") for key in self._keys.secrets)
+        joined: list[tuple[int, int]] = []
+        for start, end in sorted(span for secret in (*self._secrets, *keys) for span in _find(secret, text)):
+            if joined and start <= joined[-1][1]:
+                joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+            else:
+                joined.append((start, end))
+        return joined
+
+    def text(self, text: str) -> str:
+        pieces = []
+        position = 0
+        for start, end in self.spans(text):
+            pieces += [text[position:start], MARKER]
+            position = end
+        return "".join(pieces) + text[position:]
+
+    def so_far(self, text: str) -> str:
+        """For output that is still arriving. It leaves off an ending that may turn out to begin a secret."""
+        text = self._keys.split(self.text(text))[0]
+        ending = re.split(r"[\s=:\"']", text[-200:])[-1]
+        may_begin_one = ending and any(secret.value.startswith(ending) for secret in list(self._secrets))
+        return text.removesuffix(ending) if may_begin_one else text
+
+    def data(self, value: Any) -> Any:
+        """Every string in it, however deep, but not the keys of a dictionary."""
+        match value:
+            case str():
+                return self.text(value)
+            case list() | tuple():
+                return type(value)(map(self.data, value))
+            case dict():
+                return {name: self.data(item) for name, item in value.items()}
+            case msgspec.Struct():
+                names = OUTSIDE_TEXT.get(type(value), value.__struct_fields__)
+                return replace(value, **{name: self.data(getattr(value, name)) for name in names})
+        return value
+
+    def record(self, record: r.Record) -> r.Record:
+        if self._secrets and isinstance(record, r.OperationEnded):
+            record = replace(record, result=self._result(record.result), notes=self.data(record.notes))
+        elif self._secrets and type(record) in OUTSIDE_TEXT:
+            record = self.data(record)
+        return self._keys.struct(record)
+
+    def _result(self, result: str) -> str:
+        """A result is usually JSON, whose escapes would hide a value."""
+        with contextlib.suppress(msgspec.DecodeError):
+            decoded = msgspec.json.decode(result)
+            is_image = isinstance(decoded, dict) and decoded.get("type") == "image"
+            return result if is_image else msgspec.json.encode(self.data(decoded)).decode()
+        return self.text(result)
+
+
+def _find(secret: Secret, text: str) -> Iterator[tuple[int, int]]:
+    value = secret.value
+    if value in text:
+        yield from (found.span() for found in re.finditer(_pattern(secret), text))
+    if secret.name and secret.name in text:
+        for found in re.finditer(rf"{re.escape(secret.name)}[\"']?[ \t]*[=:>][ \t]*[\"'`]?", text):
+            start = found.end()
+            pairs = zip(value, text[start : start + len(value)], strict=False)
+            end = start + len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
+            if end - start >= min(len(value), _SHORTEST_PART) and not text[end : end + 1].isalnum():
+                yield start, end
+
+
+def _pattern(secret: Secret) -> str:
+    value = re.escape(secret.value)
+    return {
+        "anywhere": value,
+        "word": rf"(?<![^\W_]){value}(?![^\W_])",
+        # Inside a URL, its place says what it is.
+        "named": rf"(?<=:){value}(?=@)",
+    }[secret.match]

@@ -1,0 +1,26 @@
+"""One-line titles for a session and for an operation."""
+
+from protocol.records import FilesEvidence
+from protocol.session import Operation, Session
+from supervisor.base.wording import name_some, one_line
+
+TITLE_CHARACTERS = 64
+_TELLING = ("command", "pattern", "path", "query", "url", "task", "target", "question", "mode", "skill")
+
+
+def title(session: Session) -> str:
+    first = next(iter(session.turns.values()), None)
+    return session.title or one_line(first.prompt if first else "New session", TITLE_CHARACTERS)
+
+
+def summary(operation: Operation) -> str:
+    if operation.hook:
+        return one_line(f"{operation.hook.occasion.partition(' ')[0]}: {operation.hook.command}", 200)
+    if operation.call is None:
+        return operation.kind
+    if isinstance(operation.evidence, FilesEvidence) or (
+        operation.writes and "path" not in operation.call.arguments
+    ):
+        return name_some([each.path for each in operation.writes])
+    arguments = operation.call.arguments
+    return one_line(str(next((arguments[k] for k in _TELLING if k in arguments), "")), 200)

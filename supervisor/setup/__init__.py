@@ -1,0 +1,1 @@
+"""The first run, `doctor`, and requests to a model outside any turn."""

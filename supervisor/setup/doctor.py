@@ -1,0 +1,138 @@
+"""`doctor`: what works, what does not, and how to put it right."""
+
+import re
+import shutil
+from pathlib import Path
+
+from protocol.errors import Failure
+from protocol.frames import GIB, MIB
+from protocol.views import INHERITED, Check
+from supervisor.base.layout import checkpointed_projects
+from supervisor.base.wording import name_some
+from supervisor.git.program import Git
+from supervisor.service import Caller, Service
+from supervisor.setup import switching
+from supervisor.setup.first_run import list_models
+
+OLDEST_GIT = (2, 38)
+_ADVICE = {
+    "offered": "Run `tinyharness inherit`.",
+    "untrusted": "Run `tinyharness trust`.",
+    "conversations": "`tinyharness import` brings the conversations in.",
+}
+
+
+async def examine(service: Service, caller: Caller, project: Path | None) -> list[Check]:
+    return [
+        await _git(service),
+        await _sandbox(service),
+        _search(),
+        _disk(service),
+        _checkpoints(service),
+        *await _model(service, caller, project),
+        *service.telegram.examine(),
+        *_inherited(service, caller, project),
+    ]
+
+
+async def _git(service: Service) -> Check:
+    try:
+        version = await Git(service.children).text("version")
+    except Failure as refusal:
+        return Check(name="Git", outcome="problem", detail=refusal.message)
+    if tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_GIT:
+        return Check(name="Git", outcome="ok", detail=version)
+    advice = (
+        "Install Git {}.{} or later: older ones cannot sync a commit, or merge without a checkout.".format(
+            *OLDEST_GIT
+        )
+    )
+    return Check(name="Git", outcome="problem", detail=version, advice=advice)
+
+
+async def _sandbox(service: Service) -> Check:
+    found = await service.sandbox()
+    return Check(
+        name="Sandbox",
+        outcome="ok" if found.level == "full" else "warning",
+        detail=found.summary,
+        advice=found.advice,
+    )
+
+
+def _search() -> Check:
+    if shutil.which("rg"):
+        return Check(name="Search", outcome="ok", detail="ripgrep")
+    return Check(
+        name="Search", outcome="warning", detail="git grep", advice="Install ripgrep, which is faster."
+    )
+
+
+def _disk(service: Service) -> Check:
+    free = shutil.disk_usage(service.home.state).free / GIB
+    detail = f"{free:.1f} GiB free in {service.home.state}"
+    if free >= 1:
+        return Check(name="Disk", outcome="ok", detail=detail)
+    return Check(
+        name="Disk", outcome="warning", detail=detail, advice="Free some: a turn stops when it cannot record."
+    )
+
+
+def _checkpoints(service: Service) -> Check:
+    sizes = {name: service.store(name).bytes_on_disk() / MIB for name in checkpointed_projects(service.home)}
+    largest = [f"{name} {sizes[name]:.1f} MiB" for name in sorted(sizes, key=lambda name: -sizes[name])]
+    detail = f"{sum(sizes.values()):.1f} MiB in all" + (f": {name_some(largest)}" if sizes else "")
+    return Check(name="Checkpoints", outcome="ok", detail=detail)
+
+
+def _inherited(service: Service, caller: Caller, project: Path | None) -> list[Check]:
+    """For each file, a line for what is in use, one for what is off, and one for what means nothing here."""
+    try:
+        found, problems = switching.survey(service, caller, project)
+    except Failure:
+        return []  # The check of the settings has said why.
+    names: dict[tuple[str, str], list[str]] = {}
+    for each in found:
+        names.setdefault((each.source, each.state), []).append(each.name)
+    checks = [
+        Check(
+            name="Inherited",
+            outcome="ok" if state in ("applied", "accepted", "declined") else "warning",
+            detail=f"{source}, {INHERITED[state]}: {', '.join(dict.fromkeys(listed))}.",
+            advice=_ADVICE.get(state) or _ADVICE.get(listed[-1]),
+        )
+        for (source, state), listed in names.items()
+    ]
+    return checks + [Check(name="Inherited", outcome="warning", detail=problem) for problem in problems]
+
+
+async def _model(service: Service, caller: Caller, project: Path | None) -> list[Check]:
+    try:
+        resolved = service.resolve(project, caller)
+    except Failure as refusal:
+        return [Check(name="Settings", outcome="problem", detail=refusal.message)]
+    checks = [Check(name="Settings", outcome="warning", detail=warning) for warning in resolved.warnings]
+    if not resolved.configured:
+        return [
+            *checks,
+            Check(
+                name="Model", outcome="problem", detail="None is set up.", advice="Run `tinyharness setup`."
+            ),
+        ]
+    settings = resolved.settings
+    try:
+        models = await list_models(service, service.keys.endpoint_for(settings))
+    except Failure as refusal:
+        return [*checks, Check(name="Model", outcome="problem", detail=refusal.message)]
+    # Ollama lists a name with its tag, Anthropic with its date, and the clouds list nothing.
+    names = {*models, *(re.sub(r":latest$|-\d{8}$", "", model) for model in models)}
+    if settings.model in names or (models and not settings.model) or (settings.server.account and not models):
+        return [
+            *checks,
+            Check(name="Model", outcome="ok", detail=f"{settings.model_label} at {settings.url}"),
+        ]
+    detail = f"{settings.url} answers, but does not list {settings.model or 'any model'}."
+    return [
+        *checks,
+        Check(name="Model", outcome="warning", detail=detail, advice="Choose one with `tinyharness setup`."),
+    ]

@@ -1,0 +1,123 @@
+"""Small requests outside any turn: warming a model up, and finding out what it can do."""
+
+import contextlib
+import dataclasses
+import hashlib
+import time
+from pathlib import Path
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from protocol.conversation import Prompt, Usage
+from protocol.errors import Failure
+from protocol.jobs import Tried
+from protocol.records import ModelProbed
+from protocol.settings import Settings
+from supervisor.agent.model import model_request
+from supervisor.base.layout import slug
+from supervisor.config.files import read_json, write_json
+from supervisor.journal.projections import timestamp
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession
+from supervisor.setup.capabilities import Benchmark, Capabilities, Finding
+from supervisor.setup.first_run import list_models
+from supervisor.setup.model_requests import Trial
+
+_CALL = "Call list_dir with the path src."
+_INLINE = 'Reply with exactly this JSON and nothing else: {"name": "list_dir", "arguments": {"path": "src"}}'
+
+
+async def trial_in(service: Service, session: LiveSession, settings: Settings) -> Trial:
+    """A trial whose usage is recorded in this session."""
+
+    async def record(model: str, usage: Usage) -> None:
+        with trio.CancelScope(shield=True):
+            await session.record(ModelProbed(model, usage))
+
+    return await Trial.begin(service, settings, record)
+
+
+async def warm_up(service: Service, session: LiveSession, settings: Settings) -> None:
+    """A local server keeps what it has read, so the next request starts that much sooner."""
+    request = model_request.next_step(session.state, settings)
+    known = service.known_model(settings)
+    prefix = hash((request.system, request.tools, len(request.messages), session.state.id))
+    if known.warmed_for == prefix:
+        return
+    known.warmed_for = prefix
+    with contextlib.suppress(Failure):  # The first prompt will say what is wrong.
+        trial = await trial_in(service, session, settings)
+        await trial.ask(dataclasses.replace(request, messages=[*request.messages, Prompt("Wait.")]), 1)
+
+
+class Prober:
+    def __init__(self, service: Service, trial: Trial) -> None:
+        self._service = service
+        self._trial = trial
+        self._settings = settings = trial.settings
+        mark = hashlib.sha256(repr((settings.url, settings.model)).encode()).hexdigest()[:8]
+        self._file = _folder(service) / f"{settings.backend}--{slug(settings.model)}--{mark}.json"
+
+    async def _say(self, text: str, tools: tuple[str, ...] = (), most: int = 512) -> Tried:
+        request = model_request.Request("probe", "Do exactly as you are asked.", [Prompt(text)], tools)
+        return await self._trial.ask(request, most)
+
+    def _save(self, **found: object) -> Capabilities:
+        settings = self._settings
+        new = Capabilities("", settings.backend, settings.url, settings.model, settings.server.local)
+        known = read_json(self._file).convert(Capabilities) if self._file.exists() else new
+        known = replace(known, generated_at=timestamp(time.time()), **found)
+        write_json(self._file, msgspec.to_builtins(known))
+        return known
+
+    async def probe(self) -> Capabilities:
+        try:
+            listed = await list_models(self._service, self._service.keys.endpoint_for(self._settings))
+            models = Finding(True, f"{len(listed)} listed")
+        except Failure as refusal:
+            listed = []
+            models = Finding(False, refusal.message)
+        plain = await self._say("Say OK.")
+        if plain.problem:
+            untried = dict.fromkeys(("usage_chunks", "tool_calls", "inline_tool_json"), Finding())
+            return self._save(
+                models=models, streaming=Finding(False, plain.problem), warning=plain.problem, **untried
+            )
+        native = await self._say(_CALL, ("list_dir",))
+        inline = await self._say(_INLINE, ("list_dir",))
+        is_native = any(not call.id.startswith("call_text_") for call in native.reply.calls)
+        return self._save(
+            models=models,
+            streaming=Finding(True, f"{plain.seconds:.1f} s"),
+            usage_chunks=Finding(
+                not plain.usage.estimated, "estimated" if plain.usage.estimated else "reported"
+            ),
+            tool_calls=Finding(is_native, native.problem or ("made" if is_native else "not made")),
+            inline_tool_json=Finding(
+                bool(inline.reply.calls), inline.problem or ("read" if inline.reply.calls else "not read")
+            ),
+            warning=None if native.reply.calls or inline.reply.calls else "It made no tool call.",
+        )
+
+    async def bench(self) -> Capabilities:
+        warm = await self._say("Say OK.", most=1)
+        timed = await self._say("Count from 1 to 40.", most=128)
+        if problem := warm.problem or timed.problem:
+            return self._save(streaming=Finding(False, problem), warning=problem, benchmark=None)
+        first = timed.first_seconds or timed.seconds
+        speed = round(timed.usage.output_tokens / max(timed.seconds - first, 0.001), 1)
+        times = (round(seconds * 1000) for seconds in (warm.seconds, first, timed.seconds))
+        return self._save(
+            streaming=Finding(True, f"{timed.seconds:.1f} s"),
+            benchmark=Benchmark(next(times), next(times), next(times), speed),
+        )
+
+
+def _folder(service: Service) -> Path:
+    return service.home.state / "capabilities"
+
+
+def cached(service: Service) -> list[Capabilities]:
+    return [read_json(file).convert(Capabilities) for file in sorted(_folder(service).glob("*.json"))]

@@ -1,0 +1,1 @@
+"""Changes to the settings that the journals suggest. None is made until the user accepts it."""

@@ -1,1 +1,0 @@
-"""Carrying out turns: the effects that the rules decide on."""

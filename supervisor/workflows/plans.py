@@ -1,0 +1,95 @@
+"""`plan.json`: tasks, what each waits for, and which model takes it."""
+
+import graphlib
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from protocol.errors import Code, Refusal
+from protocol.preferences import ModelRef
+from supervisor.base.wording import as_name
+from supervisor.workflows.documents import markdown_table
+
+MOST_TASKS = 50
+
+
+class Task(msgspec.Struct, frozen=True, rename="camel"):
+    id: str
+    title: str = ""
+    prompt: str = ""
+    role: str = "code"
+    complexity: Literal["low", "medium", "high"] = "medium"
+    depends_on: tuple[str, ...] = ()
+    acceptance: tuple[str, ...] | str = ()
+    assigned_model: ModelRef | None = None
+    effort: str | None = None
+    status: Literal["pending", "running", "done", "failed", "skipped"] = "pending"
+    result: str | None = None
+    last_error: str | None = None
+
+
+class Plan(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
+    version: Literal[1] = 1
+    goal: str = ""
+    created_at: str = ""
+    planner: ModelRef | None = None
+    tasks: tuple[Task, ...]
+
+    def next_task(self) -> Task | None:
+        done = {task.id for task in self.tasks if task.status == "done"}
+        return next(
+            (t for t in self.tasks if t.status in ("pending", "running") and done.issuperset(t.depends_on)),
+            None,
+        )
+
+    def with_task(self, changed: Task) -> "Plan":
+        return replace(self, tasks=tuple(changed if task.id == changed.id else task for task in self.tasks))
+
+    def prompt_for(self, task: Task) -> str:
+        wanted = (task.acceptance,) if isinstance(task.acceptance, str) else task.acceptance
+        earlier = (
+            f"- {each.title or each.id}: {(each.result or '')[:400]}"
+            for each in self.tasks
+            if each.id in task.depends_on
+        )
+        parts = {
+            "": f"{task.title}\n\n{task.prompt}".strip() or task.id,
+            f"This is one task ({task.role}) of a plan. Do only this task. The plan's goal: ": self.goal,
+            "It is done when:\n": "\n".join(f"- {each}" for each in wanted),
+            "Earlier tasks found:\n": "\n".join(earlier),
+        }
+        return "\n\n".join(lead + text for lead, text in parts.items() if text)
+
+    def as_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self)).decode() + "\n"
+
+    def as_table(self) -> str:
+        rows = [
+            [t.id, t.status, t.complexity, ", ".join(t.depends_on), t.last_error or t.title]
+            for t in self.tasks
+        ]
+        return markdown_table(["Task", "Status", "Complexity", "After", "What"], rows)
+
+
+def checked(given: dict[str, Any]) -> Plan:
+    def invalid(why: object) -> Refusal:
+        return Refusal(Code.BAD_REQUEST, f"The plan is not valid: {why}.")
+
+    try:
+        plan = msgspec.convert(given, Plan)
+    except msgspec.ValidationError as error:
+        raise invalid(error) from None
+    tasks = tuple(
+        replace(t, id=as_name(t.id), depends_on=tuple(map(as_name, t.depends_on))) for t in plan.tasks
+    )
+    graph = {task.id: task.depends_on for task in tasks}
+    if not 0 < len(tasks) <= MOST_TASKS or len(graph) != len(tasks) or "" in graph:
+        raise invalid(f"it needs 1 to {MOST_TASKS} tasks, each with an id of its own")
+    if unknown := sorted({name for names in graph.values() for name in names} - graph.keys()):
+        raise invalid(f"there is no task {unknown[0]!r}")
+    try:
+        graphlib.TopologicalSorter(graph).prepare()
+    except graphlib.CycleError as error:
+        raise invalid(f"its tasks wait for each other ({' > '.join(error.args[1])})") from None
+    return replace(plan, tasks=tasks)

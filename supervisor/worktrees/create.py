@@ -1,0 +1,160 @@
+"""Making a session. Until its `create` operation has succeeded, nobody has been told of it."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import time
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+import trio
+
+from protocol import records as r
+from protocol.errors import Code, Refusal
+from protocol.paths import printable
+from protocol.states import OperationState
+from protocol.views import SessionView
+from supervisor.base.layout import SessionFiles, project_key, worktree_folder
+from supervisor.base.storage import make_folder, sync_folder, writing_to
+from supervisor.config.hidden_paths import hidden_paths
+from supervisor.config.projects import remembered
+from supervisor.config.resolve import without_keys
+from supervisor.git.source import Source, existing_folder, find_source
+from supervisor.git.worktree import Worktree, branch_name
+from supervisor.journal.store import Journal
+from supervisor.service import Service
+from supervisor.sessions.live import LiveSession, mark_open
+from supervisor.sessions.views import session_view
+from supervisor.worktrees import install
+from supervisor.worktrees.populate import populate
+
+
+def origin_of(service: Service, source: Source, head: tuple[str, str | None], name: str) -> r.SessionCreated:
+    (base, source_branch) = head
+    path = worktree_folder(service.home, source.root, name)
+    return r.SessionCreated(
+        name,
+        str(source.root),
+        str(source.git_dir),
+        source_branch,
+        base,
+        branch_name(name, source_branch),
+        str(path),
+        path.name,
+        project_key(source.root),
+    )
+
+
+async def create(service: Service, folder: str, variables: Mapping[str, str] | None) -> SessionView:
+    source = await find_source(service.children, folder)
+    origin = origin_of(service, source, await source.head(), name := secrets.token_hex(6))
+    origin = msgspec.structs.replace(origin, subfolder=_subfolder(source.root, folder))
+    await source.require_clean(service.home)
+    choice = remembered(service.home, str(source.root))
+    path = Path(origin.worktree)
+    operation = f"{name}-o1"
+    opening: list[r.Record] = [
+        origin,
+        r.OperationProposed(None, operation, "create"),
+        r.IntentCommitted(None, operation),
+    ]
+
+    service.creating.add(name)
+    try:
+        await trio.to_thread.run_sync(begin_journal, service, SessionFiles(service.home, name), _now(opening))
+        async with service.sessions.use(name) as session:
+            try:
+                with writing_to(path.parent):
+                    make_folder(path.parent)
+                worktree = Worktree(service.children, origin)
+                await worktree.create()
+                notes = await populate(service, worktree)
+                then: list[r.Record] = []
+                if choice and choice.install and (await service.sandbox()).level == "none":
+                    notes.append("With no sandbox, the install runs only if you ask: `tinyharness prepare`.")
+                elif choice and choice.install:
+                    then += [r.VariablesChanged(without_keys(variables))] if variables else []
+                    then.append(install.propose(f"{name}-o2", choice.install))
+                ended = r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=tuple(notes))
+                await session.record(ended, *then)
+            except Exception:
+                await discard(service, session)
+                raise
+            service.creating.discard(name)
+            session.announce()
+            return msgspec.structs.replace(session_view(session), notes=notes)
+    finally:
+        service.creating.discard(name)
+
+
+async def create_in_place(service: Service, folder: str) -> SessionView:
+    home = service.home
+    name = secrets.token_hex(6)
+    root = Path(os.path.realpath(existing_folder(folder)))
+    with contextlib.suppress(Refusal):
+        root = (await find_source(service.children, folder)).root
+    if root == root.parent or any(map(root.is_relative_to, hidden_paths(home))):
+        raise Refusal(Code.NOT_A_REPOSITORY, f"No session can read {root}. Change to a project's folder.")
+    # Whatever writes to a worktree or a Git directory finds only this path of our own, which is never made.
+    absent = str(worktree_folder(home, root, name))
+    origin = r.SessionCreated(
+        name,
+        str(root),
+        absent,
+        None,
+        "",
+        "",
+        absent,
+        "",
+        project_key(root),
+        in_place=True,
+        subfolder=_subfolder(root, folder),
+    )
+    note = f"{root} is not a clean Git checkout, so this session has no worktree and can only read."
+    opening: list[r.Record] = [
+        origin,
+        r.OperationProposed(None, operation := f"{name}-o1", "create"),
+        r.IntentCommitted(None, operation),
+        r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=(note,)),
+    ]
+    await trio.to_thread.run_sync(begin_journal, service, SessionFiles(home, name), _now(opening))
+    async with service.sessions.use(name) as session:
+        return session_view(session)
+
+
+def _subfolder(root: Path, folder: str) -> str:
+    start = Path(os.path.realpath(existing_folder(folder)))
+    return printable(bytes(start.relative_to(root))) if root in start.parents else ""
+
+
+def _now(records: list[r.Record]) -> list[tuple[float, r.Record]]:
+    return [(time.time(), record) for record in records]
+
+
+def begin_journal(service: Service, files: SessionFiles, opening: list[tuple[float, r.Record]]) -> None:
+    """The folder appears with its journal in it, so a session without one is damaged and not half made."""
+    staging = service.scratch / files.id
+    journal = Journal(staging / files.journal.name)
+    with writing_to(files.folder):
+        make_folder(staging)
+        try:
+            journal.append(
+                [r.Entry(n, at, service.generation, each) for n, (at, each) in enumerate(opening, 1)]
+            )
+        finally:
+            journal.close()
+        sync_folder(staging)
+        mark_open(files)
+        make_folder(files.folder.parent)
+        staging.rename(files.folder)
+        sync_folder(files.folder.parent)
+
+
+async def discard(service: Service, session: LiveSession) -> None:
+    await Worktree(service.children, session.state.origin).discard_unfinished()
+    service.sessions.forget(session)
+    with writing_to(session.files.folder):
+        shutil.rmtree(session.files.folder.rename(service.scratch / session.files.id))
+        session.files.open_mark.unlink(missing_ok=True)

@@ -1,0 +1,184 @@
+"""`abandon`, which saves everything, and `cleanup`, which removes a worktree once nothing would be lost."""
+
+import contextlib
+
+import trio
+
+from protocol import records as r
+from protocol.errors import Code, Failure, Refusal
+from protocol.paths import printable
+from protocol.session import Operation
+from supervisor.base.storage import remove_tree, sync_folder, writing_to
+from supervisor.base.wording import name_paths, name_some
+from supervisor.checkpoints import compare
+from supervisor.git import history
+from supervisor.git.source import Source, find_source
+from supervisor.sessions import conflict_messages, operations
+from supervisor.worktrees import commit_messages, unsaved_work
+from supervisor.worktrees.own_work import own_work
+from supervisor.worktrees.target import source_branch
+from supervisor.worktrees.workspace import Workspace
+
+
+async def abandon(workspace: Workspace) -> None:
+    state = workspace.session.state
+    worktree = workspace.worktree
+    checkpoint = await workspace.capture()
+    async with await workspace.confined_git() as git:
+        tree = await git.stage_everything()
+    notes = [f"Abandoned. Its commits stay on {state.origin.branch}, and all its files in a checkpoint."]
+    evidence = r.RefEvidence(worktree.ref, state.tip, state.tip, None, checkpoint, tuple(notes))
+    if tree != (await worktree.read_commit(state.tip)).tree:
+        branch = f"{state.origin.branch}.saved-{len(state.operations) + 1}"
+        message = commit_messages.merge_message(state, "Save the uncommitted files of an abandoned session")
+        saved = await history.commit_tree(worktree.git, tree, [state.tip], message)
+        notes.append(f"What was uncommitted is also on {branch}.")
+        evidence = r.RefEvidence(f"refs/heads/{branch}", None, saved, None, checkpoint, tuple(notes))
+    operation = await workspace.begin("abandon", evidence)
+    done = await worktree.repository.attempt("update-ref", evidence.ref, evidence.new, evidence.old or "")
+    await settle_abandon(workspace, operation, done.errors)
+    workspace.outcome_of(operation, Code.GIT_FAILED)
+
+
+async def settle_abandon(workspace: Workspace, operation: Operation, cause: str) -> None:
+    session = workspace.session
+    evidence = operation.evidence
+    assert isinstance(evidence, r.RefEvidence)
+    if await workspace.worktree.find_commit(evidence.ref) != evidence.new:
+        return await session.record(operations.failed(operation, f"The session was not abandoned. {cause}"))
+    await session.record(
+        *operations.give_up(session.state),
+        operations.succeeded(operation, *evidence.notes),
+        r.WorktreeSeen(session.state.tip, evidence.checkpoint),
+        r.StatusChanged(abandoned=True, cleaned=False),
+    )
+
+
+async def cleanup(workspace: Workspace, *, force: bool) -> None:
+    state = workspace.session.state
+    worktree = workspace.worktree
+    if not state.abandoned:
+        conflict_messages.require_none(state, "clean up")
+    for server in workspace.service.servers.pop(state.id, {}).values():
+        await server.stop()
+    checkpoint = await workspace.capture()
+    if state.abandoned:
+        notes = await _check_abandoned(workspace, checkpoint, force=force)
+    else:
+        notes = await _check_merged(workspace, force=force)
+    evidence = r.RefEvidence(worktree.ref, state.tip, state.tip, None, checkpoint, tuple(notes))
+    operation = await workspace.begin("cleanup", evidence)
+    problem = ""
+    try:
+        worktree.path.rename(worktree.staging)
+        sync_folder(worktree.path.parent)
+    except OSError as error:
+        problem = str(error)
+    await settle_cleanup(workspace, operation, problem)
+    workspace.outcome_of(operation, Code.STORAGE_FAILED)
+
+
+async def _check_abandoned(workspace: Workspace, now: str, *, force: bool) -> list[str]:
+    """Returns what to tell the user once the worktree is gone."""
+    state = workspace.session.state
+    saved = state.checkpoint
+    if saved and now != saved and not force:
+        changed = name_paths(await workspace.read(lambda store: compare.between(store, saved, now)))
+        raise Refusal(
+            Code.WOULD_LOSE_WORK,
+            f"Since the session was abandoned, {changed or 'what is staged or committed'} changed. "
+            "Abandon it again to save that too.",
+        )
+    lost = _described(await unsaved_work.outside_checkpoints(workspace))
+    if lost and not force:
+        raise _would_lose(state.id, lost, "Push them")
+    return [f"Removed with it: {'; '.join(lost)}."] if lost else []
+
+
+async def _check_merged(workspace: Workspace, *, force: bool) -> list[str]:
+    """Returns what to tell the user once the worktree is gone."""
+    found = await unsaved_work.find(workspace)
+    uncommitted = sorted({name for names in await workspace.uncommitted() for name in names})
+    lost = [f"the uncommitted {name_some(uncommitted)}"] if uncommitted else []
+    lost += _described(found)
+    unmerged = [] if force else await _unmerged_commits(workspace)
+    if (lost or unmerged) and not force:
+        advice = "Merge the session" if unmerged else "Move what you need out of the worktree"
+        raise _would_lose(
+            workspace.session.state.id, lost + unmerged, f"{advice}, or abandon it to save it all"
+        )
+    notes = [f"Removed with it: {'; '.join(lost)}."] if lost else []
+    if found.rebuildable:
+        notes.append(f"Removed, since they can be built again: {_named(found.rebuildable)}.")
+    return notes
+
+
+def _described(found: unsaved_work.Leftovers) -> list[str]:
+    kinds = {
+        "the ignored {}": found.files,
+        "the changes to {}": found.in_repositories,
+        "the commits that only {} has": found.repositories,
+    }
+    return [phrase.format(_named(paths)) for phrase, paths in kinds.items() if paths]
+
+
+def _named(paths: set[str]) -> str:
+    """The nearest the top come first, so that a large folder cannot hide `.env`."""
+    return name_some([printable(path) for path in sorted(paths, key=lambda path: (path.count("/"), path))])
+
+
+def _would_lose(session: str, lost: list[str], advice: str) -> Refusal:
+    return Refusal(
+        Code.WOULD_LOSE_WORK,
+        f"Cleaning up would lose {'; '.join(lost)}. {advice}. "
+        f"To go on anyway: `/cleanup --force`, or `tinyharness cleanup {session} --force`.",
+    )
+
+
+async def _unmerged_commits(workspace: Workspace) -> list[str]:
+    state = workspace.session.state
+    if state.tip == state.origin.base:
+        return []
+    source, branch, theirs = await _branch_to_compare(workspace)
+    work = await own_work(source.git, state, theirs)
+    # However it got there, the source has the work if merging it again would change nothing.
+    merged = await history.merged_tree(source.git, work.against, state.tip)
+    if merged == ((await workspace.worktree.read_commit(theirs)).tree, []):
+        return []
+    subjects = [f'"{commit.subject}"' for commit in reversed(work.commits)]
+    return [f"the commits that {branch} lacks, {name_some(subjects)}"]
+
+
+async def _branch_to_compare(workspace: Workspace) -> tuple[Source, str, str]:
+    """If the target is gone, the branch that is checked out may have the work. It is only read."""
+    try:
+        return await source_branch(workspace)
+    except Refusal:
+        source = await find_source(workspace.service.children, workspace.worktree.origin.project)
+        tip, branch = await source.head()
+        if branch is None:
+            raise
+        return source, branch, tip
+
+
+async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str) -> None:
+    """The rename is the moment of removal. What follows it deletes only what is ours, and can be repeated."""
+    session = workspace.session
+    worktree = workspace.worktree
+    evidence = operation.evidence
+    assert isinstance(evidence, r.RefEvidence)
+    if worktree.path.exists():
+        return await session.record(operations.failed(operation, f"The worktree was not removed. {cause}"))
+    with writing_to(worktree.staging):
+        for ours in (worktree.staging, worktree.git_dir, session.files.temporary, session.files.git_view):
+            await trio.to_thread.run_sync(remove_tree, ours)
+    with contextlib.suppress(Failure):
+        source, _, theirs = await _branch_to_compare(workspace)
+        if not session.state.abandoned and await history.is_ancestor(source.git, evidence.new, theirs):
+            await source.git.output("update-ref", "-d", evidence.ref, evidence.new)
+    stays = f"The branch {worktree.origin.branch} stays." if await worktree.find_commit(evidence.ref) else ""
+    await session.record(
+        operations.succeeded(operation, f"The worktree was removed. {stays}".strip(), *evidence.notes),
+        r.WorktreeSeen(evidence.new, evidence.checkpoint),
+        r.StatusChanged(session.state.abandoned, cleaned=True),
+    )

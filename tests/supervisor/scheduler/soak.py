@@ -1,0 +1,135 @@
+"""Turn after turn, while a second thread kills their processes at random.
+
+The seed fixes the victims and the pauses. Where a kill lands still depends on the machine's timing.
+"""
+
+import argparse
+import collections
+import concurrent.futures
+import contextlib
+import http.client
+import random
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+from protocol import requests as q
+from protocol.errors import Refusal
+from tests.supervisor.scheduler import invariants
+from tests.support.desk import Desk, kill
+from tests.support.forkserver import ForkServer
+
+TURNS_FOR_EACH_SESSION = 5
+VICTIMS = ["worker"] * 8 + ["supervisor"] * 8 + ["worker+supervisor"] * 2 + ["gateway", "gateway+supervisor"]
+
+
+def strike(desk, victims):
+    """Returns the roles that were really killed."""
+    try:
+        status = desk.client().ask(q.GetStatus())
+        if "gateway" in victims:
+            with contextlib.closing(
+                http.client.HTTPConnection(urlsplit(status.url).netloc, timeout=30)
+            ) as page:
+                page.request("GET", "/")
+                page.getresponse()
+            status = desk.client().ask(q.GetStatus())
+        found = {role: psutil.Process(pid) for role in victims if (pid := getattr(status, f"{role}_pid"))}
+    except (Refusal, OSError, psutil.NoSuchProcess):
+        return []
+    for process in found.values():
+        kill(process)
+    return list(found)
+
+
+def killer(desk, dice, done, wanted, tally):
+    """Most of a turn is spent starting processes, so kills are timed from records and not from the clock."""
+    trace = Path(desk.session.trace)
+
+    def records():
+        return trace.read_bytes().count(b"\n")
+
+    while tally["kills"] < wanted:
+        due, pause, victims = records() + dice.randint(1, 16), dice.expovariate(50), dice.choice(VICTIMS)
+        while records() < due:
+            if done.wait(0.004):
+                return
+        time.sleep(pause)
+        killed = strike(desk, victims.split("+"))
+        tally.update(killed + ["kills"] * bool(killed))
+
+
+def one_session(dice, wanted, tally, forks):
+    with contextlib.closing(
+        Desk(Path(tempfile.mkdtemp(prefix="tinyharness-soak-")).resolve(), forks)
+    ) as desk:
+        desk.env["APPROVAL_POLICY"] = dice.choice(["always", "never"])
+        user, done = invariants.User(desk.open(invariants.FILES)), threading.Event()
+        thread = threading.Thread(
+            target=killer, args=(desk, random.Random(dice.random()), done, wanted, tally)
+        )
+        thread.start()
+        try:
+            for number in range(TURNS_FOR_EACH_SESSION):
+                if tally["kills"] < wanted:
+                    turn = user.see_through(f"turn{number}")
+                    tally.update(["turns", f"turns {turn.state}"])
+                    tally["uncertain operations"] += sum(each.state == "unknown" for each in turn.operations)
+        finally:
+            done.set()
+            thread.join()
+        invariants.check(user)
+
+
+def lane(seed, wanted, is_forked):
+    with contextlib.closing(ForkServer()) if is_forked else contextlib.nullcontext() as forks:
+        return sessions(seed, wanted, forks)
+
+
+def sessions(seed, wanted, forks):
+    dice, tally = random.Random(seed), collections.Counter()
+    while tally["kills"] < wanted:
+        try:
+            one_session(dice, wanted, tally, forks)
+        except Exception as error:
+            traceback.print_exc()
+            tally[
+                next((kind for kind in ("lost", "repeated") if str(error).startswith(kind)), "other faults")
+            ] += 1
+            break
+        print(f"lane {seed}: {tally['kills']} of {wanted} kills", flush=True)
+    return tally
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
+    parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    parser.add_argument("--lanes", type=int, default=2, help="services that run side by side")
+    parser.add_argument("--fork", action="store_true", help="skip the imports of each new process")
+    options = parser.parse_args()
+    print(f"seed {options.seed}", flush=True)
+    shares = [len(range(n, options.kills, options.lanes)) for n in range(options.lanes)]
+    with concurrent.futures.ProcessPoolExecutor(options.lanes) as pool:
+        tally = sum(
+            pool.map(
+                lane,
+                [f"{options.seed}.{n}" for n in range(options.lanes)],
+                shares,
+                [options.fork] * options.lanes,
+            ),
+            collections.Counter(),
+        )
+    faults = {kind: tally.pop(kind, 0) for kind in ("lost", "repeated", "other faults")}
+    print(", ".join(f"{count} {what}" for what, count in [*sorted(tally.items()), *faults.items()]))
+    sys.exit(any(faults.values()))
+
+
+if __name__ == "__main__":
+    main()

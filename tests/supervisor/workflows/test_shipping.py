@@ -1,0 +1,220 @@
+"""The remote is a real bare repository. `gh` is scripted, and the real one checks each call's flags."""
+
+import json
+import subprocess
+import sys
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from protocol import requests as q
+from supervisor.commands.scorecard import _overview
+from supervisor.workflows.github import FIELDS, PullRequest
+from supervisor.workflows.scorecard import Event, Quality
+from tests.support.desk import eventually, put, refused, snapshot
+from tests.support.model import says, writes
+from tests.support.needs import program
+from tests.support.projects import CHECKED, with_quick_tests
+
+URL = "https://github.com/growers/orchard/pull/7"
+PULL = {
+    "number": 7,
+    "title": "Mend f",
+    "url": URL,
+    "state": "OPEN",
+    "isDraft": False,
+    "mergeable": "MERGEABLE",
+}
+PULL["statusCheckRollup"] = [{"status": "COMPLETED", "conclusion": "SUCCESS"}, {"state": "PENDING"}]
+GH = f"""#!{sys.executable} -IS
+import json, os, sys
+with open(os.environ["HOME"] + "/gh-calls", "a") as calls:
+    print(json.dumps(sys.argv[1:]), file=calls)
+answers = {{"create": {URL!r}, "list": json.dumps([{PULL!r}]), "view": json.dumps({PULL!r})}}
+print(answers.get(sys.argv[2], ""))
+sys.exit(os.path.exists(os.environ["HOME"] + "/signed-out"))
+"""
+
+
+@pytest.fixture
+def desk(desk):
+    put(desk.root / "bin/gh", GH, 0o755)
+    with_quick_tests(desk).commit_files(CHECKED)
+    desk.remote = desk.root / "remote.git"
+    desk.git("init", "-q", "--bare", desk.remote)
+    desk.git("remote", "add", "origin", "https://me:secret@github.com/growers/orchard.git")
+    desk.git("remote", "set-url", "--push", "origin", desk.remote)
+    return desk.open()
+
+
+def shipped(desk, where=None):
+    return desk.git("for-each-ref", "--format=%(objectname)", "refs/heads/ship", cwd=where)
+
+
+def test_a_session_is_squashed_pushed_and_proposed_each_after_a_confirmation(desk):
+    desk.turn(writes("f", "good"), prompt="Mend f")
+    desk.turn(writes("pear"))
+    put(desk.work / "mine", "")
+    tip, source = desk.git("rev-parse", desk.branch), snapshot(desk.repo)
+    assert "Needs review" in desk.flow("/ship") and "Not committed: mine" in desk.report()
+    for code, line in (
+        ("bad_request", "commit"),
+        ("nothing_pending", "push -y"),
+        ("nothing_pending", "pr -y"),
+    ):
+        with refused(code):
+            desk.command(f"/ship {line}")
+    desk.answering("/ship commit -m Mend f, --all of it", "yes")
+    assert (
+        "Committed" in desk.report()
+        and (first := shipped(desk))
+        and desk.git("rev-parse", desk.branch) == tip
+    )
+    assert desk.git("show", "--format=%s %P", "--name-only", first).split("\n") == [
+        f"Mend f, --all of it {desk.git('rev-parse', 'trunk')}",
+        "",
+        "f",
+        "pear",
+    ]
+
+    _, (asked,) = desk.answering("/ship push", "no")
+    assert (
+        first[:10] in asked.query.text
+        and "secret" not in asked.query.text
+        and shipped(desk, desk.remote) == ""
+    )
+    desk.flow("/ship push --yes")
+    desk.flow("/ship commit --all --no-tests -y --cloud")
+    with refused("conflict"):
+        desk.command("/ship pr -y")
+    desk.flow("/ship push -y")
+    assert desk.git("rev-parse", f"{shipped(desk, desk.remote)}^") == first and snapshot(desk.repo) == source
+    (desk.work / "mine").unlink()
+    assert (
+        f"Opened {URL}" in desk.flow("/ship pr -y --base trunk --title -x Pears")
+        and "100, grade A. It counts" in desk.report()
+    )
+    assert "1 success, 1 pending" in desk.command("/ship status") and "pending" in desk.command(
+        "/scorecard verify 1"
+    )
+
+    calls = list(map(json.loads, (desk.root / "user/gh-calls").read_text().splitlines()))
+    assert {"--repo=growers/orchard", "--base=trunk", "--title=-x Pears", "--draft"} <= set(calls[1]) and len(
+        calls
+    ) == 4
+    real = {
+        "env": {"HOME": str(desk.root), "GH_NO_UPDATE_NOTIFIER": "1"},
+        "capture_output": True,
+        "text": True,
+    }
+    for arguments in calls:  # With --help it reads the flags and does nothing.
+        assert subprocess.run([program("gh"), *arguments, "--help"], **real).returncode == 0, arguments
+    assert subprocess.run([program("gh"), "pr", "create", "--nonesuch", "--help"], **real).returncode == 1
+    assert set(FIELDS.split(",")) <= set(
+        subprocess.run([program("gh"), "pr", "view", "--json"], **real).stderr.split()
+    )
+
+
+def test_failing_tests_a_conflict_and_being_behind_block_shipping(desk):
+    assert "nothing to ship" in desk.flow("/shipcheck", "failed")
+    desk.turn(writes("pear", "<<<<<<< ours\n"))
+    desk.commit_files({"theirs": ""})
+    report = desk.flow("/ship commit -y", "failed")
+    assert all(
+        why in report for why in ("tests fail", "behind trunk", "pear still have conflict")
+    ) and not shipped(desk)
+    desk.turn(writes("f", "good"), writes("pear"))
+    saved = desk.flow("/shipcheck export --tests", "failed").rpartition("Saved as `")[2][:-2]
+    assert "Tests: exit code 0" in Path(saved).read_text()
+    assert "Committed" in desk.flow("/ship commit -y --allow-behind --no-tests")
+    desk.model.queries = [says("## Commit Message\nMend f")]
+    desk.flow(f"/handoff export {desk.root}/notes.md --cloud")
+    assert "+good" in desk.model.side_requests[-1]["messages"][1]["content"]
+    assert all(part in (desk.root / "notes.md").read_text() for part in ("Mend f", "## X Post", "## Testing"))
+
+
+def test_uncommitted_conflict_markers_block_shipping_whatever_the_files_name(desk):
+    names = ["a pear", 'a "poire" \\ été']
+    desk.turn(*(writes(name, "ours\n") for name in names))
+    desk.do(q.Merge)
+    for name in names:
+        put(desk.work / name, "<<<<<<< ours\n")
+    report = desk.flow("/ship commit --all --no-tests -y", "failed")
+    assert f"{', '.join(sorted(names))} still have conflict markers." in report and not shipped(desk)
+
+
+def test_a_push_that_was_cut_off_is_not_repeated_and_a_refused_one_says_why(desk):
+    desk.turn(writes("f", "good"))
+    desk.flow("/ship commit -y --no-tests")
+    hook = desk.hook("pre-push", f"echo once >> {desk.root}/pushes; exec sleep 619")
+    with desk.in_background("command", desk.id, "/ship push -y"):
+        eventually((desk.root / "pushes").exists)
+        desk.kill("supervisor")
+    assert "may or may not have reached" in desk.report("failed") and desk.show().state == "needs_attention"
+    assert (desk.root / "pushes").read_text() == "once\n"
+    put(hook, "#!/bin/sh\necho Not on a Friday >&2; exit 1\n")
+    assert "Not on a Friday" in desk.flow("/ship push -y", "failed") and desk.show().state == "idle"
+    hook.unlink()
+    desk.flow("/ship push -y")
+    put(desk.root / "user/signed-out", "")
+    assert (
+        "gh pr create --repo=growers/orchard" in desk.flow("/ship pr -y")
+        and "does not count" in desk.report()
+    )
+
+
+def test_the_scorecard_closes_units_and_looks_after_its_ledger(desk):
+    desk.configure(scorecard={"folder": str(desk.root / "ledger")})
+    ledger = put(
+        desk.root / "ledger/events.jsonl",
+        '\ufeff{"kind": "turn", "timestamp": "2026"}\r\n\r\n{"kind": "pr", "time',
+    )
+    with refused("bad_request"):
+        desk.command("/scorecard close Nothing")
+    for _ in range(3):
+        desk.turn(writes("f", "good"))
+    assert desk.ask(q.GetSettings(desk.id)).reminders == [
+        "3 turns not on the /scorecard"
+    ] and "turns 3" in desk.command("/scorecard current")
+    assert "85, grade B. It counts" in desk.flow(f"/scorecard close Mend f --url {URL} --tests")
+    assert "turns 0" in desk.command("/scorecard current") and desk.do(
+        q.RunCommand, "/scorecard prs"
+    ).table.rows[0][2:] == ["B", "Mend f", URL]
+    desk.command("/scorecard verify --all")
+    assert "Not opened through gh: -15" in desk.command("/scorecard pr 1") and ": pending." in desk.command(
+        "/scorecard pr 1"
+    )
+    assert "Counted: 1 (100%)" in desk.command("/scorecard") and desk.command("/scorecard doctor").endswith(
+        f"skipped: {ledger}:3."
+    )
+    desk.command(f"/scorecard export {desk.root}/copy")
+    desk.command("/scorecard reset --yes")
+    assert desk.command("/scorecard path") == str(ledger) and not ledger.exists()
+    assert b"Mend f" in next(ledger.parent.glob("*.bak")).read_bytes()
+    assert [json.loads(line)["kind"] for line in (desk.root / "copy").read_text().splitlines()] == [
+        "turn",
+        "pr",
+        "verification",
+    ]
+
+
+def test_streaks_count_days_in_a_row():
+    days = ("2026-12-01", "2026-12-02", "2026-12-03", "2026-12-24", "2026-12-25", "2026-12-25")
+    text = _overview([Event("pr", day, quality=Quality(95, "A", True)) for day in days], date(2026, 12, 26))
+    assert "2 now, 3 at most" in text and text.split("```")[1].split()[4].endswith("2")
+
+
+def test_fable_adds_up_this_weeks_use_against_its_cap(desk):
+    desk.configure(fable={"weeklyTokenBudget": 180})
+    for model in ("claude-other", "unrelated", "x/FABLE-1"):
+        desk.env["AGENT_MODEL"] = model
+        desk.turn()
+    said = desk.command("/fable")
+    assert "tokens 77 (50% of Claude's), turns 1. 13 are left of 90. That is near the cap." in said
+    assert said in desk.ask(q.GetSettings(desk.id)).reminders
+    assert "journals" in desk.command("/fable path") and "capShare" in desk.command("/fable help")
+
+
+def test_a_merged_pull_request_is_to_be_cleaned_up_even_if_nothing_checked_it():
+    assert PullRequest(1, "Pears", "", "MERGED").outcome == ("unchecked", "Clean the session up.")

@@ -1,0 +1,58 @@
+import os
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.needs import need
+from tests.ui.drivers import QUIET_CHROMIUM, find_chromium
+from tests.ui.pseudo_terminal import PseudoTerminal
+from tests.ui.stand_in_editor import StandInEditor
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with sync_playwright() as playwright:
+        path = find_chromium(playwright)
+        need(os.path.exists(path), "Chromium")
+        with playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM) as launched:
+            yield launched
+
+
+def _is_complaint(message):
+    """Not a refusal's status code, nor Chromium's remark when a test types before autofocus has run."""
+    return message.type in ("error", "warning") and "Failed to load resource" not in message.text
+
+
+@pytest.fixture
+def page(browser):
+    """Any script error or broken security policy fails the test."""
+    errors = []
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        page.on("console", lambda message: _is_complaint(message) and errors.append(message.text))
+        yield page
+    assert errors == []
+
+
+@pytest.fixture
+def terminal(desk, request):
+    def run(*arguments, **options):
+        desk.start()
+        opened = PseudoTerminal(desk, *arguments, **options)
+        request.addfinalizer(opened.close)
+        return opened
+
+    return run
+
+
+@pytest.fixture
+def editor(desk, request):
+    def run():
+        opened = StandInEditor(desk)
+        request.addfinalizer(opened.close)
+        return opened
+
+    return run

@@ -1,0 +1,261 @@
+"""What the gates leave out. Starting the command takes a second, so each test makes full use of one."""
+
+import base64
+import contextlib
+import json
+import threading
+import time
+
+import acp
+import pytest
+from acp import schema as s
+
+from protocol import requests as q
+from tests.supervisor.scheduler.director import Crash, Director, Point
+from tests.support.desk import KEY, put
+from tests.support.model import Answer, delta, edits, ending, fails, hangs, runs, says, uses, writes
+from tests.ui.stand_in_editor import drawn
+from ui.decisions import ARMING_SECONDS
+from ui.editor import markup
+from ui.editor.hunks import Hunk, hunks
+
+PNG = base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes(20)).decode()
+
+
+@pytest.fixture
+def begin(desk, editor):
+    def begin(files=None):
+        desk.commit_files(files or {"README.md": "Apples.\n"})
+        desk.start()
+        opened = editor()
+        opened.new_session()
+        desk.attend(desk.ask(q.Show(opened.id)))
+        return opened
+
+    return begin
+
+
+def said(editor, kind):
+    return [each.content.text for each in editor.of_kind(kind)]
+
+
+def blob(path, content):
+    resource = s.BlobResourceContents(uri=path.as_uri(), blob=base64.b64encode(content).decode())
+    return s.EmbeddedResourceContentBlock(resource=resource)
+
+
+def test_a_session_opens_with_what_the_user_must_know_and_what_they_can_pick(desk, editor):
+    del desk.env["APPROVAL_POLICY"]
+    desk.commit_files({"agent.config.json": json.dumps({"effort": "low"})})
+    zed, litter = editor(), put(desk.repo / "litter", "")
+    with pytest.raises(acp.RequestError, match="Commit or stash"):  # It has started the service.
+        zed.new_session()
+    with pytest.raises(acp.RequestError) as unknown:
+        zed.load("feedbeef")
+    assert unknown.value.data == {"code": "no_such_session"}
+
+    litter.unlink()
+    server = s.McpServerStdio(name="press", command="touch", args=[str(litter)], env=[])
+    assert [each.id for each in zed.new_session([server]).config_options] == [
+        "mode",
+        "model",
+        "effort",
+        "agent",
+    ]
+    desk.attend(desk.ask(q.Show(zed.id)))
+    for text in (desk.branch, "/merge", "MCP servers are not used: press", str(desk.home.config_file)):
+        zed.sees(text)
+    models = zed.until(lambda: zed.of_kind("config_option_update"))[-1].config_options[1].options
+    assert [each.value for each in models] == ["scripted", "understudy"]
+    commands = {each.name: each for each in zed.of_kind("available_commands_update")[0].available_commands}
+    assert commands["cleanup"].input.root.hint == "[--force]"
+
+    zed.call("set_config_option", session_id=zed.id, config_id="model", value="understudy")
+    zed.call("set_session_mode", session_id=zed.id, mode_id="explore")
+    zed.begin("Look.")
+    assert 'effort: "low"' in drawn(zed.chooses("Trust them").call.content)
+    assert zed.stop_reason() == "end_turn"
+    (request,) = desk.model.requests
+    assert (request["model"], request["reasoning_effort"], desk.model.keys[-1]) == ("understudy", "low", KEY)
+    assert "file_write" not in [each["function"]["name"] for each in request["tools"]]
+    assert not litter.exists()
+
+    zed.begin("/model")
+    zed.chooses("scripted")
+    zed.stop_reason()
+    assert zed.of_kind("config_option_update")[-1].config_options[1].current_value == "scripted"
+    zed.prompt("/auth set openai")
+    zed.sees("Run `tinyharness setup` in a terminal")
+    zed.prompt("Not a key.")
+    assert desk.show().turns[-1].prompt == "Not a key."
+
+
+def test_a_turn_is_streamed_and_replayed_and_ends_for_the_right_reason(desk, begin):
+    desk.configure(maxSteps=4, context={"modelContextTokens": 50_000})
+    zed, go_on = begin(), threading.Event()
+    desk.model.plays(
+        uses("update_plan", steps=[{"step": "Look", "status": "done"}, {"step": "Graft"}]),
+        edits("README.md", "Apples", "Pears"),
+        runs("echo blight; exit 3"),
+        says(delta(reasoning_content="Hm."), "Half", go_on, " and half."),
+    )
+    zed.begin(
+        "Compare",
+        s.ResourceContentBlock(name="README.md", uri=(desk.repo / "README.md").as_uri()),
+        s.EmbeddedResourceContentBlock(
+            resource=s.TextResourceContents(uri=(desk.repo / "my notes").as_uri(), text="Unsaved.")
+        ),
+        blob(desk.repo / "list", "\ufeffQuinces.".encode()),
+        s.ImageContentBlock(data=PNG, mime_type="image/png"),
+        blob(desk.repo / "tree.png", base64.b64decode(PNG)),
+    )
+    zed.sees("Half")
+    go_on.set()
+    assert zed.stop_reason() == "end_turn"
+    prompt = desk.show().turns[0].prompt
+    assert prompt.startswith('Compare @README.md @"my notes" @list @tree.png\n')
+    assert "```\nUnsaved.\n```" in prompt and "```\nQuinces.\n```" in prompt
+    assert PNG in desk.model.heard() and said(zed, "user_message_chunk") == []
+    assert zed.of_kind("usage_update")[-1].size == desk.ask(q.GetContext(desk.id)).limit
+
+    def assert_shown_once():
+        assert zed.text.count("Half and half.") == 1 and said(zed, "agent_thought_chunk") == ["Hm."]
+        assert [each.status for each in zed.of_kind("plan")[0].entries] == ["completed", "pending"]
+        calls = {each.tool_call_id: each.model_dump() for each in zed.of_kind("tool_call")}
+        for each in zed.of_kind("tool_call_update"):
+            calls[each.tool_call_id] |= each.model_dump(exclude_none=True)
+        edit, command = calls.values()
+        assert [(each["kind"], each["status"]) for each in (edit, command)] == [
+            ("edit", "completed"),
+            ("execute", "failed"),
+        ]
+        assert edit["locations"][0]["path"] == str(desk.work / "README.md")
+        assert "-Apples.\n+Pears." in zed.text and "blight" in command["content"][0]["content"]["text"]
+
+    assert_shown_once()
+    zed.updates.clear()
+    zed.load(desk.id)
+    assert_shown_once()
+    assert said(zed, "user_message_chunk") == [f"{prompt}\n\nWith 2 images."]
+    zed.updates.clear()
+    zed.load(desk.id, "resume_session")
+
+    desk.model.plays(*(uses("file_read", path="README.md", offset=n) for n in range(1, 5)))
+    assert zed.prompt("Read on.") == "max_turn_requests" and "Half" not in zed.text
+    desk.model.plays(Answer([delta(content="Cut"), *ending("length")]))
+    assert zed.prompt("At length.") == "max_tokens"
+    desk.model.plays(fails(400, "No such orchard"))
+    with pytest.raises(acp.RequestError, match="No such orchard"):
+        zed.prompt("Fail.")
+    with pytest.raises(acp.RequestError, match="not in base64"):
+        zed.prompt("See.", s.ImageContentBlock(data="?", mime_type="image/png"))
+    for content in (b"\xff", b"a\0b"):
+        with pytest.raises(acp.RequestError, match="seeds is neither text nor an image"):
+            zed.prompt("See.", blob(desk.repo / "seeds", content))
+
+
+def test_questions_are_answered_by_a_choice_or_in_words_and_go_when_they_are_moot(desk, begin):
+    desk.env["APPROVAL_POLICY"] = "always"
+    zed = begin()
+    asks = [uses("question", question=text, options=["Cox", "Gala"]) for text in ("Which?", "And then?")]
+    desk.model.plays(*asks, runs("rm README.md # \u202e"))
+    zed.begin("Plant.")
+    zed.chooses("Gala")
+    zed.chooses("Answer in words")
+    assert zed.stop_reason() == "end_turn"
+    zed.begin("A quince.")
+    assert "rm README.md # \\u202e" in drawn(zed.chooses("Deny with a note").call.content)
+    assert zed.stop_reason() == zed.prompt("We need it.") == "end_turn"
+    first, second, denied = desk.model.results()
+    assert (first["answer"], second["answer"]) == ("Gala", "A quince.") and "We need it." in denied["error"]
+
+    desk.model.plays(writes("pear"), writes("plum"))
+    zed.begin("Pick.")
+    assert zed.question("Allow").options["Allow"].option_id.startswith(desk.wait().pending.id)
+    desk.allow("awaiting_approval", take_control=True)
+    assert zed.stop_reason() == "end_turn"
+    zed.until(lambda: zed.labels == ["Take control", "Not now"])
+    zed.chooses("Not now")
+    zed.begin("/effort high")
+    zed.chooses("Take control")
+    assert "plum" in zed.question("Allow").call.title
+    assert zed.cancel() == "cancelled"
+    desk.wait("interrupted")
+    assert desk.status() == ["??", "pear"]
+
+    desk.model.plays(runs("make pear || true"), runs("wc -l pear"))
+    zed.begin("Weigh.")
+    lasting = "For this session, allow commands that begin with `make pear`"
+    assert zed.chooses(lasting).options[lasting].kind == "allow_always"
+    zed.chooses("For this session, allow this exact call: shell wc -l pear")
+    assert zed.stop_reason() == zed.prompt("Weigh again.") == "end_turn"
+
+    desk.model.plays(says("Released."))
+    desk.model.first(hangs("Musing"))
+    zed.begin("Muse.")
+    zed.sees("Musing")
+    zed.begin("Then this.", s.ImageContentBlock(data=PNG, mime_type="image/png"))
+    zed.sees("Waiting for turn")
+    zed.call("cancel", session_id=zed.id)
+    assert zed.stop_reason() == "cancelled"
+    assert list(zed.chooses("Release").options) == ["Release", "Withdraw", "Not now"]
+    zed.sees("Released.")
+
+
+def test_a_prompt_outlives_the_service_and_a_turn_outlives_the_editor(desk, begin):
+    zed, go_on = begin(), threading.Event()
+    desk.model.first(hangs("First thought"), hangs("Second thought"))
+    desk.model.plays(runs("echo once >> count"), says("Counted."))
+    zed.begin("Count.")
+    zed.sees("First thought")
+    desk.kill("supervisor")
+    zed.sees("Second thought")  # Nothing else has started the service.
+    desk.stop()
+    zed.sees("The service was stopped")
+    desk.start()
+    assert zed.stop_reason() == "end_turn"
+    assert [zed.text.count(each) for each in ("First thought", "Counted.")] == [1, 1]
+    assert len(desk.show().turns) == 1 and (desk.work / "count").read_text() == "once\n"
+
+    desk.model.plays(says("Alone", go_on))
+    zed.begin("Go on.")
+    zed.sees("Alone")
+    zed.close()
+    go_on.set()
+    desk.wait("completed")
+
+
+def test_a_prompt_whose_acknowledgement_is_lost_runs_once(desk, begin):
+    with contextlib.closing(Director()) as director:
+        desk.instruments = [["tests.supervisor.scheduler.points:install", director.address]]
+        zed = begin()
+        zed.prompt("/effort low")  # This records the editor's variables, so the prompt is accepted alone.
+        desk.model.plays(says("Once."))
+        with director.watching(Crash("supervisor", Point("journal turn_accepted", "after", 1))):
+            assert zed.prompt("Speak.") == "end_turn"
+        assert director.crashes == []
+    assert [turn.answer for turn in desk.show().turns] == ["Once."] and zed.text.count("Once.") == 1
+
+
+def test_a_diff_is_drawn_only_if_none_of_it_would_be_lost():
+    diff = "--- a/x\n+++ b/x\n@@ -1,2 +1,2 @@\n--- a/y\n+++ b/y\n \n--- /dev/null\n+++ b/z\n@@ -0,0 +1 @@\n+z"
+    assert hunks(diff) == [Hunk("x", 1, "-- a/y\n\n", "++ b/y\n\n"), Hunk("z", 1, None, "z\n")]
+    assert hunks(f"{diff}\n[9 more characters are not shown]") == []
+    assert hunks(f"{diff}\n--- a/gone\n+++ /dev/null\n@@ -1 +0,0 @@\n-gone") == []
+
+
+def test_text_stays_text():
+    assert markup.plain("![a](b) <i> `__init__`") == "!\\[a\\](b) \\<i\\> `__init__`"
+    assert markup.fenced("```\n# Out") == "````\n```\n# Out\n````"
+
+
+def test_the_next_request_does_not_appear_under_a_double_click(desk, begin):
+    desk.env["APPROVAL_POLICY"] = "always"
+    editor = begin()
+    desk.model.plays(runs("touch pear"), runs("rm README.md"))
+    editor.begin("Pick.")
+    editor.question("Allow")
+    clicked_at = time.monotonic()
+    editor.chooses("Allow")
+    editor.question("Allow")
+    assert time.monotonic() - clicked_at >= ARMING_SECONDS

@@ -1,0 +1,147 @@
+"""What every command shares: `--json`, refusals, exit codes, and a client of the service."""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+import termios
+from collections.abc import Callable
+from typing import Any
+
+import click
+import msgspec
+
+from protocol import __version__
+from protocol.client import Client, ConnectionLost, NotRunning
+from protocol.errors import Refusal
+from protocol.home import Home
+from protocol.paths import printable
+from protocol.records import ClientKind
+from protocol.requests import ListSessions, Ping
+from protocol.settings import client_variables
+from ui import words
+
+FAILED = 1
+USAGE = 2
+WAITS_FOR_A_PERSON = 3
+INTERRUPTED = 130
+
+
+def _session_ids(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
+    try:
+        return [each.id for each in client(start=False).ask(ListSessions()) if each.id.startswith(typed)]
+    except Refusal:
+        return []
+
+
+session_argument = click.argument("session", shell_complete=_session_ids)
+take_control_option = click.option(
+    "--take-control", is_flag=True, help="Take the turn over from another client."
+)
+
+
+def client(*, start: bool = True, kind: ClientKind = "terminal") -> Client:
+    sendable = {name: value for name, value in os.environ.items() if printable(name + value) == name + value}
+    connected = Client(Home.from_environment(), kind, client_variables(os.environ), sendable)
+    if start:
+        connected.start_service()
+        with contextlib.suppress(ConnectionLost, NotRunning):
+            _keep_up_to_date(connected)
+    return connected
+
+
+def is_idle(connected: Client) -> bool:
+    """No turn is running, so a restart cuts nothing off."""
+    return not any(
+        each.state == "active" and not each.waits_for_person for each in connected.ask(ListSessions())
+    )
+
+
+def _keep_up_to_date(connected: Client) -> None:
+    def number(version: str) -> list[int]:
+        return list(map(int, re.findall(r"\d+", version)))
+
+    if number(running := connected.ask(Ping())) >= number(__version__):
+        return
+    say(words.other_version(running), aside=True, fg="yellow")
+    if is_idle(connected) and can_prompt() and confirm("It is idle. Restart it"):
+        connected.stop_service()
+        connected.start_service()
+    else:
+        say(words.RESTART, aside=True)
+
+
+def say(text: str = "", *, aside: bool = False, newline: bool = True, **style: Any) -> None:
+    """The only way that text reaches the terminal. An aside goes to stderr."""
+    coloured = any(style.values()) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    click.echo(
+        click.style(words.inert(text), **style) if coloured else words.inert(text), err=aside, nl=newline
+    )
+
+
+def print_json(value: object) -> None:
+    # JSON leaves the C1 controls unescaped, and some terminals obey them.
+    text = (
+        msgspec.json.encode(value).decode().translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
+    )
+    click.echo(text.encode())
+
+
+def report(value: Any, for_people: Callable[[Any], object], exit_code: int = 0) -> None:
+    (print_json if wants_json() else for_people)(value)
+    sys.exit(exit_code)
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def absolute(path: str) -> str:
+    """The service has another working folder."""
+    return os.path.abspath(os.path.expanduser(path))
+
+
+def has_display() -> bool:
+    return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
+
+
+def can_prompt() -> bool:
+    return sys.stdin.isatty() and not wants_json()
+
+
+def confirm(question: str) -> bool:
+    """Takes only a y or an n that is typed after the question. A bare Enter asks again."""
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
+    return click.confirm(words.reveal(question), default=None, err=True)
+
+
+def confirm_or_abort(question: str) -> None:
+    if not confirm(question):
+        raise click.Abort
+
+
+def refuse(code: str, message: str, as_json: bool, exit_code: int = FAILED) -> None:
+    if as_json:
+        print_json({"error": {"code": code, "message": message}})
+    else:
+        say(message, aside=True, fg="red")
+    sys.exit(exit_code)
+
+
+def command(name: str, *, hidden: bool = False) -> Callable[[Callable[..., None]], click.Command]:
+    def decorate(function: Callable[..., None]) -> click.Command:
+        @functools.wraps(function)
+        def run(as_json: bool, **arguments: Any) -> None:
+            click.get_current_context().meta["json"] = as_json
+            try:
+                function(**arguments)
+            except Refusal as refusal:
+                refuse(refusal.code, refusal.message, as_json)
+            except (KeyboardInterrupt, click.Abort):
+                refuse("interrupted", "Interrupted.", as_json, INTERRUPTED)
+
+        with_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+        return click.command(name, hidden=hidden)(with_json(run))
+
+    return decorate

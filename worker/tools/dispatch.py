@@ -1,0 +1,79 @@
+"""The worker's part of a call: planning a write, and acting once the intent is durable."""
+
+import errno
+import importlib
+import inspect
+import pkgutil
+import ssl
+from pathlib import Path
+from typing import cast
+
+import trio
+
+from protocol.jobs import Act, Planned, PlanWrite, Report
+from protocol.tools import parse_call
+from protocol.tools.outcome import Outcome, ToolError
+from protocol.tools.tool import Tool
+from worker.repomap.index import Index
+from worker.tools import plans, writing
+from worker.tools.drafts import WritingTool
+from worker.tools.registry import RUNNERS, Surroundings
+
+READ_SECONDS = 60
+_STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
+
+# Each file registers its tools as it is imported.
+for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+    importlib.import_module(f"{__package__}.{_module.name}")
+
+
+class Tools:
+    def __init__(self, worktree: Path, index: Index, certificates: ssl.SSLContext) -> None:
+        self._worktree = worktree
+        self._index = index
+        self._certificates = certificates
+        self._plan: list[plans.FilePlan] = []
+        self._planned: dict[str | None, bytes | None] = {}
+        """By hash, the contents that were planned since the last plan that assumed nothing."""
+
+    def plan(self, order: PlanWrite) -> Planned:
+        tool = parse_call(order.call, (order.call.name,))
+        assumed = {self._worktree / name: self._planned[digest] for name, digest in order.assuming.items()}
+        self._planned = self._planned if assumed else {}
+        assert isinstance(tool, WritingTool)
+        try:
+            self._plan = plans.plan(tool, self._worktree, assumed)
+            preview = plans.diff(self._plan)
+        except (ToolError, OSError) as error:
+            unapplied = {} if tool.has_path else {"applied": False}
+            return Planned(instead=Outcome.failure(_explain(error), **unapplied))
+        instead = Outcome(plans.result(tool, self._plan)) if plans.is_a_dry_run(tool) else None
+        proposals = {file.proposal(): file.after for file in self._plan}
+        self._planned |= {proposal.after: content for proposal, content in proposals.items()}
+        return Planned(tuple(proposals), preview, instead)
+
+    async def act(self, order: Act) -> Report:
+        tool = parse_call(order.call, (order.call.name,))
+        surroundings = Surroundings(order, self._worktree, self._index, self._certificates)
+        try:
+            outcome = await self._run(tool, surroundings)
+        except trio.TooSlowError:
+            outcome = Outcome.failure(f"Gave up after {READ_SECONDS} seconds. Narrow it down.")
+        except (ToolError, OSError) as error:
+            no_room = isinstance(error, OSError) and error.errno in _STORAGE_ERRORS
+            return Report(order.operation, Outcome.failure(_explain(error)), storage_failed=no_room)
+        return Report(order.operation, outcome, hash=surroundings.hash_of_what_was_read)
+
+    async def _run(self, tool: Tool, surroundings: Surroundings) -> Outcome:
+        if isinstance(tool, WritingTool):
+            await trio.to_thread.run_sync(writing.carry_out, self._plan, surroundings.order.operation)
+            return Outcome(await trio.to_thread.run_sync(plans.result, tool, self._plan))
+        runner = RUNNERS[type(tool)]
+        if inspect.iscoroutinefunction(runner):
+            return cast(Outcome, await runner(tool, surroundings))
+        with trio.fail_after(READ_SECONDS):
+            return Outcome(await trio.to_thread.run_sync(runner, tool, surroundings, abandon_on_cancel=True))
+
+
+def _explain(error: Exception) -> str:
+    return error.strerror or str(error) if isinstance(error, OSError) else str(error)
