@@ -1,1 +1,1 @@
-"""Small helpers that know nothing of sessions: files, folders, concurrency, redaction and wording."""
+"""Small utilities that know nothing of sessions: files, folders, concurrency, redaction and wording."""

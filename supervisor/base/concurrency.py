@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Signal:
-    """Waiters look at the present state, so nothing is queued for them and none can fall behind."""
+    """Wakes tasks when some state changes. They read the state itself, so none can fall behind."""
 
     def __init__(self) -> None:
         self.next = trio.Event()
@@ -19,13 +19,13 @@ class Signal:
         self.next.set()
         self.next = trio.Event()
 
-    async def until(self, holds: Callable[[], object]) -> None:
-        while not holds():
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
             await self.next.wait()
 
 
 async def first_of(*tasks: Callable[[], Awaitable[T]]) -> T:
-    """The result or exception of the first task to finish. The others are cancelled and waited for."""
+    """Returns or raises as the first task to finish does. The others are cancelled and awaited."""
     results: list[T] = []
 
     async def run(task: Callable[[], Awaitable[T]]) -> None:
@@ -46,10 +46,10 @@ async def all_of(*tasks: Callable[[], Awaitable[object]]) -> None:
 
 @contextlib.asynccontextmanager
 async def _nursery() -> AsyncIterator[trio.Nursery]:
-    """It raises one exception and not a group, so that callers can catch ours by their type."""
+    """Opens a nursery that raises one exception and not a group, so callers can catch it by type."""
     try:
         async with trio.open_nursery() as nursery:
             yield nursery
     except BaseExceptionGroup as group:
-        first = min(group.exceptions, key=lambda each: isinstance(each, trio.Cancelled))
+        first = min(group.exceptions, key=lambda error: isinstance(error, trio.Cancelled))
         raise first from first.__cause__

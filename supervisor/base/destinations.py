@@ -10,7 +10,7 @@ from supervisor.base.storage import make_folder, replace_file, writing_to
 
 
 def occupant(home: Home, path: Path) -> str | None:
-    """A mark of the file that is there, which changes with it. Refuses a path that is no place for a file."""
+    """Returns a stamp of the file at the path, or None if there is none. Refuses links and non-files."""
     _refuse_links_in_a_worktree(home, path)
     with writing_to(path):
         try:
@@ -23,7 +23,7 @@ def occupant(home: Home, path: Path) -> str | None:
 
 
 def write(home: Home, path: Path, content: str | bytes, *, replacing: str | None) -> str:
-    """Whole or not at all. `replacing` is the `occupant` that may go. Returns the path, to be shown."""
+    """Writes atomically and returns the path. It replaces only the file whose stamp is `replacing`."""
     content = content.encode() if isinstance(content, str) else content
     present = occupant(home, path)
     with writing_to(path):
@@ -39,7 +39,7 @@ def holds(path: Path, content: bytes) -> bool:
 
 
 def _refuse_links_in_a_worktree(home: Home, path: Path) -> None:
-    """The model can make links there, and must not choose what is written with the user's rights."""
+    """The model can make links in a worktree, and must not redirect a write with the user's rights."""
     worktrees = os.path.realpath(home.data / "worktrees")
     for folder in path.parents:
         if os.path.islink(folder) and Path(os.path.realpath(folder.parent)).is_relative_to(worktrees):

@@ -17,13 +17,13 @@ _SETTLED_NANOSECONDS = 2 * 10**9
 
 class _Listing(NamedTuple):
     changed: int | None
-    """None if the listing cannot be used again."""
+    """The folder's change time, or None if the listing cannot be reused."""
     matches: tuple[str, ...]
     subfolders: tuple[str, ...]
 
 
 class FolderSearch:
-    """Paths start from the root, and a folder's path ends in a slash."""
+    """A search with cached listings. Paths are relative to the root, and a folder's ends in a slash."""
 
     def __init__(self, root: Path, matches: Callable[[str], object]) -> None:
         self._root = f"{root}/"

@@ -12,7 +12,7 @@ def slug(name: str) -> str:
 
 
 class SessionFiles:
-    """A list of sessions makes one for each, so a path is built only when it is wanted."""
+    """The paths of one session. Most are built lazily, since a listing makes one of these per session."""
 
     def __init__(self, home: Home, session: str) -> None:
         self.id = session
@@ -78,15 +78,15 @@ def cache_folder(home: Home, project: str) -> Path:
 
 
 def attachments_folder(home: Home, project: str, session: str) -> Path:
-    """In the cache, which is outside the worktree, outlasts a turn, and is open to the session's tools."""
+    """Attachments live in the cache: it is outside the worktree, outlasts a turn, and tools can read it."""
     return cache_folder(home, project) / f"attachments-{session}"
 
 
 def project_folder(home: Home, project: str) -> Path:
-    """What SmallHarness keeps in `.sessions/`: input history, saved prompts, exports and reports."""
+    """Returns the folder for a project's input history, saved prompts, exports and reports."""
     return home.state / "projects" / project
 
 
 def copies_folder(home: Home) -> Path:
-    """Has a folder for each undo that kept a copy of what it overwrote."""
+    """Returns the folder in which each undo keeps copies of what it overwrote."""
     return home.state / "checkpoints/copies"

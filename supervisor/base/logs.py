@@ -12,7 +12,7 @@ from protocol.frames import MIB
 
 LARGEST_BYTES = 4 * MIB
 FILES_KEPT = 3
-LOOK_EVERY_SECONDS = 60
+CHECK_EVERY_SECONDS = 60
 
 
 async def rotate_now_and_then(log: Path) -> NoReturn:
@@ -20,11 +20,11 @@ async def rotate_now_and_then(log: Path) -> NoReturn:
         with contextlib.suppress(OSError):
             if os.path.getsize(log) > LARGEST_BYTES:
                 await trio.to_thread.run_sync(_rotate, log)
-        await trio.sleep(LOOK_EVERY_SECONDS)
+        await trio.sleep(CHECK_EVERY_SECONDS)
 
 
 def _rotate(log: Path) -> None:
-    """By copying, since every one of our processes has the file open for appending."""
+    """Copies and truncates the log, since all of our processes have it open for appending."""
     for number in reversed(range(1, FILES_KEPT)):
         with contextlib.suppress(FileNotFoundError):
             os.replace(f"{log}.{number}", f"{log}.{number + 1}")

@@ -63,7 +63,7 @@ def secrets_in(text: str) -> set[Secret]:
         (name, value)
         for pattern in _ASSIGNMENTS
         for name, written in pattern.findall(text)
-        for value in _readings(written)
+        for value in _spellings(written)
     ]
     named = {(name, value) for name, value in assignments if _is_secret(name, value)}
     logins = _URL_LOGIN.findall(text)
@@ -74,8 +74,8 @@ def secrets_in(text: str) -> set[Secret]:
     return {Secret(value, name, _match(value, public)) for name, value in named | unnamed}
 
 
-def _readings(written: str) -> set[str]:
-    """The value as the file shows it, and as a program gets it."""
+def _spellings(written: str) -> set[str]:
+    """Returns the value both as it is written and as a program gets it, with escapes resolved."""
     written = written.strip()
     if len(written) < 2 or written[0] not in "\"'`" or written[-1] != written[0]:
         return {re.split(r"(?:^|\s)#", written)[0].strip()}

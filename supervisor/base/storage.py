@@ -19,7 +19,7 @@ _LOG_KEPT_BYTES = 8 * MIB
 
 
 class StorageFailed(Failure):
-    """It is no refusal: a write may have happened in part, so the work cannot simply go on."""
+    """A write failed. Unlike after a refusal, it may have happened in part, so the work cannot go on."""
 
     def __init__(self, where: Path, cause: object) -> None:
         detail = cause.strerror if isinstance(cause, OSError) and cause.strerror else cause
@@ -52,7 +52,7 @@ def sync_folder(folder: Path) -> None:
 
 
 def make_folder(folder: Path) -> None:
-    """Private, and certain to be there after a power cut."""
+    """Makes a private folder and its parents, and syncs them so that they survive a power cut."""
     if not folder.is_dir():
         make_folder(folder.parent)
         folder.mkdir(mode=0o700, exist_ok=True)
@@ -60,7 +60,7 @@ def make_folder(folder: Path) -> None:
 
 
 def remove_tree(root: Path) -> None:
-    """Only for a folder of our own. It may be absent, and may hold read-only folders."""
+    """Removes a folder that TinyHarness owns. It may be absent, and may hold read-only folders."""
     if not root.is_dir():
         return
     root.chmod(0o700)
@@ -72,7 +72,7 @@ def remove_tree(root: Path) -> None:
 
 
 def replace_file(path: Path, content: bytes) -> None:
-    """Private, and whole or not at all. A link that the user put in its place is kept."""
+    """Writes a private file atomically. If the path is a link, the link stays and its target is written."""
     path = path.resolve()
     with writing_to(path):
         descriptor, staging = tempfile.mkstemp(prefix=f".{path.name}.", dir=path.parent)
@@ -88,7 +88,7 @@ def replace_file(path: Path, content: bytes) -> None:
 
 
 def open_database(path: Path, schema: str, version: int, *, shrinks: bool = False) -> sqlite3.Connection:
-    """For writing, with every commit synced. Callers make sure that one thread uses it at a time."""
+    """Opens a database for writing, with every commit synced. Only one thread may use it at a time."""
     is_new = not path.exists()
     if is_new:
         # Not for an existing file: closing any descriptor of it would drop SQLite's locks.
@@ -136,7 +136,7 @@ def remove_database(path: Path) -> None:
 
 
 def check_file_system(folder: Path) -> None:
-    """Refuses a folder in which a journal could not keep its promises."""
+    """Refuses a folder in which SQLite cannot keep a durable journal."""
     trial = folder / "trial.db"
     try:
         remove_database(trial)
@@ -150,7 +150,10 @@ def check_file_system(folder: Path) -> None:
 
 
 def text_of(path: Path, limit: int = LARGEST_FILE) -> str:
-    """Empty for what is no readable file. Reading a named pipe would block, or take another's input."""
+    """Returns a file's text, or "" unless it is a readable regular file.
+
+    Reading a named pipe would block, or take another process's input.
+    """
     with contextlib.suppress(OSError):
         if stat.S_ISREG(os.stat(path).st_mode):
             with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:

@@ -1,9 +1,9 @@
-"""The words that we make up without a model: titles, summaries of calls, commit messages."""
+"""Formatting of short texts for the user: titles, counts, costs and lists of names."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 
-_NAMED = 10
+_MOST_NAMES = 10
 
 
 def one_line(text: str, limit: int) -> str:
@@ -18,12 +18,14 @@ def count(number: int, noun: str) -> str:
 
 
 def cost(known_usd: float, *, is_whole: bool) -> str:
-    return f"{'' if is_whole else 'at least '}${known_usd:.4f}" if is_whole or known_usd else "unknown"
+    if is_whole:
+        return f"${known_usd:.4f}"
+    return f"at least ${known_usd:.4f}" if known_usd else "unknown"
 
 
 def name_some(names: Sequence[str], total: int = 0) -> str:
-    more = (total or len(names)) - len(names[:_NAMED])
-    return ", ".join(names[:_NAMED]) + (f" and {more} more" if more else "")
+    more = (total or len(names)) - len(names[:_MOST_NAMES])
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more else "")
 
 
 def name_paths(paths: Iterable[bytes]) -> str:
@@ -31,8 +33,8 @@ def name_paths(paths: Iterable[bytes]) -> str:
 
 
 def name_places(paths: Collection[bytes]) -> str:
-    """Too many to name are counted, with the top folders that hold them."""
-    if len(paths) <= _NAMED:
+    """Lists the paths. If there are too many, it gives their count and their top folders."""
+    if len(paths) <= _MOST_NAMES:
         return name_paths(paths)
     places = {b"".join(path.partition(b"/")[:2]) for path in paths}
     return f"{count(len(paths), 'file')} ({name_paths(places)})"
