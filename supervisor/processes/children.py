@@ -32,7 +32,7 @@ DESKTOP_VARIABLES = (
 
 
 def inherit(*names: str) -> dict[str, str]:
-    """A child's environment is always a chosen few of our variables, so that no key leaks into one."""
+    """Returns a child's environment: a few basic variables and the named ones, so that no key leaks."""
     basics = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "XDG_CONFIG_HOME")
     return {"PATH": os.defpath} | {name: os.environ[name] for name in (*basics, *names) if name in os.environ}
 
@@ -42,7 +42,7 @@ def python_module(module: str, *arguments: str) -> list[str]:
 
 
 class Forked:
-    """A hatchery's child, with as much of `trio.Process` as we use. psutil notices a reused id."""
+    """A forkserver's child, with the part of `trio.Process` that we use. psutil detects a reused id."""
 
     def __init__(self, pid: int) -> None:
         self.pid = pid
@@ -60,7 +60,7 @@ class Forked:
         return 0
 
     async def wait(self) -> None:
-        while self.returncode is None:  # noqa: ASYNC110 - only its parent is told.
+        while self.returncode is None:  # noqa: ASYNC110 - only its parent can wait for it.
             await trio.sleep(0.002)
 
 
@@ -70,7 +70,7 @@ class Child:
     ticket: Path
 
     def kill(self) -> None:
-        # While it has no return code, the id is still its own.
+        # Until the process has a return code, its id cannot have been reused.
         if self.process.returncode is None:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
@@ -99,8 +99,8 @@ class Children:
     def __init__(self, home: Home) -> None:
         self._folder = home.run / "children"
         self._folder.mkdir(exist_ok=True)
-        self._hatcheries: dict[str, tuple[Child, socket.socket]] = {}
-        self._ordering = trio.Lock()
+        self._forkservers: dict[str, tuple[Child, socket.socket]] = {}
+        self._fork_lock = trio.Lock()
         self.watchdog = Watchdog(home)
 
     async def spawn(
@@ -119,66 +119,72 @@ class Children:
                 cwd="/",
                 **streams,
             )
-            ticket.sign(process.pid)
+            ticket.write_pid(process.pid)
             return Child(process, ticket.path)
 
     async def spawn_linked(
         self, command: Sequence[str], environment: Mapping[str, str], pass_fds: Sequence[int] = ()
     ) -> tuple[Child, Channel]:
-        """With a pipe as its standard input. Our own children exit when that pipe closes."""
-        ours, theirs = socket.socketpair()
-        with theirs:
-            child = await self.spawn(command, environment, pass_fds, stdin=theirs, stdout=subprocess.DEVNULL)
-        return child, Channel.over(ours, INBOUND_LIMIT)
+        """Starts a child with a channel as its standard input. Our own children exit when that closes."""
+        parent_end, child_end = socket.socketpair()
+        with child_end:
+            child = await self.spawn(
+                command, environment, pass_fds, stdin=child_end, stdout=subprocess.DEVNULL
+            )
+        return child, Channel.over(parent_end, INBOUND_LIMIT)
 
     async def fork(
         self, module: str, environment: Mapping[str, str], pass_fds: Sequence[int] = ()
     ) -> tuple[Child, Channel]:
-        """As `spawn_linked`, but forked by a process that has imported the module. Or `EOFError`."""
+        """Like `spawn_linked`, but forks from a server that has imported the module. Raises `EOFError`."""
         with contextlib.suppress(EOFError):
-            return await self._hatch(module, environment, pass_fds)
-        return await self._hatch(module, environment, pass_fds)  # A hatchery that had died is replaced.
+            return await self._fork_once(module, environment, pass_fds)
+        return await self._fork_once(module, environment, pass_fds)  # This replaces a forkserver that died.
 
-    async def _hatch(
+    async def _fork_once(
         self, module: str, environment: Mapping[str, str], pass_fds: Sequence[int]
     ) -> tuple[Child, Channel]:
-        ours, theirs = socket.socketpair()
-        channel = Channel.over(ours, INBOUND_LIMIT)
-        with theirs, tickets.issue(self._folder) as ticket, contextlib.ExitStack() as on_failure:
+        parent_end, child_end = socket.socketpair()
+        channel = Channel.over(parent_end, INBOUND_LIMIT)
+        with child_end, tickets.issue(self._folder) as ticket, contextlib.ExitStack() as on_failure:
             on_failure.callback(channel.close)
             try:
                 with trio.fail_after(START_SECONDS):
-                    await channel.send(handed := [ticket.lock, *pass_fds])
-                    await self._order(module, environment, [theirs.fileno(), *handed])
-                    theirs.close()
+                    inherited = [ticket.lock, *pass_fds]
+                    await channel.send(inherited)
+                    await self._request_fork(module, environment, [child_end.fileno(), *inherited])
+                    child_end.close()
                     process = Forked(await channel.receive(int))
             except (EOFError, ConnectionError, trio.TooSlowError, psutil.NoSuchProcess) as error:
-                await self._end_hatchery(module)
+                await self._end_forkserver(module)
                 raise EOFError(f"{module} did not start") from error
-            ticket.sign(process.pid)
+            ticket.write_pid(process.pid)
             on_failure.pop_all()
             return Child(process, ticket.path), channel
 
-    async def _order(self, module: str, environment: Mapping[str, str], descriptors: list[int]) -> None:
-        async with self._ordering:
-            if module not in self._hatcheries:
-                ours, theirs = socket.socketpair()
-                with theirs:
-                    streams: dict[str, Any] = {"stdin": theirs, "stdout": subprocess.DEVNULL}
-                    self._hatcheries[module] = (
-                        await self.spawn(python_module(module), environment, **streams),
-                        ours,
+    async def _request_fork(
+        self, module: str, environment: Mapping[str, str], descriptors: list[int]
+    ) -> None:
+        async with self._fork_lock:
+            if module not in self._forkservers:
+                parent_end, child_end = socket.socketpair()
+                with child_end:
+                    command = python_module(module)
+                    server = await self.spawn(
+                        command, environment, stdin=child_end, stdout=subprocess.DEVNULL
                     )
-            socket.send_fds(self._hatcheries[module][1], [b"."], descriptors)
+                    self._forkservers[module] = (server, parent_end)
+            socket.send_fds(self._forkservers[module][1], [b"."], descriptors)
 
-    async def _end_hatchery(self, module: str) -> None:
-        if found := self._hatcheries.pop(module, None):
-            found[1].close()
-            await found[0].end()
+    async def _end_forkserver(self, module: str) -> None:
+        if module in self._forkservers:
+            server, connection = self._forkservers.pop(module)
+            connection.close()
+            await server.end()
 
     async def end_forkservers(self) -> None:
-        for module in list(self._hatcheries):
-            await self._end_hatchery(module)
+        for module in list(self._forkservers):
+            await self._end_forkserver(module)
 
     async def run(
         self,
@@ -187,7 +193,7 @@ class Children:
         stdin: Input = b"",
         limit: int | None = None,
     ) -> Completed:
-        """To its end, or until it has printed more than `limit` bytes."""
+        """Runs a program until it exits or has printed more than `limit` bytes."""
         with contextlib.ExitStack() as files:
             given = files.enter_context(_scratch_file(stdin)) if isinstance(stdin, bytes) else stdin
             errors = files.enter_context(_scratch_file(b""))

@@ -26,7 +26,7 @@ class Gateway:
         self._children = children
         self._listener = _listen(home)
         self.pid: int | None = None
-        self.token = _lasting_token(home)
+        self.token = _persistent_token(home)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/?token={self.token}"
 
     async def serve(self) -> NoReturn:
@@ -54,10 +54,10 @@ class Gateway:
             await child.end()
 
 
-def _lasting_token(home: Home) -> str:
+def _persistent_token(home: Home) -> str:
     """The token is kept, so that links and browsers stay signed in across restarts."""
     file = home.run / "token"
-    # One without the prefix is from 0.3.0, whose cookie still takes it to every port of 127.0.0.1.
+    # A token without the prefix is from 0.3.0, whose cookie still sends it to every port of 127.0.0.1.
     if not (file.exists() and file.read_text().startswith(TOKEN_PREFIX)):
         replace_file(file, f"{TOKEN_PREFIX}{secrets.token_urlsafe(32)}".encode())
     return file.read_text()
@@ -67,7 +67,7 @@ def _listen(home: Home) -> socket.socket:
     chosen = os.environ.get("TINYHARNESS_PORT", "").strip() or str(DEFAULT_PORT)
     if not chosen.isdecimal() or int(chosen) > 65535:
         raise Refusal(Code.BAD_CONFIG, f"TINYHARNESS_PORT is {chosen!r}. Set it to a number from 0 to 65535.")
-    # For "any port", the last one is best: open pages can then reconnect.
+    # For "any port", try the last one first, so that open pages can reconnect.
     last = home.run / "port"
     ports = [int(last.read_text()), 0] if int(chosen) == 0 and last.exists() else [int(chosen)]
     for port in ports:

@@ -29,7 +29,7 @@ LONGEST_TIMEOUT_SECONDS = 24 * 60 * 60
 
 
 class RunnerLost(Exception):
-    """The sandbox could not be built, or ended under a command. The argument is a sentence for the user."""
+    """The sandbox could not be built, or died during a command. The argument is a sentence for the user."""
 
 
 class Runner:
@@ -40,7 +40,7 @@ class Runner:
         self.left_running = False
         """Whether any process was still there when the latest command ended."""
         self.over_limit: str | None = None
-        """Why the watchdog ended its processes, until someone has been told."""
+        """Why the watchdog ended this runner's processes. It is cleared once it has been reported."""
         self._answering = trio.CancelScope()
         self._ending: Child | None = None
 
@@ -49,18 +49,19 @@ class Runner:
         assert isinstance(finished, Finished)
         self.left_running = finished.left_running
         if self._link:
-            # One write can fill a disk between two of the watchdog's looks.
-            await self._children.watchdog.look()
+            # One write can fill a disk between two of the watchdog's checks.
+            await self._children.watchdog.check()
         if reason := self.take_reason():
             raise RunnerLost(reason)
         return finished
 
     async def serve(self, order: Serve) -> None:
-        if isinstance(notice := await self._ask(order, 0, lambda _: None), Finished):
+        notice = await self._ask(order, 0, lambda _: None)
+        if isinstance(notice, Finished):
             raise RunnerLost(notice.output)
 
     async def pause(self) -> int:
-        """Returns how many processes were still running."""
+        """Pauses the sandbox's processes, and returns how many were still running."""
         paused = await self._signal(Pause())
         self._children.watchdog.forget(self)
         return paused
@@ -86,7 +87,7 @@ class Runner:
             self.left_running = False
             self._children.watchdog.forget(self)
             channel.close()
-        if self._ending:  # The watchdog may have begun it.
+        if self._ending:  # The watchdog may have begun to end it already.
             await self._ending.end(END_SECONDS)
             self._ending = None
 
@@ -128,7 +129,7 @@ class Runner:
 
 
 def shell_command(command: str) -> tuple[str, ...]:
-    """Not the user's own shell: models write for Bash, and approval reads commands as Bash does."""
+    """Runs the command in Bash, not the user's shell: models write Bash, and the policy parses Bash."""
     return "/bin/bash" if os.path.exists("/bin/bash") else "bash", "-c", command
 
 
@@ -143,11 +144,11 @@ class Runners:
         return any(runner.left_running for runner in self._runners.values())
 
     def take_reasons(self) -> list[str]:
-        """Why the watchdog ended processes while no command was running."""
+        """Returns and clears the reasons why the watchdog ended processes while no command was running."""
         return list(dict.fromkeys(filter(None, (runner.take_reason() for runner in self._runners.values()))))
 
     async def pause(self) -> bool:
-        """Whether anything was left running."""
+        """Pauses every sandbox, and returns whether any process was still running."""
         return sum([await runner.pause() for runner in self._runners.values()]) > 0
 
     async def resume(self) -> None:

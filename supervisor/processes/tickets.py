@@ -1,7 +1,7 @@
 """How the next supervisor finds this one's processes.
 
-Each inherits a lock on a file of its own, which holds its id. While the file is locked, that
-process lives and the id is its own; once it is not, the process is certainly gone.
+Each process inherits a lock on its ticket, a file that holds its id. While the file is locked, the
+process lives and the id is still its own. Once it is unlocked, the process is certainly gone.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ class Ticket(NamedTuple):
     path: Path
     lock: int
 
-    def sign(self, pid: int) -> None:
+    def write_pid(self, pid: int) -> None:
         # On a full disk the next supervisor can still wait for this process, though not end it.
         with contextlib.suppress(OSError):
             self.path.write_bytes(b"%d" % pid)
@@ -34,7 +34,7 @@ class Ticket(NamedTuple):
 
 @contextlib.contextmanager
 def issue(folder: Path) -> Iterator[Ticket]:
-    """Start the process inside. Afterwards it alone holds the lock."""
+    """Makes a locked ticket. Start the process inside the block; afterwards it alone holds the lock."""
     with writing_to(folder):
         writable, name = tempfile.mkstemp(dir=folder)
         os.close(writable)
@@ -51,9 +51,10 @@ def issue(folder: Path) -> Iterator[Ticket]:
 
 async def end_holder(ticket: Path) -> None:
     with ticket.open() as file:
-        # First a moment to end by itself: a runner must outlive its commands, and Git should drop its locks.
+        # Let it exit by itself first: a runner must outlive its commands, and Git should drop its locks.
         if not await _is_released(file, GRACE_SECONDS):
-            if (pid := file.read()).isdecimal():
+            pid = file.read()
+            if pid.isdecimal():
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(int(pid), signal.SIGKILL)
             if not await _is_released(file, GRACE_SECONDS * 5):

@@ -18,10 +18,10 @@ from protocol.home import Home
 from protocol.preferences import Limits
 from supervisor.base.concurrency import Signal, all_of
 
-SECONDS_BETWEEN_LOOKS = 0.1
+CHECK_EVERY_SECONDS = 0.1
 RESERVE_BYTES = 16 * MIB
-_LIMIT_OF_A_CGROUP = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
-"""By controller, the folder and the file. The first is that of version 2."""
+_CGROUP_LIMIT_FILES = {"": ("", "memory.max"), "memory": ("memory", "memory.limit_in_bytes")}
+"""The folder and file of the memory limit, by controller. The empty name is cgroup version 2."""
 
 
 class Watched(Protocol):
@@ -32,10 +32,10 @@ class Watchdog:
     def __init__(self, home: Home) -> None:
         self._folders = (home.state, home.data)
         self._reserve = home.run / "reserve"
-        """Takes up room, and is deleted when a command fills the disk, so that the journal can say so."""
+        """A file that reserves space. It is deleted when the disk fills, so the journal can record that."""
         self._watched: dict[Watched, tuple[str, int]] = {}
         self._changed = Signal()
-        self._looking = trio.Lock()
+        self._checking = trio.Lock()
         self._read_limits: Callable[[], Limits] = Limits
         self._limits = Limits()
         self._memory = 0
@@ -54,11 +54,11 @@ class Watchdog:
         self._read_limits = read_limits
         while True:
             await self._changed.until(lambda: self._watched)
-            await trio.sleep(SECONDS_BETWEEN_LOOKS)
-            await self.look()
+            await trio.sleep(CHECK_EVERY_SECONDS)
+            await self.check()
 
-    async def look(self) -> None:
-        async with self._looking:
+    async def check(self) -> None:
+        async with self._checking:
             watched = dict(self._watched)
             reasons = await trio.to_thread.run_sync(self._over_a_limit, list(watched.values()))
             ending = [
@@ -84,32 +84,33 @@ class Watchdog:
             disk = shutil.disk_usage(self._reserve.parent)
             size = min(RESERVE_BYTES, disk.total // 25)
             if not self._reserve.exists() and disk.free - 2 * size > self._least_free[self._folders[0]]:
-                _take_up_room(self._reserve, size)
+                _allocate(self._reserve, size)
 
     def _over_a_limit(self, runners: list[tuple[str, int]]) -> dict[str, str]:
-        """For each session that is, a sentence for the user and the model."""
+        """Returns a sentence, for the user and the model, for each session that is over a limit."""
         pids = collections.defaultdict(list)
         for session, pid in runners:
             pids[session].append(pid)
         if problem := self._disk_problem():
             return dict.fromkeys(pids, problem)
-        most = self._memory * self._limits.memory_percent / 100
+        limit = self._memory * self._limits.memory_percent / 100
         machine = psutil.virtual_memory()
-        # Listing processes is slow, and none can hold more than is in use in all.
-        if machine.total - machine.available < most:
+        # Listing processes is slow, and no session can hold more than the whole machine has in use.
+        if machine.total - machine.available < limit:
             return {}
-        held = {session: _memory_held(own, most) for session, own in pids.items()}
+        held = {session: _memory_held(own, limit) for session, own in pids.items()}
         return {
             session: f"This session's commands were ended, because they held {size / GIB:.1f} GiB of the "
             f"machine's {self._memory / GIB:.1f} GiB of memory. Do it in smaller parts, or with fewer jobs."
             for session, size in held.items()
-            if size >= most
+            if size >= limit
         }
 
     def _disk_problem(self) -> str | None:
         for folder, least in self._least_free.items():
             with contextlib.suppress(OSError):
-                if (free := shutil.disk_usage(folder).free) < least:
+                free = shutil.disk_usage(folder).free
+                if free < least:
                     return (
                         f"This session's commands were ended, because only {free / MIB:,.0f} MiB were free "
                         f"on the disk of {folder}. Remove what they wrote before you go on."
@@ -117,7 +118,7 @@ class Watchdog:
         return None
 
 
-def _take_up_room(path: Path, size: int) -> None:
+def _allocate(path: Path, size: int) -> None:
     with path.open("wb") as file:
         if sys.platform == "linux":
             os.posix_fallocate(file.fileno(), 0, size)
@@ -126,13 +127,13 @@ def _take_up_room(path: Path, size: int) -> None:
 
 
 def machines_memory() -> int:
-    """A container's limit counts as the machine's size."""
+    """Returns the machine's memory in bytes, or the container's limit if that is lower."""
     sizes = [psutil.virtual_memory().total]
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
             _, controller, group = line.split(":", 2)
-            if controller in _LIMIT_OF_A_CGROUP:
-                folder, name = _LIMIT_OF_A_CGROUP[controller]
+            if controller in _CGROUP_LIMIT_FILES:
+                folder, name = _CGROUP_LIMIT_FILES[controller]
                 for level in (Path(group), *Path(group).parents):
                     with contextlib.suppress(OSError, ValueError):
                         sizes.append(int(Path(f"/sys/fs/cgroup/{folder}{level}", name).read_text()))
@@ -148,7 +149,7 @@ def _memory_held(runners: list[int], enough: float) -> int:
     resident = _total(processes, lambda process: process.memory_info().rss)
     if resident + in_files < enough or not psutil.LINUX:
         return resident + in_files
-    # The resident size counts shared pages once for each process. This does not, but is slow to read.
+    # RSS counts a shared page once for each process. PSS does not, but is slow to read.
     return _total(processes, lambda process: process.memory_full_info().pss) + in_files
 
 
@@ -166,6 +167,7 @@ def _in_private_shared_memory(processes: list[psutil.Process]) -> int:
     for process in processes:
         with contextlib.suppress(OSError):
             folder = f"/proc/{process.pid}/root/dev/shm"
-            if (device := os.stat(folder).st_dev) != os.stat("/dev/shm").st_dev:
+            device = os.stat(folder).st_dev
+            if device != os.stat("/dev/shm").st_dev:
                 used[device] = shutil.disk_usage(folder).used
     return sum(used.values())

@@ -27,7 +27,7 @@ Answer = TypeVar("Answer")
 
 
 class WorkerLost(Exception):
-    """It died, hung, or broke the protocol. The argument is a sentence for the user."""
+    """The worker died, hung, or broke the protocol. The argument is a sentence for the user."""
 
 
 def out_of_order(message: object) -> NoReturn:
@@ -49,22 +49,25 @@ class Worker:
 
     async def ask(self, order: Order, kind: type[Answer]) -> Answer:
         await self.send(order)
-        return answer if isinstance(answer := await self.receive(), kind) else out_of_order(answer)
+        answer = await self.receive()
+        if not isinstance(answer, kind):
+            out_of_order(answer)
+        return answer
 
     async def listen(self, silence_seconds: float) -> NoReturn:
-        """Run beside whatever uses the worker, so that its loss is noticed even during a long command."""
-        patience: float = START_SECONDS
+        """Reads the worker's messages. Run it as a task, so a loss is noticed even in a long command."""
+        timeout: float = START_SECONDS
         while True:
             try:
-                with trio.fail_after(patience):
+                with trio.fail_after(timeout):
                     message = await self._channel.receive(FromWorker)
             except EOFError:
                 raise WorkerLost("The worker ended unexpectedly.") from None
             except trio.TooSlowError:
-                raise WorkerLost(f"The worker was silent for {patience:g} seconds and was ended.") from None
+                raise WorkerLost(f"The worker was silent for {timeout:g} seconds and was ended.") from None
             except (Failure, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise WorkerLost(f"The worker sent a bad message and was ended ({error}).") from None
-            patience = silence_seconds
+            timeout = silence_seconds
             if isinstance(message, Refuse):
                 raise WorkerLost(f"The worker could not confine itself ({message.reason}).")
             if not isinstance(message, Heartbeat):
@@ -107,7 +110,7 @@ class Workers:
             self._used.set()  # Only now, so that the next one's start does not slow this one's work.
 
     async def errand(self, job: Job, *order: Order) -> FromWorker:
-        """A job with a single answer."""
+        """Runs a job that has a single answer, and returns that answer."""
 
         async def ask() -> FromWorker:
             for message in (job, *order):
