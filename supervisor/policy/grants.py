@@ -25,7 +25,7 @@ _LABELS = {
 
 
 def input_hash(tool: Tool, path: Path | None, present: str | None) -> str:
-    """What an approval is bound to: the effective input, where it leads, and what a write would replace."""
+    """Hashes what an approval is bound to: the input, its resolved path, and what a write would replace."""
     arguments = msgspec.to_builtins(tool)
     if isinstance(tool, Shell) and not tool.reads:
         del arguments["reads"]  # Stored approvals and grants have hashes without it.
@@ -38,7 +38,7 @@ def call_hash(tool: Tool) -> str:
 
 
 def offers(tool: Tool, similar: str | None) -> tuple[Grant, ...]:
-    """This call for the session, then calls like it, then the wider of the two for the project."""
+    """Returns the grants to offer: this call, similar calls, and the wider of the two for the project."""
     subject = next((getattr(tool, name) for name in ("command", "url", "path") if hasattr(tool, name)), "")
     what = f"{getattr(tool, 'tool', tool.name)} {one_line(subject, 80)}".strip()
     found = [Grant("call", f"this exact call: {what}", call=call_hash(tool))]

@@ -32,7 +32,7 @@ class Bounds:
     hidden: tuple[Path, ...]
     home: Path = Path("/")
 
-    def is_ours(self, path: Path) -> bool:
+    def is_in_workspace(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in (self.worktree, *self.own))
 
     def is_git_metadata(self, path: Path) -> bool:
@@ -46,45 +46,45 @@ class Judge:
     bounds: Bounds
     grants: Collection[Grant]
     resolve: Callable[[str], Path]
-    """Where a path leads, with every link followed."""
+    """Resolves a path, following every link."""
     served: Collection[McpTool] = ()
     is_shared: Callable[[Path], bool] = lambda _: False
-    """Whether a folder is too wide to offer, such as the home folder."""
+    """Tells whether a folder, such as the home folder, is too wide to offer in a grant."""
 
     def verdict(self, tool: Tool, path: Path | None, *, routine: bool = False) -> Verdict:
-        """TinyHarness or the user chose a `routine` command, so the level does not make it ask."""
+        """Judges a call. The level never asks about a `routine` command: one the model did not choose."""
         subject = subject_of(tool, path, self.bounds.worktree, routine=routine)
         if reason := self._forbidden(subject):
             return Deny(reason)
         ruling = self._rules.ruling(subject, path)
         if ruling.action == "deny":
             return Deny(ruling.reason)
-        # These two get no offer of a lasting answer.
+        # An unconfined command and an `always_ask` rule get no offer of a lasting grant.
         if isinstance(subject, CommandLine) and self.bounds.level == "none":
             return _ask_about(subject, "Unconfined: there is no sandbox here, so it can do whatever you can.")
         if ruling.action == "always_ask" and isinstance(subject, CommandLine):
-            return _ask_about(subject, " ".join((*self._extras(subject), ruling.reason)))
+            return _ask_about(subject, " ".join((*self._extra_access(subject), ruling.reason)))
         if ruling.action == "always_ask":
             return Ask(ruling.reason)
         if self._is_granted(tool):
             return Allow()
-        return self._under(ruling, subject, path)
+        return self._apply_ruling(ruling, subject, path)
 
-    def _under(self, ruling: Ruling, subject: Subject, path: Path | None) -> Verdict:
-        """The usual verdict, made stricter or milder by a rule that leaves room for it."""
+    def _apply_ruling(self, ruling: Ruling, subject: Subject, path: Path | None) -> Verdict:
+        """Returns the usual verdict, made stricter or milder by the user's rule."""
         if ruling.action == "ask":
-            wary = dataclasses.replace(self, settings=replace(self.settings, approval_policy="always"))
-            verdict = wary._usual_verdict(subject)
+            strict = dataclasses.replace(self, settings=replace(self.settings, approval_policy="always"))
+            verdict = strict._usual_verdict(subject)
             if isinstance(verdict, Allow) and subject.tool.effect.is_harmless:
                 return Ask(None, offers(subject.tool, None))
-            return _without_a_level(verdict)
+            return _without_stop_asking(verdict)
         verdict = self._usual_verdict(subject)
         if ruling.action == "unreadable" and isinstance(subject, CommandLine):
             return strictest(
                 verdict, _ask_about(subject, ruling.reason, offers(subject.tool, None), waivable=False)
             )
         # As with a lasting approval, no rule opens the network, a private address or a path outside.
-        is_inside = path is None or self.bounds.is_ours(path)
+        is_inside = path is None or self.bounds.is_in_workspace(path)
         if ruling.action == "allow" and isinstance(verdict, Ask) and verdict.yields_to_a_rule and is_inside:
             return Allow()
         return verdict
@@ -108,7 +108,7 @@ class Judge:
         return RuleBook(self.settings.rules, matcher, self.served)
 
     def _forbidden(self, subject: Subject) -> str | None:
-        """What no rule, level or approval can allow."""
+        """Returns the reason if the call is one that no rule, level or approval can allow."""
         match subject:
             case CommandLine():
                 return self._forbidden_command(subject)
@@ -119,7 +119,7 @@ class Judge:
         return None
 
     def _usual_verdict(self, subject: Subject) -> Verdict:
-        """By the approval level, and by what the user has allowed."""
+        """Judges by the approval level and by what the user has allowed."""
         match subject:
             case CommandLine():
                 return self._by_command(subject)
@@ -130,7 +130,7 @@ class Judge:
             case McpName():
                 return self._by_name(subject)
 
-    def _allowing(self) -> list[str]:
+    def _allow_rules(self) -> list[str]:
         return [*self.settings.rules.allow, *(grant.rule for grant in self.grants if grant.rule)]
 
     def _is_granted(self, tool: Tool) -> bool:
@@ -140,37 +140,39 @@ class Judge:
         return kind in LEVELS[self.settings.approval_policy].unasked
 
     def _may_read(self, path: Path) -> bool:
-        opened = map(self.resolve, paths_to_read(self._allowing()))
-        return self.bounds.is_ours(path) or any(map(path.is_relative_to, opened))
+        opened = map(self.resolve, paths_to_read(self._allow_rules()))
+        return self.bounds.is_in_workspace(path) or any(map(path.is_relative_to, opened))
 
     def _reads_to_ask(self, command: CommandLine) -> list[Path]:
         return [path for path in map(self.resolve, command.tool.reads) if not self._may_read(path)]
 
     def _asks_for_the_network(self, command: CommandLine) -> bool:
-        return command.tool.network and not command.is_covered_by(self._allowing(), "network")
+        return command.tool.network and not command.is_covered_by(self._allow_rules(), "network")
 
-    def _extras(self, command: CommandLine) -> list[str]:
-        """What it wants beyond the usual sandbox, and has not been given."""
+    def _extra_access(self, command: CommandLine) -> list[str]:
+        """Describes the access beyond the usual sandbox that the command wants and has not been granted."""
         extras = [f"It can read {path}." for path in self._reads_to_ask(command)]
         if self._asks_for_the_network(command):
             extras.append("With the network, it can send out whatever it can read.")
         return extras
 
     def _by_command(self, command: CommandLine) -> Verdict:
-        if extras := self._extras(command):
+        if extras := self._extra_access(command):
             reads = self._reads_to_ask(command)
-            similar = (
-                command.similar() if not reads else self._rule_to_read(reads[0]) if len(extras) == 1 else None
-            )
+            similar = None
+            if not reads:
+                similar = command.similar()
+            elif len(extras) == 1:
+                similar = self._rule_to_read(reads[0])
             return _ask_about(command, " ".join(extras), offers(command.tool, similar), waivable=False)
         inspects = command.line.is_single and programs.only_inspects(command.line.commands[0])
         if (
             self._runs_unasked("commands")
             or (inspects and self._runs_unasked("inspections"))
-            or (command.only_looks and LOOK in self._allowing())
+            or (command.only_looks and LOOK in self._allow_rules())
             or command.is_routine
             or command.tool.network
-            or command.is_covered_by(self._allowing(), "shell")
+            or command.is_covered_by(self._allow_rules(), "shell")
         ):
             return Allow()
         return _ask_about(command, None, (*offers(command.tool, command.similar()), STOP_ASKING))
@@ -179,7 +181,7 @@ class Judge:
         if file.tool.effect is Effect.WRITE:
             by_level = not file.tool.asks_by_default or self.settings.approval_policy == "commands-only"
             own_rules = (
-                rule for rule in self._allowing() if rule.partition(":")[0] in (file.tool.name, EDIT)
+                rule for rule in self._allow_rules() if rule.partition(":")[0] in (file.tool.name, EDIT)
             )
             if (by_level and self._runs_unasked("edits")) or any(map(file.touches, own_rules)):
                 return Allow()
@@ -198,7 +200,7 @@ class Judge:
         return None if is_too_wide else f"{READ}:{path}"
 
     def _by_name(self, name: McpName) -> Verdict:
-        if any(map(name.touches, self._allowing())):
+        if any(map(name.touches, self._allow_rules())):
             return Allow()
         risk = "Undo cannot reverse what an MCP server does outside the worktree."
         return Ask(risk, offers(name.tool, name.tool.tool), waivable=False, by_rule=True)
@@ -211,7 +213,7 @@ class Judge:
             return Ask(
                 "It is on this machine or its private network.", offers(page.tool, None), waivable=False
             )
-        if any(map(page.touches, self._allowing())):
+        if any(map(page.touches, self._allow_rules())):
             return Allow()
         return Ask("A URL can leak whatever the model has read.", offers(page.tool, exact))
 
@@ -223,7 +225,8 @@ class Judge:
         return next(filter(None, reasons), None)
 
     def _forbidden_path(self, file: File) -> str | None:
-        if (path := file.path) is None:
+        path = file.path
+        if path is None:
             return None
         if file.tool.effect is Effect.WRITE:
             if not path.is_relative_to(self.bounds.worktree):
@@ -234,12 +237,13 @@ class Judge:
 
     def _forbidden_read(self, path: Path, *, searches: bool) -> str | None:
         secret = [*self.bounds.hidden, Path("/proc"), Path("/dev")]
-        if is_ours := self.bounds.is_ours(path):
-            # A folder that is read in place can have them inside it.
-            secret = [each for each in secret if self.bounds.worktree in each.parents]
-        if any(path.is_relative_to(each) or (searches and each.is_relative_to(path)) for each in secret):
+        in_workspace = self.bounds.is_in_workspace(path)
+        if in_workspace:
+            # A folder that is read in place can have hidden paths inside it.
+            secret = [place for place in secret if self.bounds.worktree in place.parents]
+        if any(path.is_relative_to(place) or (searches and place.is_relative_to(path)) for place in secret):
             return "That path holds credentials or other sessions, which no tool may read."
-        if self.settings.outside_workspace == "deny" and not is_ours:
+        if self.settings.outside_workspace == "deny" and not in_workspace:
             return "That path is outside the workspace, and the user's settings deny reading there."
         return None
 
@@ -250,11 +254,11 @@ class Judge:
         whole = follows or last in ("", ".", "..", "~")
         path = self.resolve(name) if whole else self.resolve(folder + slash or ".") / last
         private_tmp = self.bounds.level == "full" and path.is_relative_to("/tmp")
-        return not (self.bounds.is_ours(path) or private_tmp)
+        return not (self.bounds.is_in_workspace(path) or private_tmp)
 
 
-def _without_a_level(verdict: Verdict) -> Verdict:
-    """For a call that a rule asks about, which no level would change."""
+def _without_stop_asking(verdict: Verdict) -> Verdict:
+    """Drops the offer to change the approval level, which would not silence a rule that asks."""
     if not isinstance(verdict, Ask):
         return verdict
     return dataclasses.replace(
@@ -265,4 +269,5 @@ def _without_a_level(verdict: Verdict) -> Verdict:
 def _ask_about(
     command: CommandLine, why: str | None, offered: tuple[Grant, ...] = (), *, waivable: bool = True
 ) -> Ask:
-    return Ask(" ".join(filter(None, (*programs.risks(command.line), why))) or None, offered, waivable)
+    risk = " ".join(filter(None, (*programs.risks(command.line), why)))
+    return Ask(risk or None, offered, waivable)

@@ -25,7 +25,7 @@ _INPUT_REDIRECTION = re.compile(r"""(?<!<)<\s*(?:'([^']+)'|"([^"]+)"|([^\s;|&<>(
 
 
 def working_folders(line: CommandLine) -> list[str]:
-    """The folders in which the line's commands may run, starting with the workspace."""
+    """Returns the folders in which the line's commands may run, starting with the workspace."""
     folders = ["."]
     for words in line.commands:
         if program(words) in CHANGES_FOLDER and len(words) > 1 and words[-1]:
@@ -35,7 +35,7 @@ def working_folders(line: CommandLine) -> list[str]:
 
 
 def read(command: str, line: CommandLine) -> set[str]:
-    """Glob patterns for the files whose content the line could show. Many will match no file."""
+    """Returns glob patterns for the files whose content the line could show. Many will match no file."""
     names = {"".join(groups) for groups in _INPUT_REDIRECTION.findall(command)}
     patterns: set[str] = set()
     for text, words in zip(line.texts, line.commands, strict=True):
@@ -46,7 +46,7 @@ def read(command: str, line: CommandLine) -> set[str]:
 
 
 def written(command: str, line: CommandLine) -> set[str]:
-    """The paths that the line plainly changes, from each folder in which it may run."""
+    """Returns the paths that the line plainly changes, from each folder in which it may run."""
     folders = working_folders(line)
     if command.lstrip().startswith("cd ") and len(folders) > 1:
         del folders[0]

@@ -63,7 +63,7 @@ def _lists_of(permissions: Permissions, folder: str) -> Permissions:
 def ruling(
     permissions: Permissions, tool: str, subject: str, *spellings: str, folder: str = ""
 ) -> Permit | None:
-    """No list can lift another's denial. Other spellings of the subject count only against it."""
+    """Returns the rule that decides. No list lifts another's denial, and `spellings` can only restrict."""
 
     def applies(rule: Permit) -> bool:
         texts = (subject, *spellings) if rule.action in RESTRICTING else (subject,)
@@ -75,7 +75,7 @@ def ruling(
 
 
 def forbids(permissions: Permissions, tool: str) -> bool:
-    """Whether every call of it is denied, so that the tool need not be offered."""
+    """Whether every call of the tool is denied, so that it need not be offered."""
     last = (
         next((rule for rule in reversed(rules) if governs(rule.tool, tool)), None)
         for rules in _lists_of(permissions, "")
@@ -92,24 +92,24 @@ def _on_disk(folder: Path, pattern: str) -> Iterator[tuple[str, bool]]:
 class Matcher:
     lists: Permissions
     worktree: Path
-    also_ours: tuple[Path, ...]
+    own_folders: tuple[Path, ...]
     resolve: Callable[[str], Path]
     find: Callable[[Path, str], Iterable[tuple[str, bool]]] = _on_disk
-    """The names that a glob matches in a folder, each with whether it is a folder itself.
+    """Lists the names that a glob matches in a folder, each with whether it is a folder itself.
 
     A word of a command counts as a file only if that file exists: `grep process.env` reads no `*.env`.
     """
 
     def ruling(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> Permit | None:
-        """The strictest of those on its parts. It is an `allow` only if each part has one."""
-        parts = self._of_a_command(tool) if isinstance(tool, Shell) else self._of(tool, path, served)
+        """Returns the strictest rule on any part of the call. It allows only if every part is allowed."""
+        parts = self._for_command(tool) if isinstance(tool, Shell) else self._for_tool(tool, path, served)
         order = ("deny", "ask", None, "allow")
         return min(
             [*parts, *self._outside(path)], key=lambda rule: order.index(rule.action if rule else None)
         )
 
     def hides_something(self, tool: Tool) -> bool:
-        """A command that a denial might have matched, had we been able to read it."""
+        """Whether this is a command that a denial might have matched, had it been understood."""
         if not isinstance(tool, Shell):
             return False
         line = shell.parse(tool.command)
@@ -125,12 +125,12 @@ class Matcher:
             line.is_opaque or any(matches(program, first) for program in vague for first in ruled)
         )
 
-    def _of(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> list[Permit | None]:
+    def _for_tool(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> list[Permit | None]:
         name = tool.name
         subjects = ["*"]
         match tool:
             case McpCall():
-                known = (f"{each.server}_{each.own_name}" for each in served if each.name == tool.tool)
+                known = (f"{mcp.server}_{mcp.own_name}" for mcp in served if mcp.name == tool.tool)
                 name = re.sub(r"[^A-Za-z0-9_-]", "_", next(known, tool.tool)).lower()
                 by_our_name = ruling(self.lists, tool.tool.lower(), "*")
                 if by_our_name and by_our_name.tool.startswith(MCP_PREFIX) and by_our_name.action == "deny":
@@ -139,21 +139,21 @@ class Matcher:
                 subjects = tool.permission_subjects
             case ListDir() if path:
                 # To list a folder is also to read it.
-                as_a_read = _restricting(self._of_a_path(FileRead.name, path, is_folder=True))
-                return [*self._of_a_path(name, path, str(Path(tool.path))), *as_a_read]
+                as_a_read = _restricting(self._for_path(FileRead.name, path, is_folder=True))
+                return [*self._for_path(name, path, str(Path(tool.path))), *as_a_read]
             case _ if path:
                 as_given = [] if tool.named_path is None else [str(Path(tool.named_path))]
-                return self._of_a_path(name, path, *as_given)
+                return self._for_path(name, path, *as_given)
             case _ if tool.effect is Effect.WRITE:
                 return [None]  # Each of its files is judged.
         around = self._folders_around(path) if path else []
         below = (ruling(self.lists, name, *subjects, folder=folder) for folder in around)
         return [ruling(self.lists, name, *subjects), *_restricting(below)]
 
-    def _of_a_path(
+    def _for_path(
         self, tool: str, path: Path, *spellings: str, is_folder: bool = False
     ) -> list[Permit | None]:
-        """The ruling that holds everywhere, then those of the folders around the path."""
+        """Returns the global rule for the path, then the restricting rules of the folders around it."""
 
         def seen_from(folder: str) -> Permit | None:
             base = self._prefix_of(folder)
@@ -166,20 +166,20 @@ class Matcher:
 
         return [seen_from(""), *_restricting(map(seen_from, self._folders_around(path)))]
 
-    def _of_a_command(self, tool: Shell) -> Iterator[Permit | None]:
+    def _for_command(self, tool: Shell) -> Iterator[Permit | None]:
         line = shell.parse(tool.command)
         for folder in ("", *self._folders_reached(line)):
-            found = self._of_its_words(tool, line, folder)
+            found = self._for_words(tool, line, folder)
             yield from _restricting(found) if folder else found
         for word in _operands(line):
             if (word.startswith(("/", "~")) or ".." in word) and not word.startswith("/dev/"):
                 yield from self._outside(self.resolve(word))
         if self._restricts(FileRead.name):
-            yield from _restricting(self._of_its_reads(tool, line))
+            yield from _restricting(self._for_reads(tool, line))
         if self._restricts(FileWrite.name):
-            yield from filter(_protects_a_path, self._of_its_writes(tool, line))
+            yield from filter(_protects_a_path, self._for_writes(tool, line))
 
-    def _of_its_words(self, tool: Shell, line: shell.CommandLine, folder: str) -> Iterator[Permit | None]:
+    def _for_words(self, tool: Shell, line: shell.CommandLine, folder: str) -> Iterator[Permit | None]:
         if not line.commands:
             yield ruling(self.lists, tool.name, tool.command, folder=folder)
         for text, words in zip(line.texts, line.commands, strict=True):
@@ -188,21 +188,21 @@ class Matcher:
             unquoted = " ".join([shell.program(words), *(word or "?" for word in words[1:])])
             yield ruling(self.lists, tool.name, text, unquoted, folder=folder)
 
-    def _of_its_reads(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
+    def _for_reads(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
         folders = named_files.working_folders(line)
         bases = set(map(self.resolve, folders))
         for pattern in named_files.read(tool.command, line):
             for base in [self.resolve("~")] if pattern.startswith("~/") else bases:
                 for name, is_folder in self.find(base, pattern.removeprefix("~/")):
                     path = self.resolve(str(base / name))
-                    if not any(path.is_relative_to(folder) for folder in (*self.also_ours, Path("/dev"))):
-                        yield from self._of_a_path(FileRead.name, path, is_folder=is_folder)
+                    if not any(path.is_relative_to(folder) for folder in (*self.own_folders, Path("/dev"))):
+                        yield from self._for_path(FileRead.name, path, is_folder=is_folder)
 
-    def _of_its_writes(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
+    def _for_writes(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
         for path in map(self.resolve, named_files.written(tool.command, line)):
             if path.is_relative_to(self.worktree):
                 is_folder = any(found for _, found in self.find(self.worktree, glob.escape(str(path))))
-                yield from self._of_a_path(FileWrite.name, path, is_folder=is_folder)
+                yield from self._for_path(FileWrite.name, path, is_folder=is_folder)
 
     def _restricts(self, tool: str) -> bool:
         rules = itertools.chain.from_iterable(self.lists)
@@ -210,11 +210,11 @@ class Matcher:
 
     @functools.cached_property
     def _folders(self) -> list[str]:
-        """Those that have rules of their own."""
+        """The folders that have rules of their own."""
         return sorted(set(map(_folder_of, self.lists)) - {""})
 
     def _prefix_of(self, folder: str) -> str:
-        """How the paths below it begin. A search judges every file, and texts are quicker than paths."""
+        """Returns the prefix of paths in the folder. Strings beat `Path` when a search checks each file."""
         return f"{folder}/" if folder.startswith("/") else f"{self.worktree}/{folder}".removesuffix("/") + "/"
 
     def _folders_around(self, path: Path) -> list[str]:
@@ -224,7 +224,7 @@ class Matcher:
         ]
 
     def _folders_reached(self, line: shell.CommandLine) -> list[str]:
-        """The folders with rules of their own that a line enters, or in which it names a path."""
+        """Returns the folders with rules of their own that a line enters, or in which it names a path."""
         if not self._folders:
             return []
         folders = named_files.working_folders(line)
@@ -233,7 +233,8 @@ class Matcher:
         return sorted({folder for path in paths for folder in self._folders_around(path)})
 
     def _outside(self, path: Path | None) -> Iterator[Permit]:
-        if path and not f"{path}/".startswith(tuple(f"{ours}/" for ours in (self.worktree, *self.also_ours))):
+        inside = tuple(f"{folder}/" for folder in (self.worktree, *self.own_folders))
+        if path and not f"{path}/".startswith(inside):
             yield from _restricting([ruling(self.lists, "external_directory", str(path), f"{path}/")])
 
 
@@ -242,7 +243,7 @@ def _restricting(rules: Iterable[Permit | None]) -> Iterator[Permit]:
 
 
 def _protects_a_path(rule: Permit | None) -> bool:
-    """To deny `edit` for `*` takes the edit tools away, and leaves commands to the rules on commands."""
+    """Whether the rule denies a path. Denying `edit` for `*` only removes the edit tools, not commands."""
     return rule is not None and rule.action == "deny" and (rule.pattern != "*" or "/" in rule.tool)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from supervisor.policy.shell import CommandLine, Words, program
 
-# Each with the beginnings of the options by which it could write a file or run another program.
+# Read-only programs, each with the prefixes of the options that could write a file or run a program.
 _INSPECTING: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("cat", "cd", "cut", "df", "diff", "du", "echo", "grep", "head", "ls", "nl", "pwd"), ()),
     **dict.fromkeys(("realpath", "stat", "tail", "tr", "true", "uname", "wc", "which", "whoami"), ()),
@@ -21,7 +21,7 @@ _INSPECTING: dict[str, tuple[str, ...]] = {
     },
     "cargo fmt --check": ("--config", "--emit"),
 }
-# They change nothing in a sandbox, though `dangerous-only` asks about them.
+# These programs change nothing in a sandbox, though `dangerous-only` asks about them.
 _ALSO_LOOKING = ("date", "id", "hostname", "nproc", "printf", "sleep", "test", "basename", "dirname", "file")
 _LEAVES_THE_WORKTREE = re.compile(r"(^|=|^-\w+?)[/~]|(^|[/=]|^-\w+?)\.\.(/|$)")
 _WRITES_EVERY_OPERAND = ("touch", "mkdir", "tee")
@@ -33,7 +33,7 @@ _CHANGES_ITS_OPERANDS = {
 }
 _TAKES_A_SCRIPT = ("python", "node", "perl", "ruby", "php", "awk", "sed", "find", "rm", "dd")
 _NEEDS_A_SUBCOMMAND = ("git", "npm", "npx", "pnpm", "yarn", "cargo", "uv", "go", "pip", "docker")
-# Their first argument is a file, so it says nothing of the next command.
+# The first argument of these is a file, so it says nothing about the next command.
 _HAS_NO_SUBCOMMAND = ("mkdir", "touch", "cp", "mv", "pytest", "mypy", "tsc", "eslint", "prettier", "jest")
 _DOWNLOADS = re.compile(
     r"(npm|pnpm|yarn|bun|pip3?|uv|poetry|cargo|go|bundle|composer|dotnet|git)"
@@ -64,25 +64,25 @@ def only_inspects(words: Words) -> bool:
 
 
 def only_looks(words: Words) -> bool:
-    """Cargo is left out, because it runs the project's code."""
+    """Whether the command is read-only. Cargo does not count, because it runs the project's code."""
     if words and words[0] in _ALSO_LOOKING:
         return not any(word is None or _LEAVES_THE_WORKTREE.search(word) for word in words[1:])
     return only_inspects(words) and words[0] != "cargo"
 
 
 def needs_no_rule(words: Words) -> bool:
-    """Whether it may run beside a command that a rule allows."""
+    """Whether the command may run beside one that a rule allows."""
     return only_looks(words) or only_inspects(words)
 
 
 def network_prefix_of(words: Words) -> str | None:
-    """Only for a package manager's downloads. `curl` could send anything anywhere."""
+    """Returns a prefix only for a package manager's downloads. `curl` could send anything anywhere."""
     prefix = prefix_of(words)
     return prefix if prefix and _DOWNLOADS.fullmatch(prefix) else None
 
 
 def prefix_of(words: Words) -> str | None:
-    """What "commands like this one" means. None where that would be any code at all."""
+    """Returns the prefix that stands for "commands like this one", or None if it would allow any code."""
     length = 3 if words[1:2] in (("run",), ("-m",)) else 2
     head = " ".join(word or "?" for word in words[:length])
     name = program(words).rstrip("0123456789.")
@@ -99,7 +99,7 @@ def prefix_of(words: Words) -> str | None:
 
 
 def visible_writes(line: CommandLine) -> Iterator[tuple[str, bool]]:
-    """Each path that the line plainly writes, and whether a link in that place would be followed."""
+    """Yields each path that the line plainly writes, and whether a link there would be followed."""
     moves = any(program(words) in ("cd", "pushd") for words in line.commands)
     found = [(path, True) for path in line.redirected_to]
     for words in line.commands:
@@ -113,7 +113,9 @@ def _operands_written(words: Words) -> list[tuple[str | None, bool]]:
     name = program(words)
     options = [word for word in words[1:] if word and word.startswith("-")]
     operands = [word for word in words[1:] if not (word and word.startswith("-"))]
-    if name in _CHANGES_ITS_OPERANDS and any(re.match(_CHANGES_ITS_OPERANDS[name], each) for each in options):
+    if name in _CHANGES_ITS_OPERANDS and any(
+        re.match(_CHANGES_ITS_OPERANDS[name], option) for option in options
+    ):
         return []
     if name in _WRITES_EVERY_OPERAND or name in _REMOVES_EVERY_OPERAND:
         return [(path, name in _WRITES_EVERY_OPERAND) for path in operands]
@@ -122,13 +124,14 @@ def _operands_written(words: Words) -> list[tuple[str | None, bool]]:
     if name in ("chmod", "chown"):
         return [(path, True) for path in operands[1:]]
     if name == "sed" and options == ["-i"]:
-        # BSD's takes an empty suffix for its backups before the script.
-        return [(path, False) for path in operands[2 if operands[:1] == [""] else 1 :]]
+        # BSD sed takes an empty backup suffix before the script.
+        first_file = 2 if operands[:1] == [""] else 1
+        return [(path, False) for path in operands[first_file:]]
     return [(word[3:], True) for word in operands if name == "dd" and word and word.startswith("of=")]
 
 
 def risks(line: CommandLine) -> list[str]:
     found = [_RISKS[program(words)] for words in line.commands if program(words) in _RISKS]
-    return list(dict.fromkeys(found)) + (
-        [] if line.understood else ["Part of it is only known once it runs."]
-    )
+    if not line.understood:
+        found.append("Part of it is only known once it runs.")
+    return list(dict.fromkeys(found))

@@ -30,10 +30,10 @@ class RuleBook:
     mcp_tools: Collection[McpTool]
 
     def ruling(self, subject: Subject, path: Path | None) -> Ruling:
-        found = [*self._of_the_rules(subject), *self._of_the_permissions(subject, path), Ruling("none")]
+        found = [*self._from_rules(subject), *self._from_permissions(subject, path), Ruling("none")]
         return min(found, key=lambda ruling: get_args(Action).index(ruling.action))
 
-    def _of_the_rules(self, subject: Subject) -> Iterator[Ruling]:
+    def _from_rules(self, subject: Subject) -> Iterator[Ruling]:
         for rule in filter(subject.touches, self.rules.deny):
             yield Ruling("deny", f"The user's settings deny this, by the rule {rule!r}.")
         for rule in filter(subject.touches, self.rules.ask):
@@ -42,7 +42,7 @@ class RuleBook:
         if restricts_commands and isinstance(subject, CommandLine) and not subject.line.understood:
             yield Ruling("unreadable", _UNREADABLE)
 
-    def _of_the_permissions(self, subject: Subject, path: Path | None) -> Iterator[Ruling]:
+    def _from_permissions(self, subject: Subject, path: Path | None) -> Iterator[Ruling]:
         if not self.permissions.lists:
             return
         rule = self.permissions.ruling(subject.tool, path, self.mcp_tools)

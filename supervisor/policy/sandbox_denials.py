@@ -22,9 +22,10 @@ _DENIED = re.compile(
     r"(?i)no such file|permission denied|not permitted|read-only file system|command not found"
 )
 _FILTER_FAILED = re.compile(r"(?i)(clean|smudge) filter .{0,200}failed|external filter .{0,400}failed")
+_SET_IDENTITY = "Set user.name and user.email with `git config --global`, then try again."
 _GIT_ADVICE = {
-    "Please tell me who you are": "Set user.name and user.email with `git config --global`, then try again.",
-    "no email was given": "Set user.name and user.email with `git config --global`, then try again.",
+    "Please tell me who you are": _SET_IDENTITY,
+    "no email was given": _SET_IDENTITY,
     ".lock': File exists": "Another Git is at work. Wait for it; if it has died, delete that lock file.",
 }
 _PATHS_CHECKED = 20
@@ -44,7 +45,7 @@ def unreadable_paths(output: str, home: str) -> list[str]:
 
 
 def explain(output: str, *, offline: bool) -> dict[str, Any]:
-    """What to add to the result of a command that failed."""
+    """Returns the hints to add to the result of a command that failed."""
     if offline and _NO_NETWORK.search(output):
         hint = (
             "This command had no network, nor the servers that were already running on this machine. "
@@ -85,5 +86,5 @@ def is_denied(output: str) -> bool:
 
 
 def explain_git(output: str) -> str:
-    """What to do about an error that has nothing to do with the sandbox."""
+    """Returns advice for a Git error that has nothing to do with the sandbox, or ""."""
     return next((f"\n{advice}" for sign, advice in _GIT_ADVICE.items() if sign in output), "")

@@ -31,7 +31,7 @@ _PLAIN = _LITERALS | {
 }
 _HOME = re.compile(r'^("?)\$(?:HOME\b|\{HOME\})')
 _GLOB = re.compile(r"[*?\[{]")
-# They run another command, which is then out of sight.
+# These programs run another command, which the parse cannot see.
 _WRAPPERS = frozenset(
     {
         *("sh", "bash", "zsh", "dash", "fish", "busybox", "sudo", "doas", "su"),
@@ -41,7 +41,7 @@ _WRAPPERS = frozenset(
 )
 
 Words = tuple[str | None, ...]
-"""A command's words as it receives them; None for one that only running it would tell."""
+"""A command's words as the program receives them. A word that is only known at run time is None."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,16 +49,17 @@ class CommandLine:
     commands: tuple[Words, ...]
     redirected_to: tuple[str | None, ...]
     understood: bool
-    """Plain commands with literal words, joined at most by pipes, `&&`, `||` and `;`."""
+    """True for plain commands with literal words, joined at most by pipes, `&&`, `||` and `;`."""
     is_single: bool
     texts: tuple[str, ...]
     """Each command as it is written, with its redirections."""
     is_opaque: bool
-    """It may run a program that is not among its commands."""
+    """True if the line may run a program that is not among `commands`."""
 
 
 def parse(text: str) -> CommandLine:
-    if _is_too_tangled(source := text.encode()):
+    source = text.encode()
+    if _is_too_slow_to_parse(source):
         return CommandLine((), (), understood=False, is_single=False, texts=(), is_opaque=True)
     root = tree_sitter.Parser(_BASH).parse(source).root_node
     nodes = list(_walk(root))
@@ -85,8 +86,8 @@ def parse(text: str) -> CommandLine:
     return CommandLine(commands, written, understood, understood and alone, texts, is_opaque)
 
 
-def _is_too_tangled(source: bytes) -> bool:
-    """After some mistakes the parser reads the rest again and again, and holds up every thread meanwhile."""
+def _is_too_slow_to_parse(source: bytes) -> bool:
+    """After some syntax errors the parser rereads the rest many times, blocking every thread meanwhile."""
     pieces = itertools.count()
 
     def read(at: int, _: tree_sitter.Point) -> bytes:
@@ -109,7 +110,8 @@ def program(words: Words) -> str:
 def _walk(root: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
     pending = [root]
     while pending:
-        yield (node := pending.pop())
+        node = pending.pop()
+        yield node
         pending += reversed(node.children)
 
 
@@ -127,14 +129,14 @@ def _writes(redirect: tree_sitter.Node) -> bool:
 
 
 def _literal(node: tree_sitter.Node | None) -> str | None:
-    """The home folder comes back as `~`."""
+    """Returns a word's value, or None if it is only known at run time. `$HOME` comes back as `~`."""
     if node is None or node.text is None:
         return None
     text = node.text.decode()
     from_home = _HOME.sub(r"\1~", text)
-    expansions = (each for each in _walk(node) if each.is_named and each.type not in _PARTS_OF_A_LITERAL)
+    expansions = (part for part in _walk(node) if part.is_named and part.type not in _PARTS_OF_A_LITERAL)
     has_others = any(itertools.islice(expansions, int(from_home != text), None))
-    unquoted = (each.text or b"" for each in _walk(node) if each.type == "word")
+    unquoted = (part.text or b"" for part in _walk(node) if part.type == "word")
     if has_others or any(_GLOB.search(word.decode()) for word in unquoted):
         return None
     try:

@@ -18,7 +18,7 @@ from supervisor.policy import permissions, programs, shell
 EDIT = "edit"
 """The rule for every tool that changes files."""
 LOOK = "look"
-"""The rule for every command that only looks."""
+"""The rule for every read-only command."""
 READ = "read"
 """The rule that opens a path outside the workspace, to file tools and to programs."""
 
@@ -79,17 +79,16 @@ class CommandLine:
         self.line = shell.parse(tool.command)
 
     def touches(self, rule: str) -> bool:
-        """For deny and ask: any one part is enough, by whatever path its program is named."""
+        """Matches a deny or ask rule. One matching command is enough, whatever its program's path."""
         name, _, prefix = rule.partition(":")
         if name != "shell" and not (name == "network" and self.tool.network):
             return False
-        spellings = (
-            each for words in self.line.commands for each in (words, (shell.program(words), *words[1:]))
-        )
+        commands = self.line.commands
+        spellings = [*commands, *((shell.program(words), *words[1:]) for words in commands)]
         return not prefix or any(programs.begins_with(words, prefix) for words in spellings)
 
     def is_covered_by(self, rules: Collection[str], name: str) -> bool:
-        """For allow: every part must be understood, and be named by a rule or only inspect."""
+        """Matches allow rules. Every command must be understood, and be named by a rule or be harmless."""
         prefixes = [rule.partition(":")[2] for rule in rules if rule.partition(":")[0] == name]
         if "" in prefixes or not prefixes:
             return bool(prefixes)
@@ -107,7 +106,7 @@ class CommandLine:
         return self._is_plain() and all(map(programs.only_looks, self.line.commands))
 
     def similar(self) -> str | None:
-        """The rule for commands like this one, if there is a sensible one."""
+        """Returns the rule for commands like this one, if there is a sensible one."""
         if self.only_looks and not self.tool.network:
             return LOOK
         acting = [words for words in self.line.commands if not programs.only_looks(words)]
@@ -137,11 +136,11 @@ def subject_of(tool: Tool, path: Path | None, worktree: Path, *, routine: bool) 
 
 def ruled_hosts(settings: Settings) -> tuple[str, ...]:
     rules = (rule.partition(":") for rule in (*settings.rules.deny, *settings.rules.ask))
-    ours = [pattern.lower() for name, _, pattern in rules if name == WebFetch.name and pattern]
-    theirs = [
+    from_rules = [pattern.lower() for name, _, pattern in rules if name == WebFetch.name and pattern]
+    from_permissions = [
         rule.pattern.lower().split("://")[-1].partition("/")[0].partition(":")[0]
         for listed in settings.permissions
         for rule in listed
         if rule.action in permissions.RESTRICTING and permissions.governs(rule.tool, WebFetch.name)
     ]
-    return (*ours, *theirs)
+    return (*from_rules, *from_permissions)

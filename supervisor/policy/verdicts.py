@@ -1,4 +1,4 @@
-"""The three things that the policy can say of a call."""
+"""The policy's three verdicts on a tool call: allow, ask and deny."""
 
 import dataclasses
 
@@ -15,9 +15,9 @@ class Ask:
     risk: str | None = None
     offers: tuple[Grant, ...] = ()
     waivable: bool = True
-    """Whether a blanket permission may answer it, if a lasting one could."""
+    """Whether a blanket permission may answer the question. It also needs `offers`."""
     by_rule: bool = False
-    """Even if it is not waivable, one of the user's rules or hooks may answer it."""
+    """Whether one of the user's rules or hooks may answer the question even if it is not waivable."""
 
     @property
     def yields_to_a_rule(self) -> bool:
@@ -41,13 +41,11 @@ def strictest(*verdicts: Verdict) -> Verdict:
 
 
 def unasked(verdict: Verdict, turn_options: TurnOptions) -> Verdict:
-    """What becomes of a question that the user has answered beforehand, or is not there to answer."""
+    """Turns an `Ask` into `Allow` if the turn auto-approves, or into `Deny` if it is unattended."""
     if not isinstance(verdict, Ask):
         return verdict
     if turn_options.auto_approves and verdict.offers and verdict.waivable:
         return Allow()
-    return (
-        Deny("That needs the user's approval, and nobody is there to give it.")
-        if turn_options.unattended
-        else verdict
-    )
+    if turn_options.unattended:
+        return Deny("That needs the user's approval, and nobody is there to give it.")
+    return verdict
