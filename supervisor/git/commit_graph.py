@@ -41,13 +41,13 @@ class LoggedCommit:
         return len(self.parents) > 1
 
     def trailers(self, kind: str) -> list[str]:
-        """The values of its `TinyHarness-KIND` lines."""
+        """Returns the values of the message's `TinyHarness-KIND` lines."""
         prefix = f"TinyHarness-{kind}: "
         return [line.removeprefix(prefix) for line in self.message.split("\n") if line.startswith(prefix)]
 
 
 def with_ancestors(commits: Sequence[LoggedCommit], tips: Iterable[str]) -> set[str]:
-    """Only ids that are in the list are returned."""
+    """Returns the tips and their ancestors, as far as they are in the list."""
     reached = set(tips)
     for commit in reversed(commits):
         if commit.id in reached:
@@ -56,6 +56,6 @@ def with_ancestors(commits: Sequence[LoggedCommit], tips: Iterable[str]) -> set[
 
 
 def tips_of(commits: Sequence[LoggedCommit], among: set[str]) -> list[str]:
-    """Those of `among` that are no parent of another of them."""
+    """Returns the commits in `among` that are not a parent of another one in it."""
     parents = {parent for commit in commits if commit.id in among for parent in commit.parents}
     return [commit.id for commit in commits if commit.id in among and commit.id not in parents]

@@ -9,7 +9,7 @@ from supervisor.git.program import Git
 
 REFLOG_ENTRIES = 2000
 STAND_IN = "Stand-in"
-# With a fixed author and date, asking again makes no new object.
+# With a fixed author and date, repeating a request makes no new object.
 _NOBODY = Person("TinyHarness", "tinyharness@invalid", "1 +0000")
 _FIELDS = ("%H", "%T", "%P", "%an", "%ae", "%ad", "%cn", "%ce", "%cd", "%B")
 _LOG = ("log", "-z", "--no-show-signature", "--encoding=UTF-8")
@@ -22,20 +22,20 @@ class ReflogEntry(NamedTuple):
 
 
 async def between(git: Git, old: str, new: str) -> list[LoggedCommit]:
-    """Those that `new` has and `old` lacks, parents first."""
+    """Returns the commits that `new` has and `old` lacks, parents first."""
     return await not_among(git, new, [old])
 
 
 async def not_among(
     git: Git, tip: str, known: Sequence[str], *, limit: int | None = None
 ) -> list[LoggedCommit]:
-    """Parents come first. `known` are revisions, or options such as `--branches`."""
+    """Returns the commits of `tip` that `known` lacks, parents first. `known` may hold `--branches`."""
     most = [f"--max-count={limit}"] if limit else []
     return await _logged(git, "--topo-order", "--reverse", *most, tip, "--not", *known, "--")
 
 
 async def latest(git: Git, tip: str, limit: int, *paths: str) -> list[LoggedCommit]:
-    """The newest comes first."""
+    """Returns up to `limit` commits, newest first."""
     return await _logged(git, f"--max-count={limit}", tip, "--", *paths)
 
 
@@ -60,13 +60,13 @@ def variables_for(role: Literal["AUTHOR", "COMMITTER"], person: Person) -> dict[
 
 
 async def reachable(git: Git, tip: str, but_not_from: Iterable[str]) -> set[str]:
-    """A commit that Git has pruned is passed over."""
+    """Returns the ids that only `tip` reaches. A commit that Git has pruned is skipped."""
     lines = "".join(f"{line}\n" for line in (tip, *(f"^{commit}" for commit in but_not_from)))
     return set((await git.text("rev-list", "--ignore-missing", "--stdin", stdin=lines.encode())).split())
 
 
 async def reflog(git: Git, ref: str) -> list[ReflogEntry]:
-    """Oldest first. Empty if the ref is gone or has no log."""
+    """Returns a ref's log, oldest first. It is empty if the ref is gone or has no log."""
     found = await git.attempt(*_LOG, "-g", f"-{REFLOG_ENTRIES}", "--format=%H %gs", ref, "--")
     rows = (row.decode(errors="replace").partition(" ") for row in found.output.split(b"\0")[:-1])
     return [ReflogEntry(commit, action) for commit, _, action in rows][::-1]
@@ -81,24 +81,23 @@ async def merge_base(git: Git, one: str, other: str) -> str | None:
 
 
 async def stand_in(git: Git, tree: str, parents: Sequence[str]) -> str:
-    """A commit whose parents choose the base of a merge, since Git 2.38 has no option for that."""
+    """Makes a commit whose parents choose the base of a merge, since Git 2.38 has no option for that."""
     people = variables_for("AUTHOR", _NOBODY) | variables_for("COMMITTER", _NOBODY)
     return await history.commit_tree(git.given(people), tree, parents, STAND_IN)
 
 
 async def copy(git: Git, commit: LoggedCommit, tree: str, parent: str) -> str:
-    """With the same author, date and message."""
+    """Copies a commit onto another tree and parent, with the same author, date and message."""
     author = variables_for("AUTHOR", commit.author)
     return await history.commit_tree(git.given(author), tree, [parent], commit.message, sign=True)
 
 
 async def lines_changed(git: Git, commits: Sequence[LoggedCommit]) -> list[int]:
-    """For each commit, its added and removed lines. A binary or renamed file counts as one."""
+    """Counts each commit's added and removed lines. A binary or renamed file counts as one."""
     ids = "".join(f"{commit.id}\n" for commit in commits).encode()
     sizes: list[int] = []
-    for line in (await git.text("diff-tree", "--stdin", "--always", "-M", "--numstat", stdin=ids)).split(
-        "\n"
-    ):
+    numstat = await git.text("diff-tree", "--stdin", "--always", "-M", "--numstat", stdin=ids)
+    for line in numstat.split("\n"):
         if "\t" in line:
             sizes[-1] += sum(int(number) for number in line.split("\t")[:2] if number.isdigit()) or 1
         elif line:

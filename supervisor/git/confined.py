@@ -1,4 +1,4 @@
-"""The Git calls that can run a project's own code, through hooks or filters.
+"""The Git commands that can run a project's own code, through hooks or filters.
 
 They run in a sandbox, on a private view of the repository. New objects reach the user's repository
 only through `hand_over`.
@@ -49,7 +49,7 @@ class ConfinedGit:
         self._home = policy.home
         self.is_confined = policy.level != "none"
         self.cannot_write = policy.level == "full" and str(worktree.path) in policy.read_only
-        """To the worktree's files."""
+        """Whether the sandbox makes the worktree's files read-only."""
         self._environment = environment | {"GIT_DIR": str(view.git_dir), "GIT_WORK_TREE": str(worktree.path)}
 
     async def __aenter__(self) -> Self:
@@ -76,7 +76,7 @@ class ConfinedGit:
         tolerate: bool = False,
         seconds: float = TIMEOUT_SECONDS,
     ) -> str:
-        """Returns all that it printed. With `tolerate`, an exit code of 1 is no failure."""
+        """Runs Git and returns all that it printed. With `tolerate`, exit code 1 is no failure."""
         environment = self._environment | dict(variables or {})
         order = Run(
             self._command(arguments, hooks=hooks), str(self.worktree.path), environment, seconds, stdin
@@ -84,17 +84,17 @@ class ConfinedGit:
         return (await self._finish(arguments[0], order, tolerate=tolerate)).output.rstrip()
 
     async def output(self, *arguments: str, stdin: bytes = b"", tolerate: bool = False) -> bytes:
-        """Standard output alone, byte for byte."""
+        """Runs Git and returns its standard output alone, byte for byte."""
         await self._run_into_a_file(arguments, stdin, tolerate=tolerate)
         return self.view.files.read(_OUTPUT) or b""
 
     async def output_as_a_file(self, *arguments: str) -> str:
-        """For what may be large. The next call replaces the file."""
+        """Runs Git and returns the path of a file with its output. The next command replaces the file."""
         await self._run_into_a_file(arguments, b"", tolerate=False)
         return str(self.view.git_dir / _OUTPUT)
 
     async def hand_over(self, wanted: Sequence[str], known: Sequence[str], *, staged: bool = False) -> None:
-        """Copies the new objects that these need into the user's repository, where Git checks each one."""
+        """Copies the new objects that `wanted` needs into the user's repository, where Git checks each."""
         revisions = [*wanted, *(f"^{name}" for name in known)]
         packing = ["pack-objects", "-q", "--revs", "--local", "--stdout", "--window=0", "--compression=0"]
         packing += ["--missing=allow-any", *(["--indexed-objects"] if staged else [])]
@@ -111,16 +111,16 @@ class ConfinedGit:
         self.view.files.remove(_OUTPUT)
 
     async def keep_filter_data(self) -> None:
-        """What the filters stored for the new blobs, without which nobody could check them out."""
+        """Copies what filters stored for the new blobs. Without it, nobody could check them out."""
         common_dir = self.worktree.common_dir
         with writing_to(common_dir):
             await trio.to_thread.run_sync(filter_data.keep_lfs_objects, self.view.files, common_dir)
             if self.config.has_other_filters and not self.view.lasting:
-                await trio.to_thread.run_sync(filter_data.keep_the_rest, self.view.files, common_dir)
+                await trio.to_thread.run_sync(filter_data.keep_other_data, self.view.files, common_dir)
                 filter_data.link_into_worktree(common_dir, self.worktree.git_dir)
 
     async def uncommitted(self) -> tuple[list[str], list[str]]:
-        """The names of what is staged and of what is not. A byte that is not UTF-8 is replaced."""
+        """Returns the staged paths and the unstaged paths. A byte that is not UTF-8 is replaced."""
         # Without -z, since warnings come in the same stream and only lines keep them apart.
         output = await self.run("status", "--porcelain", "--no-renames", "-unormal")
         rows = [line for line in output.split("\n") if line[2:3] == " " and not line[:2].strip(" MTADU?")]
@@ -128,11 +128,11 @@ class ConfinedGit:
         return staged, [_unquoted(row[3:]) for row in rows if row[1] != " "]
 
     async def blob_of(self, path: str, content: bytes) -> str:
-        """The id that this content would have, after any filter."""
+        """Returns the blob id that this content would have, after any filter."""
         return (await self.run("hash-object", "--stdin", f"--path={path}", stdin=content)).split()[-1]
 
     async def stage_everything(self) -> str:
-        """Returns the tree of all that is not ignored."""
+        """Stages everything that is not ignored, and returns the tree."""
         await self.run("add", "--all", "--sparse", "--ignore-errors", tolerate=True)
         return await self.write_tree(await self.worktree.tip())
 
@@ -177,8 +177,8 @@ class ConfinedGit:
                 f"git {subcommand} did not finish in {order.timeout:g} seconds. {output}".strip()
             )
         if done.exit_code != 0 and not (tolerate and done.exit_code == 1):
-            said = output or f"exit code {done.exit_code}"
-            raise GitFailed(f"git {subcommand} failed: {said}{self.advice_on(output)}")
+            detail = output or f"exit code {done.exit_code}"
+            raise GitFailed(f"git {subcommand} failed: {detail}{self.advice_on(output)}")
         return done
 
 
@@ -187,26 +187,27 @@ class GitTimedOut(GitFailed):
 
 
 def joined(paths: Sequence[bytes]) -> bytes:
-    """For a command's `-z --stdin`."""
+    """Joins paths for the input of a Git command with `-z --stdin`."""
     return b"".join(path + b"\0" for path in paths)
 
 
 def _unquoted(name: str) -> str:
-    """Git writes a name with a space, a quote or a control character as a string of C."""
-    if (quoted := _QUOTED.fullmatch(name)) is None:
+    """Git quotes a name with a space, a quote or a control character like a C string."""
+    quoted = _QUOTED.fullmatch(name)
+    if quoted is None:
         return name
     return quoted[1].encode().decode("unicode_escape").encode("latin-1").decode(errors="replace")
 
 
 def is_plain_file(root: bytes, path: bytes) -> bool:
-    """A file or link that is really at this path, and not reached through a link to a folder."""
+    """Whether a file or link is really at this path, and not reached through a link to a folder."""
     full = os.path.join(root, path)
     reached_directly = os.path.realpath(os.path.dirname(full)) == os.path.dirname(full)
     return reached_directly and (os.path.islink(full) or os.path.isfile(full))
 
 
 def checked_id(output: bytes) -> str:
-    """What a confined Git prints is not believed until it has been looked at."""
+    """Validates an object id that a confined Git printed, since its output is untrusted."""
     if not OBJECT_ID.fullmatch(output.strip()):
         raise GitFailed("Git did not name a commit.")
     return output.strip().decode()

@@ -19,7 +19,7 @@ Lines = dict[bytes, list[bytes]]
 async def added_in(
     git: Git, place: Literal["index", "disk"], parents: Sequence[str], paths: Collection[bytes]
 ) -> set[bytes]:
-    """The paths with markers that the parents do not have there."""
+    """Returns the paths with markers that the parents do not have there."""
     found = await _lines(git, paths, _PLACES[place])
     earlier = [await _lines_at(git, parent, found) for parent in parents]
     return {
@@ -30,7 +30,7 @@ async def added_in(
 
 
 async def added_between(git: Git, old: str, new: str) -> set[bytes]:
-    """A file that was renamed keeps the markers that it had."""
+    """Returns the paths that gained markers. Those that a renamed file already had do not count."""
     listing = ("diff-tree", "-r", "-z", "-M", "--name-status", "--text", f"-G{_MARKER}", old, new)
     words = iter(await git.names(*listing))
     former_names = {}
@@ -60,6 +60,7 @@ async def _lines(git: Git, paths: Collection[bytes], where: str, prefix: bytes =
     wanted = set(paths)
     found: Lines = {}
     for name, line in _ROW.findall(done.output):
-        if (path := name.removeprefix(prefix)) in wanted:
+        path = name.removeprefix(prefix)
+        if path in wanted:
             found.setdefault(path, []).append(line)
     return found

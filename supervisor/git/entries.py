@@ -17,7 +17,7 @@ An unmerged path has a line for each side, which ends with the number of its sta
 """
 GITLINK = b"160000"
 _UNMERGED = b"unmerged"
-"""For a path of which only that much is known."""
+"""The entry of an unmerged path whose sides are not known."""
 
 
 class Move(NamedTuple):
@@ -38,7 +38,7 @@ def objects_of(entry: Entry) -> list[bytes]:
 
 
 def parse_index(rows: Iterable[bytes]) -> dict[bytes, bytes]:
-    """The rows of `git ls-files --stage`."""
+    """Parses the rows of `git ls-files --stage`."""
     found: dict[bytes, bytes] = {}
     for row in rows:
         facts, _, path = row.partition(b"\t")
@@ -53,31 +53,33 @@ def parse_raw_diff(raw: bytes, unmerged: Mapping[bytes, bytes] | None = None) ->
     moves = {}
     for header, path in zip(words[::2], words[1::2], strict=True):
         old_mode, new_mode, old, new, status = header[1:].split()
-        sides = (b"%s %s" % side if int(side[0]) else None for side in ((old_mode, old), (new_mode, new)))
-        moves[path] = Move(
-            next(sides), (unmerged or {}).get(path, _UNMERGED) if status == b"U" else next(sides)
-        )
+        before = b"%s %s" % (old_mode, old) if int(old_mode) else None
+        after = b"%s %s" % (new_mode, new) if int(new_mode) else None
+        if status == b"U":
+            after = (unmerged or {}).get(path, _UNMERGED)
+        moves[path] = Move(before, after)
     return moves
 
 
 async def tree_moves(git: Git, old: str, new: str) -> Moves:
-    return (
-        parse_raw_diff(await git.output("diff-tree", "-r", "-z", "--no-renames", old, new))
-        if old != new
-        else {}
-    )
+    if old == new:
+        return {}
+    return parse_raw_diff(await git.output("diff-tree", "-r", "-z", "--no-renames", old, new))
 
 
 def listed(moves: Moves) -> Changes:
-    first = (
-        Change(printable(path), "deleted" if after is None else "added" if before is None else "modified")
-        for path, (before, after) in itertools.islice(moves.items(), CHANGES_LISTED)
-    )
-    return Changes(tuple(first), len(moves))
+    first = itertools.islice(moves.items(), CHANGES_LISTED)
+    return Changes(tuple(_change(path, move) for path, move in first), len(moves))
+
+
+def _change(path: bytes, move: Move) -> Change:
+    if move.after is None:
+        return Change(printable(path), "deleted")
+    return Change(printable(path), "added" if move.before is None else "modified")
 
 
 def index_moves(branch: Moves, staged_before: Moves, staged_after: Moves) -> Moves:
-    """An index is its HEAD with what was staged on top."""
+    """Works out how the index changed. An index is its HEAD with the staged changes on top."""
     moves = {}
     for path in {*branch, *staged_before, *staged_after}:
         staged = staged_before.get(path), staged_after.get(path)
@@ -109,7 +111,7 @@ async def require_objects(git: Git, entries: Mapping[bytes, Entry]) -> None:
 
 
 def index_info(entries: Mapping[bytes, Entry], like: str) -> bytes:
-    """`like` is any object id of this repository, whose length the id for "absent" must have."""
+    """Builds the input of `update-index --index-info`. `like` is any object id, to show their length."""
     absent = b"0 " + b"0" * len(like)
     # Removing a path first also removes the sides that it had.
     rows = [(absent, path) for path, entry in entries.items() if entry is None or is_unmerged(entry)]
@@ -124,15 +126,17 @@ async def set_entries(git: Git, entries: Mapping[bytes, Entry], like: str) -> No
 
 
 async def set_and_refresh(git: Git, entries: Mapping[bytes, Entry], like: str) -> None:
-    """In a worktree. Some commands refuse to touch a file until Git has seen that it matches its entry."""
+    """Sets and refreshes a worktree's entries. Some commands refuse a file that Git has not compared."""
     if not entries:
         return
     git = await git.without_filters()
     await git.output("update-index", "-z", "--index-info", stdin=index_info(entries, like))
     present = [path for path, entry in entries.items() if entry and not is_unmerged(entry)]
-    if present and (few := only(present)):
-        await git.attempt("add", "--refresh", *few)
-    elif present:
+    if not present:
+        return
+    if pathspec := only(present):
+        await git.attempt("add", "--refresh", *pathspec)
+    else:
         await git.attempt("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
 

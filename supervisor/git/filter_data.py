@@ -12,7 +12,7 @@ from supervisor.base.storage import make_folder, sync_folder
 from supervisor.git.program import GitFailed
 from supervisor.git.untrusted_folder import UntrustedFolder
 
-# In any letter case, since some file systems make no difference.
+# Git's own names are matched in any letter case, since some file systems ignore case.
 _GITS_OWN = re.compile(
     r"(?i)branches|common|commondir|config.*|description|fsmonitor.*|gc\..*|gitdir|hooks|index.*|info|locked"
     r"|logs|lost-found|modules|next-index.*|objects|packed-refs.*|rebase-.*|refs|reftable|remotes|rr-cache"
@@ -25,24 +25,25 @@ _MOST_LINKS = 2000
 
 
 def _names_in(git_dir: Path) -> list[str]:
-    """Git LFS finds the user's files by itself, through the alternates."""
+    """Lists the filters' data. Git LFS is left out: it finds the user's files through the alternates."""
     names = UntrustedFolder(git_dir).names_in(".")
     return [name for name in names if name != _LFS and not _GITS_OWN.fullmatch(name)]
 
 
 def link_into_worktree(common_dir: Path, git_dir: Path) -> None:
-    """A filter that asks Git for its directory is given the worktree's, which starts out without the data."""
+    """Links the data into a worktree's Git directory, where filters look for it and would find nothing."""
     for name in _names_in(common_dir):
         if not os.path.lexists(git_dir / name):
             (git_dir / name).symlink_to(f"../../{name}")
 
 
 def link_into_view(common_dir: Path, view: UntrustedFolder) -> None:
-    """File by file where there are not too many, so that a filter can add more beside them."""
-    users = UntrustedFolder(common_dir)
+    """Links the data into a view, file by file if there are few enough, so that a filter can add more."""
+    user_folder = UntrustedFolder(common_dir)
     for name in _names_in(common_dir):
-        files = users.files_in(name)
-        for linked in files if 0 < len(files) <= _MOST_LINKS else [name]:
+        files = user_folder.files_in(name)
+        names = files if 0 < len(files) <= _MOST_LINKS else [name]
+        for linked in names:
             if (common_dir / linked).is_dir() and not files:
                 continue  # The filter makes an empty folder again.
             view.link(linked, common_dir / linked)
@@ -51,13 +52,15 @@ def link_into_view(common_dir: Path, view: UntrustedFolder) -> None:
 def keep_lfs_objects(view: UntrustedFolder, common_dir: Path) -> None:
     for name in view.files_in(f"{_LFS}/objects"):
         named = _LFS_OBJECT.fullmatch(name)
-        if named and not (common_dir / name).exists() and (file := view.open(name)):
+        if not named or (common_dir / name).exists():
+            continue
+        if file := view.open(name):
             with file:
                 _add(file, common_dir / name, named[3])
 
 
-def keep_the_rest(view: UntrustedFolder, common_dir: Path) -> None:
-    """New files only. What the user has is never overwritten."""
+def keep_other_data(view: UntrustedFolder, common_dir: Path) -> None:
+    """Copies the new files of filters other than Git LFS. The user's files are never overwritten."""
     for top in _names_in(view.path):
         for name in view.files_in(top) or [top]:
             file = view.open(name)

@@ -12,7 +12,7 @@ from supervisor.policy import sandbox_denials
 
 
 async def of(git: ConfinedGit, paths: Collection[bytes]) -> dict[bytes, str]:
-    """The filter of each path that has one. Git ignores a filter that is not configured."""
+    """Returns the filter of each path that has one. Git ignores a filter that is not configured."""
     if not (git.config.filters and paths):
         return {}
     asking = ("check-attr", "-z", "--stdin", "filter")
@@ -21,18 +21,18 @@ async def of(git: ConfinedGit, paths: Collection[bytes]) -> dict[bytes, str]:
     return {path: name for path, name in named if name in git.config.filters}
 
 
-async def require_working(git: ConfinedGit, used: Mapping[bytes, str], said: str) -> None:
-    """A script can fail to read its key, and still end with 0. `said` is what these filters printed."""
+async def require_working(git: ConfinedGit, used: Mapping[bytes, str], output: str) -> None:
+    """Checks the filters and their `output`, since a script can fail to read its key and still exit 0."""
     names = sorted(set(used.values()) - {"lfs"})
     if not (names and git.is_confined):
         return
-    if sandbox_denials.is_denied(said):
-        raise GitFailed(f"The filter {names[0]} was denied something: {said}{_advice(git)}")
+    if sandbox_denials.is_denied(output):
+        raise GitFailed(f"The filter {names[0]} was denied something: {output}{_advice(git)}")
     for name in names:
-        await _compare_on_a_file_of_the_users(git, name)
+        await _compare_with_user_checkout(git, name)
 
 
-async def _compare_on_a_file_of_the_users(git: ConfinedGit, name: str) -> None:
+async def _compare_with_user_checkout(git: ConfinedGit, name: str) -> None:
     """Outside the sandbox, the filter runs only as `git status` runs it: on the user's own checkout."""
     source = git.worktree.source
     project = Path(git.worktree.origin.project)
@@ -46,8 +46,8 @@ async def _compare_on_a_file_of_the_users(git: ConfinedGit, name: str) -> None:
     if confined == tracked[path].split()[1]:
         return
     # A filter that gives another result each time cannot be compared.
-    users = {(await source.attempt(*hashing)).output.strip() for _ in range(2)}
-    if len(users) == 1 and confined not in users:
+    unconfined = {(await source.attempt(*hashing)).output.strip() for _ in range(2)}
+    if len(unconfined) == 1 and confined not in unconfined:
         raise GitFailed(
             f"In the sandbox, the filter {name} does not give for {printable(path)} "
             f"what it gives in your checkout.{_advice(git)}"

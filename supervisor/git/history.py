@@ -22,7 +22,7 @@ async def is_ancestor(git: Git, older: str, newer: str) -> bool:
 async def commit_tree(
     git: Git, tree: str, parents: Sequence[str], message: str, *, sign: bool = False
 ) -> str:
-    """With `sign`, it is signed if the user's config says that commits are."""
+    """Makes a commit. With `sign`, it is signed if the user's config asks for signed commits."""
     arguments = [word for parent in parents for word in ("-p", parent)]
     if sign and await signs(git):
         git = git.given(inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES))
@@ -37,12 +37,12 @@ async def signs(git: Git) -> bool:
 
 
 async def move_ref(git: Git, ref: str, old: str | None, new: str, why: str) -> None:
-    """Fails unless the ref is still at `old`, or with None is absent."""
+    """Moves a ref only if it is still at `old`. With None for `old`, the ref must not exist yet."""
     await git.output("update-ref", "-m", f"tinyharness: {why}", ref, new, old or "")
 
 
 async def merged_entries(git: Git, ours: str, theirs: str) -> tuple[str, dict[bytes, bytes]]:
-    """The tree, with conflict markers in it, and the sides of each path that is in conflict."""
+    """Returns the merged tree, with conflict markers, and the sides of each conflicted path."""
     done = await git.attempt("merge-tree", "--write-tree", "-z", "--no-messages", ours, theirs)
     if done.code not in (0, 1) or not done.output:
         raise GitFailed(f"git merge-tree failed: {done.errors}")

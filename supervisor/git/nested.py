@@ -22,7 +22,7 @@ def open_repository(folder: Path) -> pygit2.Repository | None:
 
 
 def objects_folder(folder: Path, within: Sequence[Path]) -> Path | None:
-    """None if there is no repository, or if it keeps its objects outside these folders."""
+    """Returns a repository's objects folder, or None if it is missing or not inside one of `within`."""
     repository = open_repository(folder)
     objects = Path(os.path.realpath(Path(repository.path if repository else folder / ".git", "objects")))
     is_inside = any(objects.is_relative_to(os.path.realpath(root)) for root in within)
@@ -30,20 +30,20 @@ def objects_folder(folder: Path, within: Sequence[Path]) -> Path | None:
 
 
 def changed_and_ignored(repository: pygit2.Repository) -> tuple[list[str], list[str]]:
-    """An ignored folder is one name, which ends in a slash."""
+    """Returns the changed and the ignored paths. An ignored folder is one name that ends in a slash."""
     status = repository.status(untracked_files="normal", ignored=True)
     changed = [path for path, flags in status.items() if not flags & _IGNORED]
     return changed, [path for path, flags in status.items() if flags & _IGNORED]
 
 
 def local_tips(repository: pygit2.Repository) -> set[str]:
-    """The commits of HEAD, the branches and the stash."""
+    """Returns the commits of HEAD, the branches and the stash."""
     tips = set(_tips(repository, "refs/heads/", "refs/stash"))
     return tips if repository.head_is_unborn else tips | {str(repository.head.target)}
 
 
 def is_on_a_remote(repository: pygit2.Repository, commit: str) -> bool:
-    """As far as its last fetch or push knew."""
+    """Whether a remote has the commit, as of the last fetch or push."""
     with contextlib.suppress(*UNREADABLE):
         remote_tips = _tips(repository, "refs/remotes/")
         return any(tip == commit or repository.descendant_of(tip, commit) for tip in remote_tips)

@@ -15,12 +15,13 @@ def folder(session: str, kind: Kind) -> str:
 
 async def pin(worktree: Worktree, kind: Kind, objects: Iterable[str]) -> None:
     refs = folder(worktree.origin.session, kind)
-    if orders := "".join(f"update {refs}/{name} {name}\n" for name in set(objects)):
-        await worktree.repository.output("update-ref", "--stdin", stdin=orders.encode())
+    updates = "".join(f"update {refs}/{name} {name}\n" for name in set(objects))
+    if updates:
+        await worktree.repository.output("update-ref", "--stdin", stdin=updates.encode())
 
 
 async def pin_blobs(worktree: Worktree, blobs: Iterable[bytes]) -> None:
-    """One that Git does not have, as in a partial clone, is passed over."""
+    """Pins blobs through one tree. A blob that Git lacks, as in a partial clone, is skipped."""
     asked = b"".join(blob + b"\n" for blob in sorted(set(blobs)))
     if not asked:
         return

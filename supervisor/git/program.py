@@ -1,4 +1,4 @@
-"""Our own calls of the `git` program. They run no hook, and nothing else that a worktree could supply."""
+"""Runs `git` for the supervisor, with no hooks and nothing else that a worktree could supply."""
 
 import copy
 import os
@@ -34,7 +34,7 @@ def options(*settings: str) -> list[str]:
 
 
 def only(paths: Collection[bytes]) -> list[str]:
-    """Ends a command that lists paths, to spare it the rest. For many, listing all is the cheaper."""
+    """Returns a pathspec for these paths, or none if there are so many that listing all is cheaper."""
     return ["--", *map(os.fsdecode, paths)] if len(paths) <= _FEW_PATHS else []
 
 
@@ -93,7 +93,7 @@ class Git:
         return _whole_lines(done.output.decode(errors="replace"), done.truncated)
 
     async def patch(self, *arguments: str, limit: int) -> str:
-        """Each file's part is in that file's own encoding."""
+        """Returns a diff as text, decoding each file's part by that file's own encoding."""
         done = _checked(arguments[0], await self.attempt(*arguments, limit=limit))
         parts = re.split(rb"(?m)^(?=diff --git )", done.output)
         return _whole_lines("".join(decode(part).stored for part in parts if part), done.truncated)
@@ -104,13 +104,12 @@ class Git:
         return values[-2].rstrip(b"/") if len(values) > 1 else b""
 
     async def names(self, *arguments: str) -> list[bytes]:
-        """For a command that ends each item with NUL."""
+        """Runs a command that ends each item with NUL, and returns the items."""
         return (await self.output(*arguments)).split(b"\0")[:-1]
 
 
 def _checked(subcommand: str, done: Completed) -> Completed:
     if done.code != 0:
-        raise GitFailed(
-            f"git {subcommand} failed: {done.errors or f'exit code {done.code}'}{explain_git(done.errors)}"
-        )
+        detail = done.errors or f"exit code {done.code}"
+        raise GitFailed(f"git {subcommand} failed: {detail}{explain_git(done.errors)}")
     return done

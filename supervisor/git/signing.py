@@ -10,7 +10,7 @@ from supervisor.git.program import GitFailed
 
 
 async def signed(git: ConfinedGit, commits: Sequence[LoggedCommit], tip: str) -> str:
-    """Returns the new tip. Each commit keeps its tree, message, people and dates."""
+    """Signs the commits and returns the new tip. Each keeps its tree, message, people and dates."""
     user = await git.worktree.in_entry.text("var", "GIT_COMMITTER_IDENT")
     renamed: dict[str, str] = {}
     for commit in commits:
@@ -27,9 +27,9 @@ async def _sign(git: ConfinedGit, commit: LoggedCommit, parents: Sequence[str]) 
     variables = variables_for("AUTHOR", commit.author) | variables_for("COMMITTER", commit.committer)
     arguments = ["commit-tree", "-S", *(word for parent in parents for word in ("-p", parent)), commit.tree]
     try:
-        said = await git.run(
+        output = await git.run(
             *arguments, stdin=commit.message.encode(), variables=variables, seconds=SIGNING_SECONDS
         )
     except GitTimedOut:
         raise GitFailed(NOT_SIGNED_IN_TIME) from None
-    return checked_id(said.rpartition("\n")[2].encode())
+    return checked_id(output.rpartition("\n")[2].encode())

@@ -1,4 +1,4 @@
-"""The user's own checkout, which is only ever looked at."""
+"""The user's own checkout. This module only reads it."""
 
 import dataclasses
 import os
@@ -28,7 +28,7 @@ class Source:
     git: Git
 
     async def head(self) -> tuple[str, str | None]:
-        """The commit, and the branch unless HEAD is detached."""
+        """Returns HEAD's commit, and its branch unless HEAD is detached."""
         found = await self.git.attempt("rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD")
         if found.code != 0:
             raise Refusal(Code.NOT_A_REPOSITORY, f"{self.root} has no commit yet. Make a first commit there.")
@@ -37,10 +37,10 @@ class Source:
 
     async def require_clean(self, home: Home) -> None:
         folders = [path for path in (home.config, home.state, home.data) if self.root in path.parents]
-        ours = (*_HARNESS_FILES, *(bytes(path.relative_to(self.root)) + b"/" for path in folders))
+        exempt = (*_HARNESS_FILES, *(bytes(path.relative_to(self.root)) + b"/" for path in folders))
         lines = await self.git.names("status", "--porcelain", "-z", "--no-renames", "--untracked-files=all")
         dirty = [
-            printable(line[3:]) for line in lines if not (line[:2] == b"??" and _is_among(line[3:], ours))
+            printable(line[3:]) for line in lines if not (line[:2] == b"??" and _is_among(line[3:], exempt))
         ]
         if dirty:
             raise Refusal(
@@ -49,8 +49,8 @@ class Source:
             )
 
 
-def _is_among(name: bytes, ours: tuple[bytes, ...]) -> bool:
-    return any(name.startswith(each) if each.endswith(b"/") else name == each for each in ours)
+def _is_among(name: bytes, paths: tuple[bytes, ...]) -> bool:
+    return any(name.startswith(path) if path.endswith(b"/") else name == path for path in paths)
 
 
 def existing_folder(folder: str) -> Path:

@@ -1,4 +1,4 @@
-"""Staging and committing a turn's files. It has an index of its own, so that the user's is left alone."""
+"""Staging and committing a turn's files, in a separate index so that the user's is left alone."""
 
 from collections.abc import Mapping, Sequence
 
@@ -37,23 +37,22 @@ class Staging:
         return await self.git.write_tree(parent, self._variables)
 
     async def commit(self, parent: str, message: str) -> str:
-        """Moves the real branch last. Returns what the hooks printed."""
+        """Commits in the view, then moves the real branch. Returns what the hooks printed."""
         git = self.git
         worktree = self.git.worktree
         committing = ("commit", "-q", "--cleanup=whitespace", "-F", "-")
         variables = self._variables | {"GIT_EDITOR": "false"}
-        said = await git.run(*committing, stdin=message.encode(), hooks=True, variables=variables)
+        output = await git.run(*committing, stdin=message.encode(), hooks=True, variables=variables)
         made = checked_id(await git.output("rev-parse", "--verify", worktree.ref))
         await git.hand_over([made], [parent])
         await git.keep_filter_data()
         if not await history.is_ancestor(worktree.repository, parent, made):
             raise GitFailed(f"The commit does not follow {parent[:12]}, so the branch was left as it is.")
         if await history.signs(worktree.in_entry):
-            made = await signing.signed(
-                git, await commits.not_among(worktree.repository, made, [parent]), made
-            )
+            unsigned = await commits.not_among(worktree.repository, made, [parent])
+            made = await signing.signed(git, unsigned, made)
         await history.move_ref(worktree.git, worktree.ref, parent, made, "commit")
-        return said
+        return output
 
 
 async def add(git: ConfinedGit, paths: Sequence[bytes], variables: Mapping[str, str] | None = None) -> None:
@@ -65,5 +64,5 @@ async def add(git: ConfinedGit, paths: Sequence[bytes], variables: Mapping[str, 
         await git.run(*removing, stdin=joined(absent), variables=variables)
     if present:
         adding = ("update-index", "--add", "--replace", "-z", "--stdin")
-        said = await git.run(*adding, stdin=joined(present), variables=variables)
-        await filters.require_working(git, await filters.of(git, present), said)
+        output = await git.run(*adding, stdin=joined(present), variables=variables)
+        await filters.require_working(git, await filters.of(git, present), output)

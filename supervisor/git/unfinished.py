@@ -12,7 +12,7 @@ _FOLDERS = ("rebase-merge", "rebase-apply", "sequencer")
 _NAMING_COMMITS = ("MERGE_HEAD", "MERGE_AUTOSTASH", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD")
 _BISECT_FILES = ("BISECT_START", "BISECT_LOG", "BISECT_TERMS", "BISECT_NAMES", "BISECT_EXPECTED_REV")
 _FILES = (*_NAMING_COMMITS, *_BISECT_FILES, "MERGE_MSG", "MERGE_MODE")
-# The first that is there names the operation. A rebase can be in the middle of a merge.
+# The first of these files that exists names the operation. A rebase can be in the middle of a merge.
 _SIGNS: dict[str, GitOperation] = {
     "rebase-apply/applying": "am",
     "rebase-apply/next": "rebase",
@@ -40,7 +40,7 @@ class Unfinished(msgspec.Struct, frozen=True):
     detached_at: str | None = None
     """Where HEAD is, if not on the session's branch."""
     files: dict[str, bytes] = {}
-    """By their names in the Git directory."""
+    """The operation's state files, by their names in the Git directory."""
 
     @property
     def operation(self) -> GitOperation | None:
@@ -50,7 +50,7 @@ class Unfinished(msgspec.Struct, frozen=True):
 
     @property
     def commits(self) -> list[str]:
-        """Those that Git needs in order to go on, or to go back."""
+        """The commits that Git needs in order to continue or abort."""
         held = [content for name, content in self.files.items() if _HOLDS_IDS.fullmatch(name)]
         words = [word for content in held for word in content.split() if OBJECT_ID.fullmatch(word)]
         return [*filter(None, [self.detached_at]), *(word.decode() for word in words if word.strip(b"0"))]
@@ -64,7 +64,7 @@ def _operation_in(files: dict[str, bytes]) -> GitOperation | None:
 
 
 def read_files(git_dir: Path) -> dict[str, bytes]:
-    """Git leaves some behind when it has finished, and those do not count."""
+    """Reads a stopped operation's state files. Those that a finished one left behind do not count."""
     folder = UntrustedFolder(git_dir)
     present = set(folder.names_in("."))
     names = [name for name in _FILES if name in present]
@@ -74,7 +74,7 @@ def read_files(git_dir: Path) -> dict[str, bytes]:
 
 
 def write_files(git_dir: Path, files: dict[str, bytes]) -> None:
-    """The files that name an operation go last, so that it is never there in part."""
+    """Writes the state files. Those that name the operation go last, so it is never there in part."""
     folder = UntrustedFolder(git_dir)
     for name in (*_FILES, *_FOLDERS):
         folder.remove(name)
@@ -82,21 +82,21 @@ def write_files(git_dir: Path, files: dict[str, bytes]) -> None:
         folder.write(name, files[name])
 
 
-def harmless(files: dict[str, bytes], users: dict[str, bytes], branch_ref: str) -> dict[str, bytes]:
-    """What a command wrote, without whatever could make the user's Git run a program or move another ref.
+def harmless(files: dict[str, bytes], user_files: dict[str, bytes], branch_ref: str) -> dict[str, bytes]:
+    """Drops from the state files whatever could make the user's Git run a program or move another ref.
 
-    `users` are the files that the user's Git had, which stay as they were.
+    `user_files` are the files that the user's Git had, which stay as they were.
     """
     kept = {}
     for name, content in files.items():
         is_ids = _HOLDS_IDS.fullmatch(name) and all(map(OBJECT_ID.fullmatch, content.split()))
-        if content == users.get(name) or is_ids or _HOLDS_TEXT.fullmatch(name):
+        if content == user_files.get(name) or is_ids or _HOLDS_TEXT.fullmatch(name):
             kept[name] = content
         elif name in _HOLDS_STEPS:
-            users_steps = users.get(name, b"").split(b"\n")
+            user_steps = user_files.get(name, b"").split(b"\n")
             steps = content.split(b"\n")
             kept[name] = b"".join(
-                step + b"\n" for step in steps if step and (_HARMLESS_STEP.match(step) or step in users_steps)
+                step + b"\n" for step in steps if step and (_HARMLESS_STEP.match(step) or step in user_steps)
             )
         elif name.endswith("/head-name"):
             kept[name] = content if content.strip() == branch_ref.encode() else b"detached HEAD\n"

@@ -19,13 +19,13 @@ Stamp = tuple[int, int, int]
 
 
 class UntrustedFolder:
-    """Names are relative to it, and may have slashes."""
+    """A folder whose links are never followed. Names are relative to it, and may have slashes."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def open(self, name: str) -> IO[bytes] | None:
-        """None for anything but a regular file."""
+        """Opens a regular file for reading. Returns None for anything else."""
         try:
             with self._parent_of(name) as (parent, last):
                 descriptor = os.open(last, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
@@ -37,7 +37,7 @@ class UntrustedFolder:
         return None
 
     def read(self, name: str) -> bytes | None:
-        """None also for a file that is too large to be one of Git's."""
+        """Reads a regular file. Returns None for anything else, and for one too large to be Git's."""
         file = self.open(name)
         if file is None:
             return None
@@ -60,7 +60,7 @@ class UntrustedFolder:
             return []
 
     def files_in(self, folder: str) -> list[str]:
-        """At any depth, with `folder` at the start of each name."""
+        """Lists the files at any depth, with `folder` at the start of each name."""
         with contextlib.suppress(OSError), self._parent_of(folder) as (parent, last):
             walk = os.fwalk(last, dir_fd=parent)
             prefix = folder.removesuffix(last)

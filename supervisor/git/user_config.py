@@ -31,7 +31,7 @@ _IN_EVERY_VIEW = {
     "gc.auto": "0",
     "gc.packrefs": "false",
     "maintenance.auto": "false",
-    # No key is within reach. The supervisor has each commit signed when it takes it over.
+    # No signing key is readable in a view. The supervisor signs each commit when it takes it over.
     "commit.gpgsign": "false",
     "tag.gpgsign": "false",
 }
@@ -47,23 +47,23 @@ class UserConfig:
     local_text: bytes = b""
     """The repository's own settings, with every include resolved."""
     filters: dict[str, set[str]] = dataclasses.field(default_factory=dict)
-    """Which of `clean`, `smudge` and `process` each has."""
+    """For each filter, which of `clean`, `smudge` and `process` it has."""
     is_partial_clone: bool = False
 
     @property
     def has_other_filters(self) -> bool:
-        """Than Git LFS."""
+        """Whether a filter other than Git LFS is configured."""
         return bool(self.filters.keys() - {"lfs"})
 
     def for_a_view(self, *, durable: bool, with_global: bool) -> bytes:
-        """Git goes on without a filter that fails, unless it is required. So every one is."""
+        """Returns a view's config. Every filter is made required, or Git would ignore its failure."""
         own = _IN_EVERY_VIEW | {"core.fsync": "committed" if durable else "none"}
         for name, commands in self.filters.items():
             own[f"filter.{name}.required"] = "true"
             if "process" not in commands:
                 own |= {f"filter.{name}.{missing}": "cat" for missing in {"clean", "smudge"} - commands}
-        ours = "".join(_as_text(key, value) for key, value in sorted(own.items()))
-        return (self.text if with_global else b"") + self.local_text + os.fsencode(ours)
+        overrides = "".join(_as_text(key, value) for key, value in sorted(own.items()))
+        return (self.text if with_global else b"") + self.local_text + os.fsencode(overrides)
 
 
 async def read(worktree: Worktree) -> UserConfig:
@@ -79,21 +79,23 @@ async def read(worktree: Worktree) -> UserConfig:
             found.text += os.fsencode(_as_text(key, value if has_value else "true"))
         if scope in ("local", "worktree") and not _NOT_FOR_A_VIEW.fullmatch(key):
             found.local_text += os.fsencode(_as_text(key, value if has_value else "true"))
-        if (named := _FILTER.fullmatch(key)) and value:
+        named = _FILTER.fullmatch(key)
+        if named and value:
             found.filters.setdefault(named[1], set()).add(named[2])
         found.is_partial_clone |= key == "extensions.partialclone" or key.endswith(".promisor")
         if scope in ("local", "worktree"):
             found.files += _full_path(origin.removeprefix("file:"))  # The repository may include a file.
         if scope != "command" and _NAMES_A_FILE.fullmatch(key):
             found.files += _full_path(value)
-            found.hook_folders += _full_path(value) if key == "core.hookspath" else ()
+            if key == "core.hookspath":
+                found.hook_folders += _full_path(value)
         if _NAMES_A_COMMAND.fullmatch(key):
             found.commands.append(value)
     return found
 
 
 def _full_path(name: str) -> Iterator[Path]:
-    """A relative path leads into the worktree, where the model decides what it is a link to."""
+    """Yields the path unless it is relative. That would be in the worktree, where the model makes links."""
     if name.startswith(("/", "~")):
         yield Path(os.path.expanduser(name))
 

@@ -59,13 +59,13 @@ class View:
     def __init__(self, folder: Path, worktree: Worktree, *, lasting: bool) -> None:
         self.lasting = lasting
         self.folder = folder
-        """Only `git_dir` in it is writable."""
+        """The view's own folder. A sandbox can write only `git_dir` in it."""
         self.git_dir = folder / "git"
         self.files = UntrustedFolder(self.git_dir)
         self.pointer = folder / "pointer"
         """What the worktree's `.git` file would hold if it led here."""
         self.programs = folder / "bin"
-        """Has a `git` that uses the view, for sandboxes that cannot replace the `.git` file."""
+        """A folder with a `git` that uses the view, for sandboxes that cannot replace `.git`."""
         self.seed_index = folder / "index"
         self._worktree = worktree
         self._is_set_up = False
@@ -93,7 +93,7 @@ class View:
     def discard(self) -> None:
         with writing_to(self.folder):
             (self.folder / "seed").unlink(missing_ok=True)
-            # A running sandbox holds on to the folder itself.
+            # Empty the folder but keep it, since a running sandbox has it mounted or open.
             self.git_dir.chmod(0o700)
             for name in self.files.names_in("."):
                 self.files.remove(name)
@@ -125,7 +125,7 @@ class View:
             await trio.to_thread.run_sync(write)
 
     async def agree(self, *, head: bool = False, index: bool = False) -> None:
-        """After a takeover. `head` and `index` name the parts that were not taken as the view has them."""
+        """Reseeds after a takeover. `head` and `index` reset the parts that were not taken as they were."""
         tip = await self._worktree.tip()
         now = await self._worktree.unfinished()
         with writing_to(self.folder):
@@ -152,13 +152,13 @@ class View:
                 self.files.remove(name)
         if config.has_other_filters:
             filter_data.link_into_view(worktree.common_dir, self.files)
-        # A program that was killed leaves these, and none is running now.
+        # A killed program leaves its locks behind, and no program is running now.
         for lock in (*_LOCKS, f"{worktree.ref}.lock"):
             self.files.remove(lock)
         self._is_set_up = True
 
     def write_settings(self, settings: bytes) -> None:
-        """Every time, so that no command can make a later one run a program of its choosing."""
+        """Resets config and hooks before every use, so no command can plant a program for a later one."""
         with writing_to(self.folder):
             if self.files.read("config") != settings:
                 self.files.write("config", settings)
@@ -216,7 +216,7 @@ class View:
         return seed is None or seed.index != self._worktree.index_stamp()
 
     def _digest(self) -> str:
-        """Of all that a takeover would look at."""
+        """Hashes everything in the view that a takeover would read."""
         contents = [self.files.read(name) for name in ("HEAD", self._worktree.ref)]
         stamps = [self.files.stamp(name) for name in ("index", "logs/HEAD", "logs/refs/stash")]
         state = (contents, stamps, unfinished.read_files(self.git_dir))

@@ -1,4 +1,4 @@
-"""What programs have left in a view. A confined Git reports it, so none of it is believed unchecked."""
+"""What programs have left in a view. A confined Git reports it, so all of it is validated."""
 
 import dataclasses
 import os
@@ -20,24 +20,24 @@ _ROW = re.compile(rb"[A-Z] (100644|100755|120000|160000) ([0-9a-f]{40}|[0-9a-f]{
 class IndexChanges:
     entries: Mapping[bytes, Entry]
     not_checked_out: frozenset[bytes]
-    """Outside a sparse checkout."""
+    """The paths that are outside a sparse checkout."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Offer:
     tip: str | None
-    """Of the session's branch. None if that was deleted or renamed."""
+    """The tip of the session's branch, or None if that was deleted or renamed."""
     head: str | None
     head_ref: str | None
     """The branch that HEAD is on, unless it is detached."""
     files: dict[str, bytes]
-    """Of an operation that has stopped."""
+    """The state files of an operation that has stopped."""
     index: IndexChanges
     stashes: list[str]
 
 
 async def collect(git: ConfinedGit, seed: Seed) -> Offer:
-    """Afterwards the user's repository has every object that the offer names."""
+    """Reads the view's state, and copies every object that it names into the user's repository."""
     worktree = git.worktree
     head_ref = os.fsdecode((await git.output("symbolic-ref", "-q", "HEAD", tolerate=True)).strip()) or None
     tip = await _commit(git, worktree.ref)
@@ -65,7 +65,7 @@ async def _stashes(git: ConfinedGit) -> list[str]:
 
 
 async def index_changes(git: ConfinedGit) -> IndexChanges:
-    """How the view's index differs from the one that it was given."""
+    """Returns how the view's index differs from the one that it was given."""
     rows = (await git.output("ls-files", "-s", "-t", "-z")).split(b"\0")[:-1]
     now = entries.parse_index(row[2:] for row in rows)
     seeded = git.worktree.git.given({"GIT_INDEX_FILE": str(git.view.seed_index)})

@@ -20,20 +20,20 @@ async def diff_naming_every_file(git: Git, old: str, new: str, limit: int) -> st
     # Without -z, Git quotes a name as it does in a patch.
     rows = (await git.text(*_COMPARE, "--name-status", old, new)).split("\n")
     names = (row.split("\t")[1:] for row in rows[shown:])
-    return "\n".join([patch, *(unshown_file(paths[0], paths[-1]) for paths in names)])
+    return "\n".join([patch, *(_placeholder(paths[0], paths[-1]) for paths in names)])
 
 
-def unshown_file(old: str, new: str) -> str:
+def _placeholder(old: str, new: str) -> str:
     return f"diff --git {_prefixed('a/', old)} {_prefixed('b/', new)}\n{NOT_SHOWN}"
 
 
 def with_the_rest_named(diff: str, paths: list[bytes]) -> str:
-    """For a diff of these paths, in this order, that may have been cut between two files."""
+    """Adds the names of the files that were cut from a diff. `paths` are all of its files, in order."""
     if not diff.endswith(_CUT):
         return diff
     shown = len(re.findall(r"(?m)^diff --git ", diff))
     names = (printable(path) for path in paths[shown:])
-    return "\n".join([diff.removesuffix(_CUT), *(unshown_file(name, name) for name in names)])
+    return "\n".join([diff.removesuffix(_CUT), *(_placeholder(name, name) for name in names)])
 
 
 def _prefixed(prefix: str, name: str) -> str:

@@ -1,4 +1,4 @@
-"""A session's worktree and branch. Calls name the Git directory, and never trust the `.git` file."""
+"""A session's worktree and branch. Commands name the Git directory, and never trust the `.git` file."""
 
 import contextlib
 import dataclasses
@@ -44,7 +44,7 @@ def _holds(path: Path, content: bytes | None) -> bool:
 
 
 def restore_file(path: Path, content: bytes | None) -> bool:
-    """Whether it had to. None stands for no file."""
+    """Makes the file hold `content`, or removes it for None. Returns whether anything changed."""
     if _holds(path, content):
         return False
     with writing_to(path):
@@ -64,11 +64,11 @@ class Worktree:
         self.common_dir = Path(origin.git_dir)
         self.git_dir = self.common_dir / "worktrees" / origin.entry
         self.staging = self.path.with_name(f".{origin.entry}.staging")
-        """Beside the worktree, so that a rename can bring something in or out."""
+        """A path beside the worktree, so that a rename can move something in or out."""
         self.repository = Git(children, f"--git-dir={self.common_dir}")
         self.source = Git(children, "-C", origin.project)
         self.in_entry = Git(children, f"--git-dir={self.git_dir}")
-        """For its HEAD, whether or not its folder is there."""
+        """Runs Git in the worktree's Git directory alone, so it works without the worktree's folder."""
         self.git = Git(
             children,
             *("-C", str(self.path), f"--git-dir={self.git_dir}", f"--work-tree={self.path}"),
@@ -79,7 +79,7 @@ class Worktree:
         await self.check_out("-b", self.origin.branch, str(self.path), self.origin.base)
 
     async def check_out(self, *arguments: str, with_filters: bool = True) -> None:
-        """In two steps, since a filter may need its data before it can make a file."""
+        """Adds the worktree and then its files, since a filter may need its data before it can run."""
         await self.add_without_files(*arguments)
         git = self.git if with_filters else await self.git.without_filters()
         await git.output("reset", "-q", "--hard", "--no-recurse-submodules")
@@ -94,7 +94,7 @@ class Worktree:
                 filter_data.link_into_worktree(self.common_dir, self.git_dir)
 
     async def discard_unfinished(self) -> None:
-        """Only for a worktree whose creation was never acknowledged, so that it can hold nobody's work."""
+        """Deletes a worktree whose creation was never acknowledged. Any other may hold someone's work."""
         for folder in (self.path, self.git_dir):
             shutil.rmtree(folder, ignore_errors=True)
         self.remove_our_locks()
@@ -102,11 +102,8 @@ class Worktree:
 
     async def read_commit(self, name: str) -> CommitObject:
         try:
-            commit = (
-                pygit2.Repository(str(self.common_dir), _THIS_FOLDER_ONLY)
-                .revparse_single(name)
-                .peel(pygit2.Commit)
-            )
+            repository = pygit2.Repository(str(self.common_dir), _THIS_FOLDER_ONLY)
+            commit = repository.revparse_single(name).peel(pygit2.Commit)
             parents = [str(parent) for parent in commit.parent_ids]
             return CommitObject(
                 str(commit.id), str(commit.tree_id), parents, commit.raw_message.decode(errors="replace")
@@ -138,7 +135,7 @@ class Worktree:
         return (await self.git.attempt("symbolic-ref", "-q", "HEAD")).output.strip() == self.ref.encode()
 
     async def is_on_another_branch(self) -> bool:
-        """A detached HEAD is on none."""
+        """Whether HEAD is on a branch other than the session's. A detached HEAD is on none."""
         if await self.is_on_branch():
             return False
         return (await self.in_entry.attempt("symbolic-ref", "-q", "HEAD")).code == 0
@@ -172,23 +169,20 @@ class Worktree:
     async def runs_programs(self) -> bool:
         """Whether a commit would run a hook, or a filter other than that of Git LFS."""
         found = await self.git.attempt("config", "--name-only", "--get-regexp", _PROGRAM_SETTINGS)
-        theirs = [name for name in found.output.splitlines()[:-1] if not name.startswith(b"filter.lfs.")]
-        return bool(theirs) or any(each.suffix != ".sample" for each in self.common_dir.glob("hooks/*"))
+        settings = [name for name in found.output.splitlines()[:-1] if not name.startswith(b"filter.lfs.")]
+        return bool(settings) or any(hook.suffix != ".sample" for hook in self.common_dir.glob("hooks/*"))
 
     async def visible_paths(self, at_least: Collection[bytes] = ()) -> set[bytes]:
-        """What Git tracks or does not ignore."""
+        """Returns the paths that Git tracks or does not ignore."""
         listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         return set(await self.git.names(*listing, *only(at_least)))
 
     async def ignored_among(self, paths: list[bytes], *, tracked_too: bool = False) -> set[bytes]:
-        """Whether or not they exist. This command refuses to be told that its paths are literal."""
-        asking = (
-            "--no-literal-pathspecs",
-            "check-ignore",
-            "-z",
-            "--stdin",
-            *(["--no-index"] if tracked_too else []),
-        )
+        """Returns the paths that Git ignores, whether or not they exist."""
+        # `check-ignore` rejects --literal-pathspecs.
+        asking = ["--no-literal-pathspecs", "check-ignore", "-z", "--stdin"]
+        if tracked_too:
+            asking.append("--no-index")
         found = await self.git.attempt(*asking, stdin=b"".join(b"./%s\0" % path for path in paths))
         return {path.removeprefix(b"./") for path in found.output.split(b"\0")}
 
@@ -217,16 +211,18 @@ class Worktree:
         return all(_holds(path, content) for path, content in self._pointers().items())
 
     def repair_pointers(self) -> bool:
-        """Whether any was wrong. Only the full sandbox can keep a command from these files.
+        """Restores the files that link the worktree and its Git directory. Returns whether any was wrong.
 
-        Pointed elsewhere, they would make the user's next `git` in the worktree obey a config of the model's.
+        Only the full sandbox can keep a command from them. Pointed elsewhere, they would make the user's
+        next `git` in the worktree obey a config that the model wrote.
         """
         if not (self.path.is_dir() and self.git_dir.is_dir()):
             return False
-        return any([restore_file(path, content) for path, content in self._pointers().items()])  # noqa: C419
+        repaired = [restore_file(path, content) for path, content in self._pointers().items()]
+        return any(repaired)
 
     def remove_our_locks(self) -> None:
-        """Only when an open intent of ours explains them, and its processes are known to be gone."""
+        """Deletes Git's locks. Only safe when an open intent explains them and its processes are gone."""
         for lock in (
             self.git_dir / "index.lock",
             self.git_dir / "HEAD.lock",
