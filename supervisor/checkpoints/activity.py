@@ -1,4 +1,4 @@
-"""What a turn did in its open span, and when. A file's change time is held against that."""
+"""What a turn did in its open span, and when. A file's change time is compared with these periods."""
 
 import math
 import os
@@ -19,11 +19,11 @@ _COARSEST_FILE_SYSTEM_SECONDS = 2
 
 class Activity:
     def __init__(self, turn: Turn) -> None:
-        self.opened = opened = turn.spans[-1].at
+        self.opened = turn.spans[-1].at
         intended = [operation for operation in turn.operations.values() if operation.intended]
-        own = sorted((operation for operation in intended if operation.at >= opened), key=lambda op: op.at)
+        own = sorted((op for op in intended if op.at >= self.opened), key=lambda op: op.at)
         # Processes that were left running are frozen while the turn waits, and go on in its next span.
-        programs = [op for op in intended if op.runs_a_program and (op.at >= opened or op.left_running)]
+        programs = [op for op in intended if op.runs_a_program and (op.at >= self.opened or op.left_running)]
         self._programs = [_period(turn, operation) for operation in programs]
         self._writes = [_period(turn, operation) for operation in own if operation.writes]
         self.has_processes = any(operation.left_running for operation in programs)
@@ -43,7 +43,7 @@ class Activity:
 
 
 def _period(turn: Turn, operation: Operation) -> tuple[float, float]:
-    # The others wait for the file clock before they begin.
+    # Other kinds of operation wait for the file clock before they begin, so they need no allowance.
     lag = _LONGEST_TICK_SECONDS if operation.kind in ("commit", "git") or operation.writes else 0
     end = operation.ended_at or math.inf
     if operation.left_running:
@@ -68,7 +68,7 @@ def file_clock() -> float:
 
 
 async def wait_for_the_file_clock() -> None:
-    """Whatever is changed after this is dated later than the moment at which it was called."""
+    """Waits until any further file change is sure to be dated after the start of this wait."""
     now = time.time()
     with trio.move_on_after(2 * _LONGEST_TICK_SECONDS):
         while file_clock() < now:  # noqa: ASYNC110 - nothing announces a tick.

@@ -1,4 +1,4 @@
-"""Which of the changes within a span are the turn's. A change is, if one of its operations can have made it.
+"""Decides which changes within a span are the turn's: those that one of its operations can have made.
 
 Everyone else's changes are put into the checkpoint before the span, as if they had been made earlier.
 The commit and undo then need know nothing of them.
@@ -24,7 +24,7 @@ _NEW_FOLDER_PERMISSIONS = 0o755
 
 class Shares(NamedTuple):
     start: str | None
-    """The new checkpoint before the span, unless the old one will do."""
+    """The new checkpoint for the start of the span, or None if the old one will do."""
     mixed: tuple[str, ...]
     others: Delta
     busy: frozenset[bytes]
@@ -61,14 +61,14 @@ class Attribution:
 
     def _owners(self) -> dict[bytes, Owner]:
         owners = {path: self._owner(path, sides) for path, sides in self._delta.items()}
-        holding_ours = {
+        parents_of_turn_changes = {
             parent
             for path, owner in owners.items()
             if owner != "others"
             for parent in path_and_parents(path.rpartition(b"/")[0])
         }
         for path, sides in self._delta.items():
-            if path in holding_ours and is_folder(sides.before) != is_folder(sides.after):
+            if path in parents_of_turn_changes and is_folder(sides.before) != is_folder(sides.after):
                 owners[path] = "turn"
             elif owners[path] == "others" and self._is_inside_a_former_file(path, owners):
                 owners[path] = "both"
@@ -93,7 +93,7 @@ class Attribution:
         return "both" if is_written or is_made_by_a_program else "others"
 
     def _came_or_went_with_a_program(self, path: bytes) -> bool:
-        """The path itself, or a folder around it."""
+        """Whether a program of the turn added or removed the path, or a folder around it."""
         if self._watch:
             return not self._watch.changed.isdisjoint(path_and_parents(path))
         came_or_went = [
@@ -106,7 +106,7 @@ class Attribution:
         return changed_at is not None and self._activity.ran_a_program_by(changed_at)
 
     def _is_inside_a_former_file(self, path: bytes, owners: dict[bytes, Owner]) -> bool:
-        """The checkpoint before has no place for such a path."""
+        """Whether the turn replaced a parent that was a file. The earlier checkpoint has no place for it."""
         parents = (parent for parent in path_and_parents(path.rpartition(b"/")[0]) if parent in owners)
         return any(
             owners[parent] != "others" and is_content(self._delta[parent].before) for parent in parents
@@ -121,7 +121,8 @@ class Attribution:
             inside.setdefault(name, {})[rest] = node
         for name, below in inside.items():
             old = listing.pop(name, None)
-            new = below.pop(b"") if b"" in below else old or Node(Kind.FOLDER, _NEW_FOLDER_PERMISSIONS, b"")
+            placeholder = old or Node(Kind.FOLDER, _NEW_FOLDER_PERMISSIONS, b"")
+            new = below.pop(b"", placeholder)
             if new and is_folder(new):
                 digest = self._edited(old.digest if old and is_folder(old) else None, below)
                 listing[name] = Node(Kind.FOLDER, new.permissions, digest)

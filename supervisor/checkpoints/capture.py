@@ -52,7 +52,7 @@ class Walk:
 
     began: float
     folders: dict[bytes, int] = dataclasses.field(default_factory=dict)
-    """The inode of each."""
+    """The inode of each folder."""
     busy: set[bytes] = dataclasses.field(default_factory=set)
     vanished: set[bytes] = dataclasses.field(default_factory=set)
     _links: dict[tuple[int, int], list[bytes]] = dataclasses.field(default_factory=dict)
@@ -65,7 +65,7 @@ class Walk:
         self._links.setdefault((facts.st_ino, facts.st_nlink), []).append(path)
 
     def take_linked_outside(self) -> list[bytes]:
-        """The files that have a hard link outside the worktree."""
+        """Returns the files that have a hard link outside the worktree, and forgets the noted links."""
         links = self._links
         self._links = {}
         return [path for (_, count), paths in links.items() if len(paths) < count for path in paths]
@@ -99,7 +99,7 @@ class Capture:
         self.reading = ""
 
     def take(self, files: Path | str, head: str, staged: bytes, stopped: bytes = b"") -> str:
-        """Of a worktree, or of another checkpoint's files.
+        """Takes a checkpoint of a worktree, or of another checkpoint's files.
 
         Returns the checkpoint's id once all of it is synced, and what was new has been read back.
         """
@@ -116,7 +116,7 @@ class Capture:
             checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged, stopped, busy)))
         with store.reading():
             store.verify_all(self._written)
-            if self._listings and store.writes == writes:  # Or a sweep may have come between.
+            if self._listings and store.writes == writes:  # Otherwise a sweep may have run meanwhile.
                 store.listings = self._listings
         return checkpoint.hex()
 
@@ -183,7 +183,7 @@ class Capture:
         return list(found), list(found.values())
 
     def _contents(self, folder: int, path: bytes) -> bytes:
-        """Nearly every folder is as it was in the last walk, so little is done before that is known."""
+        """Stores a folder's listing. Most folders are unchanged, so it checks for that before other work."""
         names, facts = self._entries(folder, path)
         signatures = list(map(_signature, facts))
         self.walk.folders[path] = os.fstat(folder).st_ino
@@ -194,22 +194,23 @@ class Capture:
         size = 0
         for name, signature in zip(names, signatures, strict=True):
             if stat.S_ISDIR(signature[_MODE]):
-                inner[name] = self._folder(folder, raw := os.fsencode(name), path + raw + b"/")
+                raw = os.fsencode(name)
+                inner[name] = self._folder(folder, raw, path + raw + b"/")
             elif path:
                 size += signature[_SIZE]
             else:
                 self.done.add(os.fsencode(name), signature[_SIZE])
         self.done.add(path, size, len(names) - len(inner) if path else 0)
         self._unvisited.discard(path)
-        look = hashlib.sha256(marshal.dumps((names, signatures, inner), _WITHOUT_SHARING)).digest()
-        if digest := self._store.listings.get(look):
-            self._listings[look] = digest
+        stat_hash = hashlib.sha256(marshal.dumps((names, signatures, inner), _WITHOUT_SHARING)).digest()
+        if digest := self._store.listings.get(stat_hash):
+            self._listings[stat_hash] = digest
             return digest
         unread = self.walk.unread
         digest = self._listing(folder, path, dict(zip(names, signatures, strict=True)), inner)
         is_whole = self.walk.unread == unread and all(inner.values())
         if is_whole and all(map(self._is_settled, signatures)):
-            self._listings[look] = digest
+            self._listings[stat_hash] = digest
         return digest
 
     def _listing(
@@ -230,7 +231,8 @@ class Capture:
                     listing[name] = Node(Kind.LINK, 0, self._put(os.readlink(name, dir_fd=folder)))
                 elif stat.S_ISREG(mode):
                     known = before.get(name)
-                    known = known if known and known[0] == found[text] else self._file(folder, name, path)
+                    if not known or known[0] != found[text]:
+                        known = self._file(folder, name, path)
                     listing[name] = Node(Kind.FILE, stat.S_IMODE(known[0][_MODE]), known[1])
                     if self._is_settled(known[0]):
                         now[name] = known
@@ -284,7 +286,7 @@ class Capture:
         return f"Taking a checkpoint: {self.done.files:,}{total} files{detail}."
 
     def _put_large(self, descriptor: int, path: bytes, facts: os.stat_result) -> bytes:
-        """In two passes and bounded memory: the first finds out whether it is stored already."""
+        """Stores a large file in bounded memory. A first pass finds out whether it is stored already."""
 
         def parts(total: "hashlib._Hash") -> Iterator[bytes]:
             os.lseek(descriptor, 0, os.SEEK_SET)
@@ -292,9 +294,8 @@ class Capture:
                 self._check_cancelled()
                 _require_as_before(descriptor, facts)
                 total.update(part)
-                self.reading = (
-                    f"{printable(path)}, {os.lseek(descriptor, 0, os.SEEK_CUR) * 100 // (size + 1)}%"
-                )
+                percent = os.lseek(descriptor, 0, os.SEEK_CUR) * 100 // (size + 1)
+                self.reading = f"{printable(path)}, {percent}%"
                 yield part
             _require_as_before(descriptor, facts)
 

@@ -23,7 +23,7 @@ Delta = dict[bytes, Difference]
 
 
 def is_content(node: Node | None) -> bool:
-    """A file or a link: what Git can hold."""
+    """Whether the node is a file or a link, which is all that Git can hold."""
     return node is not None and node.kind in (Kind.FILE, Kind.LINK)
 
 
@@ -50,17 +50,17 @@ def _differences(
         itself = Difference(*map(without_children, sides))
         if itself.before != itself.after:
             yield prefix + name, itself
-        inside = (node.digest if node and node.kind is Kind.FOLDER else None for node in sides)
-        yield from _differences(store, next(inside), next(inside), prefix + name + b"/")
+        old_inner, new_inner = (node.digest if node and is_folder(node) else None for node in sides)
+        yield from _differences(store, old_inner, new_inner, prefix + name + b"/")
 
 
 def without_children(node: Node | None) -> Node | None:
-    """A folder differs in itself only by being there, and by its permissions."""
+    """Drops a folder's digest, so that it compares only by its presence and permissions."""
     return Node(Kind.FOLDER, node.permissions, b"") if node and node.kind is Kind.FOLDER else node
 
 
 def across(store: Store, spans: Iterable[Span]) -> Delta:
-    """What changed within the spans, and not what changed only between them."""
+    """Returns what changed within the spans, and not what changed only between them."""
     delta: Delta = {}
     for span in spans:
         for path, (before, after) in between(store, span.before, span.after or span.before).items():
@@ -69,7 +69,7 @@ def across(store: Store, spans: Iterable[Span]) -> Delta:
 
 
 def interleaved(store: Store, spans: Iterable[Span]) -> set[bytes]:
-    """The paths that someone else changed within a span too, or between two changes within the spans."""
+    """Returns the paths that someone else also changed: within a span, or between two spans' changes."""
     left: dict[bytes, Node | None] = {}
     found = set()
     for span in spans:
@@ -81,7 +81,7 @@ def interleaved(store: Store, spans: Iterable[Span]) -> set[bytes]:
 
 
 class Tree:
-    """One checkpoint's paths. It reads each folder once."""
+    """Looks up paths in one checkpoint, reading each folder once."""
 
     def __init__(self, store: Store, checkpoint: str) -> None:
         self._store = store
@@ -100,7 +100,7 @@ class Tree:
 
 
 class Reach:
-    """Every object that some checkpoints need."""
+    """Collects every object that some checkpoints need."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -114,18 +114,20 @@ class Reach:
             found.add(bytes.fromhex(checkpoint))
             folders = [self._store.manifest(checkpoint).root]
             while folders:
-                if (digest := folders.pop()) not in self._walked:
+                digest = folders.pop()
+                if digest not in self._walked:
                     self._walked.add(digest)
                     nodes = self._store.folder(digest).values()
                     folders += (node.digest for node in nodes if is_folder(node))
-                    found.update((digest,), (node.digest for node in nodes if is_content(node)))
+                    found.add(digest)
+                    found.update(node.digest for node in nodes if is_content(node))
         found -= self.objects
         self.objects |= found
         return found
 
 
 def _in_utf8(sides: list[bytes | None]) -> list[bytes | None]:
-    """As they are if one is binary, or if the two differ in bytes alone, so that the change still shows."""
+    """Converts both sides to UTF-8, unless one is binary or the conversion would hide the change."""
     if any(decode(content[:SAMPLE_BYTES]).is_binary for content in sides if content):
         return sides
     texts = [decode(content or b"") for content in sides]

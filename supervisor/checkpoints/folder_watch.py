@@ -1,7 +1,7 @@
 """Which names came and went while a program ran.
 
 A deleted file has no change time, and moving a folder leaves those inside it as they are. So the folders
-are looked at around each program. That costs one `stat` for each folder, and none for a file.
+are scanned around each program. That costs one `stat` for each folder, and none for a file.
 """
 
 import os
@@ -23,26 +23,26 @@ class FolderWatch:
         self._checkpoint = checkpoint
         self._folders = walk.folders
         self._since = walk.began - _CLOCK_TICK_SECONDS
-        self._looked_at = walk.began
+        self._scanned_at = walk.began
         self.changed: set[bytes] = set()
         """The paths that programs added or removed, and the folders that they replaced."""
         self.is_complete = True
-        """False from the start of a program until the look after it."""
+        """False from the start of a program until the scan after it."""
 
     def note_changes(self, store: Store) -> None:
         since = file_clock()
         for _, paths in self._differences(store):
             self.changed |= paths
         self._since = since
-        self._looked_at = time.time()
+        self._scanned_at = time.time()
         self.is_complete = True
 
     def shows_others(self, store: Store, activity: Activity) -> bool:
-        """Whether someone else has changed a folder since the last look. Many editors do when they save."""
-        ours = {leading for path in activity.written for leading in path_and_parents(path)}
+        """Whether someone else has changed a folder since the last scan. Many editors do when they save."""
+        written = {leading for path in activity.written for leading in path_and_parents(path)}
         return any(
-            (changed_at > self._looked_at and not activity.wrote_at(changed_at))
-            or paths - ours - self.changed
+            (changed_at > self._scanned_at and not activity.wrote_at(changed_at))
+            or paths - written - self.changed
             for changed_at, paths in self._differences(store)
         )
 

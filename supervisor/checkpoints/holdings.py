@@ -16,30 +16,30 @@ class Holding(NamedTuple):
 
 
 def holdings(session: Session) -> list[Holding]:
-    unsettled = [each.evidence for each in session.operations.values() if each.is_open]
+    unsettled = [operation.evidence for operation in session.operations.values() if operation.is_open]
     essential = {*session.open_turn_ids, *(turn.id for turn in session.carried_by())}
-    essential |= {each.turn for each in unsettled if isinstance(each, r.RestoreEvidence)}
+    essential |= {evidence.turn for evidence in unsettled if isinstance(evidence, r.RestoreEvidence)}
     found = []
     for turn in session.turns.values():
         edges = tuple(edge for span in turn.spans for edge in (span.before, span.after) if edge)
         if edges and (turn.id in essential or not turn.expired):
             found.append(Holding(turn.accepted_at, session.id, turn.id, edges, turn.id in essential))
-    evidence = (
-        each.checkpoint
-        for each in unsettled
-        if isinstance(each, r.RestoreEvidence | r.RefEvidence | r.PathEvidence)
+    in_evidence = (
+        evidence.checkpoint
+        for evidence in unsettled
+        if isinstance(evidence, r.RestoreEvidence | r.RefEvidence | r.PathEvidence)
     )
     if saved := tuple(path.checkpoint for path in session.paths.values()):
         found.append(Holding(session.last_activity, session.id, None, saved, essential=True))
-    if latest := tuple(filter(None, (session.checkpoint, *evidence))):
-        # Only a worktree that was merged and cleaned up can do without.
+    if latest := tuple(filter(None, (session.checkpoint, *in_evidence))):
+        # Only a session that was merged and cleaned up can lose its latest checkpoint.
         is_essential = session.abandoned or not session.cleaned or bool(unsettled)
         found.append(Holding(session.last_activity, session.id, None, latest, is_essential))
     return found
 
 
 def expire(session: Session, chosen: list[Holding]) -> list[r.Record]:
-    """Of those chosen earlier, the ones that are still the same and still dispensable."""
-    going = [each for each in holdings(session) if each in chosen and not each.essential]
-    turns = tuple(each.turn for each in going if each.turn)
-    return [r.CheckpointsExpired(turns, len(turns) < len(going))] if going else []
+    """Expires the chosen holdings that are still unchanged and still not essential."""
+    expiring = [holding for holding in holdings(session) if holding in chosen and not holding.essential]
+    turns = tuple(holding.turn for holding in expiring if holding.turn)
+    return [r.CheckpointsExpired(turns, len(turns) < len(expiring))] if expiring else []

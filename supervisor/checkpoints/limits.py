@@ -19,10 +19,11 @@ class Tally:
         self._most_bytes = limits.max_gib * GIB
         self._files_in: collections.Counter[bytes] = collections.Counter()
         self._bytes_in: collections.Counter[bytes] = collections.Counter()
-        self.files = self._bytes = 0
+        self.files = 0
+        self._bytes = 0
 
     def add(self, path: bytes, size: int, files: int = 1) -> None:
-        """A file, or several in the folder at this path."""
+        """Counts a file, or several in the folder at this path. Raises once a limit is passed."""
         top = path.partition(b"/")[0]
         self._files_in[top] += files
         self._bytes_in[top] += size
@@ -43,7 +44,7 @@ def _too_much(limit: str, setting: str, shares: collections.Counter[bytes]) -> C
 
 
 def survey(worktree: bytes, limits: CheckpointSettings, check_cancelled: Callable[[], None]) -> Tally:
-    """Reads no file. What cannot be looked at is left for the capture to report."""
+    """Counts a worktree's files without reading them. The capture reports what cannot be listed."""
     tally = Tally(limits)
     folders = [b""]
     while folders:
@@ -65,8 +66,9 @@ def survey(worktree: bytes, limits: CheckpointSettings, check_cancelled: Callabl
 
 
 def require_room(store_folder: Path, path: bytes, size: int) -> None:
-    """SQLite writes it to its log first, so for a while it is there twice."""
-    if (free := shutil.disk_usage(store_folder).free) < 2 * size:
+    """Requires twice the file's size to be free, since SQLite writes it to its log first."""
+    free = shutil.disk_usage(store_folder).free
+    if free < 2 * size:
         raise CheckpointError(
             f"storage_failed: a checkpoint of {printable(path)} needs {2 * size / GIB:.2f} GiB, "
             f"and {store_folder} has {free / GIB:.2f} free. Make room, or move the file out."

@@ -1,4 +1,4 @@
-"""Which of some wanted changes can be made without overwriting anyone else's."""
+"""Plans a restore: which of the wanted changes can be made without overwriting anyone else's."""
 
 import dataclasses
 from collections.abc import Collection
@@ -22,7 +22,7 @@ class FilePlan:
 def plan_files(
     wanted: Delta, now: Tree, barred: Collection[bytes] = (), *, resuming: bool = False
 ) -> FilePlan:
-    """A path is changed only from the state that `wanted` expects. One that is already there is fine."""
+    """Plans to change a path only from the state that `wanted` expects. One already changed is skipped."""
     plan = FilePlan()
     for path, sides in wanted.items():
         start, end = map(_restorable, sides)
@@ -39,11 +39,14 @@ def plan_files(
     for path, (present, end) in sorted(plan.changes.items(), reverse=True):
         if is_folder(present) and not is_folder(end) and not _is_emptied(plan, now, path):
             # A folder with someone else's file in it simply stays, unless something must take its place.
-            plan.refuse(path) if end else plan.changes.pop(path)
+            if end:
+                plan.refuse(path)
+            else:
+                del plan.changes[path]
     for path, (_, end) in sorted(plan.changes.items()):
         parent = path.rpartition(b"/")[0]
-        home = plan.changes[parent].after if parent in plan.changes else now.node(parent)
-        if end and parent and not is_folder(home):
+        parent_node = plan.changes[parent].after if parent in plan.changes else now.node(parent)
+        if end and parent and not is_folder(parent_node):
             plan.refuse(path)
     return plan
 

@@ -43,7 +43,7 @@ class Restore:
         self._store = store
         self._root = root
         self._staging = staging
-        self._syncs_each = True
+        self._syncs_every_path = True
 
     def apply(self, changes: Delta, optional: Collection[bytes] = ()) -> None:
         """An `optional` path is skipped if someone changes it meanwhile. Any other stops the restore."""
@@ -51,7 +51,7 @@ class Restore:
         def attempting(path: bytes) -> contextlib.AbstractContextManager[None]:
             return contextlib.suppress(_ChangedMeanwhile) if path in optional else contextlib.nullcontext()
 
-        self._syncs_each = len(changes) <= _SYNCED_ONE_BY_ONE
+        self._syncs_every_path = len(changes) <= _SYNCED_ONE_BY_ONE
         parents_first = sorted(changes.items())
         for path, (present, end) in reversed(parents_first):
             if present and (end is None or is_folder(present) != is_folder(end)):
@@ -68,12 +68,12 @@ class Restore:
             if end and is_folder(end):
                 with attempting(path):
                     self._set_permissions(path, end)
-        if not self._syncs_each:
+        if not self._syncs_every_path:
             os.sync()
 
     def copy_in_place(self, checkpoint: str, paths: list[bytes]) -> None:
-        """Gives each file an inode of its own. It keeps its time, so that no build takes it for new."""
-        self._syncs_each = len(paths) <= _SYNCED_ONE_BY_ONE
+        """Gives each file an inode of its own. Its times are kept, so that no build takes it for new."""
+        self._syncs_every_path = len(paths) <= _SYNCED_ONE_BY_ONE
         tree = Tree(self._store, checkpoint)
         for path in paths:
             node = tree.node(path)
@@ -88,7 +88,7 @@ class Restore:
             except _ChangedMeanwhile:
                 if self._has_other_links(path):
                     raise
-        if not self._syncs_each:
+        if not self._syncs_every_path:
             os.sync()
 
     def _has_other_links(self, path: bytes) -> bool:
@@ -131,7 +131,7 @@ class Restore:
 
     @contextlib.contextmanager
     def _parent_of(self, path: bytes) -> Iterator[tuple[int, bytes]]:
-        """Writable for the moment, and synced afterwards."""
+        """Opens the path's folder, makes it writable for the block, and syncs it afterwards."""
         *folders, name = path.split(b"/")
         try:
             with contextlib.ExitStack() as cleanup:
@@ -140,7 +140,8 @@ class Restore:
                     folder = os.open(step, _OPEN | os.O_DIRECTORY, dir_fd=folder)
                     cleanup.callback(os.close, folder)
                 assert folder is not None
-                if not (mode := stat.S_IMODE(os.fstat(folder).st_mode)) & stat.S_IWUSR:
+                mode = stat.S_IMODE(os.fstat(folder).st_mode)
+                if not mode & stat.S_IWUSR:
                     os.fchmod(folder, mode | stat.S_IWUSR)
                     cleanup.callback(os.fchmod, folder, mode)
                 yield folder, name
@@ -150,7 +151,7 @@ class Restore:
             raise failure(f"Cannot restore {printable(path)} ({error.strerror}).") from None
 
     def _sync(self, descriptor: int) -> None:
-        if self._syncs_each:
+        if self._syncs_every_path:
             os.fsync(descriptor)
 
 

@@ -19,7 +19,7 @@ from supervisor.base.storage import make_folder, open_database, transaction
 
 FORMAT = 2
 PART_BYTES = 4 * MIB
-_AT_A_TIME = 500
+_BATCH_SIZE = 500
 _CACHE_KIB = 16 * 1024
 _SCHEMA = """
 CREATE TABLE objects (digest BLOB NOT NULL, part INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (digest, part));
@@ -70,7 +70,7 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Store:
-    """Use it inside `reading` or `writing`, which admit one thread at a time."""
+    """A project's checkpoint objects. Use it inside `reading` or `writing`, which admit one thread."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -86,7 +86,7 @@ class Store:
         if self._connection is None:
             make_folder(self.path.parent)
             self._connection = open_database(self.path, _SCHEMA, FORMAT, shrinks=True)
-            # Enough for the index, all over which a first checkpoint writes.
+            # The cache must hold the whole index, since a first checkpoint writes all over it.
             self._connection.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
         return self._connection
 
@@ -95,7 +95,7 @@ class Store:
         with self._lock:
             try:
                 yield
-                if self._connection:  # Or every project would keep a full cache for the service's life.
+                if self._connection:  # Otherwise every project's cache would stay full for good.
                     self._connection.execute("PRAGMA shrink_memory")
             except (OSError, sqlite3.Error) as error:
                 self.close()
@@ -120,7 +120,7 @@ class Store:
         return bool(self.database.execute("SELECT 1 FROM objects WHERE digest = ?", (digest,)).fetchone())
 
     def put(self, digest: bytes, content: bytes) -> bool:
-        """Whether it is new."""
+        """Stores an object, and returns whether it is new."""
         query = "INSERT OR IGNORE INTO objects VALUES (?, 0, ?)"
         return self.database.execute(query, (digest, content)).rowcount > 0
 
@@ -129,12 +129,11 @@ class Store:
         self.database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
 
     def parts(self, digest: bytes) -> Iterator[bytes]:
-        """Raises after the last part unless they add up to the digest. Missing never means empty."""
+        """Yields an object's parts. After the last, it raises if they are missing or fail the digest."""
         found = hashlib.sha256()
         count = 0
-        for (part,) in self.database.execute(
-            "SELECT data FROM objects WHERE digest = ? ORDER BY part", (digest,)
-        ):
+        query = "SELECT data FROM objects WHERE digest = ? ORDER BY part"
+        for (part,) in self.database.execute(query, (digest,)):
             found.update(part)
             count += 1
             yield part
@@ -146,15 +145,14 @@ class Store:
             pass
 
     def verify_all(self, digests: list[bytes]) -> None:
-        """Most are of one part, and are read many at a time."""
-        for start in range(0, len(digests), _AT_A_TIME):
-            some = digests[start : start + _AT_A_TIME]
-            query = (
-                f"SELECT digest, data FROM objects WHERE part = 0 AND digest IN ({','.join('?' * len(some))})"
-            )
-            rows = self.database.execute(query, some)
+        """Verifies objects. Most have one part, and those are read in batches."""
+        for start in range(0, len(digests), _BATCH_SIZE):
+            batch = digests[start : start + _BATCH_SIZE]
+            placeholders = ",".join("?" * len(batch))
+            query = f"SELECT digest, data FROM objects WHERE part = 0 AND digest IN ({placeholders})"
+            rows = self.database.execute(query, batch)
             sound = {digest for digest, data in rows if hashlib.sha256(data).digest() == digest}
-            for digest in set(some) - sound:
+            for digest in set(batch) - sound:
                 self.verify(digest)
 
     def get(self, digest: bytes) -> bytes:

@@ -6,7 +6,7 @@ from supervisor.checkpoints.store import Store
 
 
 def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
-    """Declines if a checkpoint has been taken since `needed` was listed, for that one is not in it."""
+    """Deletes unneeded objects. Returns False instead if a checkpoint is newer than the `needed` list."""
     with store.writing():
         if store.writes != writes_when_listed + 1:
             return False
@@ -17,7 +17,7 @@ def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
         ]
         store.listings = {}
         database.executemany("DELETE FROM objects WHERE digest = ?", unneeded)
-        # A capture takes a file that it has seen to be stored.
+        # A capture assumes that every file in `seen` is stored, so rows with deleted objects must go.
         stale = [
             (row,)
             for row, files in database.execute("SELECT rowid, files FROM seen")

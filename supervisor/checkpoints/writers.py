@@ -10,11 +10,11 @@ import trio
 
 from supervisor.checkpoints.activity import change_time
 
-_LOOK_SECONDS = 0.02
+_POLL_SECONDS = 0.02
 
 
 def open_for_writing(root: Path) -> set[bytes]:
-    """The files under the root that a process holds open, as a server does its log or its database."""
+    """Returns the files under the root that a process has open for writing, such as a server's log."""
     prefix = os.fsencode(os.path.realpath(root)) + b"/"
     found = set()
     for process in psutil.process_iter():
@@ -28,15 +28,15 @@ def open_for_writing(root: Path) -> set[bytes]:
 
 
 async def changing(root: Path, groups: Mapping[bytes, Collection[bytes]], seconds: float) -> set[bytes]:
-    """The groups in which a path changes within this time. It returns as soon as all have."""
+    """Returns the groups in which a path changes within `seconds`. It ends early once all have changed."""
 
-    def look(names: Collection[bytes]) -> dict[bytes, list[float | None]]:
+    def change_times(names: Collection[bytes]) -> dict[bytes, list[float | None]]:
         return {name: [change_time(root, path) for path in groups[name]] for name in names}
 
-    still = await trio.to_thread.run_sync(look, groups)
+    still = await trio.to_thread.run_sync(change_times, groups)
     deadline = trio.current_time() + seconds
     while still and trio.current_time() < deadline:
-        await trio.sleep(_LOOK_SECONDS)
-        now = await trio.to_thread.run_sync(look, still)
+        await trio.sleep(_POLL_SECONDS)
+        now = await trio.to_thread.run_sync(change_times, still)
         still = {name: times for name, times in still.items() if now[name] == times}
     return groups.keys() - still.keys()
