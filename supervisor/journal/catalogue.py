@@ -1,6 +1,6 @@
 """A summary of each session, so that listing them opens no journal.
 
-It is only a cache. A row counts while its journal's files are as they were when it was written.
+It is only a cache. A row is valid while its journal's files are unchanged since the row was written.
 """
 
 import contextlib
@@ -38,8 +38,10 @@ def summaries(home: Home, sessions: list[str], summarize: Summarize) -> list[Sum
         files = SessionFiles(home, session)
         stamp = journal_stamp(files.journal)
         summary = known.get((session, stamp))
-        if summary is None and (summary := summarize(files)):
-            fresh.append((session, stamp, msgspec.json.encode(summary)))
+        if summary is None:
+            summary = summarize(files)
+            if summary:
+                fresh.append((session, stamp, msgspec.json.encode(summary)))
         if summary:
             found.append(summary)
     if fresh:

@@ -10,7 +10,7 @@ from protocol.records import AttemptCompleted, OperationProposed, Record, StopOr
 from protocol.states import Effect
 
 _decode = msgspec.json.Decoder(Record).decode
-# Formats 1 and 2 name only the tool. These are all that they knew, apart from those that run a program.
+# Formats 1 and 2 store the tool's name but no effect. Their tools that are not listed run a program.
 _EFFECTS = {
     **dict.fromkeys(("file_read", "grep", "list_dir", "glob", "repo_search"), Effect.READ),
     **dict.fromkeys(("recall", "skill", "question", "update_plan"), Effect.READ),
@@ -31,14 +31,14 @@ class _FlatReply(msgspec.Struct):
     thoughts: tuple[dict[str, Any], ...] = ()
 
 
-class _WithAFlatReply(msgspec.Struct):
+class _FlatAttempt(msgspec.Struct):
     reply: _FlatReply
 
 
 def decode_record(body: bytes) -> Record:
     record = _decode(body)
     if isinstance(record, AttemptCompleted) and not record.reply.blocks:
-        return replace(record, reply=_in_blocks(msgspec.json.decode(body, type=_WithAFlatReply).reply))
+        return replace(record, reply=_in_blocks(msgspec.json.decode(body, type=_FlatAttempt).reply))
     if isinstance(record, OperationProposed) and record.call and not record.effect:
         return replace(record, effect=_EFFECTS.get(record.call.name, Effect.COMMAND))
     if isinstance(record, StopOrdered) and record.reason.startswith("Stopped by you"):

@@ -22,20 +22,20 @@ def timestamp(seconds: float) -> str:
 
 
 def project(entries: Iterable[r.Entry], session: Session | None = None) -> tuple[bytes, bytes]:
-    """The lines that these entries add to the transcript and to the trace."""
+    """Returns the lines that these entries add to the transcript and to the trace."""
     transcript = []
     trace = []
     for entry in entries:
         session = apply(session, entry)
         head = {"version": FORMAT, "number": entry.number, "timestamp": timestamp(entry.at)}
         trace.append({**head, "generation": entry.generation, "record": entry.record})
-        if said := _said(entry, session):
-            transcript.append({**head, **said})
+        if line := _transcript_line(entry, session):
+            transcript.append({**head, **line})
     encoder = msgspec.json.Encoder()
     return encoder.encode_lines(transcript), encoder.encode_lines(trace)
 
 
-def _said(entry: r.Entry, session: Session) -> dict[str, Any] | None:
+def _transcript_line(entry: r.Entry, session: Session) -> dict[str, Any] | None:
     record = entry.record
     if not isinstance(record, r.TurnFact | r.OperationFact) or record.turn is None:
         return None
@@ -60,36 +60,36 @@ def _said(entry: r.Entry, session: Session) -> dict[str, Any] | None:
 
 
 class Projections:
-    """Remembers how it left the files. If they are found otherwise, they are stale until rebuilt."""
+    """Writes a session's transcript and trace. An outside change makes them stale until rebuilt."""
 
     def __init__(self, files: SessionFiles) -> None:
         self._paths = (files.transcript, files.trace)
-        self._left: object = None
+        self._last_stamp: object = None
 
     @property
     def are_current(self) -> bool:
-        return self._left == self._stamp()
+        return self._last_stamp == self._stamp()
 
     def append(self, entries: list[r.Entry], before: Session | None) -> None:
         """The records are already durable, so a failure here must not fail them."""
         if self.are_current:
-            self._left = None
+            self._last_stamp = None
             with contextlib.suppress(OSError):
                 for path, lines in zip(self._paths, project(entries, before), strict=True):
                     with path.open("ab") as file:
                         file.write(lines)
-                self._left = self._stamp()
+                self._last_stamp = self._stamp()
 
     def rebuild(self, entries: list[r.Entry]) -> None:
         with contextlib.suppress(OSError, StorageFailed):
             for path, content in zip(self._paths, project(entries), strict=True):
                 if not _holds(path, content):
                     replace_file(path, content)
-            self._left = self._stamp()
+            self._last_stamp = self._stamp()
 
     def accept(self) -> None:
-        """They have been found whole by other means."""
-        self._left = self._stamp()
+        """Marks the files as current, after the caller has verified them against a snapshot."""
+        self._last_stamp = self._stamp()
 
     def differing(self, entries: list[r.Entry]) -> list[Path]:
         return [

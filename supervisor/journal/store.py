@@ -33,11 +33,11 @@ _READ = """
 SELECT number, at, generation, CAST(coalesce(body, content, '') AS BLOB), crc
 FROM records LEFT JOIN blobs ON blob = hash ORDER BY number
 """
-_NOT_THE_FILES_FAULT = ("SQLITE_FULL", "SQLITE_IOERR_SHM", "SQLITE_BUSY", "SQLITE_NOMEM")
+_TRANSIENT_ERRORS = ("SQLITE_FULL", "SQLITE_IOERR_SHM", "SQLITE_BUSY", "SQLITE_NOMEM")
 
 
 class Journal:
-    """The writer. It opens the file only when there is something to write."""
+    """Appends to a journal. It opens the file only when there is something to write."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -45,10 +45,10 @@ class Journal:
 
     def append(self, entries: Sequence[Entry]) -> None:
         with writing_to(self.path):
-            connection = self._connection = self._connection or open_database(self.path, _SCHEMA, FORMAT)
-            with transaction(connection):
+            self._connection = self._connection or open_database(self.path, _SCHEMA, FORMAT)
+            with transaction(self._connection):
                 for entry in entries:
-                    _insert(connection, entry)
+                    _insert(self._connection, entry)
 
     def close(self) -> None:
         if self._connection:
@@ -68,7 +68,7 @@ def _insert(connection: sqlite3.Connection, entry: Entry) -> None:
 
 @dataclasses.dataclass
 class Reading:
-    """As much of a journal as makes sense, and why there is no more."""
+    """The readable part of a journal. `damage` says why the rest cannot be read."""
 
     entries: list[Entry] = dataclasses.field(default_factory=list)
     session: Session | None = None
@@ -76,7 +76,7 @@ class Reading:
 
 
 def read_journal(path: Path, *, thorough: bool = False, after: Session | None = None) -> Reading:
-    """Never changes the file, whatever state it is in. The records up to `after` are only checked."""
+    """Reads a journal without ever changing the file. Records up to `after` are checked but not folded."""
     reading = Reading(session=after)
     try:
         for entry in _entries(path, thorough, after.number if after else 0):
@@ -85,7 +85,7 @@ def read_journal(path: Path, *, thorough: bool = False, after: Session | None = 
     except NewerFormat as refusal:
         reading.damage = refusal.message
     except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError, IllegalTransition) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(_NOT_THE_FILES_FAULT):
+        if getattr(error, "sqlite_errorname", "").startswith(_TRANSIENT_ERRORS):
             raise StorageFailed(path, error) from error
         reading.damage = (
             f"The journal cannot be read past record {len(reading.entries)} ({error}). "
@@ -113,5 +113,6 @@ def _entries(path: Path, thorough: bool, known: int) -> Iterator[Entry]:
             raise sqlite3.DatabaseError("records are missing")
         connection.execute("PRAGMA writable_schema=OFF")
         check = "integrity_check" if thorough else "quick_check"
-        if (finding := connection.execute(f"PRAGMA {check}(1)").fetchone()[0]) != "ok":
+        finding = connection.execute(f"PRAGMA {check}(1)").fetchone()[0]
+        if finding != "ok":
             raise sqlite3.DatabaseError(" ".join(finding.split()))
