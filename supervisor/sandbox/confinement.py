@@ -1,4 +1,4 @@
-"""What each kind of a session's processes gets in its sandbox."""
+"""Builds the sandbox policy and environment for each kind of process that a session runs."""
 
 import os
 import re
@@ -66,8 +66,8 @@ class Confinement:
         self._user_config: UserConfig | None = None
         self._scratch = home.run / "scratch"
         self.view = View(files.git_view, worktree, lasting=True)
-        """The one that the session's commands share."""
-        self._looking = trio.Lock()
+        """The Git view that the session's commands share."""
+        self._access_lock = trio.Lock()
         self.temporary = files.temporary
         self.bounds = Bounds(
             level,
@@ -84,7 +84,7 @@ class Confinement:
         """The worker runs only our own code, and reads only the paths that the supervisor has allowed."""
         policy = self._policy(network=True)
         if any(Path(folder) in self.bounds.home.parents for folder in ("/tmp", "/var/tmp")):
-            # Or the private /tmp would cover it.
+            # Otherwise the private /tmp would hide the home folder.
             policy = replace(policy, read_only=(*policy.read_only, str(self.bounds.home)))
         index = self._cache / "repository-map-1.msgpack"
         return WorktreeJob(
@@ -101,20 +101,20 @@ class Confinement:
         return self._with_the_git_config(policy, environment)
 
     async def with_the_sessions_git(self, sandbox: Sandbox, *, with_refs: bool) -> Sandbox:
-        """For a command. Its Git works in the session's view, which is brought up to date here."""
+        """Updates the session's Git view, and returns the sandbox with its Git pointed at that view."""
         config = await self.user_config()
         await self.view.fill(config, self._settings_for(self.view, config, sandbox), with_refs=with_refs)
-        return self._showing(self.view, sandbox)
+        return self._with_view(self.view, sandbox)
 
     async def for_the_sessions_view(self, reads: Iterable[Path], *, writing: bool) -> GitSandbox:
-        """For our own Git, in the view as the commands left it. It gets no more than they had."""
+        """Confines our own Git in the view as commands left it, with no more access than they had."""
         sandbox = await self.for_command(network=False, reads=reads, writing=writing)
         config = await self.user_config()
         self.view.write_settings(self._settings_for(self.view, config, sandbox))
-        return GitSandbox(*self._showing(self.view, sandbox), self.view, config)
+        return GitSandbox(*self._with_view(self.view, sandbox), self.view, config)
 
     async def for_integration(self, command: str, writes: Iterable[str], reads: Iterable[Path]) -> Sandbox:
-        """For a hook or an MCP server. It has the network, so it gets caches that no model can write."""
+        """Confines a hook or an MCP server. It has the network, so it gets caches that no model can write."""
         cache = self._cache.with_name(f"{self._cache.name}-integrations")
         temporary = cache / "tmp"
         with writing_to(cache):
@@ -142,7 +142,7 @@ class Confinement:
         folder = Path(name)
         barred = (Path(origin.project), Path(origin.git_dir), *self.bounds.hidden)
         return folder.is_dir() and not any(
-            folder.is_relative_to(each) or each.is_relative_to(folder) for each in barred
+            folder.is_relative_to(path) or path.is_relative_to(folder) for path in barred
         )
 
     async def for_commit(
@@ -154,7 +154,7 @@ class Confinement:
         writing: bool,
         sees: View | None = None,
     ) -> GitSandbox:
-        """With a new view, which nothing of a model's has written. It may read the view that it `sees`."""
+        """Confines Git in a new view that no model has written to. It may also read the view `sees`."""
         sandbox = await self._for_hooks(allowed, reads, writing=writing) if confined else self._unconfined()
         if sees:
             read_only = (*sandbox.policy.read_only, str(sees.git_dir))
@@ -162,7 +162,7 @@ class Confinement:
         view = View(self._scratch / f"git-{secrets.token_hex(8)}", self._worktree, lasting=False)
         config = await self.user_config()
         await view.fill(config, self._settings_for(view, config, sandbox))
-        return GitSandbox(*self._showing(view, sandbox), view, config)
+        return GitSandbox(*self._with_view(view, sandbox), view, config)
 
     def _unconfined(self) -> Sandbox:
         search_path = environments.search_path_in(self._worktree, self._search_path)
@@ -172,10 +172,9 @@ class Confinement:
         return Sandbox(policy, environment)
 
     async def _for_hooks(self, allowed: CommitSettings, reads: Iterable[Path], *, writing: bool) -> Sandbox:
-        network, signing = (
-            self._worktree.origin.project in (os.path.realpath(os.path.expanduser(each)) for each in projects)
-            for projects in (allowed.network, allowed.signing_agent)
-        )
+        project = self._worktree.origin.project
+        network = _is_listed(project, allowed.network)
+        signing = _is_listed(project, allowed.signing_agent)
         policy, environment = await self.for_command(network=network, reads=reads, writing=writing)
         environment["PRE_COMMIT_HOME"] = str(self._writable_hook_store(Path(environment["PRE_COMMIT_HOME"])))
         if signing:
@@ -186,7 +185,7 @@ class Confinement:
         # An unconfined Git reads the real global file, whose `includeIf` does not match the view's path.
         return config.for_a_view(durable=view.lasting, with_global=sandbox.policy.level == "none")
 
-    def _showing(self, view: View, sandbox: Sandbox) -> Sandbox:
+    def _with_view(self, view: View, sandbox: Sandbox) -> Sandbox:
         policy = replace(sandbox.policy, writable=(*sandbox.policy.writable, str(view.git_dir)))
         # `git rebase --continue` and `git merge` open an editor, and the message that they offer will do.
         environment = sandbox.environment | {"GIT_EDITOR": "true"}
@@ -205,7 +204,8 @@ class Confinement:
         read_only = [self._worktree.path / ".git", self._worktree.common_dir]
         writable = list(self.bounds.own)
         if not origin.in_place:
-            (writable if writing else read_only).append(self._worktree.path)
+            worktree_access = writable if writing else read_only
+            worktree_access.append(self._worktree.path)
         if not self.bounds.home.is_relative_to(origin.project):
             read_only.append(Path(origin.project))
         hidden = _names(self.bounds.hidden)
@@ -238,7 +238,7 @@ class Confinement:
         )
 
     def _with_the_git_config(self, policy: Policy, environment: dict[str, str]) -> Sandbox:
-        """In its usual place where that can be arranged, since not every Git library reads the variable."""
+        """Adds the Git config, as `~/.gitconfig` if possible: not every library reads the variable."""
         if policy.level == "full" and policy.home:
             link = (f"{policy.home}/.gitconfig", str(self._git_config))
             environment.pop("GIT_CONFIG_GLOBAL", None)
@@ -247,7 +247,7 @@ class Confinement:
         return Sandbox(policy, environment | own)
 
     async def _access(self, reads: Iterable[Path], *, downloads: bool) -> HomeAccess:
-        async with self._looking:
+        async with self._access_lock:
             if self._usual_access is None:
                 config = await self.user_config()
                 self._usual_access = await trio.to_thread.run_sync(self._find_the_usual_access, config)
@@ -277,7 +277,7 @@ class Confinement:
                 access.open(path)
         for command in config.commands:
             access.open_scripts_in(command)
-        # Git would pass over a hook that it cannot see, and say nothing.
+        # Git would silently skip a hook that it cannot see.
         for hook in (hook for folder in config.hook_folders for hook in folder.glob("*") if not hook.suffix):
             if not Path(os.path.realpath(hook)).is_relative_to(self._worktree.origin.project):
                 access.open_script(hook)
@@ -294,15 +294,19 @@ class Confinement:
                     access.open(certificate)
 
     def _writable_hook_store(self, store: Path) -> Path:
-        """pre-commit sets unstaged edits aside in its store. A copy of the list still finds the hooks."""
+        """Copies pre-commit's index to a writable folder, since it stashes unstaged edits in its store."""
         if store.is_relative_to(self._cache) or not (store / "db.db").is_file():
             return store
         with writing_to(self.temporary):
             return Path(shutil.copy(store / "db.db", tempfile.mkdtemp(dir=self.temporary))).parent
 
 
+def _is_listed(project: str, projects: Iterable[str]) -> bool:
+    return any(os.path.realpath(os.path.expanduser(listed)) == project for listed in projects)
+
+
 def _with_signing_agents(policy: Policy) -> Policy:
-    """The agents and the public keys, and still not the private ones."""
+    """Opens the SSH and GPG agents and the public keys. The private keys stay hidden."""
     gnupg = Path(os.environ.get("GNUPGHOME") or Path.home() / ".gnupg").resolve()
     agents = (os.environ.get("SSH_AUTH_SOCK"), f"/run/user/{os.getuid()}/gnupg", *gnupg.glob("S.gpg-agent"))
     sockets = [Path(agent).resolve() for agent in agents if agent and os.path.exists(agent)]

@@ -26,12 +26,13 @@ _ADVICE: dict[Level, str] = {
 
 
 async def probe(children: Children, scratch: Path) -> SandboxView:
-    """The strongest level whose probe could neither write outside, read a secret, nor reach a server."""
+    """Finds the strongest level whose probe could not write outside, read a secret or reach a server."""
     levels: tuple[Level, ...] = ("seatbelt",) if sys.platform == "darwin" else ("full", "reduced")
     for level in levels:
         with tempfile.TemporaryDirectory(dir=scratch) as folder, trio.move_on_after(PROBE_SECONDS):
             done = await children.run(python_module("worker.sandbox.probe", level, folder), inherit())
-            if done.code == 0 and (found := describe(level, done.output)):
+            found = describe(level, done.output) if done.code == 0 else None
+            if found:
                 return found
     return SandboxView(level="none", summary=_SUMMARIES["none"], enforced=Findings(), advice=_ADVICE["none"])
 

@@ -14,14 +14,14 @@ from supervisor.sandbox import toolchains
 _SYSTEM_PROGRAMS = ("/bin", "/sbin", "/usr/bin", "/usr/sbin")
 _PROGRAM_FOLDERS = ("bin", "sbin", "condabin", "libexec")
 _SUPPORTING_FOLDERS = ("lib", "lib64", "libexec", "share", "include")
-_MARKS_OF_A_PACKAGE = ("package.json", "pyproject.toml")
+_PACKAGE_MANIFESTS = ("package.json", "pyproject.toml")
 _SCRIPT_SUFFIXES = (".sh", ".py", ".js", ".mjs", ".cjs", ".ts", ".rb", ".pl", ".php", ".jar", ".dll")
 _PATH_IN_A_COMMAND = re.compile(r"""(?<=")[~/][^"\n]*(?=")|(?<=')[~/][^'\n]*(?=')|[~/][^\s"';|&<>()]*""")
 _MOST_LINKS = 40
 
 
 class HomeAccess:
-    """It reads the disk, so use it in a thread."""
+    """Collects the paths that a sandbox may read in the home folder. It reads the disk: use a thread."""
 
     def __init__(self, hidden: Iterable[Path]) -> None:
         self.home = Path.home().resolve()
@@ -37,7 +37,7 @@ class HomeAccess:
         return copy.copy(self)
 
     def grant(self, path: Path) -> None:
-        """The user chose it, so it may be a shared folder."""
+        """Opens a path that the user chose. Unlike `open`, it accepts a shared folder."""
         real = Path(os.path.realpath(path))
         if os.path.exists(real) and not self._is_hidden(real):
             self.links |= {link for link in _links_on_the_way(path) if self._is_at_home(Path(link[0]))}
@@ -63,7 +63,7 @@ class HomeAccess:
         return [self.home / name for name in names if name and os.path.exists(self.home / name)]
 
     def open_scripts_in(self, command: str) -> None:
-        """For a command of the user's own. A file that is only its data is not opened."""
+        """Opens the scripts and packages that one of the user's own commands names, but not data files."""
         for name in _PATH_IN_A_COMMAND.findall(re.sub(r'"?\$(HOME\b|\{HOME\})("(?=/))?', "~", command)):
             path = self.home / name.removeprefix("~/")
             if _is_executable(path) or (path.suffix in _SCRIPT_SUFFIXES and os.path.isfile(path)):
@@ -72,11 +72,11 @@ class HomeAccess:
                 self._open_package(path)
 
     def open_script(self, path: Path) -> None:
-        """With the package that it is part of, or else the scripts beside it."""
+        """Opens a script together with its package, or else with the scripts beside it."""
         self._open_program(path)
         real = Path(os.path.realpath(path))
         folders = [folder for folder in real.parents if self._is_at_home(folder) and not is_shared(folder)]
-        packages = (folder for folder in folders if _has_any(folder, _MARKS_OF_A_PACKAGE))
+        packages = (folder for folder in folders if _has_any(folder, _PACKAGE_MANIFESTS))
         if package := next(packages, None):
             self._open_package(package)
         elif real.parent in folders:
@@ -85,7 +85,7 @@ class HomeAccess:
                     self.open(neighbour)
 
     def _open_package(self, folder: Path) -> None:
-        if _has_any(folder, _MARKS_OF_A_PACKAGE):
+        if _has_any(folder, _PACKAGE_MANIFESTS):
             self.open(folder)
             self._open_program(folder / ".venv/bin/python")
 
@@ -119,7 +119,7 @@ class HomeAccess:
             self._open_program(interpreter)
 
     def _open_installation(self, programs: Path) -> None:
-        """What lies around a folder of programs and belongs with them."""
+        """Opens the libraries and other files that belong with a folder of programs."""
         if not self._is_at_home(programs) or not self.opened.isdisjoint(programs.parents):
             return
         modules = [folder for folder in (programs, *programs.parents) if folder.name == "node_modules"]
@@ -170,8 +170,8 @@ def _has_any(folder: Path, names: Iterable[str]) -> bool:
 
 def _is_personal(folder: Path) -> bool:
     """A project of the user's, or a folder of projects, is no toolchain even if it has programs."""
-    marks = (".git", ".env", ".env.local", ".envrc")
-    return _has_any(folder, marks) or any(_has_any(entry, marks) for entry in _entries(folder))
+    signs = (".git", ".env", ".env.local", ".envrc")
+    return _has_any(folder, signs) or any(_has_any(entry, signs) for entry in _entries(folder))
 
 
 def _is_executable(path: Path) -> bool:

@@ -13,7 +13,7 @@ CREDENTIAL_VARIABLES = (
     "GNUPGHOME PASSWORD_STORE_DIR GH_CONFIG_DIR DOCKER_CONFIG CLOUDSDK_CONFIG AZURE_CONFIG_DIR "
     "AWS_SHARED_CREDENTIALS_FILE GOOGLE_APPLICATION_CREDENTIALS KUBECONFIG NETRC"
 )
-"""With these, a user keeps such credentials somewhere else."""
+"""The variables with which a user moves such credentials somewhere else."""
 
 SHARED_FOLDERS = (
     *(".local", ".local/share", ".local/state", ".config", ".cache", ".var", ".var/app", "snap"),
@@ -43,7 +43,7 @@ DATA_FOLDERS = {
     "cc": "$SDKROOT",
     "git": ".config/husky .cache/pre-commit .cache/ms-playwright",
 }
-"""Opened if one of the programs is on `PATH`."""
+"""The folders to open, by the programs of which one must be on `PATH`."""
 
 PACKAGE_CONFIGS = (
     ".npmrc .yarnrc .yarnrc.yml .bunfig.toml .config/pnpm/rc .config/pip/pip.conf .pip/pip.conf "
