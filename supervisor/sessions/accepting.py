@@ -25,13 +25,13 @@ class NewTurn:
     _: dataclasses.KW_ONLY
     kind: r.TurnKind = "prompt"
     calls: Sequence[ToolCall] = ()
-    """The user's own, which come before any of the model's."""
+    """The user's own tool calls, which come before any of the model's."""
     images: tuple[Image, ...] = ()
     options: r.TurnOptions = _GENERATED
     side_query: r.SideQuery | None = None
     continues: str | None = None
     settings: Settings | None = None
-    """None stands for the session's present ones."""
+    """None stands for the session's current settings."""
     key: str = dataclasses.field(default_factory=lambda: secrets.token_hex(8))
 
 

@@ -17,9 +17,9 @@ from supervisor.sessions.views import session_view, summarize
 async def summaries(sessions: Sessions) -> list[Summary]:
     loaded = dict(sessions.loaded)
     found = [
-        Summary(session_view(each), spending_of(each.state))
-        for each in loaded.values()
-        if each.state.is_created or each.damage
+        Summary(session_view(session), spending_of(session.state))
+        for session in loaded.values()
+        if session.state.is_created or session.damage
     ]
     others = [name for name in session_ids(sessions.home) if name not in loaded]
     async with sessions.cataloguing:
@@ -38,9 +38,5 @@ def _summarize_saved(files: SessionFiles) -> Summary | None:
 
 
 async def spending(sessions: Sessions, since: date) -> list[Spending]:
-    return [
-        each
-        for summary in await summaries(sessions)
-        for each in summary.spending
-        if each.day >= since.isoformat()
-    ]
+    found = await summaries(sessions)
+    return [row for summary in found for row in summary.spending if row.day >= since.isoformat()]

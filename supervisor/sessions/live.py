@@ -25,7 +25,7 @@ from supervisor.sessions.secret_files import SecretFiles
 
 
 class Live(NamedTuple):
-    """Output that clients see before it is journaled: of an attempt, or of a running command."""
+    """The output of an attempt or a running command, which clients see before it is journaled."""
 
     id: str
     text: str
@@ -41,13 +41,13 @@ def read_session(files: SessionFiles) -> tuple[Session, Reading]:
 
 
 def read_state(files: SessionFiles) -> Session:
-    """As much of it as can be read."""
+    """Returns a session's state, as far as its journal can be read."""
     resumed = snapshot.resume(files)
     return resumed.session if resumed and resumed.session else read_session(files)[0]
 
 
 def mark_open(files: SessionFiles) -> None:
-    """Before the first record of any open work, so that start-up need look at no other session."""
+    """Marks a session before its first record of open work, so that start-up reads only marked ones."""
     with writing_to(files.open_mark):
         make_folder(files.open_mark.parent)
         files.open_mark.touch()
@@ -55,7 +55,7 @@ def mark_open(files: SessionFiles) -> None:
 
 
 class LiveSession:
-    """Creating one reads its journal, so do that in a thread."""
+    """An open session and the only writer of its journal. Creating one reads the disk: use a thread."""
 
     def __init__(
         self,
@@ -81,20 +81,20 @@ class LiveSession:
         """Held by whatever is changing the worktree or the branch."""
         self.live: Live | None = None
         self.fault: Failure | None = None
-        """Why its open work cannot go on for now."""
+        """The failure that keeps the session's open work from going on for now."""
         self.trouble: Refusal | None = None
-        """What has happened to its source, worktree or branch behind our back, as last seen."""
+        """The outside change to the checkout, worktree or branch that was last seen, if any."""
         self.pinned: tuple[str, bytes, bytes] | None = None
         """The Git state whose objects were last kept from `git gc`."""
         self.conflict_found: tuple[object, Conflict | None] | None = None
         """Git's state when it was last read, and the conflict in it. Reading it again takes a process."""
         self.progress: str | None = None
         self.walk: Walk | None = None
-        """Of its latest checkpoint."""
+        """What the latest checkpoint's walk noticed."""
         self.folder_watch: FolderWatch | None = None
-        """For the span that is open, unless the service has started since."""
+        """The watch for the open span. It is lost when the service restarts."""
         self.environment: dict[str, str] | None = None
-        """Of the command line that last started a turn. It is for hooks, and is never stored."""
+        """The environment of the client that last started a turn. Hooks get it; it is never stored."""
         self.state, self.damage = self._load()
 
     @property
@@ -106,14 +106,14 @@ class LiveSession:
         if (resumed := snapshot.resume(self.files)) and resumed.session:
             self._unsaved = len(resumed.entries)
             self._projections.accept()
-            self._rest_if_idle(resumed.session)
+            self._tidy_if_idle(resumed.session)
             return resumed.session, None
         state, reading = read_session(self.files)
         self._unsaved = state.number
         # Beside a damaged journal, the projections may hold more than can be read from it.
         if not reading.damage:
             self._projections.rebuild(reading.entries)
-            self._rest_if_idle(state)
+            self._tidy_if_idle(state)
         return state, reading.damage
 
     async def record(self, *records: Record) -> None:
@@ -127,7 +127,7 @@ class LiveSession:
             if self.damage:
                 raise Refusal(Code.READ_ONLY, self.damage)
             records = rule(self.state)
-            # Also before an effect, which may print a file and then remove it.
+            # Secrets are also learned before an effect, which may print a file and then remove it.
             if any(type(record) in (*OUTSIDE_TEXT, IntentCommitted) for record in records):
                 await self.learn_secrets()
             records = list(map(self.redactor.record, records))
@@ -157,11 +157,11 @@ class LiveSession:
         self._journal.append(entries)
         self._projections.append(entries, self.state)
         self._unsaved += len(entries)
-        self._rest_if_idle(after)
+        self._tidy_if_idle(after)
 
-    def _rest_if_idle(self, state: Session) -> None:
+    def _tidy_if_idle(self, state: Session) -> None:
         if not state.has_open_work:
-            with contextlib.suppress(OSError):  # A mark too many costs one journal read at the next start.
+            with contextlib.suppress(OSError):  # A stale marker only costs a journal read at the next start.
                 self.files.open_mark.unlink()
             if self._unsaved >= snapshot.EVERY_RECORDS and self._projections.are_current:
                 snapshot.save(self.files, state)
@@ -173,7 +173,7 @@ class LiveSession:
         self.announce()
 
     async def refresh(self) -> None:
-        """Before anything is answered that names the projections."""
+        """Reloads if the projections are stale. Use it before any answer that names their files."""
         async with self._writing:
             if self._in_doubt or not (self.damage or self._projections.are_current):
                 await self._reload()

@@ -31,7 +31,7 @@ def require_idle(session: Session) -> None:
 
 
 def obstacle(session: Session, despite: Sequence[str] = ()) -> Refusal | None:
-    """What the journal itself says against going on. `despite` names the kinds of operation that may."""
+    """Returns why the session's state forbids new work. `despite` names operation kinds to overlook."""
     uncertain = session.uncertain_operation
     if uncertain and uncertain.kind not in despite:
         return Refusal(Code.NEEDS_ATTENTION, uncertain.finding or "")
@@ -48,19 +48,16 @@ def begin(session: Session, kind: r.OperationKind, evidence: r.Evidence | None =
 def instant_turn(
     session: Session, prompt: str, turn_options: r.TurnOptions, span: tuple[str, ...] = (), **ending: Any
 ) -> list[r.Record]:
-    """A command's turn that is over as it begins. With two checkpoints, it can be undone."""
+    """Returns a slash command's turn that ends at once. Two checkpoints in `span` make it undoable."""
     name = session.next_turn_id()
     client = session.last_controller or "terminal"
-    return [
+    records: list[r.Record] = [
         r.TurnAccepted(name, name, prompt, client, Settings(), kind="command", options=turn_options),
         r.TurnStarted(name),
-        *(
-            [r.CheckpointTaken(name, "before", span[0]), r.CheckpointTaken(name, "after", span[1])]
-            if span
-            else ()
-        ),
-        r.TurnEnded(name, TurnState.COMPLETED, **ending),
     ]
+    if span:
+        records += [r.CheckpointTaken(name, "before", span[0]), r.CheckpointTaken(name, "after", span[1])]
+    return [*records, r.TurnEnded(name, TurnState.COMPLETED, **ending)]
 
 
 def succeeded(operation: Operation, *notes: str) -> r.Record:
@@ -76,13 +73,13 @@ def doubted(session: Session, operation: Operation, finding: str) -> list[r.Reco
 
 
 def give_up(session: Session) -> list[r.Record]:
-    """On the uncertain operation, once a later one or the user has taken its place."""
+    """Ends the uncertain operation as unknown, once a later one or the user has superseded it."""
     uncertain = session.uncertain_operation
     return [r.OperationEnded(None, uncertain.id, OperationState.UNKNOWN)] if uncertain else []
 
 
 def turn_to_restore(session: Session, kind: str) -> Turn | None:
-    """One that was cut off halfway can be taken either way."""
+    """Returns the turn to undo or redo. A restore that was cut off halfway can go either way."""
     uncertain = session.uncertain_operation
     if uncertain and isinstance(uncertain.evidence, r.RestoreEvidence):
         return session.turns[uncertain.evidence.turn]
@@ -95,7 +92,7 @@ def why_nothing_to_restore(session: Session, kind: str) -> Refusal:
     if turn is None:
         reason = "No turn's changes are left to undo." if kind == "undo" else "No undo is left to redo."
         calls = (
-            op.call for each in session.started_turns[-1:] for op in each.operations.values() if op.intended
+            op.call for last in session.started_turns[-1:] for op in last.operations.values() if op.intended
         )
         if kind == "undo" and any(call and call.name.startswith(MCP_PREFIX) for call in calls):
             reason += " Undo cannot reverse a call to an MCP server."

@@ -18,11 +18,11 @@ from supervisor.base.redaction import MARKER, Redactor
 from supervisor.base.secret_values import Secret
 
 OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
-    r.TurnAccepted: ("prompt", "brief"),
+    r.TurnAccepted: ("prompt", "side_query"),
     r.SideQuery: ("system", "text"),
     r.Interjected: ("text",),
     r.PromptRewritten: ("prompt",),
-    r.InstructionsLoaded: ("instructions", "helpers"),
+    r.InstructionsLoaded: ("instructions", "subagents"),
     r.Instruction: ("text",),
     r.Subagent: ("prompt",),
     r.HooksBegan: ("context",),
@@ -46,22 +46,22 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
 """The fields that can hold what a file, a program or the user said."""
 
 _SHORTEST_PART = 8
-"""Of a value that was cut off after its name."""
+"""The shortest beginning of a value that is redacted when the text is cut off after its name."""
 
 
 class ProjectRedactor:
-    """It also replaces the service's keys."""
+    """Redacts a project's secrets, and the service's own keys too."""
 
     def __init__(self, keys: Redactor) -> None:
         self._keys = keys
         self._secrets: set[Secret] = set()
 
     def learn(self, secrets: Iterable[Secret]) -> None:
-        """Nothing is forgotten, since a value that was replaced may still be valid."""
+        """Adds secrets. None is ever forgotten, since a value that was replaced may still be valid."""
         self._secrets.update(list(secrets))  # In one step, since threads call this.
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """Where the secrets are, in order, with those that overlap joined."""
+        """Returns where the secrets are in the text, in order, with overlapping ones joined."""
         keys = (Secret(key, "", "anywhere") for key in self._keys.secrets)
         joined: list[tuple[int, int]] = []
         for start, end in sorted(span for secret in (*self._secrets, *keys) for span in _find(secret, text)):
@@ -80,14 +80,14 @@ class ProjectRedactor:
         return "".join(pieces) + text[position:]
 
     def so_far(self, text: str) -> str:
-        """For output that is still arriving. It leaves off an ending that may turn out to begin a secret."""
+        """Redacts output that is still arriving. It leaves off an ending that may begin a secret."""
         text = self._keys.split(self.text(text))[0]
         ending = re.split(r"[\s=:\"']", text[-200:])[-1]
         may_begin_one = ending and any(secret.value.startswith(ending) for secret in list(self._secrets))
         return text.removesuffix(ending) if may_begin_one else text
 
     def data(self, value: Any) -> Any:
-        """Every string in it, however deep, but not the keys of a dictionary."""
+        """Redacts every string in the value, however deep, except the keys of dictionaries."""
         match value:
             case str():
                 return self.text(value)
@@ -108,7 +108,7 @@ class ProjectRedactor:
         return self._keys.struct(record)
 
     def _result(self, result: str) -> str:
-        """A result is usually JSON, whose escapes would hide a value."""
+        """Redacts a result. JSON is decoded first, since its escapes would hide a value."""
         with contextlib.suppress(msgspec.DecodeError):
             decoded = msgspec.json.decode(result)
             is_image = isinstance(decoded, dict) and decoded.get("type") == "image"

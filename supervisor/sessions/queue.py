@@ -7,8 +7,10 @@ from protocol.states import HOLDING_THE_SLOT, WAITING_FOR_A_PERSON, TurnState
 
 
 def line(sessions: Iterable[Session]) -> list[Turn]:
-    """The holder of the slot, then the turns that a person has answered, then the rest, oldest first."""
-    turns = [turn for session in sessions if (turn := session.current_turn) and not _is_installing(session)]
+    """Returns the queue: the slot's holder, turns that a person has answered, then the rest by age."""
+    turns = [
+        session.current_turn for session in sessions if session.current_turn and not _is_installing(session)
+    ]
     return sorted(
         (turn for turn in turns if turn.state not in WAITING_FOR_A_PERSON),
         key=lambda turn: (

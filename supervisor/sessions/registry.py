@@ -35,11 +35,11 @@ class Sessions:
         self.slot = trio.Lock()
         """Makes looking at the queue and recording a start one step."""
         self.written: set[str] = set()
-        """Those that have changed since the recall index last looked."""
+        """The ids of the sessions that have changed since the recall index last read them."""
 
     def in_line(self) -> list[Session]:
-        """A session that cannot go on must not keep the run slot from the others."""
-        return [each.state for each in self.loaded.values() if not (each.fault or each.damage)]
+        """Returns the sessions that may run. One that cannot go on must not hold the run slot."""
+        return [session.state for session in self.loaded.values() if not (session.fault or session.damage)]
 
     @contextlib.asynccontextmanager
     async def use(self, prefix: str) -> AsyncIterator[LiveSession]:
@@ -48,7 +48,8 @@ class Sessions:
         try:
             if name not in self.loaded:
                 await self._open(name)
-            session = self.loaded[name] = self.loaded.pop(name)
+            session = self.loaded.pop(name)
+            self.loaded[name] = session  # The most recently used comes last.
             yield session
         finally:
             self._users -= collections.Counter([name])
@@ -58,7 +59,7 @@ class Sessions:
             if name not in self.loaded:
                 self.loaded[name] = await trio.to_thread.run_sync(self._load, SessionFiles(self.home, name))
                 self._changed(self.loaded[name])
-            idle = [each for each in self.loaded.values() if self._is_idle(each)]
+            idle = [session for session in self.loaded.values() if self._is_idle(session)]
             for session in idle[:-IDLE_SESSIONS_KEPT]:
                 if self._is_idle(session):
                     await trio.to_thread.run_sync(self.loaded.pop(session.files.id).close)

@@ -36,7 +36,7 @@ def is_template(name: str) -> bool:
 
 
 class SecretFiles:
-    """Its methods read the disk, so call them in a thread."""
+    """Tracks a session's secret files. Its methods read the disk, so use them in a thread."""
 
     def __init__(self, redactor: ProjectRedactor) -> None:
         self._redactor = redactor
@@ -67,7 +67,7 @@ class SecretFiles:
         self.read(self.paths)
 
     def search_too(self, granted: Iterable[Path]) -> None:
-        """The user has let commands read these, and they may be other projects."""
+        """Searches the paths that the user has let commands read, since they may be other projects."""
         for root in granted:
             search = self._searches.setdefault(str(root), FolderSearch(root, is_secret_file))
             names = search.run(_may_hold_secrets, _FOLDERS_EVERY_TIME)
@@ -88,7 +88,7 @@ def _may_hold_secrets(folder: str) -> bool:
 
 
 def _committed_values(origin: SessionCreated, name: str) -> set[str]:
-    """From the commit that the session began with, so that no commit of the model's makes a secret public."""
+    """Reads the values from the session's base commit, so no commit by the model makes a secret public."""
     with contextlib.suppress(pygit2.GitError, KeyError, ValueError, OSError):
         repository = pygit2.Repository(origin.git_dir, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
         blob = repository.revparse_single(f"{origin.base}:{name}").peel(pygit2.Blob)

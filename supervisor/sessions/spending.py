@@ -15,12 +15,15 @@ def spending(session: Session, turns: Iterable[Turn] | None = None) -> list[Spen
     groups: dict[tuple[str, str, Purpose], list[Usage]] = collections.defaultdict(list)
     counted: dict[tuple[str, str, Purpose], set[str]] = collections.defaultdict(set)
     for turn in session.turns.values() if turns is None else turns:
-        for attempt in () if turn.is_imported else turn.attempts.values():
+        if turn.is_imported:
+            continue
+        for attempt in turn.attempts.values():
             group = date.fromtimestamp(attempt.at).isoformat(), attempt.model, attempt.purpose
             groups[group].append(attempt.usage)
             counted[group].add(turn.id)
-    for probe in session.probes if turns is None else ():
-        groups[date.fromtimestamp(probe.at).isoformat(), probe.model, "probe"].append(probe.usage)
+    if turns is None:
+        for probe in session.probes:
+            groups[date.fromtimestamp(probe.at).isoformat(), probe.model, "probe"].append(probe.usage)
     return [
         Spending(
             day=day,
@@ -42,18 +45,18 @@ def usages(turns: Iterable[Turn]) -> list[Usage]:
 
 def timing(turn: Turn, until: float) -> Timing:
     attempts = list(turn.attempts.values())
-    # A helper's time is that of its own attempts and calls, and a question's is the person's.
+    # A subagent's time is counted in its own attempts and calls, and a question's time is the user's.
     calls = [
-        each
-        for each in turn.operations.values()
-        if each.intended and each.call and not each.delegates and each.call.name != Question.name
+        op
+        for op in turn.operations.values()
+        if op.intended and op.call and not op.delegates and op.call.name != Question.name
     ]
     return Timing(
         steps=len(turn.replies()),
         first_token=attempts[0].began_at - attempts[0].at if attempts and attempts[0].began_at else None,
-        model=sum((each.ended_at or until) - each.at for each in attempts),
+        model=sum((attempt.ended_at or until) - attempt.at for attempt in attempts),
         # Nobody knows when a call that was cut off ended.
-        tools=sum((each.ended_at or until) - each.at for each in calls if not each.finding),
+        tools=sum((call.ended_at or until) - call.at for call in calls if not call.finding),
         approval=turn.waited,
         total=until - turn.accepted_at,
     )
@@ -68,10 +71,10 @@ def ceiling_reached(session: Session, turn: Turn, today: list[Spending]) -> str 
         "session": (spending(session), budget.session_tokens, budget.session_usd),
         "day": (today, budget.day_tokens, budget.day_usd),
     }
-    is_unpriced = any(each.reply and each.usage.cost_usd is None for each in turn.attempts.values())
+    is_unpriced = any(attempt.reply and attempt.usage.cost_usd is None for attempt in turn.attempts.values())
     for scope, (spent, most_tokens, most_usd) in scopes.items():
-        tokens = sum(each.usage.input_tokens + each.usage.output_tokens for each in spent)
-        usd = sum(each.known_usd for each in spent)
+        tokens = sum(row.usage.input_tokens + row.usage.output_tokens for row in spent)
+        usd = sum(row.known_usd for row in spent)
         if most_tokens is not None and tokens >= most_tokens:
             ceiling = f"{most_tokens:,.0f} (budget.{scope}Tokens)"
             return f"This {scope} has used {tokens:,} tokens, and its ceiling is {ceiling}."

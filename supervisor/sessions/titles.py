@@ -5,7 +5,18 @@ from protocol.session import Operation, Session
 from supervisor.base.wording import name_some, one_line
 
 TITLE_CHARACTERS = 64
-_TELLING = ("command", "pattern", "path", "query", "url", "task", "target", "question", "mode", "skill")
+_SUMMARY_ARGUMENTS = (
+    "command",
+    "pattern",
+    "path",
+    "query",
+    "url",
+    "task",
+    "target",
+    "question",
+    "mode",
+    "skill",
+)
 
 
 def title(session: Session) -> str:
@@ -21,6 +32,7 @@ def summary(operation: Operation) -> str:
     if isinstance(operation.evidence, FilesEvidence) or (
         operation.writes and "path" not in operation.call.arguments
     ):
-        return name_some([each.path for each in operation.writes])
+        return name_some([write.path for write in operation.writes])
     arguments = operation.call.arguments
-    return one_line(str(next((arguments[k] for k in _TELLING if k in arguments), "")), 200)
+    subject = next((arguments[name] for name in _SUMMARY_ARGUMENTS if name in arguments), "")
+    return one_line(str(subject), 200)

@@ -1,6 +1,6 @@
 """Files between a session and a client that is not on this machine.
 
-The model can write in both folders, also while we are at work in them, so no link is followed in either.
+The model can write in both the worktree and the attachments at any moment, so no link is followed.
 """
 
 import contextlib
@@ -61,8 +61,8 @@ def store(folder: Path, name: str, content: bytes) -> Path:
 
 
 def _check_room(folder: Path, inside: int, name: str, size: int) -> None:
-    others = (each for each in os.listdir(inside) if each != name)
-    if size + sum(os.lstat(each, dir_fd=inside).st_size for each in others) > SESSION_ATTACHMENTS_LIMIT:
+    others = (other for other in os.listdir(inside) if other != name)
+    if size + sum(os.lstat(other, dir_fd=inside).st_size for other in others) > SESSION_ATTACHMENTS_LIMIT:
         limit = SESSION_ATTACHMENTS_LIMIT // MEGABYTE
         raise Refusal(
             Code.TOO_LARGE, f"A session's attachments may have {limit} MB. Delete some in {folder}."
@@ -76,7 +76,8 @@ def fetch(worktree: Path, name: str) -> bytes:
         raise Refusal(Code.BAD_REQUEST, f"{name[:200]} is not one of the worktree's files.")
     try:
         with _opened(worktree, parts) as descriptor:
-            if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
+            found = os.fstat(descriptor)
+            if not stat.S_ISREG(found.st_mode):
                 raise Refusal(Code.BAD_REQUEST, f"{name[:200]} is not a file. Name one.")
             if found.st_size > FETCH_LIMIT:
                 raise Refusal(

@@ -34,22 +34,22 @@ def control(session: Session, client: r.ClientKind, take: bool) -> list[r.Record
 
 def turn_with_key(session: Session, key: str, prompt: str) -> Turn | None:
     for turn in session.turns.values():
-        said = {turn.key: turn.prompt} | {
+        texts = {turn.key: turn.prompt} | {
             interjection.key: interjection.text
             for interjection in turn.interjections
             if interjection.source == "user"
         }
-        if said.get(key, prompt) != prompt:
+        if texts.get(key, prompt) != prompt:
             raise Refusal(
                 Code.KEY_CONFLICT, "That key was used for another prompt. Send this one with a new key."
             )
-        if key in said:
+        if key in texts:
             return turn
     return None
 
 
 def steer(session: Session, key: str, text: str) -> list[r.Record] | None:
-    """None if no turn will take another step."""
+    """Adds a message to the running turn. Returns None if no turn will take another step."""
     turn = session.current_turn
     if not (turn and turn.started and turn.kind == "prompt") or turn.answer is not None or turn.stop:
         return None
@@ -63,7 +63,7 @@ def steer(session: Session, key: str, text: str) -> list[r.Record] | None:
 
 
 def enqueue(session: Session, accepted: r.TurnAccepted, calls: Sequence[ToolCall] = ()) -> list[r.Record]:
-    """With the calls that the user makes in it, ahead of any of the model's."""
+    """Queues a turn, with the user's own tool calls ahead of any of the model's."""
     if turn_with_key(session, accepted.key, accepted.prompt):
         return []
     if len(session.open_turn_ids) >= QUEUE_LIMIT:
@@ -79,7 +79,8 @@ def answer_approval(session: Session, answer: AnswerApproval) -> list[r.Record]:
     turn, operation, approval = _pending_approval(session, answer.approval)
     later = approval.later if answer.together else ()
     records: list[r.Record] = []
-    if (grant := chosen_grant(session, answer)) and grant.scope in ("call", "similar"):
+    grant = chosen_grant(session, answer)
+    if grant and grant.scope in ("call", "similar"):
         records.append(r.GrantMade(grant))
     if grant and grant.scope == "unasked":
         records.append(r.SettingsChanged({"approvalPolicy": "never"}))
@@ -133,18 +134,19 @@ def lacked_network(operation: Operation) -> bool:
 
 
 def still_lacking_network(operation: Operation, turn: Turn) -> str | None:
-    """Its command, unless the turn has also run that with the network."""
+    """Returns the command that lacked the network, unless the turn has also run it with the network."""
     if not (operation.call and lacked_network(operation)):
         return None
     command: str = operation.call.arguments["command"]
-    ran = (each.call.arguments for each in turn.operations.values() if each.call and each.intended)
-    return None if any(each.get("network") and each.get("command") == command for each in ran) else command
+    ran = (op.call.arguments for op in turn.operations.values() if op.call and op.intended)
+    ran_online = any(arguments.get("network") and arguments.get("command") == command for arguments in ran)
+    return None if ran_online else command
 
 
 def command_to_rerun(session: Session, named: str | None) -> Operation:
     turn = None if session.current_turn else session.latest_turn
-    failed = [each for each in (turn.operations.values() if turn else ()) if lacked_network(each)]
-    operation = next((each for each in reversed(failed) if named in (None, each.id)), None)
+    failed = list(filter(lacked_network, turn.operations.values())) if turn else []
+    operation = next((op for op in reversed(failed) if named in (None, op.id)), None)
     if operation is None:
         raise Refusal(
             Code.NOTHING_PENDING,
@@ -167,7 +169,7 @@ def _open_turn(session: Session, named: str | None, default: Turn | None, otherw
 
 
 def cancel(session: Session, named: str | None) -> list[r.Record]:
-    """To stop a workflow's turn, or to stop between two of them, stops the workflow."""
+    """Stops or withdraws a turn. With no turn named, it also stops an open workflow."""
     default = session.current_turn or next(iter(session.open_turns), None)
     if session.open_workflow and named is None:
         return [r.WorkflowStopped(), *(cancel(session, default.id) if default else ())]
@@ -187,7 +189,7 @@ def release(session: Session, named: str | None) -> list[r.Record]:
 
 def choices(session: Session, turn: Turn) -> list[r.RecoveryChoice]:
     if turn.state is TurnState.NEEDS_ATTENTION and not turn.stop:
-        can_retry = any(each.call or each.hook for each in turn.operations_in(OperationState.UNCERTAIN))
+        can_retry = any(op.call or op.hook for op in turn.operations_in(OperationState.UNCERTAIN))
         return ["continue", "retry", "stop"] if can_retry else ["continue", "stop"]
     unfinished = turn.state in (TurnState.INTERRUPTED, TurnState.FAILED) and not turn.undone
     unfinished &= turn.kind == "prompt"
@@ -202,19 +204,16 @@ def recover(session: Session, choice: r.RecoveryChoice) -> list[r.Record]:
         return [r.StopOrdered(turn.id, TurnState.INTERRUPTED, f"Stopped by you. {turn.reason}", by_user=True)]
     uncertain = turn.operations_in(OperationState.UNCERTAIN)
     again = [operation for operation in uncertain if operation.call and choice == "retry"]
-    return [
-        *(
-            tool_calls.proposed(turn.id, turn.next_operation_id(n), old.kind, old.attempt, old.call, old.id)
-            for n, old in enumerate(again)
-        ),
-        *(
-            r.OperationEnded(turn.id, each.id, OperationState.UNKNOWN, RUN_AGAIN)
-            if each.hook and choice == "retry"
-            else give_up_on(turn, each.id)
-            for each in uncertain
-        ),
-        r.RecoveryChosen(turn.id, choice),
+    records: list[r.Record] = [
+        tool_calls.proposed(turn.id, turn.next_operation_id(n), old.kind, old.attempt, old.call, old.id)
+        for n, old in enumerate(again)
     ]
+    for operation in uncertain:
+        if operation.hook and choice == "retry":
+            records.append(r.OperationEnded(turn.id, operation.id, OperationState.UNKNOWN, RUN_AGAIN))
+        else:
+            records.append(give_up_on(turn, operation.id))
+    return [*records, r.RecoveryChosen(turn.id, choice)]
 
 
 def give_up_on(turn: Turn, operation: str) -> r.OperationEnded:

@@ -1,7 +1,7 @@
 """From a session's state to what clients are shown."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -34,7 +34,8 @@ def summarize(
     turn = session.current_turn or next(iter(session.open_turns), None) or session.latest_turn
     state, reason = _state(session, turn, damage, fault, trouble)
     last = session.last_operation
-    is_news = last and last.number > max(((each.started or 0) for each in session.turns.values()), default=0)
+    last_start = max((earlier.started or 0 for earlier in session.turns.values()), default=0)
+    is_news = last and last.number > last_start
     may_restore = not (
         damage
         or trouble
@@ -45,6 +46,13 @@ def summarize(
         operations.turn_to_restore(session, kind) if may_restore else None for kind in ("undo", "redo")
     )
     used = [*usages(session.turns.values()), *(probe.usage for probe in session.probes)]
+    needs_person = bool(
+        state is SessionState.CONFLICT
+        or trouble
+        or session.uncertain_operation
+        or (turn and queue.waits_for_person(session, turn))
+    )
+    is_blocked = bool(trouble or operations.obstacle(session))
     return v.SessionView(
         id=session.id,
         title=titles.title(session) if session.number else "Unreadable session",
@@ -57,13 +65,7 @@ def summarize(
         transcript=str(files.transcript),
         trace=str(files.trace),
         reason=reason,
-        waits_for_person=state not in (SessionState.READ_ONLY, SessionState.ABANDONED)
-        and bool(
-            state is SessionState.CONFLICT
-            or trouble
-            or session.uncertain_operation
-            or (turn and queue.waits_for_person(session, turn))
-        ),
+        waits_for_person=needs_person and state not in (SessionState.READ_ONLY, SessionState.ABANDONED),
         stalled=bool(damage or fault),
         controller=None if damage else session.controller,
         carries=[] if session.current_turn else [earlier.id for earlier in session.carried_by()],
@@ -74,8 +76,7 @@ def summarize(
         notes=list(last.notes) if last and is_news else [],
         outcome=last.state if last and is_news else None,
         installing="" if last and last is session.open_operation and last.kind == "install" else None,
-        adoptable=state not in (SessionState.READ_ONLY, SessionState.ACTIVE)
-        and bool(trouble or operations.obstacle(session)),
+        adoptable=is_blocked and state not in (SessionState.READ_ONLY, SessionState.ACTIVE),
         cleaned=session.cleaned,
         goal=session.goal,
         in_place=session.origin.in_place,
@@ -87,12 +88,14 @@ def summarize(
 
 
 def _workflow(session: Session) -> v.WorkflowView | None:
-    if (workflow := session.workflow) is None:
+    workflow = session.workflow
+    if workflow is None:
         return None
     ending = workflow.ending
+    outcome: Literal["succeeded", "failed"] = "succeeded" if ending and ending.succeeded else "failed"
     return v.WorkflowView(
         line=workflow.start.line,
-        state="running" if ending is None else "succeeded" if ending.succeeded else "failed",
+        state="running" if ending is None else outcome,
         progress=workflow.progress,
         known_usd=known_cost(usages(map(session.turns.__getitem__, workflow.turns))),
         report=ending.report if ending else None,
@@ -139,11 +142,12 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
     state = session.state
     ahead = queue.behind(in_line, state, turn)
     restores = [
-        each
-        for each in state.operations.values()
-        if isinstance(each.evidence, RestoreEvidence) and each.evidence.turn == turn.id
+        operation
+        for operation in state.operations.values()
+        if isinstance(operation.evidence, RestoreEvidence) and operation.evidence.turn == turn.id
     ]
     used = usages([turn])
+    has_no_choices = session.damage or (session.trouble and not turn.is_open)
     return v.TurnView(
         id=turn.id,
         state=turn.state,
@@ -157,24 +161,22 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         usage=total_usage(used),
         attempts=[
             v.AttemptView(
-                id=a.id,
-                state=a.state,
-                purpose=a.purpose,
-                retry_of=a.retry_of,
-                usage=a.usage,
-                reason=a.reason,
-                at=a.at,
-                ended_at=a.ended_at,
+                id=attempt.id,
+                state=attempt.state,
+                purpose=attempt.purpose,
+                retry_of=attempt.retry_of,
+                usage=attempt.usage,
+                reason=attempt.reason,
+                at=attempt.at,
+                ended_at=attempt.ended_at,
             )
-            for a in turn.attempts.values()
+            for attempt in turn.attempts.values()
         ],
         operations=[_operation(operation, turn) for operation in (*turn.operations.values(), *restores)],
         changes=list(turn.changes.listed),
         change_count=turn.changes.total,
         notes=list(turn.notes),
-        choices=[]
-        if session.damage or (session.trouble and not turn.is_open)
-        else user_actions.choices(state, turn),
+        choices=[] if has_no_choices else user_actions.choices(state, turn),
         waits_for_person=queue.waits_for_person(state, turn),
         behind=ahead.id if ahead else None,
         held=turn.held,
@@ -201,8 +203,8 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
 def _commit_count(turn: Turn) -> int:
     if turn.commit is None:
         return 0
-    ends_with_ours = not turn.taken or turn.taken[-1].new != turn.commit.id
-    return len(turn.own_commits) + ends_with_ours
+    ends_with_turn_commit = not turn.taken or turn.taken[-1].new != turn.commit.id
+    return len(turn.own_commits) + ends_with_turn_commit
 
 
 def _apart(session: Session, turn: Turn) -> v.Apart | None:
@@ -219,8 +221,8 @@ def _route(turn: Turn) -> v.Route:
         chosen = "the model in your settings" if is_named else "the backend's default model"
         return v.Route(model=turn.model, reason=f"{chosen}, on {settings.backend}")
     others = [
-        v.Alternative(tier=tier, model=each.model, barred=each.barred)
-        for tier, each in routing.tiers.items()
+        v.Alternative(tier=tier, model=option.model, barred=option.barred)
+        for tier, option in routing.tiers.items()
         if tier != turn.tier
     ]
     reason = turn.routes[-1].reason if turn.routes else routing.bypassed or "no tier has been chosen for it"
@@ -266,13 +268,15 @@ def _pending(turn: Turn) -> v.Pending | None:
         return None
     approval = operation.approval
     later = [
-        _asked(turn.operations[edit.operation], Approval(approval.id, edit.hash, edit.preview, None, ()))
+        _pending_view(
+            turn.operations[edit.operation], Approval(approval.id, edit.hash, edit.preview, None, ())
+        )
         for edit in approval.later
     ]
-    return msgspec.structs.replace(_asked(operation, approval), later=later)
+    return msgspec.structs.replace(_pending_view(operation, approval), later=later)
 
 
-def _asked(operation: Operation, approval: Approval) -> v.Pending:
+def _pending_view(operation: Operation, approval: Approval) -> v.Pending:
     assert operation.call
     tool = parse_call(operation.call, (operation.call.name,))
     return v.Pending(
@@ -314,36 +318,36 @@ def parts_in_order(turn: Turn) -> list[Attempt | Operation | Interjection]:
 
 
 def _is_a_quiet_resolution(turn: Turn, step: Operation, result: dict[str, Any]) -> bool:
-    """The script behind `/resolve` is ours, and tells the user nothing unless it fails or prints."""
-    is_ours = turn.options.source == RESOLVE and turn.kind == "command"
+    """The script behind `/resolve` is built in, and tells the user nothing unless it fails or prints."""
+    is_resolve = turn.options.source == RESOLVE and turn.kind == "command"
     is_quiet = step.state is OperationState.SUCCEEDED and result.get("output") in ("", NO_OUTPUT)
-    return is_ours and (is_quiet or step.state in _UNDER_WAY)
+    return is_resolve and (is_quiet or step.state in _UNDER_WAY)
 
 
 def step_view(
     turn: Turn, step: Attempt | Operation | Interjection, live: Live | None
 ) -> v.Speech | v.Action | v.Remark | None:
-    """None for what is no part of the conversation: side calls, and our own operations."""
+    """Returns a step as clients show it, or None for side requests and the supervisor's own operations."""
     if isinstance(step, Interjection):
         return _remark(turn, step)
     live = live if live and live.id == step.id and step.is_open else None
     if isinstance(step, Attempt):
         if step.purpose not in ("turn", "query"):
             return None
-        said = live or step.reply or step.partial
+        output = live or step.reply or step.partial
         return v.Speech(
             id=step.id,
             turn=turn.id,
             state=step.state,
-            text=said.text,
-            reasoning=said.reasoning,
+            text=output.text,
+            reasoning=output.reasoning,
             reason=step.reason,
         )
     if step.call is None:
         return None
     result = msgspec.json.decode(step.result or "{}", type=dict[str, Any])
     parent = turn.parent_of(step)
-    result.pop("data", None)  # Of an image.
+    result.pop("data", None)  # An image's bytes are not sent to clients.
     if _is_a_quiet_resolution(turn, step, result):
         return None
     running = live and step.state is OperationState.INTENT_COMMITTED
