@@ -22,30 +22,29 @@ _FILTERED_AT_MOST = 50
 _LARGEST_FILTERED = 8 * MIB
 
 
-async def users_part(
+async def about_users_changes(
     workspace: Workspace, git: ConfinedGit, spans: list[Span], committed: Moves
 ) -> list[str]:
-    mixed, doubtful = await workspace.read(lambda store: _unlike_the_parent(store, spans, committed))
+    mixed, doubtful = await workspace.read(lambda store: _with_earlier_edits(store, spans, committed))
     for path, digest in list(doubtful.items())[:_FILTERED_AT_MOST]:
         content = await workspace.read(operator.methodcaller("get", digest))
-        if not (committed[path].before or b"").endswith(
-            (await git.blob_of(printable(path), content)).encode()
-        ):
+        blob = await git.blob_of(printable(path), content)
+        if not (committed[path].before or b"").endswith(blob.encode()):
             mixed.add(path)
     staged, unstaged = await git.uncommitted()
-    said = {
+    templates = {
         "It includes what was already uncommitted in {}.": name_paths(mixed),
         "Still staged, and not in it: {}.": name_some(staged),
         "Left uncommitted: {}.": name_some(unstaged),
     }
-    notes = [sentence.format(names) for sentence, names in said.items() if names]
+    notes = [sentence.format(names) for sentence, names in templates.items() if names]
     return notes + await other_repositories(workspace, spans)
 
 
-def _unlike_the_parent(
+def _with_earlier_edits(
     store: Store, spans: list[Span], committed: Moves
 ) -> tuple[set[bytes], dict[bytes, bytes]]:
-    """The committed files that certainly held someone else's edit, and the content of those that may have."""
+    """Returns the committed files that held someone else's edit, and the digests of those that may have."""
     mixed = compare.interleaved(store, spans) & committed.keys()
     doubtful = {}
     for path, (before, _) in compare.across(store, spans).items():
@@ -72,9 +71,9 @@ async def other_repositories(workspace: Workspace, spans: list[Span]) -> list[st
         return []
     visible = {path.rstrip(b"/") for path in await workspace.worktree.visible_paths()}
     names = name_paths(nested & visible)
-    return (
-        [f"The changes in {names} are not committed, since each is a repository of its own."] if names else []
-    )
+    if not names:
+        return []
+    return [f"The changes in {names} are not committed, since each is a repository of its own."]
 
 
 def about_own_git(session: LiveSession, turn: Turn) -> list[str]:

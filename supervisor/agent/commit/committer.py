@@ -78,8 +78,8 @@ class Committer:
             self._staging = Staging(git)
         return self._staging
 
-    async def _begin_ahead(self) -> None:
-        """While the checkpoint is taken, if there will surely be something to stage."""
+    async def _start_staging_early(self) -> None:
+        """Starts Git while the checkpoint is being taken, if there will surely be something to stage."""
         if any(operation.writes for operation in self._context.turn.operations.values()):
             with contextlib.suppress(GitFailed):  # Staging will try again, and say why.
                 await (await self._confined()).begin(await self._worktree.tip())
@@ -89,7 +89,7 @@ class Committer:
             staged = Staged()
             try:
                 if await self._is_free_to_commit(staged):
-                    await all_of(lambda: self._find_files(staged), self._begin_ahead)
+                    await all_of(lambda: self._find_files(staged), self._start_staging_early)
                 if staged.on_disk or staged.from_index:
                     staged.parent = await self._worktree.read_commit(self._worktree.ref)
                     staging = await self._confined()
@@ -124,7 +124,7 @@ class Committer:
         raise GitFailed("\n".join(problems))
 
     async def _take_over_the_rest(self) -> None:
-        """From a command that was left running, or one whose takeover failed."""
+        """Takes over Git work from a command that was left running, or whose takeover failed."""
         if any(operation.runs_a_program for operation in self._context.turn.operations.values()):
             outcome = await Takeover(self._context, await self._workspace.confinement()).take()
             if outcome.refused:
@@ -158,7 +158,7 @@ class Committer:
         return await self._workspace.changed_files(spans_to_commit(self._context.session.state, turn))
 
     async def change_to_describe(self) -> tuple[str, list[str]] | None:
-        """Its diff, and the repository's latest subjects."""
+        """Returns the staged diff and the repository's latest subjects, or None if there is no diff."""
         staged = await self._stage()
         if not (staged.differs and staged.parent and staged.tree):
             return None
@@ -169,7 +169,7 @@ class Committer:
             return None
 
     async def commit(self) -> None:
-        """For a turn whose final message is durable. It ends the turn, or asks for attention."""
+        """Commits, then ends the turn or asks for attention. The final message must already be durable."""
         context = self._context
         staged = await first_of(self._stage, self._until_stopped)
         try:
@@ -214,9 +214,10 @@ class Committer:
         raise Stopped
 
     async def _record(self, *records: r.Record) -> None:
-        await (self._context.advance if self._context.turn.is_open else self._context.session.record)(
-            *records
-        )
+        if self._context.turn.is_open:
+            await self._context.advance(*records)
+        else:
+            await self._context.session.record(*records)
 
     async def _nothing_to_commit(self, staged: Staged) -> None:
         state = self._context.session.state
@@ -226,7 +227,7 @@ class Committer:
         changes = r.Changes()
         notes = []
         if turn.taken and turn.taken[0].old != state.tip:
-            commit, changes = await self._as_the_turns(await self._worktree.read_commit(state.tip))
+            commit, changes = await self._commit_for_whole_turn(await self._worktree.read_commit(state.tip))
         elif (
             staged.parent
             and not turn.taken
@@ -240,8 +241,8 @@ class Committer:
         notes += await commit_notes.other_repositories(self._workspace, spans)
         await self._record(*self._completed(commit, changes, notes, carries=bool(commit or staged.parent)))
 
-    async def _as_the_turns(self, tip: CommitObject) -> tuple[r.Commit, r.Changes]:
-        """For a turn whose own Git commands moved the branch. Its changes are those of all its commits."""
+    async def _commit_for_whole_turn(self, tip: CommitObject) -> tuple[r.Commit, r.Changes]:
+        """Describes all commits of a turn whose own Git commands moved the branch as one change."""
         since = self._context.turn.taken[0].old
         moves = await entries.tree_moves(self._worktree.repository, since, tip.id)
         return r.Commit(tip.id, tip.message, since), entries.listed(moves)
@@ -252,10 +253,8 @@ class Committer:
         carried = self._carried() if carries else []
         notes = [*notes, *commit_notes.about_own_git(self._context.session, self._context.turn)]
         if carried and commit:
-            notes = [
-                *notes,
-                f"It includes the uncommitted changes of turn {name_some([t.id for t in carried])}.",
-            ]
+            names = name_some([turn.id for turn in carried])
+            notes.append(f"It includes the uncommitted changes of turn {names}.")
         note = (f"{'Committed with' if commit else 'Taken back by'} turn {self._context.id}.",)
         return [
             *(
@@ -276,7 +275,7 @@ class Committer:
         ]
 
     async def settle(self, if_absent: str, output: str = "", *, cut_off: bool = True) -> None:
-        """For an open commit intent, once Git is no longer running."""
+        """Ends an open commit intent by reading the branch. Git must no longer be running."""
         context = self._context
         operation = list(context.turn.operations.values())[-1]
         intended = operation.evidence
@@ -297,7 +296,7 @@ class Committer:
             commit = r.Commit(made.id, made.message)
             notes += more
         if made and context.turn.taken:
-            commit, changes = await self._as_the_turns(made)
+            commit, changes = await self._commit_for_whole_turn(made)
         untouched = not cut_off and self._staging is not None and self._staging.git.cannot_write
         await self.__aexit__()
         with contextlib.suppress(CheckpointError, GitFailed):
@@ -314,7 +313,7 @@ class Committer:
         await context.session.decide(outcome)
 
     async def _tidy_after(self, parent: str, commit: str) -> tuple[r.Changes, list[str]]:
-        """Brings the index along. Returns what the commit changed, and what the user should know."""
+        """Updates the index. Returns what the commit changed, and what the user should know."""
         moves: entries.Moves = {}
         try:
             moves = await entries.tree_moves(self._worktree.repository, parent, commit)
@@ -324,20 +323,20 @@ class Committer:
         except GitFailed as error:
             notes = [f"The index still shows the files as before the commit. {error.message}"]
         else:
-            notes = await self._users_part(moves)
+            notes = await self._notes_on_users_changes(moves)
         return entries.listed(moves), notes
 
-    async def _users_part(self, moves: entries.Moves) -> list[str]:
+    async def _notes_on_users_changes(self, moves: entries.Moves) -> list[str]:
         spans = spans_to_commit(self._context.session.state, self._context.turn)
         try:
             git = (await self._confined()).git
             await git.view.agree(head=True, index=True)
-            return await commit_notes.users_part(self._workspace, git, spans, moves)
+            return await commit_notes.about_users_changes(self._workspace, git, spans, moves)
         except (CheckpointError, GitFailed) as error:
             return [f"What is left uncommitted could not be listed. {error.message}"]
 
     async def _find(self, intended: r.CommitEvidence, notes: list[str]) -> CommitObject | None:
-        """The intended commit, or None if the branch has not moved. Anything else raises."""
+        """Returns the intended commit, or None if the branch has not moved. Anything else raises."""
         await self._worktree.require_on_branch()
         tip = await self._worktree.read_commit(self._worktree.ref)
         if tip.id == intended.parent:
@@ -348,11 +347,10 @@ class Committer:
             )
         if tip.tree != intended.tree:
             adjusted = await self._worktree.paths_between(intended.tree, tip.tree)
-            if strangers := set(adjusted) - set(
-                await self._worktree.paths_between(intended.parent, intended.tree)
-            ):
+            expected = await self._worktree.paths_between(intended.parent, intended.tree)
+            if extra := set(adjusted) - set(expected):
                 raise GitFailed(
-                    f"Commit {tip.id[:12]} also changes {name_paths(strangers)}, which the turn did not."
+                    f"Commit {tip.id[:12]} also changes {name_paths(extra)}, which the turn did not."
                 )
             notes.append(f"A Git hook adjusted {name_paths(adjusted)}.")
         if tip.message.split() != intended.message.split():

@@ -12,7 +12,7 @@ class Leftovers(NamedTuple):
     on_disk: set[bytes]
     """Paths that a reset took out of the branch, and left in the worktree."""
     staged: dict[bytes, Entry]
-    """As after `git rm --cached`."""
+    """Index entries that the commands changed, as `git rm --cached` does."""
 
 
 async def find(workspace: Workspace, turns: list[Turn]) -> Leftovers:

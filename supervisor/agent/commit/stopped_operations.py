@@ -18,7 +18,7 @@ from supervisor.worktrees.workspace import Workspace, spans_to_commit
 
 
 async def conclude(context: TurnContext) -> list[str]:
-    """Stages what the turn has resolved, and goes on if that was all. Returns why that failed, if it did."""
+    """Stages what the turn has resolved, and continues if nothing is left. Returns any errors."""
     workspace = context.workspace
     turn = context.turn
     conflict = context.session.state.conflict
@@ -44,7 +44,7 @@ async def conclude(context: TurnContext) -> list[str]:
     await takeover.begin()
     problems = []
     try:
-        async with await takeover.in_the_view(writing=True) as git:
+        async with await takeover.git_in_view(writing=True) as git:
             await staging.add(git, sorted(resolved))
             if can_continue:
                 await _continue(git, conflict.operation)
@@ -68,7 +68,7 @@ def _git_operations(turn: Turn) -> list[Operation]:
 
 
 async def _resolved(context: TurnContext, unfinished: Unfinished) -> set[bytes]:
-    """The paths that the turn changed, or the turns that it carries, and that have no new markers."""
+    """Returns the paths that this turn or a carried one changed, and that have no new conflict markers."""
     workspace = context.workspace
     git = context.workspace.worktree.git
     turn = context.turn
@@ -82,7 +82,7 @@ async def _resolved(context: TurnContext, unfinished: Unfinished) -> set[bytes]:
 
 
 async def _perhaps_written_by_git(workspace: Workspace, unmerged: dict[bytes, bytes]) -> set[bytes]:
-    """Where it cannot write markers, Git leaves one side or no file. That is nobody's decision."""
+    """Where it cannot write markers, Git leaves one side or no file. That does not count as resolved."""
     root = bytes(workspace.worktree.path)
     files = [
         path
@@ -98,7 +98,7 @@ async def _perhaps_written_by_git(workspace: Workspace, unmerged: dict[bytes, by
 
 
 def _stopped_on_purpose(unfinished: Unfinished) -> bool:
-    """At an `edit` or a `break` of an interactive rebase, or at an `exec` that failed."""
+    """Tells whether a rebase stopped at an `edit`, a `break`, or an `exec` that failed."""
     done = unfinished.files.get("rebase-merge/done", b"").splitlines()
     return bool(done) and done[-1].partition(b" ")[0] in (b"edit", b"e", b"break", b"b", b"exec", b"x")
 

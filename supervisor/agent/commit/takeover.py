@@ -31,7 +31,7 @@ from supervisor.worktrees.populate import require_hooks
 @dataclasses.dataclass
 class Outcome:
     notes: list[str] = dataclasses.field(default_factory=list)
-    """For whoever ran the command."""
+    """They are added to the command's output."""
     refused: bool = False
 
 
@@ -47,15 +47,17 @@ class Takeover:
         seed = self._view.seed()
         if seed is None or not self._view.has_changed() or not self._context.turn.in_span:
             return Outcome()
-        async with await self.in_the_view(writing=False) as theirs:
+        async with await self.git_in_view(writing=False) as session_git:
             try:
-                offered = await view_changes.collect(theirs, seed)
+                offered = await view_changes.collect(session_git, seed)
             except GitFailed as error:
                 self._view.discard()
                 return Outcome([takeover_rules.LOST.format(error.message)], refused=True)
             outcome = Outcome()
             try:
-                await self._take(theirs, seed, offered, outcome, by_user=by_user, runs_programs=runs_programs)
+                await self._take(
+                    session_git, seed, offered, outcome, by_user=by_user, runs_programs=runs_programs
+                )
             except GitFailed as error:  # The view keeps it all, and the next takeover tries again.
                 await self.end_open_operation(OperationState.CANCELLED, error.message)
                 return Outcome(
@@ -63,14 +65,14 @@ class Takeover:
                 )
             return outcome
 
-    async def in_the_view(self, *, writing: bool) -> ConfinedGit:
+    async def git_in_view(self, *, writing: bool) -> ConfinedGit:
         workspace = self._context.workspace
         sandbox = await self._confinement.for_the_sessions_view(workspace.readable(), writing=writing)
         return ConfinedGit(workspace.service.children, self._worktree, *sandbox)
 
     async def _take(
         self,
-        theirs: ConfinedGit,
+        session_git: ConfinedGit,
         seed: Seed,
         offered: Offer,
         outcome: Outcome,
@@ -97,7 +99,7 @@ class Takeover:
         taken = wanted
         if wanted.tip != before.tip:
             taken = await self._checked(
-                theirs, before, wanted, outcome, by_user=by_user, runs_programs=runs_programs
+                session_git, before, wanted, outcome, by_user=by_user, runs_programs=runs_programs
             )
         index = offered.index if by_user else await self._without_ignored(offered.index, taken, outcome)
         index_differs = index != offered.index or self._view.real_index_has_changed()
@@ -111,18 +113,20 @@ class Takeover:
         tip = offered.tip or before.tip
         if offered.head is None or offered.head_ref == worktree.ref:
             return Position(tip, None, offered.files)
-        is_new_branch = offered.head_ref is not None and not await self._is_the_users(offered.head_ref)
+        is_new_branch = offered.head_ref is not None and not await self._exists_in_repository(
+            offered.head_ref
+        )
         if is_new_branch and await history.is_ancestor(worktree.repository, tip, offered.head):
             outcome.notes.append(takeover_rules.ONE_BRANCH.format(worktree.origin.branch))
             return Position(offered.head, None, offered.files)
         return Position(tip, offered.head, offered.files)
 
-    async def _is_the_users(self, ref: str) -> bool:
+    async def _exists_in_repository(self, ref: str) -> bool:
         return (await self._worktree.repository.attempt("show-ref", "-q", "--verify", "--", ref)).code == 0
 
     async def _checked(
         self,
-        theirs: ConfinedGit,
+        session_git: ConfinedGit,
         before: Position,
         wanted: Position,
         outcome: Outcome,
@@ -130,15 +134,17 @@ class Takeover:
         by_user: bool,
         runs_programs: bool,
     ) -> Position:
-        """Where things may go: as wanted, to signed copies of the commits, or nowhere."""
+        """Returns the wanted position, that of the commits' signed copies, or a fallback if refused."""
         new, appends = await self._new_commits(before.tip, wanted.tip)
         try:
             await self._require_a_possible_move(before.tip, wanted.tip, new, appends=appends)
-            tip = await self._pass(theirs, new, before.tip, by_user=by_user, runs_programs=runs_programs)
+            tip = await self._check_and_sign(
+                session_git, new, before.tip, by_user=by_user, runs_programs=runs_programs
+            )
         except GitFailed as error:
             position, advice = takeover_rules.after_a_refusal(before, wanted, new, appends=appends)
-            said = advice.format(branch=self._worktree.origin.branch)
-            outcome.notes = [f"{error.message}\n{said}"]
+            next_step = advice.format(branch=self._worktree.origin.branch)
+            outcome.notes = [f"{error.message}\n{next_step}"]
             outcome.refused = True
             return position
         if tip not in (None, wanted.tip):
@@ -146,7 +152,7 @@ class Takeover:
         return dataclasses.replace(wanted, tip=tip or wanted.tip)
 
     async def _new_commits(self, old: str, new: str) -> tuple[list[LoggedCommit], bool]:
-        """Those that nothing has checked yet, and whether the move only adds them, one on another."""
+        """Returns the commits not yet checked, and whether the move only appends them in a straight line."""
         origin = self._worktree.origin
         # The branch itself is left out, since after a crash it may already have moved.
         known = [old, f"--exclude={origin.branch}", "--branches", "--remotes", "--tags"]
@@ -170,8 +176,14 @@ class Takeover:
         if (await self._worktree.repository.attempt("merge-base", old, tip)).code != 0:
             raise GitFailed(takeover_rules.UNRELATED)
 
-    async def _pass(
-        self, theirs: ConfinedGit, new: list[LoggedCommit], old: str, *, by_user: bool, runs_programs: bool
+    async def _check_and_sign(
+        self,
+        session_git: ConfinedGit,
+        new: list[LoggedCommit],
+        old: str,
+        *,
+        by_user: bool,
+        runs_programs: bool,
     ) -> str | None:
         """Raises if a commit is refused. Returns the tip, if signing gave it another id."""
         if not new:
@@ -188,20 +200,20 @@ class Takeover:
             raise GitFailed(takeover_rules.CUT_OFF)
         if not by_user:
             await require_hooks(worktree)
-        if not (has_programs or signs or theirs.config.filters):
+        if not (has_programs or signs or session_git.config.filters):
             return None
 
         reads = workspace.readable()
         sandbox = await self._confinement.for_commit(
             self._context.turn.settings.commit, reads, confined=True, writing=has_programs, sees=self._view
         )
-        async with ConfinedGit(workspace.service.children, worktree, *sandbox) as ours:
+        async with ConfinedGit(workspace.service.children, worktree, *sandbox) as commit_git:
             for content in contents.values():
-                await commit_checks.require_filtered(ours, theirs, content)
+                await commit_checks.require_filtered(commit_git, session_git, content)
             if has_programs and not by_user:
-                await commit_checks.require_hooks_to_pass(ours, new, contents, old)
-            await ours.keep_filter_data()
-            return await signing.signed(ours, new, new[-1].id) if signs else None
+                await commit_checks.require_hooks_to_pass(commit_git, new, contents, old)
+            await commit_git.keep_filter_data()
+            return await signing.signed(commit_git, new, new[-1].id) if signs else None
 
     async def _without_ignored(self, index: IndexChanges, taken: Position, outcome: Outcome) -> IndexChanges:
         worktree = self._worktree
@@ -247,10 +259,10 @@ class Takeover:
         state = OperationState.FAILED if outcome.refused else OperationState.SUCCEEDED
         await self.end_open_operation(state, " ".join(outcome.notes), *records)
 
-    async def end_open_operation(self, state: OperationState, said: str, *also: r.Record) -> None:
+    async def end_open_operation(self, state: OperationState, note: str, *also: r.Record) -> None:
         if operation := self._open_operation():
             succeeded = state is OperationState.SUCCEEDED
-            result = msgspec.json.encode({"note": said}).decode() if succeeded else error_result(said)
+            result = msgspec.json.encode({"note": note}).decode() if succeeded else error_result(note)
             await self._context.session.record(
                 r.OperationEnded(self._context.id, operation.id, state, result), *also
             )
@@ -278,7 +290,7 @@ class Takeover:
             await self.end_open_operation(OperationState.CANCELLED, cause)
 
     async def _has_moved(self, evidence: r.RefEvidence) -> bool:
-        """To the intended commit, or to its signed copy."""
+        """Tells whether the branch has moved to the intended commit, or to its signed copy."""
         tip = await self._worktree.read_commit(evidence.ref)
         intended = await self._worktree.read_commit(evidence.new)
         return tip.id != evidence.old and (tip.tree, tip.message) == (intended.tree, intended.message)

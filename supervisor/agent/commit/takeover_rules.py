@@ -31,7 +31,7 @@ class Position:
     tip: str
     detached_at: str | None
     files: dict[str, bytes]
-    """Of an operation that has stopped."""
+    """Git's state files for a stopped operation, such as MERGE_HEAD."""
 
 
 def after_a_refusal(

@@ -1,6 +1,6 @@
 """The twelve events: when each is due, what its hooks are told, and what comes of their answer.
 
-Each is due by the turn's state, and stays so until it has been heeded. A crash therefore skips none.
+An event is due by the turn's state, and stays due until its results are applied. So a crash skips none.
 """
 
 import functools
@@ -35,7 +35,7 @@ class Events:
     def _turn(self) -> Turn:
         return self._context.turn
 
-    def _only_noticed(self, outcome: Outcome) -> list[r.Record]:
+    def _as_notices(self, outcome: Outcome) -> list[r.Record]:
         reasons = filter(None, (outcome.blocked, outcome.stopped))
         return [r.Interjected(self._turn.id, "notice", f"A hook said: {reason}") for reason in reasons]
 
@@ -68,7 +68,7 @@ class Events:
         await self.hooks.fire("UserPromptSubmit", "", lambda: {"prompt": self._turn.prompt}, submitted)
 
     async def halt_if_asked(self) -> None:
-        """Before the model is asked again."""
+        """Stops the turn if a hook asked for that. It runs before each request to the model."""
         turn = self._turn
         if turn.halt:
             await self._context.advance(
@@ -94,26 +94,31 @@ class Events:
             used = usages([turn])
             return {
                 "metrics": {"steps": took.steps, **metrics, "hitStepLimit": at_limit},
-                "input_tokens": sum(each.input_tokens for each in used),
-                "output_tokens": sum(each.output_tokens for each in used),
+                "input_tokens": sum(usage.input_tokens for usage in used),
+                "output_tokens": sum(usage.output_tokens for usage in used),
                 "hit_step_limit": at_limit,
             }
 
         if turn.kind == "prompt":
-            await self.hooks.fire("Stop", "", fields, self._only_noticed)
+            await self.hooks.fire("Stop", "", fields, self._as_notices)
         if turn.options.source == "one-shot" or turn.options.last:
             await self.hooks.fire(
-                "SessionEnd", "", dict, lambda outcome: [*self._only_noticed(outcome), r.HooksBegan(None)]
+                "SessionEnd", "", dict, lambda outcome: [*self._as_notices(outcome), r.HooksBegan(None)]
             )
 
     # Calls
 
     async def around_calls(self) -> bool:
-        """Whether anything happened. All of a reply's calls are looked at before the first of them runs."""
+        """Fires the hooks that are due for calls, and returns whether any ran.
+
+        All of a reply's calls go to the hooks before the first of them runs.
+        """
         if not self.hooks.chosen.hooks:
             return False
         calls = [
-            each for each in self._turn.operations_by_call().values() if each.kind == "tool" and each.attempt
+            operation
+            for operation in self._turn.operations_by_call().values()
+            if operation.kind == "tool" and operation.attempt
         ]
         for operation in calls:
             if operation.intended and operation.state in _RAN and await self._after(operation):
@@ -122,7 +127,7 @@ class Events:
                 return True
         return False
 
-    def _about(self, operation: Operation) -> dict[str, Any]:
+    def _call_fields(self, operation: Operation) -> dict[str, Any]:
         assert operation.call
         return {
             "tool_name": operation.call.name,
@@ -132,9 +137,9 @@ class Events:
         }
 
     def _is_rewritten(self, operation: Operation) -> bool:
-        """Also a retry of one that was."""
-        same = (each for each in self._turn.operations.values() if each.rewritten)
-        return any((each.attempt, each.call) == (operation.attempt, operation.call) for each in same)
+        """Tells whether a hook rewrote this call, or the call that it retries."""
+        rewritten = (other for other in self._turn.operations.values() if other.rewritten)
+        return any((other.attempt, other.call) == (operation.attempt, operation.call) for other in rewritten)
 
     def _refused(self, operation: Operation, outcome: Outcome) -> list[r.Record]:
         name = self._turn.id
@@ -176,7 +181,9 @@ class Events:
             ]
 
         async def fire(event: str, then: Any) -> bool:
-            return await self.hooks.fire(event, operation.id, lambda: self._about(operation), then, call.name)
+            return await self.hooks.fire(
+                event, operation.id, lambda: self._call_fields(operation), then, call.name
+            )
 
         if (
             f"PreToolUse {operation.id}" not in turn.applied_hooks
@@ -190,15 +197,13 @@ class Events:
 
     async def permission(self, operation: Operation, diff: str, risk: str | None) -> bool:
         assert operation.call
-        preview = (
-            {"summary": titles.summary(operation), "diff": diff or None, "risk": risk}
-            if diff or risk
-            else None
-        )
+        preview = None
+        if diff or risk:
+            preview = {"summary": titles.summary(operation), "diff": diff or None, "risk": risk}
         return await self.hooks.fire(
             "PermissionRequest",
             operation.id,
-            lambda: self._about(operation) | {"preview": preview},
+            lambda: self._call_fields(operation) | {"preview": preview},
             lambda outcome: self._refused(operation, outcome),
             operation.call.name,
         )
@@ -214,24 +219,21 @@ class Events:
         def fields() -> dict[str, Any]:
             is_rewritten = self._is_rewritten(operation)
             reply = turn.attempts[operation.attempt or ""].reply
-            first = [
-                each.arguments
-                for each in (reply.calls if reply and is_rewritten else ())
-                if each.id == call.id
-            ]
+            originals = reply.calls if reply and is_rewritten else ()
+            first = [original.arguments for original in originals if original.id == call.id]
             result = {"tool_response": operation.result, "input_rewritten": is_rewritten}
-            return self._about(operation) | result | ({"original_tool_input": first[0]} if first else {})
+            return (
+                self._call_fields(operation) | result | ({"original_tool_input": first[0]} if first else {})
+            )
 
         def withheld(outcome: Outcome) -> Sequence[r.Record]:
-            return (
-                [r.ResultWithheld(turn.id, operation.id, error_result(outcome.blocked))]
-                if outcome.blocked
-                else []
-            )
+            if not outcome.blocked:
+                return []
+            return [r.ResultWithheld(turn.id, operation.id, error_result(outcome.blocked))]
 
         is_plan = call.name == "update_plan" and operation.state is OperationState.SUCCEEDED
         if is_plan and await self.hooks.fire(
-            "PlanUpdated", operation.id, lambda: _plan(call.id, operation), self._only_noticed
+            "PlanUpdated", operation.id, lambda: _plan_fields(call.id, operation), self._as_notices
         ):
             return True
         event = "SubagentStop" if call.name == Task.name else "PostToolUse"
@@ -239,32 +241,32 @@ class Events:
 
     # Compaction
 
-    def _compaction(self) -> dict[str, Any]:
+    def _compaction_fields(self) -> dict[str, Any]:
         count = {"message_count": len(history(self._context.session.state))}
         return count | ({"phase": "agent", "depth": 0} if self._turn.replies() else {"phase": "turn"})
 
     async def may_compact(self) -> bool:
         steps = len(self._turn.replies())
-        await self.hooks.fire("PreCompact", str(steps), self._compaction, self._only_noticed)
+        await self.hooks.fire("PreCompact", str(steps), self._compaction_fields, self._as_notices)
         outcome = hook_outcomes.outcome(self._turn, f"PreCompact {steps}")
         return not (outcome.blocked or (outcome.stopped and not steps))
 
     async def after_compaction(self) -> None:
-        for notice in (
-            interjection for interjection in self._turn.interjections if interjection.key == "compacted"
-        ):
+        notices = [notice for notice in self._turn.interjections if notice.key == "compacted"]
+        for notice in notices:
             told = {
                 "notice": notice.text,
                 "conversation_summary": self._context.session.state.compaction.summary,
             }
-            fields = functools.partial(lambda told: self._compaction() | told, told)
-            await self.hooks.fire("PostCompact", str(notice.number), fields, self._only_noticed)
+            fields = functools.partial(lambda told: self._compaction_fields() | told, told)
+            await self.hooks.fire("PostCompact", str(notice.number), fields, self._as_notices)
 
 
-def _plan(call: str, operation: Operation) -> dict[str, Any]:
+def _plan_fields(call: str, operation: Operation) -> dict[str, Any]:
     steps = msgspec.json.decode(operation.result).get("steps", [])
-    progress = {"done": sum(each["status"] == "done" for each in steps), "total": len(steps)}
-    active = [each["step"] for each in steps if each["status"] == "in_progress"]
-    return {"tool_use_id": call, "progress": progress, "plan": steps} | (
-        {"active_step": active[0]} if active else {}
-    )
+    progress = {"done": sum(step["status"] == "done" for step in steps), "total": len(steps)}
+    active = [step["step"] for step in steps if step["status"] == "in_progress"]
+    fields = {"tool_use_id": call, "progress": progress, "plan": steps}
+    if active:
+        fields["active_step"] = active[0]
+    return fields

@@ -43,23 +43,23 @@ def interpret(event: str, done: Finished) -> Said:
         return _failed(event, f"A {event} hook {why}")
     warning = None
     try:
-        said = decode_shallow(done.output.removeprefix("\ufeff").strip() or "{}", Said)
+        answer = decode_shallow(done.output.removeprefix("\ufeff").strip() or "{}", Said)
     except msgspec.DecodeError as error:
         # The model can bring these about, through a hook that repeats its input.
         if isinstance(error, TooDeep) or (done.truncated and done.output.lstrip().startswith("{")):
             return _failed(event, f"A {event} hook's answer is too long, or nested too deeply, to be read.")
-        said = Said()
+        answer = Said()
         warning = f"A {event} hook printed something other than its JSON: {one_line(done.output, 200)}"
-    decision = said.decision if said.decision in ("allow", "deny", "block", "stop") else None
+    decision = answer.decision if answer.decision in ("allow", "deny", "block", "stop") else None
     if done.exit_code == 2 and decision is None:
         return msgspec.structs.replace(
-            said, decision="block", reason=done.errors.strip() or said.reason, warning=None
+            answer, decision="block", reason=done.errors.strip() or answer.reason, warning=None
         )
     if done.exit_code:
         warning = (
             f"A {event} hook ended with exit code {done.exit_code}. {one_line(done.errors, 400)}".strip()
         )
-    return msgspec.structs.replace(said, decision=decision, warning=warning)
+    return msgspec.structs.replace(answer, decision=decision, warning=warning)
 
 
 def _failed(event: str, problem: str) -> Said:
@@ -68,13 +68,13 @@ def _failed(event: str, problem: str) -> Said:
 
 
 def runs(turn: Turn, occasion: str) -> dict[str, Operation]:
-    """The latest of each hook, by its key."""
+    """Returns the latest run of each hook on this occasion, by the hook's key."""
     return {op.hook.key: op for op in turn.operations.values() if op.hook and op.hook.occasion == occasion}
 
 
 def outcome(turn: Turn, occasion: str) -> Outcome:
     event = occasion.partition(" ")[0]
-    said = [
+    answers = [
         _failed(event, f"A {event} hook was cut off, and its answer is not known.")
         if run.state is OperationState.UNKNOWN
         else msgspec.json.decode(run.result, type=Said)
@@ -82,22 +82,26 @@ def outcome(turn: Turn, occasion: str) -> Outcome:
     ]
 
     def first(decisions: tuple[str, ...], otherwise: str) -> str | None:
-        return next((_flat(each.reason) or otherwise for each in said if each.decision in decisions), None)
+        return next(
+            (_flat(answer.reason) or otherwise for answer in answers if answer.decision in decisions), None
+        )
 
     blocked = first(("deny", "block"), "A hook blocked it.")
     stopped = first(("stop",), "A hook stopped the turn.")
-    willing = [] if blocked or stopped else said
+    effective = [] if blocked or stopped else answers
     updates = (
-        each.updated_input for each in reversed(willing) if each.decision == "allow" or event != "PreToolUse"
+        answer.updated_input
+        for answer in reversed(effective)
+        if answer.decision == "allow" or event != "PreToolUse"
     )
-    texts = (_flat(text) for each in said for text in (each.additional_context, each.feedback))
+    texts = (_flat(text) for answer in answers for text in (answer.additional_context, answer.feedback))
     return Outcome(
         blocked,
         stopped,
-        any(each.decision == "allow" for each in willing),
-        next((each for each in updates if each is not None), None),
+        any(answer.decision == "allow" for answer in effective),
+        next((update for update in updates if update is not None), None),
         "\n".join(dict.fromkeys(filter(None, texts)))[:BATCH_CHARACTERS],
-        tuple(_flat(text) for each in said for text in (each.warning, each.feedback) if text),
+        tuple(_flat(text) for answer in answers for text in (answer.warning, answer.feedback) if text),
     )
 
 
@@ -106,7 +110,7 @@ def _flat(text: str | None) -> str:
 
 
 def tell_the_model(turn: Turn, text: str) -> list[r.Record]:
-    """The same words once in a step, however many calls it has."""
+    """Passes a hook's text to the model, at most once in a step however many calls the step has."""
     key = hashlib.sha256(f"{len(turn.replies())} {text}".encode()).hexdigest()
     is_new = text and all(interjection.key != key for interjection in turn.interjections)
     return [r.Interjected(turn.id, "hook", f"A hook says: {text}", key)] if is_new else []

@@ -44,7 +44,7 @@ class Hooks(Runners):
 
     @property
     def chosen(self) -> Extensions:
-        """`/hooks` takes effect at once. A file that is edited does from the next turn."""
+        """The hooks in force. `/hooks` takes effect at once, and an edited file from the next turn."""
         service = self.context.service
         if self._revision != service.hook_changes:
             self._revision = service.hook_changes
@@ -63,12 +63,13 @@ class Hooks(Runners):
         then: Consequences,
         subject: str = "",
     ) -> bool:
-        """False if there was nothing to do, because no hook matches or this occasion is over."""
+        """Runs the matching hooks. Returns False if none matches, or their results were already applied."""
         context = self.context
         occasion = f"{event} {about}"
         if occasion in context.turn.applied_hooks:
             return False
-        if not (matching := [hook for hook in self.chosen.hooks if hook.matches(event, subject or event)]):
+        matching = [hook for hook in self.chosen.hooks if hook.matches(event, subject or event)]
+        if not matching:
             return False
         await self._spans.open_for_programs()
         earlier = hook_outcomes.runs(context.turn, occasion)
@@ -94,7 +95,7 @@ class Hooks(Runners):
         async with self._spans.while_programs_run():
             await all_of(*runs)
 
-        def heed(_: Session) -> list[r.Record]:
+        def apply_results(_: Session) -> list[r.Record]:
             outcome = hook_outcomes.outcome(context.turn, occasion)
             consequences = then(outcome)
             return [
@@ -106,7 +107,7 @@ class Hooks(Runners):
                 *consequences,
             ]
 
-        await context.decide(heed)
+        await context.decide(apply_results)
         return True
 
     def _common(self, event: str) -> dict[str, Any]:
@@ -136,11 +137,13 @@ class Hooks(Runners):
         parent = {**service.keys.as_variables(), **parent} if hook.handler.env_vars else parent
         given = {name: parent[name] for name in hook.handler.env_vars if name in parent} | hook.handler.env
         service.redactor.learn_by_name(given)
-        ours = {
+        harness_variables = {
             f"SMALL_HARNESS_{name.upper().removesuffix('_NAME')}": str(payload[name])
             for name in ("hook_event_name", "session_id", "turn_id", "transcript_path", "events_path")
         }
-        environment = {name: usual[name] for name in _USUAL_VARIABLES if name in usual} | given | ours
+        environment = (
+            {name: usual[name] for name in _USUAL_VARIABLES if name in usual} | given | harness_variables
+        )
         stdin = msgspec.json.encode(payload | {"operation_id": operation}) + b"\n"
         argv = ("/bin/sh", "-c", hook.handler.command)
         seconds = min(hook.handler.seconds, LONGEST_TIMEOUT_SECONDS)
@@ -150,11 +153,16 @@ class Hooks(Runners):
                 done = await runner.run(Run(argv, payload["cwd"], environment, seconds, stdin, separate=True))
         except RunnerLost as lost:
             done = Finished(str(lost), 127)
-        said = hook_outcomes.interpret(hook.event, done)
+        answer = hook_outcomes.interpret(hook.event, done)
         state = OperationState.SUCCEEDED if done.exit_code in (0, 2) else OperationState.FAILED
         with trio.CancelScope(shield=True):
             await context.session.record(
                 r.OperationEnded(
-                    context.id, operation, state, msgspec.json.encode(said).decode(), (), runner.left_running
+                    context.id,
+                    operation,
+                    state,
+                    msgspec.json.encode(answer).decode(),
+                    (),
+                    runner.left_running,
                 )
             )

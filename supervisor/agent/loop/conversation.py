@@ -105,7 +105,7 @@ class Conversation:
         if context.turn.can_commit and (change := await self._committer.change_to_describe()):
             text = context.session.redactor.text(prompts.commit_request(context.turn.task, *change))
             request = Request("commit_message", prompts.COMMIT_MESSAGE, [Prompt(text)])
-            await self._model.lesser().ask(lambda _: request)
+            await self._model.small().ask(lambda _: request)
 
     async def _step(self) -> None:
         context = self._context

@@ -22,13 +22,16 @@ def _aim(session: Session, turn: Turn) -> str:
 
 
 def loop(session: Session, turn: Turn) -> list[r.Record]:
-    """The same call with the same result, while nothing new was tried and the user said nothing."""
+    """Reminds or stops a turn that repeats a call with the same result.
+
+    Repeats count only while nothing new was tried and the user said nothing.
+    """
     since = max(
         (interjection.number for interjection in turn.interjections if interjection.source == "user"),
         default=0,
     )
     calls = [op for op in turn.operations_by_call().values() if op.kind == "tool" and not turn.parent_of(op)]
-    calls = [each for each in calls[-CALLS_COMPARED:] if each.number > since]
+    calls = [operation for operation in calls[-CALLS_COMPARED:] if operation.number > since]
     outcomes = list(map(_outcome, calls))
     repeats: list[Operation] = []
     for operation, outcome in zip(reversed(calls), reversed(outcomes), strict=True):
@@ -36,7 +39,8 @@ def loop(session: Session, turn: Turn) -> list[r.Record]:
             repeats.append(operation)
         elif not operation.effect.is_harmless and operation.intended and outcomes.count(outcome) == 1:
             break
-    if (times := len(repeats)) < REMIND_AT or not calls[-1].call:
+    times = len(repeats)
+    if times < REMIND_AT or not calls[-1].call:
         return []
     what = f"{calls[-1].call.name} {titles.summary(calls[-1])}".strip()
     reminded = [interjection.number for interjection in turn.interjections if interjection.source == "loop"]
@@ -63,22 +67,17 @@ def _is_drifting(reply: Reply | None) -> bool:
 
 
 def drift_check(session: Session, turn: Turn) -> model_request.Request | None:
-    """If one is due."""
-    last = next((each for each in reversed(turn.attempts.values()) if each.purpose == "drift"), None)
+    """Returns the request that checks for drift from the goal, if a check is due."""
+    last = next((attempt for attempt in reversed(turn.attempts.values()) if attempt.purpose == "drift"), None)
     since = [
-        a.reply
-        for a in turn.attempts.values()
-        if a.purpose == "turn" and a.reply and a.number > (last.number if last else 0)
+        attempt.reply
+        for attempt in turn.attempts.values()
+        if attempt.purpose == "turn" and attempt.reply and attempt.number > (last.number if last else 0)
     ]
     due = STEPS_AFTER_A_REMINDER if last and _is_drifting(last.reply) else STEPS_BETWEEN_CHECKS
     if not session.goal or len(since) < due:
         return None
-    lines = (
-        wording.one_line(
-            " ".join([reply.text[:200], *(f"[{c.name} {c.arguments}]"[:200] for c in reply.calls)]), 600
-        )
-        for reply in since[-STEPS_BETWEEN_CHECKS:]
-    )
+    lines = map(_step_summary, since[-STEPS_BETWEEN_CHECKS:])
     asked = [
         turn.task,
         *(interjection.text for interjection in turn.interjections if interjection.source == "user"),
@@ -87,14 +86,16 @@ def drift_check(session: Session, turn: Turn) -> model_request.Request | None:
     return model_request.Request("drift", prompts.DRIFT, [Prompt(question + "\n".join(lines))])
 
 
+def _step_summary(reply: Reply) -> str:
+    calls = (f"[{call.name} {call.arguments}]"[:200] for call in reply.calls)
+    return wording.one_line(" ".join([reply.text[:200], *calls]), 600)
+
+
 def after_drift_check(session: Session, turn: Turn, reply: Reply) -> list[r.Record]:
     if not _is_drifting(reply):
         return []
     how = wording.one_line(reply.text.strip(" *\n")[len("DRIFTING") :].lstrip("*:.,- \n"), 300)
     if any(map(_is_drifting, turn.replies("drift")[-1:])):
-        return [
-            r.StopOrdered(
-                turn.id, TurnState.INTERRUPTED, f"It drifted from the goal, despite a reminder. {how}".strip()
-            )
-        ]
+        reason = f"It drifted from the goal, despite a reminder. {how}".strip()
+        return [r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason)]
     return [r.Interjected(turn.id, "drift", f"The work seems to have drifted. {how} {_aim(session, turn)}")]

@@ -49,7 +49,9 @@ def begin(turn: Turn, settings: Settings, request: Request, price: Price | None 
 
 def _latest_first(turn: Turn, purpose: r.Purpose, within: str | None) -> Iterator[Attempt]:
     return (
-        each for each in reversed(turn.attempts.values()) if (each.purpose, each.within) == (purpose, within)
+        attempt
+        for attempt in reversed(turn.attempts.values())
+        if (attempt.purpose, attempt.within) == (purpose, within)
     )
 
 
@@ -82,7 +84,7 @@ def abandon(turn: Turn, attempt: Attempt, failure: FailAttempt, reason: str, fee
 def fail(
     turn: Turn, attempt: Attempt, failure: FailAttempt, earlier: Sequence[FailAttempt] = ()
 ) -> tuple[list[r.Record], float | None]:
-    """The records, and how long to wait before the next attempt, if there is to be one.
+    """Returns the records, and how long to wait before the next attempt, or None if there is none.
 
     `earlier` has the failures after which this request was already sent again.
     """
@@ -116,7 +118,10 @@ def fail(
 def pause_after(
     failure: FailAttempt, earlier: Sequence[FailAttempt], allowed: int, *, is_patient: bool = True
 ) -> float | None:
-    """None if the retries are used up, or could not help. Each kind of failure has its own count."""
+    """Returns the seconds to wait, or None if retries are used up or could not help.
+
+    Each kind of failure has its own count.
+    """
     used = sum(_kind(before) == _kind(failure) for before in earlier)
     if failure.fault == "bad_reply":
         return 0 if used < allowed else None
@@ -137,7 +142,7 @@ def _kind(failure: FailAttempt) -> str | None:
 def after_the_answer(turn: Turn, attempt: str) -> list[r.Record]:
     """Ship mode runs the tests that an edit concerns. What fails is told to the next turn, not retried."""
     is_due = turn.settings.mode == "ship" and turn.options.source in ("interactive", "play")
-    if not (is_due and any(each.writes for each in turn.operations.values())):
+    if not (is_due and any(operation.writes for operation in turn.operations.values())):
         return []
     name = turn.next_operation_id()
     return [tool_calls.proposed(turn.id, name, "check", attempt, ToolCall(name, "run_tests"))]

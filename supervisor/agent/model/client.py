@@ -30,9 +30,13 @@ Compose = Callable[[Session], Request]
 Consequences = Callable[[Reply], Sequence[r.Record]]
 
 
+def _has_unique_call_ids(reply: Reply) -> bool:
+    return len({call.id for call in reply.calls}) == len(reply.calls)
+
+
 class Model:
     def __init__(self, context: TurnContext, worker: Worker, settings: Settings | None = None) -> None:
-        """Without `settings`, it is whichever model the turn has at the time."""
+        """Without `settings`, requests go to whichever model the turn has at the time."""
         self._context = context
         self._worker = worker
         self._fixed = settings
@@ -44,8 +48,8 @@ class Model:
         other._described = self._described
         return other
 
-    def lesser(self) -> "Model":
-        """The small model, if one is set."""
+    def small(self) -> "Model":
+        """Returns the small model if one is set, and otherwise this one."""
         small = self._settings.small_model
         return self.other(replace(self._settings, model_override=small)) if small else self
 
@@ -110,10 +114,9 @@ class Model:
             if (order := await self._begin(compose, retries)) is None:
                 return j.FailAttempt("No request could be made.")
             await self._worker.send(order)
-            match message := await Stream(context, self._attempt.id).relay(self._worker):
-                case j.CompleteAttempt(reply, usage) if len({call.id for call in reply.calls}) == len(
-                    reply.calls
-                ):
+            message = await Stream(context, self._attempt.id).relay(self._worker)
+            match message:
+                case j.CompleteAttempt(reply, usage) if _has_unique_call_ids(reply):
                     reply = context.service.redactor.struct(reply)
                     await context.advance(
                         *self._about_images(retries.images.left_out),
@@ -158,7 +161,7 @@ class Model:
         return next(reversed(self._context.turn.attempts.values()))
 
     async def _endpoint_or_stop(self) -> Endpoint | None:
-        """None if a missing key bars a request that the turn can do without."""
+        """Fails the turn if the key is missing, or returns None if the turn can do without the request."""
         try:
             return await self._endpoint()
         except Refusal as refusal:
@@ -167,7 +170,7 @@ class Model:
             await self._context.fail(refusal.message)
 
     async def _begin(self, compose: Compose, retries: Retries) -> j.Ask | None:
-        """It is composed under the journal's lock, so it holds every message that was recorded before it."""
+        """Composes the request under the journal's lock, so it holds every message recorded before it."""
         context = self._context
         if (endpoint := await self._endpoint_or_stop()) is None:
             return None

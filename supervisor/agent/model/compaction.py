@@ -32,12 +32,12 @@ _IDENTIFIER = re.compile(
 
 class Plan(NamedTuple):
     record: Compacted
-    """Complete but for its summary."""
+    """The record to write, still without its summary."""
     dropped: list[Step]
     room: int
     """Tokens for the summary."""
     tokens: int
-    """Of the request afterwards, at most."""
+    """The most tokens that the request will have afterwards."""
 
 
 def plan(session: Session, turn: Turn, target: int, *, summarize: bool = False) -> Plan:
@@ -65,7 +65,7 @@ def plan(session: Session, turn: Turn, target: int, *, summarize: bool = False) 
     while len(recent) > 1 and _tokens(recent) > spare // 2:
         recent = recent[1:]
     old = [step for step in everything if step.number < recent[0].number]
-    kept = _word_for_word(session, turn, old, spare // 4)
+    kept = _kept_verbatim(session, turn, old, spare // 4)
     dropped = [
         step
         for step in old
@@ -87,20 +87,21 @@ def _tokens(some: Iterable[Step]) -> int:
 def _recent(live: list[Step], messages: int) -> list[Step]:
     count = 0
     for position in reversed(range(len(live))):
-        if (count := count + len(live[position].messages)) > messages:
+        count += len(live[position].messages)
+        if count > messages:
             return live[min(position + 1, len(live) - 1) :]
     return live
 
 
-def _word_for_word(session: Session, turn: Turn, old: list[Step], room: int) -> tuple[int, ...]:
-    """The rules and the present task always. Then the first prompt, and the latest others that fit."""
+def _kept_verbatim(session: Session, turn: Turn, old: list[Step], room: int) -> tuple[int, ...]:
+    """Keeps the rules and the present task, then the first prompt, then the latest others that fit."""
     task = [turn if turn.kind == "prompt" else session.latest_turn or turn]
     while task[-1].continues:
         task.append(session.turns[task[-1].continues])
-    said = [step for step in old if step.source == "user"]
+    from_user = [step for step in old if step.source == "user"]
     kept = {step.number for step in old if step.source == "rules"}
-    kept |= {step.number for step in said if step.turn in {each.id for each in task}}
-    for step in (*said[:1], *reversed(said[1:])):
+    kept |= {step.number for step in from_user if step.turn in {part.id for part in task}}
+    for step in (*from_user[:1], *reversed(from_user[1:])):
         if step.number not in kept and _tokens([step]) <= room:
             room -= _tokens([step])
             kept.add(step.number)
@@ -119,12 +120,15 @@ def _text(message: Message) -> str:
 
 
 def _identifiers(dropped: list[Step], earlier: tuple[str, ...], room: int) -> tuple[str, ...]:
-    """What was said comes before what a tool printed, and newer before older."""
+    """Collects identifiers that fit in `room`. Prompts and replies rank above tool output, new above old."""
     messages = [message for step in reversed(dropped) for message in step.messages]
 
     def found_in(kind: type | tuple[type, ...]) -> Iterator[str]:
         return (
-            name for each in messages if isinstance(each, kind) for name in _IDENTIFIER.findall(_text(each))
+            name
+            for message in messages
+            if isinstance(message, kind)
+            for name in _IDENTIFIER.findall(_text(message))
         )
 
     names = []
@@ -137,25 +141,25 @@ def _identifiers(dropped: list[Step], earlier: tuple[str, ...], room: int) -> tu
 
 
 def summary_request(session: Session, planned: Plan, largest: int) -> model_request.Request:
-    """It must itself fit, so long messages lose their middles, and if need be the whole does."""
+    """Builds a request that fits: long messages lose their middles, and if need be so does the whole."""
     speakers = {Prompt: "User", Reply: "Agent", ToolResult: "Result"}
     lines = [f"Summary so far: {session.compaction.summary}"] if session.compaction.summary else []
     for message in (message for step in planned.dropped for message in step.messages):
         characters = 600 if isinstance(message, ToolResult) else 3000
-        lines.append(f"{speakers[type(message)]}: {_ends(_text(message), characters)}")
-    transcript = _ends("\n\n".join(lines), largest * 3)
+        lines.append(f"{speakers[type(message)]}: {_without_middle(_text(message), characters)}")
+    transcript = _without_middle("\n\n".join(lines), largest * 3)
     question = Prompt(f"{transcript}\n\nSummarise the session above in at most {planned.room // 2} words.")
     return model_request.Request("summary", prompts.SUMMARY, [question])
 
 
-def _ends(text: str, characters: int) -> str:
-    return (
-        text if len(text) <= characters else f"{text[: characters // 3]}\n[…]\n{text[-characters * 2 // 3 :]}"
-    )
+def _without_middle(text: str, characters: int) -> str:
+    if len(text) <= characters:
+        return text
+    return f"{text[: characters // 3]}\n[…]\n{text[-characters * 2 // 3 :]}"
 
 
 def with_summary(session: Session, planned: Plan, summary: str | None) -> Compacted:
     if not planned.dropped:
         return planned.record
-    said = summary or f"{session.compaction.summary}\n{NO_SUMMARY}".strip()
-    return replace(planned.record, summary=_ends(said, planned.room * 4))
+    text = summary or f"{session.compaction.summary}\n{NO_SUMMARY}".strip()
+    return replace(planned.record, summary=_without_middle(text, planned.room * 4))

@@ -83,13 +83,12 @@ class Compactor:
             state = context.session.state
             record = compaction.with_summary(state, planned, summary)
             after = model_request.next_step(replace(state, compaction=record), context.turn.settings).tokens
-            how = (
-                "Summarised earlier steps"
-                if summary
-                else "Left out earlier steps"
-                if planned.dropped
-                else "Left out old tool output"
-            )
+            if summary:
+                how = "Summarised earlier steps"
+            elif planned.dropped:
+                how = "Left out earlier steps"
+            else:
+                how = "Left out old tool output"
             return [
                 record,
                 r.Interjected(

@@ -10,7 +10,7 @@ _READ_CHARACTERS = 4000
 
 
 def _any_of(words: str) -> re.Pattern[str]:
-    """Each is the beginning of a word. `_` stands for a space or a hyphen, and `$` for the word's end."""
+    """Matches words by their beginnings. `_` stands for a space or a hyphen, and `$` for a word's end."""
     patterns = (word.replace("_", "[ -]?").replace("$", r"\b") for word in words.split())
     return re.compile(rf"\b(?:{'|'.join(patterns)})\w*")
 
@@ -45,9 +45,11 @@ _STILL_WRONG = re.compile(
 
 
 def tier_of(prompt: str) -> tuple[Tier, str]:
-    """And why."""
+    """Returns the tier that the prompt seems to need, and the reason."""
     text = re.sub(r"(?s)```.*?(```|$)", " ", prompt[:_READ_CHARACTERS].casefold())
-    hard, easy, ordinary = (list(dict.fromkeys(each.findall(text))) for each in (_HARD, _EASY, _ORDINARY))
+    hard, easy, ordinary = (
+        list(dict.fromkeys(pattern.findall(text))) for pattern in (_HARD, _EASY, _ORDINARY)
+    )
     words = len(text.split())
     if len(hard) > len(easy) or len(hard) > 1:
         return "high", f"the prompt says {_quoted(hard)}"
@@ -65,7 +67,7 @@ def _quoted(words: list[str]) -> str:
 
 
 def is_a_follow_up(prompt: str) -> bool:
-    """It makes no sense without what went before."""
+    """Tells whether the prompt makes no sense without the turn before it."""
     words = prompt[:_READ_CHARACTERS].casefold().split()
     return len(words) <= 3 or (len(words) <= _SHORT_WORDS and bool(_AGREEING.match(" ".join(words))))
 

@@ -70,11 +70,11 @@ def tokens(messages: Iterable[Message]) -> int:
     for message in messages:
         match message:
             case Prompt():
-                size = size + len(message.text.encode())
-                images = images + len(message.images)
+                size += len(message.text.encode())
+                images += len(message.images)
             case ToolResult():
-                size = size + len(message.content.encode())
-                images = images + bool(message.image)
+                size += len(message.content.encode())
+                images += bool(message.image)
             case Reply():
                 size += sum(map(_block_size, message.blocks))
         size += _OVERHEAD_BYTES
@@ -93,7 +93,7 @@ def chosen_window(settings: Settings) -> int | None:
 
 
 def limit(session: Session, settings: Settings, known_window: int | None) -> int | None:
-    """In our estimated tokens, allowing for how far the server's last count exceeded our estimate."""
+    """Returns the limit in estimated tokens, allowing for how far the server's last count exceeded ours."""
     limits = []
     window = chosen_window(settings) or known_window
     if window and known_window and settings.server.local:

@@ -57,7 +57,7 @@ def standing_text(session: Session) -> str:
     goal = [f"\n\n# The session's goal\n{session.goal}"] if session.goal else []
     hooks = [f"\n\n# From a hook\n{session.hook_context}"] if session.hook_context else []
     return "".join(
-        [*(f"\n\n# From {each.source}\n{each.text}" for each in session.instructions), *hooks, *goal]
+        [*(f"\n\n# From {file.source}\n{file.text}" for file in session.instructions), *hooks, *goal]
     )
 
 

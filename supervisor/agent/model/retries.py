@@ -36,7 +36,7 @@ class Retries:
     def __init__(self, allowed: int) -> None:
         self._allowed = allowed
         self.failures: list[FailAttempt] = []
-        """Those after which the request was sent again unchanged."""
+        """The failures after which the request was sent again unchanged."""
         self.images = Search()
         self.tools = Search()
         self._changes = 0

@@ -23,7 +23,7 @@ class Stream:
         self._held_back = Piece()
 
     async def relay(self, worker: Worker) -> FromWorker:
-        """Returns the first message that is no piece."""
+        """Passes streamed text on, and returns the first message of another kind."""
         message: FromWorker | None = None
         try:
             message = await self._pieces(worker)
@@ -39,7 +39,8 @@ class Stream:
         allowed_from = 0.0
         while True:
             with trio.move_on_at(due):
-                if not isinstance(message := await worker.receive(), Piece):
+                message = await worker.receive()
+                if not isinstance(message, Piece):
                     return message
                 self._show(message)
                 due = min(due, max(allowed_from, trio.current_time()))

@@ -64,7 +64,7 @@ async def request(events: Events, handler: Handler[Any], prepared: Prepared) -> 
     if operation.approval:
         risk = f"The file changed after you allowed this. {risk or ''}".strip()
     name = f"{operation.id}-p{handler.context.session.state.number}"
-    # A hook that answers approvals must have its say on each edit before the user does.
+    # A hook that answers approvals must see each edit before the user does.
     later = await _later_edits(handler, prepared) if prepared.writes and not _has_hooks(events) else ()
     return r.ApprovalRequested(
         handler.context.id, operation.id, name, prepared.hash, prepared.preview, risk, ask.offers, later

@@ -14,7 +14,7 @@ _OUTPUT_CHARACTERS = 4000
 
 
 def propose(turn: Turn, edit: Operation, paths: Iterable[str]) -> list[r.Record]:
-    """They come after the reply's other calls, so that no formatter moves the text that those quote."""
+    """Proposes the checks to run after the reply's other calls, so none moves text that those quote."""
     configured = [*turn.settings.formatters.items(), *turn.settings.linters.items()]
     wanted = {
         command.replace("{file}", shlex.quote(f"./{path}")): path
@@ -28,9 +28,11 @@ def propose(turn: Turn, edit: Operation, paths: Iterable[str]) -> list[r.Record]
         if op.kind == "check" and op.call and op.is_open
     }
     records: list[r.Record] = []
-    for command in (each for each in wanted if each not in waiting):
+    for command, path in wanted.items():
+        if command in waiting:
+            continue
         name = turn.next_operation_id(len(records))
-        call = ToolCall(name, "shell", {"command": command, "path": wanted[command]})
+        call = ToolCall(name, "shell", {"command": command, "path": path})
         records.append(tool_calls.proposed(turn.id, name, "check", edit.attempt, call))
     return records
 
@@ -46,9 +48,9 @@ def findings(operation: Operation, result: dict[str, Any], has_changed_the_file:
     if operation.kind != "check" or check is None:
         return ()
     if checked_file(operation) is None:
-        return (
-            (f"After that turn, tests failed:\n{result['outputExcerpt']}",) if result.get("exitCode") else ()
-        )
+        if not result.get("exitCode"):
+            return ()
+        return (f"After that turn, tests failed:\n{result['outputExcerpt']}",)
     command = check.arguments["command"]
     path = check.arguments["path"]
     notes = [f"`{command}` changed {path}. Read it again before you edit it."] if has_changed_the_file else []

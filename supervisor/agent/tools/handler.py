@@ -43,10 +43,11 @@ class Toolbox:
     mcp_servers: McpServers
 
     def judge(self, parent: Operation | None = None, *, with_grants: bool = True) -> Judge:
-        """Within a subagent, its own permissions hold as well."""
+        """Returns the judge for a call. Within a subagent, the subagent's permissions apply as well."""
         state = self.context.session.state
         settings = self.context.turn.settings
-        if subagent := parent and subagent_rules.subagent_of(state, parent):
+        subagent = subagent_rules.subagent_of(state, parent) if parent else None
+        if subagent:
             settings = replace(settings, permissions=(*settings.permissions, *subagent.permissions))
         grants = self.context.workspace.grants() if with_grants else []
         place = functools.partial(resolve, self.bounds.worktree)
@@ -55,7 +56,7 @@ class Toolbox:
 
 @dataclasses.dataclass(frozen=True)
 class Prepared:
-    """What a call would do. Its paths and hashes are the supervisor's own, and never the worker's word."""
+    """What a call would do. The supervisor works out its paths and hashes, and never trusts the worker's."""
 
     tool: Tool
     verdict: Verdict
@@ -63,9 +64,9 @@ class Prepared:
     writes: tuple[r.FileEvidence, ...] = ()
     preview: str = ""
     instead: Outcome | None = None
-    """Its outcome, if that is known without doing anything."""
+    """The call's outcome, if that is known without running it."""
     waits_with: tuple[r.Record, ...] = ()
-    """With these records it waits for the user, and nothing runs."""
+    """If there are any, they are recorded and the call waits for the user. Nothing runs."""
 
     @property
     def hash(self) -> str:
@@ -81,7 +82,7 @@ class Prepared:
 class Finished(NamedTuple):
     outcome: Outcome
     records: Sequence[r.Record] = ()
-    """They share a transaction with the outcome."""
+    """Further records, written in the same transaction as the outcome."""
 
 
 @dataclasses.dataclass
@@ -93,7 +94,7 @@ class Handler(Generic[T]):
     tool: T
     with_grants: bool = True
     assuming: dict[str, str | None] = dataclasses.field(default_factory=dict)
-    """For the preview of a later edit: the hash that each file will have by then."""
+    """The hash that each file will have after the earlier edits, when a later one is previewed."""
 
     @property
     def context(self) -> TurnContext:
@@ -112,7 +113,7 @@ class Handler(Generic[T]):
         return await trio.to_thread.run_sync(judging)
 
     async def prepare(self) -> Prepared:
-        """Changes nothing. Raises `ToolError` for a call that cannot be carried out."""
+        """Works out what the call would do, and changes nothing. Raises `ToolError` if it cannot run."""
         name = self.tool.named_path
         path = None if name is None else resolve(self.toolbox.bounds.worktree, name)
         verdict = await self.verdict_on(self.tool, path, routine=self.operation.kind == "check")
@@ -124,7 +125,7 @@ class Handler(Generic[T]):
         return await self.prepare_further(Prepared(self.tool, verdict, path))
 
     async def prepare_further(self, prepared: Prepared) -> Prepared:
-        """For a call that the policy has not refused."""
+        """Adds the tool's own checks and preview, once the policy has not refused the call."""
         return prepared
 
     async def run(self, prepared: Prepared) -> Finished | None:
@@ -135,11 +136,11 @@ class Handler(Generic[T]):
         raise NotImplementedError
 
     def outcome_if_stopped(self) -> Outcome | None:
-        """What is known when the user stops the turn while it runs."""
+        """Returns the outcome to record if the user stops the turn while the call runs."""
         return None
 
     async def clean_up(self) -> None:
-        """After its outcome has been recorded."""
+        """Runs after the call's outcome has been recorded."""
 
 
 H = TypeVar("H", bound=type[Handler[Any]])

@@ -1,4 +1,4 @@
-"""A turn keeps the settings that it was accepted with, but what asks follows the user's latest choice."""
+"""A turn keeps the settings that it was accepted with, but its approval rules follow the latest choice."""
 
 from protocol import records as r
 from protocol.errors import Refusal
@@ -13,7 +13,7 @@ def changes(context: TurnContext) -> list[r.Record]:
         return []
     before = r.RulesChanged(turn.id, settings.approval_policy, settings.rules, settings.outside_workspace)
     try:
-        # With its own variables: those of a later prompt are meant for that prompt.
+        # The turn's own variables are used, since those of a later prompt are meant for that prompt.
         now = context.service.resolve(
             context.session.state, Caller(turn.variables), {"agent": settings.agent}, whole=False
         ).config

@@ -28,7 +28,7 @@ def has_marker(call: ToolCall) -> bool:
 def restored_call(
     call: ToolCall, tool: FileWrite | FileEdit, content: str, spans: Sequence[tuple[int, int]]
 ) -> ToolCall:
-    """The call with the file's own secrets in place of the markers. `spans` are where they are in it."""
+    """Returns the call with the file's secrets in place of the markers. `spans` locate them in `content`."""
     hidden = _hidden_in(content, spans)
     if isinstance(tool, FileWrite):
         return replace(call, arguments=call.arguments | {"content": _restored(tool.content, hidden)})
@@ -56,7 +56,7 @@ def _hidden_in(content: str, spans: Sequence[tuple[int, int]]) -> list[_Hidden]:
 
 
 def _restored(text: str, hidden: list[_Hidden]) -> str:
-    """A marker is known by what stands before it on its line."""
+    """Replaces each marker with its secret, which is identified by the text before it on its line."""
     first, *rest = text.split(MARKER)
     pieces = [first]
     line = first.rpartition("\n")[2]

@@ -1,4 +1,4 @@
-"""A turn's use of its session's MCP servers. One that fails costs a notice, and never the turn."""
+"""A turn's use of its session's MCP servers. A server that fails causes a notice, and the turn goes on."""
 
 import functools
 import os
@@ -62,7 +62,7 @@ class McpServers:
         )
         return Launch(config, policy, environment, session.state.folder, os.stat(session.state.folder).st_ino)
 
-    async def _refresh(self, *some: Server) -> None:
+    async def _refresh(self, *servers: Server) -> None:
         context = self._context
         problems = []
 
@@ -72,7 +72,7 @@ class McpServers:
             except ServerFailed as failure:
                 problems.append(r.Interjected(context.id, "notice", str(failure)))
 
-        await all_of(*(functools.partial(refresh, server) for server in some))
+        await all_of(*(functools.partial(refresh, server) for server in servers))
         tools = server_tools.offered({name: server.tools for name, server in self._servers.items()})
         listed = context.service.redactor.struct(r.McpToolsListed(tools))
         await context.advance(
@@ -80,7 +80,7 @@ class McpServers:
         )
 
     async def call(self, call: McpCall) -> Outcome:
-        tool = next(each for each in self._context.session.state.server_tools if each.name == call.tool)
+        tool = next(tool for tool in self._context.session.state.server_tools if tool.name == call.tool)
         server = self._servers[tool.server]
         try:
             if not server.is_running:
@@ -94,7 +94,7 @@ class McpServers:
 
     async def after(self, call: McpCall) -> None:
         """A call can change which tools there are, and a server that it brought down is started again."""
-        tool = next(each for each in self._context.session.state.server_tools if each.name == call.tool)
+        tool = next(tool for tool in self._context.session.state.server_tools if tool.name == call.tool)
         await self._refresh(self._servers[tool.server])
 
     async def pause(self) -> bool:

@@ -56,7 +56,7 @@ class Pipeline:
         await self._context.advance(*(r.Interjected(self._context.id, "hook", reason) for reason in reasons))
 
     def next_operation(self) -> Operation | None:
-        """In the model's order. A subagent's calls come before whatever follows the call that began it."""
+        """Picks the next call in the model's order. A running subagent's calls go before all others."""
         turn = self._context.turn
         waiting = [operation for operation in turn.operations_by_call().values() if operation.is_open]
         return next(filter(turn.parent_of, waiting), None) or next(iter(waiting), None)

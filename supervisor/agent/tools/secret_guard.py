@@ -42,13 +42,13 @@ async def with_secrets(
 
 
 async def refuse_markers_in_named_files(session: LiveSession, operation: Operation) -> None:
-    """For a program, which could write to any file that its call names."""
+    """Guards a program's call, since the program could write to any file that the call names."""
     if operation.call and markers.has_marker(operation.call):
         await refuse_markers(session, operation, _files_named(session, operation.call))
 
 
 async def refuse_markers(session: LiveSession, operation: Operation, paths: Iterable[Path]) -> None:
-    """For a call that could write to these paths, and in which the values cannot be put back."""
+    """Refuses a call with a marker if one of `paths` holds secrets. Use it where they cannot be put back."""
     assert operation.call
     if not (operation.attempt and markers.has_marker(operation.call)):
         return

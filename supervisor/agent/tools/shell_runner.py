@@ -37,7 +37,7 @@ class ShellRunner(Runners):
         outcome = await self._takeover.take(by_user=self._is_the_users_git(tool))
         if notes := [*earlier.notes, *outcome.notes]:
             result["output"] += "\n[TinyHarness] " + "\n".join(notes)
-        # As `git commit` does when a hook refuses.
+        # A refused takeover fails the command, as `git commit` fails when a hook refuses.
         return result | {"exitCode": result["exitCode"] or 1} if outcome.refused else result
 
     def _mentions_git(self, tool: Shell) -> bool:
@@ -51,7 +51,10 @@ class ShellRunner(Runners):
 
     async def _run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
         worktree = self._confinement.bounds.worktree
-        reads = [*self._context.workspace.readable(), *(worktree / os.path.expanduser(n) for n in tool.reads)]
+        reads = [
+            *self._context.workspace.readable(),
+            *(worktree / os.path.expanduser(name) for name in tool.reads),
+        ]
         sandbox = await self._confinement.for_command(network=tool.network, reads=reads)
         try:
             sandbox = await self._confinement.with_the_sessions_git(

@@ -11,7 +11,7 @@ NOT_RUN = "Not run, because the user has said something since. Read that, and ca
 def held_calls(turn: Turn) -> list[r.Record]:
     """Ends each call that the model made without having heard the user's latest words."""
     approvals = (operation.approval for operation in turn.operations.values() if operation.approval)
-    said_at = max(
+    last_message_at = max(
         (
             *(interjection.number for interjection in turn.interjections if interjection.source == "user"),
             *(approval.answered for approval in approvals if approval.note),
@@ -21,14 +21,18 @@ def held_calls(turn: Turn) -> list[r.Record]:
     return [
         r.OperationEnded(turn.id, operation.id, OperationState.CANCELLED, error_result(NOT_RUN))
         for operation in turn.operations.values()
-        if operation.is_open and not operation.intended and _is_overtaken(turn, operation, said_at)
+        if operation.is_open and not operation.intended and _is_overtaken(turn, operation, last_message_at)
     ]
 
 
-def _is_overtaken(turn: Turn, operation: Operation, said_at: int) -> bool:
+def _is_overtaken(turn: Turn, operation: Operation, last_message_at: int) -> bool:
     if operation.kind != "tool" or operation.attempt is None or turn.parent_of(operation):
         return False
     approval = operation.approval
-    is_allowed_since = approval and approval.state is ApprovalState.ALLOWED and approval.answered >= said_at
-    is_retried_since = turn.repeats_a_cut_off_call(operation) and operation.number > said_at
-    return turn.attempts[operation.attempt].number < said_at and not (is_allowed_since or is_retried_since)
+    is_allowed_since = (
+        approval and approval.state is ApprovalState.ALLOWED and approval.answered >= last_message_at
+    )
+    is_retried_since = turn.repeats_a_cut_off_call(operation) and operation.number > last_message_at
+    return turn.attempts[operation.attempt].number < last_message_at and not (
+        is_allowed_since or is_retried_since
+    )

@@ -53,7 +53,7 @@ def subagent_of(session: Session, operation: Operation) -> Subagent | None:
     if operation.call is None or operation.call.name != Task.name:
         return None
     named = operation.call.arguments.get("agent") or "explore"
-    return next((each for each in session.subagents if each.name == named), None)
+    return next((subagent for subagent in session.subagents if subagent.name == named), None)
 
 
 def next_request(
@@ -65,18 +65,22 @@ def next_request(
         messages.append(Prompt("That was your last call. Give your answer now."))
     tools = tools_within(turn, operation)
     if isinstance(tool, Task):
-        helper = subagent_of(session, operation)
-        system = f"{prompts.SUBAGENT}\n\n{helper.prompt}" if helper else prompts.SUBAGENT
+        subagent = subagent_of(session, operation)
+        system = f"{prompts.SUBAGENT}\n\n{subagent.prompt}" if subagent else prompts.SUBAGENT
         return Request("task", system, messages, tools, operation.id)
     return Request("critique", f"{prompts.CRITIC}\n\n{rubric}", messages, tools, operation.id)
 
 
 def _replies(turn: Turn, operation: Operation) -> list[Reply]:
-    return [each.reply for each in turn.attempts.values() if each.within == operation.id and each.reply]
+    return [
+        attempt.reply
+        for attempt in turn.attempts.values()
+        if attempt.within == operation.id and attempt.reply
+    ]
 
 
 def result(turn: Turn, operation: Operation, tool: Task | Critique, rubric: str) -> dict[str, Any] | None:
-    """None while it has more to do."""
+    """Returns the subagent's result, or None while it has more to do."""
     if isinstance(tool, Critique) and not (turn.settings.server.local or turn.settings.rubric.allow_cloud):
         return _unscored("The critic runs on a cloud model only if the user sets rubric.allowCloud.")
     replies = _replies(turn, operation)
@@ -89,7 +93,7 @@ def result(turn: Turn, operation: Operation, tool: Task | Critique, rubric: str)
         text += "\n[It was cut off here, at its limit on length.]"
     if isinstance(tool, Critique):
         return _scored(text, rubric, turn.settings.rubric.pass_threshold)
-    used = total_usage(each.usage for each in turn.attempts.values() if each.within == operation.id)
+    used = total_usage(attempt.usage for attempt in turn.attempts.values() if attempt.within == operation.id)
     return {"summary": text.strip(), "input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
 
 
@@ -98,16 +102,16 @@ def criteria(rubric: str) -> dict[str, float]:
 
 
 def _scored(text: str, rubric: str, threshold: float) -> dict[str, Any]:
-    """The sum is ours: a critic's own arithmetic, or its own idea of passing, counts for nothing."""
+    """Computes the total from the rubric. The critic's own sum and idea of passing are ignored."""
     try:
-        said = msgspec.convert(json_in(text), _Verdict, strict=False)
+        verdict = msgspec.convert(json_in(text), _Verdict, strict=False)
     except msgspec.ValidationError:
         return _unscored(f"The critic's answer could not be read: {text[:500]}")
     weights = criteria(rubric)
-    given = {each.name.strip().casefold(): max(0, min(each.score, 10)) for each in said.scores}
+    given = {score.name.strip().casefold(): max(0, min(score.score, 10)) for score in verdict.scores}
     total = sum(given.get(name, 0) * weight for name, weight in weights.items()) / sum(weights.values())
     return {
-        **msgspec.to_builtins(said),
+        **msgspec.to_builtins(verdict),
         "weighted_total": round(total, 2),
         "pass": total >= threshold,
         "parsed": True,

@@ -13,7 +13,7 @@ FILES_NAMED = 200
 
 class Framework(NamedTuple):
     name: str
-    marks: tuple[str, ...]
+    project_files: tuple[str, ...]
     test_file: str
     command: str
     pattern_option: str
@@ -74,8 +74,11 @@ FRAMEWORKS = (
 
 def detect(paths: Collection[str]) -> Framework | None:
     """A `package.json` without a test script should be left out of `paths`."""
-    marked = next((each for each in FRAMEWORKS if any(mark in paths for mark in each.marks)), None)
-    return marked or (PYTEST if test_files(PYTEST, paths) else None)
+    detected = next(
+        (framework for framework in FRAMEWORKS if any(name in paths for name in framework.project_files)),
+        None,
+    )
+    return detected or (PYTEST if test_files(PYTEST, paths) else None)
 
 
 def test_files(framework: Framework, paths: Collection[str]) -> list[str]:
@@ -83,15 +86,15 @@ def test_files(framework: Framework, paths: Collection[str]) -> list[str]:
 
 
 def related(tests: list[str], changed: Collection[str]) -> list[str]:
-    """Those named after a changed file, in a folder so named, or beside it.
+    """Returns the tests that are named after a changed file, in a folder so named, or beside it.
 
-    With none such, a change could affect any.
+    If there are none it returns all tests, since the change could affect any.
     """
     files = list(map(PurePosixPath, changed))
 
     def is_related(test: PurePosixPath) -> bool:
         named = f"{test.parent.name}/{test.stem}"
-        return any(each.stem in named or (each.parent.name and each.parent in test.parents) for each in files)
+        return any(file.stem in named or (file.parent.name and file.parent in test.parents) for file in files)
 
     return ([test for test in tests if is_related(PurePosixPath(test))] or tests) if changed else []
 
@@ -102,9 +105,9 @@ def command(framework: Framework, pattern: str = "", files: Collection[str] = ()
     if not files or len(files) > FILES_NAMED or framework.name == "cargo":
         return framework.command
     if framework.name == "go":
-        return f"go test -v {shlex.join(sorted({f'./{PurePosixPath(each).parent}' for each in files}))}"
+        return f"go test -v {shlex.join(sorted({f'./{PurePosixPath(file).parent}' for file in files}))}"
     command = f"{framework.command} --" if framework.name == "npm" else framework.command
-    return f"{command} {shlex.join(f'./{each}' for each in files)}"
+    return f"{command} {shlex.join(f'./{file}' for file in files)}"
 
 
 def outcome(framework: Framework, output: str, exit_code: int) -> dict[str, Any]:
@@ -130,6 +133,6 @@ def outcome(framework: Framework, output: str, exit_code: int) -> dict[str, Any]
 
 
 def _last_lines(output: str, characters: int) -> str:
-    """The end, where runners put the failures."""
+    """Keeps the end of the output, where test runners put the failures."""
     end = output[-characters:]
     return end if end == output else end.partition("\n")[2] or end

@@ -37,7 +37,7 @@ class TurnContext:
 
     @functools.cached_property
     def resolved(self) -> Resolved:
-        """What is not recorded with the turn: hooks, servers, instructions and skills."""
+        """The settings that are not recorded with the turn: hooks, servers, instructions and skills."""
         return self.service.resolve(
             self.session.state, overrides={"agent": self.turn.settings.agent}, whole=False
         )
@@ -59,7 +59,8 @@ class TurnContext:
                 raise Stopped
             return rule(state)
 
-        if any(isinstance(record, r.StopOrdered) for record in await self.session.decide(unless_stopped)):
+        recorded = await self.session.decide(unless_stopped)
+        if any(isinstance(record, r.StopOrdered) for record in recorded):
             raise Stopped
 
     async def fail(self, reason: str) -> NoReturn:

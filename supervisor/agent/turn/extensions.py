@@ -29,18 +29,19 @@ class Extensions:
     def all_warnings(self) -> list[str]:
         counts = collections.Counter(hook.status for hook in self.listed)
         idle = [f"{counts[status]} {status}" for status in ("new", "modified", "invalid") if counts[status]]
-        return self.warnings + (
-            [f"Some hooks do not run: {', '.join(idle)}. /hooks lists them."] if idle else []
-        )
+        if not idle:
+            return list(self.warnings)
+        return [*self.warnings, f"Some hooks do not run: {', '.join(idle)}. /hooks lists them."]
 
     def has(self, event: str) -> bool:
         return any(hook.event == event for hook in self.hooks)
 
     def granted(self, name: str) -> list[str]:
-        patterns = (each for each in self.grants if each == name or fnmatch.fnmatchcase(name, each))
-        return [
-            os.path.realpath(os.path.expanduser(folder)) for each in patterns for folder in self.grants[each]
-        ]
+        folders: list[str] = []
+        for pattern, granted in self.grants.items():
+            if pattern == name or fnmatch.fnmatchcase(name, pattern):
+                folders += granted
+        return [os.path.realpath(os.path.expanduser(folder)) for folder in folders]
 
 
 def extensions_of(

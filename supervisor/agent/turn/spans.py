@@ -20,7 +20,7 @@ from supervisor.worktrees import busy_files
 
 # A command may overwrite what the user changed after the checkpoint, so an old one is taken again.
 FRESH_SECONDS = 5
-# For the first request, which would otherwise share the cores with the walk.
+# The first request starts this much earlier, or it would share the cores with the checkpoint's walk.
 HEAD_START_SECONDS = 0.025
 
 
@@ -33,7 +33,7 @@ class Spans:
         self._index_at_opening: Stamp | None = None
 
     async def capture_ahead(self) -> NoReturn:
-        """While the model is thinking. A failure can wait until the checkpoint is really needed."""
+        """Takes a checkpoint while the model thinks. A failure is ignored until one is really needed."""
         context = self._context
         async with self._capturing:
             with contextlib.suppress(CheckpointError):
@@ -69,7 +69,7 @@ class Spans:
             context.session.folder_watch = FolderWatch(context.workspace.worktree.path, checkpoint, walk)
 
     async def _require_captured(self, checkpoint: str, writes: Sequence[r.FileEvidence]) -> None:
-        """A file tool is refused a busy file. This is for one that became busy after that check."""
+        """Fails the turn if a file became busy after the file tool's check, so the checkpoint lacks it."""
         paths = [write.path.encode() for write in writes]
         if busy := await busy_files.lacking_in(self._context.workspace, checkpoint, paths):
             await self._context.fail(
@@ -93,7 +93,7 @@ class Spans:
 
     @contextlib.asynccontextmanager
     async def while_programs_run(self) -> AsyncIterator[None]:
-        """Enter it after their intent is recorded."""
+        """Notes the folders that programs change. Enter it after their intent is recorded."""
         await wait_for_the_file_clock()
         if watch := self._context.session.folder_watch:
             watch.is_complete = False
@@ -107,7 +107,10 @@ class Spans:
     async def close_if_git_was_used(self) -> None:
         """A checkpoint cannot tell the turn's Git work from the user's, so the two never share a span."""
         turn = self._context.turn
-        if turn.in_span and (activity := Activity(turn)).uses_git and not activity.has_processes:
+        if not turn.in_span:
+            return
+        activity = Activity(turn)
+        if activity.uses_git and not activity.has_processes:
             await self._try_to_close()
 
     async def _others_used_git(self) -> bool:
@@ -120,7 +123,7 @@ class Spans:
         return is_moved or workspace.worktree.index_stamp() != self._index_at_opening
 
     async def _try_to_close(self) -> bool:
-        """The next call may be the one that removes what stops a checkpoint."""
+        """Returns whether the span closed. A failure is tolerated: the next call may remove its cause."""
         with contextlib.suppress(CheckpointError):
             await self._context.workspace.close_span(self._context.id)
         return not self._context.turn.in_span
@@ -163,7 +166,7 @@ class Spans:
 
         def shows_these_files(store: Store) -> bool:
             tree = compare.Tree(store, ahead[0])
-            nodes = ((tree.node(each.path.encode()), each.before) for each in writes)
+            nodes = ((tree.node(write.path.encode()), write.before) for write in writes)
             return all((node.digest.hex() if node else None) == before for node, before in nodes)
 
         return ahead[0] if not writes or await self._context.workspace.read(shows_these_files) else None

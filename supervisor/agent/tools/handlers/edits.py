@@ -24,7 +24,7 @@ from supervisor.worktrees import busy_files
 
 
 @handles(FileWrite, FileEdit, ApplyPatch, BatchEdit)
-class Edits(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
+class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
     _with_secrets: ToolCall | None = None
     """The call with a file's secrets in place of their markers. It is never recorded."""
 

@@ -32,7 +32,7 @@ class InWorker(Handler[T]):
         return Finished(Outcome(result), records)
 
     async def consequences(self, prepared: Prepared, report: j.Report) -> list[r.Record]:
-        """What the model now knows, and the instruction files near what it touched."""
+        """Records which file the model has now seen, and the instruction files near what it touched."""
         state = self.context.session.state
         worktree = self.toolbox.bounds.worktree
         records: list[r.Record] = []

@@ -6,7 +6,7 @@ from supervisor.agent.tools.handler import Finished, Handler, Prepared, handles
 
 
 @handles(McpCall)
-class CallsAServer(Handler[McpCall]):
+class McpHandler(Handler[McpCall]):
     async def prepare_further(self, prepared: Prepared) -> Prepared:
         await secret_guard.refuse_markers_in_named_files(self.context.session, self.operation)
         return prepared

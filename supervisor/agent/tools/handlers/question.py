@@ -9,7 +9,7 @@ from supervisor.policy.verdicts import Deny
 
 
 @handles(Question)
-class AsksTheUser(Handler[Question]):
+class QuestionHandler(Handler[Question]):
     async def prepare(self) -> Prepared:
         if self.context.turn.options.unattended:
             reason = "Nobody is there to answer. Decide for yourself, and say what you assumed."

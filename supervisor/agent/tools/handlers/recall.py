@@ -9,7 +9,7 @@ HITS = 8
 
 
 @handles(Recall)
-class Recalls(Handler[Recall]):
+class RecallHandler(Handler[Recall]):
     async def run(self, prepared: Prepared) -> Finished:
         origin = self.context.session.state.origin
         filters = Filters(origin.project, origin.project_key, but_turn=self.context.id)

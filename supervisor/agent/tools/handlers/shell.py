@@ -11,12 +11,12 @@ from supervisor.processes.runner import RunnerLost
 from supervisor.sessions.live import Live
 
 
-class RunsCommands(Handler[T]):
+class CommandHandler(Handler[T]):
     def commands(self) -> Sequence[Shell]:
         raise NotImplementedError
 
     def result(self, results: list[dict[str, Any]]) -> dict[str, Any]:
-        """From the result of each command."""
+        """Combines the commands' results into the call's result."""
         return results[0]
 
     async def run(self, prepared: Prepared) -> Finished:
@@ -46,7 +46,7 @@ class RunsCommands(Handler[T]):
 
 
 @handles(Shell)
-class RunsTheShell(RunsCommands[Shell]):
+class ShellHandler(CommandHandler[Shell]):
     async def prepare_further(self, prepared: Prepared) -> Prepared:
         await secret_guard.refuse_markers_in_named_files(self.context.session, self.operation)
         return prepared

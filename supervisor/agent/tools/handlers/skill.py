@@ -8,7 +8,7 @@ from supervisor.agent.tools.handler import Finished, Handler, Prepared, handles
 
 
 @handles(Skill)
-class LoadsASkill(Handler[Skill]):
+class SkillHandler(Handler[Skill]):
     async def run(self, prepared: Prepared) -> Finished:
         skills = self.context.resolved.inherited.skills
         return Finished(Outcome(await trio.to_thread.run_sync(skills.load, self.tool)))

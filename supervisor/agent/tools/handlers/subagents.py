@@ -12,7 +12,7 @@ from supervisor.agent.tools.handler import Finished, Handler, Prepared, handles
 
 
 @handles(Task, Critique)
-class RunsASubagent(Handler[Task | Critique]):
+class SubagentHandler(Handler[Task | Critique]):
     async def run(self, prepared: Prepared) -> None:
         return None
 

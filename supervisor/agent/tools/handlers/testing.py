@@ -19,7 +19,7 @@ from protocol.tools.ship_status import ShipStatus
 from protocol.tools.verify import Verify
 from supervisor.agent.tools import test_frameworks
 from supervisor.agent.tools.handler import Prepared, handles
-from supervisor.agent.tools.handlers.shell import RunsCommands
+from supervisor.agent.tools.handlers.shell import CommandHandler
 from supervisor.agent.tools.test_frameworks import Framework
 from supervisor.agent.turn.context import TurnContext
 from supervisor.config.files import read_text
@@ -42,12 +42,12 @@ class _Package(msgspec.Struct):
 class TestRun:
     commands: list[Shell]
     result: Callable[[list[Result]], Result]
-    """From the results of the commands."""
+    """Combines the commands' results into the call's result."""
     framework: Framework | None = None
 
 
 @handles(RunTests, Verify, ShipStatus)
-class RunsTests(RunsCommands[RunTests | Verify | ShipStatus]):
+class TestHandler(CommandHandler[RunTests | Verify | ShipStatus]):
     _tests: TestRun
 
     async def prepare_further(self, prepared: Prepared) -> Prepared:
@@ -89,7 +89,7 @@ async def known_paths(worktree: Worktree) -> set[str]:
 
 
 async def _changed(context: TurnContext) -> list[str]:
-    """Since the session began."""
+    """Returns the paths that have changed since the session began."""
     state = context.session.state
     workspace = context.workspace
     spans = spans_to_commit(state, context.turn)
@@ -118,15 +118,10 @@ async def _tests(context: TurnContext, mode: str, pattern: str) -> TestRun:
     )
     selected = {} if chosen is None else {"selectedTests": chosen[: test_frameworks.FILES_NAMED]}
     if chosen == []:
-        return TestRun(
-            [],
-            lambda _: (
-                test_frameworks.outcome(
-                    framework, "Nothing has changed, so nothing ran. Use the mode all.", 0
-                )
-                | selected
-            ),
+        nothing = test_frameworks.outcome(
+            framework, "Nothing has changed, so nothing ran. Use the mode all.", 0
         )
+        return TestRun([], lambda _: nothing | selected)
 
     def result(results: list[Result]) -> Result:
         ran = results[-1]
@@ -143,9 +138,11 @@ async def _ship_status(context: TurnContext, tool: ShipStatus) -> TestRun:
     tests = await _tests(context, "all", "") if has_tests else TestRun([], lambda _: {})
 
     def result(results: list[Result]) -> Result:
-        if failed := next((each for each in results[: len(_STATUS)] if each["exitCode"]), None):
-            return {"error": failed["output"]}
-        status, staged, unstaged = (each["output"].replace(NO_OUTPUT, "") for each in results[: len(_STATUS)])
+        reports = results[: len(_STATUS)]
+        for report in reports:
+            if report["exitCode"]:
+                return {"error": report["output"]}
+        status, staged, unstaged = (report["output"].replace(NO_OUTPUT, "") for report in reports)
         branch, *rows = status.splitlines()
         conflicts = [row[3:] for row in rows if _CONFLICT.match(row)]
         ran = tests.result(results) or None

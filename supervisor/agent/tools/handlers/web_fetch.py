@@ -14,7 +14,7 @@ REDIRECTS_JUDGED = 10
 
 
 @handles(WebFetch)
-class Fetching(InWorker[WebFetch]):
+class WebFetchHandler(InWorker[WebFetch]):
     def order(self, prepared: Prepared) -> j.Act:
         hosts = ruled_hosts(self.context.turn.settings)
         return replace(super().order(prepared), private=Page(self.tool).is_private, ruled_hosts=hosts)
