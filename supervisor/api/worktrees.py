@@ -113,7 +113,7 @@ async def prepare(context: RequestContext, request: q.Prepare) -> v.SessionView:
     if command and ("\0" in command or len(command) > 10_000):
         raise Refusal(Code.BAD_REQUEST, "That install command is too long, or has a NUL character in it.")
     async with context.session(request.session) as session:
-        # A no need not wait for the turn; only the copying of ignored files is left out.
+        # Declining need not wait for the open turn. It only skips the copying of ignored files.
         if session.state.has_open_turn_or_workflow and not (command or request.copy_env):
             await context.change(session, request, lambda _: [])
             remember(context.service.home, session.state.origin.project, Choice(None, False))
@@ -122,7 +122,7 @@ async def prepare(context: RequestContext, request: q.Prepare) -> v.SessionView:
         session = workspace.session
         await make_ready(workspace)
         remember(context.service.home, session.state.origin.project, Choice(command, request.copy_env))
-        await populate.copy_ignored(context.service, workspace.worktree)
+        await populate.copy_ignored(context.service.home, workspace.worktree)
         if command:
             await session.record(install.propose(session.state.next_operation_id(), command))
         return session_view(session)

@@ -71,7 +71,7 @@ async def _keep(
     notes = list(found.notes)
     files = SessionFiles(service.home, name)
     if not files.folder.exists():
-        origin = msgspec.structs.replace(create.origin_of(service, source, head, name), imported=True)
+        origin = msgspec.structs.replace(create.origin_of(service.home, source, head, name), imported=True)
         await trio.to_thread.run_sync(_begin, service, files, origin, found)
 
     def what_is_new(state: Session) -> list[r.Record]:
@@ -104,4 +104,5 @@ def _begin(service: Service, files: SessionFiles, origin: r.SessionCreated, foun
         *((found.exchanges[0].at, each) for each in opening),
         *conversation.records(files.id, 0, found.exchanges),
     ]
-    create.begin_journal(service, files, [(at, service.redactor.struct(each)) for at, each in timed])
+    redacted = [(at, service.redactor.struct(each)) for at, each in timed]
+    create.begin_journal(service.scratch, service.generation, files, redacted)

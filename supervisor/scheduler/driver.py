@@ -45,13 +45,14 @@ class Driver:
         self._cause = "The service ended during this turn."
 
     async def run(self, on_exit: Callable[[], None]) -> None:
+        service = self._service
         session = self._session
         try:
             if not session.state.is_created:
                 with contextlib.suppress(Failure):  # It is still marked open, so the next start tries again.
-                    await create.discard(self._service, session)
+                    await create.discard(service.children, service.sessions, service.scratch, session)
                 return
-            async with self._service.sessions.use(session.files.id):
+            async with service.sessions.use(session.files.id):
                 while session.state.has_open_work and not session.damage:
                     await self._guarded_step()
         finally:
@@ -81,7 +82,8 @@ class Driver:
                 return await committer.settle(f"{self._cause} No commit was made.")
         if state.open_operation:
             return await settling.advance(self._workspace, state.open_operation)
-        if (turn := state.current_turn) is None:
+        turn = state.current_turn
+        if turn is None:
             return await workflows.advance(self._workspace) if state.workflow_is_due else None
         context = self._context(turn.id)
         if turn.stop:
@@ -97,7 +99,7 @@ class Driver:
 
     async def _run(self, context: TurnContext) -> None:
         async def overtaken() -> None:
-            """By a held prompt that the user has released."""
+            """Returns when another turn comes first, such as a held prompt that the user has released."""
             await self._session.changed.until(lambda: self._session.state.current_turn is not context.turn)
 
         await first_of(context.take_slot, overtaken)
@@ -109,7 +111,7 @@ class Driver:
             await context.fail(refusal.message)
         async with Committer(context) as committer:
             try:
-                chosen = self._what_it_needs(context)
+                chosen = self._require_extensions_and_key(context)
             except Refusal as lacking:
                 return await context.advance(
                     r.AttentionNeeded(context.id, f"{lacking.message} Then continue.")
@@ -123,8 +125,8 @@ class Driver:
                 await context.advance(r.TurnEnded(context.id, TurnState.COMPLETED))
         await self._workspace.clear_temporary()
 
-    def _what_it_needs(self, context: TurnContext) -> Extensions:
-        """What was only in memory may have been lost since the prompt was accepted."""
+    def _require_extensions_and_key(self, context: TurnContext) -> Extensions:
+        """Checks again for the key and managed hooks, which live only in memory and may have been lost."""
         turn = context.turn
         chosen = extensions_of(self._service.home, self._session, context.resolved)
         if turn.options.source == "eval":

@@ -27,8 +27,12 @@ def settle(turn: Turn, hashes: Mapping[str, str | None], cause: str) -> list[r.R
         for attempt in turn.attempts.values()
         if attempt.is_open
     ]
-    # A helper's work is all in the journal, so it simply goes on from there.
-    cut_off = (each for each in turn.operations_in(OperationState.INTENT_COMMITTED) if not each.delegates)
+    # A subagent's work is all in the journal, so it simply goes on from there.
+    cut_off = (
+        operation
+        for operation in turn.operations_in(OperationState.INTENT_COMMITTED)
+        if not operation.delegates
+    )
     for count, operation in enumerate(cut_off):
         if operation.effect is Effect.READ:
             again = turn.next_operation_id(count)
@@ -45,23 +49,24 @@ def _settle_effect(turn: Turn, operation: Operation, hashes: Mapping[str, str | 
     writes = operation.writes
     if not writes:
         return r.OperationUncertain(turn.id, operation.id, "It was started, and no result was recorded.")
-    if all(hashes[each.path] == each.after for each in writes):
-        paths = ", ".join(each.path for each in writes)
+    if all(hashes[write.path] == write.after for write in writes):
+        paths = ", ".join(write.path for write in writes)
         result = msgspec.json.encode({"written": True, "path": paths, "verified": True}).decode()
         return r.OperationEnded(turn.id, operation.id, OperationState.SUCCEEDED, result)
     # The old hash proves nothing: the write may have happened, and someone may have put it back.
-    findings = (
-        f"{each.path} is "
-        + {each.before: "as it was before.", each.after: "as intended."}.get(
-            hashes[each.path], "neither as before nor as intended."
-        )
-        for each in writes
-    )
+    findings = []
+    for write in writes:
+        states = {write.before: "as it was before.", write.after: "as intended."}
+        state = states.get(hashes[write.path], "neither as before nor as intended.")
+        findings.append(f"{write.path} is {state}")
     return r.OperationUncertain(turn.id, operation.id, " ".join(findings))
 
 
 def needs_a_decision(turn: Turn) -> bool:
-    """For a settled turn that was running. Anything but a read may have changed what the model believes."""
+    """Tells whether the user must decide how a cut-off turn goes on. Call it after `settle`.
+
+    Anything but a read may have changed what the model believes.
+    """
     if turn.is_finished and not turn.operations_in(OperationState.UNCERTAIN):
         return False
     return any(op.intended and not op.effect.is_harmless for op in turn.operations.values())
@@ -83,7 +88,7 @@ def resume(turn: Turn, cause: str) -> r.Record:
 
 
 def end_as_ordered(turn: Turn, changes: r.Changes, notes: tuple[str, ...] = ()) -> list[r.Record]:
-    """For a settled turn. It leaves each call with exactly one result."""
+    """Ends a stopped turn, leaving each call with exactly one result. Call it after `settle`."""
     assert turn.stop
     not_run = error_result("The turn was stopped before this call ran.")
     return [

@@ -1,1 +1,1 @@
-"""A worktree's whole life: what happens to it between turns, each thing as a journaled operation."""
+"""Creating, undoing, merging, updating and removing a worktree, each as a journaled operation."""

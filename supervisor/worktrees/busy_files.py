@@ -46,7 +46,7 @@ async def leave_out(workspace: Workspace, plan: Plan, turn: Turn | None = None) 
 
 
 async def still_to_do(workspace: Workspace, left: Plan, cause: str) -> Plan:
-    """For the plan that is made after a restore. A program may already have rewritten what was restored."""
+    """Drops busy files from the plan made after a restore, since a program may have rewritten them."""
     if cause == CARRIED_OUT:
         return _without(left, left.files.keys() & left.ignored.keys())
     return _without(left, await _held_open(workspace, left))
@@ -68,7 +68,7 @@ async def is_being_written(workspace: Workspace, turn: Turn, path: bytes) -> boo
 
 
 async def lacking_in(workspace: Workspace, checkpoint: str, paths: Collection[bytes]) -> list[bytes]:
-    """Those of the paths that were busy when the checkpoint was taken, or inside something that was."""
+    """Returns the paths that were busy when the checkpoint was taken, or inside a folder that was."""
     busy = set((await workspace.read(lambda store: store.manifest(checkpoint))).busy)
     return [path for path in paths if not busy.isdisjoint(path_and_parents(path))]
 
@@ -84,7 +84,7 @@ def _without(plan: Plan, busy: set[bytes]) -> Plan:
 
 
 async def _held_open(workspace: Workspace, plan: Plan) -> set[bytes]:
-    """If one of these were replaced, its program would go on writing to a file that has no name."""
+    """Finds files that are open for writing. If one were replaced, its program would write to a lost file."""
     if not plan.ignored:
         return set()
     held = await trio.to_thread.run_sync(writers.open_for_writing, workspace.worktree.path)

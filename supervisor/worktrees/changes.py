@@ -19,7 +19,7 @@ COMMITS_LISTED = 200
 
 
 @dataclasses.dataclass(frozen=True)
-class _Outlook:
+class _Comparison:
     old: str
     new: str
     notes: list[str]
@@ -27,20 +27,20 @@ class _Outlook:
 
 
 async def unmerged_diff(workspace: Workspace, limit: int) -> str:
-    outlook = await _outlook(workspace)
-    return await diff_naming_every_file(workspace.worktree.repository, outlook.old, outlook.new, limit)
+    comparison = await _comparison(workspace)
+    return await diff_naming_every_file(workspace.worktree.repository, comparison.old, comparison.new, limit)
 
 
 async def unmerged(workspace: Workspace, limit: int) -> v.DiffView:
-    outlook = await _outlook(workspace)
-    diff = await diff_naming_every_file(workspace.worktree.repository, outlook.old, outlook.new, limit)
-    return v.DiffView(diff=diff, notes=await _warnings(workspace, outlook))
+    comparison = await _comparison(workspace)
+    diff = await diff_naming_every_file(workspace.worktree.repository, comparison.old, comparison.new, limit)
+    return v.DiffView(diff=diff, notes=await _warnings(workspace, comparison))
 
 
 async def preview(workspace: Workspace) -> v.MergePreview:
     state = workspace.session.state
-    outlook = await _outlook(workspace)
-    own = outlook.work.commits if outlook.work else []
+    comparison = await _comparison(workspace)
+    own = comparison.work.commits if comparison.work else []
     cancelling = own_commits.cancelling(state, own)
     subjects = [commit.subject for commit in own if not (commit.is_merge or commit.id in cancelling)]
     branch = state.origin.source_branch
@@ -52,42 +52,42 @@ async def preview(workspace: Workspace) -> v.MergePreview:
         commits=[wording.one_line(subject, 200) for subject in subjects[:COMMITS_LISTED]],
         commit_count=len(subjects),
         undone_count=len(cancelling),
-        notes=await _warnings(workspace, outlook),
+        notes=await _warnings(workspace, comparison),
     )
 
 
-async def _outlook(workspace: Workspace) -> _Outlook:
-    """If there can be no merge, it holds the session's own changes, and a note that says why not."""
+async def _comparison(workspace: Workspace) -> _Comparison:
+    """Works out what a merge would bring. If none is possible, gives the session's changes and says why."""
     state = workspace.session.state
     worktree = workspace.worktree
     base = state.origin.base
     tip = await worktree.find_commit(worktree.ref)
     if tip is None:
-        return _Outlook(base, base, [])
+        return _Comparison(base, base, [])
     try:
-        source, branch, theirs = await target.source_branch(workspace)
+        source, branch, target_tip = await target.source_branch(workspace)
     except Refusal as refusal:
         if refusal.code != Code.NO_TARGET:
             raise
-        return _Outlook(base, tip, [refusal.message])
-    work = await own_work(source.git, state, theirs, tip)
+        return _Comparison(base, tip, [refusal.message])
+    work = await own_work(source.git, state, target_tip, tip)
     notes = commit_messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
     tree, in_conflict = await history.merged_tree(source.git, work.against, tip)
     if not in_conflict:
-        return _Outlook(theirs, tree, notes, work)
+        return _Comparison(target_tip, tree, notes, work)
     notes.append(f"{branch} has also changed {name_paths(in_conflict)}. Update the session before you merge.")
-    return _Outlook(await commits.merge_base(source.git, work.against, tip) or base, tip, notes, work)
+    return _Comparison(await commits.merge_base(source.git, work.against, tip) or base, tip, notes, work)
 
 
-async def _warnings(workspace: Workspace, outlook: _Outlook) -> list[str]:
+async def _warnings(workspace: Workspace, comparison: _Comparison) -> list[str]:
     state = workspace.session.state
-    notes = list(outlook.notes)
+    notes = list(comparison.notes)
     if state.conflict:
         notes.append(
             f"{conflict_messages.described(state.conflict)} Until that is settled, nothing can be merged."
         )
     try:
-        await submodules.handovers(workspace, outlook.old, outlook.new)
+        await submodules.handovers(workspace, comparison.old, comparison.new)
     except Refusal as refusal:
         notes.append(refusal.message)
     if inside := await unsaved_work.uncommitted_in_submodules(workspace):

@@ -19,8 +19,10 @@ Content = dict[bytes, bytes]
 
 
 async def unasked_ignored(worktree: Worktree, added: Collection[bytes]) -> set[bytes]:
-    """The ignored paths among these, but for those that the user has staged or ever committed."""
-    ignored = await worktree.ignored_among(list(added), tracked_too=True) & set(added) if added else set()
+    """Returns the ignored paths in `added`, except those that the user has staged or ever committed."""
+    if not added:
+        return set()
+    ignored = await worktree.ignored_among(list(added), tracked_too=True) & set(added)
     if not ignored:
         return ignored
     staged = await worktree.git.names(
@@ -36,7 +38,7 @@ async def unasked_ignored(worktree: Worktree, added: Collection[bytes]) -> set[b
 async def with_new_content(
     worktree: Worktree, new: Sequence[LoggedCommit], old_tip: str
 ) -> dict[str, Content]:
-    """Leaves out each commit that only repeats one of the branch's, as those of a rebase do."""
+    """Returns each commit's new entries, omitting commits that only repeat the branch's, as in a rebase."""
     git = worktree.repository
     differing = await git.text("rev-list", "--cherry-pick", "--right-only", f"{old_tip}...{new[-1].id}", "--")
     found = {}
@@ -66,29 +68,29 @@ async def require_fit_content(worktree: Worktree, commit: LoggedCommit, content:
         raise GitFailed(f"It adds conflict markers to {name_paths(marked)}.")
 
 
-async def require_filtered(ours: ConfinedGit, theirs: ConfinedGit, content: Content) -> None:
-    """Each blob must be what its filter makes of the file. `theirs` is the view in which it was made."""
+async def require_filtered(commit_git: ConfinedGit, session_git: ConfinedGit, content: Content) -> None:
+    """Checks that each blob is what its filter makes of the file. `session_git` made the blobs."""
     files = [path for path, entry in content.items() if entry.startswith(b"100")]
-    used = await filters.of(ours, files)
-    said = ""
+    used = await filters.of(commit_git, files)
+    stderr = ""
     for path, name in used.items():
         blob = content[path].split()[1].decode()
         as_path = f"--path={os.fsdecode(path)}"
         try:
-            file = await theirs.output_as_a_file("cat-file", "--filters", as_path, blob)
+            file = await session_git.output_as_a_file("cat-file", "--filters", as_path, blob)
         except GitFailed:  # Git LFS cannot make a file that was never downloaded.
-            file = await theirs.output_as_a_file("cat-file", "blob", blob)
-        *warnings, filtered = (await ours.run("hash-object", as_path, file)).split("\n")
-        said += "\n".join(warnings)
+            file = await session_git.output_as_a_file("cat-file", "blob", blob)
+        *warnings, filtered = (await commit_git.run("hash-object", as_path, file)).split("\n")
+        stderr += "\n".join(warnings)
         if filtered != blob:
             raise GitFailed(f"It holds {printable(path)} in a form that the filter {name} would not give.")
-    await filters.require_working(ours, used, said)
+    await filters.require_working(commit_git, used, stderr)
 
 
 async def require_hooks_to_pass(
     git: ConfinedGit, new: Sequence[LoggedCommit], contents: Collection[str], old_tip: str
 ) -> None:
-    """As Git does for a rebase, it does not check a change or a message again that the branch already has."""
+    """Runs the commit hooks. As in a rebase, a change or message that the branch already has is skipped."""
     replaced = await commits.not_among(git.worktree.repository, old_tip, [new[-1].id])
     known_messages = {commit.message for commit in replaced}
     for commit in new:
@@ -96,17 +98,17 @@ async def require_hooks_to_pass(
         if commit.message not in known_messages:
             hooks.append(["commit-msg", "--", str(git.view.git_dir / _MESSAGE_FILE)])
         if hooks and commit.parents:
-            await _pose_before(git, commit)
+            await _reset_view_to_before(git, commit)
         for hook in hooks:
             variables = {"GIT_INDEX_FILE": str(git.view.git_dir / "index"), "GIT_EDITOR": ":"}
             try:
                 await git.run("hook", "run", "--ignore-missing", *hook, hooks=True, variables=variables)
             except GitFailed as error:
-                said = error.message.removeprefix("git hook failed: ")
-                raise GitFailed(f'The {hook[0]} hook refused "{commit.subject}": {said}') from None
+                output = error.message.removeprefix("git hook failed: ")
+                raise GitFailed(f'The {hook[0]} hook refused "{commit.subject}": {output}') from None
 
 
-async def _pose_before(git: ConfinedGit, commit: LoggedCommit) -> None:
+async def _reset_view_to_before(git: ConfinedGit, commit: LoggedCommit) -> None:
     """Puts the view in the state that it would have had just before the commit."""
     files = git.view.files
     ref = git.worktree.ref

@@ -37,12 +37,14 @@ def commit_message(session: Session, turn: Turn) -> str:
 
 
 def _trailers(session: Session, turns: Iterable[Turn]) -> str:
-    return "\n".join([f"TinyHarness-Session: {session.id}", *(f"TinyHarness-Turn: {t.id}" for t in turns)])
+    return "\n".join(
+        [f"TinyHarness-Session: {session.id}", *(f"TinyHarness-Turn: {turn.id}" for turn in turns)]
+    )
 
 
 def _subject(turn: Turn) -> str:
-    said = turn.commit.message.partition("\n")[0] if turn.commit else turn.prompt
-    return one_line(_NOT_FOR_A_MESSAGE.sub("", said), SUBJECT_CHARACTERS)
+    text = turn.commit.message.partition("\n")[0] if turn.commit else turn.prompt
+    return one_line(_NOT_FOR_A_MESSAGE.sub("", text), SUBJECT_CHARACTERS)
 
 
 def revert_message(session: Session, turn: Turn, *, redo: bool) -> str:
@@ -54,7 +56,7 @@ def merge_message(session: Session, subject: str, body: str = "") -> str:
 
 
 def subjects(session: Session, since: int) -> list[str]:
-    """Of the commits of the turns that started after record number `since`."""
+    """Returns the commit subjects of the turns that started after record number `since`."""
     found = []
     for turn in session.started_turns:
         if not turn.undone and (turn.started or 0) > since:
@@ -73,7 +75,7 @@ def squash_message(session: Session, since: int) -> str:
 
 
 def combined_message(session: Session, originals: Sequence[str], sizes: Sequence[int]) -> str:
-    """For one commit that holds several. If their subjects do not fit in a line, the largest is named."""
+    """Builds one message for several commits. If their subjects do not fit a line, it names the largest."""
     listed = list(dict.fromkeys(filter(None, map(_safe_subject, originals))))
     if len(listed) < 2:
         body = _NOT_FOR_A_MESSAGE.sub("", originals[0].partition("\n")[2]).strip()
@@ -87,8 +89,8 @@ def combined_message(session: Session, originals: Sequence[str], sizes: Sequence
 
 
 def foreign_commits(branch: str, listed: Sequence[str]) -> list[str]:
-    """A note, if there are any."""
+    """Returns a note on the commits that a merge leaves out, if there are any."""
+    if not listed:
+        return []
     names = name_some([f'"{_safe_subject(subject)}"' for subject in listed])
-    return (
-        [f"Left out, since they came from your checkout and {branch} lacks them: {names}."] if listed else []
-    )
+    return [f"Left out, since they came from your checkout and {branch} lacks them: {names}."]

@@ -20,13 +20,13 @@ _KINDS: dict[bytes, r.ConflictKind] = {
     b"13": "deleted_by_us",
     b"12": "deleted_by_them",
 }
-"""By the stages that a path has: 1 is the common ancestor's, 2 is ours and 3 is theirs."""
+"""The kind of conflict, by a path's index stages: 1 is the common ancestor, 2 is ours and 3 is theirs."""
 _MERGED_BRANCH = re.compile(r"Merge (?:remote-tracking )?(?:branch|tag) '([^']+)'")
 _SAMPLE_BYTES = 8000
 
 
 async def news(workspace: Workspace) -> list[r.Record]:
-    """The record to make if the conflict is not the one that was last seen."""
+    """Returns a record if the conflict differs from the one that was last recorded."""
     session = workspace.session
     worktree = workspace.worktree
     unfinished = await worktree.unfinished()
@@ -38,7 +38,7 @@ async def news(workspace: Workspace) -> list[r.Record]:
 
 
 async def notice(workspace: Workspace) -> r.Conflict | None:
-    """The caller holds `effects`."""
+    """Records any change in the conflict, and returns the conflict. The caller holds `effects`."""
     if records := await news(workspace):
         await workspace.session.record(*records)
     return workspace.session.state.conflict
@@ -75,18 +75,19 @@ def _stages(entry: bytes) -> bytes:
 
 
 def _binary_among(worktree: Worktree, paths: Collection[bytes]) -> set[bytes]:
-    """As Git tells: by a NUL near the start."""
+    """Finds binary files the way Git does, by a NUL near the start."""
     folder = UntrustedFolder(worktree.path)
     found = set()
     for path in paths:
         if file := folder.open(path.decode(errors="surrogateescape")):
             with file:
-                found.update([path] if b"\0" in file.read(_SAMPLE_BYTES) else [])
+                if b"\0" in file.read(_SAMPLE_BYTES):
+                    found.add(path)
     return found
 
 
 async def _labels(worktree: Worktree, unfinished: Unfinished) -> tuple[str, str]:
-    """Ours, then theirs."""
+    """Returns the names of Git's two sides: ours, then theirs."""
     branch = worktree.origin.branch
 
     async def name_in(*files: str) -> str:
@@ -95,8 +96,8 @@ async def _labels(worktree: Worktree, unfinished: Unfinished) -> tuple[str, str]
 
     match unfinished.operation:
         case "merge":
-            said = _MERGED_BRANCH.match(unfinished.files.get("MERGE_MSG", b"").decode(errors="replace"))
-            return branch, one_line(said[1], 200) if said else await name_in("MERGE_HEAD")
+            merged = _MERGED_BRANCH.match(unfinished.files.get("MERGE_MSG", b"").decode(errors="replace"))
+            return branch, one_line(merged[1], 200) if merged else await name_in("MERGE_HEAD")
         case "rebase":
             return await name_in("rebase-merge/onto", "rebase-apply/onto"), branch
         case "cherry-pick" | "revert":

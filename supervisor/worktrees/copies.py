@@ -21,7 +21,7 @@ MOST_IGNORED_BYTES = 100 * MIB
 
 
 async def keep(workspace: Workspace, turn: Turn, changes: Delta) -> None:
-    """Before the undo changes anything."""
+    """Copies the files that may hold the user's work. Call it before the undo changes anything."""
     files = _in_doubt(turn, changes)
     if not files:
         return
@@ -32,11 +32,11 @@ async def keep(workspace: Workspace, turn: Turn, changes: Delta) -> None:
         room = MOST_IGNORED_BYTES
         # An install leaves thousands of ignored files. One that a person edits is seldom deep down.
         ignored = sorted(files.keys() - visible, key=lambda path: (path.count(b"/"), path))
-        fitting = [
-            path
-            for path in ignored[:MOST_IGNORED_FILES]
-            if (room := room - store.size(files[path].digest)) > 0
-        ]
+        fitting = []
+        for path in ignored[:MOST_IGNORED_FILES]:
+            room -= store.size(files[path].digest)
+            if room > 0:
+                fitting.append(path)
         with writing_to(folder):
             for path in (*files.keys() & visible, *fitting):
                 _write(store, folder / os.fsdecode(path), files[path])

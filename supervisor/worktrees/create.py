@@ -13,6 +13,7 @@ import trio
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
+from protocol.home import Home
 from protocol.paths import printable
 from protocol.states import OperationState
 from protocol.views import SessionView
@@ -24,16 +25,18 @@ from supervisor.config.resolve import without_keys
 from supervisor.git.source import Source, existing_folder, find_source
 from supervisor.git.worktree import Worktree, branch_name
 from supervisor.journal.store import Journal
+from supervisor.processes.children import Children
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession, mark_open
+from supervisor.sessions.registry import Sessions
 from supervisor.sessions.views import session_view
 from supervisor.worktrees import install
 from supervisor.worktrees.populate import populate
 
 
-def origin_of(service: Service, source: Source, head: tuple[str, str | None], name: str) -> r.SessionCreated:
-    (base, source_branch) = head
-    path = worktree_folder(service.home, source.root, name)
+def origin_of(home: Home, source: Source, head: tuple[str, str | None], name: str) -> r.SessionCreated:
+    base, source_branch = head
+    path = worktree_folder(home, source.root, name)
     return r.SessionCreated(
         name,
         str(source.root),
@@ -49,7 +52,8 @@ def origin_of(service: Service, source: Source, head: tuple[str, str | None], na
 
 async def create(service: Service, folder: str, variables: Mapping[str, str] | None) -> SessionView:
     source = await find_source(service.children, folder)
-    origin = origin_of(service, source, await source.head(), name := secrets.token_hex(6))
+    name = secrets.token_hex(6)
+    origin = origin_of(service.home, source, await source.head(), name)
     origin = msgspec.structs.replace(origin, subfolder=_subfolder(source.root, folder))
     await source.require_clean(service.home)
     choice = remembered(service.home, str(source.root))
@@ -63,14 +67,17 @@ async def create(service: Service, folder: str, variables: Mapping[str, str] | N
 
     service.creating.add(name)
     try:
-        await trio.to_thread.run_sync(begin_journal, service, SessionFiles(service.home, name), _now(opening))
+        files = SessionFiles(service.home, name)
+        await trio.to_thread.run_sync(
+            begin_journal, service.scratch, service.generation, files, _now(opening)
+        )
         async with service.sessions.use(name) as session:
             try:
                 with writing_to(path.parent):
                     make_folder(path.parent)
                 worktree = Worktree(service.children, origin)
                 await worktree.create()
-                notes = await populate(service, worktree)
+                notes = await populate(service.children, service.home, worktree)
                 then: list[r.Record] = []
                 if choice and choice.install and (await service.sandbox()).level == "none":
                     notes.append("With no sandbox, the install runs only if you ask: `tinyharness prepare`.")
@@ -80,7 +87,7 @@ async def create(service: Service, folder: str, variables: Mapping[str, str] | N
                 ended = r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=tuple(notes))
                 await session.record(ended, *then)
             except Exception:
-                await discard(service, session)
+                await discard(service.children, service.sessions, service.scratch, session)
                 raise
             service.creating.discard(name)
             session.announce()
@@ -113,13 +120,15 @@ async def create_in_place(service: Service, folder: str) -> SessionView:
         subfolder=_subfolder(root, folder),
     )
     note = f"{root} is not a clean Git checkout, so this session has no worktree and can only read."
+    operation = f"{name}-o1"
     opening: list[r.Record] = [
         origin,
-        r.OperationProposed(None, operation := f"{name}-o1", "create"),
+        r.OperationProposed(None, operation, "create"),
         r.IntentCommitted(None, operation),
         r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=(note,)),
     ]
-    await trio.to_thread.run_sync(begin_journal, service, SessionFiles(home, name), _now(opening))
+    files = SessionFiles(home, name)
+    await trio.to_thread.run_sync(begin_journal, service.scratch, service.generation, files, _now(opening))
     async with service.sessions.use(name) as session:
         return session_view(session)
 
@@ -133,15 +142,17 @@ def _now(records: list[r.Record]) -> list[tuple[float, r.Record]]:
     return [(time.time(), record) for record in records]
 
 
-def begin_journal(service: Service, files: SessionFiles, opening: list[tuple[float, r.Record]]) -> None:
+def begin_journal(
+    scratch: Path, generation: int, files: SessionFiles, opening: list[tuple[float, r.Record]]
+) -> None:
     """The folder appears with its journal in it, so a session without one is damaged and not half made."""
-    staging = service.scratch / files.id
+    staging = scratch / files.id
     journal = Journal(staging / files.journal.name)
     with writing_to(files.folder):
         make_folder(staging)
         try:
             journal.append(
-                [r.Entry(n, at, service.generation, each) for n, (at, each) in enumerate(opening, 1)]
+                [r.Entry(number, at, generation, record) for number, (at, record) in enumerate(opening, 1)]
             )
         finally:
             journal.close()
@@ -152,9 +163,9 @@ def begin_journal(service: Service, files: SessionFiles, opening: list[tuple[flo
         sync_folder(files.folder.parent)
 
 
-async def discard(service: Service, session: LiveSession) -> None:
-    await Worktree(service.children, session.state.origin).discard_unfinished()
-    service.sessions.forget(session)
+async def discard(children: Children, sessions: Sessions, scratch: Path, session: LiveSession) -> None:
+    await Worktree(children, session.state.origin).discard_unfinished()
+    sessions.forget(session)
     with writing_to(session.files.folder):
-        shutil.rmtree(session.files.folder.rename(service.scratch / session.files.id))
+        shutil.rmtree(session.files.folder.rename(scratch / session.files.id))
         session.files.open_mark.unlink(missing_ok=True)

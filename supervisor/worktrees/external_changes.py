@@ -1,4 +1,4 @@
-"""What has happened to a session's source, worktree or branch behind our back, and accepting it."""
+"""Detecting and adopting changes that others made to a session's source, worktree or branch."""
 
 import contextlib
 import os
@@ -29,7 +29,10 @@ def missing_source(session: str, project: str) -> Refusal:
 
 
 async def look(workspace: Workspace) -> None:
-    """For showing. Our own work moves the branch too, so nothing is judged while any is going on."""
+    """Updates the trouble and conflict that clients show.
+
+    It does nothing while the session is at work, since that moves the branch too.
+    """
     session = workspace.session
     state = workspace.session.state
     if state.is_created and not state.origin.in_place and not session.effects.locked():
@@ -49,7 +52,7 @@ async def _look_for_a_conflict(workspace: Workspace, state: Session) -> None:
 
 
 async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
-    """Before anything that uses the worktree. The caller holds `effects`."""
+    """Checks the worktree before use, and recreates it if it is missing. The caller holds `effects`."""
     session = workspace.session
     worktree = workspace.worktree
     if session.state.origin.in_place:
@@ -57,9 +60,11 @@ async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
             raise Refusal(Code.READ_ONLY, f"The folder {session.state.folder} is gone.")
         return
     session.trouble = await _trouble(worktree, session.state)
-    if refusal := session.trouble or operations.obstacle(session.state, despite):
+    refusal = session.trouble or operations.obstacle(session.state, despite)
+    if refusal:
         raise refusal
-    if (tip := await worktree.find_commit(worktree.ref)) not in (None, session.state.tip):
+    tip = await worktree.find_commit(worktree.ref)
+    if tip is not None and tip != session.state.tip:
         await _keep_if_rewritten(worktree, session.state.tip, tip)
         await session.record(r.WorktreeSeen(tip))
     if _is_missing(worktree):
@@ -105,7 +110,7 @@ async def _trouble(worktree: Worktree, state: Session) -> Refusal | None:
 
 
 def _moved_to(worktree: Worktree) -> Path | None:
-    """Where Git has been told that it now is."""
+    """Returns the worktree's new place, if it was moved and Git was told."""
     try:
         pointer = Path(os.path.realpath(worktree.git_dir / (worktree.git_dir / "gitdir").read_text().strip()))
     except (OSError, ValueError):
@@ -123,7 +128,7 @@ async def _was_committed_here(worktree: Worktree, tip: str) -> bool:
 
 
 async def adopt(workspace: Workspace) -> None:
-    """Takes things as they are. It changes no file of the user's, and moves no branch."""
+    """Accepts the worktree and branch as they are. It changes no file of the user's, and moves no branch."""
     session = workspace.session
     worktree = workspace.worktree
     origin = worktree.origin
@@ -169,9 +174,9 @@ async def relocate(workspace: Workspace, folder: str) -> None:
     source = await find_source(workspace.service.children, folder)
     origin = replace(session.state.origin, project=str(source.root), git_dir=str(source.git_dir))
     there = Worktree(workspace.service.children, origin)
-    tip = await there.find_commit(there.ref) or (
-        await there.find_commit(known) if session.state.cleaned else None
-    )
+    tip = await there.find_commit(there.ref)
+    if not tip and session.state.cleaned:
+        tip = await there.find_commit(known)
     is_verified = tip == known or (tip and await _was_committed_here(there, tip))
     if source.root == there.path or not (is_verified and await _holds_base(there)):
         raise Refusal(

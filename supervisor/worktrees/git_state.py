@@ -17,7 +17,7 @@ class _Stopped(msgspec.Struct, frozen=True):
 
 
 class GitState(NamedTuple):
-    """The fields are those of a manifest."""
+    """The fields of a checkpoint's manifest that describe Git."""
 
     head: str
     staged: bytes
@@ -44,7 +44,7 @@ class GitState(NamedTuple):
         return entries.parse_raw_diff(self.staged, self._decoded().unmerged)
 
     async def pin(self, worktree: Worktree) -> None:
-        """A checkpoint only names these objects, and nothing else may keep `git gc` from them."""
+        """Keeps `git gc` from deleting these objects, which a checkpoint only names."""
         staged = entries.index_moves({}, {}, self.staged_moves)
         await pins.pin_blobs(
             worktree, (blob for move in staged.values() for blob in entries.objects_of(move.after))

@@ -7,7 +7,7 @@ from supervisor.git.worktree import Worktree
 
 
 async def ignored_roots(worktree: Worktree, paths: Collection[bytes]) -> dict[bytes, bytes]:
-    """Each ignored path, with the outermost ignored folder around it, or else with itself.
+    """Maps each ignored path to the outermost ignored folder around it, or else to itself.
 
     Git is asked one level at a time, so all of `node_modules` costs one question.
     """

@@ -37,7 +37,7 @@ async def preparation(workspace: Workspace) -> Preparation:
 
 
 def propose(operation: str, command: str) -> r.Record:
-    """The driver runs it, ahead of any turn."""
+    """Returns the record that makes the driver run the install, ahead of any turn."""
     call = ToolCall("install", "shell", {"command": command, "network": True})
     return r.OperationProposed(None, operation, "install", call=call)
 
@@ -92,7 +92,10 @@ def _result(operation: Operation, command: str, done: Finished) -> r.Record:
 
 
 async def settle(workspace: Workspace, operation: Operation, cause: str) -> None:
-    """A command leaves no proof, so it is not run again. Nothing depends on it, so nothing waits."""
+    """Ends a cut-off install as unknown. It leaves no proof, so it is not run again.
+
+    Nothing depends on it, so nothing waits.
+    """
     workspace.worktree.repair_pointers()
     note = f"{cause} The install may be incomplete. {_AGAIN}"
     await workspace.session.record(

@@ -28,5 +28,8 @@ _LANGUAGES = (
 
 
 def install_command(names: Collection[str]) -> str | None:
-    found = (next((command for name, command in each.items() if name in names), None) for each in _LANGUAGES)
-    return " && ".join(filter(None, found)) or None
+    commands = []
+    for language in _LANGUAGES:
+        found = [command for name, command in language.items() if name in names]
+        commands += found[:1]
+    return " && ".join(commands) or None

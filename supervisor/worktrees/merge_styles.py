@@ -103,7 +103,7 @@ class Landing:
         return Landed(tip, notes)
 
     async def _steps(self, start: str, against: str, left_out: set[str]) -> list[_Step] | None:
-        """None if a commit conflicts, and no merge commit of the session has resolved that."""
+        """Returns the commits to make, or None if one conflicts and no merge in the session resolved that."""
         wanted = [commit for commit in self._work.commits if commit.id not in left_out]
         merges = [commit for commit in wanted if commit.is_merge]
         if not merges:
@@ -124,7 +124,7 @@ class Landing:
         return None if rest is None else steps + rest
 
     async def _picked(self, tree: str, wanted: Sequence[LoggedCommit]) -> list[_Step] | None:
-        """As `git cherry-pick` would. A commit whose changes are there already is passed over."""
+        """Applies commits as `git cherry-pick` would, skipping those already there. None means a conflict."""
         trees = {commit.id: commit.tree for commit in self._work.commits}
         steps = []
         for commit in wanted:

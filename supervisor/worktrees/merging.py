@@ -70,7 +70,7 @@ def _style(workspace: Workspace, request: q.Merge) -> MergeStyle:
 
 
 async def _choose_target(workspace: Workspace, branch: str) -> None:
-    """It stays chosen if the merge then conflicts, so that `update` brings in the same branch."""
+    """Records the target. It stays chosen if the merge conflicts, so that `update` uses the same branch."""
     source = await find_source(workspace.service.children, workspace.worktree.origin.project)
     await target.require_branch(source.git, branch)
     await _require_on(source, branch)
@@ -124,7 +124,7 @@ async def _submodule_notes(
 async def _carry_out(
     workspace: Workspace, source: Source, evidence: r.RefEvidence, handovers: list[submodules.Handover]
 ) -> str:
-    """Returns what to blame, should the branch turn out not to have moved."""
+    """Fast-forwards the checkout. Returns the cause to report if the branch turns out not to have moved."""
     try:
         await submodules.hand_over(workspace, handovers)
         # Signing can take minutes, and `git merge` moves whichever branch is checked out.
@@ -135,8 +135,10 @@ async def _carry_out(
     only_forwards = ("--ff-only", "--no-squash", "--no-overwrite-ignore", "--no-autostash")
     done = await source.git.attempt("merge", "-q", *only_forwards, evidence.new)
     if ".lock" in done.errors:
-        said = done.errors.partition("\n")[0]
-        return f"Another Git command is at work in your checkout. Wait, and merge again. Git said: {said}"
+        first_line = done.errors.partition("\n")[0]
+        return (
+            f"Another Git command is at work in your checkout. Wait, and merge again. Git said: {first_line}"
+        )
     return f"Git said: {' '.join(done.errors.split())}"
 
 
@@ -170,7 +172,7 @@ async def _settle(workspace: Workspace, operation: Operation, cause: str) -> Non
 async def _take_back_files(source: Source, evidence: r.RefEvidence) -> None:
     """Git writes the files and the index first, and can then fail to move the branch.
 
-    They are ours if the index is exactly the new commit. `read-tree` refuses to overwrite a later edit.
+    The merge wrote them if the index is exactly the new commit. `read-tree` never overwrites a later edit.
     """
     head, _ = await source.head()
     staged = await source.git.attempt("diff-index", "--cached", "--quiet", evidence.new, "--")

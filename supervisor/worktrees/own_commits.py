@@ -10,7 +10,10 @@ _RESTORING = ('Revert "', 'Reapply "')
 
 
 def turns_behind(session: Session, commits: Sequence[LoggedCommit]) -> dict[str, list[Turn]]:
-    """By commit id. A commit that a command made has no trailer, and may have been rebased since."""
+    """Maps each commit's id to the turns that made it.
+
+    A commit that a command made has no trailer, and may have been rebased since.
+    """
     by_id: dict[str, Turn] = {}
     by_date_and_subject: dict[tuple[int, str], Turn] = {}
     for turn in session.turns.values():
@@ -27,7 +30,7 @@ def turns_behind(session: Session, commits: Sequence[LoggedCommit]) -> dict[str,
 
 
 def made_by(session: Session, commits: Sequence[LoggedCommit]) -> set[str]:
-    """Those that the journal or their trailers show to be the session's."""
+    """Returns the commits that the journal or their trailers show to be the session's."""
     turns = turns_behind(session, commits)
     return {commit.id for commit in commits if turns[commit.id] or session.id in commit.trailers("Session")}
 

@@ -26,9 +26,9 @@ class OwnWork:
     target: str
     """The target branch's tip."""
     commits: list[LoggedCommit]
-    """Parents first."""
+    """The session's commits to merge, parents first."""
     foreign: list[LoggedCommit]
-    """From the source, and not on the target."""
+    """Commits that came from the source and are not on the target."""
     is_whole_branch: bool
     """The branch has no other commit that the target lacks, so it can be merged as it is."""
     against: str
@@ -69,7 +69,7 @@ async def own_work(git: Git, session: Session, target: str, tip: str | None = No
 
 
 async def with_squashes(git: Git, session: Session, source_tip: str) -> str:
-    """The commit to merge the session's tip with. Its files are those of the source's tip."""
+    """Returns the commit to merge the session's tip with. Its files are those of the source's tip."""
     return (await own_work(git, session, source_tip)).against
 
 
@@ -87,7 +87,7 @@ async def _latest_merge(
     git: Git, session: Session, target: str, log: Sequence[ReflogEntry]
 ) -> tuple[_Merge | None, list[_Merge]]:
     """The latest merge that the target still has, and the later ones that the user took back."""
-    ours = [
+    recorded = [
         _Merge(evidence.old or evidence.new, evidence.new, evidence.merged or evidence.new)
         for evidence in _evidence(session, "merge")
     ]
@@ -97,7 +97,9 @@ async def _latest_merge(
         if entry.action.startswith(f"merge {session.origin.branch}:")
     ]
     place = {entry.commit: number for number, entry in enumerate(log)}
-    merges = sorted([*ours, *by_hand], key=lambda merge: place.get(merge.new, -1)) if by_hand else ours
+    merges = (
+        sorted([*recorded, *by_hand], key=lambda merge: place.get(merge.new, -1)) if by_hand else recorded
+    )
     taken_back: list[_Merge] = []
     for merge in reversed(merges):
         if await _still_has(git, target, merge.new, log):
@@ -127,7 +129,7 @@ async def _from_the_source(
     log: Sequence[ReflogEntry],
     taken_back: Sequence[_Merge],
 ) -> set[str]:
-    """The reflog also tells of source commits that came in by a plain `git merge` or `git rebase`."""
+    """Finds commits that came from the source. The reflog also shows those of a plain merge or rebase."""
     tip = lacking[-1].id
     ids = {commit.id for commit in lacking}
     source_tips = {target, session.origin.base, *_updates(session), *(entry.commit for entry in log)}

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import trio
 
+from protocol.home import Home
 from protocol.paths import printable
 from supervisor.base.storage import writing_to
 from supervisor.base.wording import name_paths
@@ -15,40 +16,40 @@ from supervisor.git import entries
 from supervisor.git.confined import is_plain_file
 from supervisor.git.program import Git, GitFailed
 from supervisor.git.worktree import Worktree
-from supervisor.service import Service
+from supervisor.processes.children import Children
 
 _IGNORED = ("ls-files", "-z", "--others", "--ignored")
-_MARKS_OF_AN_ENVIRONMENT = (b"pyvenv.cfg", b"conda-meta")
+_ENVIRONMENT_FILES = (b"pyvenv.cfg", b"conda-meta")
 
 
-async def populate(service: Service, worktree: Worktree) -> list[str]:
-    """For a checkout in which nothing of a model's has run. Returns what to tell the user."""
+async def populate(children: Children, home: Home, worktree: Worktree) -> list[str]:
+    """Fills a checkout, and returns notes for the user. Nothing of a model's may have run in it yet."""
     source = Path(worktree.origin.project)
-    return await _submodules(service, source, worktree.path) + await copy_ignored(service, worktree)
+    return await _submodules(children, source, worktree.path) + await copy_ignored(home, worktree)
 
 
-async def _submodules(service: Service, source: Path, target: Path) -> list[str]:
-    """From the source's own copies, so no network is needed. Each is a repository of one commit."""
+async def _submodules(children: Children, source: Path, target: Path) -> list[str]:
+    """Fills each submodule with one commit from the source's copy, so no network is needed."""
     if not (target / ".gitmodules").is_file():
         return []
     notes = []
-    for name, entry in (await entries.index_entries(Git(service.children, "-C", str(target)))).items():
-        theirs = source / os.fsdecode(name)
-        ours = target / os.fsdecode(name)
-        if not (entry.startswith(entries.GITLINK) and ours.is_dir()):
+    for name, entry in (await entries.index_entries(Git(children, "-C", str(target)))).items():
+        in_source = source / os.fsdecode(name)
+        in_worktree = target / os.fsdecode(name)
+        if not (entry.startswith(entries.GITLINK) and in_worktree.is_dir()):
             continue
-        if not (theirs / ".git").exists():
+        if not (in_source / ".git").exists():
             notes.append(f"The submodule {printable(name)} is empty, as it is in {source}.")
             continue
-        git = Git(service.children, "-C", str(ours))
+        git = Git(children, "-C", str(in_worktree))
         commit = entry.split()[1].decode()
         try:
             await git.output("init", "-q", f"--object-format={'sha1' if len(commit) == 40 else 'sha256'}")
-            await git.output("fetch", "-q", "--depth=1", "--no-recurse-submodules", str(theirs), commit)
+            await git.output("fetch", "-q", "--depth=1", "--no-recurse-submodules", str(in_source), commit)
             await git.output("checkout", "-q", "--detach", commit)
         except GitFailed as error:
             raise GitFailed(f"The submodule {printable(name)} cannot be filled: {error.message}") from None
-        notes += await _submodules(service, theirs, ours)
+        notes += await _submodules(children, in_source, in_worktree)
     return notes
 
 
@@ -75,17 +76,18 @@ async def require_hooks(worktree: Worktree) -> None:
         )
 
 
-async def copy_ignored(service: Service, worktree: Worktree) -> list[str]:
+async def copy_ignored(home: Home, worktree: Worktree) -> list[str]:
     """Only what Git ignores is copied, so no copy is ever committed. Nothing is overwritten."""
     source = Path(worktree.origin.project)
     wanted = set(await ignored_hooks(worktree))
     if (source / ".worktreeinclude").is_file():
         listed = await worktree.source.names(*_IGNORED, "--exclude-from=.worktreeinclude")
         wanted |= set(listed).intersection(await worktree.source.names(*_IGNORED, "--exclude-standard"))
-    if (choice := remembered(service.home, str(source))) and choice.copy_env:
+    choice = remembered(home, str(source))
+    if choice and choice.copy_env:
         wanted |= set(await env_files(worktree))
-    ours = [bytes(each) + b"/" for each in (service.home.config, service.home.state, service.home.data)]
-    paths = sorted(path for path in wanted if not os.path.join(bytes(source), path).startswith(tuple(ours)))
+    private = tuple(bytes(folder) + b"/" for folder in (home.config, home.state, home.data))
+    paths = sorted(path for path in wanted if not os.path.join(bytes(source), path).startswith(private))
     with writing_to(worktree.path):
         return await trio.to_thread.run_sync(_copy, bytes(source), bytes(worktree.path), paths)
 
@@ -95,7 +97,7 @@ def _copy(source: bytes, target: bytes, paths: list[bytes]) -> list[str]:
     def environment_around(folder: bytes) -> bytes | None:
         if not folder:
             return None
-        is_one = any(os.path.exists(os.path.join(source, folder, mark)) for mark in _MARKS_OF_AN_ENVIRONMENT)
+        is_one = any(os.path.exists(os.path.join(source, folder, name)) for name in _ENVIRONMENT_FILES)
         return folder if is_one else environment_around(os.path.dirname(folder))
 
     copied = set()
@@ -116,9 +118,9 @@ def _copy(source: bytes, target: bytes, paths: list[bytes]) -> list[str]:
             else:
                 shutil.copy2(old, new)
             copied.add(path.partition(b"/")[0])
-    said = {
+    templates = {
         "Copied from the source: {}.": copied,
         "Not copied, since a virtual environment would test the source's files: {}.": environments,
         "Not copied, since they are repositories of their own: {}.": repositories,
     }
-    return [sentence.format(name_paths(names)) for sentence, names in said.items() if names]
+    return [sentence.format(name_paths(names)) for sentence, names in templates.items() if names]

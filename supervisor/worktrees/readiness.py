@@ -30,32 +30,28 @@ class Readiness(msgspec.Struct, frozen=True):
         return self.tests is not None and have_passed(self.tests)
 
     def blockers(self, *, allow_behind: bool = False) -> list[str]:
-        said = {
+        conditions = {
             f"{', '.join(self.conflicts)} still have conflict markers.": self.conflicts,
             f"The session is behind {self.source_branch}. /update catches up.": self.behind
             and not allow_behind,
             "The tests fail.": self.tests and not self.tests_passed,
             "There is nothing to ship.": not (self.files or self.staged or self.unstaged),
         }
-        return [sentence for sentence, holds in said.items() if holds]
+        return [sentence for sentence, holds in conditions.items() if holds]
 
     def warnings(self) -> list[str]:
-        said = {
+        conditions = {
             "The tests have not been run since the last change.": self.tests is None,
             "There is no remote named origin.": self.remote is None,
             f"Not committed: {', '.join(sorted({*self.staged, *self.unstaged})[:10])}.": self.staged
             or self.unstaged,
         }
-        return [sentence for sentence, holds in said.items() if holds]
+        return [sentence for sentence, holds in conditions.items() if holds]
 
     def verdict(self, *, allow_behind: bool = False) -> str:
-        return (
-            "blocked"
-            if self.blockers(allow_behind=allow_behind)
-            else "needs review"
-            if self.warnings()
-            else "ready"
-        )
+        if self.blockers(allow_behind=allow_behind):
+            return "blocked"
+        return "needs review" if self.warnings() else "ready"
 
     def as_markdown(self, *, allow_behind: bool = False) -> str:
         counted = (
@@ -67,8 +63,8 @@ class Readiness(msgspec.Struct, frozen=True):
         lines = [
             f"Against {self.source_branch}: {self.stat or 'no change'}",
             f"Tests: {tests or 'not run'}",
-            *(f"**Blocks:** {each}" for each in self.blockers(allow_behind=allow_behind)),
-            *(f"Warning: {each}" for each in self.warnings()),
+            *(f"**Blocks:** {blocker}" for blocker in self.blockers(allow_behind=allow_behind)),
+            *(f"Warning: {warning}" for warning in self.warnings()),
         ]
         return f"**{self.verdict(allow_behind=allow_behind).capitalize()}.**\n\n" + "\n".join(
             f"- {line}" for line in lines
@@ -85,16 +81,15 @@ def known_tests(session: Session) -> dict[str, Any] | None:
         if turn.changes.total or (turn.started or 0) < moved:
             break
         for operation in turn.operations.values():
-            is_whole_run = operation.call and (operation.call.name, operation.call.arguments) == (
-                "run_tests",
-                {"mode": "all"},
-            )
-            if is_whole_run and "exitCode" in (result := msgspec.json.decode(operation.result or "{}")):
-                return (
-                    {name: result[name] for name in ("passed", "failed", "exitCode")}
-                    if "passed" in result
-                    else None
-                )
+            call = operation.call
+            if not (call and call.name == "run_tests" and call.arguments == {"mode": "all"}):
+                continue
+            result = msgspec.json.decode(operation.result or "{}")
+            if "exitCode" not in result:
+                continue
+            if "passed" not in result:
+                return None
+            return {name: result[name] for name in ("passed", "failed", "exitCode")}
     return None
 
 

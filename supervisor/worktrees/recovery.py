@@ -1,4 +1,4 @@
-"""The driver's step for a session's own operation that nobody is carrying out."""
+"""Starts a session's proposed install, or settles an operation of its own that was cut off."""
 
 from collections.abc import Awaitable, Callable
 

@@ -47,15 +47,15 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
         )
     aside = Worktree(children, replace(state.origin, worktree=str(worktree.staging / state.origin.entry)))
     with writing_to(worktree.staging):
-        for ours in (worktree.staging, worktree.git_dir):
-            await trio.to_thread.run_sync(remove_tree, ours)
+        for folder in (worktree.staging, worktree.git_dir):
+            await trio.to_thread.run_sync(remove_tree, folder)
         make_folder(worktree.staging)
     # A filter may be a script that the model has edited, and the checkpoint has the files anyway.
     await aside.check_out(str(aside.path), state.origin.branch, with_filters=not state.checkpoint)
     if state.checkpoint:
         await _restore_latest(workspace, aside, state.checkpoint)
     else:
-        await populate(workspace.service, aside)
+        await populate(children, workspace.service.home, aside)
     with writing_to(worktree.path):
         await trio.to_thread.run_sync(os.sync)
         (worktree.git_dir / "gitdir").write_bytes(b"%s/.git\n" % bytes(worktree.path))
@@ -64,7 +64,7 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
 
 
 async def _restore_latest(workspace: Workspace, aside: Worktree, latest: str) -> None:
-    """On a fresh checkout. What has been committed since the checkpoint stays as it was committed."""
+    """Restores a checkpoint onto a fresh checkout. What was committed since stays as it was committed."""
     fresh = await workspace.capture(aside)
     tip = await aside.tip()
     saved = await workspace.git_state_at(latest)
@@ -81,7 +81,7 @@ async def _restore_latest(workspace: Workspace, aside: Worktree, latest: str) ->
 
 
 async def _filter_as_the_source_does(aside: Worktree, newer: entries.Moves) -> None:
-    """For the files that the checkpoint lacks. In the source, no filter script is one of the model's."""
+    """Filters the files that the checkpoint lacks, with the source's scripts, which no model has edited."""
     for path, (_, entry) in newer.items():
         name = os.fsdecode(path)
         if entry and entry.startswith(b"100") and is_plain_file(bytes(aside.path), path):

@@ -123,7 +123,7 @@ def _described(found: unsaved_work.Leftovers) -> list[str]:
 
 
 def _named(paths: set[str]) -> str:
-    """The nearest the top come first, so that a large folder cannot hide `.env`."""
+    """Names shallow paths first, so that a large folder cannot hide `.env`."""
     return name_some([printable(path) for path in sorted(paths, key=lambda path: (path.count("/"), path))])
 
 
@@ -139,11 +139,11 @@ async def _unmerged_commits(workspace: Workspace) -> list[str]:
     state = workspace.session.state
     if state.tip == state.origin.base:
         return []
-    source, branch, theirs = await _branch_to_compare(workspace)
-    work = await own_work(source.git, state, theirs)
+    source, branch, target_tip = await _branch_to_compare(workspace)
+    work = await own_work(source.git, state, target_tip)
     # However it got there, the source has the work if merging it again would change nothing.
     merged = await history.merged_tree(source.git, work.against, state.tip)
-    if merged == ((await workspace.worktree.read_commit(theirs)).tree, []):
+    if merged == ((await workspace.worktree.read_commit(target_tip)).tree, []):
         return []
     subjects = [f'"{commit.subject}"' for commit in reversed(work.commits)]
     return [f"the commits that {branch} lacks, {name_some(subjects)}"]
@@ -162,7 +162,7 @@ async def _branch_to_compare(workspace: Workspace) -> tuple[Source, str, str]:
 
 
 async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str) -> None:
-    """The rename is the moment of removal. What follows it deletes only what is ours, and can be repeated."""
+    """The rename is the moment of removal. The rest deletes only the session's own, and can be repeated."""
     session = workspace.session
     worktree = workspace.worktree
     evidence = operation.evidence
@@ -170,11 +170,11 @@ async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str)
     if worktree.path.exists():
         return await session.record(operations.failed(operation, f"The worktree was not removed. {cause}"))
     with writing_to(worktree.staging):
-        for ours in (worktree.staging, worktree.git_dir, session.files.temporary, session.files.git_view):
-            await trio.to_thread.run_sync(remove_tree, ours)
+        for folder in (worktree.staging, worktree.git_dir, session.files.temporary, session.files.git_view):
+            await trio.to_thread.run_sync(remove_tree, folder)
     with contextlib.suppress(Failure):
-        source, _, theirs = await _branch_to_compare(workspace)
-        if not session.state.abandoned and await history.is_ancestor(source.git, evidence.new, theirs):
+        source, _, target_tip = await _branch_to_compare(workspace)
+        if not session.state.abandoned and await history.is_ancestor(source.git, evidence.new, target_tip):
             await source.git.output("update-ref", "-d", evidence.ref, evidence.new)
     stays = f"The branch {worktree.origin.branch} stays." if await worktree.find_commit(evidence.ref) else ""
     await session.record(

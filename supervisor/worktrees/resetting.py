@@ -23,7 +23,7 @@ class Reset(NamedTuple):
 
 
 Step = tuple[GitState, GitState]
-"""Before a span, and after it."""
+"""Git's state before a span, and after it."""
 
 
 def involves_a_stopped_operation(steps: Sequence[Step]) -> bool:
@@ -39,7 +39,7 @@ def require_the_same_operation(workspace: Workspace, expected: GitState, now: Gi
 
 
 async def plan(workspace: Workspace, steps: Sequence[Step], now: GitState, *, resuming: bool) -> Reset | None:
-    """`steps` are in the direction to go. None if Git is already where they end."""
+    """Plans the reset along `steps`, which are in the direction to go. None if Git is already there."""
     start = steps[0][0]
     end = steps[-1][1]
     if (now.head, now.unfinished) == (end.head, end.unfinished):
@@ -60,8 +60,8 @@ async def _only_cancelling(workspace: Workspace, old: str, tip: str) -> bool:
     if not await history.is_ancestor(git, old, tip):
         return False
     gained = await commits.between(git, old, tip)
-    is_ours = len(own_commits.made_by(workspace.session.state, gained)) == len(gained)
-    return is_ours and gained[-1].tree == await commits.tree_of(git, old)
+    is_own_work = len(own_commits.made_by(workspace.session.state, gained)) == len(gained)
+    return is_own_work and gained[-1].tree == await commits.tree_of(git, old)
 
 
 def _moved_on(why: str, wanted: GitState) -> Refusal:

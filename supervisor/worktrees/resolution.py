@@ -30,7 +30,7 @@ def prompt(conflict: Conflict) -> str:
 
 
 def command_to_take(side: str, conflict: Conflict, paths: Sequence[str]) -> str:
-    """With no paths, for every file. Only the parts of a text that conflict go to that side."""
+    """Builds the command that gives conflicting hunks to one side. With no paths, it covers every file."""
     take = _TAKE.format(side=side, stage=2 if side == "ours" else 3)
     # Git forgets the sides of a file that was added, but can still bring them back.
     marked = _marked_among(conflict, paths)

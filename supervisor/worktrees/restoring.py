@@ -22,7 +22,7 @@ from supervisor.worktrees.resetting import Reset, Step
 from supervisor.worktrees.workspace import Workspace
 
 CARRIED_OUT = "The worktree changed meanwhile."
-"""The only cause that is left for an incomplete restore when none of its steps failed."""
+"""The cause to report for an incomplete restore in which no step failed."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Change:
     by_hand: str | None = None
     """The commit of these changes, if it was not made within the spans."""
     rewrites: bool = False
-    """It did more to the branch than add plain commits."""
+    """Whether the change did more to the branch than add plain commits."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,7 +142,7 @@ async def prepare(workspace: Workspace, plan: Plan, message: str) -> str | None:
 
 
 async def carry_out(workspace: Workspace, plan: Plan, commit: str | None, why: str) -> str:
-    """Returns what to blame, should it turn out to be incomplete."""
+    """Applies the plan. Returns the cause to report if the restore turns out to be incomplete."""
     worktree = workspace.worktree
 
     def write_files(store: Store) -> None:

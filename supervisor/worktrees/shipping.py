@@ -29,24 +29,22 @@ def latest(session: Session, kind: str) -> r.RefEvidence | None:
         for op in reversed(session.operations.values())
         if op.kind == kind and op.state is OperationState.SUCCEEDED
     )
-    return next((each for each in done if isinstance(each, r.RefEvidence)), None)
+    return next((evidence for evidence in done if isinstance(evidence, r.RefEvidence)), None)
 
 
 def ref_of(session: Session) -> str:
     earlier = latest(session, "ship")
-    return (
-        earlier.ref
-        if earlier
-        else f"refs/heads/ship/{slug(titles.title(session)).lower().strip('-')}-{session.id[:6]}"
-    )
+    if earlier:
+        return earlier.ref
+    return f"refs/heads/ship/{slug(titles.title(session)).lower().strip('-')}-{session.id[:6]}"
 
 
 async def readiness(workspace: Workspace) -> Readiness:
-    """The caller has made the worktree ready."""
+    """Gathers the facts for the shipping verdict. The caller must have made the worktree ready."""
     state = workspace.session.state
     git = workspace.worktree.repository
-    _, branch, theirs = await source_branch(workspace)
-    fork = await git.text("merge-base", theirs, state.tip)
+    _, branch, target_tip = await source_branch(workspace)
+    fork = await git.text("merge-base", target_tip, state.tip)
     staged, unstaged = await workspace.uncommitted()
     committed = await workspace.worktree.paths_between(fork, state.tip)
     changed = {*(path.decode(errors="replace") for path in committed), *staged, *unstaged}
@@ -56,7 +54,7 @@ async def readiness(workspace: Workspace) -> Readiness:
         branch,
         fork,
         state.tip,
-        int(await git.text("rev-list", "--count", f"{state.tip}..{theirs}")),
+        int(await git.text("rev-list", "--count", f"{state.tip}..{target_tip}")),
         len(committed),
         (await git.text("diff-tree", "-r", "--shortstat", fork, state.tip)).strip(),
         staged,
@@ -75,7 +73,7 @@ def _without_a_password(url: str) -> str:
 async def squashed(
     workspace: Workspace, ready: Readiness, include: str | None, message: str
 ) -> r.RefEvidence:
-    """Only adds objects. A later one goes on top of the last, so that nothing need be force-pushed."""
+    """Makes the commit and moves no ref. It goes on top of any earlier one, so no force-push is needed."""
     worktree = workspace.worktree
     ref = ref_of(workspace.session.state)
     tree = (await worktree.read_commit(ready.tip)).tree
@@ -117,7 +115,7 @@ async def settle_commit(workspace: Workspace, operation: Operation, cause: str) 
 
 
 async def as_the_user(workspace: Workspace, command: Sequence[str], stdin: str = "") -> Completed | None:
-    """With the user's credentials and hooks, as if typed in their checkout. None if it ran out of time."""
+    """Runs a command with the user's credentials and hooks, as if they typed it. None means a timeout."""
     given = workspace.session.environment or os.environ
     environment = {
         name: value
@@ -139,12 +137,12 @@ async def remotely(workspace: Workspace, command: Sequence[str], stdin: str, ope
     assert isinstance(evidence, r.RefEvidence)
     if done is None:
         return await settle_remote(workspace, operation, f"It took more than {REMOTE_SECONDS} seconds.")
-    said = done.output.decode(errors="replace").strip()[-2000:]
+    output = done.output.decode(errors="replace").strip()[-2000:]
     if done.code:
         return await workspace.session.record(
-            operations.failed(operation, f"{command[0]} failed: {done.errors or said}")
+            operations.failed(operation, f"{command[0]} failed: {done.errors or output}")
         )
-    await workspace.session.record(operations.succeeded(operation, *evidence.notes or (said,)))
+    await workspace.session.record(operations.succeeded(operation, *evidence.notes or (output,)))
 
 
 async def settle_remote(workspace: Workspace, operation: Operation, cause: str) -> None:

@@ -39,7 +39,7 @@ def _commit_of(entry: entries.Entry) -> str | None:
 
 
 async def handovers(workspace: Workspace, old: str, new: str) -> list[Handover]:
-    """Changes nothing. Refused if `new` needs a commit that the source lacks and cannot be given."""
+    """Lists the commits to hand over. Refuses if the source lacks one that it needs and cannot be given."""
     git = workspace.worktree.repository
     known = {_commit_of(move.before) for move in (await entries.tree_moves(git, old, new)).values()}
     return await _needed(workspace, git, old, new, "", known)
@@ -53,17 +53,17 @@ async def _needed(
     found = []
     for name, (before, commit) in (await moved(git, old, new)).items():
         path = inside + name
-        theirs = _in_source(workspace, path)
-        if commit in known or (theirs and await _has(theirs, commit)):
+        in_source = _in_source(workspace, path)
+        if commit in known or (in_source and await _has(in_source, commit)):
             continue
         objects = nested.objects_folder(worktree.path / path, (worktree.path, worktree.git_dir))
-        with_ours = _borrowing(theirs, objects) if theirs and objects else None
-        if with_ours and objects and await _has(with_ours, commit):
+        with_both = _borrowing(in_source, objects) if in_source and objects else None
+        if with_both and objects and await _has(with_both, commit):
             found.append(Handover(path, commit, objects))
-            start = before if before and await _has(with_ours, before) else await _empty_tree(with_ours)
-            found += await _needed(workspace, with_ours, start, commit, f"{path}/", known)
+            start = before if before and await _has(with_both, before) else await _empty_tree(with_both)
+            found += await _needed(workspace, with_both, start, commit, f"{path}/", known)
         elif not await trio.to_thread.run_sync(_is_pushed, worktree.path / path, commit):
-            raise _exists_nowhere(workspace, path, commit, is_filled=theirs is not None)
+            raise _exists_nowhere(workspace, path, commit, is_filled=in_source is not None)
     return found
 
 
@@ -73,7 +73,7 @@ def _in_source(workspace: Workspace, path: str) -> Git | None:
 
 
 def _borrowing(git: Git, objects: Path) -> Git:
-    """Only the other repository's objects are read, and never its config."""
+    """Lets `git` read another repository's objects, but never its config."""
     quoted = str(objects).replace("\\", "\\\\").replace('"', '\\"')
     return git.given({"GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{quoted}"'})
 
@@ -106,7 +106,7 @@ def _exists_nowhere(workspace: Workspace, path: str, commit: str, *, is_filled: 
 
 
 async def hand_over(workspace: Workspace, wanted: Sequence[Handover]) -> None:
-    """It only adds objects and a ref that keeps them, so it can be repeated."""
+    """Copies the commits to the source. It only adds objects and a ref for them, so it can be repeated."""
     for handover in reversed(wanted):  # Inner ones first, since a retry passes over a commit that is there.
         git = _in_source(workspace, handover.path)
         assert git

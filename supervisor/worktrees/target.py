@@ -33,7 +33,7 @@ async def source_branch(workspace: Workspace) -> tuple[Source, str, str]:
 
 
 async def branches(git: Git) -> list[str]:
-    """The user's own, with the latest commit first."""
+    """Lists the user's own branches, the one with the latest commit first."""
     listed = await git.text("for-each-ref", "--sort=-committerdate", "--format=%(refname)", "refs/heads")
     names = (line.removeprefix("refs/heads/") for line in listed.split("\n") if line)
     return [name for name in names if not name.startswith("tinyharness/")]

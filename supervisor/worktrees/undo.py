@@ -85,25 +85,28 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
 
 def _restored(store: Store, turn: Turn, before: str, now: str, left: Plan) -> Delta:
     """What the restore changed, without what other programs changed meanwhile."""
-    ours = compare.across(store, turn.spans).keys() - left.busy - left.conflicts
-    return {path: sides for path, sides in compare.between(store, before, now).items() if path in ours}
+    changed_by_turn = compare.across(store, turn.spans).keys() - left.busy - left.conflicts
+    return {
+        path: sides for path, sides in compare.between(store, before, now).items() if path in changed_by_turn
+    }
 
 
 def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes], kept: list[str]) -> list[str]:
     files = [path for path, sides in changed.items() if any(map(compare.is_content, sides))] or changed
     done = "Undid" if direction == "undo" else "Redid"
     # Caches that Git ignores would otherwise crowd out the files that the user knows of.
-    known = sorted(set(map(printable, files)).intersection(each.path for each in turn.changes.listed))
+    known = sorted(set(map(printable, files)).intersection(change.path for change in turn.changes.listed))
     names = wording.name_some(known, len(files)) if known else wording.name_places(files)
     notes = [f'{done} the turn "{wording.one_line(turn.task, 60)}": {names or "no file changed"}.', *kept]
     if skipped:
         notes.append(f"Left as they were, since someone else has changed them: {name_paths(skipped)}.")
-    calls = [each.call for each in turn.operations.values() if each.intended and each.call]
+    calls = [
+        operation.call for operation in turn.operations.values() if operation.intended and operation.call
+    ]
     if direction == "undo" and any(call.arguments.get("network") for call in calls):
         notes.append("What its commands did over the network is not undone.")
-    if direction == "undo" and (
-        served := sorted({call.name for call in calls if call.name.startswith(MCP_PREFIX)})
-    ):
+    served = sorted({call.name for call in calls if call.name.startswith(MCP_PREFIX)})
+    if direction == "undo" and served:
         notes.append(f"Undo cannot reverse what {wording.name_some(served)} did outside the worktree.")
     return notes
 

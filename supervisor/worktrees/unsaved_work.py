@@ -15,17 +15,17 @@ from supervisor.git.worktree import Worktree
 from supervisor.worktrees import rebuildable
 from supervisor.worktrees.workspace import Workspace
 
-_OURS = ".small-harness/.gitignore"
+_GENERATED_GITIGNORE = ".small-harness/.gitignore"
 
 
 @dataclasses.dataclass
 class Leftovers:
     files: set[str] = dataclasses.field(default_factory=set)
-    """Ignored, or hidden from Git in another way. The source has no equal copy."""
+    """Files that are ignored or otherwise hidden from Git, and of which the source has no equal copy."""
     in_repositories: set[str] = dataclasses.field(default_factory=set)
     """Uncommitted files of submodules and other repositories inside the worktree."""
     repositories: set[str] = dataclasses.field(default_factory=set)
-    """Those with commits that neither the source nor a remote has, or that cannot be read."""
+    """Repositories with commits that neither the source nor a remote has, or that cannot be read."""
     rebuildable: set[str] = dataclasses.field(default_factory=set)
 
 
@@ -96,7 +96,7 @@ class _Search:
         if full.is_symlink() or not full.is_dir():
             if rebuildable.is_file(full.name):
                 self.found.rebuildable.add(path)
-            elif path != _OURS:
+            elif path != _GENERATED_GITIGNORE:
                 self._look_at_file(path)
             return
         try:
@@ -111,19 +111,21 @@ class _Search:
                 self._look_at_ignored(f"{path}/{name}")
 
     def _look_at_file(self, path: str) -> None:
-        ours = self._root / path
-        if (ours.is_symlink() or ours.is_file()) and not self._source_has_a_copy(path):
+        in_worktree = self._root / path
+        if (in_worktree.is_symlink() or in_worktree.is_file()) and not self._source_has_a_copy(path):
             self.found.files.add(path)
 
     def _source_has_a_copy(self, path: str) -> bool:
-        ours = self._root / path
-        theirs = self._source / path
+        in_worktree = self._root / path
+        in_source = self._source / path
         try:
-            if ours.is_symlink():  # A copied link that led into the source now leads into the worktree.
-                link = os.readlink(ours)
-                return os.readlink(theirs) in (link, link.replace(str(self._root), str(self._source), 1))
-            is_elsewhere = not theirs.resolve().is_relative_to(self._root)
-            return is_elsewhere and filecmp.cmp(ours, theirs, shallow=False)
+            if (
+                in_worktree.is_symlink()
+            ):  # A copied link that led into the source now leads into the worktree.
+                link = os.readlink(in_worktree)
+                return os.readlink(in_source) in (link, link.replace(str(self._root), str(self._source), 1))
+            is_elsewhere = not in_source.resolve().is_relative_to(self._root)
+            return is_elsewhere and filecmp.cmp(in_worktree, in_source, shallow=False)
         except OSError:
             return False
 
@@ -153,10 +155,10 @@ class _Search:
             self._look_at_ignored(f"{path}/{name.removesuffix('/')}")
 
     def _look_at_commits(self, name: str, repository: pygit2.Repository, in_source: Path) -> None:
-        theirs = nested.open_repository(in_source)
+        source_copy = nested.open_repository(in_source)
         try:
             is_safe = all(
-                (theirs is not None and tip in theirs) or nested.is_on_a_remote(repository, tip)
+                (source_copy is not None and tip in source_copy) or nested.is_on_a_remote(repository, tip)
                 for tip in nested.local_tips(repository)
             )
         except nested.UNREADABLE:

@@ -31,9 +31,9 @@ class Result:
 async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
     state = workspace.session.state
     worktree = workspace.worktree
-    source, branch, theirs = await source_branch(workspace)
+    source, branch, source_tip = await source_branch(workspace)
     old = state.tip
-    result = await _work_out(workspace, source.git, branch, theirs)
+    result = await _work_out(workspace, source.git, branch, source_tip)
     if result.unmerged and not leaves_conflicts:
         raise Refusal(
             Code.CONFLICT,
@@ -46,7 +46,7 @@ async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
         await _require_no_edits_in_the_way(workspace, {*moves, *result.unmerged}, stops=bool(result.unmerged))
 
     notes = _notes(branch, moves, result)
-    evidence = r.RefEvidence(worktree.ref, old, result.tip, theirs, await workspace.capture(), notes)
+    evidence = r.RefEvidence(worktree.ref, old, result.tip, source_tip, await workspace.capture(), notes)
     operation = await workspace.begin("update", evidence)
     problem = ""
     try:
@@ -64,28 +64,27 @@ def _notes(branch: str, moves: entries.Moves, result: Result) -> tuple[str, ...]
         notes = [
             f"Updated from {branch}: {name_paths(moves)}." if moves else f"No file has changed on {branch}."
         ]
-    if submodules := [
-        path for path, move in moves.items() if (move.after or b"").startswith(entries.GITLINK)
-    ]:
+    submodules = [path for path, move in moves.items() if (move.after or b"").startswith(entries.GITLINK)]
+    if submodules:
         notes.append(f"Run `git submodule update --init` in the worktree for {name_paths(submodules)}.")
     return tuple(notes)
 
 
-async def _work_out(workspace: Workspace, git: Git, branch: str, theirs: str) -> Result:
-    """It only adds objects."""
+async def _work_out(workspace: Workspace, git: Git, branch: str, source_tip: str) -> Result:
+    """Computes the update's result. It only adds objects to the repository."""
     state = workspace.session.state
-    if await history.is_ancestor(git, theirs, state.tip):
+    if await history.is_ancestor(git, source_tip, state.tip):
         return Result(state.tip, state.tip)
-    if await history.is_ancestor(git, state.tip, theirs):
-        return Result(theirs, theirs)
-    stand_in = await with_squashes(git, state, theirs)
+    if await history.is_ancestor(git, state.tip, source_tip):
+        return Result(source_tip, source_tip)
+    stand_in = await with_squashes(git, state, source_tip)
     tree, unmerged = await history.merged_entries(git, state.tip, stand_in)
     message = commit_messages.merge_message(state, f"Merge branch '{branch}' into the session")
     if not unmerged:
-        return Result(await history.commit_tree(git, tree, [state.tip, theirs], message, sign=True), tree)
+        return Result(await history.commit_tree(git, tree, [state.tip, source_tip], message, sign=True), tree)
     labels = {state.tip: state.origin.branch, stand_in: branch}
     tree = await _with_labels(workspace, git, tree, unmerged, labels)
-    files = {"MERGE_HEAD": f"{theirs}\n".encode(), "MERGE_MSG": message.encode(), "MERGE_MODE": b"no-ff"}
+    files = {"MERGE_HEAD": f"{source_tip}\n".encode(), "MERGE_MSG": message.encode(), "MERGE_MODE": b"no-ff"}
     return Result(state.tip, tree, unmerged, Unfinished(None, files))
 
 
@@ -107,7 +106,7 @@ async def _with_labels(
 
 
 async def _carry_out(workspace: Workspace, old: str, result: Result) -> None:
-    """The files, then the index. The branch or the record of the merge comes last, and proves the rest."""
+    """Writes the files, the index, and last the branch or MERGE_HEAD, which so proves the rest."""
     worktree = workspace.worktree
     async with await workspace.confined_git() as git:
         if workspace.session.state.uncertain_operation:
@@ -126,7 +125,7 @@ async def _carry_out(workspace: Workspace, old: str, result: Result) -> None:
 
 
 async def _stage_what_was_written(git: ConfinedGit, old: str, new: str) -> None:
-    """To go on with an update that was cut off. Git then guards any file that is neither old nor new."""
+    """Lets a cut-off update go on. Git then guards any file that is neither old nor new."""
     repository = git.worktree.repository
     like = git.worktree.origin.base
     moves = await entries.tree_moves(repository, old, new)
@@ -148,7 +147,8 @@ async def _require_no_edits_in_the_way(workspace: Workspace, paths: set[bytes], 
         return
     staged, unstaged = await workspace.uncommitted()
     names = {path.decode(errors="replace") for path in paths}
-    if in_the_way := sorted(names.intersection([*staged, *unstaged]).union(staged if stops else ())):
+    in_the_way = sorted(names.intersection([*staged, *unstaged]).union(staged if stops else ()))
+    if in_the_way:
         raise Refusal(
             Code.CONFLICT,
             f"The worktree has uncommitted changes in {name_some(in_the_way)}, so nothing was changed. "
@@ -170,9 +170,10 @@ async def _require_free(workspace: Workspace, moves: entries.Moves) -> None:
             for name in names
         )
         in_the_way.update(
-            each for each in (*around, *inside) if each not in tracked and is_plain_file(root, each)
+            name for name in (*around, *inside) if name not in tracked and is_plain_file(root, name)
         )
-    if in_the_way := in_the_way - await _written_by_an_unfinished_update(workspace):
+    in_the_way -= await _written_by_an_unfinished_update(workspace)
+    if in_the_way:
         raise Refusal(
             Code.CONFLICT, f"The update would overwrite {name_paths(in_the_way)}. Move them away first."
         )

@@ -10,6 +10,7 @@ from supervisor.checkpoints.compare import Reach
 from supervisor.checkpoints.holdings import holdings
 from supervisor.checkpoints.store import CheckpointError, Store
 from supervisor.git.worktree import Worktree
+from supervisor.processes.children import Children
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 
@@ -21,14 +22,16 @@ async def verify(service: Service, session: LiveSession) -> Verification:
         problems += await trio.to_thread.run_sync(
             _check_checkpoints, service.store(state.origin.project_key), state
         )
-        problems += _check_worktree(session) or await _check_objects(service, state)
+        problems += _check_worktree(session) or await _check_objects(service.children, state)
     return Verification(ok=not problems, problems=problems)
 
 
 def _check_checkpoints(store: Store, session: Session) -> list[str]:
     try:
         with store.reading():
-            for digest in Reach(store).add(name for each in holdings(session) for name in each.checkpoints):
+            for digest in Reach(store).add(
+                name for holding in holdings(session) for name in holding.checkpoints
+            ):
                 store.verify(digest)
     except CheckpointError as error:
         return [str(error)]
@@ -36,7 +39,7 @@ def _check_checkpoints(store: Store, session: Session) -> list[str]:
 
 
 def _check_worktree(session: LiveSession) -> list[str]:
-    """The branch has just been looked at, as it is for every request."""
+    """Reports a troubled or missing worktree. The branch was just checked, as it is for every request."""
     path = Path(session.state.folder)
     if session.trouble:
         return [session.trouble.message]
@@ -45,11 +48,11 @@ def _check_worktree(session: LiveSession) -> list[str]:
     return [f"The worktree {path} is missing. It is recreated when it is next needed."]
 
 
-async def _check_objects(service: Service, state: Session) -> list[str]:
-    """That Git has everything in the user's branches, tags and stash, and in the session's."""
+async def _check_objects(children: Children, state: Session) -> list[str]:
+    """Checks that Git has every object of the user's branches, tags and stash, and of the session's."""
     if state.origin.in_place:
         return []
-    repository = Worktree(service.children, state.origin).repository
+    repository = Worktree(children, state.origin).repository
     walking = ("rev-list", "--objects", "--all", "--quiet", "--missing=allow-promisor")
     done = await repository.attempt(*walking)
     return [f"The repository lacks an object, or a ref is broken: {done.errors}"] if done.code else []

@@ -97,7 +97,7 @@ class Workspace:
             return await git.uncommitted()
 
     async def capture(self, worktree: Worktree | None = None, *, files_of: str | None = None) -> str:
-        """With `files_of`, the files are as in that checkpoint, and only Git is asked."""
+        """Takes a checkpoint. With `files_of`, it reuses that checkpoint's files and asks only Git."""
         worktree = worktree or self.worktree
         try:
             in_git = await GitState.read(worktree)
@@ -131,7 +131,7 @@ class Workspace:
         return checkpoint
 
     async def break_hard_links(self, checkpoint: str) -> bool:
-        """Before a program runs, which would write through them. Returns whether there were any."""
+        """Breaks outside hard links, which a program would write through. Returns whether there were any."""
         linked = self.session.walk.take_linked_outside() if self.session.walk else []
         root = self.worktree.path
         staging = self.worktree.staging
@@ -174,7 +174,7 @@ class Workspace:
         return shares.others
 
     async def _written_by_other_programs(self, shares: Shares) -> tuple[str, ...]:
-        """The first of the ignored files that were. Those that no checkpoint holds come before the rest."""
+        """Lists some of the ignored files that others wrote, first those that no checkpoint holds."""
         files = {path for path, sides in shares.others.items() if any(map(is_content, sides))}
         ignored = await _ignored_among(self.worktree, files - shares.busy)
         return tuple(map(printable, [*sorted(shares.busy), *sorted(ignored)][:BUSY_FILES_RECORDED]))
@@ -213,7 +213,7 @@ class Workspace:
         }
 
     async def changes_so_far(self, turn: str, *, after_crash: bool) -> tuple[r.Changes, tuple[str, ...]]:
-        """For a turn that stops short. It must be able to stop even if this fails, so a failure is a note."""
+        """Lists the changes of a turn that stops short. A failure becomes a note, so the turn can stop."""
         try:
             others = await self.close_span(turn)
             state = self.session.state.turns[turn]
@@ -235,7 +235,7 @@ class Workspace:
 
 
 def spans_to_commit(session: Session, turn: Turn) -> list[Span]:
-    return [span for each in (*session.carried_by(turn.id), turn) for span in each.spans]
+    return [span for included in (*session.carried_by(turn.id), turn) for span in included.spans]
 
 
 def listed(files: Delta, unexplained: Collection[str] = ()) -> r.Changes:
@@ -256,7 +256,7 @@ async def _ignored_among(worktree: Worktree, paths: set[bytes]) -> set[bytes]:
 
 
 def _file_hash(path: Path) -> str | None:
-    """None only for a file that is certainly absent. What cannot be read has a hash that matches nothing."""
+    """Returns None only for a file that is certainly absent. An unreadable one's hash matches nothing."""
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
