@@ -133,7 +133,7 @@ def _fork_our_children(address, instruments):
     async def order(_, module, environment, descriptors):
         Forked(address, module, environment, {2: 2} | {each: each for each in descriptors}, instruments)
 
-    trio.lowlevel.open_process, Children._order = fork_or_open, order
+    trio.lowlevel.open_process, Children._request_fork = fork_or_open, order
 
 
 def _probe_once():
