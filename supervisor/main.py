@@ -1,4 +1,4 @@
-"""Starting and stopping. There is no special path for either: a stop is a crash with better manners."""
+"""Starts and stops the supervisor. Every start recovers as if from a crash, so a stop saves nothing."""
 
 import contextlib
 import logging
@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 from collections.abc import AsyncIterator
+from pathlib import Path
 
 import msgspec
 import trio
@@ -49,7 +50,7 @@ def run(starter: socket.socket | None, *, as_json: bool = False) -> None:
         sys.exit(1 if starter or as_json else refusal.message)
     if as_json:
         print(msgspec.json.encode(Status(running=False)).decode(), flush=True)
-    # At once, because whoever asked for the stop waits until our sockets and the lease are gone.
+    # Exit at once: the client that asked for the stop waits until our sockets and the lease are gone.
     os._exit(0)
 
 
@@ -72,16 +73,16 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None)
     await children.end_earlier_generation()
     check_file_system(home.run)
     service = Service(home, generation, children, drive)
-    _prepare(service)
+    _prepare(service.scratch)
     listener = server.listen(home)
 
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
         async with trio.open_nursery() as nursery:
             service.nursery = nursery
-            nursery.start_soon(_stop_on_signal, service, signals)
+            nursery.start_soon(_stop_on_signal, service.stopping, signals)
             nursery.start_soon(service.workers.keep_a_spare)
             nursery.start_soon(service.gateway.serve)
-            nursery.start_soon(_probe, service)
+            nursery.start_soon(_probe_sandbox, service)
             nursery.start_soon(rotate_now_and_then, home.log_file)
             nursery.start_soon(children.watchdog.run, lambda: user_limits(home))
             nursery.start_soon(collect_now_and_then, service)
@@ -102,26 +103,26 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None)
     log.info("Generation %d stopped.", generation)
 
 
-def _prepare(service: Service) -> None:
-    with writing_to(service.scratch):
-        shutil.rmtree(service.scratch, ignore_errors=True)
-        service.scratch.mkdir(exist_ok=True)
+def _prepare(scratch: Path) -> None:
+    with writing_to(scratch):
+        shutil.rmtree(scratch, ignore_errors=True)
+        scratch.mkdir(exist_ok=True)
     # A core dump would hold the keys.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 
 
-async def _probe(service: Service) -> None:
+async def _probe_sandbox(service: Service) -> None:
     with contextlib.suppress(OSError, Failure):  # The next use tries again, and reports it.
         log.info("%s", (await service.sandbox()).summary)
 
 
-async def _stop_on_signal(service: Service, signals: AsyncIterator[int]) -> None:
+async def _stop_on_signal(stopping: trio.Event, signals: AsyncIterator[int]) -> None:
     await anext(signals)
-    service.stopping.set()
+    stopping.set()
 
 
 async def _reopen(service: Service, files: SessionFiles, task_status: trio.TaskStatus[None]) -> None:
-    """Opening a session starts its driver, which finds whatever was cut off."""
+    """Opens a session, retrying while storage fails. That starts its driver, which resumes open work."""
     while files.folder.exists():
         with contextlib.suppress(StorageFailed):
             async with service.sessions.use(files.id):

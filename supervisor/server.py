@@ -1,4 +1,4 @@
-"""The control socket: one request on each connection, from this user alone."""
+"""Serves the control socket: one request per connection, from this user only."""
 
 import contextlib
 import logging
@@ -34,12 +34,23 @@ from supervisor.commands import completion, handlers
 from supervisor.service import Service
 
 # These modules are imported for the handlers that they register.
-_HANDLING = (completion, conflicts, handlers, insights, machine, profiles, queries, remote, turns, worktrees)
+_HANDLER_MODULES = (
+    completion,
+    conflicts,
+    handlers,
+    insights,
+    machine,
+    profiles,
+    queries,
+    remote,
+    turns,
+    worktrees,
+)
 log = logging.getLogger(__name__)
 
 
 def listen(home: Home) -> socket.socket:
-    """The socket's folder admits only its owner."""
+    """Binds the control socket, in a folder that only its owner can enter."""
     listener = socket.socket(socket.AF_UNIX)
     with writing_to(home.run), home.socket_address() as address:
         Path(address).unlink(missing_ok=True)
@@ -104,9 +115,9 @@ async def _answer(service: Service, channel: Channel, envelope: Envelope) -> obj
         lambda result: channel.send(Response(result)),
         envelope.environment,
     )
-    service.meet(context.caller)
+    service.learn_from(context.caller)
     handler = HANDLERS[type(request)]
-    # Only waiting ends with the client. A change is carried through whether or not anyone is listening.
+    # A request that waits is cancelled when its client leaves. A change always runs to its end.
     if isinstance(request, Wait | Follow | SignIn | PairTelegram | WarmUp | Evaluate):
         return await first_of(lambda: handler(context, request), client_leaves)
     return await handler(context, request)

@@ -31,7 +31,7 @@ from supervisor.telegram.process import TelegramProcess
 
 
 class Caller(NamedTuple):
-    """What a command line sends along. Other clients send neither."""
+    """The variables and environment that the command line sends. Other clients send neither."""
 
     variables: Mapping[str, str] | None = None
     environment: Mapping[str, str] | None = None
@@ -42,7 +42,7 @@ NOBODY = Caller()
 
 class Service:
     nursery: trio.Nursery
-    """For what outlasts a request or a turn."""
+    """Runs the tasks that outlast a request or a turn."""
 
     def __init__(
         self, home: Home, generation: int, children: Children, on_open_work: Callable[[LiveSession], None]
@@ -64,12 +64,14 @@ class Service:
         self.collecting = trio.Lock()
         self.importing = trio.Lock()
         self.merging: dict[Path, trio.Lock] = collections.defaultdict(trio.Lock)
-        """By Git directory, so that merges into one repository take turns."""
+        """One lock per Git directory, so that merges into a repository run one at a time."""
         self.busy_workers: dict[str, Worker] = {}
         self.servers: dict[str, dict[str, Server]] = {}
-        """By session, then by name."""
+        """The running MCP servers, by session id and then by name."""
         self.hook_changes = 0
+        """Counts the changes made by `/hooks`, so that a running turn knows when to reload its hooks."""
         self.creating: set[str] = set()
+        """The ids of the sessions that are still being created. They get no driver yet."""
         self.stopping = trio.Event()
         self._stores: dict[Path, Store] = {}
         self._known_models: dict[tuple[str, str], KnownModel] = {}
@@ -77,13 +79,16 @@ class Service:
         self._probing = trio.Lock()
         self._latest_environment: Mapping[str, str] = {}
 
-    def meet(self, caller: Caller) -> None:
+    def learn_from(self, caller: Caller) -> None:
         self.keys.learn(caller.variables or {})
         self.keys.learn_bot_token(caller.environment or {})
         self._latest_environment = caller.environment or self._latest_environment
 
     def environment_of(self, caller: Caller) -> Mapping[str, str]:
-        """For other tools' files. Failing its own, the latest command line's on top of the service's."""
+        """Returns the environment in which to read other tools' files.
+
+        A caller that sent none gets the service's, overlaid with the latest one from a command line.
+        """
         return caller.environment or {"HOME": str(Path.home()), **os.environ, **self._latest_environment}
 
     def resolve(
@@ -94,7 +99,7 @@ class Service:
         *,
         whole: bool = True,
     ) -> Resolved:
-        found = resolve(
+        resolved = resolve(
             self.home,
             subject,
             caller.variables,
@@ -103,8 +108,8 @@ class Service:
             whole=whole,
             has_key=self.keys.knows,
         )
-        self.keys.inherit(found.inherited.providers.keys, found.inherited.providers.headers)
-        return found
+        self.keys.inherit(resolved.inherited.providers.keys, resolved.inherited.providers.headers)
+        return resolved
 
     async def sandbox(self) -> SandboxView:
         async with self._probing:

@@ -25,7 +25,7 @@ async def update(context: RequestContext, request: q.UpdateFromSource) -> v.Sess
             raise Refusal(
                 Code.CONFLICT, "A session with several paths cannot be updated. Drop the others first."
             )
-        if request.resolve:  # Before anything is changed, make sure that there is a model to hand it to.
+        if request.resolve:  # Check that a model is usable before anything changes.
             context.service.keys.endpoint_for(context.resolve(session.state).settings)
         is_cut_off = session.state.uncertain_operation is not None
         if is_cut_off or not (request.resolve and session.state.conflict):
@@ -33,7 +33,7 @@ async def update(context: RequestContext, request: q.UpdateFromSource) -> v.Sess
                 conflict_messages.require_none(session.state, "update")
             await updating.update(workspace, leaves_conflicts=request.resolve or request.by_hand)
         if request.resolve and session.state.conflict:
-            await session.decide(lambda state: _turn_that_resolves(context, state, "agent", ()))
+            await session.decide(lambda state: _resolving_turn(context, state, "agent", ()))
         return session_view(session)
 
 
@@ -42,11 +42,11 @@ async def resolve_conflict(context: RequestContext, request: q.ResolveConflict) 
     async with context.between_turns(request) as workspace:
         session = workspace.session
         await make_ready(workspace)
-        await session.decide(lambda state: _turn_that_resolves(context, state, request.choice, request.paths))
+        await session.decide(lambda state: _resolving_turn(context, state, request.choice, request.paths))
         return context.view(session, next(reversed(session.state.turns)))
 
 
-def _turn_that_resolves(
+def _resolving_turn(
     context: RequestContext, state: Session, choice: str, paths: tuple[str, ...]
 ) -> list[r.Record]:
     conflict = state.conflict
@@ -55,7 +55,8 @@ def _turn_that_resolves(
     if choice == "agent":
         return context.accept(state, NewTurn(resolution.prompt(conflict)))
     known = {file.path for file in conflict.files}
-    if conflict.total == len(known) and (unknown := sorted(set(paths) - known)):
+    unknown = sorted(set(paths) - known)
+    if unknown and conflict.total == len(known):  # A long list of conflicts is cut short.
         raise Refusal(Code.BAD_REQUEST, f"{unknown[0][:200]!r} is not in conflict.")
     if choice == "abort":
         command = resolution.command_to_abort(conflict, state.origin.branch)

@@ -12,13 +12,13 @@ from protocol.session import Session
 from supervisor.config.compat import templates
 from supervisor.config.resolve import Resolved
 
-MENTIONS_READ = 20
+MAX_MENTIONS = 20
 
 
 class Prepared(NamedTuple):
     prompt: str
     calls: list[ToolCall]
-    """Its shell insertions and the files that it names. They are confined like any other operation."""
+    """Calls for the template's shell insertions and mentioned files, confined like any others."""
     overrides: dict[str, Any]
 
 
@@ -27,12 +27,14 @@ def typed_as(name: str) -> str:
 
 
 def command_names(resolved: Resolved) -> dict[str, str]:
+    """Maps each custom slash command's typed name to its configured name. Broken ones are included."""
     broken = (name.partition(".")[2] for name in resolved.inherited.unusable if name.startswith("command."))
     return {typed_as(name): name for name in (*resolved.inherited.config.command, *broken)}
 
 
 def prepare(resolved: Resolved, state: Session, typed: str, arguments: str) -> Prepared:
-    if (name := command_names(resolved).get(typed_as(typed.removeprefix("/")))) is None:
+    name = command_names(resolved).get(typed_as(typed.removeprefix("/")))
+    if name is None:
         raise Refusal(
             Code.UNKNOWN_COMMAND, f"You have no command {typed[:40]!r} of your own. /help lists them."
         )
@@ -42,14 +44,16 @@ def prepare(resolved: Resolved, state: Session, typed: str, arguments: str) -> P
     prompt, commands, mentions = templates.expand(command.template, arguments)
     if not prompt:
         raise Refusal(Code.BAD_CONFIG, f"The command {name} is empty. Give it a template.")
-    calls: list[tuple[str, dict[str, Any]]] = [("shell", {"command": each}) for each in commands]
+    calls: list[tuple[str, dict[str, Any]]] = [("shell", {"command": line}) for line in commands]
     folder = Path(state.folder if os.path.isdir(state.folder) else state.origin.project)
-    for mention in (each for each in mentions[:MENTIONS_READ] if "\0" not in each):
-        # No approval is asked for the user's own calls, so a file outside is left to the model to ask for.
-        if (path := resolve(folder, mention)).is_relative_to(folder) and os.path.exists(path):
-            calls.append(
-                ("list_dir" if path.is_dir() else "file_read", {"path": str(path.relative_to(folder))})
-            )
+    for mention in mentions[:MAX_MENTIONS]:
+        if "\0" in mention:
+            continue
+        path = resolve(folder, mention)
+        # The user's own calls need no approval, so the model must ask for a file outside the worktree.
+        if path.is_relative_to(folder) and os.path.exists(path):
+            tool = "list_dir" if path.is_dir() else "file_read"
+            calls.append((tool, {"path": str(path.relative_to(folder))}))
     overrides = resolved.model_named(command.model) if command.model else {}
     return Prepared(
         prompt,

@@ -1,4 +1,4 @@
-"""The requests about what the journals add up to: recall, the turn behind a line, and proposals."""
+"""The requests that draw on all journals: recall, the turn behind a line, and proposals."""
 
 import os
 
@@ -21,7 +21,9 @@ async def recall(context: RequestContext, request: q.Recall) -> list[v.Citation]
         raise Refusal(Code.TOO_LARGE, f"A search may have {QUERY_CHARACTERS} characters.")
     if not request.query.strip():
         raise Refusal(Code.BAD_REQUEST, "Say what to search for.")
-    if (state := request.state and request.state.lower()) and state not in (known := (*TurnState, "undone")):
+    state = request.state and request.state.lower()
+    known = (*TurnState, "undone")
+    if state and state not in known:
         raise Refusal(Code.BAD_REQUEST, f"A state is one of {', '.join(known)}.")
     root = await context.project_around(request.project) if os.path.isabs(request.project or "") else None
     filters = Filters(
@@ -44,9 +46,11 @@ async def origins(context: RequestContext, request: q.Why) -> list[v.Origin]:
 
 @handles(q.ListProposals)
 async def list_proposals(context: RequestContext, _: q.ListProposals) -> list[v.Proposal]:
-    return await decisions.listed(context.service)
+    service = context.service
+    return await decisions.listed(service.home, service.index, service.redactor)
 
 
 @handles(q.AnswerProposal)
 async def answer_proposal(context: RequestContext, request: q.AnswerProposal) -> v.Proposal:
-    return await decisions.answer(context.service, request)
+    service = context.service
+    return await decisions.answer(service.home, service.index, service.redactor, request)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 
 import trio
 
@@ -20,18 +21,18 @@ from supervisor.config.resolve import variables_for
 from supervisor.config.trust import trust
 from supervisor.git.source import find_source
 from supervisor.processes.workers import Worker
-from supervisor.service import Service
+from supervisor.sessions.registry import Sessions
 from supervisor.setup import doctor, first_run, probes, switching, tier_guess
 from supervisor.setup.conformance import Conformance
 from supervisor.setup.model_requests import Trial
 from supervisor.workflows import eval_fixtures, evals
 
 
-def _named_worker(service: Service) -> Worker | None:
-    """Of the turn that is running, else of one that waits for an approval."""
-    turns = [turn for session in service.sessions.in_line() for turn in session.open_turns]
+def _current_worker(sessions: Sessions, busy: Mapping[str, Worker]) -> Worker | None:
+    """Returns the worker of the running turn, or else of a turn that waits for an approval."""
+    turns = [turn for session in sessions.in_line() for turn in session.open_turns]
     turns.sort(key=lambda turn: turn.state not in HOLDING_THE_SLOT)
-    return next((service.busy_workers[turn.id] for turn in turns if turn.id in service.busy_workers), None)
+    return next((busy[turn.id] for turn in turns if turn.id in busy), None)
 
 
 @handles(q.Ping)
@@ -44,7 +45,7 @@ async def status(context: RequestContext, _: object) -> v.Status:
     service = context.service
     service.telegram.look_again()
     sandbox = await service.sandbox()
-    worker = _named_worker(service)
+    worker = _current_worker(service.sessions, service.busy_workers)
     grants = {}
     with contextlib.suppress(Refusal):  # A broken config grants nothing, since no turn can start.
         grants = user_layer(service.home).values.get("grants", {})
@@ -63,7 +64,7 @@ async def status(context: RequestContext, _: object) -> v.Status:
 
 @handles(q.KillWorker)
 async def kill_worker(context: RequestContext, request: q.KillWorker) -> v.Status:
-    if worker := _named_worker(context.service):
+    if worker := _current_worker(context.service.sessions, context.service.busy_workers):
         await worker.child.end()
     return await status(context, request)
 
@@ -92,7 +93,7 @@ async def _trust_of(context: RequestContext, folder: str) -> v.TrustView:
 async def warm_up(context: RequestContext, request: q.WarmUp) -> None:
     async with context.session(request.session) as session:
         config = context.resolve(session.state)
-        is_idle = not any(each.open_turn_ids for each in context.service.sessions.in_line())
+        is_idle = not any(other.open_turn_ids for other in context.service.sessions.in_line())
         if (
             config.configured
             and config.config.warmup
@@ -112,11 +113,11 @@ async def evaluate(context: RequestContext, request: q.Evaluate) -> v.EvalResult
         service, context.client, fixture, variables_for(None, context.variables), {}
     )
     try:
-        return await evals.result_of(service, name)
+        return await evals.result_of(service.sessions, name)
     finally:
         with trio.CancelScope(shield=True):  # Whoever asked may have pressed Ctrl-C.
             if not service.stopping.is_set():
-                await evals.stop_trial(service, name)
+                await evals.stop_trial(service.sessions, name)
 
 
 @handles(q.GetTrust)
@@ -212,6 +213,7 @@ async def sign_in(context: RequestContext, request: q.SignIn) -> v.SignInStep:
 
 @handles(q.SignOut)
 async def sign_out(context: RequestContext, _: q.SignOut) -> bool:
-    was_signed_in = context.service.keys.knows(url := _subscription_url(context))
+    url = _subscription_url(context)
+    was_signed_in = context.service.keys.knows(url)
     context.service.keys.forget(url)
     return was_signed_in

@@ -11,7 +11,7 @@ from supervisor.profiles import exporting, selection
 from supervisor.profiles.merging import Merge
 
 
-def _path(given: str) -> Path:
+def _absolute_path(given: str) -> Path:
     if "\0" in given or not os.path.isabs(given):
         raise Refusal(Code.BAD_REQUEST, "Give the file's full path.")
     return Path(given)
@@ -32,15 +32,15 @@ async def use(context: RequestContext, request: q.UseProfile) -> list[v.Profile]
 async def export(context: RequestContext, request: q.ExportProfile) -> v.Exported:
     name = selection.named(context.service.home, request.name)
     return exporting.export(
-        context.service, context.caller, name, _path(request.file), overwrite=request.overwrite
+        context.service, context.caller, name, _absolute_path(request.file), overwrite=request.overwrite
     )
 
 
 @handles(q.ImportProfile)
-async def bring_in(context: RequestContext, request: q.ImportProfile) -> v.ProfileChange:
+async def import_profile(context: RequestContext, request: q.ImportProfile) -> v.ProfileChange:
     name = selection.named(context.service.home, request.name, may_be_new=request.file is not None)
     merge = Merge(
-        context.service, context.caller, name, None if request.file is None else _path(request.file)
+        context.service, context.caller, name, None if request.file is None else _absolute_path(request.file)
     )
     shown = merge.shown()
     if request.digest not in (None, shown.digest):

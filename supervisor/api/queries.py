@@ -1,4 +1,4 @@
-"""The requests that only look at sessions."""
+"""The requests that read sessions and change nothing."""
 
 import os
 from datetime import date, timedelta
@@ -33,12 +33,12 @@ UPDATE_PAUSE_SECONDS = 0.02
 
 @handles(q.ListSessions)
 async def list_sessions(context: RequestContext, _: q.ListSessions) -> list[v.SessionView]:
-    views = [_with_source(each.view) for each in await listing.summaries(context.service.sessions)]
+    views = [_check_source(summary.view) for summary in await listing.summaries(context.service.sessions)]
     return sorted(views, key=lambda view: (view.last_activity, view.id), reverse=True)
 
 
-def _with_source(view: v.SessionView) -> v.SessionView:
-    """The one outside change that a list can afford to look for."""
+def _check_source(view: v.SessionView) -> v.SessionView:
+    """Marks a session read-only if its source is gone. Other checks cost too much for a listing."""
     if view.state is SessionState.READ_ONLY or view.in_place or os.path.exists(f"{view.project}/.git"):
         return view
     return msgspec.structs.replace(
@@ -49,7 +49,7 @@ def _with_source(view: v.SessionView) -> v.SessionView:
 @handles(q.GetUsage)
 async def usage(context: RequestContext, request: q.GetUsage) -> list[v.Spending]:
     found = await listing.spending(context.service.sessions, date.today() - timedelta(days=request.days - 1))
-    return sorted(found, key=lambda each: (each.day, each.project, each.model, each.purpose))
+    return sorted(found, key=lambda row: (row.day, row.project, row.model, row.purpose))
 
 
 @handles(q.Show)
@@ -62,7 +62,7 @@ async def show(context: RequestContext, request: q.Show) -> v.SessionView:
         return msgspec.structs.replace(session_view(session), turns=turns)
 
 
-def _named_or(session: LiveSession, name: str | None, default: Turn | None) -> Turn:
+def _find_turn(session: LiveSession, name: str | None, default: Turn | None) -> Turn:
     turn = session.state.turns.get(name) if name else default
     if turn is None:
         raise Refusal(Code.NOTHING_PENDING, "There is no such turn in this session. Send a prompt first.")
@@ -72,13 +72,13 @@ def _named_or(session: LiveSession, name: str | None, default: Turn | None) -> T
 @handles(q.ShowTurn)
 async def show_turn(context: RequestContext, request: q.ShowTurn) -> v.TurnInFull:
     async with context.session(request.session) as session:
-        turn = _named_or(session, request.turn, None)
+        turn = _find_turn(session, request.turn, None)
         steps = (step_view(turn, part, session.live) for part in parts_in_order(turn))
         return v.TurnInFull(turn=context.view(session, turn.id), steps=list(filter(None, steps)))
 
 
 @handles(q.GetContext)
-async def context(context: RequestContext, request: q.GetContext) -> v.ContextView:
+async def get_context(context: RequestContext, request: q.GetContext) -> v.ContextView:
     async with context.session(request.session) as session:
         return await trio.to_thread.run_sync(
             measure, context.service, session.state, context.resolve(session.state)
@@ -98,7 +98,7 @@ async def wait(context: RequestContext, request: q.Wait) -> v.TurnView:
             await session.changed.until(waits_or_is_over)
         state = session.state
         fallback = next(iter(state.open_turns), None) or next(reversed(state.turns.values()), None)
-        name = _named_or(session, request.turn, state.current_turn or fallback).id
+        name = _find_turn(session, request.turn, state.current_turn or fallback).id
 
         def is_at_rest() -> bool:
             turn = session.state.turns[name]
@@ -114,7 +114,7 @@ async def wait(context: RequestContext, request: q.Wait) -> v.TurnView:
 
 @handles(q.Follow)
 async def follow(context: RequestContext, request: q.Follow) -> NoReturn:
-    """State is immutable, so what has changed is whatever is no longer the same object."""
+    """Streams a session's changes. State is immutable, so an identical object is unchanged."""
     async with context.session(request.session) as session:
         skipped = max(0, len(session.state.turns) - max(request.last_turns, 1))
         skipped = min(skipped, max(request.from_turn - 1, 0)) if request.from_turn else skipped
@@ -131,19 +131,21 @@ async def follow(context: RequestContext, request: q.Follow) -> NoReturn:
             followed = list(session.state.turns.values())[skipped:]
             moved = is_new(seen, "lineage", session.state.lineage)
             # Other turns can change how the last two and the open ones look; /new or a path, any of them.
-            turns = [t for t in followed if is_new(seen, t.id, t) or moved or t.is_open or t in followed[-2:]]
+            turns = [
+                turn
+                for turn in followed
+                if is_new(seen, turn.id, turn) or moved or turn.is_open or turn in followed[-2:]
+            ]
             steps = []
             for turn in turns:
                 for part in parts_in_order(turn):
-                    if is_new(seen, str(part.number), part) or (
-                        not isinstance(part, Interjection) and part.is_open
-                    ):
+                    is_open = not isinstance(part, Interjection) and part.is_open
+                    if is_new(seen, str(part.number), part) or is_open:
                         steps.append(step_view(turn, part, session.live))
+            turn_views = {turn.id: context.view(session, turn.id) for turn in turns}
             update = v.Update(
                 session=session_view(session),
-                turns=[
-                    view for turn in turns if is_new(sent, turn.id, view := context.view(session, turn.id))
-                ],
+                turns=[view for name, view in turn_views.items() if is_new(sent, name, view)],
                 steps=[step for step in steps if step and is_new(sent, step.id, step)],
                 earlier_turns=skipped,
             )
@@ -160,8 +162,8 @@ async def diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
         return found
     async with context.service.sessions.use(request.session) as session:
         await session.learn_secrets()
-        cleaned: v.DiffView = session.redactor.data(found)
-        return cleaned
+        redacted: v.DiffView = session.redactor.data(found)
+        return redacted
 
 
 async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
@@ -171,7 +173,7 @@ async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
             _require_source(session)
             return await changes.unmerged(workspace, DIFF_BYTES)
         ended = [turn for turn in session.state.started_turns if not turn.is_open or turn.changes.total]
-        turn = _named_or(session, request.turn, ended[-1]) if ended else None
+        turn = _find_turn(session, request.turn, ended[-1]) if ended else None
         if turn is None or not (turn.commit or turn.changes.total):
             return v.DiffView(diff="")
         _require_source(session)

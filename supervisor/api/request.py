@@ -1,4 +1,4 @@
-"""One request, and who made it."""
+"""The context that a request's handler gets, and the table of handlers."""
 
 import contextlib
 import dataclasses
@@ -31,7 +31,7 @@ class RequestContext:
     client: r.ClientKind
     variables: dict[str, str] | None
     reply: Callable[[object], Awaitable[None]]
-    """For a request that is answered more than once."""
+    """Sends an interim response, for a request that is answered more than once."""
     environment: dict[str, str] | None = None
 
     @property
@@ -66,7 +66,7 @@ class RequestContext:
     async def change(
         self, session: LiveSession, request: SessionChange[Any], rule: Callable[[Session], Sequence[r.Record]]
     ) -> Sequence[r.Record]:
-        """Every change from a client passes here, so none can miss the check of who is in control."""
+        """Records a client's change. All changes pass here, so none can skip the check of who has control."""
 
         def if_in_control(state: Session) -> list[r.Record]:
             return [*user_actions.control(state, self.client, request.take_control), *rule(state)]
@@ -77,7 +77,7 @@ class RequestContext:
 
     @contextlib.asynccontextmanager
     async def between_turns(self, request: SessionChange[Any]) -> AsyncIterator[Workspace]:
-        """A prompt that arrives meanwhile is accepted, and waits."""
+        """Holds an idle session's workspace. A prompt that arrives meanwhile is accepted, and waits."""
 
         def if_idle(state: Session) -> list[r.Record]:
             operations.require_idle(state)
@@ -105,7 +105,7 @@ class RequestContext:
             *accepting.accept(session, new, settings, self.client, has_a_key=has_a_key),
         ]
 
-    def integrations(self, session: LiveSession, resolved: Resolved | None = None) -> Extensions:
+    def extensions(self, session: LiveSession, resolved: Resolved | None = None) -> Extensions:
         return extensions_of(
             self.service.home, session, resolved or self.resolve(session.state), self.environment
         )
@@ -126,5 +126,5 @@ def handles(request: type) -> Callable[[Handler], Handler]:
     return register
 
 
-def only_here(what: str) -> Refusal:
+def local_only(what: str) -> Refusal:
     return Refusal(Code.BAD_REQUEST, f"{what} only on the machine itself. Use the browser or the terminal.")

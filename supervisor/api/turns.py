@@ -16,7 +16,7 @@ from protocol.session import Session
 from supervisor.agent.commit.committer import Committer
 from supervisor.agent.turn.context import TurnContext
 from supervisor.api import custom_commands
-from supervisor.api.request import RequestContext, handles, only_here
+from supervisor.api.request import RequestContext, handles, local_only
 from supervisor.config import project_approvals
 from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.git.source import find_source
@@ -61,17 +61,19 @@ async def send(context: RequestContext, request: q.Send) -> v.TurnView:
 
     def rule(state: Session) -> list[r.Record]:
         # A hook that checks prompts must see this one too, so it waits for a turn of its own.
-        may_steer = request.steer and not context.integrations(session).has("UserPromptSubmit")
+        may_steer = request.steer and not context.extensions(session).has("UserPromptSubmit")
         steered = user_actions.steer(state, key, prompt) if may_steer else None
+        if steered is not None:
+            return steered
         turn_options = r.TurnOptions(
             "one-shot" if request.one_shot else "interactive",
             request.allow_tools,
             request.one_shot,
             generated=bool(request.command),
         )
-        if steered is not None:
-            return steered
-        settings = context.resolve(state, prepared.overrides | _chosen(context, state, request)).settings
+        settings = context.resolve(
+            state, prepared.overrides | _requested_overrides(context, state, request)
+        ).settings
         images = (*state.images, *request.images)
         if len(images) > IMAGES_IN_A_PROMPT:
             raise Refusal(Code.TOO_LARGE, f"{_IMAGES_ALLOWED} `/image clear` drops those that are queued.")
@@ -83,19 +85,16 @@ async def send(context: RequestContext, request: q.Send) -> v.TurnView:
         )
 
     async with context.session(request.session) as session:
-        prepared = (
-            custom_commands.prepare(
-                context.resolve(session.state, whole=False), session.state, request.command, request.prompt
-            )
-            if request.command
-            else custom_commands.Prepared(request.prompt, [], {})
-        )
-        # Reading the settings teaches the keys in them, and a repeated prompt must be redacted alike.
+        prepared = custom_commands.Prepared(request.prompt, [], {})
+        if request.command:
+            resolved = context.resolve(session.state, whole=False)
+            prepared = custom_commands.prepare(resolved, session.state, request.command, request.prompt)
+        # Resolving shows the redactor the settings' keys, so a repeated prompt is redacted the same way.
         with contextlib.suppress(Refusal):
             context.resolve(session.state, whole=False)
         await session.learn_secrets()
         prompt = session.redactor.text(prepared.prompt)
-        # First, so that repeating a request needs neither control nor working settings.
+        # The key is looked up first, so that a repeated request needs neither control nor working settings.
         if not user_actions.turn_with_key(session.state, key, prompt):
             await context.change(session, request, rule)
         turn = user_actions.turn_with_key(session.state, key, prompt)
@@ -103,15 +102,15 @@ async def send(context: RequestContext, request: q.Send) -> v.TurnView:
         return context.view(session, turn.id)
 
 
-def _chosen(context: RequestContext, state: Session, request: q.Send) -> dict[str, Any]:
-    model = (
-        context.resolve(state, {"agent": "build"}, whole=False).model_named(request.model)
-        if request.model
-        else {}
-    )
-    return model | {
-        key: value for key, value in (("agent", request.agent), ("effort", request.effort)) if value
-    }
+def _requested_overrides(context: RequestContext, state: Session, request: q.Send) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    if request.model:
+        overrides |= context.resolve(state, {"agent": "build"}, whole=False).model_named(request.model)
+    if request.agent:
+        overrides["agent"] = request.agent
+    if request.effort:
+        overrides["effort"] = request.effort
+    return overrides
 
 
 def _check_length(what: str, text: str) -> None:
@@ -123,9 +122,8 @@ def _check_length(what: str, text: str) -> None:
 def _check_images(request: q.Send) -> None:
     if request.images and request.steer:
         raise Refusal(Code.BAD_REQUEST, "A steering message cannot have an image. Send it as a prompt.")
-    if len(request.images) > IMAGES_IN_A_PROMPT or any(
-        len(each.data) // 4 * 3 > IMAGE_LIMIT + 2 for each in request.images
-    ):
+    has_oversized = any(len(image.data) // 4 * 3 > IMAGE_LIMIT + 2 for image in request.images)
+    if len(request.images) > IMAGES_IN_A_PROMPT or has_oversized:
         raise Refusal(Code.TOO_LARGE, _IMAGES_ALLOWED)
     for image in request.images:
         with contextlib.suppress(ValueError):
@@ -152,10 +150,10 @@ async def _change_turn(
 async def answer_approval(context: RequestContext, request: q.AnswerApproval) -> v.TurnView:
     _check_length("A note", request.note)
     if request.scope == "unasked" and context.is_remote:
-        raise only_here("Asking can be switched off")
+        raise local_only("Asking can be switched off")
 
     def rule(state: Session) -> list[r.Record]:
-        # Before the answer is recorded, since the next call is judged at once.
+        # Save the grant before the answer is recorded, since the next call is judged at once.
         if grant := user_actions.chosen_grant(state, request):
             project_approvals.add(context.service.home, state.origin.project, grant)
         return user_actions.answer_approval(state, request)

@@ -37,13 +37,13 @@ SUBJECTS = {
     "Recall, proposals and profiles": (insights,),
     "The client": (display,),
 }
-# These name tasks, and people have commands of their own for the same ones.
-_YIELDING = (work, workflows, shipping, evals)
+# Users often have custom slash commands with the same names as these modules', and theirs win.
+_OVERRIDABLE = (work, workflows, shipping, evals)
 REGISTRY = Registry(
     *(
-        dataclasses.replace(each, yields=each.yields or module in _YIELDING)
+        dataclasses.replace(command, overridable=command.overridable or module in _OVERRIDABLE)
         for modules in SUBJECTS.values()
         for module in modules
-        for each in module.COMMANDS
+        for command in module.COMMANDS
     )
 )

@@ -1,4 +1,4 @@
-"""Set-up, keys and signing in. An answer to a query is in no journal and no history, so a key can be one."""
+"""Set-up, keys and signing in. Keys are entered as answers, which reach no journal or history."""
 
 import contextlib
 import typing
@@ -13,7 +13,7 @@ from protocol.errors import Refusal
 from protocol.levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.views import CommandResult
 from supervisor.base.wording import one_line
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config import subscription
 from supervisor.config.flatten import leaves
 from supervisor.config.modes import PRESETS
@@ -31,7 +31,7 @@ _AUTH = {
 
 
 def _url(invocation: Invocation, backend: Backend) -> str:
-    with contextlib.suppress(Refusal):  # Set-up is how a backend that lacks a model is put right.
+    with contextlib.suppress(Refusal):  # Set-up must work even if the backend has no model yet.
         if (settings := invocation.settings().settings).backend == backend.name:
             return settings.url
     return invocation.service.keys.url_of(
@@ -45,17 +45,14 @@ async def setup(invocation: Invocation) -> CommandResult:
     url = _url(invocation, backend) or invocation.ask("Its base URL, such as http://localhost:8000/v1?")
     needs_key = backend.needs_key and not invocation.service.keys.knows(url)
     key = invocation.ask(f"The key for {url}? It is kept in auth.json.", secret=True) if needs_key else None
-    model = invocation.ask(
-        "Which model?", models := await invocation.perform(q.ListModels(backend.name, url, key))
-    )
+    models = await invocation.perform(q.ListModels(backend.name, url, key))
+    model = invocation.ask("Which model?", models)
     tiers = tier_guess.propose(models, model)
     offer = f"Route each prompt by how hard it looks, among {', '.join(dict.fromkeys(tiers.values()))}?"
     tiers = tiers if tiers and invocation.ask(offer, ("yes", "no")) == "yes" else {}
-    meanings = "\n".join(f"{name}: {level.meaning}" for name, level in LEVELS.items())
+    levels = "\n".join(f"{name}: {level.meaning}" for name, level in LEVELS.items())
     promise = guarantee((await invocation.service.sandbox()).level)
-    policy = invocation.ask(
-        f"{promise}\n{meanings}\nWhich edits and commands should ask first?", list(LEVELS)
-    )
+    policy = invocation.ask(f"{promise}\n{levels}\nWhich edits and commands should ask first?", list(LEVELS))
     await invocation.perform(
         q.SaveSetup(backend.name, url, model, typing.cast(ApprovalPolicy, policy), key, bool(key), tiers)
     )
@@ -64,14 +61,14 @@ async def setup(invocation: Invocation) -> CommandResult:
         if tiers
         else r.SettingsChanged({"backend": backend.name, "modelOverride": model, "approvalPolicy": policy})
     )
-    return said(
+    return text_result(
         f"{model} made a tool call. Saved in {invocation.service.home.config_file}, for the next prompt."
     )
 
 
 async def config(invocation: Invocation) -> CommandResult:
     if invocation.verb not in ("", "all"):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     resolved = invocation.settings()
     rows = []
     for key, _, value in leaves(resolved.config):
@@ -79,20 +76,10 @@ async def config(invocation: Invocation) -> CommandResult:
         if origin or invocation.verb or key in ("backend", "approvalPolicy"):
             # Their commands, variables and headers can hold secrets.
             shown = list(value) if key in ("hooks", "mcpServers", "providers") else value
-            rows.append(
-                [
-                    key,
-                    one_line(shown if isinstance(shown, str) else msgspec.json.encode(shown).decode(), 200),
-                    origin or "default",
-                ]
-            )
-    heading = " ".join(
-        [
-            "Settings." if invocation.verb else "Settings that are set. `/config all` adds the rest.",
-            *resolved.warnings,
-        ]
-    )
-    return table(heading, ["Key", "Value", "From"], rows)
+            text = shown if isinstance(shown, str) else msgspec.json.encode(shown).decode()
+            rows.append([key, one_line(text, 200), origin or "default"])
+    heading = "Settings." if invocation.verb else "Settings that are set. `/config all` adds the rest."
+    return table(" ".join([heading, *resolved.warnings]), ["Key", "Value", "From"], rows)
 
 
 def _origin(resolved: Resolved, key: str) -> str | None:
@@ -111,19 +98,19 @@ def _origin(resolved: Resolved, key: str) -> str | None:
 
 async def auth(invocation: Invocation) -> CommandResult:
     keys = invocation.service.keys
-    (name, _, typed) = invocation.rest.partition(" ")
+    name, _, typed = invocation.rest.partition(" ")
     if invocation.verb == "login":
         return await login(invocation)
     if invocation.verb in ("set", "clear"):
         settings = users_settings(invocation.service, invocation.context.caller)
         known = {backend.name: backend for backend in settings.backends.values() if backend.key_variable}
-        if (backend := known.get(settings.backend_named(name))) is None or not (
-            url := _url(invocation, backend)
-        ):
-            raise invocation.misuse(f"Name one of {', '.join(known)}.")
+        backend = known.get(settings.backend_named(name))
+        url = _url(invocation, backend) if backend else ""
+        if backend is None or not url:
+            raise invocation.usage_error(f"Name one of {', '.join(known)}.")
         if invocation.verb == "clear":
             keys.forget(url)
-            return said(
+            return text_result(
                 f"Forgot the key for {url}. One in {backend.key_variable} comes back with the next command."
             )
         key = (typed or invocation.ask(f"The key for {url}?", secret=True)).strip()
@@ -131,27 +118,30 @@ async def auth(invocation: Invocation) -> CommandResult:
         keys.remember(url, keys.endpoint(backend, url, key=key).key or "")
         keys.store(url)
     elif invocation.verb not in ("", "list", "status"):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     rows = [
-        [each.base_url, keys.masked(each.base_url), each.kept.replace("_", " ")] for each in keys.listing()
+        [entry.base_url, keys.masked(entry.base_url), entry.kept.replace("_", " ")]
+        for entry in keys.listing()
     ]
     return table("Keys" if rows else "There are no keys.", ["Server", "Key", "Kept"], rows)
 
 
 def _require_subscription(invocation: Invocation) -> None:
     if invocation.verb not in ("", "login") and BACKEND_NAMES.get(invocation.verb) != _SUBSCRIPTION.name:
-        raise invocation.misuse("Only ChatGPT has a sign-in. /auth set takes a key.")
+        raise invocation.usage_error("Only ChatGPT has a sign-in. /auth set takes a key.")
 
 
 async def login(invocation: Invocation) -> CommandResult:
-    """It answers with the code, and goes on waiting for the sign-in after that."""
+    """Returns the device code at once, and waits for the sign-in in the background."""
     _require_subscription(invocation)
     url = _url(invocation, _SUBSCRIPTION)
     shown = trio.Event()
     outcome: list[CommandResult | Refusal] = []
 
     async def show(address: str, code: str) -> None:
-        outcome.append(said(f"Open {address} and enter {code}. /auth then shows whether you are signed in."))
+        outcome.append(
+            text_result(f"Open {address} and enter {code}. /auth then shows whether you are signed in.")
+        )
         shown.set()
 
     async def sign_in() -> None:
@@ -170,7 +160,7 @@ async def login(invocation: Invocation) -> CommandResult:
 
 async def logout(invocation: Invocation) -> CommandResult:
     _require_subscription(invocation)
-    return said("Signed out." if await invocation.perform(q.SignOut()) else "You were not signed in.")
+    return text_result("Signed out." if await invocation.perform(q.SignOut()) else "You were not signed in.")
 
 
 COMMANDS = (

@@ -1,31 +1,31 @@
-"""What runs unasked: the level, and what was allowed for the session or for its project."""
+"""`/approvals`: the approval level, and the grants of the session and of its project."""
 
 from msgspec.structs import replace
 
 from protocol.levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.records import GrantRevoked, SettingsChanged
 from protocol.views import CommandResult
-from supervisor.api.request import only_here
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table
+from supervisor.api.request import local_only
+from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config import project_approvals
 from supervisor.config.project_approvals import Kept
 
-_NAMED: dict[str, ApprovalPolicy] = {name: name for name in LEVELS}
-_PROJECTS_LEVEL = "p0"
+_POLICIES: dict[str, ApprovalPolicy] = {name: name for name in LEVELS}
+_PROJECT_LEVEL_NUMBER = "p0"
 
 
 async def approvals(invocation: Invocation) -> CommandResult:
     match invocation.argument.lower().split():
         case []:
             pass
-        case [name] if name in _NAMED:
-            return await _choose(invocation, _NAMED[name], for_the_project=False)
-        case [name, "project"] if name in _NAMED:
-            return await _choose(invocation, _NAMED[name], for_the_project=True)
+        case [name] if name in _POLICIES:
+            return await _choose(invocation, _POLICIES[name], for_the_project=False)
+        case [name, "project"] if name in _POLICIES:
+            return await _choose(invocation, _POLICIES[name], for_the_project=True)
         case ["revoke", wanted] if wanted == "all" or wanted in _allowed(invocation):
             await _revoke(invocation, set(_allowed(invocation)) if wanted == "all" else {wanted})
         case _:
-            raise invocation.misuse()
+            raise invocation.usage_error()
     rows = [[number, label] for number, label in _allowed(invocation).items()]
     rules = invocation.settings().settings.rules
     for verdict, listed in (("allow", rules.allow), ("ask", rules.ask), ("deny", rules.deny)):
@@ -40,32 +40,32 @@ async def approvals(invocation: Invocation) -> CommandResult:
 
 async def _choose(invocation: Invocation, level: ApprovalPolicy, *, for_the_project: bool) -> CommandResult:
     if level == "never" and invocation.context.is_remote:
-        raise only_here("Asking can be switched off")
+        raise local_only("Asking can be switched off")
     await invocation.change(SettingsChanged({"approvalPolicy": level}))
     if for_the_project:
         _keep(invocation, replace(_kept(invocation), level=level))
     where = "project" if for_the_project else "session"
     promise = guarantee((await invocation.service.sandbox()).level) if level != "always" else ""
-    return said(f"{LEVELS[level].label}: in this {where}, from the next call. {promise}".strip())
+    return text_result(f"{LEVELS[level].label}: in this {where}, from the next call. {promise}".strip())
 
 
 def _allowed(invocation: Invocation) -> dict[str, str]:
-    """By the number that revokes it."""
+    """Describes each grant, keyed by the number that revokes it."""
     kept = _kept(invocation)
     found = {str(number): grant.label for number, grant in invocation.state.grants.items()}
     if kept.level:
-        found[_PROJECTS_LEVEL] = f"in this project: {LEVELS[kept.level].label.lower()}"
+        found[_PROJECT_LEVEL_NUMBER] = f"in this project: {LEVELS[kept.level].label.lower()}"
     return found | {f"p{n}": f"in this project: {grant.label}" for n, grant in enumerate(kept.grants, 1)}
 
 
 async def _revoke(invocation: Invocation, numbers: set[str]) -> None:
     kept = _kept(invocation)
-    drops_the_level = _PROJECTS_LEVEL in numbers
+    drops_the_level = _PROJECT_LEVEL_NUMBER in numbers
     # Choosing the project's level also set this session's.
-    has_it_too = drops_the_level and invocation.state.overrides.get("approvalPolicy") == kept.level
+    clears_session_level = drops_the_level and invocation.state.overrides.get("approvalPolicy") == kept.level
     await invocation.change(
         *(GrantRevoked(number) for number in invocation.state.grants if str(number) in numbers),
-        *([SettingsChanged({}, cleared=("approvalPolicy",))] if has_it_too else []),
+        *([SettingsChanged({}, cleared=("approvalPolicy",))] if clears_session_level else []),
     )
     grants = tuple(grant for n, grant in enumerate(kept.grants, 1) if f"p{n}" not in numbers)
     if (left := Kept(None if drops_the_level else kept.level, grants)) != kept:

@@ -1,4 +1,4 @@
-"""Merging, updating, resolving a conflict and cleaning up, under names that can be typed."""
+"""The slash commands that merge, update, resolve a conflict and clean up."""
 
 import shlex
 from typing import get_args
@@ -8,25 +8,25 @@ from protocol.conflicts import CHOICES, ConflictChoice, listing
 from protocol.preferences import MERGE_STYLES
 from protocol.views import CommandResult, SessionView
 from supervisor.commands.flags import Flags
-from supervisor.commands.invocation import Invocation, SlashCommand, said
+from supervisor.commands.invocation import Invocation, SlashCommand, text_result
 
 
 def _flags(invocation: Invocation, *names: str) -> Flags:
     flags = invocation.flags(invocation.argument, *names)
     if flags.prose:
-        raise invocation.misuse()
+        raise invocation.usage_error()
     return flags
 
 
-def _outcome(view: SessionView) -> CommandResult:
-    return said(*view.notes or [view.reason or f"The session goes on in {view.worktree}."])
+def session_result(view: SessionView) -> CommandResult:
+    return text_result(*view.notes or [view.reason or f"The session goes on in {view.worktree}."])
 
 
 async def merge(invocation: Invocation) -> CommandResult:
     flags = _flags(invocation, "--squash", "--style=", "--into=", "--keep-undone", "--allow-markers")
     style = flags.text("--style")
     if style not in (None, *MERGE_STYLES):
-        raise invocation.misuse(f"The styles are {', '.join(MERGE_STYLES)}.")
+        raise invocation.usage_error(f"The styles are {', '.join(MERGE_STYLES)}.")
     view = await invocation.request(
         q.Merge,
         flags.has("--squash"),
@@ -35,21 +35,21 @@ async def merge(invocation: Invocation) -> CommandResult:
         flags.has("--keep-undone"),
         flags.has("--allow-markers"),
     )
-    return _outcome(view)
+    return session_result(view)
 
 
 async def target(invocation: Invocation) -> CommandResult:
     if invocation.argument:
         await invocation.request(q.ChooseTarget, invocation.argument)
     preview = await invocation.perform(q.PreviewMerge(invocation.state.id))
-    return said(preview.account)
+    return text_result(preview.account)
 
 
 async def update(invocation: Invocation) -> CommandResult:
     flags = _flags(invocation, "--resolve", "--by-hand")
     if flags.has("--resolve") and flags.has("--by-hand"):
-        raise invocation.misuse()
-    return _outcome(
+        raise invocation.usage_error()
+    return session_result(
         await invocation.request(q.UpdateFromSource, flags.has("--resolve"), flags.has("--by-hand"))
     )
 
@@ -57,21 +57,21 @@ async def update(invocation: Invocation) -> CommandResult:
 async def resolve(invocation: Invocation) -> CommandResult:
     if not invocation.argument:
         conflict = (await invocation.perform(q.Show(invocation.state.id, turns=False))).conflict
-        return said(listing(conflict, "/resolve") if conflict else "The session has no conflict.")
+        return text_result(listing(conflict, "/resolve") if conflict else "The session has no conflict.")
     if invocation.verb not in get_args(ConflictChoice):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     try:
         paths = tuple(shlex.split(invocation.rest))
     except ValueError:
-        raise invocation.misuse("A quote is not closed.") from None
+        raise invocation.usage_error("A quote is not closed.") from None
     if paths and invocation.verb in ("agent", "abort"):
-        raise invocation.misuse(f"{invocation.verb} is for the whole conflict, and takes no path.")
+        raise invocation.usage_error(f"{invocation.verb} is for the whole conflict, and takes no path.")
     await invocation.request(q.ResolveConflict, invocation.verb, paths)
-    return said()
+    return text_result()
 
 
 async def cleanup(invocation: Invocation) -> CommandResult:
-    return _outcome(await invocation.request(q.Cleanup, _flags(invocation, "--force").has("--force")))
+    return session_result(await invocation.request(q.Cleanup, _flags(invocation, "--force").has("--force")))
 
 
 COMMANDS = (
@@ -94,7 +94,7 @@ COMMANDS = (
         "Show what a merge would bring and where, or choose the branch",
         target,
         "[BRANCH]",
-        yields=True,
+        overridable=True,
         remote=True,
     ),
     SlashCommand(
@@ -111,7 +111,7 @@ COMMANDS = (
         resolve,
         "[ours|theirs|done|agent|abort] [PATH...]",
         {name: effect.format(ours="our side", theirs="their side") for name, effect in CHOICES.items()},
-        yields=True,
+        overridable=True,
         remote=True,
     ),
     SlashCommand(

@@ -1,4 +1,4 @@
-"""What a partly typed command, file or folder could become."""
+"""Completes a partly typed slash command, file or folder."""
 
 import heapq
 import os
@@ -17,8 +17,8 @@ from supervisor.commands import REGISTRY
 from supervisor.config import input_history
 from supervisor.worktrees.workspace import Workspace
 
-LISTED = 30
-LONGEST = 300
+MAX_COMPLETIONS = 30
+MAX_TYPED_CHARACTERS = 300
 
 
 @handles(q.Complete)
@@ -27,31 +27,31 @@ async def complete(context: RequestContext, request: q.Complete) -> list[Complet
         return REGISTRY.complete(request.text)
     async with context.service.sessions.use(request.session) as session:
         if not request.text.startswith("@"):
-            return _commands(context, session.state, request.text)
+            return _slash_commands(context, session.state, request.text)
         if session.state.origin.in_place or session.state.cleaned:
             return []
         paths = await Workspace(context.service, session).worktree.visible_paths()
-    best = await trio.to_thread.run_sync(_best_files, paths, request.text[1:LONGEST].lower())
+    best = await trio.to_thread.run_sync(_best_files, paths, request.text[1:MAX_TYPED_CHARACTERS].lower())
     return [Completion(text=f'@"{path}"' if " " in path else f"@{path}") for path in best]
 
 
-def _commands(context: RequestContext, state: Session, text: str) -> list[Completion]:
+def _slash_commands(context: RequestContext, state: Session, text: str) -> list[Completion]:
     try:
         resolved = context.resolve(state, {"agent": "build"}, whole=False)
     except Failure:
         return REGISTRY.complete(text)
     if not text.lower().startswith("/agent "):
-        return REGISTRY.with_own(resolved).complete(text)
+        return REGISTRY.with_custom(resolved).complete(text)
     agents = (
-        Completion(text=f"/agent {name}", description=each.description or "")
-        for name, each in resolved.inherited.agents.items()
+        Completion(text=f"/agent {name}", description=agent.description or "")
+        for name, agent in resolved.inherited.agents.items()
     )
-    return [each for each in agents if each.text.lower().startswith(text.lower())]
+    return [completion for completion in agents if completion.text.lower().startswith(text.lower())]
 
 
 def _best_files(paths: set[bytes], typed: str) -> list[str]:
-    """Those with the typed letters in order. Better if they are together, and best if they begin the name."""
-    scattered = re.compile("".join(f"[^{each}]*+{each}" for each in map(re.escape, typed)))
+    """Ranks the paths that have the typed characters in order: name prefixes first, then substrings."""
+    scattered = re.compile("".join(f"[^{char}]*+{char}" for char in map(re.escape, typed)))
 
     def distance(path: str) -> tuple[bool, bool, int, str]:
         return (
@@ -62,7 +62,7 @@ def _best_files(paths: set[bytes], typed: str) -> list[str]:
         )
 
     matching = (path for path in map(printable, paths) if scattered.match(path.lower()))
-    return heapq.nsmallest(LISTED, matching, key=distance)
+    return heapq.nsmallest(MAX_COMPLETIONS, matching, key=distance)
 
 
 @handles(q.InputHistory)
@@ -100,5 +100,5 @@ def _folders(text: str) -> list[Completion]:
         Completion(
             text=f"{parent}/{name}/", description="Git" if os.path.exists(f"{folder}{name}/.git") else ""
         )
-        for name in heapq.nsmallest(LISTED, matching, key=str.lower)
+        for name in heapq.nsmallest(MAX_COMPLETIONS, matching, key=str.lower)
     ]

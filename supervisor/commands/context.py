@@ -12,14 +12,15 @@ from supervisor.commands.invocation import Invocation, SlashCommand, table
 from supervisor.config.layers import checked_layer
 from supervisor.sessions.accepting import NewTurn
 
-_FEWEST_KEPT = 4
-_MOST_KEPT = 80
+_MIN_KEPT = 4
+_MAX_KEPT = 80
 
 
 async def context(invocation: Invocation) -> CommandResult:
     if invocation.argument:
-        await _set(invocation)
-    settings = (resolved := invocation.settings()).settings
+        await _set_limits(invocation)
+    resolved = invocation.settings()
+    settings = resolved.settings
     size = measure(invocation.service, invocation.session.state, resolved)
     if settings.context.auto_compact is False:
         when = "It is compacted only if the server refuses it."
@@ -36,7 +37,7 @@ async def context(invocation: Invocation) -> CommandResult:
     )
 
 
-async def _set(invocation: Invocation) -> None:
+async def _set_limits(invocation: Invocation) -> None:
     pairs = (word.partition("=") for word in invocation.argument.split())
     given = {"modelContextTokens" if key.lower() == "modeltokens" else key: value for key, _, value in pairs}
     layer = checked_layer({"context": given}, lambda key: key, strict=False)
@@ -48,11 +49,11 @@ async def _set(invocation: Invocation) -> None:
 
 async def compact(invocation: Invocation) -> CommandResult:
     if invocation.argument and not (
-        invocation.argument.isdecimal() and _FEWEST_KEPT <= int(invocation.argument[:9]) <= _MOST_KEPT
+        invocation.argument.isdecimal() and _MIN_KEPT <= int(invocation.argument[:9]) <= _MAX_KEPT
     ):
         raise Refusal(
             Code.BAD_REQUEST,
-            f"Give the number of recent messages to keep, from {_FEWEST_KEPT} to {_MOST_KEPT}.",
+            f"Give the number of recent messages to keep, from {_MIN_KEPT} to {_MAX_KEPT}.",
         )
     if not invocation.session.state.started_turns:
         return CommandResult(text="There is nothing to compact yet.")
@@ -60,7 +61,7 @@ async def compact(invocation: Invocation) -> CommandResult:
     settings = invocation.settings().settings
     if invocation.argument:
         settings = replace(settings, context=replace(settings.context, max_messages=int(invocation.argument)))
-    await invocation.start(NewTurn(invocation.line, kind="compact", settings=settings))
+    await invocation.start_turn(NewTurn(invocation.line, kind="compact", settings=settings))
     return CommandResult(text="Compacting. The whole history stays in the journal.")
 
 
@@ -69,9 +70,9 @@ async def goal(invocation: Invocation) -> CommandResult:
         await invocation.change(
             r.GoalSet("" if invocation.argument.lower() == "clear" else invocation.argument)
         )
-    present = invocation.session.state.goal
+    current = invocation.session.state.goal
     return CommandResult(
-        text=f"Goal: {present}" if present else "This session has no goal. Set one with /goal TEXT."
+        text=f"Goal: {current}" if current else "This session has no goal. Set one with /goal TEXT."
     )
 
 

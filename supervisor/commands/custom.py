@@ -1,4 +1,4 @@
-"""The user's own commands and agents, and what came with them from other tools."""
+"""The user's own slash commands and agents, and what is inherited or imported from other tools."""
 
 import functools
 import os
@@ -9,7 +9,7 @@ from protocol import requests as q
 from protocol.views import CommandResult
 from supervisor.api.custom_commands import command_names, prepare
 from supervisor.base.wording import one_line
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config.resolve import Resolved
 from supervisor.sessions.accepting import NewTurn
 from supervisor.setup import switching
@@ -37,34 +37,34 @@ def commands_of(resolved: Resolved) -> list[SlashCommand]:
 
 async def _run(typed: str, invocation: Invocation) -> CommandResult:
     prepared = prepare(invocation.settings(), invocation.state, typed, invocation.argument)
-    await invocation.start(
+    await invocation.start_turn(
         NewTurn(
             prepared.prompt, calls=prepared.calls, settings=invocation.settings(prepared.overrides).settings
         )
     )
-    return said()
+    return text_result()
 
 
 async def init(invocation: Invocation) -> CommandResult:
-    await invocation.start(NewTurn(f"{INIT}\n\n{invocation.argument}".strip()))
-    return said()
+    await invocation.start_turn(NewTurn(f"{INIT}\n\n{invocation.argument}".strip()))
+    return text_result()
 
 
 async def agent(invocation: Invocation) -> CommandResult:
-    # The present one may be gone, and that must not keep the user from choosing another.
+    # The current agent may be gone, and that must not keep the user from choosing another.
     known = invocation.settings({"agent": "build"}).inherited.agents
     if not (invocation.argument or invocation.can_ask):
         return table(
             "Agents. Switch with /agent NAME.",
             ["Name", "For"],
-            [[n, each.description or ""] for n, each in known.items()],
+            [[name, definition.description or ""] for name, definition in known.items()],
         )
     name = invocation.argument or invocation.ask("Which agent?", list(known))
-    chosen = {"agent": next((each for each in known if each.lower() == name.lower()), name)}
+    chosen = {"agent": next((candidate for candidate in known if candidate.lower() == name.lower()), name)}
     invocation.settings(chosen)
     await invocation.change(r.SettingsChanged(chosen))
     model = invocation.settings().settings.model_label
-    return said(f"From the next prompt, the agent is {chosen['agent']}, on {model}.")
+    return text_result(f"From the next prompt, the agent is {chosen['agent']}, on {model}.")
 
 
 async def inherit(invocation: Invocation) -> CommandResult:
@@ -72,26 +72,28 @@ async def inherit(invocation: Invocation) -> CommandResult:
         switching.survey, invocation.service, invocation.context.caller, Path(invocation.state.origin.project)
     )
     if invocation.verb not in ("", "accept", "decline") or bool(invocation.verb) != bool(invocation.rest):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     if invocation.verb:
-        chosen = [each for each in survey()[0] if each.digest and invocation.rest in ("all", each.name)]
+        chosen = [item for item in survey()[0] if item.digest and invocation.rest in ("all", item.name)]
         if not chosen:
-            raise invocation.misuse(f"Nothing called {invocation.rest[:60]!r} can be accepted or declined.")
-        for each in chosen:
-            await invocation.perform(q.AnswerInherited(each.digest, invocation.verb == "accept"))
+            raise invocation.usage_error(
+                f"Nothing called {invocation.rest[:60]!r} can be accepted or declined."
+            )
+        for item in chosen:
+            await invocation.perform(q.AnswerInherited(item.digest, invocation.verb == "accept"))
     found, problems = survey()
     heading = "From OpenCode and SmallHarness:" if found else "Nothing of OpenCode or SmallHarness was found."
-    if any(each.state == "offered" for each in found):
+    if any(item.state == "offered" for item in found):
         heading = f"/inherit accept NAME switches one on, and `all` does them all.\n{heading}"
-    rows = [[each.name, each.standing, each.detail, each.source] for each in found]
+    rows = [[item.name, item.standing, item.detail, item.source] for item in found]
     return table("\n".join([*problems, heading]), ["Name", "State", "Detail", "From"], rows)
 
 
-async def bring_in(invocation: Invocation) -> CommandResult:
+async def import_conversations(invocation: Invocation) -> CommandResult:
     here = (invocation.context.environment or {}).get("PWD") or invocation.state.origin.project
     path = invocation.argument and os.path.join(here, os.path.expanduser(invocation.argument.strip("\"' ")))
     done = await invocation.perform(q.Import(invocation.state.origin.project, path))
-    rows = [[each.id, each.title, " ".join(each.notes)] for each in done.sessions]
+    rows = [[session.id, session.title, " ".join(session.notes)] for session in done.sessions]
     return table("\n".join([*done.problems, "/resume ID opens one."]), ["Id", "Title", "Notes"], rows)
 
 
@@ -99,7 +101,9 @@ COMMANDS = (
     SlashCommand(
         "/agent", "Show the agents, or switch to one", agent, "[NAME]", aliases=("/agents",), remote=True
     ),
-    SlashCommand("/init", "Draft an AGENTS.md for the project", init, "[WISHES]", yields=True, remote=True),
+    SlashCommand(
+        "/init", "Draft an AGENTS.md for the project", init, "[INSTRUCTIONS]", overridable=True, remote=True
+    ),
     SlashCommand(
         "/inherit",
         "Show what was found of OpenCode and SmallHarness, or switch a part of it on",
@@ -107,5 +111,7 @@ COMMANDS = (
         "[accept|decline NAME|all]",
         {"accept": "Switch it on", "decline": "Leave it off, and stop the reminder"},
     ),
-    SlashCommand("/import", "Bring in conversations of OpenCode or SmallHarness", bring_in, "[FILE|FOLDER]"),
+    SlashCommand(
+        "/import", "Bring in conversations of OpenCode or SmallHarness", import_conversations, "[FILE|FOLDER]"
+    ),
 )

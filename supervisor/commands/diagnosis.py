@@ -12,7 +12,7 @@ from protocol.errors import Code, Refusal
 from protocol.frames import GIB
 from protocol.settings import Settings
 from protocol.views import Check, CommandResult
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config.files import save
 from supervisor.setup import capabilities
 from supervisor.setup.capabilities import Capabilities
@@ -20,7 +20,7 @@ from supervisor.setup.conformance import Conformance
 from supervisor.setup.first_run import find_providers
 from supervisor.setup.probes import Prober, cached, trial_in
 from supervisor.workflows import documents
-from supervisor.workflows.artifacts import stamped
+from supervisor.workflows.artifacts import timestamped_path
 
 _COLUMNS = [
     "Backend",
@@ -49,38 +49,40 @@ async def doctor(invocation: Invocation) -> CommandResult:
     if verb == "":
         return _checks("Checks", await invocation.perform(q.Diagnose()))
     if verb == "provider":
-        run = Conformance(await trial_in(invocation.service, invocation.session, invocation.usable()))
+        run = Conformance(
+            await trial_in(invocation.service, invocation.session, invocation.usable_settings())
+        )
         invocation.confirm(f"{run.estimate().detail} Go on?")
         return _checks("Your server", await run.run())
     if verb == "bench":
         return await _bench(invocation)
     if verb not in (*_FORMS, "capabilities", "caps") or words - {"all", "refresh", "apply", "cloud"}:
-        raise invocation.misuse()
-    known = cached(invocation.service)
+        raise invocation.usage_error()
+    known = cached(invocation.service.home)
     if verb == "deep" or "refresh" in words or (verb == "autotune" and not known):
-        probed = [
-            await (await _prober(invocation, each)).probe()
-            for each in await _servers(invocation, "all" in words)
-        ]
-        known = probed if verb == "deep" else cached(invocation.service)
+        probed = []
+        for settings in await _servers(invocation, "all" in words):
+            prober = await _prober(invocation, settings)
+            probed.append(await prober.probe())
+        known = probed if verb == "deep" else cached(invocation.service.home)
     if verb == "recommend":
         return await _recommend(invocation, known, words)
     if verb == "autotune":
-        able = [each for each in known if each.streaming.ok and (each.local or "cloud" in words)]
-        if not able:
+        candidates = [entry for entry in known if entry.streaming.ok and (entry.local or "cloud" in words)]
+        if not candidates:
             raise Refusal(
                 Code.PROVIDER_FAILED,
                 "No model that was probed streams. `cloud` admits those that are not local.",
             )
-        best = max(able, key=lambda each: each.points)
-        return said(
+        best = max(candidates, key=lambda entry: entry.points)
+        return text_result(
             f"The best is {best.model} on {best.backend}, with {best.points} points.",
             await _apply(invocation, best.backend, best.model, words),
         )
     rows = list(map(_row, known))
     heading = "What the models can do." if known else "Nothing has been probed. Run /doctor deep."
     if verb == "deep":
-        report = stamped(invocation.service, invocation.state, "doctor", time.time(), ".json")
+        report = timestamped_path(invocation.service.home, invocation.state, "doctor", time.time(), ".json")
         save(report.with_suffix(".md"), documents.markdown_table(_COLUMNS, rows) + "\n")
         heading += f" Saved as {save(report, msgspec.json.format(msgspec.json.encode(known)))}."
     return table(heading, _COLUMNS, rows)
@@ -101,7 +103,7 @@ def _row(known: Capabilities) -> list[str]:
     return [
         known.backend,
         known.model,
-        *("yes" if each.ok else "no" for each in findings),
+        *("yes" if finding.ok else "no" for finding in findings),
         speed,
         str(known.points),
         known.warning or "",
@@ -109,39 +111,39 @@ def _row(known: Capabilities) -> list[str]:
 
 
 async def _servers(invocation: Invocation, everywhere: bool) -> list[Settings]:
-    """The session's own and, if asked, every other that is running or has a key."""
-    found = [invocation.usable()]
-    for offer in (
-        await find_providers(invocation.service, invocation.context.caller, found[0]) if everywhere else ()
-    ):
+    """Returns the session's server and, with `everywhere`, each other one that runs or has a key."""
+    found = [invocation.usable_settings()]
+    if not everywhere:
+        return found
+    for offer in await find_providers(invocation.service, invocation.context.caller, found[0]):
+        if offer.backend == found[0].backend:
+            continue
         with contextlib.suppress(Refusal):
-            if offer.backend != found[0].backend:
-                listed = (
-                    await invocation.perform(q.ListModels(offer.backend, offer.base_url))
-                    if offer.local
-                    else []
-                )
-                found.append(
-                    invocation.usable({"backend": offer.backend, "modelOverride": next(iter(listed), None)})
-                )
+            models = []
+            if offer.local:
+                models = await invocation.perform(q.ListModels(offer.backend, offer.base_url))
+            model = models[0] if models else None
+            found.append(invocation.usable_settings({"backend": offer.backend, "modelOverride": model}))
     return found
 
 
 async def _bench(invocation: Invocation) -> CommandResult:
     prober = await _prober(
-        invocation, invocation.usable(invocation.model_named(invocation.rest) if invocation.rest else None)
+        invocation,
+        invocation.usable_settings(invocation.model_named(invocation.rest) if invocation.rest else None),
     )
     known = await prober.bench()
     if (timed := known.benchmark) is None:
         raise Refusal(Code.PROVIDER_FAILED, known.streaming.detail)
     times = f"warm-up {timed.warmup_ms} ms, first token {timed.first_token_ms} ms, total {timed.total_ms} ms"
-    return said(f"{known.model}: {times}, {timed.tokens_per_second:g} tokens/s.")
+    return text_result(f"{known.model}: {times}, {timed.tokens_per_second:g} tokens/s.")
 
 
 async def _apply(invocation: Invocation, backend: str, model: str, words: set[str]) -> str:
     if "apply" not in words:
         return "Add `apply` to use it."
-    invocation.usable(chosen := {"backend": backend, "modelOverride": model})
+    chosen = {"backend": backend, "modelOverride": model}
+    invocation.usable_settings(chosen)
     await invocation.change(r.SettingsChanged(chosen))
     return "This session now uses it."
 
@@ -149,12 +151,11 @@ async def _apply(invocation: Invocation, backend: str, model: str, words: set[st
 async def _recommend(invocation: Invocation, known: list[Capabilities], words: set[str]) -> CommandResult:
     memory = psutil.virtual_memory().total / GIB
     installed = set[tuple[str, str]]()
-    for offer in (each for each in await invocation.perform(q.FindProviders()) if each.local):
-        installed |= {
-            (offer.backend, model)
-            for model in await invocation.perform(q.ListModels(offer.backend, offer.base_url))
-        }
-    probed = {(each.backend, each.model): each for each in known if each.local or "cloud" in words}
+    for offer in await invocation.perform(q.FindProviders()):
+        if offer.local:
+            models = await invocation.perform(q.ListModels(offer.backend, offer.base_url))
+            installed |= {(offer.backend, model) for model in models}
+    probed = {(entry.backend, entry.model): entry for entry in known if entry.local or "cloud" in words}
     fitting = [
         choice for choice in {*installed, *probed} if capabilities.fit(choice[1], memory) != "too large"
     ]
@@ -163,17 +164,20 @@ async def _recommend(invocation: Invocation, known: list[Capabilities], words: s
             Code.PROVIDER_FAILED, f"No running local server has a model that fits in {memory:.0f} GB."
         )
 
-    def worth(choice: tuple[str, str]) -> float:
+    def suitability_of(choice: tuple[str, str]) -> float:
         return capabilities.suitability(
             choice[1], memory, installed=choice in installed, probed=probed.get(choice)
         )
 
-    best = sorted(sorted(fitting), key=worth, reverse=True)[:3]
+    best = sorted(sorted(fitting), key=suitability_of, reverse=True)[:3]
     save(
         invocation.folder / "hardware.json",
         msgspec.json.encode({"version": 1, "memoryGb": round(memory, 1), "cores": psutil.cpu_count()}),
     )
-    rows = [[*each, capabilities.fit(each[1], memory), "yes" if each in installed else "no"] for each in best]
+    rows = [
+        [*choice, capabilities.fit(choice[1], memory), "yes" if choice in installed else "no"]
+        for choice in best
+    ]
     return table(
         f"For {memory:.0f} GB of memory, the best first. {await _apply(invocation, *best[0], words)}",
         ["Backend", "Model", "Memory", "Installed"],
@@ -183,7 +187,7 @@ async def _recommend(invocation: Invocation, known: list[Capabilities], words: s
 
 def _moved(name: str, form: str) -> SlashCommand:
     async def run(_: Invocation) -> CommandResult:
-        return said(f"That is now /doctor {form}.")
+        return text_result(f"That is now /doctor {form}.")
 
     return SlashCommand(name, "", run, hidden=True, remote=True)
 

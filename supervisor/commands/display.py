@@ -1,4 +1,4 @@
-"""What a client shows. The choice is the session's, so it follows the user from client to client."""
+"""Display options. They belong to the session, so they follow the user from client to client."""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -9,23 +9,23 @@ import msgspec
 from protocol.errors import Failure
 from protocol.records import TurnOptions
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Invocation, SlashCommand, said
+from supervisor.commands.invocation import Invocation, SlashCommand, text_result
 from supervisor.sessions.accepting import NewTurn
 
 ON_OFF = {"on": "", "off": "", "status": ""}
-_MEANINGS = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
+_BOOLEANS = {"on": True, "true": True, "1": True, "off": False, "false": False, "0": False}
 
 
 def switch(
     label: str, block: str, key: str, on: Any = True, off: Any = False
 ) -> Callable[[Invocation], Awaitable[CommandResult]]:
     async def run(invocation: Invocation) -> CommandResult:
-        if (word := invocation.argument.lower()) in _MEANINGS:
-            await invocation.override(block, {key: on if _MEANINGS[word] else off})
+        if (word := invocation.argument.lower()) in _BOOLEANS:
+            await invocation.override(block, {key: on if _BOOLEANS[word] else off})
         elif word not in ("", "status"):
-            raise invocation.misuse()
-        present = msgspec.to_builtins(invocation.settings().config)[block][key]
-        return said(f"{label}: {'on' if present == on else 'off'}.")
+            raise invocation.usage_error()
+        current = msgspec.to_builtins(invocation.settings().config)[block][key]
+        return text_result(f"{label}: {'on' if current == on else 'off'}.")
 
     return run
 
@@ -37,10 +37,12 @@ async def clear(_: Invocation) -> CommandResult:
 async def leave(invocation: Invocation) -> CommandResult:
     with contextlib.suppress(Failure):  # Nothing may keep the user from leaving.
         if (
-            invocation.context.integrations(invocation.session).has("SessionEnd")
+            invocation.context.extensions(invocation.session).has("SessionEnd")
             and not invocation.state.cleaned
         ):
-            await invocation.start(NewTurn(invocation.line, kind="command", options=TurnOptions(last=True)))
+            await invocation.start_turn(
+                NewTurn(invocation.line, kind="command", options=TurnOptions(last=True))
+            )
     return CommandResult(text="", gesture="exit")
 
 
@@ -63,7 +65,7 @@ COMMANDS = (
     ),
     SlashCommand(
         "/trace",
-        "Show a helper's calls in the terminal",
+        "Show a subagent's calls in the terminal",
         switch("Trace", "display", "trace"),
         "[on|off]",
         ON_OFF,

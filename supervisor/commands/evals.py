@@ -13,7 +13,7 @@ from supervisor.workflows.built_in_evals import BUILT_IN
 from supervisor.workflows.eval_fixtures import Fixture
 from supervisor.workflows.evals import begin_trial
 
-MOST_REQUESTS = 200
+MAX_REQUESTS = 200
 _PLAY = {
     **dict.fromkeys(BUILT_IN, "Play it"),
     "score": "Check it again",
@@ -23,18 +23,21 @@ _PLAY = {
 
 
 def _models(invocation: Invocation, names: str) -> list[dict[str, Any]]:
-    """In full, since another session has neither this one's overrides nor this project's files."""
+    """Names each model's server, since a trial's session lacks this one's overrides and project files."""
     chosen = [
-        invocation.usable(invocation.model_named(name)) for name in names.split(",") if name.strip()
-    ] or [invocation.usable()]
-    return [{"backend": each.backend, "baseUrl": each.url, "modelOverride": each.model} for each in chosen]
+        invocation.usable_settings(invocation.model_named(name)) for name in names.split(",") if name.strip()
+    ] or [invocation.usable_settings()]
+    return [
+        {"backend": settings.backend, "baseUrl": settings.url, "modelOverride": settings.model}
+        for settings in chosen
+    ]
 
 
 def _fixtures(invocation: Invocation, name: str) -> list[Fixture]:
     if name.lower() == "all":
         return list(map(eval_fixtures.load, BUILT_IN))
     if invocation.context.is_remote and name.lower() not in BUILT_IN:  # A fixture's file can name any folder.
-        raise invocation.misuse(f"From this client, name one of {', '.join(BUILT_IN)}.")
+        raise invocation.usage_error(f"From this client, name one of {', '.join(BUILT_IN)}.")
     return [eval_fixtures.load(name if name.lower() in BUILT_IN else str(invocation.file_to_read(name)))]
 
 
@@ -42,7 +45,7 @@ async def evaluate(invocation: Invocation) -> CommandResult:
     if invocation.verb == "agent":
         name, _, models = invocation.rest.partition(" ")
         chosen = _fixtures(invocation, name or "fix-failing-test")
-        return await invocation.begin(
+        return await invocation.start_workflow(
             "trials", fixtures=chosen, models=_models(invocation, models), folder="evals", prefix="agent-"
         )
     name, _, models = invocation.argument.partition(" ")
@@ -54,15 +57,15 @@ async def evaluate(invocation: Invocation) -> CommandResult:
         lines = [invocation.last_prompt()]
         models = name
     asked = [line.strip() for line in lines if line.strip() and not (name and line.lstrip().startswith("#"))]
-    settings = invocation.usable()
+    settings = invocation.usable_settings()
     chosen_models = _models(invocation, models)
-    if not 0 < len(asked) * len(chosen_models) * 2 <= MOST_REQUESTS:
+    if not 0 < len(asked) * len(chosen_models) * 2 <= MAX_REQUESTS:
         raise Refusal(
             Code.TOO_LARGE if asked else Code.BAD_REQUEST,
-            f"An eval makes from 2 to {MOST_REQUESTS} requests.",
+            f"An eval makes from 2 to {MAX_REQUESTS} requests.",
         )
     system = prompts.system_prompt(invocation.state, settings)
-    return await invocation.begin(
+    return await invocation.start_workflow(
         "replies", prompts=asked, models=chosen_models, system=system, tools=settings.offered_tools
     )
 
@@ -74,10 +77,12 @@ async def play(invocation: Invocation) -> CommandResult:
             raise Refusal(Code.BAD_REQUEST, "This session is no playground. /play lists them.")
         if invocation.verb == "exit":
             return CommandResult(text="Back from the playground.", session=trial["from"])
-        return await invocation.begin("trial", source="play", auto_approves=False, **trial | {"turn": False})
+        return await invocation.start_workflow(
+            "trial", source="play", auto_approves=False, **trial | {"turn": False}
+        )
     if invocation.verb == "battle":
         name, _, models = invocation.rest.partition(" ")
-        return await invocation.begin(
+        return await invocation.start_workflow(
             "trials",
             fixtures=_fixtures(invocation, name),
             models=_models(invocation, models),
@@ -89,7 +94,7 @@ async def play(invocation: Invocation) -> CommandResult:
         return table(
             "Start one with /play NAME.",
             ["Name", "Task"],
-            [[name, each["prompt"]] for name, each in BUILT_IN.items()],
+            [[name, built_in["prompt"]] for name, built_in in BUILT_IN.items()],
         )
     (fixture,) = _fixtures(invocation, flags.prose)[:1]
     (model,) = _models(invocation, "")

@@ -5,9 +5,9 @@ from typing import get_args, get_type_hints
 
 from protocol.preferences import Config, Fable
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Invocation, SlashCommand, said
-from supervisor.service import Service
+from supervisor.commands.invocation import Invocation, SlashCommand, text_result
 from supervisor.sessions import listing
+from supervisor.sessions.registry import Sessions
 
 NEAR_THE_CAP = 0.8
 
@@ -16,25 +16,22 @@ def _matches(model: str, parts: tuple[str, ...]) -> bool:
     return any(part.lower() in model.lower() for part in parts)
 
 
-async def _week(service: Service, settings: Fable) -> str:
+async def _week(sessions: Sessions, settings: Fable) -> str:
     today = date.today()
     first_day = get_args(get_type_hints(Fable)["week_starts_on"]).index(settings.week_starts_on)
-    spent = await listing.spending(
-        service.sessions, since := today - timedelta(days=(today.weekday() - first_day) % 7)
-    )
-    own, family = (
-        [each for each in spent if _matches(each.model, parts)]
-        for parts in (
-            settings.fable_model_matches,
-            (*settings.claude_model_matches, *settings.fable_model_matches),
-        )
-    )
-    tokens, whole = (
-        sum(each.usage.input_tokens + each.usage.output_tokens for each in some) for some in (own, family)
-    )
-    turns = sum(each.turns for each in own if each.purpose == "turn")
+    since = today - timedelta(days=(today.weekday() - first_day) % 7)
+    spent = await listing.spending(sessions, since)
+
+    def tokens_of(parts: tuple[str, ...]) -> int:
+        rows = (row for row in spent if _matches(row.model, parts))
+        return sum(row.usage.input_tokens + row.usage.output_tokens for row in rows)
+
+    names = settings.fable_model_matches
+    tokens = tokens_of(names)
+    total = tokens_of((*settings.claude_model_matches, *names))
+    turns = sum(row.turns for row in spent if row.purpose == "turn" and _matches(row.model, names))
     text = (
-        f"Fable since {since}: tokens {tokens:,} ({tokens / max(whole, 1):.0%} of Claude's), turns {turns}."
+        f"Fable since {since}: tokens {tokens:,} ({tokens / max(total, 1):.0%} of Claude's), turns {turns}."
     )
     if settings.weekly_token_budget:
         cap = settings.weekly_token_budget * settings.cap_share
@@ -47,20 +44,24 @@ async def _week(service: Service, settings: Fable) -> str:
 async def fable(invocation: Invocation) -> CommandResult:
     settings = invocation.settings().config.fable
     if invocation.verb == "path":
-        return said(f"It is worked out from the journals in {invocation.service.home.state / 'sessions'}.")
+        return text_result(
+            f"It is worked out from the journals in {invocation.service.home.state / 'sessions'}."
+        )
     if invocation.verb == "help":
-        return said(
+        return text_result(
             "It adds up this week's use of the models that fable.fableModelMatches names.",
             "Its cap is fable.weeklyTokenBudget times fable.capShare.",
         )
     if invocation.verb not in ("", "show", "usage", "current"):
-        raise invocation.misuse()
-    return said(await _week(invocation.service, settings) if settings.enabled else "fable.enabled is off.")
+        raise invocation.usage_error()
+    return text_result(
+        await _week(invocation.service.sessions, settings) if settings.enabled else "fable.enabled is off."
+    )
 
 
-async def reminders(service: Service, config: Config) -> list[str]:
+async def reminders(sessions: Sessions, config: Config) -> list[str]:
     is_in_use = config.fable.enabled and _matches(config.model, config.fable.fable_model_matches)
-    return [await _week(service, config.fable)] if is_in_use else []
+    return [await _week(sessions, config.fable)] if is_in_use else []
 
 
 COMMANDS = (

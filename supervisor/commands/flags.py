@@ -1,4 +1,4 @@
-"""The `--flags` among a command's words. The rest is prose, so no shell's quoting applies to it."""
+"""Parses the `--flags` of a slash command. The rest is prose, so shell quoting does not apply."""
 
 import math
 import re
@@ -11,13 +11,13 @@ _QUOTED = re.compile(r"""(["'])(.*?)\1(\s+--?[a-z].*)?""", re.DOTALL | re.IGNORE
 
 
 def _text_and_rest(typed: str) -> tuple[str, str]:
-    """Flags may follow a text only if that is quoted, since a text can mention them."""
+    """Splits a flag's text from later flags. Unquoted text takes the whole line, as it may mention flags."""
     quoted = _QUOTED.fullmatch(typed)
     return (quoted[2], quoted[3] or "") if quoted else (typed, "")
 
 
 class Flags:
-    """A name that ends in `=` takes a value, and one that ends in `…` a text."""
+    """Parsed flags. A name declared with a final `=` takes one word, and one with `…` takes free text."""
 
     def __init__(self, text: str, names: Sequence[str]) -> None:
         kinds = {name.rstrip("=…"): name[-1] for name in names}
@@ -27,14 +27,15 @@ class Flags:
         while words:
             word = words.pop(0)
             name, has_value, value = word[1].partition("=")
-            if (kind := kinds.get(name := name.lower())) is None:
+            name = name.lower()
+            kind = kinds.get(name)
+            if kind is None:
                 if re.fullmatch(r"--[a-z][a-z-]*", name):
                     raise ValueError(f"There is no flag {name}.")
                 prose.append(word[0])
             elif kind == "…":
-                self._given[name], after = _text_and_rest(text[word.start() + len(name) + 1 :].strip())
-                text = after
-                words = list(_WORD.finditer(after))
+                self._given[name], text = _text_and_rest(text[word.start() + len(name) + 1 :].strip())
+                words = list(_WORD.finditer(text))
             elif kind == "=" and not has_value:
                 self._given[name] = words.pop(0)[1] if words else ""
             else:

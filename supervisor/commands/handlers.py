@@ -21,7 +21,7 @@ async def run_command(context: RequestContext, request: q.RunCommand) -> v.Comma
     async with context.session(request.session) as session:
         await session.learn_secrets()
         is_fixed = REGISTRY.is_fixed(request.line)
-        registry = REGISTRY if is_fixed else REGISTRY.with_own(context.resolve(session.state, whole=False))
+        registry = REGISTRY if is_fixed else REGISTRY.with_custom(context.resolve(session.state, whole=False))
         command, argument = registry.parse(request.line)
         return await Invocation(context, session, request, command, argument).run()
 
@@ -33,8 +33,12 @@ async def get_settings(context: RequestContext, request: q.GetSettings) -> v.Set
         async with context.session(request.session) as session:
             state = session.state if session.state.number else None
     resolved = context.resolve(state)
-    about_hooks = context.integrations(session, resolved).all_warnings() if state else []
+    hook_warnings = context.extensions(session, resolved).all_warnings() if state else []
     settings = resolved.settings
+    reminders = []
+    if state:
+        reminders += scorecard.reminders(context.service.home, state, resolved)
+        reminders += await fable.reminders(context.service.sessions, resolved.config)
     return v.SettingsView(
         configured=resolved.configured,
         backend=settings.backend,
@@ -44,16 +48,11 @@ async def get_settings(context: RequestContext, request: q.GetSettings) -> v.Set
         approval_policy=settings.approval_policy,
         effort=settings.effort,
         display=resolved.config.display,
-        reminders=[
-            *scorecard.reminders(context.service, state, resolved),
-            *await fable.reminders(context.service, resolved.config),
-        ]
-        if state
-        else [],
+        reminders=reminders,
         slash_commands=resolved.config.slash_commands,
         warnings=[
             *resolved.warnings,
-            *about_hooks,
+            *hook_warnings,
             *switching.reminder(context.service, context.caller, resolved),
         ],
         agent=settings.agent,

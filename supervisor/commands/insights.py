@@ -1,4 +1,4 @@
-"""Recall, the turn behind a line, proposals and profiles. Each is an ordinary request, under a name."""
+"""The slash commands for recall, the turn behind a line, proposals and profiles."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ import msgspec
 from protocol import requests as q
 from protocol.views import Citation, CommandResult
 from supervisor.base.wording import one_line
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table, with_diff
+from supervisor.commands.invocation import Invocation, SlashCommand, diff_result, table, text_result
 
 _PROPOSALS = {
     "show": "Its diff and evidence",
@@ -22,14 +22,13 @@ _PROFILE = {"list": "", "use": "", "export": "", "import": "", "trust": "Switch 
 
 def _cited(heading: str, hits: Iterable[Citation]) -> CommandResult:
     rows = [
-        [each.turn or "note", each.at[:10], "undone" if each.undone else each.state, each.snippet]
-        for each in hits
+        [hit.turn or "note", hit.at[:10], "undone" if hit.undone else hit.state, hit.snippet] for hit in hits
     ]
     return table(heading if rows else "Nothing was found.", ["Turn", "Day", "State", "Match"], rows)
 
 
 async def recall(invocation: Invocation) -> CommandResult:
-    """Its words are not parsed as a shell would, so a stray quote does no harm."""
+    """Searches past turns. The argument is not split as a shell would, so a stray quote is harmless."""
     options = r"(?i)(?<!\S)--(since|until|state)[ =](\S+)|(?<!\S)--all(?!\S)"
     given = {name.lower(): value for name, value in re.findall(options, invocation.argument)}
     project = {} if given.pop("", None) is not None else {"project": invocation.state.origin.project}
@@ -38,52 +37,53 @@ async def recall(invocation: Invocation) -> CommandResult:
             {"query": re.sub(options, "", invocation.argument), **given, **project}, q.Recall
         )
     except msgspec.ValidationError:
-        raise invocation.misuse("Give a day as 2026-12-31.") from None
+        raise invocation.usage_error("Give a day as 2026-12-31.") from None
     return _cited("/resume TURN opens one.", await invocation.perform(request))
 
 
 async def why(invocation: Invocation) -> CommandResult:
     named = re.fullmatch(r"@?(.+?)(?::([1-9]\d{0,8}))?", invocation.argument)
     if named is None:
-        raise invocation.misuse()
+        raise invocation.usage_error()
     found = await invocation.perform(
         q.Why(str(invocation.file_to_read(named[1])), int(named[2]) if named[2] else None)
     )
-    rows = [
-        [
-            each.turn,
-            each.at[:10],
-            each.commit[:10],
-            f"{'(undone) ' if each.undone else ''}{one_line(each.prompt, 200)}",
-        ]
-        for each in found
-    ]
+    rows = []
+    for origin in found:
+        prompt = ("(undone) " if origin.undone else "") + one_line(origin.prompt, 200)
+        rows.append([origin.turn, origin.at[:10], origin.commit[:10], prompt])
     return table("/resume TURN opens one.", ["Turn", "Day", "Commit", "Prompt"], rows)
 
 
 async def proposals(invocation: Invocation) -> CommandResult:
     known = await invocation.perform(q.ListProposals())
     if not invocation.verb:
-        rows = [[each.id, each.state, each.title, each.why] for each in known if each.state != "rejected"]
+        rows = [
+            [proposal.id, proposal.state, proposal.title, proposal.why]
+            for proposal in known
+            if proposal.state != "rejected"
+        ]
         return table(
             "/proposals show ID has the diff." if rows else "Nothing keeps happening.",
             ["Id", "State", "Proposal", "Why"],
             rows,
         )
-    if invocation.verb not in _PROPOSALS or not (
-        one := next((each for each in known if each.id == invocation.rest.lower()), None)
-    ):
-        raise invocation.misuse()
+    chosen = next((proposal for proposal in known if proposal.id == invocation.rest.lower()), None)
+    if invocation.verb not in _PROPOSALS or not chosen:
+        raise invocation.usage_error()
     if invocation.verb == "show":
-        return with_diff(
-            "\n".join([f"{one.title}. {one.why}", *(f"{e.turn} {e.snippet}" for e in one.evidence)]), one.diff
+        return diff_result(
+            "\n".join(
+                [f"{chosen.title}. {chosen.why}", *(f"{hit.turn} {hit.snippet}" for hit in chosen.evidence)]
+            ),
+            chosen.diff,
         )
     if invocation.verb == "accept" and invocation.can_ask:
-        invocation.confirm(f"{one.title}?", one.diff)
+        invocation.confirm(f"{chosen.title}?", chosen.diff)
     request = q.AnswerProposal(
-        one.id, cast(Literal["accept", "reject", "revert"], invocation.verb), one.digest
+        chosen.id, cast(Literal["accept", "reject", "revert"], invocation.verb), chosen.digest
     )
-    return said(f"{(await invocation.perform(request)).state.capitalize()}: {one.title}.")
+    return text_result(f"{(await invocation.perform(request)).state.capitalize()}: {chosen.title}.")
 
 
 async def profile(invocation: Invocation) -> CommandResult:
@@ -94,9 +94,9 @@ async def profile(invocation: Invocation) -> CommandResult:
         case "use", name if name:
             found = await invocation.perform(q.UseProfile(name, flags.has("--create")))
         case "export", name if name:
-            path, present = invocation.file_to_write(name)
-            done = await invocation.perform(q.ExportProfile(str(path), overwrite=present is not None))
-            return said(f"Exported to {done.file}.", done.account)
+            path, occupant = invocation.file_to_write(name)
+            done = await invocation.perform(q.ExportProfile(str(path), overwrite=occupant is not None))
+            return text_result(f"Exported to {done.file}.", done.account)
         case "import", name if name:
             return await _merge(
                 invocation,
@@ -105,9 +105,10 @@ async def profile(invocation: Invocation) -> CommandResult:
         case "trust", name:
             return await _merge(invocation, q.ImportProfile(None, name or None))
         case _:
-            raise invocation.misuse()
+            raise invocation.usage_error()
     rows = [
-        [each.name, "active" if each.active else "", each.folder, ", ".join(each.untrusted)] for each in found
+        [entry.name, "active" if entry.active else "", entry.folder, ", ".join(entry.untrusted)]
+        for entry in found
     ]
     return table("Profiles", ["Name", "", "Folder", "Untrusted"], rows)
 
@@ -115,9 +116,11 @@ async def profile(invocation: Invocation) -> CommandResult:
 async def _merge(invocation: Invocation, request: q.ImportProfile) -> CommandResult:
     shown = await invocation.perform(request)
     if not shown.diff and request.file:
-        return said("It would change nothing.")
+        return text_result("It would change nothing.")
     invocation.confirm(f"Make these changes to the profile {shown.profile}?", shown.diff)
-    return said((await invocation.perform(msgspec.structs.replace(request, digest=shown.digest))).account)
+    return text_result(
+        (await invocation.perform(msgspec.structs.replace(request, digest=shown.digest))).account
+    )
 
 
 COMMANDS = (

@@ -1,4 +1,4 @@
-"""What a slash command is, what it can do, and the shapes of its result."""
+"""Defines a slash command, the context that it runs in, and the forms of its result."""
 
 import dataclasses
 import hashlib
@@ -18,7 +18,7 @@ from protocol.requests import Request, RunCommand, SessionChange
 from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import CommandResult, Query, Table
-from supervisor.api.request import HANDLERS, RequestContext, only_here
+from supervisor.api.request import HANDLERS, RequestContext, local_only
 from supervisor.base import destinations
 from supervisor.base.layout import project_folder
 from supervisor.base.wording import one_line
@@ -43,10 +43,10 @@ class SlashCommand:
     choices: Mapping[str, str] = dataclasses.field(default_factory=dict)
     aliases: tuple[str, ...] = ()
     hidden: bool = False
-    yields: bool = False
-    """A command of the user's own may take its name. No file can do that to the others."""
+    overridable: bool = False
+    """A custom slash command may take this one's name. No file can replace the other built-in ones."""
     remote: bool = False
-    """It neither shows nor sets a key, and names files only through `Invocation`. So a phone may run it."""
+    """Remote clients may run it, as it shows and sets no key and names files only through `Invocation`."""
 
 
 class _Unanswered(Exception):
@@ -55,7 +55,7 @@ class _Unanswered(Exception):
 
 
 class Invocation:
-    """One run of one command. It is run again from its start with each answer, so it asks before it acts."""
+    """One run of a slash command. Each answer reruns it from the start, so it must ask before it acts."""
 
     def __init__(
         self,
@@ -77,13 +77,15 @@ class Invocation:
 
     async def run(self) -> CommandResult:
         if self.context.is_remote and not self._command.remote:
-            raise only_here(f"{self._command.name} can reach keys or files outside the worktree, so it works")
+            raise local_only(
+                f"{self._command.name} can reach keys or files outside the worktree, so it works"
+            )
         try:
             result = await self._command.run(self)
         except _Unanswered as unanswered:
             result = unanswered.result
-        cleaned: CommandResult = self.session.redactor.data(result) if self.context.is_remote else result
-        return cleaned
+        redacted: CommandResult = self.session.redactor.data(result) if self.context.is_remote else result
+        return redacted
 
     @property
     def state(self) -> Session:
@@ -99,46 +101,45 @@ class Invocation:
 
     @property
     def folder(self) -> Path:
-        """The project's, for what SmallHarness keeps in `.sessions/`."""
+        """The project's state folder, which holds what SmallHarness keeps in `.sessions/`."""
         return project_folder(self.service.home, self.state.origin.project_key)
 
     def settings(self, overrides: Mapping[str, Any] | None = None) -> Resolved:
         return self.context.resolve(self.state, overrides)
 
-    def usable(self, overrides: Mapping[str, Any] | None = None) -> Settings:
-        """Refused if their server lacks a key."""
+    def usable_settings(self, overrides: Mapping[str, Any] | None = None) -> Settings:
+        """Resolves the settings, and refuses if their server lacks a key."""
         settings = self.settings(overrides).settings
         self.service.keys.endpoint_for(settings)
         return settings
 
     def model_named(self, name: str) -> dict[str, Any]:
-        """As overrides. Before a colon there may be a backend, though models' own names have colons too."""
+        """Returns the overrides for `[BACKEND:]MODEL`. A model's own name may also contain a colon."""
         settings = self.settings().settings
-        (first, _, rest) = name.strip().partition(":")
+        first, _, rest = name.strip().partition(":")
         backend = settings.backend_named(first)
         if rest and backend in settings.backends and backend != settings.backend:
             return {"backend": backend, "modelOverride": rest}
         return {"modelOverride": rest if rest and backend == settings.backend else name.strip()}
 
     def last_prompt(self) -> str:
-        said = [turn.task for turn in self.state.remembered_turns if turn.kind == "prompt" and turn.task]
-        if not said:
-            raise self.misuse("There is no earlier prompt to use.")
-        return said[-1]
+        prompts = [turn.task for turn in self.state.remembered_turns if turn.kind == "prompt" and turn.task]
+        if not prompts:
+            raise self.usage_error("There is no earlier prompt to use.")
+        return prompts[-1]
 
     def file_to_read(self, name: str, *, or_folder: bool = False) -> Path:
-        """A relative one is looked for in the worktree, where the command was typed, and in the source."""
+        """Finds a file. A relative path is tried in the worktree, the client's folder and then the source."""
         folders = self.state.folder, (self.context.environment or {}).get("PWD"), self.state.origin.project
         places = [Path(folder, os.path.expanduser(name.strip("\"' "))) for folder in folders if folder]
         if self.context.is_remote and "\0" not in name:
             del places[1:]
             if not Path(os.path.realpath(places[0])).is_relative_to(self.state.folder):
-                raise only_here("A file outside the worktree can be named")
-        if (
-            "\0" in name
-            or (found := next(filter(os.path.exists if or_folder else os.path.isfile, places), None)) is None
-        ):
-            raise self.misuse(f"There is no file {name[:200]!r}.")
+                raise local_only("A file outside the worktree can be named")
+        exists = os.path.exists if or_folder else os.path.isfile
+        found = None if "\0" in name else next(filter(exists, places), None)
+        if found is None:
+            raise self.usage_error(f"There is no file {name[:200]!r}.")
         # The model can make links, and must not choose what is read with the user's rights.
         if found.is_relative_to(self.state.folder) and not found.resolve().is_relative_to(self.state.folder):
             raise Refusal(
@@ -147,28 +148,30 @@ class Invocation:
         return found
 
     def file_to_write(self, name: str) -> tuple[Path, str | None]:
-        """The path, and the `destinations.occupant` that the user has agreed to replace.
+        """Returns the path, and the `destinations.occupant` that the user has agreed to replace.
 
-        A relative one goes where the command was typed or, from the browser, into the project's folder.
+        A relative path starts at the client's folder or, from the browser, at the project's state folder.
         """
         if self.context.is_remote:
-            raise only_here("A file to write can be named")
+            raise local_only("A file to write can be named")
         if "\0" in name:
-            raise self.misuse("A path cannot contain a NUL character.")
+            raise self.usage_error("A path cannot contain a NUL character.")
         path = Path(
             (self.context.environment or {}).get("PWD") or self.folder, os.path.expanduser(name.strip("\"' "))
         )
-        if present := destinations.occupant(self.service.home, path):
+        if occupant := destinations.occupant(self.service.home, path):
             self.confirm_overwriting(str(path))
-        return path, present
+        return path, occupant
 
-    def export(self, content: bytes, name: str, usual: Path | None = None) -> str:
-        """To the file that the user named or, with no name, to one of our own. Returns its path."""
+    def export(self, content: bytes, name: str, default_path: Path | None = None) -> str:
+        """Writes to the file that the user named, or else to `default_path`. Returns the path."""
         home = self.service.home
-        if usual and not name:
-            return destinations.write(home, usual, content, replacing=destinations.occupant(home, usual))
-        path, present = self.file_to_write(name)
-        return destinations.write(home, path, content, replacing=present)
+        if default_path and not name:
+            return destinations.write(
+                home, default_path, content, replacing=destinations.occupant(home, default_path)
+            )
+        path, occupant = self.file_to_write(name)
+        return destinations.write(home, path, content, replacing=occupant)
 
     def confirm_overwriting(self, what: str) -> None:
         if self._request.overwrite:
@@ -183,16 +186,16 @@ class Invocation:
         try:
             return Flags(text, names)
         except ValueError as error:
-            raise self.misuse(str(error)) from None
+            raise self.usage_error(str(error)) from None
 
-    def misuse(self, problem: str = "") -> Refusal:
+    def usage_error(self, problem: str = "") -> Refusal:
         usage = f"Use {self._command.name} {self._command.arguments}".strip()
         return Refusal(Code.BAD_REQUEST, f"{problem} {usage}.".strip())
 
     def ask(self, text: str, options: Sequence[str] = (), *, secret: bool = False, diff: str = "") -> str:
-        """An answer is bound to all that was shown with its query, so a stale one is asked for again."""
+        """Asks the user. An answer is keyed by all that was shown, so a changed query is asked again."""
         if secret and self.context.is_remote:
-            raise only_here("A key can be entered")
+            raise local_only("A key can be entered")
         if self._request.answers is None:
             raise Refusal(Code.BAD_REQUEST, f"This would ask: {text} Run it in the browser or the terminal.")
         name = hashlib.sha256(repr((text, options, diff)).encode()).hexdigest()[:16]
@@ -207,29 +210,31 @@ class Invocation:
             raise _Unanswered(CommandResult(text="Nothing was done."))
 
     async def decide(self, rule: Callable[[Session], Sequence[r.Record]]) -> None:
-        """If the calling client may change the session."""
+        """Records what `rule` decides, provided that the client may change the session."""
         await self.context.change(self.session, self._request, rule)
 
     def between_turns(self) -> AbstractAsyncContextManager[Workspace]:
         return self.context.between_turns(self._request)
 
     async def change(self, *records: r.Record) -> None:
-        whole = [
-            replace(record, values=self.with_its_server(record.values))
+        completed = [
+            replace(record, values=self.with_backend(record.values))
             if isinstance(record, r.SettingsChanged)
             else record
             for record in records
         ]
-        await self.decide(lambda state: [*self.context.new_variables(state), *whole])
+        await self.decide(lambda state: [*self.context.new_variables(state), *completed])
 
-    def with_its_server(self, values: dict[str, Any]) -> dict[str, Any]:
-        """A model is always chosen with its backend and address, so that no new default can move it."""
+    def with_backend(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Adds the backend and address to a choice of model, so that a new default cannot redirect it."""
         if "modelOverride" not in values or "baseUrl" in values:
             return values
         state = self.state
         if "backend" in values:
             # Naming the backend takes its present address, and not the one that the session had.
-            state = replace(state, overrides={k: v for k, v in state.overrides.items() if k != "baseUrl"})
+            state = replace(
+                state, overrides={key: value for key, value in state.overrides.items() if key != "baseUrl"}
+            )
         try:
             # While routing is on, this is the tier's backend, which need not be the usual one.
             settings = self.context.resolve(state, values if "backend" in values else None).settings
@@ -238,13 +243,13 @@ class Invocation:
         return values | {"backend": settings.backend, "baseUrl": settings.base_url}
 
     async def override(self, block: str, values: Mapping[str, Any]) -> None:
-        """Some keys of one block of the settings, for the rest of the session."""
+        """Overrides some keys of one block of the settings, for the rest of the session."""
         await self.change(r.SettingsChanged({block: self.state.overrides.get(block, {}) | dict(values)}))
 
-    async def start(self, new: NewTurn) -> None:
+    async def start_turn(self, new: NewTurn) -> None:
         await self.decide(lambda state: self.context.accept(state, new))
 
-    async def begin(
+    async def start_workflow(
         self, flow: str, *, source: str = "", auto_approves: bool = False, **options: Any
     ) -> CommandResult:
         """Starts a workflow, and returns once it has a turn."""
@@ -255,11 +260,8 @@ class Invocation:
             if refusal := session.trouble or operations.obstacle(state):
                 raise refusal
             session.environment = self.context.environment or session.environment
-            title = (
-                [r.TitleSet(one_line(self.line, TITLE_CHARACTERS))]
-                if not state.turns and not state.title
-                else []
-            )
+            is_new = not state.turns and not state.title
+            title = [r.TitleSet(one_line(self.line, TITLE_CHARACTERS))] if is_new else []
             return [
                 *self.context.new_variables(state),
                 *title,
@@ -271,11 +273,11 @@ class Invocation:
             await session.changed.until(
                 lambda: (self.state.workflow and self.state.workflow.turns) or session.fault or session.damage
             )
-        return said()
+        return text_result()
 
-    async def use(self, tool: str, **arguments: Any) -> None:
+    async def call_tool(self, tool: str, **arguments: Any) -> None:
         """Starts a turn in which the user, and no model, calls a tool."""
-        await self.start(NewTurn(self.line, kind="command", calls=[ToolCall("own", tool, arguments)]))
+        await self.start_turn(NewTurn(self.line, kind="command", calls=[ToolCall("own", tool, arguments)]))
 
     async def perform(self, request: Request[Result]) -> Result:
         return cast(Result, await HANDLERS[type(request)](self.context, request))
@@ -286,15 +288,15 @@ class Invocation:
         )
 
 
-def said(*lines: str) -> CommandResult:
+def text_result(*lines: str) -> CommandResult:
     return CommandResult(text="\n".join(filter(None, lines)))
 
 
-def written(markdown: str) -> CommandResult:
+def markdown_result(markdown: str) -> CommandResult:
     return CommandResult(text=markdown, markdown=True)
 
 
-def with_diff(heading: str, diff: str) -> CommandResult:
+def diff_result(heading: str, diff: str) -> CommandResult:
     return CommandResult(text=f"{heading}\n{diff}".strip(), heading=heading, diff=diff)
 
 

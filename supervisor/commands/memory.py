@@ -1,4 +1,4 @@
-"""What we know of a project: its repository map, and the user's notes."""
+"""The slash commands for a project's repository map and the user's notes on it."""
 
 import secrets
 
@@ -16,7 +16,7 @@ _INDEX = {"status": "Count what is indexed", "refresh": "Index what has changed"
 _REFACTOR = {"references": "The lines that use what a file defines", "related": "The files that do"}
 
 
-async def _ask(invocation: Invocation, order: AskMap) -> CommandResult:
+async def _ask_map(invocation: Invocation, order: AskMap) -> CommandResult:
     settings = invocation.settings().settings
     session = invocation.session
     if not settings.project_memory.enabled:
@@ -35,31 +35,31 @@ async def _ask(invocation: Invocation, order: AskMap) -> CommandResult:
 async def index(invocation: Invocation) -> CommandResult:
     match invocation.argument.lower():
         case "status":
-            return await _ask(invocation, AskMap("status", seconds=0))
+            return await _ask_map(invocation, AskMap("status", seconds=0))
         case "" | "refresh" | "changed":
-            return await _ask(invocation, AskMap("status"))
+            return await _ask_map(invocation, AskMap("status"))
         case "clear":
-            return await _ask(invocation, AskMap("clear"))
+            return await _ask_map(invocation, AskMap("clear"))
     raise Refusal(Code.BAD_REQUEST, f"Choose from {', '.join(_INDEX)}.")
 
 
-async def freshness(invocation: Invocation) -> str:
+async def index_status(invocation: Invocation) -> str:
     try:
-        return (await _ask(invocation, AskMap("status", seconds=0))).text
+        return (await _ask_map(invocation, AskMap("status", seconds=0))).text
     except Refusal as refusal:
         return refusal.message
 
 
 async def show_map(invocation: Invocation) -> CommandResult:
     limit = invocation.settings().settings.project_memory.max_injected_bytes
-    return await _ask(invocation, AskMap("map", invocation.argument, WAIT_SECONDS, limit))
+    return await _ask_map(invocation, AskMap("map", invocation.argument, WAIT_SECONDS, limit))
 
 
 async def refactor(invocation: Invocation) -> CommandResult:
     about, _, path = invocation.argument.partition(" ")
     if about.lower() not in _REFACTOR or not path.strip():
         raise Refusal(Code.BAD_REQUEST, "Give /refactor references FILE, or /refactor related FILE.")
-    return await _ask(
+    return await _ask_map(
         invocation, AskMap("related" if about.lower() == "related" else "references", path.strip())
     )
 
@@ -71,7 +71,8 @@ def _notes(invocation: Invocation) -> Notes:
 
 
 async def remember(invocation: Invocation) -> CommandResult:
-    known = (notes := _notes(invocation)).by_id
+    notes = _notes(invocation)
+    known = notes.by_id
     if not invocation.argument:
         return table(
             "Notes on this project" if known else "No notes yet.",
@@ -124,7 +125,7 @@ COMMANDS = (
         refactor,
         "references|related FILE",
         _REFACTOR,
-        yields=True,
+        overridable=True,
         remote=True,
     ),
     SlashCommand(

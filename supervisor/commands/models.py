@@ -1,16 +1,16 @@
 """Choosing the model and the mode. A choice is journaled, and applies from the session's next prompt."""
 
 import typing
-from typing import Any, cast
+from typing import Any
 
 from protocol import requests as q
 from protocol.backends import BACKENDS
 from protocol.errors import Code, Refusal
 from protocol.records import SettingsChanged
-from protocol.settings import Effort, Mode
+from protocol.settings import Effort
 from protocol.tools import SELECTABLE_TOOLS
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config.modes import PRESETS
 from supervisor.setup.first_run import list_models
 
@@ -42,7 +42,7 @@ async def model(invocation: Invocation) -> CommandResult:
 
 async def _use(invocation: Invocation, name: str) -> CommandResult:
     await invocation.change(SettingsChanged({"modelOverride": name}))
-    return said(f"This session now uses {name} on {invocation.state.overrides['backend']}.")
+    return text_result(f"This session now uses {name} on {invocation.state.overrides['backend']}.")
 
 
 async def models(invocation: Invocation) -> CommandResult:
@@ -50,44 +50,47 @@ async def models(invocation: Invocation) -> CommandResult:
         found = await invocation.perform(q.ListAllModels(invocation.state.origin.project))
         if not (invocation.can_ask and found.models):
             heading = " ".join([*found.problems, "Switch with /models PROVIDER/MODEL."])
-            return table(heading, ["Model"], [[each] for each in found.models])
+            return table(heading, ["Model"], [[label] for label in found.models])
         name = invocation.ask("Which model?", found.models)
-    now = invocation.usable(chosen := invocation.settings().model_named(name))
+    chosen = invocation.settings().model_named(name)
+    now = invocation.usable_settings(chosen)
     await invocation.change(SettingsChanged(chosen))
-    return said(f"This session now uses {now.model} on {now.backend}.")
+    return text_result(f"This session now uses {now.model} on {now.backend}.")
 
 
 async def backend(invocation: Invocation) -> CommandResult:
     settings = invocation.settings().settings
     if not (invocation.argument or invocation.can_ask):
-        return said(f"This session uses {settings.backend}. The others: {', '.join(settings.backends)}.")
+        return text_result(
+            f"This session uses {settings.backend}. The others: {', '.join(settings.backends)}."
+        )
     name = settings.backend_named(
         invocation.argument
         or invocation.ask(f"This session uses {settings.backend}. Which backend?", list(settings.backends))
     )
     if name not in settings.backends:
-        raise invocation.misuse(f"Choose from {', '.join(settings.backends)}.")
+        raise invocation.usage_error(f"Choose from {', '.join(settings.backends)}.")
     chosen: dict[str, Any] = {"backend": name, "modelOverride": None, "effort": "default"}
     if not (settings.backends[name].default_model or settings.backends[name].is_free):
-        server = invocation.usable(chosen | {"modelOverride": "any"})
+        server = invocation.usable_settings(chosen | {"modelOverride": "any"})
         chosen["modelOverride"] = invocation.ask(
             "Which model?",
             await list_models(invocation.service, invocation.service.keys.endpoint_for(server)),
         )
-    now = invocation.usable(chosen)
+    now = invocation.usable_settings(chosen)
     await invocation.change(SettingsChanged(chosen))
-    return said(f"This session now uses {now.model_label} on {name}.")
+    return text_result(f"This session now uses {now.model_label} on {name}.")
 
 
 async def tools(invocation: Invocation) -> CommandResult:
     listed = invocation.rest if invocation.verb in ("auto", "fixed") else invocation.argument
     if names := list(dict.fromkeys(listed.lower().replace(",", " ").split())):
         if unknown := [name for name in names if name not in SELECTABLE_TOOLS]:
-            raise invocation.misuse(
+            raise invocation.usage_error(
                 f"There is no tool {unknown[0][:40]!r}. The tools are {', '.join(SELECTABLE_TOOLS)}."
             )
         await invocation.change(SettingsChanged({"tools": names}))
-    return said(
+    return text_result(
         f"With every request, the model is offered {', '.join(invocation.settings().settings.offered_tools)}."
     )
 
@@ -98,14 +101,12 @@ async def mode(invocation: Invocation) -> CommandResult:
             raise Refusal(
                 Code.BAD_REQUEST, f"There is no mode {wanted[:40]!r}. Choose from {', '.join(_MODES)}."
             )
-        # A preset is chosen for its tools and its policy, so what other commands gave must not outlast it.
-        has_list = "tools" in invocation.state.overrides and wanted in PRESETS
-        await invocation.change(
-            SettingsChanged(
-                {"mode": wanted} | ({"tools": PRESETS[cast(Mode, wanted)].tools} if has_list else {}),
-                cleared=("approvalPolicy",) if wanted in PRESETS else (),
-            )
-        )
+        # A preset sets the tools and the policy, so it replaces the session's earlier choices of those.
+        values: dict[str, Any] = {"mode": wanted}
+        if "tools" in invocation.state.overrides and wanted in PRESETS:
+            values["tools"] = PRESETS[wanted].tools
+        cleared = ("approvalPolicy",) if wanted in PRESETS else ()
+        await invocation.change(SettingsChanged(values, cleared=cleared))
     settings = invocation.settings().settings
     rows = [
         ["Tools", ", ".join(settings.tools)],

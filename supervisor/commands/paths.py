@@ -1,4 +1,4 @@
-"""Paths: other courses for one session, each with its own conversation and files."""
+"""Paths: forks within one session, each with its own conversation and files."""
 
 import itertools
 
@@ -12,7 +12,7 @@ from protocol.session import Span
 from protocol.views import CommandResult
 from supervisor.base.wording import as_name
 from supervisor.checkpoints import compare
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table, with_diff
+from supervisor.commands.invocation import Invocation, SlashCommand, diff_result, table, text_result
 from supervisor.worktrees import paths
 from supervisor.worktrees.external_changes import make_ready
 from supervisor.worktrees.workspace import Workspace
@@ -31,11 +31,10 @@ async def list_paths(invocation: Invocation) -> CommandResult:
     state = invocation.state
 
     def row(lineage: Lineage) -> list[str]:
-        turns = replace(
-            state, lineage=lineage if lineage is state.lineage else replace(lineage, since=state.number + 1)
-        )
-        name = f"{lineage.name}{' (active)' if lineage is state.lineage else ''}"
-        return [name, lineage.parent or "", str(len(turns.remembered_turns))]
+        is_active = lineage is state.lineage
+        on_path = replace(state, lineage=lineage if is_active else replace(lineage, since=state.number + 1))
+        name = f"{lineage.name} (active)" if is_active else lineage.name
+        return [name, lineage.parent or "", str(len(on_path.remembered_turns))]
 
     rows = sorted(map(row, [state.lineage, *(path.lineage for path in state.paths.values())]))
     return table("Paths", ["Name", "Forked from", "Turns"], rows)
@@ -43,11 +42,13 @@ async def list_paths(invocation: Invocation) -> CommandResult:
 
 async def path(invocation: Invocation) -> CommandResult:
     if invocation.verb in ("", "status"):
-        return said(f"On the path {invocation.state.lineage.name}, of {len(invocation.state.paths) + 1}.")
+        return text_result(
+            f"On the path {invocation.state.lineage.name}, of {len(invocation.state.paths) + 1}."
+        )
     flags = invocation.flags(invocation.rest, "--dry-run", "--yes")
     name = as_name(flags.prose)[:40]
     if invocation.verb not in _VERBS or (invocation.verb != "fork" and name not in invocation.state.paths):
-        raise invocation.misuse(f"There is no other path {name!r}." if invocation.verb in _VERBS else "")
+        raise invocation.usage_error(f"There is no other path {name!r}." if invocation.verb in _VERBS else "")
     async with invocation.between_turns() as workspace:
         await make_ready(
             workspace, despite=("switch", "pick") if invocation.verb in ("switch", "pick") else ()
@@ -58,43 +59,41 @@ async def path(invocation: Invocation) -> CommandResult:
             if name == FIRST_PATH:
                 raise Refusal(Code.BAD_REQUEST, f"The path {FIRST_PATH} cannot be dropped.")
             await invocation.change(r.PathDropped(name))
-            return said(f"Dropped the path {name}.")
+            return text_result(f"Dropped the path {name}.")
         if invocation.verb == "switch":
-            return said(*await paths.take(workspace, "switch", name))
+            return text_result(*await paths.take(workspace, "switch", name))
         if not flags.has("--yes") or flags.has("--dry-run") or invocation.verb == "diff":
             diff = await _diff(workspace, invocation.state.paths[name].checkpoint)
             if invocation.verb == "diff" or flags.has("--dry-run"):
-                return with_diff("", diff) if diff else said("Their files are the same.")
+                return diff_result("", diff) if diff else text_result("Their files are the same.")
             invocation.confirm(f"Take the files of {name}?", diff)
-        return said(*await paths.take(workspace, "pick", name))
+        return text_result(*await paths.take(workspace, "pick", name))
 
 
 async def _diff(workspace: Workspace, target: str) -> str:
-    """Of the files that are not ignored."""
+    """Returns the diff from the worktree to a checkpoint, without the ignored files."""
     now = await workspace.capture()
     delta = await workspace.read(lambda store: compare.across(store, [Span(now, target)]))
     files = {name: sides for name, sides in delta.items() if any(map(compare.is_content, sides))}
     ignored = await workspace.worktree.ignored_among(list(files))
-    return await workspace.read(
-        lambda store: compare.as_diff(store, {n: s for n, s in files.items() if n not in ignored}, MIB)
-    )
+    shown = {name: sides for name, sides in files.items() if name not in ignored}
+    return await workspace.read(lambda store: compare.as_diff(store, shown, MIB))
 
 
 async def _fork(invocation: Invocation, workspace: Workspace, wanted: str) -> CommandResult:
     limits = invocation.settings().config.paths
     taken = {invocation.state.lineage.name, *invocation.state.paths}
-    if not limits.enabled or len(taken) >= limits.max_paths:
-        why = (
-            f"There are {len(taken)} paths (paths.maxPaths). Drop one."
-            if limits.enabled
-            else "paths.enabled is off."
-        )
-        raise Refusal(Code.BAD_REQUEST, why)
-    numbered = (f"{wanted or 'path'}-{number}" for number in itertools.count(2))
-    name = next(each for each in itertools.chain(filter(None, [wanted]), numbered) if each not in taken)
+    if not limits.enabled:
+        raise Refusal(Code.BAD_REQUEST, "paths.enabled is off.")
+    if len(taken) >= limits.max_paths:
+        raise Refusal(Code.BAD_REQUEST, f"There are {len(taken)} paths (paths.maxPaths). Drop one.")
+    name = wanted
+    numbers = itertools.count(2)
+    while not name or name in taken:
+        name = f"{wanted or 'path'}-{next(numbers)}"
     checkpoint = await workspace.capture()
     await invocation.change(r.PathForked(name, checkpoint), r.WorktreeSeen(invocation.state.tip, checkpoint))
-    return said(f"Now on the new path {name}.")
+    return text_result(f"Now on the new path {name}.")
 
 
 COMMANDS = (

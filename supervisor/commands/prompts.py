@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from protocol.errors import Code, Refusal
 from protocol.views import CommandResult
 from supervisor.base.wording import one_line
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config.files import read_json, read_text, save
 from supervisor.config.notes import project_name
 from supervisor.sessions.accepting import NewTurn
@@ -24,13 +24,13 @@ BUILT_IN = {
     "explain": "Explain this to someone who is new to it.\n\n{{content}}",
 }
 _STUB = "Say here what you want. Words such as {{name}} are filled in from name=value."
-_BLANK = re.compile(r"\{\{(\w+)\}\}")
+_PLACEHOLDER = re.compile(r"\{\{(\w+)\}\}")
 _VERBS = ("save", "list", "run", "template", "builtin", "delete", "export", "import")
 
 
 def _file(invocation: Invocation, name: str) -> Path:
     if not re.fullmatch(r"[A-Za-z0-9_-][A-Za-z0-9._-]{0,99}", name) or ".." in name:
-        raise invocation.misuse(
+        raise invocation.usage_error(
             "A prompt's name has letters, digits, `.`, `_` and `-`, and no dot at its start."
         )
     return invocation.folder / "prompts" / f"{name}.md"
@@ -67,26 +67,26 @@ async def prompt(invocation: Invocation) -> CommandResult:
     name, *rest = invocation.rest.split(None, 1) or [""]
     match invocation.verb:
         case "" | "list":
-            rows = [[each, one_line(text, 70)] for each, text in _saved(invocation).items()]
+            rows = [[title, one_line(text, 70)] for title, text in _saved(invocation).items()]
             return table("Saved prompts" if rows else "No prompt is saved.", ["Name", "Text"], rows)
         case "builtin" if name:
-            return said(_text_of(invocation, f"builtin:{name}"))
+            return text_result(_text_of(invocation, f"builtin:{name}"))
         case "builtin":
             return table(
                 "Run one as builtin:NAME.",
                 ["Name", "Needs"],
-                [[n, " ".join(_BLANK.findall(t))] for n, t in BUILT_IN.items()],
+                [[title, " ".join(_PLACEHOLDER.findall(text))] for title, text in BUILT_IN.items()],
             )
         case "save":
             text = invocation.session.redactor.text("".join(rest) or invocation.last_prompt())
             file = _file_to_save(invocation, name)
             if file.exists() and read_text(file).strip() != text.strip():
                 invocation.confirm_overwriting(f"the prompt {name}")
-            return said(f"Saved as {save(file, text)}.")
+            return text_result(f"Saved as {save(file, text)}.")
         case "template":
             if (file := _file_to_save(invocation, name)).exists():
                 raise Refusal(Code.CONFLICT, f"{file} exists. Edit it, or delete it first.")
-            return said(f"Edit {save(file, _STUB)}.")
+            return text_result(f"Edit {save(file, _STUB)}.")
         case "delete":
             _text_of(invocation, name)
             if not (file := _file(invocation, name)).exists():
@@ -94,39 +94,45 @@ async def prompt(invocation: Invocation) -> CommandResult:
                     Code.BAD_REQUEST, f"{name} is a file of your profile or of SmallHarness. Delete it there."
                 )
             file.unlink()
-            return said(f"Deleted {name}.")
+            return text_result(f"Deleted {name}.")
         case "export" if name:
-            whole = msgspec.json.format(msgspec.json.encode(_saved(invocation)))
-            return said(f"Exported to {invocation.export(whole, invocation.rest)}.")
+            content = msgspec.json.format(msgspec.json.encode(_saved(invocation)))
+            return text_result(f"Exported to {invocation.export(content, invocation.rest)}.")
         case "import" if name:
-            given = read_json(invocation.file_to_read(invocation.rest)).convert(dict[str, str])
-            files = {_file_to_save(invocation, each): text for each, text in given.items()}
-            known = _saved(invocation)
-            if clashing := [
-                each for each in given if known.get(each, given[each].strip()) != given[each].strip()
-            ]:
-                invocation.confirm_overwriting(", ".join(clashing))
-            return said(f"Imported {len([save(*each) for each in files.items()])}.")
+            return _import(invocation)
         case "run" if name:
-            await invocation.start(
+            await invocation.start_turn(
                 NewTurn(
-                    _filled(invocation, name, "".join(rest)), settings=replace(invocation.usable(), tools=())
+                    _filled(invocation, name, "".join(rest)),
+                    settings=replace(invocation.usable_settings(), tools=()),
                 )
             )
-            return said()
-    raise invocation.misuse()
+            return text_result()
+    raise invocation.usage_error()
+
+
+def _import(invocation: Invocation) -> CommandResult:
+    given = read_json(invocation.file_to_read(invocation.rest)).convert(dict[str, str])
+    files = {_file_to_save(invocation, name): text for name, text in given.items()}
+    known = _saved(invocation)
+    clashing = [name for name, text in given.items() if name in known and known[name] != text.strip()]
+    if clashing:
+        invocation.confirm_overwriting(", ".join(clashing))
+    for file, text in files.items():
+        save(file, text)
+    return text_result(f"Imported {len(files)}.")
 
 
 def _filled(invocation: Invocation, name: str, pairs: str) -> str:
     try:
         values = dict(word.split("=", 1) for word in shlex.split(pairs))
     except ValueError:
-        raise invocation.misuse('Give each value as name=value or name="some words".') from None
+        raise invocation.usage_error('Give each value as name=value or name="some words".') from None
     text = _text_of(invocation, name)
-    missing = [each for each in _BLANK.findall(text) if each not in values]
+    missing = [key for key in _PLACEHOLDER.findall(text) if key not in values]
     if (missing and name.lower().startswith("builtin:")) or not text:
-        raise invocation.misuse(f"It needs {', '.join(missing) or 'some text'}.")
-    return _BLANK.sub(lambda blank: values.get(blank[1], blank[0]), text)
+        raise invocation.usage_error(f"It needs {', '.join(missing) or 'some text'}.")
+    return _PLACEHOLDER.sub(lambda match: values.get(match[1], match[0]), text)
 
 
 COMMANDS = (

@@ -1,4 +1,4 @@
-"""The reference pages, made from the tables that the program itself goes by."""
+"""Generates the reference pages in docs/ from the program's own tables."""
 
 import sys
 import typing
@@ -13,21 +13,20 @@ from supervisor.config.descriptions import MEANINGS, WITHOUT_EFFECT
 from supervisor.config.flatten import leaves
 from supervisor.workflows.documents import markdown_table
 
-_MADE = "`scripts/reference` makes this page from the code."
+_GENERATED_NOTICE = "`scripts/reference` makes this page from the code."
 
 
 def commands() -> str:
     parts = [
         "# Slash commands",
         "They work in the browser, in the terminal and through `tinyharness command`. "
-        f"[Telegram](telegram.md) refuses those with a †.\n{_MADE}",
+        f"[Telegram](telegram.md) refuses those with a †.\n{_GENERATED_NOTICE}",
     ]
     for subject, modules in SUBJECTS.items():
-        listed = (each for module in modules for each in module.COMMANDS if not each.hidden)
-        rows = [
-            [f"`{f'{each.name} {each.arguments}'.strip()}`{'' if each.remote else ' †'}", each.summary]
-            for each in listed
-        ]
+        rows = []
+        for command in (command for module in modules for command in module.COMMANDS if not command.hidden):
+            usage = f"{command.name} {command.arguments}".strip()
+            rows.append([f"`{usage}`" if command.remote else f"`{usage}` †", command.summary])
         parts += [f"## {subject}", markdown_table(["Command", "Does"], rows)]
     return "\n\n".join(parts) + "\n"
 
@@ -41,12 +40,12 @@ def settings() -> str:
         choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
         default = "" if value in (None, (), {}) else f"`{msgspec.json.encode(value).decode()}`"
         meaning = meanings.pop(block, "") if block in MEANINGS else MEANINGS[key]
-        notes = ". ".join(filter(None, [meaning, ", ".join(f"`{each}`" for each in choices)]))
+        notes = ". ".join(filter(None, [meaning, ", ".join(f"`{choice}`" for choice in choices)]))
         rows.append([f"`{key}`", variables.get(key, ""), default.replace('","', '", "'), notes])
     parts = [
         "# Settings reference",
         f"[Settings](settings.md) has the layers, and [Providers](providers.md) each server's variables."
-        f"\n{_MADE}",
+        f"\n{_GENERATED_NOTICE}",
         markdown_table(["Key", "Variable", "Default", "Meaning"], rows),
         "## SmallHarness's settings that have no effect",
         markdown_table(

@@ -10,8 +10,8 @@ from supervisor.commands import custom
 from supervisor.commands.invocation import Invocation, SlashCommand, table
 from supervisor.config.resolve import Resolved
 
-# What people type out of habit from other agents.
-_CALLED_HERE = {
+# Other agents' slash commands, and the equivalent here.
+_EQUIVALENTS = {
     **dict.fromkeys(("/status", "/cost"), "/session"),
     "/connect": "/auth",
     "/details": "/verbose",
@@ -29,57 +29,68 @@ class Registry:
             *commands,
         )
         self.commands = {command.name: command for command in listed if not command.hidden}
-        self._named = {alias: each for each in listed for alias in (each.name, *each.aliases)}
+        self._named = {alias: command for command in listed for alias in (command.name, *command.aliases)}
 
-    def with_own(self, resolved: Resolved) -> "Registry":
-        """Where two have one name, the other is `/builtin:NAME` or `/my:NAME`."""
+    def with_custom(self, resolved: Resolved) -> "Registry":
+        """Adds the custom slash commands. In a clash, the loser becomes `/builtin:NAME` or `/my:NAME`."""
         added = []
-        for own in custom.commands_of(resolved):
-            ours = self._named.get(own.name)
-            if ours and ours.yields:
-                added += [replace(ours, name=f"/builtin:{own.name[1:]}", aliases=()), own]
+        for custom_command in custom.commands_of(resolved):
+            built_in = self._named.get(custom_command.name)
+            if built_in and built_in.overridable:
+                added += [
+                    replace(built_in, name=f"/builtin:{custom_command.name[1:]}", aliases=()),
+                    custom_command,
+                ]
             else:
-                added.append(replace(own, name=f"/my:{own.name[1:]}") if ours else own)
+                added.append(
+                    replace(custom_command, name=f"/my:{custom_command.name[1:]}")
+                    if built_in
+                    else custom_command
+                )
         return Registry(*self._given, *added)
 
     def is_fixed(self, line: str) -> bool:
-        """No file can change what it means, so it works whatever state the files are in."""
+        """Tells whether no file can redefine the slash command. If so, it works despite broken files."""
         with contextlib.suppress(Refusal):
             command, _ = self.parse(line)
-            return not command.yields and command.name != "/help"
+            return not command.overridable and command.name != "/help"
         return False
 
     def parse(self, line: str) -> tuple[SlashCommand, str]:
         if line.lstrip().startswith("!"):
             return self.commands["!"], line.strip()[1:].strip()
         name, *rest = line.split(None, 1) or [""]
-        command = self._named.get(wanted := "/" + name.lower().removeprefix("/"))
+        wanted = "/" + name.lower().removeprefix("/")
+        command = self._named.get(wanted)
         if command is None:
             raise Refusal(Code.UNKNOWN_COMMAND, f"There is no command {name[:40]!r}. {self._advice(wanted)}")
         return command, "".join(rest).strip()
 
     def _advice(self, wanted: str) -> str:
         near = difflib.get_close_matches(wanted[:40], self.commands, 1, 0.75)
-        meant = _CALLED_HERE.get(wanted) or next(iter(near), None)
+        meant = _EQUIVALENTS.get(wanted) or next(iter(near), None)
         return f"Try {meant}. /help lists them all." if meant else "/help lists them."
 
     def complete(self, text: str) -> list[Completion]:
         name, space, typed = text.lower().partition(" ")
         if not space:
             matching = (command for command in self.commands.values() if command.name.startswith(name))
-            return [Completion(text=c.name, description=c.summary, arguments=c.arguments) for c in matching]
+            return [
+                Completion(text=command.name, description=command.summary, arguments=command.arguments)
+                for command in matching
+            ]
         choices = self.commands[name].choices if name in self.commands else {}
         return [
-            Completion(text=f"{name} {c}", description=what)
-            for c, what in choices.items()
-            if c.startswith(typed)
+            Completion(text=f"{name} {choice}", description=what)
+            for choice, what in choices.items()
+            if choice.startswith(typed)
         ]
 
     async def _help(self, invocation: Invocation) -> CommandResult:
         rows = [
-            [each.name, each.summary]
-            for each in self.commands.values()
-            if each.remote or not invocation.context.is_remote
+            [command.name, command.summary]
+            for command in self.commands.values()
+            if command.remote or not invocation.context.is_remote
         ]
         if invocation.argument:
             command, _ = self.parse(invocation.argument)

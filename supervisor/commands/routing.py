@@ -8,7 +8,7 @@ from protocol.preferences import ModelRef
 from protocol.settings import Fusion
 from protocol.views import CommandResult
 from supervisor.agent.model import prompts
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table, written
+from supervisor.commands.invocation import Invocation, SlashCommand, markdown_result, table, text_result
 from supervisor.config.flatten import leaves
 from supervisor.config.tier_order import TIERS
 from supervisor.config.tiers import CHOSEN
@@ -16,8 +16,8 @@ from supervisor.recall import patterns
 from supervisor.sessions.accepting import NewTurn
 from supervisor.setup.first_run import list_models
 
-_ALIAS = "openrouter/fusion"
-_WORDS = {
+_FUSION_MODEL = "openrouter/fusion"
+_ROLE_SYNONYMS = {
     **dict.fromkeys(("coder", "coding"), "coders"),
     **dict.fromkeys(("orchestrator", "plan", "planner"), "orchestrators"),
     **dict.fromkeys(("review", "reviewer"), "reviewers"),
@@ -50,14 +50,14 @@ _ROUTE = {
 
 
 async def _on_openrouter(invocation: Invocation, model: str | None) -> dict[str, str | None]:
-    """With no model named, it is the session's own if that is on OpenRouter. Otherwise the user is asked."""
+    """Returns overrides for an OpenRouter model: the one named, else the session's, else one asked for."""
     settings = invocation.settings().settings
-    if not model and settings.backend == "openrouter" and settings.model != _ALIAS:
+    if not model and settings.backend == "openrouter" and settings.model != _FUSION_MODEL:
         model = settings.model
     if not model:
-        server = invocation.usable({"backend": "openrouter", "modelOverride": _ALIAS})
+        server = invocation.usable_settings({"backend": "openrouter", "modelOverride": _FUSION_MODEL})
         if not invocation.can_ask:
-            raise invocation.misuse("Name one of OpenRouter's models.")
+            raise invocation.usage_error("Name one of OpenRouter's models.")
         model = invocation.ask(
             "Which model?",
             await list_models(invocation.service, invocation.service.keys.endpoint_for(server)),
@@ -66,8 +66,8 @@ async def _on_openrouter(invocation: Invocation, model: str | None) -> dict[str,
 
 
 async def compare(invocation: Invocation) -> CommandResult:
-    settings = invocation.usable(await _on_openrouter(invocation, invocation.argument))
-    await invocation.start(
+    settings = invocation.usable_settings(await _on_openrouter(invocation, invocation.argument))
+    await invocation.start_turn(
         NewTurn(
             invocation.line,
             kind="query",
@@ -77,14 +77,14 @@ async def compare(invocation: Invocation) -> CommandResult:
             ),
         )
     )
-    return said()
+    return text_result()
 
 
 async def fusion(invocation: Invocation) -> CommandResult:
     chosen: dict[str, object] = {"openrouter": {"fusion": {}}}
     cleared: tuple[str, ...] = ()
     if invocation.verb in ("on", "alias"):
-        chosen |= await _on_openrouter(invocation, _ALIAS)
+        chosen |= await _on_openrouter(invocation, _FUSION_MODEL)
     elif invocation.verb == "tool":
         words = [word.removeprefix("--").partition("=") for word in invocation.rest.split()]
         given = {key.lower(): value for key, is_set, value in words if is_set}
@@ -101,28 +101,34 @@ async def fusion(invocation: Invocation) -> CommandResult:
                 "openrouter": {"fusion": msgspec.to_builtins(msgspec.convert(plugin, Fusion, strict=False))}
             }
         except msgspec.ValidationError:
-            raise invocation.misuse("A panel has up to 8 models, and max-tools is from 1 to 16.") from None
+            raise invocation.usage_error(
+                "A panel has up to 8 models, and max-tools is from 1 to 16."
+            ) from None
         if given or len(models) > 1:
-            raise invocation.misuse()
+            raise invocation.usage_error()
         chosen |= await _on_openrouter(invocation, next(iter(models), None))
     elif invocation.verb == "off":
         # The session goes back to the model in the user's settings.
-        cleared = ("backend", "modelOverride") if invocation.settings().settings.model == _ALIAS else ()
+        cleared = (
+            ("backend", "modelOverride") if invocation.settings().settings.model == _FUSION_MODEL else ()
+        )
     elif invocation.verb not in ("", "status"):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     if invocation.verb not in ("", "status"):
-        (invocation.settings if invocation.verb == "off" else invocation.usable)(chosen)
+        validate = invocation.settings if invocation.verb == "off" else invocation.usable_settings
+        validate(chosen)
         await invocation.change(r.SettingsChanged(chosen, cleared))
     now = invocation.settings().settings
-    how = (
-        "the fusion model" if now.model == _ALIAS else "a plugin" if now.openrouter.fusion.enabled else "off"
-    )
-    return said(
-        f"Fusion: {how if now.backend == 'openrouter' else 'off'}. The model is {now.model} on {now.backend}."
-    )
+    if now.backend == "openrouter" and now.model == _FUSION_MODEL:
+        how = "the fusion model"
+    elif now.backend == "openrouter" and now.openrouter.fusion.enabled:
+        how = "a plugin"
+    else:
+        how = "off"
+    return text_result(f"Fusion: {how}. The model is {now.model} on {now.backend}.")
 
 
-def _standing(invocation: Invocation) -> str:
+def _routing_summary(invocation: Invocation) -> str:
     settings = invocation.settings().settings
     if settings.routing is None:
         return "Routing is off. It needs modelSystem.enabled and some coders: see /route template."
@@ -144,11 +150,13 @@ async def _status(invocation: Invocation, refs: dict[str, ModelRef]) -> CommandR
     def record(role: str) -> list[str]:
         if (counts := done.get(role.removeprefix("coders."))) is None:
             return ["", "", ""]
-        ended = ", ".join(f"{counts[each]:.0f} {each}" for each in outcomes if counts[each])
+        ended = ", ".join(f"{counts[outcome]:.0f} {outcome}" for outcome in outcomes if counts[outcome])
         return [f"{counts['turns']:.0f}", f"${counts['usd']:.4f}", ended]
 
     rows = [[role, str(ref), *record(role)] for role, ref in refs.items()]
-    return table(_standing(invocation), ["Role", "Model", "Turns here", "Known cost", "Outcomes"], rows)
+    return table(
+        _routing_summary(invocation), ["Role", "Model", "Turns here", "Known cost", "Outcomes"], rows
+    )
 
 
 async def route(invocation: Invocation) -> CommandResult:
@@ -160,17 +168,20 @@ async def route(invocation: Invocation) -> CommandResult:
         await invocation.change(
             r.SettingsChanged({}, cleared=("backend", "baseUrl", "modelOverride", "effort"))
         )
-        return said(_standing(invocation))
+        return text_result(_routing_summary(invocation))
     if invocation.verb in ("template", "config"):
-        return written(f"```json\n{msgspec.json.format(msgspec.json.encode(_TEMPLATE)).decode()}\n```")
+        return markdown_result(
+            f"```json\n{msgspec.json.format(msgspec.json.encode(_TEMPLATE)).decode()}\n```"
+        )
     if invocation.verb in ("apply", "pin"):
         words = (["coder"] if invocation.verb == "pin" else []) + invocation.rest.lower().split()
-        key = ".".join(_WORDS.get(word, word) for word in words)
+        key = ".".join(_ROLE_SYNONYMS.get(word, word) for word in words)
         if (ref := refs.get("planner" if key == "orchestrators" else key)) is None:
-            raise invocation.misuse(f"modelSystem has no {key[:60] or 'such model'}.")
-        invocation.usable(ref.as_overrides(invocation.settings().settings))
-        await invocation.change(r.SettingsChanged(ref.as_overrides(invocation.settings().settings)))
-        return said(
+            raise invocation.usage_error(f"modelSystem has no {key[:60] or 'such model'}.")
+        overrides = ref.as_overrides(invocation.settings().settings)
+        invocation.usable_settings(overrides)
+        await invocation.change(r.SettingsChanged(overrides))
+        return text_result(
             f"This session now uses {ref}.", "/route auto goes back to routing." if system.enabled else ""
         )
     flags = invocation.flags(
@@ -180,9 +191,10 @@ async def route(invocation: Invocation) -> CommandResult:
     )
     if not (system.enabled and system.selector):
         raise Refusal(Code.BAD_CONFIG, "That needs modelSystem.enabled and a selector. See /route template.")
-    invocation.usable(selector := system.selector.as_overrides(invocation.settings().settings))
+    selector = system.selector.as_overrides(invocation.settings().settings)
+    invocation.usable_settings(selector)
     applies = not flags.has("--dry-run", "--no-apply")
-    return await invocation.begin(
+    return await invocation.start_workflow(
         "route",
         task=flags.prose or invocation.last_prompt(),
         selector=selector,

@@ -7,14 +7,14 @@ from datetime import UTC, date, datetime, timedelta
 
 from protocol.conversation import total_usage
 from protocol.errors import Code, Failure, Refusal
+from protocol.home import Home
 from protocol.session import Session
 from protocol.views import CommandResult
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table, written
+from supervisor.commands.invocation import Invocation, SlashCommand, markdown_result, table, text_result
 from supervisor.config.resolve import Resolved
-from supervisor.service import Service
 from supervisor.sessions.spending import usages
 from supervisor.workflows import github
-from supervisor.workflows.artifacts import stamped
+from supervisor.workflows.artifacts import timestamped_path
 from supervisor.workflows.scorecard import Event, Ledger
 from supervisor.worktrees.workspace import Workspace
 
@@ -24,24 +24,30 @@ _VERBS = ("daily", "current", "prs", "pr", "close", "verify", "doctor", "path", 
 
 
 async def scorecard(invocation: Invocation) -> CommandResult:
-    settings = (resolved := invocation.settings()).config.scorecard
-    if not settings.enabled:
+    resolved = invocation.settings()
+    if not resolved.config.scorecard.enabled:
         raise Refusal(Code.BAD_CONFIG, "scorecard.enabled is off.")
     ledger = Ledger(invocation.service.home, resolved)
     match invocation.verb:
         case "" | "daily" | "show":
-            return written(_overview(ledger.closed, datetime.now(UTC).date()))
+            return markdown_result(_overview(ledger.closed, datetime.now(UTC).date()))
         case "current":
             turns = ledger.open_unit(invocation.state)
             used = total_usage(usages(turns))
-            return said(
+            return text_result(
                 f"Not yet closed: turns {len(turns)}, tokens {used.input_tokens + used.output_tokens:,}."
             )
         case "prs" | "list":
             shown = ledger.closed[: min(_number(invocation, 10**9) if invocation.rest else 12, 50)]
             rows = [
-                [str(n), e.timestamp[:10], e.quality.grade if e.quality else "", e.title, e.url or ""]
-                for n, e in enumerate(shown, 1)
+                [
+                    str(number),
+                    event.timestamp[:10],
+                    event.quality.grade if event.quality else "",
+                    event.title,
+                    event.url or "",
+                ]
+                for number, event in enumerate(shown, 1)
             ]
             return table(
                 "Closed, the newest first" if rows else "Nothing has been closed.",
@@ -53,7 +59,7 @@ async def scorecard(invocation: Invocation) -> CommandResult:
         case "close":
             flags = invocation.flags(invocation.rest, "--url=", "--tests")
             if not (flags.prose and ledger.open_unit(invocation.state)):
-                raise invocation.misuse(
+                raise invocation.usage_error(
                     "No turn has run since the last close." if flags.prose else "Give a label."
                 )
             options = {
@@ -62,7 +68,7 @@ async def scorecard(invocation: Invocation) -> CommandResult:
                 "tests": flags.has("--tests"),
                 "allow_behind": False,
             }
-            return await invocation.begin(
+            return await invocation.start_workflow(
                 "ship", source="ship", auto_approves=False, action="close", **options
             )
         case "verify":
@@ -71,73 +77,80 @@ async def scorecard(invocation: Invocation) -> CommandResult:
                 if invocation.rest == "--all"
                 else [ledger.closed[_number(invocation, len(ledger.closed)) - 1]]
             )
-            return said(
-                *[await _verify(invocation, ledger, each) for each in chosen if each.url]
-                or ["It has no URL."]
-            )
+            outcomes = [await _verify(invocation, ledger, event) for event in chosen if event.url]
+            return text_result(*outcomes or ["It has no URL."])
         case "doctor":
             lines = ", ".join(ledger.malformed[:20]) or "none"
-            return said(f"Events: {len(ledger.events)}. Malformed lines, which are skipped: {lines}.")
+            return text_result(f"Events: {len(ledger.events)}. Malformed lines, which are skipped: {lines}.")
         case "path":
-            return said(str(ledger.path))
+            return text_result(str(ledger.path))
         case "export" | "reset" if not (ledger.events or ledger.malformed):
-            return said("The ledger is empty.")
+            return text_result("The ledger is empty.")
         case "export":
-            usual = stamped(invocation.service, invocation.state, "scorecard", time.time(), ".jsonl")
-            return said(f"Exported to {invocation.export(ledger.content, invocation.rest, usual)}.")
+            default_path = timestamped_path(
+                invocation.service.home, invocation.state, "scorecard", time.time(), ".jsonl"
+            )
+            return text_result(
+                f"Exported to {invocation.export(ledger.content, invocation.rest, default_path)}."
+            )
         case "reset":
             if not invocation.flags(invocation.rest, "--yes").has("--yes"):
                 invocation.confirm("Empty the scorecard? A copy is kept.")
-            return said(f"Emptied. The old one is {ledger.reset()}.")
-    raise invocation.misuse()
+            return text_result(f"Emptied. The old one is {ledger.reset()}.")
+    raise invocation.usage_error()
 
 
 def _number(invocation: Invocation, most: int) -> int:
     if not (invocation.rest.isdecimal() and len(invocation.rest) < 10 and 1 <= int(invocation.rest) <= most):
-        raise invocation.misuse("Give a number from /scorecard prs.")
+        raise invocation.usage_error("Give a number from /scorecard prs.")
     return int(invocation.rest)
 
 
 def _overview(closed: list[Event], today: date) -> str:
-    scored = [each.quality for each in closed if each.quality]
+    scored = [event.quality for event in closed if event.quality]
     counted = collections.Counter(
-        each.timestamp[:10] for each in closed if each.quality and each.quality.counts
+        event.timestamp[:10] for event in closed if event.quality and event.quality.counts
     )
     first = today - timedelta(days=today.weekday() + 7 * (WEEKS - 1))
     days = [counted[(first + timedelta(days=n)).isoformat()] for n in range((today - first).days + 1)]
     streaks = [len(run) for run in "".join("x" if count else " " for count in days).split(" ")]
-    present = streaks[-1] or (streaks[-2] if len(streaks) > 1 else 0)  # Today is not over yet.
+    current = streaks[-1] or (streaks[-2] if len(streaks) > 1 else 0)  # Today is not over yet.
     grid = "\n".join(
         "".join(".123456789"[min(count, 9)] for count in days[weekday::7]) for weekday in range(7)
     )
     lines = [
-        f"Closed: {len(closed)}, with {sum(each.total_tokens for each in closed):,} tokens",
+        f"Closed: {len(closed)}, with {sum(event.total_tokens for event in closed):,} tokens",
         f"Counted: {counted.total()} ({counted.total() / max(len(closed), 1):.0%})",
-        f"Average score: {sum(each.score for each in scored) / max(len(scored), 1):.0f}",
-        f"Clean ships: {sum(each.counts and each.score >= CLEAN_SCORE for each in scored)}",
-        f"Days in a row: {present} now, {max(streaks)} at most",
+        f"Average score: {sum(quality.score for quality in scored) / max(len(scored), 1):.0f}",
+        f"Clean ships: {sum(quality.counts and quality.score >= CLEAN_SCORE for quality in scored)}",
+        f"Days in a row: {current} now, {max(streaks)} at most",
     ]
     return "\n".join(f"- {line}" for line in lines) + f"\n\n```\n{grid}\n```"
 
 
 def _audit(ledger: Ledger, unit: Event) -> CommandResult:
-    looks = (
-        f"Verified {e.timestamp[:10]}: {e.outcome}."
-        for e in ledger.events
-        if e.pr_timestamp == unit.timestamp
+    verifications = (
+        f"Verified {event.timestamp[:10]}: {event.outcome}."
+        for event in ledger.events
+        if event.pr_timestamp == unit.timestamp
     )
-    judged = unit.quality
+    quality = unit.quality
     verdict = (
-        [f"Score {judged.score}, grade {judged.grade}.", *judged.reasons, *judged.blockers, *judged.warnings]
-        if judged
+        [
+            f"Score {quality.score}, grade {quality.grade}.",
+            *quality.reasons,
+            *quality.blockers,
+            *quality.warnings,
+        ]
+        if quality
         else []
     )
-    return said(
+    return text_result(
         unit.title,
         unit.url or "",
         f"{unit.branch}: turns {unit.turn_count}, tokens {unit.total_tokens:,}.",
         *verdict,
-        *looks,
+        *verifications,
     )
 
 
@@ -170,11 +183,11 @@ async def _verify(invocation: Invocation, ledger: Ledger, unit: Event) -> str:
     return f"{unit.title}: {found.outcome[0]}."
 
 
-def reminders(service: Service, session: Session, resolved: Resolved) -> list[str]:
+def reminders(home: Home, session: Session, resolved: Resolved) -> list[str]:
     settings = resolved.config.scorecard
     if settings.enabled and session.origin.source_branch not in (None, "main", "master"):
         with contextlib.suppress(Failure):
-            turns = len(Ledger(service.home, resolved).open_unit(session))
+            turns = len(Ledger(home, resolved).open_unit(session))
             if turns >= max(settings.nudge_min_turns, 1):
                 return [f"{turns} turns not on the /scorecard"]
     return []

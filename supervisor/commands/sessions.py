@@ -14,24 +14,24 @@ from supervisor.base import wording
 from supervisor.base.layout import attachments_folder
 from supervisor.base.storage import sync_folder, writing_to
 from supervisor.commands import transcripts
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table
+from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.sessions.views import session_view
 
-LISTED = 20
+MAX_LISTED = 20
 
 
 async def new(invocation: Invocation) -> CommandResult:
     if invocation.state.has_open_turn_or_workflow:
         raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
     await invocation.change(r.ConversationCleared(), r.ImagesQueued(None))
-    return said("The model now knows nothing of what went before. The files are as they were.")
+    return text_result("The model now knows nothing of what went before. The files are as they were.")
 
 
 async def session(invocation: Invocation) -> CommandResult:
     if invocation.verb == "title" and invocation.rest:
         await invocation.change(r.TitleSet(wording.one_line(invocation.rest, 200)))
     elif invocation.verb:
-        raise invocation.misuse()
+        raise invocation.usage_error()
     view = session_view(invocation.session)
     settings = invocation.settings().settings
     rows = {
@@ -48,12 +48,9 @@ async def session(invocation: Invocation) -> CommandResult:
     return table(view.title, ["", ""], list(map(list, rows.items())))
 
 
-async def _of_the_project(invocation: Invocation) -> list[SessionView]:
-    return [
-        each
-        for each in await invocation.perform(q.ListSessions())
-        if each.project == invocation.state.origin.project
-    ]
+async def _project_sessions(invocation: Invocation) -> list[SessionView]:
+    views = await invocation.perform(q.ListSessions())
+    return [view for view in views if view.project == invocation.state.origin.project]
 
 
 async def _named(invocation: Invocation, name: str) -> SessionView:
@@ -63,31 +60,29 @@ async def _named(invocation: Invocation, name: str) -> SessionView:
 
 
 async def sessions(invocation: Invocation) -> CommandResult:
-    known = await _of_the_project(invocation)
+    known = await _project_sessions(invocation)
     if invocation.verb == "search" and invocation.rest:
         hits = await invocation.perform(q.Recall(invocation.rest, invocation.state.origin.project, limit=200))
         words = invocation.rest.casefold().split()
-        views = {each.id: each for each in known}
-        titled = [each.id for each in known if any(word in each.title.casefold() for word in words)]
+        views = {view.id: view for view in known}
+        titled = [view.id for view in known if any(word in view.title.casefold() for word in words)]
         known = [
             views[name] for name in dict.fromkeys([*(hit.session for hit in hits), *titled]) if name in views
         ]
     elif invocation.verb in ("delete", "prune"):
         flags = invocation.flags(invocation.rest, "--yes")
         if (invocation.verb == "delete") != bool(flags.prose):
-            raise invocation.misuse()
-        going = [await _named(invocation, flags.prose)] if flags.prose else known[LISTED:]
-        if going and not flags.has("--yes"):
-            invocation.confirm(f"Delete {wording.name_some([each.title for each in going])} for good?")
-        return said(
-            *[await _delete(invocation, each, must=bool(flags.prose)) for each in going]
-            or ["There is nothing to prune."]
-        )
+            raise invocation.usage_error()
+        to_delete = [await _named(invocation, flags.prose)] if flags.prose else known[MAX_LISTED:]
+        if to_delete and not flags.has("--yes"):
+            invocation.confirm(f"Delete {wording.name_some([view.title for view in to_delete])} for good?")
+        outcomes = [await _delete(invocation, view, strict=bool(flags.prose)) for view in to_delete]
+        return text_result(*outcomes or ["There is nothing to prune."])
     elif invocation.verb:
-        raise invocation.misuse()
+        raise invocation.usage_error()
     rows = [
-        [each.id, each.last_activity[:16].replace("T", " "), each.state, each.title]
-        for each in known[:LISTED]
+        [view.id, view.last_activity[:16].replace("T", " "), view.state, view.title]
+        for view in known[:MAX_LISTED]
     ]
     return table(
         "This project's sessions" if rows else "No session matches.",
@@ -96,8 +91,8 @@ async def sessions(invocation: Invocation) -> CommandResult:
     )
 
 
-async def _delete(invocation: Invocation, view: SessionView, *, must: bool) -> str:
-    """Cleaning up comes first, and refuses if work would be lost."""
+async def _delete(invocation: Invocation, view: SessionView, *, strict: bool) -> str:
+    """Deletes a session, unless its cleanup would lose work. Only with `strict` is a refusal raised."""
     service = invocation.service
     try:
         if view.id == invocation.state.id:
@@ -119,7 +114,7 @@ async def _delete(invocation: Invocation, view: SessionView, *, must: bool) -> s
             service.sessions.written.add(view.id)
             await service.index.catch_up()
     except Refusal as refusal:
-        if must:
+        if strict:
             raise
         return f"Kept {view.id}. {refusal.message}"
     return f"Deleted {view.id}."
@@ -127,18 +122,16 @@ async def _delete(invocation: Invocation, view: SessionView, *, must: bool) -> s
 
 async def resume(invocation: Invocation) -> CommandResult:
     if invocation.verb in ("", "latest"):
-        if not (
-            others := [each for each in await _of_the_project(invocation) if each.id != invocation.state.id]
-        ):
+        others = [other for other in await _project_sessions(invocation) if other.id != invocation.state.id]
+        if not others:
             raise Refusal(Code.NO_SUCH_SESSION, "This project has no other session.")
         view = others[0]
     else:
         view = await _named(invocation, invocation.argument.partition("-")[0])
     if "-" not in invocation.argument:
         return CommandResult(text=f"Resuming {view.title} ({view.id}).", session=view.id)
-    turn = (
-        await invocation.perform(q.ShowTurn(view.id, f"{view.id}-{invocation.argument.partition('-')[2]}"))
-    ).turn
+    number = invocation.argument.partition("-")[2]
+    turn = (await invocation.perform(q.ShowTurn(view.id, f"{view.id}-{number}"))).turn
     text = (
         f"Resuming {view.title}. In turn {turn.id}:\n\n> {turn.prompt}\n\n{turn.answer or turn.reason or ''}"
     )
@@ -149,23 +142,25 @@ async def export(invocation: Invocation) -> CommandResult:
     words = invocation.argument.split(None, 2)
     is_a_session = bool(words) and (words[0].lower() == "current" or not words[0].strip("0123456789abcdef"))
     view = await _named(invocation, words[0] if is_a_session else "")
-    rest = " ".join(words[is_a_session:]).split(None, 1)
+    rest = " ".join(words[1:] if is_a_session else words).split(None, 1)
     kind = rest.pop(0).lower() if rest and rest[0].lower() in transcripts.SUFFIXES else "markdown"
-    usual = invocation.folder / f"{view.id}{transcripts.SUFFIXES[kind]}"
+    default_path = invocation.folder / f"{view.id}{transcripts.SUFFIXES[kind]}"
     content = await trio.to_thread.run_sync(transcripts.render, view, kind)
-    return said(f"Exported to {invocation.export(content, ' '.join(rest), usual)}.")
+    return text_result(f"Exported to {invocation.export(content, ' '.join(rest), default_path)}.")
 
 
 async def checkpoints(invocation: Invocation) -> CommandResult:
     if invocation.verb not in ("", "on", "off", "status", "true", "false", "1", "0"):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     if invocation.verb in ("off", "false", "0"):
         raise Refusal(
             Code.BAD_REQUEST, "Checkpoints cannot be switched off: recovery and commits depend on them."
         )
     kept = [turn for turn in invocation.state.undoable if not turn.expired]
     size = invocation.service.store(invocation.state.origin.project_key).bytes_on_disk() >> 20
-    return said(f"Checkpoints are on. Turns that can be undone: {len(kept)}. The project's take {size} MiB.")
+    return text_result(
+        f"Checkpoints are on. Turns that can be undone: {len(kept)}. The project's take {size} MiB."
+    )
 
 
 async def image(invocation: Invocation) -> CommandResult:
@@ -181,8 +176,8 @@ async def image(invocation: Invocation) -> CommandResult:
         if (picture := as_image(_read_bytes(file))) is None:
             raise Refusal(Code.BAD_REQUEST, f"{file} is not a PNG, JPEG, GIF or WebP image.")
         await invocation.change(r.ImagesQueued(picture))
-    queued = [f"{each.mime_type}, {len(each.data) * 3 // 4096} KiB" for each in invocation.state.images]
-    return said(f"With the next prompt: {'; '.join(queued)}." if queued else "No image is queued.")
+    queued = [f"{entry.mime_type}, {len(entry.data) * 3 // 4096} KiB" for entry in invocation.state.images]
+    return text_result(f"With the next prompt: {'; '.join(queued)}." if queued else "No image is queued.")
 
 
 def _read_bytes(file: Path) -> bytes:
@@ -210,7 +205,7 @@ COMMANDS = (
         {
             "search": "By any of some words",
             "delete": "One, for good",
-            "prune": f"All but the latest {LISTED}",
+            "prune": f"All but the latest {MAX_LISTED}",
         },
         remote=True,
     ),

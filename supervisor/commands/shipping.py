@@ -1,5 +1,6 @@
 """From a session's commits to a pull request. Whatever leaves the machine is confirmed first."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from protocol.errors import Code, Refusal
@@ -8,7 +9,7 @@ from protocol.views import CommandResult
 from supervisor.base.wording import name_some
 from supervisor.commands import memory
 from supervisor.commands.flags import Flags
-from supervisor.commands.invocation import Invocation, SlashCommand, said
+from supervisor.commands.invocation import Invocation, SlashCommand, text_result
 from supervisor.commands.workflows import require_local
 from supervisor.sessions import operations
 from supervisor.workflows import github
@@ -18,7 +19,11 @@ from supervisor.worktrees.external_changes import make_ready
 from supervisor.worktrees.readiness import Readiness
 from supervisor.worktrees.workspace import Workspace
 
-_SHARED = ("--tests", "--no-tests", "--allow-behind", "--cloud", "--yes", "-y")
+_SHIP_FLAGS = (
+    *("--tests", "--no-tests", "--allow-behind", "--cloud", "--yes", "-y", "--dry-run"),
+    *("--all", "--staged-only", "-m…", "--message…"),
+    *("--base=", "--ready", "--draft", "--title…"),
+)
 _SHIP = {
     "preview": "The verdict, and a message",
     "commit": "Squash onto a branch of its own",
@@ -28,69 +33,57 @@ _SHIP = {
 }
 
 
-def _saving(invocation: Invocation, flags: Flags) -> dict[str, Any]:
+def _export_options(invocation: Invocation, flags: Flags) -> dict[str, Any]:
     verb, _, name = flags.prose.partition(" ")
     if verb.lower() not in ("", "export", "save"):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     path, replacing = invocation.file_to_write(name) if name else (None, None)
     return {"save": bool(verb), "export": path and str(path), "replacing": replacing}
 
 
 async def shipcheck(invocation: Invocation) -> CommandResult:
     flags = invocation.flags(invocation.argument, "--tests")
-    index = await memory.freshness(invocation)
-    return await invocation.begin(
+    index = await memory.index_status(invocation)
+    return await invocation.start_workflow(
         "ship",
         action="check",
         tests=flags.has("--tests"),
         allow_behind=False,
         index=index,
-        **_saving(invocation, flags),
+        **_export_options(invocation, flags),
     )
 
 
 async def handoff(invocation: Invocation) -> CommandResult:
-    require_local(invocation, flags := invocation.flags(invocation.argument, "--cloud"))
-    return await invocation.begin("handoff", **_saving(invocation, flags))
+    flags = invocation.flags(invocation.argument, "--cloud")
+    require_local(invocation, flags)
+    return await invocation.start_workflow("handoff", **_export_options(invocation, flags))
 
 
 async def ship(invocation: Invocation) -> CommandResult:
-    own = (
-        "--dry-run",
-        "--all",
-        "--staged-only",
-        "-m…",
-        "--message…",
-        "--base=",
-        "--ready",
-        "--draft",
-        "--title…",
-    )
-    flags = invocation.flags(invocation.argument, *_SHARED, *own)
+    flags = invocation.flags(invocation.argument, *_SHIP_FLAGS)
     action = "preview" if flags.has("--dry-run") else flags.prose.lower() or "preview"
     if action not in (*_SHIP, "checks"):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     options: dict[str, Any] = {
         "action": action,
         "tests": flags.has("--tests") or (action == "commit" and not flags.has("--no-tests")),
         "allow_behind": flags.has("--allow-behind"),
     }
     if action == "preview":
-        return await invocation.begin("ship", **options)
+        return await invocation.start_workflow("ship", **options)
     async with invocation.between_turns() as workspace:
         await make_ready(workspace, despite=("push", "pull_request"))
         ready = await shipping.readiness(workspace)
         if action in ("status", "checks"):
             return await _status(workspace, ready)
-        question, more = await {"commit": _commit, "push": _push, "pr": _pull_request}[action](
-            invocation, workspace, ready, flags
-        )
+        prepare = {"commit": _commit, "push": _push, "pr": _pull_request}[action]
+        question, more = await prepare(invocation, workspace, ready, flags)
         if not flags.has("--yes", "-y"):
             invocation.confirm(question)
-        await invocation.decide(
-            operations.give_up
-        )  # To ask again is the user's decision on one that was cut off.
-    return await invocation.begin("ship", **options, **more)
+        # By shipping again, the user gives up on an earlier attempt that was cut off.
+        await invocation.decide(operations.give_up)
+    return await invocation.start_workflow("ship", **options, **more)
 
 
 def _branch(evidence: RefEvidence | None, lacking: str) -> tuple[str, RefEvidence]:
@@ -102,14 +95,19 @@ def _branch(evidence: RefEvidence | None, lacking: str) -> tuple[str, RefEvidenc
 async def _commit(
     invocation: Invocation, _: Workspace, ready: Readiness, flags: Flags
 ) -> tuple[str, dict[str, Any]]:
-    include = "all" if flags.has("--all") else "staged" if flags.has("--staged-only") else None
-    also = {"all": sorted({*ready.staged, *ready.unstaged}), "staged": ready.staged, None: []}[include]
+    include = None
+    also: Sequence[str] = ()
+    if flags.has("--all"):
+        include = "all"
+        also = sorted({*ready.staged, *ready.unstaged})
+    elif flags.has("--staged-only"):
+        include = "staged"
+        also = ready.staged
     message = flags.text("-m", "--message")
     branch = shipping.ref_of(invocation.state).removeprefix("refs/heads/")
     may_draft = not message and (flags.has("--cloud") or invocation.settings().settings.server.local)
-    question = (
-        f"Squash the session{f', with the uncommitted {name_some(also)},' if also else ''} onto {branch}?"
-    )
+    uncommitted = f", with the uncommitted {name_some(also)}," if also else ""
+    question = f"Squash the session{uncommitted} onto {branch}?"
     return question, {"include": include, "message": message, "may_draft": may_draft}
 
 
@@ -122,10 +120,8 @@ async def _push(
     if ready.remote is None:
         raise Refusal(Code.BAD_REQUEST, f"The repository has no remote named {shipping.REMOTE}.")
     stale = " The session has gone on since that commit." if made.merged != ready.tip else ""
-    return f"Push {made.new[:10]} to {branch} on {ready.remote}?{stale}", {
-        "ref": made.ref,
-        "commit": made.new,
-    }
+    question = f"Push {made.new[:10]} to {branch} on {ready.remote}?{stale}"
+    return question, {"ref": made.ref, "commit": made.new}
 
 
 async def _pull_request(
@@ -134,7 +130,8 @@ async def _pull_request(
     branch, pushed = _branch(
         shipping.latest(invocation.state, "push"), "Nothing is pushed. Run /ship push first."
     )
-    if (made := shipping.latest(invocation.state, "ship")) and made.new != pushed.new:
+    made = shipping.latest(invocation.state, "ship")
+    if made and made.new != pushed.new:
         raise Refusal(Code.CONFLICT, "The latest commit is not pushed. Run /ship push first.")
     head = await workspace.worktree.repository.attempt(
         "symbolic-ref", "--short", f"refs/remotes/{shipping.REMOTE}/HEAD"
@@ -174,12 +171,12 @@ async def _status(workspace: Workspace, ready: Readiness) -> CommandResult:
         f"--head={branch}",
     )
     if not found:
-        return said(f"{branch} has no open pull request. /ship pr opens one.")
+        return text_result(f"{branch} has no open pull request. /ship pr opens one.")
     first = found[0]
     checks = ", ".join(f"{count} {kind}" for kind, count in first.checks.items() if count and kind != "total")
     review = first.review_decision or "none"
     facts = f"Review: {review}. Mergeable: {first.mergeable}. Checks: {checks or 'none'}."
-    return said(f"#{first.number} {first.title}", first.url, facts, f"Next: {first.outcome[1]}")
+    return text_result(f"#{first.number} {first.title}", first.url, facts, f"Next: {first.outcome[1]}")
 
 
 COMMANDS = (

@@ -22,11 +22,11 @@ def render(view: SessionView, kind: str) -> bytes:
         raise Refusal(Code.STORAGE_FAILED, f"Cannot read {file} ({error}). Nothing was exported.") from None
     if kind == "json":
         return msgspec.json.format(msgspec.json.encode(entries))
-    return "\n".join([f"# {view.title}\n", *(_as_markdown(each["message"]) for each in entries)]).encode()
+    return "\n".join([f"# {view.title}\n", *(_as_markdown(entry["message"]) for entry in entries)]).encode()
 
 
 def _as_markdown(message: dict[str, Any]) -> str:
     text = f"{'    ' if message['role'] == 'tool' else ''}{message['content']}"
-    calls = [f"    {msgspec.json.encode(each).decode()}" for each in message.get("tool_calls", ())]
+    calls = [f"    {msgspec.json.encode(call).decode()}" for call in message.get("tool_calls", ())]
     body = "\n\n".join(filter(None, [text, *calls]))
     return f"## {message['role'].capitalize()}\n\n{body}\n"

@@ -1,4 +1,4 @@
-"""Edits and test runs that the user orders. Each that can change a file is a turn, and can be undone."""
+"""`/batch` and `/test`. Whatever can change a file runs as a turn, so it can be undone."""
 
 import json
 
@@ -12,7 +12,7 @@ from protocol.views import CommandResult
 from supervisor.agent.tools import test_frameworks
 from supervisor.agent.tools.handlers.testing import known_paths
 from supervisor.base.wording import name_some
-from supervisor.commands.invocation import Invocation, SlashCommand, said, with_diff
+from supervisor.commands.invocation import Invocation, SlashCommand, diff_result, text_result
 from supervisor.config.files import mistake, read_text
 from supervisor.worktrees.external_changes import make_ready
 
@@ -26,11 +26,12 @@ _TEST = {
 
 async def batch(invocation: Invocation) -> CommandResult:
     if invocation.verb not in _BATCH or not invocation.rest:
-        raise invocation.misuse()
+        raise invocation.usage_error()
     file = invocation.file_to_read(invocation.rest)
     try:
         arguments = {"operations": json.loads(read_text(file)), "dryRun": False}
-        parse_call(edit := ToolCall("preview", BatchEdit.name, arguments), (BatchEdit.name,))
+        edit = ToolCall("preview", BatchEdit.name, arguments)
+        parse_call(edit, (BatchEdit.name,))
     except (ValueError, RecursionError, ToolError) as error:
         raise mistake(file, str(error)) from None
     async with invocation.between_turns() as workspace:
@@ -45,32 +46,32 @@ async def batch(invocation: Invocation) -> CommandResult:
         )
         raise Refusal(Code.CONFLICT, f"It cannot be applied, so nothing was changed. {why}")
     if invocation.verb == "preview":
-        return with_diff(
-            f"It would change {name_some([each.path for each in planned.files])}.",
+        return diff_result(
+            f"It would change {name_some([changed.path for changed in planned.files])}.",
             invocation.session.redactor.text(planned.diff),
         )
-    await invocation.use(BatchEdit.name, **arguments)
-    return said()
+    await invocation.call_tool(BatchEdit.name, **arguments)
+    return text_result()
 
 
 async def test(invocation: Invocation) -> CommandResult:
     if invocation.verb in ("run", "smart"):
-        await invocation.use(
-            "run_tests",
-            **{"mode": "pattern", "pattern": invocation.rest}
-            if invocation.rest
-            else {"mode": "all" if invocation.verb == "run" else "smart"},
-        )
-        return said()
+        if invocation.rest:
+            await invocation.call_tool("run_tests", mode="pattern", pattern=invocation.rest)
+        else:
+            await invocation.call_tool("run_tests", mode="all" if invocation.verb == "run" else "smart")
+        return text_result()
     if invocation.verb not in ("", "discover"):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     async with invocation.between_turns() as workspace:
         await make_ready(workspace)
         paths = await known_paths(workspace.worktree)
     if (framework := test_frameworks.detect(paths)) is None:
-        return said("No test framework was found.")
+        return text_result("No test framework was found.")
     files = test_frameworks.test_files(framework, paths)
-    return said(f"{framework.name}, run as `{framework.command}`. Test files: {name_some(files) or 'none'}.")
+    return text_result(
+        f"{framework.name}, run as `{framework.command}`. Test files: {name_some(files) or 'none'}."
+    )
 
 
 COMMANDS = (

@@ -1,4 +1,4 @@
-"""The commands that start a workflow. All that it goes by is settled here, and recorded with its start."""
+"""The slash commands that start a workflow. Its options are fixed here, and recorded with its start."""
 
 import json
 import os
@@ -11,14 +11,14 @@ from protocol.preferences import ModelRef
 from protocol.views import CommandResult
 from supervisor.base import destinations
 from supervisor.commands.flags import Flags
-from supervisor.commands.invocation import Invocation, SlashCommand, written
+from supervisor.commands.invocation import Invocation, SlashCommand, markdown_result
 from supervisor.config.files import mistake
 from supervisor.config.flatten import leaves
 from supervisor.workflows import artifacts, documents, plans
 
-MOST_FIXES = 40
-MOST_ITERATIONS = 15
-MOST_ROUNDS = 40
+MAX_FIXES = 40
+MAX_ITERATIONS = 15
+MAX_ROUNDS = 40
 _UNITS = {"h": 3600, "m": 60, "s": 1}
 _PLAN = {
     "show": "The specification",
@@ -30,23 +30,23 @@ _PLAN = {
 
 
 def require_local(invocation: Invocation, flags: Flags, overrides: dict[str, Any] | None = None) -> None:
-    if not (invocation.usable(overrides).server.local or flags.has("--cloud")):
+    if not (invocation.usable_settings(overrides).server.local or flags.has("--cloud")):
         raise Refusal(
             Code.BAD_REQUEST, "This would send the work to a cloud model. Add --cloud to allow that."
         )
 
 
-def _worker(invocation: Invocation) -> dict[str, Any]:
-    """Ship mode's tools. Someone who has chosen to be asked less is not asked more because of it."""
-    level = invocation.usable().approval_policy
+def _coding_overrides(invocation: Invocation) -> dict[str, Any]:
+    """Selects ship mode's tools, but keeps the user's approval level if it asks less."""
+    level = invocation.usable_settings().approval_policy
     return {"mode": "ship"} | ({} if level == "always" else {"approvalPolicy": level})
 
 
-def _evaluator(invocation: Invocation) -> dict[str, Any]:
+def _critic_overrides(invocation: Invocation) -> dict[str, Any]:
     config = invocation.settings().config
     model = config.iterate.evaluator_model
-    overrides = invocation.with_its_server({"modelOverride": model}) if model else {}
-    if not (invocation.usable(overrides).server.local or config.rubric.allow_cloud):
+    overrides = invocation.with_backend({"modelOverride": model}) if model else {}
+    if not (invocation.usable_settings(overrides).server.local or config.rubric.allow_cloud):
         raise Refusal(Code.BAD_CONFIG, "The critic runs on a cloud model only if you set rubric.allowCloud.")
     return overrides
 
@@ -54,27 +54,32 @@ def _evaluator(invocation: Invocation) -> dict[str, Any]:
 async def reset(invocation: Invocation) -> CommandResult:
     flags = invocation.flags(invocation.argument, "--dry-run", "--cloud")
     if flags.prose or not invocation.state.remembered_turns:
-        raise invocation.misuse("" if flags.prose else "There is no conversation yet.")
+        raise invocation.usage_error("" if flags.prose else "There is no conversation yet.")
     require_local(invocation, flags)
-    return await invocation.begin("reset", dry_run=flags.has("--dry-run"))
+    return await invocation.start_workflow("reset", dry_run=flags.has("--dry-run"))
 
 
 async def fix(invocation: Invocation) -> CommandResult:
     flags = invocation.flags(invocation.argument, "--attempts=", "--yolo")
-    if (mode := flags.prose.lower() or "smart") not in ("smart", "all"):
-        raise invocation.misuse()
-    most = flags.number("--attempts", 1, MOST_FIXES) or min(
-        invocation.settings().config.fix.max_attempts, MOST_FIXES
+    mode = flags.prose.lower() or "smart"
+    if mode not in ("smart", "all"):
+        raise invocation.usage_error()
+    most = flags.number("--attempts", 1, MAX_FIXES) or min(
+        invocation.settings().config.fix.max_attempts, MAX_FIXES
     )
-    return await invocation.begin(
-        "fix", auto_approves=flags.has("--yolo"), mode=mode, most=int(most), worker=_worker(invocation)
+    return await invocation.start_workflow(
+        "fix",
+        auto_approves=flags.has("--yolo"),
+        mode=mode,
+        most=int(most),
+        worker=_coding_overrides(invocation),
     )
 
 
 async def iterate(invocation: Invocation) -> CommandResult:
     flags = invocation.flags(invocation.argument, "--max=", "--threshold=", "--yolo")
     most = min(
-        flags.number("--max", 1, 10**6) or invocation.settings().config.iterate.max_iters, MOST_ITERATIONS
+        flags.number("--max", 1, 10**6) or invocation.settings().config.iterate.max_iters, MAX_ITERATIONS
     )
     return await _improve(
         invocation, flags, flags.prose, most=int(most), auto=False, criteria=[], budget=None, seconds=None
@@ -89,15 +94,15 @@ async def auto(invocation: Invocation) -> CommandResult:
     spec = artifacts.read(invocation.state, "spec.md")
     deadline = (flags.text("--deadline") or limits.deadline or "").lower()
     if deadline and not re.fullmatch(r"\d{1,9}[hms]", deadline, re.ASCII):
-        raise invocation.misuse("A deadline is a whole number and h, m or s.")
+        raise invocation.usage_error("A deadline is a whole number and h, m or s.")
     if flags.has("--spec") and not spec:
-        raise invocation.misuse("There is no specification. /plan writes one.")
+        raise invocation.usage_error("There is no specification. /plan writes one.")
     budget = flags.number("--budget", 0, 10**6)
     return await _improve(
         invocation,
         flags,
         flags.prose or (spec if flags.has("--spec") else ""),
-        most=int(min(flags.number("--max", 1, 10**6) or limits.max_rounds, MOST_ROUNDS)),
+        most=int(min(flags.number("--max", 1, 10**6) or limits.max_rounds, MAX_ROUNDS)),
         auto=True,
         criteria=documents.done_criteria(spec),
         budget=limits.budget_usd if budget is None else budget,
@@ -107,19 +112,19 @@ async def auto(invocation: Invocation) -> CommandResult:
 
 
 async def _improve(invocation: Invocation, flags: Flags, goal: str, **options: Any) -> CommandResult:
-    settings = invocation.usable()
+    settings = invocation.usable_settings()
     threshold = flags.number("--threshold", 0, 10)
     if not (goal and settings.rubric.enabled):
-        raise invocation.misuse("rubric.enabled is off." if goal else "Give a goal.")
-    evaluator = _evaluator(invocation)
-    is_own_judge = invocation.usable(evaluator).model == settings.model
-    return await invocation.begin(
+        raise invocation.usage_error("rubric.enabled is off." if goal else "Give a goal.")
+    evaluator = _critic_overrides(invocation)
+    is_own_judge = invocation.usable_settings(evaluator).model == settings.model
+    return await invocation.start_workflow(
         "improve",
         source="auto" if options["auto"] else "iterate",
         auto_approves=flags.has("--yolo"),
         goal=goal,
         threshold=settings.rubric.pass_threshold if threshold is None else threshold,
-        worker=_worker(invocation),
+        worker=_coding_overrides(invocation),
         evaluator=evaluator,
         remark=" The model judged its own work: see iterate.evaluatorModel." if is_own_judge else "",
         **options,
@@ -132,59 +137,57 @@ async def plan(invocation: Invocation) -> CommandResult:
     if invocation.verb in ("route", "routed"):
         flags = invocation.flags(invocation.rest, "--planner=", "--export=")
         if not flags.prose:
-            raise invocation.misuse("Give an intent.")
+            raise invocation.usage_error("Give an intent.")
         planner = _planner(invocation, flags.text("--planner") or "configured")
-        invocation.usable(planner.as_overrides(invocation.settings().settings) if planner else None)
-        return await invocation.begin(
+        invocation.usable_settings(planner.as_overrides(invocation.settings().settings) if planner else None)
+        return await invocation.start_workflow(
             "plan", intent=flags.prose, planner=planner, export=_export(invocation, flags)
         )
     if verb == "status":
         saved = _saved_plan(invocation)
-        return written(f"{saved.goal}\n\n{saved.as_table()}")
+        return markdown_result(f"{saved.goal}\n\n{saved.as_table()}")
     if verb in ("execute", "run"):
-        flags = invocation.flags(invocation.rest, "--yolo", "--max=")
-        saved = _saved_plan(invocation)
-        most = int(flags.number("--max", 1, 10**6) or plans.MOST_TASKS)
-        coders = invocation.settings().config.model_system.coders
-        if elsewhere := sorted(
-            {
-                str(t.assigned_model)
-                for t in saved.tasks
-                if t.assigned_model and not _is_known(invocation, t.assigned_model)
-            }
-        ):
-            invocation.confirm(
-                f"The plan names models that your settings do not: {', '.join(elsewhere)}. Use them?"
-            )
-        return await invocation.begin(
-            "execute",
-            source="plan-execute",
-            auto_approves=flags.has("--yolo"),
-            plan=saved,
-            most=most,
-            coders=coders,
-        )
+        return await _execute_plan(invocation)
     if verb in ("show", "validate"):
         if not (spec := artifacts.read(invocation.state, "spec.md")):
-            raise invocation.misuse("There is no specification yet.")
+            raise invocation.usage_error("There is no specification yet.")
         if verb == "show":
-            return written(spec)
+            return markdown_result(spec)
         if not (criteria := documents.done_criteria(spec)):
             raise Refusal(Code.BAD_REQUEST, "The specification has no list under Done Criteria.")
-        return await invocation.begin("validate", criteria=criteria, evaluator=_evaluator(invocation))
+        return await invocation.start_workflow(
+            "validate", criteria=criteria, evaluator=_critic_overrides(invocation)
+        )
     flags = invocation.flags(invocation.argument, "--export=")
     if not flags.prose:
-        raise invocation.misuse()
-    invocation.usable()
-    return await invocation.begin("spec", intent=flags.prose, export=_export(invocation, flags))
+        raise invocation.usage_error()
+    invocation.usable_settings()
+    return await invocation.start_workflow("spec", intent=flags.prose, export=_export(invocation, flags))
+
+
+async def _execute_plan(invocation: Invocation) -> CommandResult:
+    flags = invocation.flags(invocation.rest, "--yolo", "--max=")
+    saved = _saved_plan(invocation)
+    most = int(flags.number("--max", 1, 10**6) or plans.MAX_TASKS)
+    coders = invocation.settings().config.model_system.coders
+    assigned = [task.assigned_model for task in saved.tasks if task.assigned_model]
+    unknown = sorted({str(ref) for ref in assigned if not _is_known(invocation, ref)})
+    if unknown:
+        invocation.confirm(
+            f"The plan names models that your settings do not: {', '.join(unknown)}. Use them?"
+        )
+    auto_approves = flags.has("--yolo")
+    return await invocation.start_workflow(
+        "execute", source="plan-execute", auto_approves=auto_approves, plan=saved, most=most, coders=coders
+    )
 
 
 def _export(invocation: Invocation, flags: Flags) -> str | None:
-    """The path in the worktree that `--export` names."""
+    """Returns the path that `--export` names, after confirming any overwrite in the worktree."""
     name = flags.text("--export")
     if name and "\0" not in name:
         path = Path(invocation.state.folder, os.path.expanduser(name))
-        # A write outside is refused in any case, and a phone may not learn what is there.
+        # A write outside is refused in any case, and a remote client may not learn what is there.
         is_inside = Path(os.path.normpath(path)).is_relative_to(invocation.state.folder)
         if is_inside and destinations.occupant(invocation.service.home, path):
             invocation.confirm_overwriting(name)
@@ -192,19 +195,19 @@ def _export(invocation: Invocation, flags: Flags) -> str | None:
 
 
 def _is_known(invocation: Invocation, ref: ModelRef) -> bool:
-    """The file is in the worktree, so a model or a stranger may have chosen where its prompts go."""
+    """Tells whether the settings name this backend. Anyone may have written plan.json, so it is checked."""
     config = invocation.settings().config
     named = (
-        config.backend_named(each.backend)
-        for _, _, each in leaves(config.model_system)
-        if isinstance(each, ModelRef)
+        config.backend_named(value.backend)
+        for _, _, value in leaves(config.model_system)
+        if isinstance(value, ModelRef)
     )
     return config.backend_named(ref.backend) in (config.backend, *named)
 
 
 def _saved_plan(invocation: Invocation) -> plans.Plan:
     if not (text := artifacts.read(invocation.state, "plan.json")):
-        raise invocation.misuse("There is no plan yet. /plan route makes one.")
+        raise invocation.usage_error("There is no plan yet. /plan route makes one.")
     try:
         return plans.checked(json.loads(text))
     except (ValueError, RecursionError) as error:
@@ -212,7 +215,7 @@ def _saved_plan(invocation: Invocation) -> plans.Plan:
 
 
 def _planner(invocation: Invocation, name: str) -> ModelRef | None:
-    """None for the session's own model."""
+    """Returns the planner that `name` selects, or None for the session's own model."""
     system = invocation.settings().config.model_system
     wanted = name.lower()
     tiers = {tier: getattr(system.orchestrators, tier) for tier in ("high", "medium", "low")}
@@ -220,7 +223,8 @@ def _planner(invocation: Invocation, name: str) -> ModelRef | None:
         return next(filter(None, (system.planner, system.selector, *tiers.values())), None)
     if wanted in ("active", "current"):
         return None
-    if wanted in (named := tiers | {"selector": system.selector}):
+    named = tiers | {"selector": system.selector}
+    if wanted in named:
         if named[wanted] is None:
             raise Refusal(Code.BAD_CONFIG, f"modelSystem has no {wanted} model for planning.")
         return cast(ModelRef, named[wanted])
@@ -254,7 +258,7 @@ COMMANDS = (
     ),
     SlashCommand(
         "/iterate",
-        "Work in rounds until a critic is content",
+        "Work in rounds until a critic's score passes",
         iterate,
         "GOAL [--max N] [--threshold X] [--yolo]",
         remote=True,

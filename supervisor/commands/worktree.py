@@ -1,38 +1,39 @@
-"""The session's files and branch. Each is one of the ordinary requests, under a name that can be typed."""
+"""The slash commands for the session's files and branch. Each wraps an ordinary request."""
 
 from collections.abc import Awaitable, Callable
 
 from protocol import requests as q
 from protocol.views import CommandResult
 from supervisor.base.wording import one_line
-from supervisor.commands.invocation import Invocation, SlashCommand, said, table, with_diff
+from supervisor.commands.branch import session_result
+from supervisor.commands.invocation import Invocation, SlashCommand, diff_result, table, text_result
 
 _SKIP = {"--skip-conflicts": "Leave what someone else has changed"}
 
 
 def _flag(invocation: Invocation, name: str) -> bool:
     if invocation.argument.lower() not in ("", name):
-        raise invocation.misuse()
+        raise invocation.usage_error()
     return bool(invocation.argument)
 
 
 async def shell(invocation: Invocation) -> CommandResult:
     if not invocation.argument:
-        raise invocation.misuse()
-    await invocation.use("shell", command=invocation.argument, timeout=3600)
-    return said()
+        raise invocation.usage_error()
+    await invocation.call_tool("shell", command=invocation.argument, timeout=3600)
+    return text_result()
 
 
 async def diff(invocation: Invocation) -> CommandResult:
     found = await invocation.perform(q.GetDiff(invocation.state.id, whole=_flag(invocation, "all")))
     if not found.diff:
-        return said("Nothing has changed.", *found.notes)
-    return with_diff("\n".join(found.notes), found.diff)
+        return text_result("Nothing has changed.", *found.notes)
+    return diff_result("\n".join(found.notes), found.diff)
 
 
 async def undo(invocation: Invocation) -> CommandResult:
     if invocation.argument.lower() != "list":
-        return said(*(await invocation.request(q.Undo, _flag(invocation, "--skip-conflicts"))).notes)
+        return text_result(*(await invocation.request(q.Undo, _flag(invocation, "--skip-conflicts"))).notes)
     rows = [
         [turn.id, str(turn.changes.total), one_line(turn.prompt, 60)]
         for turn in invocation.state.undoable
@@ -44,51 +45,52 @@ async def undo(invocation: Invocation) -> CommandResult:
 
 
 async def redo(invocation: Invocation) -> CommandResult:
-    return said(*(await invocation.request(q.Redo, _flag(invocation, "--skip-conflicts"))).notes)
+    return text_result(*(await invocation.request(q.Redo, _flag(invocation, "--skip-conflicts"))).notes)
 
 
 async def commit(invocation: Invocation) -> CommandResult:
     turn = await invocation.request(q.RetryCommit)
-    return said(f"Committed {turn.commit[:10]}." if turn.commit else turn.reason or " ".join(turn.notes))
+    return text_result(
+        f"Committed {turn.commit[:10]}." if turn.commit else turn.reason or " ".join(turn.notes)
+    )
 
 
-async def carry_on(invocation: Invocation) -> CommandResult:
+async def continue_turn(invocation: Invocation) -> CommandResult:
     await invocation.request(q.Recover, "continue")
-    return said()
+    return text_result()
 
 
 async def rerun(invocation: Invocation) -> CommandResult:
     await invocation.request(q.RerunWithNetwork)
-    return said()
+    return text_result()
 
 
 async def withdraw(invocation: Invocation) -> CommandResult:
     waiting = [turn for turn in invocation.state.open_turns if turn.started is None]
     if not waiting:
-        return said("No prompt is queued.")
+        return text_result("No prompt is queued.")
     await invocation.request(q.Cancel, waiting[-1].id)
-    return said()
+    return text_result()
 
 
 async def relocate(invocation: Invocation) -> CommandResult:
     view = await invocation.request(q.Relocate, invocation.argument)
-    return said(view.reason or f"The session goes on with {view.project}.")
+    return text_result(view.reason or f"The session goes on with {view.project}.")
 
 
 async def prepare(invocation: Invocation) -> CommandResult:
     known = await invocation.perform(q.GetPreparation(invocation.state.id))
     if not (install := invocation.argument or known.install):
-        raise invocation.misuse("No install command is known for this project.")
+        raise invocation.usage_error("No install command is known for this project.")
     await invocation.request(q.Prepare, install, known.copy_env and not known.offered)
-    return said()
+    return text_result()
 
 
-def _changing(kind: type[q.WorktreeChange]) -> Callable[[Invocation], Awaitable[CommandResult]]:
+def _sending(kind: type[q.WorktreeChange]) -> Callable[[Invocation], Awaitable[CommandResult]]:
     async def run(invocation: Invocation) -> CommandResult:
         if invocation.argument:
-            raise invocation.misuse()
-        view = await invocation.request(kind)
-        return said(*view.notes or [view.reason or f"The session goes on in {view.worktree}."])
+            raise invocation.usage_error()
+        return session_result(await invocation.request(kind))
 
     return run
 
@@ -118,15 +120,15 @@ COMMANDS = (
         remote=True,
     ),
     SlashCommand("/redo", "Take back the latest undo", redo, "[--skip-conflicts]", _SKIP, remote=True),
-    SlashCommand("/continue", "Go on with a turn that was stopped", carry_on, remote=True),
+    SlashCommand("/continue", "Go on with a turn that was stopped", continue_turn, remote=True),
     SlashCommand("/withdraw", "Take back the prompt that was queued last", withdraw, remote=True),
     SlashCommand("/rerun", "Run a command that lacked the network again, with it", rerun, remote=True),
-    SlashCommand("/commit", "Try the latest turn's commit again", commit, yields=True, remote=True),
-    SlashCommand("/abandon", "Save everything, and close the session", _changing(q.Abandon), remote=True),
+    SlashCommand("/commit", "Try the latest turn's commit again", commit, overridable=True, remote=True),
+    SlashCommand("/abandon", "Save everything, and close the session", _sending(q.Abandon), remote=True),
     SlashCommand(
         "/adopt",
         "Accept a moved branch or worktree, or take up an abandoned session",
-        _changing(q.Adopt),
+        _sending(q.Adopt),
         remote=True,
     ),
     SlashCommand(
@@ -134,7 +136,7 @@ COMMANDS = (
         "Install the dependencies again, or with another command",
         prepare,
         "[COMMAND]",
-        yields=True,
+        overridable=True,
     ),
     SlashCommand("/relocate", "Say where the repository has moved to", relocate, "PATH"),
 )

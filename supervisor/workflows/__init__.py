@@ -1,4 +1,4 @@
-"""Work of several turns that outlasts a crash. `run.py` has the mechanism, and the other files the flows."""
+"""Workflows: work of several turns that survives a crash. `run.py` replays the flows in this package."""
 
 import contextlib
 import logging
@@ -14,7 +14,7 @@ from supervisor.worktrees.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
-# These names are stored.
+# These names are stored in journals, so they must not change.
 FLOWS: dict[str, Callable[[Run], Awaitable[Report]]] = {
     "reset": drafting.reset,
     "handoff": drafting.handoff,
@@ -33,7 +33,7 @@ FLOWS: dict[str, Callable[[Run], Awaitable[Report]]] = {
 
 
 async def advance(workspace: Workspace) -> None:
-    """Until its next turn, or its end."""
+    """Runs the session's open workflow until it starts its next turn or ends."""
     session = workspace.session
     workflow = workspace.session.state.open_workflow
     assert workflow
@@ -51,12 +51,9 @@ async def advance(workspace: Workspace) -> None:
             )
 
         def end(state: Session) -> list[r.Record]:
-            has_a_turn = state.workflow and state.workflow.turns
-            place = (
-                []
-                if has_a_turn
-                else operations.instant_turn(state, workflow.start.line, workflow.start.turn_options)
-            )
-            return [*place, r.WorkflowEnded(report.succeeded, report.text, report.result)]
+            ended = r.WorkflowEnded(report.succeeded, report.text, report.result)
+            if state.workflow and state.workflow.turns:
+                return [ended]
+            return [*operations.instant_turn(state, workflow.start.line, workflow.start.turn_options), ended]
 
         await session.decide(end)

@@ -50,4 +50,4 @@ _FIXTURES: list[dict[str, Any]] = [
         "checks": [{"type": "fileContains", "path": "calc.py", "needle": "def mul"}, {"type": "testsPass"}],
     },
 ]
-BUILT_IN = {each["id"]: each | {"testCommand": _TESTS} for each in _FIXTURES}
+BUILT_IN = {fixture["id"]: fixture | {"testCommand": _TESTS} for fixture in _FIXTURES}

@@ -1,4 +1,4 @@
-"""The Markdown and JSON that workflows have a model write."""
+"""Parses and completes the Markdown and JSON that models write for workflows."""
 
 import re
 from collections.abc import Mapping
@@ -11,21 +11,22 @@ _ITEM = re.compile(rf"(?m)^{_SPACE}*(?:[-*+]|\d+[.)]){_SPACE}+(?:\[.\]{_SPACE}+)
 
 
 def with_sections(draft: str, sections: Mapping[str, str]) -> str:
-    """Each that the draft lacks is added, with the text that stands in for a model's."""
+    """Appends each section that the draft lacks, with the given fallback text."""
     present = {name.casefold() for name in _HEADING.findall(draft)}
     missing = (f"## {name}\n\n{text}" for name, text in sections.items() if name.casefold() not in present)
     return "\n\n".join([draft.strip(), *missing]).strip() + "\n"
 
 
 def section(text: str, name: str) -> str:
-    """With its subsections. A `##` always ends it, since `with_sections` adds those after any draft."""
+    """Returns a section with its subsections. A `##` always ends it, as `with_sections` appends those."""
     text = text.replace("\r\n", "\n")
     headings = _HEADING.finditer(text)
-    own = next((each for each in headings if each[1].casefold().split() == name.casefold().split()), None)
+    words = name.casefold().split()
+    own = next((heading for heading in headings if heading[1].casefold().split() == words), None)
     if own is None:
         return ""
     level = max(_level(own[0]), 2)
-    end = next((each.start() for each in headings if _level(each[0]) <= level), None)
+    end = next((heading.start() for heading in headings if _level(heading[0]) <= level), None)
     return text[own.end() : end].strip()
 
 
@@ -38,13 +39,15 @@ def done_criteria(spec: str) -> list[str]:
 
 
 def criteria_met(reply: str, count: int) -> list[bool]:
-    """An answer that cannot be read has met none, and to be named on both sides is to be unmet."""
-    said = json_in(reply)
-    met, unmet = (
-        {str(each) for each in listed} if isinstance(listed := said.get(key), list) else set()
-        for key in ("met", "unmet")
-    )
-    return [str(number) in met - unmet for number in range(1, count + 1)]
+    """Reads which criteria are met. An unreadable reply meets none, and one listed both ways is unmet."""
+    answer = json_in(reply)
+
+    def numbers(key: str) -> set[str]:
+        listed = answer.get(key)
+        return set(map(str, listed)) if isinstance(listed, list) else set()
+
+    met = numbers("met") - numbers("unmet")
+    return [str(number) in met for number in range(1, count + 1)]
 
 
 def checklist(criteria: list[str], met: list[bool]) -> str:

@@ -20,15 +20,15 @@ X Post, Testing. Say only what the diff shows, and claim no test that you were n
 
 
 def _conversation(session: Session) -> str:
-    said = [
-        f"{'User' if isinstance(each, Prompt) else 'Agent'}: {each.text[:3000]}"
-        for each in history(session)
-        if isinstance(each, Prompt | Reply) and each.text
+    messages = [
+        f"{'User' if isinstance(message, Prompt) else 'Agent'}: {message.text[:3000]}"
+        for message in history(session)
+        if isinstance(message, Prompt | Reply) and message.text
     ]
-    return f"{said[0] if said else ''}\n\n" + "\n\n".join(said[1:])[-_TRANSCRIPT_CHARACTERS:]
+    return f"{messages[0] if messages else ''}\n\n" + "\n\n".join(messages[1:])[-_TRANSCRIPT_CHARACTERS:]
 
 
-def _plain_note(session: Session) -> dict[str, str]:
+def _fallback_note(session: Session) -> dict[str, str]:
     turns = [turn for turn in session.remembered_turns if turn.kind == "prompt" and not turn.undone][-20:]
     files = dict.fromkeys(change.path for turn in turns for change in turn.changes.listed[:20])
     asked = [f"- {wording.one_line(turn.task, 200)}" for turn in turns]
@@ -42,40 +42,42 @@ def _plain_note(session: Session) -> dict[str, str]:
     }
 
 
-async def start_afresh(run: Run, *, dry_run: bool = False) -> str:
-    conversation, plain = await run.look(lambda: (_conversation(run.state), _plain_note(run.state)))
+async def reset_conversation(run: Run, *, dry_run: bool = False) -> str:
+    conversation, fallback = await run.sync_step(
+        lambda: (_conversation(run.state), _fallback_note(run.state))
+    )
     note = documents.with_sections(
-        await run.ask("Write a note to carry on from", r.SideQuery(CONTINUATION, conversation)), plain
+        await run.ask("Write a note to carry on from", r.SideQuery(CONTINUATION, conversation)), fallback
     )
     path = await artifacts.write(run, "continue.md", note)
     if not dry_run:
-        await run.look(lambda: None, r.ConversationCleared(f"Carry on from this note.\n\n{note}"))
+        await run.sync_step(lambda: None, r.ConversationCleared(f"Carry on from this note.\n\n{note}"))
     return path
 
 
 async def reset(run: Run) -> Report:
-    path = await start_afresh(run, dry_run=run.options["dry_run"])
-    then = (
-        "The conversation is as it was." if run.options["dry_run"] else "The model now knows only that note."
-    )
-    return Report(f"Wrote `{path}`. {then}")
+    path = await reset_conversation(run, dry_run=run.options["dry_run"])
+    if run.options["dry_run"]:
+        return Report(f"Wrote `{path}`. The conversation is as it was.")
+    return Report(f"Wrote `{path}`. The model now knows only that note.")
 
 
 async def handoff(run: Run) -> Report:
-    if not (change := await artifacts.the_change(run)):
+    if not (change := await artifacts.unmerged_diff(run)):
         return Report("The session has no changes that your branch lacks.", succeeded=False)
-    title, subjects = await run.look(
+    title, subjects = await run.sync_step(
         lambda: (titles.title(run.state), commit_messages.subjects(run.state, 0))
     )
-    plain = {
+    fallback = {
         "Commit Message": title,
-        "Changelog Bullets": "\n".join(f"- {each}" for each in subjects),
+        "Changelog Bullets": "\n".join(f"- {subject}" for subject in subjects),
         "X Post": title,
         "Testing": "Not stated.",
     }
     draft = await run.ask(run.line, r.SideQuery(HANDOFF, f"The task: {title}\n\nThe change:\n{change}"))
-    whole = documents.with_sections(draft, plain)
-    saved = (
-        f"\n\nSaved as `{await artifacts.keep(run, 'handoff', '.md', whole)}`." if run.options["save"] else ""
-    )
-    return Report((whole.removeprefix(draft.strip()) + saved).strip(), result=whole)
+    document = documents.with_sections(draft, fallback)
+    saved = ""
+    if run.options["save"]:
+        path = await artifacts.keep(run, "handoff", ".md", document)
+        saved = f"\n\nSaved as `{path}`."
+    return Report((document.removeprefix(draft.strip()) + saved).strip(), result=document)

@@ -12,15 +12,20 @@ from msgspec.structs import replace
 
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
+from protocol.home import Home
 from supervisor.base.layout import slug
 from supervisor.base.storage import make_folder, writing_to
 from supervisor.config.files import mistake, read_json
 from supervisor.git.program import Git
-from supervisor.service import Service
+from supervisor.processes.children import Children
 from supervisor.workflows.built_in_evals import BUILT_IN
 
-LARGEST_BYTES = 200 * MIB
-_NEEDS = {"fileContains": ("path", "needle"), "toolUsed": ("name",), "assistantMentions": ("needle",)}
+MAX_BYTES = 200 * MIB
+_REQUIRED_FIELDS = {
+    "fileContains": ("path", "needle"),
+    "toolUsed": ("name",),
+    "assistantMentions": ("needle",),
+}
 
 
 class Check(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -30,7 +35,7 @@ class Check(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str = ""
 
     def __post_init__(self) -> None:
-        if missing := [field for field in _NEEDS.get(self.type, ()) if not getattr(self, field)]:
+        if missing := [field for field in _REQUIRED_FIELDS.get(self.type, ()) if not getattr(self, field)]:
             raise ValueError(f"A {self.type} check needs `{missing[0]}`")
         _require_inside(self.path)
 
@@ -56,7 +61,7 @@ def _require_inside(path: str) -> None:
 
 
 def load(name: str) -> Fixture:
-    """By its id, or by the full path of its file. The path of its workspace is made full too."""
+    """Loads a fixture by its id or its file's absolute path. Its workspace path is made absolute."""
     if name.lower() in BUILT_IN:
         return msgspec.convert(BUILT_IN[name.lower()], Fixture)
     if not os.path.isfile(name):
@@ -82,14 +87,13 @@ def _copy(fixture: Fixture, copy: Path) -> None:
     make_folder(copy)
     if fixture.workspace:
         inside = [path for path in Path(fixture.workspace).rglob("*") if ".git" not in path.parts]
-        if odd := next(
-            (path for path in inside if path.is_symlink() or not (path.is_file() or path.is_dir())), None
-        ):
-            raise Refusal(
-                Code.BAD_CONFIG, f"{odd} is a link or a special file, which a fixture may not hold."
-            )
-        if sum(path.stat().st_size for path in inside) > LARGEST_BYTES:
-            raise Refusal(Code.TOO_LARGE, f"A fixture may have {LARGEST_BYTES // MIB} MiB.")
+        for path in inside:
+            if path.is_symlink() or not (path.is_file() or path.is_dir()):
+                raise Refusal(
+                    Code.BAD_CONFIG, f"{path} is a link or a special file, which a fixture may not hold."
+                )
+        if sum(path.stat().st_size for path in inside) > MAX_BYTES:
+            raise Refusal(Code.TOO_LARGE, f"A fixture may have {MAX_BYTES // MIB} MiB.")
         shutil.copytree(
             fixture.workspace, copy, symlinks=True, ignore=shutil.ignore_patterns(".git"), dirs_exist_ok=True
         )
@@ -98,19 +102,19 @@ def _copy(fixture: Fixture, copy: Path) -> None:
         (copy / name).write_text(content, "utf-8")
 
 
-async def make_repository(service: Service, fixture: Fixture) -> Path:
-    copy = service.home.data / "evals" / f"{slug(fixture.id)}-{secrets.token_hex(3)}"
+async def make_repository(home: Home, children: Children, fixture: Fixture) -> Path:
+    copy = home.data / "evals" / f"{slug(fixture.id)}-{secrets.token_hex(3)}"
     with writing_to(copy):
         await trio.to_thread.run_sync(_copy, fixture, copy)
-    git = Git(service.children, "-C", str(copy))
+    git = Git(children, "-C", str(copy))
     await git.output("init", "-q", "--template=", "-b", "main")
-    own = {
+    config = {
         "user.name": "TinyHarness",
         "user.email": "eval@tinyharness.invalid",
         "commit.gpgSign": "false",
         "core.hooksPath": os.devnull,
     }
-    for setting in own.items():
+    for setting in config.items():
         await git.output("config", *setting)
     await git.output("add", "-A")
     await git.output("commit", "-q", "--allow-empty", "-m", f"Begin {slug(fixture.id)}")

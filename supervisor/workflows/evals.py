@@ -1,4 +1,4 @@
-"""Trying models: on a fixture in a session of its own, or on prompts alone."""
+"""Evaluates models, either on a fixture in a session of its own or on bare prompts."""
 
 import contextlib
 import functools
@@ -18,6 +18,7 @@ from supervisor.base import wording
 from supervisor.config.files import read_inside
 from supervisor.service import Service
 from supervisor.sessions import user_actions
+from supervisor.sessions.registry import Sessions
 from supervisor.sessions.spending import timing, usages
 from supervisor.workflows import artifacts, documents, eval_fixtures, loops
 from supervisor.workflows.eval_fixtures import Check, Fixture
@@ -37,8 +38,9 @@ async def begin_trial(
     played_from: str | None = None,
     auto_approves: bool = True,
 ) -> str:
-    """Returns the session's id."""
-    view = await create.create(service, str(await eval_fixtures.make_repository(service, fixture)), variables)
+    """Starts a trial of the fixture in a new session, and returns that session's id."""
+    repository = await eval_fixtures.make_repository(service.home, service.children, fixture)
+    view = await create.create(service, str(repository), variables)
     options = {"fixture": msgspec.to_builtins(fixture), "from": played_from, "turn": True}
     source = "play" if played_from else "eval"
     async with service.sessions.use(view.id) as session:
@@ -53,8 +55,8 @@ async def begin_trial(
     return view.id
 
 
-async def result_of(service: Service, name: str) -> EvalResult:
-    async with service.sessions.use(name) as session:
+async def result_of(sessions: Sessions, name: str) -> EvalResult:
+    async with sessions.use(name) as session:
         await session.changed.until(
             lambda: (
                 not session.state.open_workflow
@@ -62,7 +64,7 @@ async def result_of(service: Service, name: str) -> EvalResult:
             )
         )
         if session.state.open_workflow:  # It was cut off, and there is nobody to ask.
-            await stop_trial(service, name)
+            await stop_trial(sessions, name)
             await session.changed.until(lambda: not session.state.open_workflow)
         assert session.state.workflow and session.state.workflow.ending
         ending = session.state.workflow.ending
@@ -71,8 +73,8 @@ async def result_of(service: Service, name: str) -> EvalResult:
         return msgspec.convert(ending.result, EvalResult)
 
 
-async def stop_trial(service: Service, name: str) -> None:
-    async with service.sessions.use(name) as session:
+async def stop_trial(sessions: Sessions, name: str) -> None:
+    async with sessions.use(name) as session:
         await session.decide(lambda state: user_actions.cancel(state, None) if state.open_workflow else [])
 
 
@@ -80,13 +82,13 @@ async def trial(run: Run) -> Report:
     fixture = msgspec.convert(run.options["fixture"], Fixture)
     error = None
     checks = [
-        EvalCheck(check=msgspec.to_builtins(each), passed=False, detail="Not checked.")
-        for each in fixture.checks
+        EvalCheck(check=msgspec.to_builtins(check), passed=False, detail="Not checked.")
+        for check in fixture.checks
     ]
     try:
         if run.options["turn"]:
             error = (await run.turn(fixture.prompt, may_fail=True)).reason
-        checks = [await _check(run, fixture, each) for each in fixture.checks]
+        checks = [await _check(run, fixture, check) for check in fixture.checks]
     except Halted as halted:
         error = str(halted)
     turns = [turn for turn in run.state.turns.values() if turn.kind == "prompt"]
@@ -97,7 +99,7 @@ async def trial(run: Run) -> Report:
         fixture_id=fixture.id,
         model=settings.model if settings else "",
         backend=settings.backend if settings else "",
-        passed=all(each.passed for each in checks) and (is_at_limit or not error),
+        passed=all(check.passed for check in checks) and (is_at_limit or not error),
         checks=checks,
         elapsed_ms=round(sum(timing(turn, turn.changed_at).total for turn in turns) * 1000),
         steps=sum(len(turn.replies()) for turn in turns),
@@ -108,7 +110,7 @@ async def trial(run: Run) -> Report:
         transcript_path=str(run.session.files.transcript),
         error=None if is_at_limit else error,
     )
-    lines = (f"- {'Passed' if each.passed else '**Failed**'}: {each.detail}" for each in checks)
+    lines = (f"- {'Passed' if check.passed else '**Failed**'}: {check.detail}" for check in checks)
     return Report(
         "\n".join([f"**{'PASS' if result.passed else 'FAIL'}** {fixture.id}. {error or ''}\n", *lines]),
         result.passed,
@@ -118,10 +120,10 @@ async def trial(run: Run) -> Report:
 
 def _tools_used(turns: list[Turn]) -> list[str]:
     return [
-        op.call.name
+        operation.call.name
         for turn in turns
-        for op in turn.operations.values()
-        if op.call and op.kind == "tool" and op.intended
+        for operation in turn.operations.values()
+        if operation.call and operation.kind == "tool" and operation.intended
     ]
 
 
@@ -146,9 +148,9 @@ async def _check(run: Run, fixture: Fixture, check: Check) -> EvalCheck:
         return False
 
     if check.type != "testsPass":
-        passed = await run.look(holds)
+        passed = await run.sync_step(holds)
     elif fixture.test_command:
-        result = await run.use("Run the tests", ("shell", {"command": fixture.test_command}))
+        result = await run.call_tools("Run the tests", ("shell", {"command": fixture.test_command}))
         passed = result["exitCode"] == 0
     else:
         passed = have_passed(await loops.run_tests(run))
@@ -157,54 +159,54 @@ async def _check(run: Run, fixture: Fixture, check: Check) -> EvalCheck:
 
 
 async def trials(run: Run) -> Report:
-    """`/eval agent` and `/play battle`."""
+    """Runs each fixture on each model, for `/eval agent` and `/play battle`."""
     service = run.service
     results = []
     pairs = list(
         itertools.product(msgspec.convert(run.options["fixtures"], list[Fixture]), run.options["models"])
     )
     for number, (fixture, model) in enumerate(pairs, 1):
-        await run.show(f"{number} of {len(pairs)}: {fixture.id} on {model['modelOverride']}")
+        await run.show_progress(f"{number} of {len(pairs)}: {fixture.id} on {model['modelOverride']}")
         client = run.state.last_controller or "terminal"
         variables = run.state.variables or {}
-        name = await run.note(functools.partial(begin_trial, service, client, fixture, variables, model))
+        name = await run.step(functools.partial(begin_trial, service, client, fixture, variables, model))
         try:
-            results.append(await run.note(functools.partial(result_of, service, name)))
+            results.append(await run.step(functools.partial(result_of, service.sessions, name)))
         except Halted:
-            await stop_trial(service, name)
+            await stop_trial(service.sessions, name)
             raise
     found = msgspec.convert(results, list[EvalResult])
     rows = [
         [
-            e.fixture_id,
-            e.model,
-            "PASS" if e.passed else "FAIL",
-            str(e.steps),
-            f"{e.input_tokens + e.output_tokens:,}",
-            f"{e.elapsed_ms / 1000:.1f}",
+            result.fixture_id,
+            result.model,
+            "PASS" if result.passed else "FAIL",
+            str(result.steps),
+            f"{result.input_tokens + result.output_tokens:,}",
+            f"{result.elapsed_ms / 1000:.1f}",
         ]
-        for e in found
+        for result in found
     ]
     table = documents.markdown_table(["Fixture", "Model", "Result", "Steps", "Tokens", "Seconds"], rows)
     return Report(
-        await _kept(run, run.options["folder"], run.options["prefix"], results, table),
-        all(each.passed for each in found),
+        await _save_results(run, run.options["folder"], run.options["prefix"], results, table),
+        all(result.passed for result in found),
     )
 
 
-async def _kept(run: Run, kind: str, prefix: str, results: list[Any], table: str) -> str:
+async def _save_results(run: Run, kind: str, prefix: str, results: list[Any], table: str) -> str:
     await artifacts.keep(run, kind, ".md", f"{table}\n", prefix)
     path = await artifacts.keep(run, kind, ".json", msgspec.json.format(msgspec.json.encode(results)), prefix)
     return f"{table}\n\nSaved as `{path}`, and beside it as Markdown."
 
 
 async def replies(run: Run) -> Report:
-    """`/eval`: each prompt to each model, without and with the tools' descriptions."""
+    """Sends each prompt to each model, without and with the tools' descriptions, for `/eval`."""
     results = list[dict[str, Any]]()
     options = run.options
     cases = list(itertools.product(options["prompts"], options["models"], (False, True)))
     for number, (prompt, model, has_tools) in enumerate(cases, 1):
-        await run.show(f"{number} of {len(cases)}")
+        await run.show_progress(f"{number} of {len(cases)}")
         label = f"{prompt}\n({model['modelOverride']}, tools {'on' if has_tools else 'off'})"
         await run.ask(
             label, r.SideQuery(options["system"], prompt, tuple(options["tools"]) * has_tools), model
@@ -222,15 +224,14 @@ async def replies(run: Run) -> Report:
             about | {"output": output, "elapsedMs": round(timing(turn, turn.changed_at).model * 1000)}
         )
     rows = [
-        [e["model"], "on" if e["toolsOn"] else "off", e["prompt"][:40], e["output"][:60], str(e["elapsedMs"])]
-        for e in results
+        [
+            result["model"],
+            "on" if result["toolsOn"] else "off",
+            result["prompt"][:40],
+            result["output"][:60],
+            str(result["elapsedMs"]),
+        ]
+        for result in results
     ]
-    return Report(
-        await _kept(
-            run,
-            "evals",
-            "",
-            results,
-            documents.markdown_table(["Model", "Tools", "Prompt", "Reply", "ms"], rows),
-        )
-    )
+    table = documents.markdown_table(["Model", "Tools", "Prompt", "Reply", "ms"], rows)
+    return Report(await _save_results(run, "evals", "", results, table))

@@ -44,8 +44,8 @@ class PullRequest(msgspec.Struct, rename="camel"):
     @property
     def checks(self) -> dict[str, int]:
         found = [
-            _OUTCOMES.get(each.conclusion or each.state or "", "failing")
-            for each in self.status_check_rollup or ()
+            _OUTCOMES.get(check.conclusion or check.state or "", "failing")
+            for check in self.status_check_rollup or ()
         ]
         return {
             "total": len(found),
@@ -54,7 +54,7 @@ class PullRequest(msgspec.Struct, rename="camel"):
 
     @property
     def outcome(self) -> tuple[str, str]:
-        """And what to do next."""
+        """Names the pull request's status, and says what to do next."""
         checks = self.checks
         rows = (
             (checks["failing"], "failing", "Mend the failing checks."),

@@ -33,10 +33,10 @@ _SPEC_SECTIONS = ("User Outcomes", "Scope", "Out of Scope", "Done Criteria", "Op
 async def spec(run: Run) -> Report:
     intent = run.options["intent"]
     draft = await run.ask(run.line, r.SideQuery(SPEC, intent))
-    whole = documents.with_sections(
+    document = documents.with_sections(
         draft, {"Goal": intent, **dict.fromkeys(_SPEC_SECTIONS, "To be written.")}
     )
-    path = await artifacts.write(run, "spec.md", whole, run.options["export"])
+    path = await artifacts.write(run, "spec.md", document, run.options["export"])
     return Report(f"Wrote `{path}`{'' if draft else ', as an outline, since the model gave no draft'}.")
 
 
@@ -52,7 +52,7 @@ async def judge(run: Run, criteria: list[str], change: str) -> list[bool]:
 
 async def validate(run: Run) -> Report:
     criteria = run.options["criteria"]
-    met = await judge(run, criteria, await artifacts.the_change(run))
+    met = await judge(run, criteria, await artifacts.unmerged_diff(run))
     return Report(
         f"{sum(met)} of {len(met)} done criteria are met.\n\n{documents.checklist(criteria, met)}", all(met)
     )
@@ -68,76 +68,74 @@ def _with_effort(coder: ModelRef, effort: object) -> ModelRef:
 
 async def route(run: Run) -> Report:
     reply = await run.ask(run.line, r.SideQuery(prompts.SELECT, run.options["task"]), run.options["selector"])
-    said: dict[str, Any] = {
+    answer: dict[str, Any] = {
         key.replace("_", "").lower(): value for key, value in bounded_json.json_in(reply).items()
     }
-    tier = str(said.get("complexity")).lower().replace("medium", "med").replace("med", "medium")
+    tier = str(answer.get("complexity")).lower().replace("medium", "med").replace("med", "medium")
     if tier not in Tiers.__struct_fields__:
         return Report("The selector's answer could not be read, so nothing was changed.", succeeded=False)
     if (coder := getattr(_tiers(run), tier)) is None:
         return Report(f"The task is {tier}, and modelSystem.coders.{tier} is not set.", succeeded=False)
-    coder = _with_effort(coder, said.get("codereffort"))
+    coder = _with_effort(coder, answer.get("codereffort"))
     if run.options["apply"]:
-        await run.look(lambda: None, r.SettingsChanged(coder.as_overrides(run.settings().settings)))
+        await run.sync_step(lambda: None, r.SettingsChanged(coder.as_overrides(run.settings().settings)))
     verb = "Now using" if run.options["apply"] else "It would use"
-    security = "yes" if said.get("securityreview") else "no"
-    reviews = f"Review: {said.get('review') or 'none'}. Security review: {security}."
-    return Report(f"The task is {tier}. {verb} {coder}. {reviews} {said.get('reason', '')}")
+    security = "yes" if answer.get("securityreview") else "no"
+    reviews = f"Review: {answer.get('review') or 'none'}. Security review: {security}."
+    return Report(f"The task is {tier}. {verb} {coder}. {reviews} {answer.get('reason', '')}")
 
 
 async def plan(run: Run) -> Report:
     intent = run.options["intent"]
     planner = run.options["planner"]
     chosen = msgspec.convert(planner, ModelRef | None)
-    said = bounded_json.json_in(
-        await run.ask(
-            run.line,
-            r.SideQuery(PLAN, intent),
-            chosen.as_overrides(run.settings().settings) if chosen else None,
-        )
-    )
-    own = {"goal": intent, "createdAt": timestamp(run.began), "planner": planner}
-    made = plans.checked(await run.look(functools.partial(_as_planned, own, said)))
+    overrides = chosen.as_overrides(run.settings().settings) if chosen else None
+    answer = bounded_json.json_in(await run.ask(run.line, r.SideQuery(PLAN, intent), overrides))
+    header = {"goal": intent, "createdAt": timestamp(run.began), "planner": planner}
+    made = plans.checked(await run.sync_step(functools.partial(_as_planned, header, answer)))
     path = await artifacts.write(run, "plan.json", made.as_json(), run.options["export"])
     return Report(f"Wrote `{path}`. `/plan execute` runs it.\n\n{made.as_table()}")
 
 
-def _as_planned(own: dict[str, Any], said: dict[str, Any]) -> Any:
-    """The planner does not get to say where a task's prompt goes, nor that it is done."""
-    made = plans.checked(own | {"tasks": said.get("tasks", [])})
+def _as_planned(header: dict[str, Any], answer: dict[str, Any]) -> Any:
+    """Builds the plan. The planner may not assign a task's model, nor mark a task as done."""
+    made = plans.checked(header | {"tasks": answer.get("tasks", [])})
     return replace(
-        made, tasks=tuple(replace(each, assigned_model=None, status="pending") for each in made.tasks)
+        made, tasks=tuple(replace(task, assigned_model=None, status="pending") for task in made.tasks)
     )
 
 
 async def execute(run: Run) -> Report:
-    present = plans.checked(run.options["plan"])
+    current = plans.checked(run.options["plan"])
     problem = ""
     try:
         for _ in range(run.options["most"]):
-            if (task := present.next_task()) is None:
+            if (task := current.next_task()) is None:
                 break
-            await run.show(f"Task {present.tasks.index(task) + 1} of {len(present.tasks)}: {task.id}")
-            present = present.with_task(task := await _carry_out(run, present, task))
+            await run.show_progress(
+                f"Task {current.tasks.index(task) + 1} of {len(current.tasks)}: {task.id}"
+            )
+            task = await _run_task(run, current, task)
+            current = current.with_task(task)
             if task.status == "failed":
                 problem = f"The task {task.id} failed. "
                 break
     except Halted as halted:
         problem = f"{halted} "
-    await artifacts.write(run, "plan.json", present.as_json())
-    done = sum(task.status == "done" for task in present.tasks)
+    await artifacts.write(run, "plan.json", current.as_json())
+    done = sum(task.status == "done" for task in current.tasks)
     return Report(
-        f"{problem}{done} of {len(present.tasks)} tasks are done.\n\n{present.as_table()}", not problem
+        f"{problem}{done} of {len(current.tasks)} tasks are done.\n\n{current.as_table()}", not problem
     )
 
 
-async def _carry_out(run: Run, whole: plans.Plan, task: plans.Task) -> plans.Task:
+async def _run_task(run: Run, current: plans.Plan, task: plans.Task) -> plans.Task:
     tiers = _tiers(run)
     coder = task.assigned_model or getattr(tiers, task.complexity)
     if coder is None and tiers != Tiers():
         return replace(task, status="failed", last_error=f"modelSystem.coders.{task.complexity} is not set.")
     overrides = _with_effort(coder, task.effort).as_overrides(run.settings().settings) if coder else {}
-    turn = await run.turn(whole.prompt_for(task), overrides, may_fail=True)
+    turn = await run.turn(current.prompt_for(task), overrides, may_fail=True)
     if turn.state is not TurnState.COMPLETED:
         return replace(task, status="failed", last_error=turn.reason)
     return replace(task, status="done", result=(turn.answer or "")[:2000], last_error=None)

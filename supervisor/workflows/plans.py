@@ -11,7 +11,7 @@ from protocol.preferences import ModelRef
 from supervisor.base.wording import as_name
 from supervisor.workflows.documents import markdown_table
 
-MOST_TASKS = 50
+MAX_TASKS = 50
 
 
 class Task(msgspec.Struct, frozen=True, rename="camel"):
@@ -38,10 +38,8 @@ class Plan(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
 
     def next_task(self) -> Task | None:
         done = {task.id for task in self.tasks if task.status == "done"}
-        return next(
-            (t for t in self.tasks if t.status in ("pending", "running") and done.issuperset(t.depends_on)),
-            None,
-        )
+        unfinished = (task for task in self.tasks if task.status in ("pending", "running"))
+        return next((task for task in unfinished if done.issuperset(task.depends_on)), None)
 
     def with_task(self, changed: Task) -> "Plan":
         return replace(self, tasks=tuple(changed if task.id == changed.id else task for task in self.tasks))
@@ -49,14 +47,14 @@ class Plan(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
     def prompt_for(self, task: Task) -> str:
         wanted = (task.acceptance,) if isinstance(task.acceptance, str) else task.acceptance
         earlier = (
-            f"- {each.title or each.id}: {(each.result or '')[:400]}"
-            for each in self.tasks
-            if each.id in task.depends_on
+            f"- {other.title or other.id}: {(other.result or '')[:400]}"
+            for other in self.tasks
+            if other.id in task.depends_on
         )
         parts = {
             "": f"{task.title}\n\n{task.prompt}".strip() or task.id,
             f"This is one task ({task.role}) of a plan. Do only this task. The plan's goal: ": self.goal,
-            "It is done when:\n": "\n".join(f"- {each}" for each in wanted),
+            "It is done when:\n": "\n".join(f"- {criterion}" for criterion in wanted),
             "Earlier tasks found:\n": "\n".join(earlier),
         }
         return "\n\n".join(lead + text for lead, text in parts.items() if text)
@@ -66,8 +64,8 @@ class Plan(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
 
     def as_table(self) -> str:
         rows = [
-            [t.id, t.status, t.complexity, ", ".join(t.depends_on), t.last_error or t.title]
-            for t in self.tasks
+            [task.id, task.status, task.complexity, ", ".join(task.depends_on), task.last_error or task.title]
+            for task in self.tasks
         ]
         return markdown_table(["Task", "Status", "Complexity", "After", "What"], rows)
 
@@ -81,11 +79,12 @@ def checked(given: dict[str, Any]) -> Plan:
     except msgspec.ValidationError as error:
         raise invalid(error) from None
     tasks = tuple(
-        replace(t, id=as_name(t.id), depends_on=tuple(map(as_name, t.depends_on))) for t in plan.tasks
+        replace(task, id=as_name(task.id), depends_on=tuple(map(as_name, task.depends_on)))
+        for task in plan.tasks
     )
     graph = {task.id: task.depends_on for task in tasks}
-    if not 0 < len(tasks) <= MOST_TASKS or len(graph) != len(tasks) or "" in graph:
-        raise invalid(f"it needs 1 to {MOST_TASKS} tasks, each with an id of its own")
+    if not 0 < len(tasks) <= MAX_TASKS or len(graph) != len(tasks) or "" in graph:
+        raise invalid(f"it needs 1 to {MAX_TASKS} tasks, each with an id of its own")
     if unknown := sorted({name for names in graph.values() for name in names} - graph.keys()):
         raise invalid(f"there is no task {unknown[0]!r}")
     try:

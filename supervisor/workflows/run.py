@@ -1,8 +1,8 @@
 """The one mechanism behind every workflow: a function that is replayed against the journal.
 
-It runs from its start each time that a turn of it has ended. A step that the journal has returns what it
-did before. The first that it lacks is carried out, and if that is a turn the function is left there. So a
-crash is nothing special, and a flow must learn of the world only through its steps.
+The function runs again from its start whenever one of its turns ends. A recorded step returns what it
+returned before. The first new step is carried out, and if it is a turn, the function is suspended there.
+A crash therefore needs no special handling, but a flow must read the world only through its steps.
 """
 
 import dataclasses
@@ -34,7 +34,7 @@ class Suspended(Exception):
 
 
 class Halted(Exception):
-    """The flow cannot go on. It may catch this to write its report. The argument is a sentence."""
+    """The flow cannot go on, but may catch this to write its report. The argument tells the user why."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Run:
         self.options = workflow.start.options
         self.began = workflow.at
         self.turns: list[Turn] = []
-        """So far in this replay."""
+        """The turns that this replay has passed so far."""
         self._turn_options = workflow.start.turn_options
         self._steps = iter(workflow.steps)
         self._is_halted = False
@@ -67,7 +67,7 @@ class Run:
         return known_cost(usages(self.turns))
 
     def settings(self, overrides: Overrides | None = None) -> Resolved:
-        """They can change between replays, so use them only within a step."""
+        """Resolves the settings. They can change between replays, so use them only within a step."""
         return self.service.resolve(self.state, overrides=overrides)
 
     def _is_stopped(self) -> bool:
@@ -85,7 +85,7 @@ class Run:
         return step
 
     async def halt(self, reason: str) -> NoReturn:
-        """It is recorded, since whatever the flow still does must come after it in every replay."""
+        """Halts the flow. The halt is recorded, so that later steps follow it in every replay."""
         step = next(self._steps, None)
         if step is None:
             await self.session.record(r.WorkflowNoted(halt=reason))
@@ -102,32 +102,32 @@ class Run:
         except Refusal as refusal:
             await self.halt(refusal.message)
 
-    async def note(self, find: Callable[[], Awaitable[T]], *also: r.Record) -> T:
-        """For plain data. If a crash comes before the record, `find` is called again."""
+    async def step(self, find: Callable[[], Awaitable[T]], *also: r.Record) -> T:
+        """Records `find`'s result, which must be plain data. A crash before the record runs `find` again."""
         if (step := await self._recorded(r.WorkflowNoted)) is None:
             value = msgspec.json.decode(msgspec.json.encode(await self._unless_refused(find)))
-            step = cast(
-                r.WorkflowNoted, (await self.session.decide(lambda _: [r.WorkflowNoted(value), *also]))[0]
-            )
+            records = await self.session.decide(lambda _: [r.WorkflowNoted(value), *also])
+            step = cast(r.WorkflowNoted, records[0])
         return cast(T, step.value)
 
-    async def look(self, find: Callable[[], T], *also: r.Record) -> T:
+    async def sync_step(self, find: Callable[[], T], *also: r.Record) -> T:
         async def found() -> T:
             return find()
 
-        return await self.note(found, *also)
+        return await self.step(found, *also)
 
-    async def show(self, progress: str) -> None:
+    async def show_progress(self, progress: str) -> None:
         if await self._recorded(r.WorkflowNoted) is None:
             await self.session.record(r.WorkflowNoted(progress=progress))
 
     async def turn(
         self, new: NewTurn | str, overrides: Overrides | None = None, *, may_fail: bool = False
     ) -> Turn:
-        """A turn that does not complete halts the flow, unless it may fail and was not stopped."""
+        """Runs a turn. If it does not complete, the flow halts, unless it `may_fail` and was not stopped."""
         if (name := await self._recorded(str)) is None:
             await self._start(NewTurn(new) if isinstance(new, str) else new, overrides)
-        self.turns.append(turn := self.state.turns[name])
+        turn = self.state.turns[name]
+        self.turns.append(turn)
         was_stopped = turn.started is None or (turn.stop and turn.stop.by_user)
         if turn.state is not TurnState.COMPLETED and (was_stopped or not may_fail):
             await self.halt(turn.reason or "A turn did not complete.")
@@ -150,15 +150,14 @@ class Run:
         raise Suspended
 
     async def ask(self, label: str, side_query: r.SideQuery, overrides: Overrides | None = None) -> str:
-        """One reply apart from the conversation. It is empty if the model failed."""
-        return (
-            await self.turn(NewTurn(label, kind="query", side_query=side_query), overrides, may_fail=True)
-        ).answer or ""
+        """Asks the model one question outside the conversation. Returns "" if the model failed."""
+        turn = await self.turn(NewTurn(label, kind="query", side_query=side_query), overrides, may_fail=True)
+        return turn.answer or ""
 
-    async def use(
+    async def call_tools(
         self, label: str, *calls: tuple[str, dict[str, Any]], overrides: Overrides | None = None
     ) -> dict[str, Any]:
-        """The result of the last of some calls that are the workflow's own."""
+        """Runs tool calls in a turn with no model, and returns the last call's result."""
         named = [ToolCall(f"own-{number}", *call) for number, call in enumerate(calls)]
         turn = await self.turn(NewTurn(label, kind="command", calls=named), overrides)
         stored = turn.operations_by_call()[None, named[-1].id].result
@@ -169,7 +168,7 @@ class Run:
     async def effect(
         self, kind: r.OperationKind, evidence: r.RefEvidence, act: Callable[[Operation], Awaitable[None]]
     ) -> Operation:
-        """One of the session's own operations. Its intent is the step, so no replay can repeat it."""
+        """Runs a session operation. Its intent is recorded with the step, so no replay can repeat it."""
         if step := await self._recorded(r.WorkflowNoted):
             return self.state.operations[step.value]
         await self._unless_refused(lambda: make_ready(self.workspace))

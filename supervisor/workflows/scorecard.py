@@ -1,4 +1,4 @@
-"""The scorecard's ledger: one line for each unit of work that was closed, and for each later look at it."""
+"""The scorecard's ledger: one line for each closed unit of work, and one for each verification."""
 
 import os
 import time
@@ -48,11 +48,12 @@ class Ledger:
         self.path = home.state / os.path.expanduser(folder) / "events.jsonl"
         self.events: list[Event] = []
         self.malformed: list[str] = []
-        """Each as file and line."""
+        """The lines that could not be read, as `file:line`."""
         self._lines: list[bytes] = []
-        theirs = resolved.smallharness.ledger
-        if theirs and theirs != self.path and not any(self.path.parent.glob("events.*.bak")):
-            self._read(theirs)  # Until the first reset.
+        inherited = resolved.smallharness.ledger
+        # SmallHarness's ledger is included until the first reset.
+        if inherited and inherited != self.path and not any(self.path.parent.glob("events.*.bak")):
+            self._read(inherited)
         content = self._read(self.path)
         self._is_torn = bool(content) and not content.endswith(b"\n")
 
@@ -73,7 +74,7 @@ class Ledger:
         return b"".join(self._lines)
 
     def reset(self) -> Path:
-        """Returns where the old one is."""
+        """Empties the ledger, and returns the path of its backup."""
         backup = self.path.with_suffix(f".{time.time_ns()}.bak")
         with writing_to(self.path):
             make_folder(self.path.parent)
@@ -82,9 +83,9 @@ class Ledger:
 
     @property
     def closed(self) -> list[Event]:
-        """The newest first."""
-        closed = (each for each in reversed(self.events) if each.kind == "pr")
-        return sorted(closed, key=lambda each: each.timestamp, reverse=True)
+        """The closed units of work, newest first."""
+        closed = (event for event in reversed(self.events) if event.kind == "pr")
+        return sorted(closed, key=lambda event: event.timestamp, reverse=True)
 
     def open_unit(self, session: Session) -> list[Turn]:
         last = next((event.timestamp for event in self.closed if session.id in event.session_ids), "")
@@ -95,7 +96,7 @@ class Ledger:
         ]
 
     def add(self, kind: str, repo: str, at: float | None = None, **fields: Any) -> None:
-        """One with the same kind and time is not added again, so a replay does no harm."""
+        """Appends an event, unless one has the same kind and time. That makes a replay harmless."""
         when = timestamp(at or time.time())
         if any((event.kind, event.timestamp) == (kind, when) for event in self.events):
             return

@@ -1,4 +1,4 @@
-"""`/shipcheck`, `/ship` and `/scorecard close`: perhaps the tests, the verdict, and at most one effect."""
+"""`/shipcheck`, `/ship` and `/scorecard close`: optional tests, a verdict, and at most one effect."""
 
 import functools
 import shlex
@@ -33,21 +33,20 @@ async def ship(run: Run) -> Report:
         await make_ready(workspace)
         return await shipping.readiness(workspace)
 
-    if options["tests"] and await run.note(has_tests):
+    if options["tests"] and await run.step(has_tests):
         await loops.run_tests(run)
-    ready = msgspec.convert(await run.note(assess), Readiness)
+    ready = msgspec.convert(await run.step(assess), Readiness)
     verdict = ready.as_markdown(allow_behind=options["allow_behind"])
     is_blocked = ready.blockers(allow_behind=options["allow_behind"])
     match options["action"]:
         case "check":
-            saved = (
-                f"\n\nSaved as `{await artifacts.keep(run, 'shipcheck', '.md', verdict)}`."
-                if options["save"]
-                else ""
-            )
+            saved = ""
+            if options["save"]:
+                path = await artifacts.keep(run, "shipcheck", ".md", verdict)
+                saved = f"\n\nSaved as `{path}`."
             return Report(f"{verdict}\n- {options['index']}{saved}", not is_blocked)
         case "preview":
-            draft = await run.look(lambda: commit_messages.squash_message(run.state, 0))
+            draft = await run.sync_step(lambda: commit_messages.squash_message(run.state, 0))
             return Report(
                 f"{verdict}\n\nA message for it:\n\n"
                 + "".join(f"    {line}\n" for line in draft.splitlines()),
@@ -57,7 +56,8 @@ async def ship(run: Run) -> Report:
             return Report(await _close(run, ready, options["title"], options["url"], opened=False))
     if is_blocked:
         return Report(verdict, succeeded=False)
-    done = await {"commit": _commit, "push": _push, "pr": _pull_request}[options["action"]](run, ready)
+    actions = {"commit": _commit, "push": _push, "pr": _pull_request}
+    done = await actions[options["action"]](run, ready)
     await artifacts.keep(run, "ship", ".md", f"# {run.line}\n\n{verdict}\n\n{done.text}\n")
     return Report(f"{verdict}\n\n{done.text}", done.succeeded)
 
@@ -69,30 +69,30 @@ def _outcome(operation: Operation) -> Report:
 async def _commit(run: Run, ready: Readiness) -> Report:
     message = run.options["message"]
     if not message and run.options["may_draft"]:
-        title = await run.look(lambda: titles.title(run.state))
+        title = await run.sync_step(lambda: titles.title(run.state))
         request = prompts.commit_request(
             title,
-            (await artifacts.the_change(run))[:8000],
-            await run.note(run.workspace.worktree.recent_subjects),
+            (await artifacts.unmerged_diff(run))[:8000],
+            await run.step(run.workspace.worktree.recent_subjects),
         )
         message = commit_messages.tidied(
             await run.ask("Draft the message", r.SideQuery(prompts.COMMIT_MESSAGE, request))
         )
 
     async def prepare() -> r.RefEvidence:
-        whole = (
+        full_message = (
             commit_messages.merge_message(run.state, message)
             if message
             else commit_messages.squash_message(run.state, 0)
         )
-        return await shipping.squashed(run.workspace, ready, run.options["include"], whole)
+        return await shipping.squashed(run.workspace, ready, run.options["include"], full_message)
 
-    evidence = msgspec.convert(await run.note(prepare), r.RefEvidence)
+    evidence = msgspec.convert(await run.step(prepare), r.RefEvidence)
     return _outcome(await run.effect("ship", evidence, functools.partial(shipping.commit, run.workspace)))
 
 
 async def _push(run: Run, ready: Readiness) -> Report:
-    """Exactly the commit that was confirmed."""
+    """Pushes exactly the commit that the user confirmed."""
     ref = run.options["ref"]
     commit = run.options["commit"]
     command = ["git", "-C", run.state.origin.project, "push", "-q", shipping.REMOTE, f"{commit}:{ref}"]
@@ -110,7 +110,7 @@ async def _push(run: Run, ready: Readiness) -> Report:
 async def _pull_request(run: Run, ready: Readiness) -> Report:
     options = run.options
     command = ["gh", "pr", "create", *options["arguments"]]
-    if not await run.note(lambda: github.is_signed_in(run.workspace)):
+    if not await run.step(lambda: github.is_signed_in(run.workspace)):
         by_hand = shlex.join([*command, "--fill"])
         closed = await _close(run, ready, options["title"], None, opened=False)
         return Report(f"gh is missing or not signed in. To open it yourself:\n\n    {by_hand}\n\n{closed}")
@@ -131,15 +131,15 @@ async def _close(run: Run, ready: Readiness, title: str, url: str | None, *, ope
         settings = run.settings().config.scorecard
         if not settings.enabled:
             return ""
-        found: dict[str, Any] = readiness.quality(
+        quality: dict[str, Any] = readiness.quality(
             ready, url, opened, settings.quality_threshold, run.options["allow_behind"]
         )
         branch = shipping.ref_of(run.state).removeprefix("refs/heads/")
         status = "created" if opened else "manual"
         Ledger(run.service.home, run.settings()).close(
-            run.state, run.began, branch=branch, title=title, url=url, status=status, quality=found
+            run.state, run.began, branch=branch, title=title, url=url, status=status, quality=quality
         )
-        counts = "counts" if found["counts"] else "does not count"
-        return f"Scorecard: {found['score']}, grade {found['grade']}. It {counts}."
+        counts = "counts" if quality["counts"] else "does not count"
+        return f"Scorecard: {quality['score']}, grade {quality['grade']}. It {counts}."
 
-    return await run.look(close)
+    return await run.sync_step(close)

@@ -22,7 +22,7 @@ def start(
     operations.require_idle(state)
     if session.damage:
         raise Refusal(Code.READ_ONLY, session.damage)
-    # Nobody watches an eval, so what it cannot waive is denied.
+    # Nobody watches an eval, so a call that it cannot auto-approve is denied.
     turn_options = r.TurnOptions(
         source, auto_approves, unattended=source == "eval", workflow=f"w{state.number}"
     )

@@ -5,7 +5,7 @@ import pytest
 from protocol import requests as q
 from protocol.errors import Refusal
 from supervisor.commands import REGISTRY
-from supervisor.commands.invocation import Command
+from supervisor.commands.invocation import SlashCommand
 from tests.support.desk import KEY, eventually, put, refused
 from tests.support.model import runs, says
 from tests.ui.telegram.bot_api import OWNER, STRANGER, TOKEN
@@ -86,7 +86,7 @@ def test_a_project_cannot_set_up_telegram_nor_a_profile_carry_it(desk, api):
 
 
 def test_commands_that_reach_keys_or_outside_files_are_refused_by_the_supervisor(desk, phone):
-    assert not Command("/added", "", None).remote
+    assert not SlashCommand("/added", "", None).remote
     barred = [each for each in REGISTRY.commands.values() if not each.remote]
     assert {each.name[1:] for each in barred} == {
         *("auth", "login", "logout", "setup", "profile", "import", "export", "image", "relocate", "inherit"),
