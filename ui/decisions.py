@@ -1,4 +1,4 @@
-"""What a session waits for, as a few choices. For clients that offer them as keys or buttons."""
+"""Turns what a session waits for into a few choices, which clients offer as keys or buttons."""
 
 import dataclasses
 import functools
@@ -15,7 +15,7 @@ from protocol.states import OPEN_TURN_STATES, SessionState, TurnState
 from protocol.views import Pending, Preparation, Query, SessionView, TrustView, TurnView
 from ui import words
 
-# What a person does this soon after a question appears was meant for something else.
+# Input that comes this soon after a question appears was meant for something else, so it is no answer.
 ARMING_SECONDS = 0.5
 _CONFLICT_KEYS: dict[conflicts.ConflictChoice, str] = {
     "ours": "o",
@@ -39,7 +39,7 @@ class Decision:
     question: str
     choices: tuple[Choice, ...] = ()
     typed: Callable[[str], q.Request[Any]] | None = None
-    """If it can be answered in words."""
+    """Builds the request for a typed answer. None if only the choices are accepted."""
     secret: bool = False
     suggestions: tuple[str, ...] = ()
     about: str = ""
@@ -65,16 +65,23 @@ def awaited(session: SessionView, turns: Iterable[TurnView], client: ClientKind)
         return Decision("control", f"The {session.controller} controls this turn.", (take,))
     turns = list(turns)
     open_turns = sorted(
-        (each for each in turns if each.state in OPEN_TURN_STATES), key=lambda each: each.held
+        (turn for turn in turns if turn.state in OPEN_TURN_STATES), key=lambda turn: turn.held
     )
     turn = open_turns[0] if open_turns else next(reversed(turns), None)
     if conflict := open_conflict(session):
-        return _settling(name, conflict, turn)
-    if turn and turn.waits_for_person and (decision := _about(name, turn, client)):
-        return decision
+        return _conflict_decision(name, conflict, turn)
+    if turn and turn.waits_for_person:
+        decision = _turn_decision(name, turn, client)
+        if decision:
+            return decision
     if session.adoptable and session.waits_for_person:
         return Decision("adopt", session.reason or "", (Choice("a", "adopt", q.Adopt(session=name)),))
     return None
+
+
+def current_turn(turns: Iterable[TurnView]) -> TurnView | None:
+    """The first open turn that is not held in the queue."""
+    return next((turn for turn in turns if turn.state in OPEN_TURN_STATES and not turn.held), None)
 
 
 def open_conflict(session: SessionView) -> Conflict | None:
@@ -89,7 +96,7 @@ class ConflictWatch:
         self._had_one = False
 
     def has_ended(self, session: SessionView) -> bool:
-        """True once for each conflict. Call it with every update."""
+        """Returns True once for each conflict that ends. It must be given every update."""
         if session.state is SessionState.ACTIVE:
             return False
         had_one = self._had_one
@@ -97,14 +104,14 @@ class ConflictWatch:
         return had_one and not self._had_one
 
 
-def _settling(session: str, conflict: Conflict, latest: TurnView | None) -> Decision:
+def _conflict_decision(session: str, conflict: Conflict, latest: TurnView | None) -> Decision:
     # With the latest turn in the id, a choice that settled nothing brings the question back.
     digest = hashlib.sha256(repr(conflict).encode()).hexdigest()[:12]
     name = f"{latest.id if latest else session}-conflict-{digest}"
-    headline = words.name(conflicts.headline(conflict))
+    headline = words.reveal_line(conflicts.headline(conflict))
     choices = []
     for choice, offered in conflicts.choices(conflict).items():
-        label = words.name(offered[0].lower() + offered[1:])
+        label = words.reveal_line(offered[0].lower() + offered[1:])
         request = q.ResolveConflict(choice, session=session)
         answers = Choice("y", f"yes, {label}", request), Choice("n", "no", None)
         confirmation = Decision(f"{name}-abort", f"{offered}? {words.ABORTING}.", answers)
@@ -112,7 +119,7 @@ def _settling(session: str, conflict: Conflict, latest: TurnView | None) -> Deci
     return Decision(name, "How should it be settled?", tuple(choices), about=headline)
 
 
-def _about(session: str, turn: TurnView, client: ClientKind) -> Decision | None:
+def _turn_decision(session: str, turn: TurnView, client: ClientKind) -> Decision | None:
     if turn.pending:
         return _approval(session, turn.pending, client)
     if asked := turn.question:
@@ -120,8 +127,8 @@ def _about(session: str, turn: TurnView, client: ClientKind) -> Decision | None:
         return Decision(asked.id, "Your answer?", _numbered(asked.options, answer), answer)
     if turn.state is TurnState.NEEDS_ATTENTION:
         choices = (
-            Choice(each[0], f"{each}: {words.CHOICES[each]}", q.Recover(each, session=session))
-            for each in turn.choices
+            Choice(choice[0], f"{choice}: {words.CHOICES[choice]}", q.Recover(choice, session=session))
+            for choice in turn.choices
         )
         name = f"{turn.id}-{len(turn.operations)}-recover"
         uncertain = "\n".join(operation for operation, _ in words.uncertain(turn))
@@ -147,12 +154,12 @@ def _approval(session: str, pending: Pending, client: ClientKind) -> Decision:
     deny = replace(allow, allow=False)
     why = Decision(f"{pending.id}-note", "Tell the model why.", typed=lambda note: replace(deny, note=note))
     lasting = (
-        Choice(str(number), words.LASTING[scope].format(label), replace(allow, scope=scope))
+        Choice(str(number), words.SCOPE_LABELS[scope].format(label), replace(allow, scope=scope))
         for number, (scope, label) in enumerate(pending.offers.items(), 1)
         if scope != "unasked" or client not in REMOTE_CLIENTS
     )
     choices = Choice("y", "allow", allow), Choice("n", "deny", deny), Choice("d", "deny with a note", why)
-    about = f"{words.network_mark(pending)} {words.subject(pending)}".lstrip()
+    about = f"{words.network_suffix(pending)} {words.subject(pending)}".lstrip()
     return Decision(pending.id, words.question(pending), (*choices, *lasting), about=about)
 
 
@@ -181,9 +188,10 @@ def preparation(session: str, known: Preparation) -> Decision:
         return q.Prepare(install, copy_env, session=session)
 
     choices = [Choice("y", f"run `{known.install}`", prepare(known.install, False))] if known.install else []
-    also = f"{'that, and ' if known.install else ''}c{words.copy_env(known)[1:]}"
     if known.env_files:
-        choices.append(Choice("e", also, prepare(known.install, True)))
+        prefix = "that, and " if known.install else ""
+        label = f"{prefix}c{words.copy_env(known)[1:]}"
+        choices.append(Choice("e", label, prepare(known.install, True)))
     choices.append(Choice("n", "no, thanks", prepare(None, False)))
     # The id names all that is offered, so that an old button cannot run another command.
     offered = hashlib.sha256(repr((known.install, known.env_files)).encode()).hexdigest()[:12]

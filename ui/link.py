@@ -1,4 +1,4 @@
-"""The asyncio twin of `protocol.client`. It never starts the service."""
+"""The asyncio version of `protocol.client`. It never starts the service."""
 
 import asyncio
 import contextlib

@@ -20,7 +20,7 @@ class Changes:
             await self._next.wait()
 
     async def unless(self, is_moot: Callable[[], object], work: Coroutine[Any, Any, Result]) -> Result | None:
-        """None if the work became moot first, and was given up."""
+        """Runs `work`, but cancels it and returns None as soon as `is_moot` holds."""
         working = asyncio.create_task(work)
         watching = asyncio.create_task(self.until(is_moot))
         try:

@@ -29,7 +29,7 @@ from protocol.views import (
     WorkflowView,
 )
 
-LASTING = {
+SCOPE_LABELS = {
     "call": "for this session, allow {}",
     "similar": "for this session, allow {}",
     "project": "for this project, allow {}",
@@ -41,7 +41,7 @@ CHOICES = {
     "stop": "end the turn and keep the files",
 }
 _RECAP_CHARACTERS = 160
-IN_WORDS = "Your next message is the answer."
+TYPE_THE_ANSWER = "Your next message is the answer."
 FIX_THE_COMMIT = "Fix what made the commit fail."
 CONFLICT_OVER = "The session no longer has a conflict."
 ABORTING = "What was resolved so far is dropped. Undo brings it back"
@@ -57,15 +57,19 @@ def copy_env(preparation: Preparation) -> str:
 
 
 def reveal(text: str) -> str:
-    """For what a person approves: every character that could hide or reorder others is spelled out."""
+    """Escapes every character that could hide or reorder others, so that an approval shows all it covers."""
     if text.isascii() and text.isprintable():
         return text
-    return "".join(c if c in "\n\t " or (c.isprintable() and not _is_blank(c)) else _escape(c) for c in text)
+    return "".join(character if _is_visible(character) else _escape(character) for character in text)
 
 
-def name(text: str) -> str:
-    """For text with a file's or a branch's name in it, which must not pass for several lines."""
+def reveal_line(text: str) -> str:
+    """Like `reveal`, but also escapes newlines and tabs, so that a name cannot pass for several lines."""
     return reveal(text).replace("\n", "\\n").replace("\t", "\\t")
+
+
+def _is_visible(character: str) -> bool:
+    return character in "\n\t " or (character.isprintable() and not _is_blank(character))
 
 
 def _is_blank(character: str) -> bool:
@@ -82,8 +86,8 @@ _CONTROLS = {
 }
 
 
-def inert(text: str) -> str:
-    """For a terminal: no control character is left that could move the cursor or start a sequence."""
+def escape_controls(text: str) -> str:
+    """Escapes control characters, which could move a terminal's cursor or start an escape sequence."""
     return text.replace("\r\n", "\n").translate(_CONTROLS)
 
 
@@ -91,14 +95,14 @@ def state(name: str) -> str:
     return "not committed" if name == "completed_uncommitted" else name.replace("_", " ")
 
 
-def standing(session: SessionView) -> str:
-    """For a list of sessions."""
+def session_status(session: SessionView) -> str:
+    """The session's state, as a list of sessions shows it."""
     is_waiting = session.waits_for_person and session.state is not SessionState.CONFLICT
     return "waits for you" if is_waiting else state(session.state)
 
 
 def conflict_files(conflict: Conflict, most: int) -> list[str]:
-    return [name(line) for line in conflicts.file_lines(conflict, most)]
+    return [reveal_line(line) for line in conflicts.file_lines(conflict, most)]
 
 
 def conflict_hints(session: SessionView, conflict: Conflict) -> list[str]:
@@ -106,29 +110,29 @@ def conflict_hints(session: SessionView, conflict: Conflict) -> list[str]:
     if conflict.total > 1:
         sides = f"Ours is {conflict.ours}, and theirs is {conflict.theirs}."
         hints.append(f"For one file: /resolve ours|theirs|done PATH. {sides}")
-    return [name(hint) for hint in hints]
+    return [reveal_line(hint) for hint in hints]
 
 
-def conflict_account(session: SessionView, conflict: Conflict, most: int) -> str:
+def conflict_summary(session: SessionView, conflict: Conflict, most: int) -> str:
     files = (f"  {line}" for line in conflict_files(conflict, most))
-    return "\n".join([name(conflicts.headline(conflict)), *files, *conflict_hints(session, conflict)])
+    return "\n".join([reveal_line(conflicts.headline(conflict)), *files, *conflict_hints(session, conflict)])
 
 
 def uncertain(turn: TurnView) -> list[tuple[str, str]]:
     """Each operation that may or may not have happened, and what is known of it."""
     return [
-        (reveal(f"Uncertain: {each.tool or each.kind} {each.summary}"), evidence(each))
-        for each in turn.operations
-        if each.state is OperationState.UNCERTAIN
+        (reveal(f"Uncertain: {operation.tool or operation.kind} {operation.summary}"), evidence(operation))
+        for operation in turn.operations
+        if operation.state is OperationState.UNCERTAIN
     ]
 
 
-def carried(session: SessionView) -> str:
+def carried_changes_note(session: SessionView) -> str:
     turns = ", ".join(session.carries)
     return turns and f"This turn's commit will include the uncommitted changes of turn {turns}."
 
 
-def overridden(settings: SettingsView) -> str:
+def overridden_note(settings: SettingsView) -> str:
     names = " and ".join(settings.overriding)
     return names and f"The environment overrides what is saved. To use what you chose, unset {names}."
 
@@ -141,9 +145,8 @@ def evidence(operation: OperationView) -> str:
     match known := operation.evidence:
         case FileEvidence():
             before = (known.before or "no file")[:12]
-            return (
-                f"{operation.finding} SHA-256 before: {before}; intended: {(known.after or 'no file')[:12]}."
-            )
+            after = (known.after or "no file")[:12]
+            return f"{operation.finding} SHA-256 before: {before}; intended: {after}."
         case CommitEvidence():
             return f"{operation.finding} Intended: tree {known.tree[:12]} on parent {known.parent[:12]}."
     return operation.finding or ""
@@ -155,20 +158,18 @@ def question(pending: Pending) -> str:
     return pending.question
 
 
-def network_mark(pending: Pending) -> str:
+def network_suffix(pending: Pending) -> str:
     return " WITH THE NETWORK" if pending.network else ""
 
 
 def verb(pending: Pending) -> str:
-    return "Edit" if pending.later else verb_of(pending.tool) + network_mark(pending)
+    return "Edit" if pending.later else verb_of(pending.tool) + network_suffix(pending)
 
 
 def preview(pending: Pending) -> str:
-    return (
-        "".join(edit.preview.removesuffix("\n") + "\n" for edit in (pending, *pending.later))
-        if pending.later
-        else pending.preview
-    )
+    if not pending.later:
+        return pending.preview
+    return "".join(edit.preview.removesuffix("\n") + "\n" for edit in (pending, *pending.later))
 
 
 def subject(pending: Pending) -> str:
@@ -180,7 +181,7 @@ def subject(pending: Pending) -> str:
 
 
 def remark(said: Remark) -> str:
-    """In one line, for what is long and only of use to the model."""
+    """The note as the user sees it. Long notes that only the model needs shrink to one line."""
     first = said.text.partition("\n")[0].rstrip(":")
     return {
         "user": f"> {said.text}",
@@ -199,14 +200,14 @@ def hook_warning(review: HookReview) -> str:
 
 
 def citation(hit: Citation) -> list[str]:
-    marks = (
-        ["undone"] if hit.undone else ([state(hit.state)] if hit.state not in ("completed", "note") else [])
-    )
-    return [
-        each
-        for each in (hit.project.rpartition("/")[2], hit.at[:10], *marks, hit.title if hit.turn else "")
-        if each
-    ]
+    parts = [hit.project.rpartition("/")[2], hit.at[:10]]
+    if hit.undone:
+        parts.append("undone")
+    elif hit.state not in ("completed", "note"):
+        parts.append(state(hit.state))
+    if hit.turn:
+        parts.append(hit.title)
+    return [part for part in parts if part]
 
 
 def tiers(proposed: Mapping[Tier, str]) -> str:
@@ -282,18 +283,18 @@ def footer(turn: TurnView, session: SessionView) -> str:
     return " · ".join([*parts, *([turn.route.model] if turn.attempts else [])])
 
 
-def is_command(text: str) -> bool:
-    """A path such as /etc/hosts is a prompt."""
+def is_slash_or_shell_command(text: str) -> bool:
+    """Whether the text is `/name …` or `!…`. A path such as /etc/hosts is neither, so it is a prompt."""
     return bool(re.match(r"/[\w:-]*(\s|$)|!", text))
 
 
 def repeats_a_commit(turn: TurnView) -> bool:
-    """A conflict is settled by several commands, and their one commit is shown with the last of them."""
+    """Whether a later turn shows this turn's commit: the turns that settle one conflict share a commit."""
     return turn.kind == "command" and bool(turn.commit and turn.committed_with)
 
 
 def committed(turn: TurnView) -> str:
-    """What stands before the id of the turn's commit."""
+    """The words that come before the id of the turn's commit."""
     if turn.commit_count > 1:
         return f"Made {turn.commit_count} commits, ending with"
     return "Committed" if turn.commit_count else "Moved the branch to"
@@ -313,43 +314,47 @@ def continue_hint(turn: TurnView) -> str:
 
 
 def rerun_hint(turn: TurnView) -> str:
-    lacked_network = any(each.lacked_network for each in turn.operations)
+    lacked_network = any(operation.lacked_network for operation in turn.operations)
     return "/rerun runs the failed command with the network." if lacked_network else ""
 
 
 def changed_files(turn: TurnView, most: int) -> list[str]:
     rows = [
-        f"  {each.kind:8} {each.path}{' (origin unknown)' if each.unexplained else ''}"
-        for each in turn.changes[:most]
+        f"  {change.kind:8} {change.path}{' (origin unknown)' if change.unexplained else ''}"
+        for change in turn.changes[:most]
     ]
     return rows + ([f"  and {turn.change_count - most} more"] if turn.change_count > most else [])
 
 
 def file_label(header: str) -> str:
-    """What a line of Git's header says that the hunks do not: a link reads like a file of one line."""
-    if not (said := re.fullmatch(r"(?:(new|deleted) file mode|index \S+) (\d+)", header)):
+    """Names the kind of file from a Git diff header. In its hunks, a link looks like a one-line file."""
+    found = re.fullmatch(r"(?:(new|deleted) file mode|index \S+) (\d+)", header)
+    if not found:
         return ""
-    kind = {"100755": "executable file", "120000": "symbolic link", "160000": "submodule"}.get(said[2], "")
-    return f"{said[1]} {kind or 'file'}" if said[1] else kind
+    change, mode = found.groups()
+    kind = {"100755": "executable file", "120000": "symbolic link", "160000": "submodule"}.get(mode, "")
+    return f"{change} {kind or 'file'}" if change else kind
 
 
 def without_a_key(line: str) -> str:
-    """A key belongs in the hidden field that /auth opens, but someone will type it on the line."""
+    """Hides a key that was typed after `/auth set NAME` instead of in the hidden field."""
     return re.sub(r"(?is)^(/auth\s+set\s+\S+\s+).+", r"\1…", line)
 
 
 def output(action: Action) -> str:
-    """What a call has to show for itself."""
+    """A tool call's error, or else what it printed."""
     display = action.display
     return (action.error or (display.text if isinstance(display, Printed) else "")).rstrip()
 
 
 def failure(action: Action) -> str:
-    """How a program ended, if it did not end well."""
+    """How a command failed, or an empty string if it did not."""
     display = action.display
     if not isinstance(display, Printed):
         return ""
-    return "timed out" if display.timed_out else f"exit code {display.exit_code}" if display.exit_code else ""
+    if display.timed_out:
+        return "timed out"
+    return f"exit code {display.exit_code}" if display.exit_code else ""
 
 
 def workflow(running: WorkflowView) -> str:

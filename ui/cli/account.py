@@ -1,4 +1,4 @@
-"""The commands for a subscription, and for what has been spent."""
+"""The subcommands for a subscription, and for what has been spent."""
 
 import base64
 import collections
@@ -32,7 +32,7 @@ def login(device: bool) -> None:
         for step in steps:
             if step.done:
                 report(step, lambda _: say("Signed in. To use it, run `tinyharness setup`."))
-            say(f"Open {step.url} and enter {step.code}", aside=True)
+            say(f"Open {step.url} and enter {step.code}", stderr=True)
 
 
 def _through_the_browser() -> q.SignIn:
@@ -45,14 +45,16 @@ def _through_the_browser() -> q.SignIn:
 
         def do_GET(self) -> None:
             query = parse_qs(urlsplit(self.path).query)
-            is_ours = query.get("state") == [state]
-            if is_ours:
+            state_matches = query.get("state") == [state]
+            if state_matches:
                 answers.append(query)
-            self.send_response(200 if is_ours else 400)
+            self.send_response(200 if state_matches else 400)
             self.send_header("Content-Type", "text/plain")
             self.end_headers()
             self.wfile.write(
-                b"You can go back to the terminal." if is_ours else b"This is not the sign-in that was begun."
+                b"You can go back to the terminal."
+                if state_matches
+                else b"This is not the sign-in that was begun."
             )
 
         def log_message(self, *_: object) -> None:
@@ -78,8 +80,9 @@ def _through_the_browser() -> q.SignIn:
             Code.PORT_IN_USE, f"Port {codex.CALLBACK_PORT} is in use. Sign in with --device."
         ) from None
     with server:
-        say(url := f"{codex.issuer()}/oauth/authorize?{urlencode(asked)}", aside=True)
-        say("Open that link. With no browser on this machine, use --device.", aside=True)
+        url = f"{codex.issuer()}/oauth/authorize?{urlencode(asked)}"
+        say(url, stderr=True)
+        say("Open that link. With no browser on this machine, use --device.", stderr=True)
         if has_display():
             webbrowser.open(url)
         while not answers:
@@ -106,21 +109,21 @@ def logout() -> None:
 def usage(by: tuple[str, ...], days: int) -> None:
     """Show the tokens and money spent."""
 
-    def for_people(found: list[Spending]) -> None:
+    def print_text(found: list[Spending]) -> None:
         if not found:
             return say(f"Nothing was spent in the last {words.count(days, 'day')}.")
         for group in by or _GROUPS:
             parts = collections.defaultdict(list)
-            for each in found:
-                parts[getattr(each, group)].append(each)
+            for row in found:
+                parts[getattr(row, group)].append(row)
             say(f"By {group}", bold=True)
             display.table([[f"  {name}", *_totals(parts[name])] for name in sorted(parts)])
         return None
 
-    report(client().ask(q.GetUsage(days)), for_people)
+    report(client().ask(q.GetUsage(days)), print_text)
 
 
 def _totals(spent: list[Spending]) -> list[str]:
-    used = total_usage(each.usage for each in spent)
-    known = sum(each.known_usd for each in spent)
-    return [words.count(sum(each.requests for each in spent), "request"), words.usage(used, known)]
+    used = total_usage(row.usage for row in spent)
+    known = sum(row.known_usd for row in spent)
+    return [words.count(sum(row.requests for row in spent), "request"), words.usage(used, known)]

@@ -17,23 +17,27 @@ _SESSIONS_OFFERED = 9
 
 
 def sessions_here(everywhere: list[SessionView]) -> list[SessionView]:
-    """Of the nearest repository around the current folder, or of the worktree that it is in."""
+    """The sessions of the repository or worktree that holds the current folder, except abandoned ones."""
     here = Path.cwd()
     root = str(next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here))
     return [
-        each for each in everywhere if root in (each.project, each.worktree) and each.state != "abandoned"
+        session
+        for session in everywhere
+        if root in (session.project, session.worktree) and session.state != "abandoned"
     ]
 
 
 def _choose(client: Client, latest: bool) -> str:
     everywhere = client.ask(q.ListSessions())
-    known = [each for each in sessions_here(everywhere) if not each.in_place]
+    known = [session for session in sessions_here(everywhere) if not session.in_place]
     if latest and known:
         return known[0].id
     if latest:
-        say("This project has no session yet, so here is a new one.", aside=True)
-    elif known and common.can_prompt() and (chosen := _pick(known, "Which session, or 0 for a new one", 0)):
-        return chosen
+        say("This project has no session yet, so here is a new one.", stderr=True)
+    elif known and common.can_prompt():
+        chosen = _pick(known, "Which session, or 0 for a new one", 0)
+        if chosen:
+            return chosen
     try:
         return client.ask(q.NewSession(os.getcwd())).id
     except Refusal as refusal:
@@ -44,7 +48,7 @@ def _choose(client: Client, latest: bool) -> str:
 
 def _pick(sessions: list[SessionView], question: str, first: int) -> str | None:
     offered = sessions[:_SESSIONS_OFFERED]
-    display.table([[f"  {n}.", *display.session_row(each)[1:]] for n, each in enumerate(offered, 1)])
+    display.table([[f"  {n}.", *display.session_row(session)[1:]] for n, session in enumerate(offered, 1)])
     number = click.prompt(question, first, type=click.IntRange(first, len(offered)))
     return offered[number - 1].id if number else None
 
@@ -60,7 +64,7 @@ def attach(session: str | None, latest: bool) -> None:
     if common.wants_json():
         common.report(client.ask(q.Show(session, turns=False)), print)
     if has_wizard and common.can_prompt() and _lacks_a_model(client, session):
-        say(settings.choose_and_save(client)[1], aside=True)
+        say(settings.choose_and_save(client)[1], stderr=True)
     from ui.terminal import main
 
     sys.exit(main.attach(client, session))

@@ -1,4 +1,4 @@
-"""The commands for a service that starts with the user's login."""
+"""The subcommands for a service that starts with the user's login."""
 
 import collections
 import contextlib
@@ -33,19 +33,21 @@ def _run(commands: list[list[str]]) -> None:
 
 
 def _offer_to_store_keys(client: Client, store: bool) -> None:
-    for key in (each for each in client.ask(q.ListKeys()) if each.kept == "in_memory"):
+    for key in client.ask(q.ListKeys()):
+        if key.kept != "in_memory":
+            continue
         question = f"Keep the key for {key.base_url} in auth.json, so that the service has it"
         if store or (common.can_prompt() and common.confirm(question)):
             client.ask(q.StoreKey(key.base_url))
         else:
             say(
                 f"After a restart, the service lacks the key for {key.base_url} until a command brings it.",
-                aside=True,
+                stderr=True,
             )
 
 
 def _installed(unit: units.Unit, *, may_be_a_link: bool) -> bytes | None:
-    """What would be lost. Removing a link loses nothing."""
+    """The content of the installed unit file, if any. A link has none, since removing it loses nothing."""
     if unit.path.is_symlink():
         if may_be_a_link:
             return None
@@ -56,7 +58,7 @@ def _installed(unit: units.Unit, *, may_be_a_link: bool) -> bytes | None:
         raise Refusal(Code.STORAGE_FAILED, f"Cannot read {unit.path} ({error.strerror}).") from None
 
 
-def _ask_to_lose(unit: units.Unit) -> None:
+def _confirm_overwrite(unit: units.Unit) -> None:
     problem = f"{unit.path} has settings that `service install` did not write."
     if not common.can_prompt():
         raise Refusal(Code.CONFLICT, f"{problem} To lose them, add --force.")
@@ -64,7 +66,7 @@ def _ask_to_lose(unit: units.Unit) -> None:
 
 
 def _write(path: Path, content: bytes) -> None:
-    """Whole or not at all."""
+    """Writes the file atomically."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
@@ -85,7 +87,7 @@ def service(action: str, store_keys: bool, force: bool) -> None:
     unit = units.for_this_machine(client.home)
     earlier = _installed(unit, may_be_a_link=action == "uninstall")
     if earlier is not None and not (force or unit.is_ours(earlier)):
-        _ask_to_lose(unit)
+        _confirm_overwrite(unit)
     if action == "uninstall":
         if was_installed := unit.path.exists():
             _run(unit.stop)
@@ -99,8 +101,9 @@ def service(action: str, store_keys: bool, force: bool) -> None:
             Code.SESSION_BUSY, "Installing restarts the service, and a turn is running. Wait for it."
         )
     _offer_to_store_keys(client, store_keys)
-    with contextlib.suppress(Refusal):
-        _run(unit.stop * unit.path.exists())
+    if unit.path.exists():
+        with contextlib.suppress(Refusal):
+            _run(unit.stop)
     client.stop_service()
     _write(unit.path, unit.content)
     try:
@@ -146,7 +149,7 @@ def logs(lines: int, follow: bool) -> None:
     """Print the end of the service's log."""
     path = Home.from_environment().log_file
     if not path.is_file():
-        report({"path": str(path), "lines": []}, lambda _: say("There is no log yet.", aside=True))
+        report({"path": str(path), "lines": []}, lambda _: say("There is no log yet.", stderr=True))
     with path.open(errors="replace") as log:
         last = [line.rstrip("\n") for line in collections.deque(log, lines)]
         if not follow or common.wants_json():

@@ -15,7 +15,7 @@ from ui.cli.common import say
 
 
 def status_with_working_link(connected: Client) -> Status:
-    """The gateway starts on its first request, so this makes one."""
+    """Returns the status after a request to the gateway, which starts only on its first request."""
     _ask_gateway(connected, "GET", "/static/icon.svg")
     return connected.ask(q.GetStatus())
 
@@ -25,7 +25,7 @@ def show(connected: Client, url: str) -> None:
     link = urlsplit(url)
     if not common.has_display():
         tunnel = f"ssh -L {link.port}:127.0.0.1:{link.port}"
-        say(f"No display here. Reach it with `{tunnel}`, or use `tinyharness attach`.", aside=True)
+        say(f"No display here. Reach it with `{tunnel}`, or use `tinyharness attach`.", stderr=True)
         return
     # Other programs can read a browser's arguments for as long as it runs.
     token = json.loads(_ask_gateway(connected, "POST", "/parts/one-time-token"))

@@ -1,4 +1,4 @@
-"""What every command shares: `--json`, refusals, exit codes, and a client of the service."""
+"""What every subcommand shares: `--json`, refusals, exit codes, and a client of the service."""
 
 import contextlib
 import functools
@@ -30,7 +30,9 @@ INTERRUPTED = 130
 
 def _session_ids(_: click.Context, __: click.Parameter, typed: str) -> list[str]:
     try:
-        return [each.id for each in client(start=False).ask(ListSessions()) if each.id.startswith(typed)]
+        return [
+            session.id for session in client(start=False).ask(ListSessions()) if session.id.startswith(typed)
+        ]
     except Refusal:
         return []
 
@@ -52,9 +54,10 @@ def client(*, start: bool = True, kind: ClientKind = "terminal") -> Client:
 
 
 def is_idle(connected: Client) -> bool:
-    """No turn is running, so a restart cuts nothing off."""
+    """Whether no turn is running, so that a restart would cut nothing off."""
     return not any(
-        each.state == "active" and not each.waits_for_person for each in connected.ask(ListSessions())
+        session.state == "active" and not session.waits_for_person
+        for session in connected.ask(ListSessions())
     )
 
 
@@ -62,34 +65,36 @@ def _keep_up_to_date(connected: Client) -> None:
     def number(version: str) -> list[int]:
         return list(map(int, re.findall(r"\d+", version)))
 
-    if number(running := connected.ask(Ping())) >= number(__version__):
+    running = connected.ask(Ping())
+    if number(running) >= number(__version__):
         return
-    say(words.other_version(running), aside=True, fg="yellow")
+    say(words.other_version(running), stderr=True, fg="yellow")
     if is_idle(connected) and can_prompt() and confirm("It is idle. Restart it"):
         connected.stop_service()
         connected.start_service()
     else:
-        say(words.RESTART, aside=True)
+        say(words.RESTART, stderr=True)
 
 
-def say(text: str = "", *, aside: bool = False, newline: bool = True, **style: Any) -> None:
-    """The only way that text reaches the terminal. An aside goes to stderr."""
+def say(text: str = "", *, stderr: bool = False, newline: bool = True, **style: Any) -> None:
+    """Prints text with its control characters escaped. All text for the terminal must go through here."""
     coloured = any(style.values()) and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    click.echo(
-        click.style(words.inert(text), **style) if coloured else words.inert(text), err=aside, nl=newline
-    )
+    text = words.escape_controls(text)
+    click.echo(click.style(text, **style) if coloured else text, err=stderr, nl=newline)
 
 
 def print_json(value: object) -> None:
     # JSON leaves the C1 controls unescaped, and some terminals obey them.
-    text = (
-        msgspec.json.encode(value).decode().translate({code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)})
-    )
-    click.echo(text.encode())
+    escapes = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}
+    click.echo(msgspec.json.encode(value).decode().translate(escapes).encode())
 
 
-def report(value: Any, for_people: Callable[[Any], object], exit_code: int = 0) -> None:
-    (print_json if wants_json() else for_people)(value)
+def report(value: Any, print_text: Callable[[Any], object], exit_code: int = 0) -> None:
+    """Prints the value, as JSON if `--json` was given, and exits."""
+    if wants_json():
+        print_json(value)
+    else:
+        print_text(value)
     sys.exit(exit_code)
 
 
@@ -98,7 +103,7 @@ def wants_json() -> bool:
 
 
 def absolute(path: str) -> str:
-    """The service has another working folder."""
+    """Makes a path absolute, because the service has another working folder."""
     return os.path.abspath(os.path.expanduser(path))
 
 
@@ -125,7 +130,7 @@ def refuse(code: str, message: str, as_json: bool, exit_code: int = FAILED) -> N
     if as_json:
         print_json({"error": {"code": code, "message": message}})
     else:
-        say(message, aside=True, fg="red")
+        say(message, stderr=True, fg="red")
     sys.exit(exit_code)
 
 

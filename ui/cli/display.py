@@ -15,19 +15,20 @@ from ui.cli.common import say
 
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 SESSION_HEADINGS = ["Id", "Last active", "State", "Project", "Title"]
+_STATE_COLOURS = {TurnState.COMPLETED: "green", TurnState.FAILED: "red"}
 _PREVIEW_LINES = 80
 _CHANGES_SHOWN = 20
 
 
-def diff(text: str, *, aside: bool = False) -> None:
+def diff(text: str, *, stderr: bool = False) -> None:
     for line in text.split("\n") if text else ():
-        say(line, aside=aside, fg=_DIFF_COLOURS.get(line[:1]))
+        say(line, stderr=stderr, fg=_DIFF_COLOURS.get(line[:1]))
 
 
 def table(rows: list[list[str]], headings: list[str] | None = None) -> None:
     """Headings are only for a terminal, so that a script can take every line for a row."""
     headed = [headings] if headings and sys.stdout.isatty() else []
-    rows = [list(map(words.inert, row)) for row in (*headed, *rows)]
+    rows = [list(map(words.escape_controls, row)) for row in (*headed, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     for number, row in enumerate(rows):
         cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
@@ -36,7 +37,7 @@ def table(rows: list[list[str]], headings: list[str] | None = None) -> None:
 
 def session_row(view: SessionView) -> list[str]:
     when = datetime.fromisoformat(view.last_activity).astimezone().strftime("%Y-%m-%d %H:%M")
-    state = words.standing(view)
+    state = words.session_status(view)
     return [view.id, when, state, Path(view.project).name, view.title]
 
 
@@ -59,50 +60,44 @@ def session(view: SessionView) -> None:
     target = [["Target", view.target]] if view.target else []
     place = [["Project", view.project], ["Branch", view.branch], *target, ["Worktree", view.worktree]]
     table([["State", state], *place])
-    for each in view.turns or ():
-        say(f"\n> {each.prompt}", bold=True)
-        for aside in each.asides:
-            say(words.remark(aside), dim=aside.voice != "user")
-        if each.answer:
-            say(each.answer)
-        outcome(each, view.id, aside=False)
+    for turn in view.turns or ():
+        say(f"\n> {turn.prompt}", bold=True)
+        for remark in turn.asides:
+            say(words.remark(remark), dim=remark.voice != "user")
+        if turn.answer:
+            say(turn.answer)
+        outcome(turn, view.id, stderr=False)
     for note in view.notes:
         say(f"\n{note}")
     conflict(view)
 
 
-def conflict(view: SessionView, *, aside: bool = False) -> None:
+def conflict(view: SessionView, *, stderr: bool = False) -> None:
     if view.conflict:
-        say(words.reveal(conflicts.listing(view.conflict, f"tinyharness resolve {view.id}")), aside=aside)
-        say(f"The files are in {view.worktree}.", aside=aside, dim=True)
+        say(words.reveal(conflicts.listing(view.conflict, f"tinyharness resolve {view.id}")), stderr=stderr)
+        say(f"The files are in {view.worktree}.", stderr=stderr, dim=True)
 
 
-def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
-    """How the turn stands, and what can be done about it."""
+def outcome(turn: TurnView, session_id: str, *, stderr: bool = True) -> None:
+    """Prints the turn's state, and what the user can do next."""
 
     def line(text: str, **style: object) -> None:
-        say(text, aside=aside, newline=True, **style)
+        say(text, stderr=stderr, newline=True, **style)
 
-    colour = (
-        "green"
-        if turn.state is TurnState.COMPLETED
-        else "red"
-        if turn.state is TurnState.FAILED
-        else "yellow"
-    )
-    line(words.headline(turn), fg=colour)
+    line(words.headline(turn), fg=_STATE_COLOURS.get(turn.state, "yellow"))
     for operation, evidence in words.uncertain(turn):
         line(f"  {operation}\n    {evidence}")
     for note in (*words.changed_files(turn, _CHANGES_SHOWN), *turn.notes):
         line(note)
     if turn.pending:
-        _pending(turn.pending, aside)
+        _pending(turn.pending, stderr)
     if turn.question:
         line(
             "\n".join([turn.question.text, *(f"  - {option}" for option in turn.question.options)]), bold=True
         )
-    offline = [each for each in turn.operations if each.lacked_network and turn.state not in OPEN_TURN_STATES]
-    reruns = [("rerun {}", f"run again with the network: {each.lacked_network}") for each in offline[-1:]]
+    offline = [operation.lacked_network for operation in turn.operations if operation.lacked_network]
+    can_rerun = offline and turn.state not in OPEN_TURN_STATES
+    reruns = [("rerun {}", f"run again with the network: {offline[-1]}")] if can_rerun else []
     steps = {step.format(session_id): effect for step, effect in _next_steps(turn) + reruns}
     width = max(map(len, steps), default=0)
     for step, effect in steps.items():
@@ -111,23 +106,21 @@ def outcome(turn: TurnView, session_id: str, *, aside: bool = True) -> None:
         line(f"{turn.route.model} · {words.usage(turn.usage)}", dim=True)
 
 
-def _pending(pending: Pending, aside: bool) -> None:
+def _pending(pending: Pending, stderr: bool) -> None:
     for call in (msgspec.structs.replace(pending, later=[]), *pending.later):
-        _call(call, aside)
+        _call(call, stderr)
 
 
-def _call(pending: Pending, aside: bool) -> None:
+def _call(pending: Pending, stderr: bool) -> None:
     say(
-        f"  {pending.tool}{words.network_mark(pending)}: {words.subject(pending)}",
-        aside=aside,
-        bold=True,
+        f"  {pending.tool}{words.network_suffix(pending)}: {words.subject(pending)}", stderr=stderr, bold=True
     )
     lines = words.reveal(pending.preview).split("\n")
-    diff("\n".join(lines[:_PREVIEW_LINES]), aside=aside)
+    diff("\n".join(lines[:_PREVIEW_LINES]), stderr=stderr)
     if len(lines) > _PREVIEW_LINES:
-        say(f"  and {len(lines) - _PREVIEW_LINES} more lines, which --json shows", aside=aside)
+        say(f"  and {len(lines) - _PREVIEW_LINES} more lines, which --json shows", stderr=stderr)
     if pending.risk:
-        say(f"  {pending.risk}", aside=aside, fg="yellow")
+        say(f"  {pending.risk}", stderr=stderr, fg="yellow")
 
 
 def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
@@ -135,7 +128,7 @@ def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
         # With the id, running the same line again cannot answer the next call.
         this_call = f"{{}} --id {turn.pending.id}"
         lasting = [
-            (f"approve {this_call} --scope {scope}", words.LASTING[scope].format(what))
+            (f"approve {this_call} --scope {scope}", words.SCOPE_LABELS[scope].format(what))
             for scope, what in turn.pending.offers.items()
         ]
         edits = len(turn.pending.later) + 1
@@ -148,14 +141,14 @@ def _next_steps(turn: TurnView) -> list[tuple[str, str]]:
         return [("release {}", "let it run"), (f"cancel {{}} --turn {turn.id}", "withdraw it")]
     if turn.undone:
         return []
-    undo = (
-        [("undo {}", "take back its changes")]
-        if turn.change_count and turn.state not in OPEN_TURN_STATES
-        else []
-    )
+    can_undo = turn.change_count and turn.state not in OPEN_TURN_STATES
+    undo = [("undo {}", "take back its changes")] if can_undo else []
     if turn.state is TurnState.COMPLETED_UNCOMMITTED:
         return [("commit {}", "try the commit again"), ("path {}", "the worktree, to finish by hand"), *undo]
-    return [
+    if not turn.choices:
+        return []
+    recoveries = [
         (f"recover {{}} {choice}", words.CHOICES[choice] if len(turn.choices) > 1 else "")
         for choice in turn.choices
-    ] + (undo if turn.choices else [])
+    ]
+    return recoveries + undo

@@ -1,4 +1,4 @@
-"""`acp`: the command that an editor starts."""
+"""`acp`: the subcommand that an editor starts."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ def acp() -> None:
     if not (_is_stream(0) and _is_stream(1)):
         raise click.UsageError("Stdin and stdout must be pipes. Have your editor start this command.")
     if os.isatty(0):
-        common.say("Waiting for an editor's messages. Ctrl-D ends it.", aside=True)
+        common.say("Waiting for an editor's messages. Ctrl-D ends it.", stderr=True)
     from ui.editor.agent import serve  # The SDK takes a second to import, which --help need not wait for.
 
     # The first request starts the service, so that a failure to start reaches the editor as an answer.

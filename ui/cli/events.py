@@ -43,7 +43,7 @@ class Events(Progress):
 
     def _finish_step(self) -> None:
         if step := self._unfinished:
-            used = next(each.usage for each in self.latest.attempts if each.id == step.id)
+            used = next(attempt.usage for attempt in self.latest.attempts if attempt.id == step.id)
             tokens = {
                 "total": used.input_tokens + used.output_tokens,
                 "input": used.input_tokens - used.cached_tokens - used.cache_write_tokens,
@@ -51,7 +51,9 @@ class Events(Progress):
                 "reasoning": used.reasoning_tokens,
                 "cache": {"write": used.cache_write_tokens, "read": used.cached_tokens},
             }
-            reason = "tool-calls" if self._has_called else "stop" if step.state == "complete" else "error"
+            reason = "stop" if step.state == "complete" else "error"
+            if self._has_called:
+                reason = "tool-calls"
             self._part(
                 "step_finish",
                 f"{step.id}-finish",

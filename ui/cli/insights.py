@@ -1,4 +1,4 @@
-"""The commands about what the journals add up to."""
+"""The subcommands that search past sessions or suggest changes from them."""
 
 import os
 import re
@@ -39,12 +39,12 @@ def recall(
     limit: int,
 ) -> None:
     """Search all turns and notes. `show TURN` opens a hit."""
-    project = (
-        os.path.abspath(project) if project and os.path.isdir(project) and project[0] in "./" else project
-    )
-    days = (each.date() if each else None for each in (since, until))
-    hits = common.client().ask(q.Recall(" ".join(query), project, next(days), next(days), state, limit))
-    report(hits, _show if hits else lambda _: say("Nothing was found.", aside=True))
+    if project and os.path.isdir(project) and project[0] in "./":
+        project = os.path.abspath(project)
+    first_day = since.date() if since else None
+    last_day = until.date() if until else None
+    hits = common.client().ask(q.Recall(" ".join(query), project, first_day, last_day, state, limit))
+    report(hits, _show if hits else lambda _: say("Nothing was found.", stderr=True))
 
 
 @command("why")
@@ -52,18 +52,18 @@ def recall(
 def why(place: str) -> None:
     """Find the turn and the prompt behind a line, or those behind a file."""
 
-    def for_people(found: list[Origin]) -> None:
-        for each in found:
-            undone = " · undone" if each.undone else ""
-            say(f"{each.turn} · {each.at[:10]} · commit {each.commit[:10]}{undone}", dim=True)
-            say(f"> {each.prompt}", bold=True)
-            say(each.answer or "")
+    def print_text(found: list[Origin]) -> None:
+        for origin in found:
+            undone = " · undone" if origin.undone else ""
+            say(f"{origin.turn} · {origin.at[:10]} · commit {origin.commit[:10]}{undone}", dim=True)
+            say(f"> {origin.prompt}", bold=True)
+            say(origin.answer or "")
 
     numbered = None if os.path.exists(place) else re.fullmatch(r"(.+):([1-9]\d{0,8})", place)
     request = (
         q.Why(os.path.abspath(numbered[1]), int(numbered[2])) if numbered else q.Why(os.path.abspath(place))
     )
-    report(common.client().ask(request), for_people)
+    report(common.client().ask(request), print_text)
 
 
 @command("proposals")
@@ -77,8 +77,8 @@ def proposals(action: str | None, name: str | None, with_rejected: bool) -> None
 
     def as_a_table(found: list[Proposal]) -> None:
         if not found:
-            say("Nothing keeps happening yet.", aside=True)
-        display.table([[each.id, each.state, each.title] for each in found])
+            say("Nothing keeps happening yet.", stderr=True)
+        display.table([[proposal.id, proposal.state, proposal.title] for proposal in found])
 
     def in_full(one: Proposal) -> None:
         say(f"{one.title} ({one.state})", bold=True)
@@ -91,8 +91,11 @@ def proposals(action: str | None, name: str | None, with_rejected: bool) -> None
     client = common.client()
     known = client.ask(q.ListProposals())
     if not name:
-        return report([each for each in known if with_rejected or each.state != "rejected"], as_a_table)
-    if (one := next((each for each in known if each.id == name.lower()), None)) is None:
+        return report(
+            [proposal for proposal in known if with_rejected or proposal.state != "rejected"], as_a_table
+        )
+    one = next((proposal for proposal in known if proposal.id == name.lower()), None)
+    if one is None:
         raise Refusal(
             Code.NOTHING_PENDING, f"There is no proposal {name!r}. `tinyharness proposals` lists them."
         )

@@ -1,4 +1,4 @@
-"""The `tinyharness` executable. A command's module is imported only when that command runs."""
+"""The `tinyharness` executable. A subcommand's module is imported only when it runs."""
 
 import importlib
 import io
@@ -8,7 +8,7 @@ import click
 
 from protocol import __version__
 
-# Under each heading of the help, the modules and their commands.
+# Under each heading of the help, the modules and their subcommands.
 _SECTIONS = {
     "Work": {"attach": "attach", "run": "run", "editor": "acp", "one_shot": "print eval"},
     "Sessions": {"sessions": "new sessions show path diff verify command"},
@@ -32,7 +32,10 @@ _SECTIONS = {
     },
 }
 _MODULE_OF = {
-    name: module for each in _SECTIONS.values() for module, names in each.items() for name in names.split()
+    name: module
+    for section in _SECTIONS.values()
+    for module, names in section.items()
+    for name in names.split()
 }
 
 
@@ -78,16 +81,16 @@ def tinyharness() -> None:
     """
 
 
-def _with_a_command(arguments: list[str]) -> list[str]:
-    """SmallHarness has flags where we have commands."""
+def _with_subcommand(arguments: list[str]) -> list[str]:
+    """Adds the subcommand that flags such as `--print` stand for, as SmallHarness spells them."""
     first = arguments[0].partition("=")[0] if arguments else "--json"
-    if first.startswith("-") and any(each.partition("=")[0] == "--eval" for each in arguments):
+    if first.startswith("-") and any(argument.partition("=")[0] == "--eval" for argument in arguments):
         return ["eval", *arguments]
     if not first.startswith(
         ("-p", "--print", "-c", "--continue", "--allow-tools", "--yes", "--model", "--json")
     ):
         return arguments
-    if any(each.startswith(("-p", "--print")) for each in arguments) or _is_piped_in():
+    if any(argument.startswith(("-p", "--print")) for argument in arguments) or _is_piped_in():
         return ["print", *arguments]
     if {"-c", "--continue"} & set(arguments):
         return ["attach", *arguments]
@@ -100,7 +103,7 @@ def _is_piped_in() -> bool:
 
 
 def main() -> None:
-    arguments = _with_a_command(sys.argv[1:])
+    arguments = _with_subcommand(sys.argv[1:])
     try:
         sys.exit(tinyharness.main(arguments, "tinyharness", standalone_mode=False))
     except click.UsageError as error:

@@ -1,4 +1,4 @@
-"""The commands that move commits between a session and its target branch, and settle conflicts."""
+"""The subcommands that move commits between a session and its target branch, and settle conflicts."""
 
 from typing import get_args
 
@@ -12,7 +12,7 @@ from protocol.views import SessionView
 from ui.cli import common, display
 from ui.cli.common import client, command, report, say, session_argument, take_control_option
 from ui.cli.progress import wait_quietly
-from ui.cli.turns import exit_code_of, see_through
+from ui.cli.turns import exit_code_of, follow_to_end
 
 
 def _say_outcome(view: SessionView) -> None:
@@ -76,8 +76,8 @@ def update(session: str, resolve: bool, by_hand: bool, take_control: bool) -> No
     if common.wants_json():
         code = exit_code_of(wait_quietly(connected, session, None))
         report(connected.ask(q.Show(session, turns=False)), _say_outcome, code)
-    say("\n".join(view.notes), aside=True)
-    see_through(connected, session, list(connected.ask(q.Show(session)).turns or ())[-1], is_new=True)
+    say("\n".join(view.notes), stderr=True)
+    follow_to_end(connected, session, list(connected.ask(q.Show(session)).turns or ())[-1], is_new=True)
 
 
 @command("resolve")
@@ -99,4 +99,4 @@ def resolve(session: str, choice: ConflictChoice | None, paths: tuple[str, ...],
         report(view, display.conflict if view.conflict else lambda _: say("The session has no conflict."))
     else:
         turn = connected.ask(q.ResolveConflict(choice, paths, session=session, take_control=take_control))
-        see_through(connected, session, turn, is_new=True)
+        follow_to_end(connected, session, turn, is_new=True)

@@ -15,7 +15,7 @@ from ui import words
 from ui.cli import common, display
 from ui.cli.attach import sessions_here
 from ui.cli.common import command, report, say
-from ui.cli.progress import Progress, persist
+from ui.cli.progress import Progress, retry_after_crash
 from ui.cli.turns import await_turn, exit_code_of, read_prompt, warn
 
 
@@ -29,7 +29,8 @@ def print_answer(prompt: str | None, allow_tools: bool, latest: bool, model: str
     prompt = read_prompt() if prompt is None else prompt
     if not prompt.strip():
         raise Refusal(Code.BAD_REQUEST, "The prompt is empty. Say what you want done.")
-    os.environ.update({"AGENT_MODEL": model} if model else {})
+    if model:
+        os.environ["AGENT_MODEL"] = model
     client = common.client()
     known = sessions_here(client.ask(q.ListSessions())) if latest else []
     session = known[0] if known else client.ask(q.NewSession(os.getcwd(), or_in_place=True))
@@ -47,16 +48,17 @@ def run_once(
     shown_by: type[Progress] = Progress,
     merge: bool = False,
 ) -> TurnView:
-    """A worktree that was made for it and has stayed as it was is removed. It comes back if it is needed."""
-    for note in session.notes * is_new:
-        say(note, aside=True, fg="yellow")
+    """Runs one turn. A new worktree that it left unchanged is removed, and is recreated when needed."""
+    if is_new:
+        for note in session.notes:
+            say(note, stderr=True, fg="yellow")
     warn(client, session.id)
     turn = None
     try:
         turn, _ = await_turn(
             client,
             session.id,
-            persist(client, lambda: client.ask(request)),
+            retry_after_crash(client, lambda: client.ask(request)),
             is_new=True,
             to_stdout=True,
             shown_by=shown_by,
@@ -69,11 +71,11 @@ def run_once(
         display.outcome(turn, session.id)
     if merge and turn.commit:
         for note in client.ask(q.Merge(session=session.id)).notes:
-            say(note, aside=True)
+            say(note, stderr=True)
     elif turn.change_count:
         where = f"on the branch {session.branch}" if turn.commit else f"uncommitted, in {session.worktree}"
         how = f" To merge: tinyharness merge {session.id}" if turn.commit else ""
-        say(f"{words.count(turn.change_count, 'file')} changed, {where}.{how}", aside=True)
+        say(f"{words.count(turn.change_count, 'file')} changed, {where}.{how}", stderr=True)
     return turn
 
 
@@ -83,13 +85,14 @@ def run_once(
 def evaluate(fixture: str, model: str | None) -> None:
     """Run one fixture in a copy, and say whether its checks pass."""
 
-    def for_people(result: EvalResult) -> None:
+    def print_text(result: EvalResult) -> None:
         say(f"{'PASS' if result.passed else 'FAIL'} {result.fixture_id} on {result.model}.")
         for check in result.checks:
             say(f"  {'ok    ' if check.passed else 'FAILED'} {check.detail}")
         if result.error:
             say(result.error)
 
-    os.environ.update({"AGENT_MODEL": model} if model else {})
+    if model:
+        os.environ["AGENT_MODEL"] = model
     result = common.client().ask(q.Evaluate(os.path.abspath(fixture) if os.path.isfile(fixture) else fixture))
-    report(result, for_people, 0 if result.passed else common.FAILED)
+    report(result, print_text, 0 if result.passed else common.FAILED)

@@ -13,9 +13,14 @@ from ui.cli.common import command, report, say
 
 
 def _listing(found: list[Profile]) -> None:
-    waiting = {each.name: f"untrusted: {', '.join(each.untrusted)}" for each in found if each.untrusted}
+    waiting = {
+        profile.name: f"untrusted: {', '.join(profile.untrusted)}" for profile in found if profile.untrusted
+    }
     display.table(
-        [["*" if each.active else "", each.name, each.folder, waiting.get(each.name, "")] for each in found]
+        [
+            ["*" if profile.active else "", profile.name, profile.folder, waiting.get(profile.name, "")]
+            for profile in found
+        ]
     )
 
 
@@ -32,7 +37,7 @@ def _export(client: Client, request: q.ExportProfile) -> Exported:
 def _merge(client: Client, request: q.ImportProfile) -> ProfileChange:
     shown = client.ask(request)
     if not common.wants_json():
-        display.diff(words.reveal(shown.diff) or "It changes nothing.", aside=True)
+        display.diff(words.reveal(shown.diff) or "It changes nothing.", stderr=True)
     if common.can_prompt() and shown.diff:
         common.confirm_or_abort(f"Make these changes to the profile {shown.profile}")
     return client.ask(replace(request, digest=shown.digest))

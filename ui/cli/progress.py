@@ -1,4 +1,4 @@
-"""Waiting for a turn. It outlasts a crash of the service, and for people it shows the turn as it goes."""
+"""Waits for a turn, even through a crash of the service, and prints its progress."""
 
 import contextlib
 from collections.abc import Callable
@@ -12,11 +12,13 @@ from ui import words
 from ui.cli.common import say
 
 RECONNECTS = 5
+_STREAMING = (AttemptState.PREPARED, AttemptState.IN_FLIGHT)
+_FINISHED = (OperationState.SUCCEEDED, OperationState.FAILED)
 T = TypeVar("T")
 
 
-def persist(client: Client, request: Callable[[], T]) -> T:
-    """Only for what is safe to ask twice. An orderly stop is a refusal, and is not undone here."""
+def retry_after_crash(client: Client, request: Callable[[], T]) -> T:
+    """Repeats a request after a crash, so it must be safe to repeat. A service that was stopped stays so."""
     for _ in range(RECONNECTS):
         with contextlib.suppress(ConnectionLost, NotRunning):
             return request()
@@ -25,32 +27,30 @@ def persist(client: Client, request: Callable[[], T]) -> T:
 
 
 def wait_quietly(client: Client, session: str, turn: str | None) -> TurnView:
-    return persist(client, lambda: client.ask(Wait(session, turn)))
+    return retry_after_crash(client, lambda: client.ask(Wait(session, turn)))
 
 
 class Progress:
-    """It all goes to stderr, unless the model's words are wanted on stdout."""
+    """Prints a turn as it runs. All goes to stderr, except the model's text if `to_stdout` is set."""
 
     def __init__(
         self, client: Client, session: str, turn: TurnView, *, from_start: bool, to_stdout: bool = False
     ) -> None:
-        self._is_aside = not to_stdout
+        self._uses_stderr = not to_stdout
         self._client = client
         self._session = session
         self._turn = turn.id
-        past = [a.id for a in turn.attempts if a.state not in (AttemptState.PREPARED, AttemptState.IN_FLIGHT)]
-        past += [
-            o.id for o in turn.operations if o.state in (OperationState.SUCCEEDED, OperationState.FAILED)
-        ]
-        past += [aside.id for aside in turn.asides]
+        past = [attempt.id for attempt in turn.attempts if attempt.state not in _STREAMING]
+        past += [operation.id for operation in turn.operations if operation.state in _FINISHED]
+        past += [note.id for note in turn.asides]
         self._done: set[str] = set() if from_start else set(past)
         self._printed: dict[str, int] = {}
         self._reason: str | None = None
-        self.last_speech = ""
+        self.last_reply = ""
         self.latest = turn
 
     def wait(self) -> TurnView:
-        persist(self._client, self._follow)
+        retry_after_crash(self._client, self._follow)
         return wait_quietly(self._client, self._session, self._turn)
 
     def _follow(self) -> None:
@@ -68,28 +68,28 @@ class Progress:
                 is_delayed = turn and (turn.behind or update.session.installing is not None)
                 news = turn and (turn.progress or (turn.reason if is_delayed else None))
                 if news and news != self._reason:
-                    say(news, aside=True, dim=True)
+                    say(news, stderr=True, dim=True)
                     self._reason = news
 
     def _step(self, step: Speech | Action | Remark) -> None:
         if isinstance(step, Remark):
             self._done.add(step.id)
-            say(words.remark(step), aside=True, dim=True)
+            say(words.remark(step), stderr=True, dim=True)
         elif isinstance(step, Speech):
             self._speech(step)
         else:
             self._action(step)
 
     def _speech(self, speech: Speech) -> None:
-        say(speech.text[self._printed.get(speech.id, 0) :], aside=self._is_aside, newline=False)
+        say(speech.text[self._printed.get(speech.id, 0) :], stderr=self._uses_stderr, newline=False)
         self._printed[speech.id] = max(len(speech.text), self._printed.get(speech.id, 0))
-        if speech.state not in (AttemptState.PREPARED, AttemptState.IN_FLIGHT):
+        if speech.state not in _STREAMING:
             self._done.add(speech.id)
-            self.last_speech = speech.text
+            self.last_reply = speech.text
             if self._printed[speech.id]:
-                say(aside=self._is_aside)
+                say(stderr=self._uses_stderr)
             if speech.reason:
-                say(speech.reason, aside=True, fg="yellow")
+                say(speech.reason, stderr=True, fg="yellow")
 
     def _action(self, action: Action) -> None:
         if action.state in (OperationState.PROPOSED, OperationState.READY, OperationState.AWAITING_APPROVAL):
@@ -98,14 +98,10 @@ class Progress:
             self._printed[action.id] = 0
             say(
                 f"{'  ' if action.within else ''}· {action.tool} {action.summary}".rstrip(),
-                aside=True,
+                stderr=True,
                 dim=True,
             )
         if action.state is not OperationState.INTENT_COMMITTED:
             self._done.add(action.id)
             if problem := action.error or words.failure(action):
-                say(
-                    f"  {problem}",
-                    aside=True,
-                    dim=True,
-                )
+                say(f"  {problem}", stderr=True, dim=True)

@@ -85,27 +85,26 @@ def run(
     texts = [
         " ".join(message),
         "" if sys.stdin.isatty() else read_prompt(),
-        *(a for a in attached if isinstance(a, str)),
+        *(attachment for attachment in attached if isinstance(attachment, str)),
     ]
-    if not (prompt := "\n\n".join(text for text in texts if text.strip())) and not own:
+    prompt = "\n\n".join(text for text in texts if text.strip())
+    if not prompt and not own:
         raise Refusal(Code.BAD_REQUEST, "The message is empty. Say what you want done.")
     os.chdir(folder)
     os.environ["PWD"] = os.getcwd()
     client = common.client()
-    known = (
-        [client.ask(q.Show(session, turns=False))]
-        if session
-        else sessions_here(client.ask(q.ListSessions()))
-        if latest
-        else []
-    )
+    known = []
+    if session:
+        known = [client.ask(q.Show(session, turns=False))]
+    elif latest:
+        known = sessions_here(client.ask(q.ListSessions()))
     view = known[0] if known else client.ask(q.NewSession(os.getcwd(), or_in_place=True))
     if title:
         client.ask(q.RunCommand(f"/session title {title}", session=view.id))
     request = q.Send(
         prompt,
         uuid.uuid4().hex,
-        images=tuple(each for each in attached if isinstance(each, Image)),
+        images=tuple(attachment for attachment in attached if isinstance(attachment, Image)),
         one_shot=True,
         allow_tools=unasked,
         model=model,

@@ -1,4 +1,4 @@
-"""The commands that start, stop or examine the service."""
+"""The subcommands that start, stop or examine the service."""
 
 import os
 import sys
@@ -15,7 +15,7 @@ from ui import words
 from ui.cli import background, browser, common, display
 from ui.cli.common import client, command, report, say
 
-_MARKS = {"ok": ("ok", "green"), "warning": ("warning", "yellow"), "problem": ("PROBLEM", "red")}
+_OUTCOME_LABELS = {"ok": ("ok", "green"), "warning": ("warning", "yellow"), "problem": ("PROBLEM", "red")}
 
 
 def _status(connected: Client, request: q.Request[Status]) -> Status:
@@ -70,10 +70,10 @@ def kill_worker() -> None:
 def doctor(provider: bool) -> None:
     """Check Git, the sandbox, the disk, the settings and the model."""
 
-    def for_people(checks: list[Check]) -> None:
+    def print_text(checks: list[Check]) -> None:
         for check in checks:
-            mark, colour = _MARKS[check.outcome]
-            say(f"{mark:9}", newline=False, fg=colour)
+            label, colour = _OUTCOME_LABELS[check.outcome]
+            say(f"{label:9}", newline=False, fg=colour)
             say(f"{check.name}: {check.detail} {check.advice or ''}".strip())
 
     try:
@@ -82,7 +82,7 @@ def doctor(provider: bool) -> None:
         checks = [
             Check(name="Provider" if provider else "Service", outcome="problem", detail=refusal.message)
         ]
-    report(checks, for_people, common.FAILED if any(check.outcome == "problem" for check in checks) else 0)
+    report(checks, print_text, common.FAILED if any(check.outcome == "problem" for check in checks) else 0)
 
 
 def _machine_checks() -> list[Check]:
@@ -103,12 +103,12 @@ def _provider_checks() -> list[Check]:
 def collect() -> None:
     """Delete the checkpoints that are past their retention, as the service does each day."""
 
-    def for_people(done: Collected) -> None:
+    def print_text(done: Collected) -> None:
         say(f"{words.count(done.expired_turns, 'turn')} expired, {done.freed_bytes / MIB:.1f} MiB freed.")
         for note in done.notes:
             say(note)
 
-    report(client().ask(q.Collect()), for_people)
+    report(client().ask(q.Collect()), print_text)
 
 
 @command("demo")
@@ -125,7 +125,7 @@ def demo() -> None:
         else:
             say(
                 "The model is scripted; everything else is real. Ctrl-C ends the demo and deletes it.",
-                aside=True,
+                stderr=True,
             )
             browser.show(connected, url)
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""The commands that make or look at sessions."""
+"""The subcommands that make or look at sessions."""
 
 import click
 from msgspec.structs import replace
@@ -15,27 +15,27 @@ from ui.cli.worktrees import offer_preparation
 def new(repository: str) -> None:
     """Start a session on a clean Git checkout, and print its id."""
 
-    def for_people(session: SessionView) -> None:
-        say(f"Branch {session.branch}, in {session.worktree}", aside=True, dim=True)
+    def print_text(session: SessionView) -> None:
+        say(f"Branch {session.branch}, in {session.worktree}", stderr=True, dim=True)
         for note in session.notes:
-            say(note, aside=True)
+            say(note, stderr=True)
         say(session.id)
         offer_preparation(connected, session)
 
     connected = client()
-    report(connected.ask(q.NewSession(common.absolute(repository))), for_people)
+    report(connected.ask(q.NewSession(common.absolute(repository))), print_text)
 
 
 @command("sessions")
 def sessions() -> None:
     """List the sessions, latest activity first."""
 
-    def for_people(found: list[SessionView]) -> None:
+    def print_text(found: list[SessionView]) -> None:
         if not found:
-            return say("No sessions yet. Start one with `tinyharness new`.", aside=True)
+            return say("No sessions yet. Start one with `tinyharness new`.", stderr=True)
         return display.table(list(map(display.session_row, found)), display.SESSION_HEADINGS)
 
-    report(client().ask(q.ListSessions()), for_people)
+    report(client().ask(q.ListSessions()), print_text)
 
 
 @command("show")
@@ -63,12 +63,12 @@ def path(session: str) -> None:
 def diff(session: str, turn: str | None, whole: bool) -> None:
     """Show what the latest turn changed."""
 
-    def for_people(view: DiffView) -> None:
+    def print_text(view: DiffView) -> None:
         display.diff(view.diff)
         for note in view.notes:
-            say(note, aside=True, fg="yellow")
+            say(note, stderr=True, fg="yellow")
 
-    report(client().ask(q.GetDiff(session, turn, whole)), for_people)
+    report(client().ask(q.GetDiff(session, turn, whole)), print_text)
 
 
 @command("verify")
@@ -76,11 +76,11 @@ def diff(session: str, turn: str | None, whole: bool) -> None:
 def verify(session: str) -> None:
     """Check the journal, projections, checkpoints and branch."""
 
-    def for_people(found: Verification) -> None:
+    def print_text(found: Verification) -> None:
         say("\n".join(found.problems) or "The journal, projections, checkpoints and branch agree.")
 
     found = client().ask(q.Verify(session))
-    report(found, for_people, 0 if found.ok else common.FAILED)
+    report(found, print_text, 0 if found.ok else common.FAILED)
 
 
 @command("command")
@@ -91,11 +91,11 @@ def verify(session: str) -> None:
 def slash_command(session: str, line: str, take_control: bool, force: bool) -> None:
     """Run a slash command, such as /help."""
 
-    def for_people(done: CommandResult) -> None:
+    def print_text(done: CommandResult) -> None:
         if done.text:
             say(done.text)
         elif not done.gesture:
-            say(f"Done, or under way: `tinyharness wait {session}` shows how it ends.", aside=True)
+            say(f"Done, or under way: `tinyharness wait {session}` shows how it ends.", stderr=True)
 
     request = q.RunCommand(line, overwrite=force, session=session, take_control=take_control)
-    report(client().ask(request), for_people)
+    report(client().ask(request), print_text)

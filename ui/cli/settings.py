@@ -1,4 +1,4 @@
-"""The commands that set TinyHarness up."""
+"""The subcommands that set TinyHarness up."""
 
 import contextlib
 import os
@@ -25,13 +25,13 @@ _MODELS_LISTED = 30
 
 def _choose(question: str, options: Sequence[str], default: int = 1) -> int:
     for number, option in enumerate(options, 1):
-        say(f"  {number}. {option}", aside=True)
+        say(f"  {number}. {option}", stderr=True)
     chosen: int = click.prompt(question, default, type=click.IntRange(1, len(options)), err=True)
     return chosen - 1
 
 
 def _choose_server(client: Client) -> tuple[str, str, str | None]:
-    say("Looking for model servers and keys…", aside=True)
+    say("Looking for model servers and keys…", stderr=True)
     offers = client.ask(q.FindProviders())
     others = [backend for backend in BACKENDS.values() if backend.is_set_up_by_hand]
     labels = [f"{offer.label} at {offer.base_url}: {offer.found}" for offer in offers]
@@ -45,18 +45,14 @@ def _choose_server(client: Client) -> tuple[str, str, str | None]:
     if backend.account:
         return backend.name, url, None
     default = None if backend.needs_key else ""
-    return (
-        backend.name,
-        url,
-        click.prompt("API key", default, hide_input=True, show_default=False, err=True) or None,
-    )
+    key = click.prompt("API key", default, hide_input=True, show_default=False, err=True)
+    return backend.name, url, key or None
 
 
 def _named(client: Client, name: str) -> Backend:
-    if built_in := next(
-        (each for each in BACKENDS.values() if name.lower() in (each.name, *each.aliases)), None
-    ):
-        return built_in
+    for backend in BACKENDS.values():
+        if name.lower() in (backend.name, *backend.aliases):
+            return backend
     for offer in client.ask(q.FindProviders()):
         if offer.backend.lower() == name.lower():
             return CustomProvider(offer.base_url).as_backend(offer.backend)
@@ -69,7 +65,7 @@ def _named(client: Client, name: str) -> Backend:
 def _choose_model(models: list[str]) -> str:
     if 0 < len(models) <= _MODELS_LISTED:
         return models[_choose("Which model", models)]
-    say(", ".join(models) or "The server lists no models.", aside=True)
+    say(", ".join(models) or "The server lists no models.", stderr=True)
     return str(click.prompt("Model", err=True))
 
 
@@ -107,7 +103,7 @@ def _choose_level(client: Client) -> str:
     with contextlib.suppress(Refusal):
         present = client.ask(q.GetSettings()).approval_policy
     sandbox = client.ask(q.GetStatus()).sandbox
-    say(guarantee(sandbox.level if sandbox else None), aside=True)
+    say(guarantee(sandbox.level if sandbox else None), stderr=True)
     names: list[str] = list(LEVELS)
     options = [f"{level.label}. {level.meaning}" for level in LEVELS.values()]
     return names[_choose("How much may run unasked", options, names.index(present) + 1)]
@@ -121,7 +117,7 @@ def choose_and_save(
     approval: str | None = None,
     store_key: bool = False,
 ) -> tuple[Usage, str]:
-    """It asks for whatever is not given."""
+    """Asks for the settings that are not given, and saves them. Returns the trial's usage and a message."""
     if common.can_prompt():
         ask_about_offers(client)
     if backend or base_url:
@@ -137,18 +133,19 @@ def choose_and_save(
             )
     tiers: dict[Tier, str] = {}
     if not model:
-        model = _choose_model(models := client.ask(q.ListModels(backend, base_url, key)))
+        models = client.ask(q.ListModels(backend, base_url, key))
+        model = _choose_model(models)
         tiers = client.ask(q.ProposeTiers(tuple(models), model))
         tiers = tiers if tiers and click.confirm(words.tiers(tiers), False, err=True) else {}
     if approval is None and common.can_prompt():
         approval = _choose_level(client)
-    say(f"Trying {model}…", aside=True)
+    say(f"Trying {model}…", stderr=True)
     used = client.ask(
         q.SaveSetup(backend, base_url, model, cast(ApprovalPolicy | None, approval), key, store_key, tiers)
     )
     with contextlib.suppress(Refusal):  # The first prompt reports it.
-        if overridden := words.overridden(client.ask(q.GetSettings())):
-            say(overridden, aside=True, fg="yellow")
+        if overridden := words.overridden_note(client.ask(q.GetSettings())):
+            say(overridden, stderr=True, fg="yellow")
     return used, f"{model} made a tool call ({words.usage(used)}). Saved in {client.home.config_file}."
 
 
@@ -159,15 +156,15 @@ def trust(repository: str) -> None:
     client = common.client()
     shown = client.ask(q.GetTrust(common.absolute(repository)))
     for setting in shown.settings:
-        say(f"  {words.reveal(setting)}", aside=True)
+        say(f"  {words.reveal(setting)}", stderr=True)
     if not shown.trusted and common.can_prompt():
         common.confirm_or_abort("Trust these settings")
 
-    def for_people(view: TrustView) -> None:
+    def print_text(view: TrustView) -> None:
         say(
             f"Trusted, until they change: {view.project}"
             if view.settings
             else "The project asks for nothing that needs trust."
         )
 
-    report(client.ask(q.Trust(shown.project, shown.digest)), for_people)
+    report(client.ask(q.Trust(shown.project, shown.digest)), print_text)

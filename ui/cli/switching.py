@@ -1,4 +1,4 @@
-"""The commands that someone who comes from OpenCode or SmallHarness needs."""
+"""The subcommands that someone who comes from OpenCode or SmallHarness needs."""
 
 import os
 
@@ -21,13 +21,13 @@ def import_conversations(path: str) -> None:
     They become sessions of the current repository. Without a path, its .sessions folder is taken.
     """
 
-    def for_people(sessions: list[SessionView]) -> None:
+    def print_text(sessions: list[SessionView]) -> None:
         display.table(list(map(display.session_row, sessions)), display.SESSION_HEADINGS)
 
     done = common.client().ask(q.Import(os.getcwd(), path and common.absolute(path)))
-    for problem in (*(note for each in done.sessions for note in each.notes), *done.problems):
-        say(problem, aside=True, fg="yellow")
-    report(done.sessions, for_people, common.FAILED if done.problems else 0)
+    for problem in (*(note for session in done.sessions for note in session.notes), *done.problems):
+        say(problem, stderr=True, fg="yellow")
+    report(done.sessions, print_text, common.FAILED if done.problems else 0)
 
 
 @command("models")
@@ -36,9 +36,9 @@ def models(provider: str) -> None:
     """List the models of all your servers, or of one, as provider/model."""
     found = common.client().ask(q.ListAllModels(os.getcwd()))
     for problem in found.problems:
-        say(problem, aside=True, fg="yellow")
+        say(problem, stderr=True, fg="yellow")
     chosen = [
-        each for each in found.models if not provider or each.lower().startswith(f"{provider.lower()}/")
+        model for model in found.models if not provider or model.lower().startswith(f"{provider.lower()}/")
     ]
     if not chosen:
         raise Refusal(Code.PROVIDER_FAILED, "No model was found. Run `tinyharness setup`.")
@@ -51,29 +51,32 @@ def models(provider: str) -> None:
 def inherit(accept: tuple[str, ...], decline: tuple[str, ...]) -> None:
     """Show what was found of OpenCode and SmallHarness, and switch parts of it on."""
 
-    def for_people(found: list[Inherited]) -> None:
+    def print_text(found: list[Inherited]) -> None:
         if not found:
-            say("Nothing of OpenCode or SmallHarness was found.", aside=True)
-        for source in dict.fromkeys(each.source for each in found):
+            say("Nothing of OpenCode or SmallHarness was found.", stderr=True)
+        for source in dict.fromkeys(item.source for item in found):
             say(source, bold=True)
-            display.table([[f"  {e.name}", e.standing, e.detail] for e in found if e.source == source])
+            display.table(
+                [[f"  {item.name}", item.standing, item.detail] for item in found if item.source == source]
+            )
 
     client = common.client()
     listing = q.ListInherited(os.getcwd())
-    on_offer = [each for each in client.ask(listing) if each.digest]
-    if unknown := {*accept, *decline} - {"all", *(each.name for each in on_offer)}:
+    on_offer = [item for item in client.ask(listing) if item.digest]
+    if unknown := {*accept, *decline} - {"all", *(item.name for item in on_offer)}:
         raise Refusal(Code.BAD_REQUEST, f"Nothing called {min(unknown)!r} can be accepted or declined.")
-    for each in on_offer:
-        if each.name in decline or ("all" in decline and each.name not in accept):
-            client.ask(q.AnswerInherited(each.digest, False))
-        elif {"all", each.name} & set(accept):
-            client.ask(q.AnswerInherited(each.digest, True))
+    for item in on_offer:
+        if item.name in decline or ("all" in decline and item.name not in accept):
+            client.ask(q.AnswerInherited(item.digest, False))
+        elif {"all", item.name} & set(accept):
+            client.ask(q.AnswerInherited(item.digest, True))
     if common.can_prompt() and not (accept or decline):
         ask_about_offers(client)
-    report(client.ask(listing), for_people)
+    report(client.ask(listing), print_text)
 
 
 def ask_about_offers(client: Client) -> None:
-    for each in (each for each in client.ask(q.ListInherited()) if each.state == "offered"):
-        say(f"{each.source} has {each.name}: {words.reveal(each.detail)}", aside=True)
-        client.ask(q.AnswerInherited(each.digest, common.confirm("Use it here too")))
+    for item in client.ask(q.ListInherited()):
+        if item.state == "offered":
+            say(f"{item.source} has {item.name}: {words.reveal(item.detail)}", stderr=True)
+            client.ask(q.AnswerInherited(item.digest, common.confirm("Use it here too")))

@@ -12,11 +12,11 @@ from ui.cli.common import command, report, say
 
 
 def _token() -> str:
-    """Never an argument, which other users can see. Empty for the one that the service has."""
+    """Reads the token, but never from an argument, which other users can see. Empty keeps the stored one."""
     if given := os.environ.get("TELEGRAM_BOT_TOKEN"):
         return given
     if common.can_prompt():
-        say("In Telegram, send /newbot to @BotFather. It answers with a token.", aside=True)
+        say("In Telegram, send /newbot to @BotFather. It answers with a token.", stderr=True)
         question = "The token (Enter keeps the present one)"
         return str(click.prompt(question, "", hide_input=True, show_default=False, err=True))
     return "" if sys.stdin.isatty() else sys.stdin.buffer.readline(1000).decode("utf-8-sig", "replace")
@@ -37,5 +37,5 @@ def telegram(action: str) -> None:
                     step,
                     lambda done: say(f"Paired with {done.name} ({done.user}). Send /new to @{done.bot}."),
                 )
-            say(f"Open https://t.me/{step.bot}?start={step.code} and press Start,", aside=True)
-            say(f"or send @{step.bot} this: /start {step.code}", aside=True)
+            say(f"Open https://t.me/{step.bot}?start={step.code} and press Start,", stderr=True)
+            say(f"or send @{step.bot} this: /start {step.code}", stderr=True)

@@ -1,4 +1,4 @@
-"""The commands that start, answer, stop or wait for a turn."""
+"""The subcommands that start, answer, stop or wait for a turn."""
 
 import contextlib
 import sys
@@ -19,7 +19,7 @@ from protocol.views import Action, TurnView
 from ui import words
 from ui.cli import common, display
 from ui.cli.common import command, report, say, session_argument, take_control_option
-from ui.cli.progress import Progress, persist, wait_quietly
+from ui.cli.progress import Progress, retry_after_crash, wait_quietly
 
 _EXIT_CODES = {TurnState.FAILED: common.FAILED, TurnState.INTERRUPTED: common.INTERRUPTED}
 _turn_option = click.option("--turn", help="A queued turn's id.")
@@ -36,7 +36,7 @@ def await_turn(
     to_stdout: bool = False,
     shown_by: type[Progress] = Progress,
 ) -> tuple[TurnView, str]:
-    """And the last thing that was shown of the model's. Ctrl-C stops a turn that this command started."""
+    """Returns the turn and the model's last printed text. Ctrl-C stops the turn only if `is_new`."""
     progress = shown_by(client, session, turn, from_start=is_new, to_stdout=to_stdout)
     try:
         turn = wait_quietly(client, session, turn.id) if common.wants_json() or quietly else progress.wait()
@@ -46,36 +46,34 @@ def await_turn(
         with contextlib.suppress(Refusal):  # It may have ended, or another client may have taken it over.
             client.ask(q.Cancel(session=session, turn=turn.id))
         turn = wait_quietly(client, session, turn.id)
-    return turn, progress.last_speech
+    return turn, progress.last_reply
 
 
-def see_through(
+def follow_to_end(
     client: Client, session: str, turn: TurnView, *, is_new: bool = False, stopping: bool = False
 ) -> None:
-    turn, last_speech = await_turn(client, session, turn, is_new=is_new, quietly=stopping)
-    streamed = sys.stdout.isatty() and sys.stderr.isatty() and last_speech == turn.answer
-    _conclude(turn, session, answer=not streamed, stopping=stopping)
+    turn, last_reply = await_turn(client, session, turn, is_new=is_new, quietly=stopping)
+    streamed = sys.stdout.isatty() and sys.stderr.isatty() and last_reply == turn.answer
+    _report_turn(turn, session, answer=not streamed, stopping=stopping)
 
 
-def _conclude(turn: TurnView, session: str, *, answer: bool = True, stopping: bool = False) -> None:
-    def for_people(turn: TurnView) -> None:
+def _report_turn(turn: TurnView, session: str, *, answer: bool = True, stopping: bool = False) -> None:
+    def print_text(turn: TurnView) -> None:
         if answer and turn.answer:
             say(turn.answer)
-        if turn.kind == "command" and not any(each.voice == "report" for each in turn.asides):
+        reports = [note.text for note in turn.asides if note.voice == "report"]
+        if turn.kind == "command" and not reports:
             steps = common.client().ask(q.ShowTurn(session, turn.id)).steps
-            say(
-                "\n".join(
-                    words.output(each) for each in steps if isinstance(each, Action) and not each.within
-                )
-            )
+            actions = [step for step in steps if isinstance(step, Action) and not step.within]
+            say("\n".join(map(words.output, actions)))
         display.outcome(turn, session)
-        for aside in (each for each in turn.asides if each.voice == "report"):
-            say(aside.text)
+        for text in reports:
+            say(text)
         if turn.state not in OPEN_TURN_STATES:
             with contextlib.suppress(Refusal):
-                display.conflict(common.client().ask(q.Show(session, turns=False)), aside=True)
+                display.conflict(common.client().ask(q.Show(session, turns=False)), stderr=True)
 
-    report(turn, for_people, 0 if stopping and not turn.waits_for_person else exit_code_of(turn))
+    report(turn, print_text, 0 if stopping and not turn.waits_for_person else exit_code_of(turn))
 
 
 def exit_code_of(turn: TurnView) -> int:
@@ -86,18 +84,19 @@ def warn(client: Client, session: str) -> None:
     with contextlib.suppress(Refusal):  # Sending reports it.
         settings = client.ask(q.GetSettings(session))
         for warning in settings.warnings:
-            say(warning, aside=True, fg="yellow")
-        if (sandbox := client.ask(q.GetStatus()).sandbox) and sandbox.level != "full":
-            say(sandbox.summary, aside=True, fg="yellow")
+            say(warning, stderr=True, fg="yellow")
+        sandbox = client.ask(q.GetStatus()).sandbox
+        if sandbox and sandbox.level != "full":
+            say(sandbox.summary, stderr=True, fg="yellow")
         if settings.untrusted:
             project = settings.untrusted.project
             say(
                 f"Some settings in {project} are ignored until you run `tinyharness trust` there.",
-                aside=True,
+                stderr=True,
                 fg="yellow",
             )
-        if carried := words.carried(client.ask(q.Show(session, turns=False))):
-            say(f"{carried} To be rid of them, stop this turn and undo.", aside=True)
+        if carried := words.carried_changes_note(client.ask(q.Show(session, turns=False))):
+            say(f"{carried} To be rid of them, stop this turn and undo.", stderr=True)
 
 
 @command("send")
@@ -131,10 +130,10 @@ def send(
         session=session,
         take_control=take_control,
     )
-    turn = persist(client, lambda: client.ask(request))
+    turn = retry_after_crash(client, lambda: client.ask(request))
     if no_wait:
         report(turn, lambda turn: say(turn.id))
-    see_through(client, session, turn, is_new=not steer)
+    follow_to_end(client, session, turn, is_new=not steer)
 
 
 def read_prompt() -> str:
@@ -151,7 +150,8 @@ def _image(file: BinaryIO) -> Image:
         raise Refusal(
             Code.TOO_LARGE, f"{file.name} is over the limit of {IMAGE_LIMIT >> 20} MiB. Make it smaller."
         )
-    if (image := as_image(content)) is None:
+    image = as_image(content)
+    if image is None:
         raise Refusal(Code.BAD_REQUEST, f"{file.name} is not a PNG, JPEG, GIF or WebP image.")
     return image
 
@@ -160,12 +160,12 @@ def _image(file: BinaryIO) -> Image:
 @session_argument
 def wait(session: str) -> None:
     """Wait until the session's turn has ended or needs you."""
-    _conclude(wait_quietly(common.client(), session, None), session)
+    _report_turn(wait_quietly(common.client(), session, None), session)
 
 
 def _change(request: q.SessionChange[TurnView], *, stopping: bool = False) -> None:
     client = common.client()
-    see_through(client, request.session, client.ask(request), stopping=stopping)
+    follow_to_end(client, request.session, client.ask(request), stopping=stopping)
 
 
 _all_option = click.option(
@@ -263,15 +263,15 @@ def commit(session: str, unconfined: bool, reviewed: str | None, take_control: b
     """Try the latest turn's commit again."""
     client = common.client()
     digest = (reviewed or _review_hooks(client, session)) if unconfined else None
-    _conclude(
+    _report_turn(
         client.ask(q.RetryCommit(digest, session=session, take_control=take_control)), session, answer=False
     )
 
 
 def _review_hooks(client: Client, session: str) -> str:
     review = client.ask(q.ReviewHooks(session))
-    display.diff(words.reveal(review.diff), aside=True)
-    say(words.hook_warning(review), aside=True, fg="yellow")
+    display.diff(words.reveal(review.diff), stderr=True)
+    say(words.hook_warning(review), stderr=True, fg="yellow")
     if not common.can_prompt():
         raise Refusal(Code.BAD_REQUEST, f"To go ahead, repeat this with --reviewed {review.digest}")
     common.confirm_or_abort("Commit unconfined")

@@ -15,7 +15,7 @@ from protocol.text import decode
 
 NAME = "tinyharness.service"
 LABEL = "dev.tinyharness.service"
-# A manager starts a service with next to nothing. Keys are not among these: a unit file is no place for one.
+# systemd and launchd give a service almost no environment, so the unit records these. It never holds a key.
 _RECORDED = ("PATH", "LANG", "TINYHARNESS_PORT", "XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_DATA_HOME")
 _VARIABLES = (*_RECORDED, "TINYHARNESS_HOME")
 
@@ -27,7 +27,7 @@ class Unit:
     start: list[list[str]]
     stop: list[list[str]]
     fixed_part: Callable[[bytes], object]
-    """What is the same in every unit that `install` writes."""
+    """Extracts the part of a unit file that is the same whenever `install` writes it."""
 
     def is_ours(self, content: bytes) -> bool:
         """Whether `install` wrote this, and nobody has added to it since."""

@@ -1,4 +1,4 @@
-"""The commands that change a session's worktree or branch between turns."""
+"""The subcommands that change a session's worktree or branch between turns."""
 
 import contextlib
 import sys
@@ -9,7 +9,7 @@ from protocol import requests as q
 from protocol.client import Client
 from protocol.errors import Code, Refusal
 from protocol.states import OperationState
-from protocol.views import Preparation, SessionView
+from protocol.views import Preparation, Restored, SessionView
 from ui import words
 from ui.cli import common
 from ui.cli.common import client, command, report, say, session_argument, take_control_option
@@ -25,8 +25,7 @@ _skip_option = click.option(
 @take_control_option
 def undo(session: str, skip_conflicts: bool, take_control: bool) -> None:
     """Take back the latest turn that changed files."""
-    done = client().ask(q.Undo(skip_conflicts, session=session, take_control=take_control))
-    report(done, lambda done: say("\n".join(done.notes)))
+    report(client().ask(q.Undo(skip_conflicts, session=session, take_control=take_control)), _say_notes)
 
 
 @command("redo")
@@ -35,11 +34,10 @@ def undo(session: str, skip_conflicts: bool, take_control: bool) -> None:
 @take_control_option
 def redo(session: str, skip_conflicts: bool, take_control: bool) -> None:
     """Take back the latest undo."""
-    done = client().ask(q.Redo(skip_conflicts, session=session, take_control=take_control))
-    report(done, lambda done: say("\n".join(done.notes)))
+    report(client().ask(q.Redo(skip_conflicts, session=session, take_control=take_control)), _say_notes)
 
 
-def _say_notes(view: SessionView) -> None:
+def _say_notes(view: SessionView | Restored) -> None:
     say("\n".join(view.notes))
 
 
@@ -100,34 +98,38 @@ def prepare(session: str, install: str | None, copy_env: bool | None, stop: bool
     known = connected.ask(q.GetPreparation(session))
     if known.offered and install is None and copy_env is None and common.can_prompt():
         install, copy_env = _ask(known)
-    install = known.install if install is None else install
-    copy_env = known.copy_env and not known.offered if copy_env is None else copy_env
+    if install is None:
+        install = known.install
+    if copy_env is None:
+        copy_env = known.copy_env and not known.offered
     connected.ask(q.Prepare(install, copy_env, session=session, take_control=take_control))
     view = _await_install(connected, session)
     failed = bool(install) and view.outcome is not OperationState.SUCCEEDED
-    report(view, _say_notes if install else lambda _: say("Remembered."), common.FAILED * failed)
+    report(view, _say_notes if install else lambda _: say("Remembered."), common.FAILED if failed else 0)
 
 
 def offer_preparation(connected: Client, view: SessionView) -> None:
-    """For a new session."""
+    """Offers to install a new session's dependencies, or says that an install is running."""
     if view.installing is not None:
-        return say("Its dependencies are being installed. A prompt will wait for that.", aside=True, dim=True)
+        return say(
+            "Its dependencies are being installed. A prompt will wait for that.", stderr=True, dim=True
+        )
     known = connected.ask(q.GetPreparation(view.id))
     if known.offered and common.can_prompt():
         install, copy_env = _ask(known)
         connected.ask(q.Prepare(install, copy_env, session=view.id))
         if install:
-            say("\n".join(_await_install(connected, view.id).notes), aside=True)
+            say("\n".join(_await_install(connected, view.id).notes), stderr=True)
     elif known.offered:
         steps = [f"run `{known.install}`"] if known.install else []
         if known.env_files:
             steps.append(f"with --copy-env, copy {', '.join(known.env_files)}")
-        say(f"`tinyharness prepare {view.id}` would {' and, '.join(steps)}.", aside=True)
+        say(f"`tinyharness prepare {view.id}` would {' and, '.join(steps)}.", stderr=True)
     return None
 
 
 def _ask(known: Preparation) -> tuple[str, bool]:
-    say(words.PREPARATION, aside=True)
+    say(words.PREPARATION, stderr=True)
     install = known.install and common.confirm(f"Run `{known.install}`")
     copy_env = known.env_files and common.confirm(words.copy_env(known))
     return (known.install or "") if install else "", bool(copy_env)
@@ -141,7 +143,7 @@ def _await_install(connected: Client, session: str) -> SessionView:
                 if view.installing is None or view.stalled:
                     return view
                 if sys.stderr.isatty() and view.installing.startswith(shown):
-                    say(view.installing[len(shown) :], aside=True, newline=False, dim=True)
+                    say(view.installing[len(shown) :], stderr=True, newline=False, dim=True)
                     shown = view.installing
     except KeyboardInterrupt:
         with contextlib.suppress(Refusal):

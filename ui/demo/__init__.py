@@ -1,1 +1,1 @@
-"""The tour: a sample repository and a scripted model, in front of the real service."""
+"""The demo: a sample repository and a scripted model, in front of the real service."""

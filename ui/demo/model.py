@@ -1,4 +1,4 @@
-"""The scripted model: a chat-completions server that plays one part, whatever it is asked."""
+"""The scripted model: a chat-completions server that gives the same replies, whatever it is asked."""
 
 import contextlib
 import json
@@ -14,6 +14,7 @@ PROMPT = "A test is failing. Find out why and fix it."
 WORD_SECONDS = 0.025
 
 Line = tuple[str, str | None, dict[str, Any]]
+"""A reply's text, the tool that it calls, and the tool's arguments."""
 _TEST = {"command": "python3 -m unittest"}
 _EDIT = {"path": "tally.py", "edits": [{"old_text": BUGGY, "new_text": FIXED}]}
 _FINALE = (

@@ -1,4 +1,4 @@
-"""A service of the demo's own, in a temporary home that is deleted afterwards."""
+"""Runs a separate service for the demo, in a temporary home that is deleted afterwards."""
 
 import contextlib
 import json
@@ -24,7 +24,7 @@ from ui.demo import model, sample
 def demo_service() -> Iterator[tuple[Client, SessionView]]:
     for ending in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(ending, signal.default_int_handler)
-    # The user's own model and keys stay out of it.
+    # The demo must not use the user's own model or keys.
     for name in client_variables(os.environ).keys() - {"PATH"}:
         del os.environ[name]
     os.environ |= {"TINYHARNESS_PORT": "0"}

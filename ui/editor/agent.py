@@ -47,7 +47,7 @@ def _refusals_as_errors() -> Iterator[None]:
 
 
 class Agent:
-    """The SDK calls these by name, and answers "method not found" for the rest."""
+    """The SDK finds these methods by name, and answers "method not found" for any other."""
 
     _editor: Editor
 
@@ -89,13 +89,13 @@ class Agent:
             root = cwd and _repository_around(cwd)
             sessions = [
                 s.SessionInfo(
-                    session_id=each.id,
-                    cwd=cwd or each.project,
-                    title=each.title,
-                    updated_at=each.last_activity,
+                    session_id=session.id,
+                    cwd=cwd or session.project,
+                    title=session.title,
+                    updated_at=session.last_activity,
                 )
-                for each in await service.ask(self._link, q.ListSessions())
-                if each.state != "abandoned" and (not root or root in (each.project, each.worktree))
+                for session in await service.ask(self._link, q.ListSessions())
+                if session.state != "abandoned" and (not root or root in (session.project, session.worktree))
             ]
             return s.ListSessionsResponse(sessions=sessions)
 
@@ -136,7 +136,7 @@ class Agent:
         """Returns the fields that the three ways to open a session answer with."""
         conversation = self._conversations[follower.name] = Conversation(follower)
         await conversation.menus.read()
-        servers = [each.name for each in given.get("mcp_servers") or ()]
+        servers = [server.name for server in given.get("mcp_servers") or ()]
         folders = given.get("additional_directories") or ()
         conversation.begin(greeting.unused(servers, folders, self._link.client.home))
         return {"modes": conversation.menus.modes(), "config_options": conversation.menus.options()}
@@ -146,9 +146,9 @@ def _repository_around(folder: str) -> str:
     if "\0" in folder or not os.path.isabs(folder):
         raise Refusal(Code.BAD_REQUEST, "Give the full path of a folder.")
     here = Path(os.path.realpath(folder))
-    return str(next((each for each in (here, *here.parents) if os.path.exists(each / ".git")), here))
+    return str(next((folder for folder in (here, *here.parents) if os.path.exists(folder / ".git")), here))
 
 
 async def serve(client: Client) -> None:
-    """Until the editor closes stdin."""
+    """Serves the editor until it closes stdin."""
     await acp.run_agent(cast(acp.Agent, Agent(Supervisor(client))))

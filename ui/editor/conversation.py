@@ -1,4 +1,4 @@
-"""One session as an editor has it. A prompt stays open until the work that it began is over."""
+"""One session that an editor has open. A prompt stays open until the work that it began is over."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from protocol.views import CommandResult, TurnView
 from ui import decisions, words
 from ui.decisions import Decision
 from ui.editor import greeting, markup, permissions, prompts, service
-from ui.editor.decisions import Attendant
+from ui.editor.decisions import DecisionPrompter
 from ui.editor.follower import Follower
 from ui.editor.menus import Menus
 from ui.editor.transcript import message
@@ -34,27 +34,27 @@ class Conversation:
         self._link = follower.link
         self._id = follower.session.id
         self._open_prompts: list[asyncio.Event] = []
-        """Each is set when its prompt is cancelled."""
-        self._attendant = Attendant(follower, self._open_prompts)
+        """One event for each open prompt, which is set when that prompt is cancelled."""
+        self._prompter = DecisionPrompter(follower, self._open_prompts)
         self._query: Decision | None = None
-        """A command's, which the next message answers."""
+        """A slash command's question, which the next message answers."""
         self._has_offered = False
         self._greeted = asyncio.Event()
         self._requesting = asyncio.Lock()
-        """A stop must come after the prompt that it stops, and before the next."""
+        """Orders requests, so that a stop comes after the prompt that it stops and before the next."""
         self._tasks: list[asyncio.Task[None]] = []
 
     def begin(self, notices: list[str]) -> None:
-        """In the background, since an editor drops updates to a session before it has been answered."""
+        """Greets in the background: an editor drops a session's updates until its request is answered."""
         self._spawn(self._begin(asyncio.current_task(), notices))
 
     def close(self) -> None:
-        """The session goes on without this editor."""
+        """Detaches this editor. The session goes on."""
         self.follower.close()
         for task in self._tasks:
             task.cancel()
         self._greeted.set()
-        self._give_up_prompts()
+        self._cancel_prompts()
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         async def until_the_editor_leaves() -> None:
@@ -69,29 +69,30 @@ class Conversation:
             await asyncio.wait([answering])
         try:
             warnings = greeting.warnings(await self._link.ask(q.GetStatus()), self.menus.settings)
-            for text in (greeting.whereabouts(follower.session), *notices, self.menus.problem, *warnings):
+            for text in (greeting.worktree_notice(follower.session), *notices, self.menus.problem, *warnings):
                 await follower.say(text)
             await self.menus.list_commands()
             await follower.catch_up()
         except Refusal as refusal:
             await follower.say(refusal.message)
-        self._spawn(self._attendant.attend())
+        self._spawn(self._prompter.run())
         self._spawn(self.menus.keep_models_listed())
         self._greeted.set()
 
     async def prompt(self, blocks: Sequence[prompts.Block]) -> s.StopReason:
         follower = self.follower
         prompt = prompts.read(blocks, self.follower.session)
-        self._open_prompts.append(cancelled := asyncio.Event())
+        cancelled = asyncio.Event()
+        self._open_prompts.append(cancelled)
         try:
             await self._greeted.wait()
             follower.echoes = False
             earlier = len(follower.transcript.endings)
-            put_off = self._attendant.put_off
+            postponed = self._prompter.postponed
             try:
                 await self._offer(cancelled)
                 await self._submit(prompt, cancelled)
-                await follower.changes.unless(cancelled.is_set, self._see_it_through(put_off))
+                await follower.changes.unless(cancelled.is_set, self._wait_until_over(postponed))
             except Refusal:
                 if not cancelled.is_set():
                     raise
@@ -104,7 +105,7 @@ class Conversation:
             follower.echoes = not self._open_prompts
 
     async def cancel(self) -> None:
-        self._give_up_prompts()
+        self._cancel_prompts()
         async with self._requesting:
             try:
                 turn = await service.ask(self._link, q.Cancel(session=self._id))
@@ -114,22 +115,21 @@ class Conversation:
                 if refusal.code != Code.NOTHING_PENDING:
                     await self.follower.say(service.explained(refusal))
 
-    def _give_up_prompts(self) -> None:
+    def _cancel_prompts(self) -> None:
         self._query = None
         for cancelled in self._open_prompts:
             cancelled.set()
         self.follower.changes.announce()
 
-    async def _see_it_through(self, put_off: str | None) -> None:
+    async def _wait_until_over(self, postponed: str | None) -> None:
         follower = self.follower
         await follower.catch_up()
-        self._attendant.ask_again(put_off)
+        self._prompter.ask_again(postponed)
         await follower.changes.until(self._is_over)
         if follower.failure:
             raise follower.failure
-        if follower.session.controller == "editor" and not (
-            self._attendant.in_words or follower.session.stalled
-        ):
+        is_explained = self._prompter.text_question or follower.session.stalled
+        if follower.session.controller == "editor" and not is_explained:
             await follower.say("The turn still waits for you. Your next message brings the question back.")
         await self.menus.refresh()
 
@@ -137,25 +137,27 @@ class Conversation:
         session = self.follower.session
         if self.follower.failure or session.stalled or session.controller not in (None, "editor"):
             return True
-        return self._attendant.is_at_rest and (session.controller is None or session.waits_for_person)
+        return self._prompter.is_idle and (session.controller is None or session.waits_for_person)
 
     async def _offer(self, cancelled: asyncio.Event) -> None:
-        """Ahead of the first prompt, which should run with whatever the user agrees to."""
+        """Offers trust and an install before the first prompt, so that it runs with what the user accepts."""
         if self._has_offered:
             return
         await service.start(self._link)
         await self.menus.refresh()
-        if untrusted := self.menus.settings and self.menus.settings.untrusted:
-            listed = "".join(f"\n  {words.reveal(each)}" for each in untrusted.settings)
+        untrusted = self.menus.settings and self.menus.settings.untrusted
+        if untrusted:
+            listed = "".join(f"\n  {words.reveal(setting)}" for setting in untrusted.settings)
             await self._decide(decisions.trust(untrusted), cancelled, f"This project asks for:{listed}")
         with contextlib.suppress(Refusal):
-            if (known := await self._link.ask(q.GetPreparation(self._id))).offered:
+            known = await self._link.ask(q.GetPreparation(self._id))
+            if known.offered:
                 await self._decide(decisions.preparation(self._id, known), cancelled, words.PREPARATION)
         self._has_offered = not cancelled.is_set()
 
     async def _submit(self, prompt: prompts.Prompt, cancelled: asyncio.Event) -> None:
-        is_command = self.menus.has_commands and words.is_command(prompt.typed)
-        asked = self._query or (None if is_command else self._attendant.in_words)
+        is_command = self.menus.has_commands and words.is_slash_or_shell_command(prompt.typed)
+        asked = self._query or (None if is_command else self._prompter.text_question)
         if prompt.images and (asked or is_command):
             raise Refusal(Code.BAD_REQUEST, "Only a prompt can have an image, not a command or an answer.")
         request: q.Request[Any]
@@ -166,12 +168,12 @@ class Conversation:
         else:
             images = tuple(prompt.images)
             request = q.Send(prompt.text, uuid.uuid4().hex, not images, images, session=self._id)
-            await self.follower.say(words.carried(self.follower.session))
+            await self.follower.say(words.carried_changes_note(self.follower.session))
         self._query = None
         await self._perform(request, cancelled)
 
     async def _decide(self, decision: Decision, cancelled: asyncio.Event, detail: str = "") -> bool:
-        """Whether the user chose to do something."""
+        """Asks the user and sends the chosen request. Returns whether there was one."""
         if cancelled.is_set():
             return False
         asking = permissions.ask(self.follower, decision, detail)
@@ -185,7 +187,7 @@ class Conversation:
 
     async def _perform(self, request: q.Request[Any], cancelled: asyncio.Event) -> None:
         follower = self.follower
-        follower.transcript.told_notes = ""
+        follower.transcript.shown_notes = ""
         try:
             async with self._requesting:
                 if cancelled.is_set():
@@ -213,7 +215,7 @@ class Conversation:
             )
         elif done.gesture:
             await follower.say("Use your editor to close this thread or to begin another.")
-        elif done.text and done.text != follower.transcript.told_notes:  # An undo's also come as an update.
+        elif done.text and done.text != follower.transcript.shown_notes:  # Or an update has shown it.
             await follower.show(message(markup.result(done)))
         if not done.query:
             return
@@ -225,7 +227,7 @@ class Conversation:
         else:
             self._query = query
             await follower.say(
-                "\n".join(filter(None, (query.question, ", ".join(query.suggestions), words.IN_WORDS)))
+                "\n".join(filter(None, (query.question, ", ".join(query.suggestions), words.TYPE_THE_ANSWER)))
             )
 
 

@@ -1,4 +1,4 @@
-"""Puts to the user whatever a session waits for, whether or not the editor has a prompt open."""
+"""Asks the user about whatever a session waits for, whether or not the editor has a prompt open."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,13 +11,13 @@ from ui.editor.follower import Follower
 from ui.editor.transcript import FILES_LISTED
 
 
-class Attendant:
+class DecisionPrompter:
     def __init__(self, follower: Follower, open_prompts: list[asyncio.Event]) -> None:
         self._follower = follower
         self._open_prompts = open_prompts
         self._is_asking = False
-        self.put_off: str | None = None
-        """The id of a decision that stands, but is not on the screen."""
+        self.postponed: str | None = None
+        """The id of a decision that is still open, but is not on the screen."""
         self._follow_up: Decision | None = None
 
     @property
@@ -30,37 +30,38 @@ class Attendant:
 
     @property
     def _awaited_id(self) -> str | None:
-        return awaited.id if (awaited := self._awaited) else None
+        awaited = self._awaited
+        return awaited.id if awaited else None
 
     @property
-    def is_at_rest(self) -> bool:
-        return not self._is_asking and self._awaited_id == self.put_off
+    def is_idle(self) -> bool:
+        return not self._is_asking and self._awaited_id == self.postponed
 
     @property
-    def in_words(self) -> Decision | None:
-        """What the next message answers."""
+    def text_question(self) -> Decision | None:
+        """The question that the user's next message answers, if there is one."""
         awaited = self._awaited
         if awaited and awaited.typed:
             return awaited
-        return self._follow_up if awaited and awaited.id == self.put_off else None
+        return self._follow_up if awaited and awaited.id == self.postponed else None
 
     def ask_again(self, decision: str | None) -> None:
-        """Only what holds up a turn. The rest has commands, such as /commit."""
-        if decision == self.put_off and self._follower.session.controller == "editor":
-            self.put_off = self._follow_up = None
+        """Asks a postponed question again if it blocks a turn. Others have slash commands, like /commit."""
+        if decision == self.postponed and self._follower.session.controller == "editor":
+            self.postponed = self._follow_up = None
             self._follower.changes.announce()
 
-    async def attend(self) -> None:
+    async def run(self) -> None:
         changes = self._follower.changes
         while True:
-            await changes.until(lambda: self._awaited_id != self.put_off)
-            self.put_off = self._follow_up = None
+            await changes.until(lambda: self._awaited_id != self.postponed)
+            self.postponed = self._follow_up = None
             if decision := self._awaited:
                 self._is_asking = True
                 try:
-                    await self._put(decision)
+                    await self._resolve(decision)
                 except Refusal as refusal:
-                    self.put_off = decision.id
+                    self.postponed = decision.id
                     await self._follower.say(service.explained(refusal))
                 self._is_asking = False
             changes.announce()
@@ -72,7 +73,7 @@ class Attendant:
         """A choice that must be confirmed is asked about at once, and a no brings the question back."""
         follower = self._follower
         conflict = decisions.open_conflict(follower.session)
-        detail = words.conflict_account(follower.session, conflict, FILES_LISTED) if conflict else ""
+        detail = words.conflict_summary(follower.session, conflict, FILES_LISTED) if conflict else ""
         while True:
             choice = await permissions.ask(follower, decision, detail)
             if not (isinstance(choice.then, Decision) and choice.then.choices):
@@ -81,23 +82,24 @@ class Attendant:
             if confirmed not in choice.then.choices or confirmed.then:
                 return confirmed
 
-    async def _put(self, decision: Decision) -> None:
+    async def _resolve(self, decision: Decision) -> None:
         follower = self._follower
         prompts = list(self._open_prompts)
         if not decision.choices:
-            self.put_off = decision.id
-            return await follower.say(words.IN_WORDS)
+            self.postponed = decision.id
+            return await follower.say(words.TYPE_THE_ANSWER)
         choice = await follower.changes.unless(self._is_moot(decision), self._ask(decision))
         if choice is None:
             return None
         if choice.then is None:
-            self.put_off = decision.id
-            for cancelled in prompts if choice is permissions.CANCELLED else ():
-                cancelled.set()
+            self.postponed = decision.id
+            if choice is permissions.CANCELLED:
+                for cancelled in prompts:
+                    cancelled.set()
         elif isinstance(choice.then, Decision):
-            self.put_off = decision.id
+            self.postponed = decision.id
             self._follow_up = choice.then
-            await follower.say(f"{choice.then.question} {words.IN_WORDS}".strip())
+            await follower.say(f"{choice.then.question} {words.TYPE_THE_ANSWER}".strip())
         else:
             await service.ask(follower.link, choice.then)
             await follower.catch_up()

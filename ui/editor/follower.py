@@ -54,7 +54,7 @@ class Follower:
         self.transcript.skip(await self.link.ask(q.Follow(self.session.id, ALL_TURNS)))
 
     async def catch_up(self) -> None:
-        """Returns once the editor has been shown all that happened before the call."""
+        """Returns once the editor has been shown everything that has happened so far."""
         async with self._taking:
             if self.failure is _CLOSED:
                 raise _CLOSED
@@ -93,7 +93,7 @@ class Follower:
                     return self._fail(refusal)
             await asyncio.sleep(RECONNECT_SECONDS)
             try:
-                if not was_stopped:  # A crash is mended. A stop was someone's wish.
+                if not was_stopped:  # Restart after a crash, but not after a deliberate stop.
                     await service.start(self.link)
             except Refusal as refusal:
                 return self._fail(refusal)
@@ -103,7 +103,7 @@ class Follower:
         self.changes.announce()
 
     async def _updates(self) -> AsyncGenerator[Update, None]:
-        """Of the last few turns, unless that would leave out one that is unseen or unfinished."""
+        """Streams the last few turns, or all of them if that would leave out an unseen or unfinished one."""
         turns = list(self.transcript.turns.values())
         finished = next((n for n, turn in enumerate(turns) if turn.state in OPEN_TURN_STATES), len(turns))
         for count in (len(turns) - finished + LAST_TURNS, ALL_TURNS):
@@ -117,7 +117,7 @@ class Follower:
         await self.show(*self.transcript.take(update))
         if self._is_behind or update.session.usage != self.session.usage:
             await self._show_usage(update.session)
-        # Last, so that whoever reads them knows that the editor has been shown as much.
+        # These are set last, so that they never run ahead of what the editor has been shown.
         self.session = update.session
         self.turns = list(self.transcript.turns.values())
         self._is_behind = False

@@ -8,7 +8,7 @@ from protocol.views import SessionView, SettingsView, Status
 from ui import words
 
 
-def whereabouts(session: SessionView) -> str:
+def worktree_notice(session: SessionView) -> str:
     if session.in_place or session.cleaned:
         return ""
     return (

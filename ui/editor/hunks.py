@@ -14,23 +14,26 @@ class Hunk:
     path: str
     line: int
     old: str | None
-    """None in a new file."""
+    """None if the file is new."""
     new: str
 
 
 def hunks(diff: str) -> list[Hunk]:
-    """None at all unless they say everything that the diff does: it may be clipped, or delete a file."""
+    """Returns no hunks unless they cover the whole diff, which may be clipped or delete a file."""
     diff = diff.strip("\n") + "\n"
     position = 0
     found = []
-    while (file := _FILE.match(diff, position)) and file[2] != os.devnull:
+    while file := _FILE.match(diff, position):
+        if file[2] == os.devnull:
+            break
         position = file.end()
         while header := _HUNK.match(diff, position):
             position = header.end()
             old = list[str]()
             new = list[str]()
             while (len(old), len(new)) != (int(header[1] or 1), int(header[3] or 1)):
-                if not (line := _LINE.match(diff, position)):
+                line = _LINE.match(diff, position)
+                if not line:
                     return []
                 position = line.end()
                 if line[1] != "+":

@@ -5,7 +5,7 @@ import re
 from protocol.views import CommandResult
 from ui import words
 
-_CODE_OR_MARK = re.compile(r"(?<!`)(`[^`\n]+`)(?!`)|[\\`*_\[\]<>&#|~]")
+_CODE_OR_SYNTAX = re.compile(r"(?<!`)(`[^`\n]+`)(?!`)|[\\`*_\[\]<>&#|~]")
 _LAID_OUT = re.compile(r"(?m)^[ \t]|\S  ")
 
 
@@ -15,8 +15,8 @@ def fenced(text: str, language: str = "") -> str:
 
 
 def _escaped(text: str) -> str:
-    """Code spans stay, since the service's messages put commands in them and they show only text."""
-    return _CODE_OR_MARK.sub(lambda found: found[1] or f"\\{found[0]}", text)
+    """Escapes Markdown but keeps code spans, which the service's messages use and which show only text."""
+    return _CODE_OR_SYNTAX.sub(lambda found: found[1] or f"\\{found[0]}", text)
 
 
 def plain(text: str) -> str:
@@ -34,7 +34,8 @@ def _row(cells: list[str]) -> str:
 
 
 def result(done: CommandResult) -> str:
-    if (table := done.table) and table.rows:
+    table = done.table
+    if table and table.rows:
         rows = [table.columns, ["---"] * len(table.columns), *table.rows]
         return paragraphs(plain(done.heading or ""), "\n".join(map(_row, rows)))
     if done.diff:

@@ -1,4 +1,4 @@
-"""What an editor offers beside the conversation: slash commands, and pickers that stand for some."""
+"""What an editor offers beside the conversation: slash commands, and pickers that run some of them."""
 
 import contextlib
 
@@ -11,7 +11,7 @@ from ui.editor import service
 from ui.editor.follower import Follower
 
 _PICKERS = {"mode": "mode", "model": "model", "effort": "thought_level", "agent": "_agent"}
-"""Each is named as its command and its setting are. The value is the protocol's category."""
+"""Maps a picker's name, which is also its slash command and its setting, to the protocol's category."""
 # They change how a terminal looks, or move it to another session. An editor's thread keeps to one.
 _NOT_FOR_AN_EDITOR = ("/clear", "/exit", "/reasoning", "/verbose", "/trace", "/resume", "/play")
 
@@ -24,14 +24,14 @@ class Menus:
         self._listed_for: tuple[str, str] | None = None
         self.settings: SettingsView | None = None
         self.problem = ""
-        """Why there are no settings. The history can still be read."""
+        """Why the settings could not be read. The history is still shown."""
 
     async def read(self) -> None:
         try:
             self.settings = await self._link.ask(q.GetSettings(self._follower.session.id))
             for name in ("mode", "effort", "agent"):
                 found = await self._link.ask(q.Complete(f"/{name} ", self._follower.session.id))
-                self._choices[name] = {each.text.partition(" ")[2]: each.description for each in found}
+                self._choices[name] = {entry.text.partition(" ")[2]: entry.description for entry in found}
         except Refusal as refusal:
             self.problem = refusal.message
 
@@ -40,9 +40,9 @@ class Menus:
 
     def _picker(self, name: str) -> s.SessionConfigOptionSelect:
         current = getattr(self.settings, name)
-        choices = (
-            self._choices[name] if current in self._choices[name] else {current: "", **self._choices[name]}
-        )
+        choices = self._choices[name]
+        if current not in choices:
+            choices = {current: "", **choices}
         return s.SessionConfigOptionSelect(
             id=name,
             name=name.capitalize(),
@@ -55,7 +55,7 @@ class Menus:
         )
 
     def modes(self) -> s.SessionModeState | None:
-        """The first picker again, for editors that know only modes."""
+        """The mode picker again, for editors that know only modes."""
         if self.settings is None:
             return None
         modes = [
@@ -84,7 +84,7 @@ class Menus:
         return (settings.backend, settings.base_url) if settings and settings.configured else None
 
     async def keep_models_listed(self) -> None:
-        """In the background, since a server that is down must not hold up a prompt."""
+        """Refreshes the list of models. It runs in the background, so a dead server delays no prompt."""
         while True:
             await self._follower.changes.until(lambda: self._server() != self._listed_for)
             self._listed_for = self._server()
@@ -100,7 +100,7 @@ class Menus:
 
     async def list_commands(self) -> None:
         found = await self._link.ask(q.Complete("/", self._follower.session.id)) if self.has_commands else []
-        commands = [_command(each) for each in found if each.text not in _NOT_FOR_AN_EDITOR]
+        commands = [_command(entry) for entry in found if entry.text not in _NOT_FOR_AN_EDITOR]
         await self._follower.show(s.AvailableCommandsUpdate(available_commands=commands))
 
 

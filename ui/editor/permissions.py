@@ -1,4 +1,4 @@
-"""A decision as a permission request, which is the one kind of question that every editor can put."""
+"""Asks a decision as a permission request, the one kind of question that every editor supports."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from ui.editor.follower import Follower
 
 NOT_NOW = Choice("later", "not now", None)
 CANCELLED = Choice("cancelled", "cancelled", None)
-"""No option: the editor took the question down because its prompt was cancelled."""
+"""Never offered. It means that the editor withdrew the question because its prompt was cancelled."""
 
 
 async def ask(follower: Follower, decision: Decision, detail: str = "") -> Choice:
@@ -25,7 +25,11 @@ async def ask(follower: Follower, decision: Decision, detail: str = "") -> Choic
     await asyncio.sleep(follower.answered_at + ARMING_SECONDS - time.monotonic())
     for turn in follower.turns:
         if turn.pending and turn.pending.id == decision.id:
-            waiting = next(each for each in turn.operations if each.state is OperationState.AWAITING_APPROVAL)
+            waiting = next(
+                operation
+                for operation in turn.operations
+                if operation.state is OperationState.AWAITING_APPROVAL
+            )
             return await _request(
                 follower, decision, tool_calls.approval(waiting.id, turn.pending, follower.session.worktree)
             )
@@ -51,21 +55,19 @@ async def ask(follower: Follower, decision: Decision, detail: str = "") -> Choic
 
 def _choices(decision: Decision) -> tuple[Choice, ...]:
     if decision.typed:
-        in_words = Decision(decision.id, "", typed=decision.typed)
-        return (*decision.choices, Choice("words", "answer in words", in_words))
-    return (
-        decision.choices
-        if any(each.key == "n" for each in decision.choices)
-        else (*decision.choices, NOT_NOW)
-    )
+        text_question = Decision(decision.id, "", typed=decision.typed)
+        return (*decision.choices, Choice("words", "answer in words", text_question))
+    if any(choice.key == "n" for choice in decision.choices):
+        return decision.choices
+    return (*decision.choices, NOT_NOW)
 
 
 async def _request(follower: Follower, decision: Decision, call: s.ToolCallUpdate) -> Choice:
     # With the decision's id in each option, an answer to one question cannot pass for another's.
-    offered = {f"{decision.id}:{each.key}": each for each in _choices(decision)}
+    offered = {f"{decision.id}:{choice.key}": choice for choice in _choices(decision)}
     options = [
-        s.PermissionOption(option_id=name, name=_label(each), kind=_kind(each))
-        for name, each in offered.items()
+        s.PermissionOption(option_id=name, name=_label(choice), kind=_kind(choice))
+        for name, choice in offered.items()
     ]
     try:
         outcome = (await follower.editor.request_permission(follower.name, call, options)).outcome
@@ -77,8 +79,9 @@ async def _request(follower: Follower, decision: Decision, call: s.ToolCallUpdat
 
 
 def _label(choice: Choice) -> str:
-    is_ours = not isinstance(choice.then, q.AnswerQuestion | q.RunCommand)
-    return choice.label[:1].upper() + choice.label[1:] if is_ours else choice.label
+    if isinstance(choice.then, q.AnswerQuestion | q.RunCommand):  # The label is the answer, word for word.
+        return choice.label
+    return choice.label[:1].upper() + choice.label[1:]
 
 
 def _kind(choice: Choice) -> s.PermissionOptionKind:

@@ -1,4 +1,4 @@
-"""From the blocks of an editor's message to a prompt and its images."""
+"""Converts the blocks of an editor's message to a prompt and its images."""
 
 import base64
 import dataclasses
@@ -44,7 +44,8 @@ def read(blocks: Sequence[Block], session: SessionView) -> Prompt:
             case s.TextContentBlock():
                 prompt.typed += ("\n" if was_text else "") + block.text
             case s.ImageContentBlock():
-                if not (image := as_image(_decoded(block.data, "An image"))):
+                image = as_image(_decoded(block.data, "An image"))
+                if not image:
                     raise Refusal(Code.BAD_REQUEST, "An image must be a PNG, JPEG, GIF or WebP.")
                 prompt.images.append(image)
             case s.ResourceContentBlock():
@@ -61,17 +62,20 @@ def read(blocks: Sequence[Block], session: SessionView) -> Prompt:
 
 
 def _mention(prompt: Prompt, name: str) -> None:
-    prompt.typed += (" " if prompt.typed[-1:].strip() else "") + (f'@"{name}"' if " " in name else f"@{name}")
+    if prompt.typed[-1:].strip():
+        prompt.typed += " "
+    prompt.typed += f'@"{name}"' if " " in name else f"@{name}"
 
 
 def _embed(prompt: Prompt, resource: s.TextResourceContents | s.BlobResourceContents, name: str) -> None:
     _mention(prompt, name)
     if isinstance(resource, s.TextResourceContents):
         text = resource.text
-    elif image := as_image(content := _decoded(resource.blob, name)):
-        prompt.images.append(image)
-        return
     else:
+        content = _decoded(resource.blob, name)
+        if image := as_image(content):
+            prompt.images.append(image)
+            return
         text = _as_text(content, name)
     prompt.attached.append(f"{name}, as the editor has it:\n{markup.fenced(text)}")
 
@@ -91,7 +95,7 @@ def _decoded(data: str, name: str) -> bytes:
 
 
 def _name(uri: str, session: SessionView) -> str:
-    """The editor names a file of the checkout. The model must find its twin in the worktree."""
+    """Makes a path in the user's checkout relative, so that the model finds the same file in the worktree."""
     try:
         parts = urlsplit(uri)
         path = Path(unquote(parts.path))

@@ -1,4 +1,4 @@
-"""Requests that start the service if need be, and outlive its restart where that is safe."""
+"""Requests that start the service if need be, and are sent again after a restart where that is safe."""
 
 import asyncio
 

@@ -15,7 +15,7 @@ from ui.editor.hunks import Hunk, hunks
 
 Content = s.ContentToolCallContent | s.FileEditToolCallContent
 LIVE_CHARACTERS = 4000
-"""Of a running command's output, which the protocol sends whole with every change."""
+"""How much of a running command's output is shown. The protocol sends it all again with every change."""
 _STATUSES: dict[OperationState, s.ToolCallStatus] = {
     OperationState.PROPOSED: "pending",
     OperationState.AWAITING_APPROVAL: "pending",
@@ -31,7 +31,7 @@ def text(markdown: str) -> s.ContentToolCallContent:
 
 
 def fields(action: Action, turn: TurnView, worktree: str) -> dict[str, Any]:
-    """Those that a tool call and its updates share."""
+    """The fields that a tool call and its updates share."""
     display = action.display
     status = _STATUSES.get(action.state, "failed")
     diff = display.diff if isinstance(display, Changed) else ""
@@ -42,8 +42,9 @@ def fields(action: Action, turn: TurnView, worktree: str) -> dict[str, Any]:
         output = output[-LIVE_CHARACTERS:]
     if output:
         content.append(text(markup.fenced(output)))
-    if status == "failed" and (outcome := _failure(action)):
-        content.append(text(outcome))
+    failure = _failure(action)
+    if status == "failed" and failure:
+        content.append(text(failure))
     return {
         "title": words.reveal(f"{action.verb} {action.summary}".strip()),
         "kind": action.kind,
@@ -64,21 +65,21 @@ def _failure(action: Action) -> str:
 def _changes(diff: str, worktree: str) -> list[Content]:
     drawn: list[Content] = [
         s.FileEditToolCallContent(
-            path=os.path.join(worktree, each.path), old_text=each.old, new_text=each.new
+            path=os.path.join(worktree, hunk.path), old_text=hunk.old, new_text=hunk.new
         )
-        for each in hunks(diff)
+        for hunk in hunks(diff)
     ]
     return drawn or ([text(markup.fenced(diff, "diff"))] if diff else [])
 
 
 def _written(action: Action, turn: TurnView, worktree: str) -> list[Content]:
-    """A write that did not ask has no diff, and what it replaced is known only by its hash."""
+    """Shows a write that needed no approval. It has no diff: only the old content's hash is known."""
     display = action.display
     content = display.content if isinstance(display, Changed) else None
     if content is None or action.location is None or action.state is not OperationState.SUCCEEDED:
         return []
     path = os.path.join(worktree, action.location[0])
-    evidence = next((each.evidence for each in turn.operations if each.id == action.id), None)
+    evidence = next((operation.evidence for operation in turn.operations if operation.id == action.id), None)
     if isinstance(evidence, FileEvidence) and evidence.before is None:
         return [s.FileEditToolCallContent(path=path, new_text=content)]
     return [text(markup.fenced(content))]
@@ -94,16 +95,18 @@ def _locations(action: Action, changed: list[Hunk], worktree: str) -> list[s.Too
 
 
 def approval(operation: str, pending: Pending, worktree: str) -> s.ToolCallUpdate:
-    """All of it, and character for character."""
+    """Shows everything that the user is asked to approve, character for character."""
     kind = pending.kind
     subject = words.subject(pending)
     verb = words.verb(pending)
     preview = words.reveal(words.preview(pending))
     content: list[Content] = [text(markup.paragraphs(words.question(pending), markup.fenced(subject)))]
-    content += (
-        _changes(preview, worktree) if kind == "edit" else ([text(markup.fenced(preview))] if preview else [])
-    )
-    content += [text(markup.plain(pending.risk))] if pending.risk else []
+    if kind == "edit":
+        content += _changes(preview, worktree)
+    elif preview:
+        content.append(text(markup.fenced(preview)))
+    if pending.risk:
+        content.append(text(markup.plain(pending.risk)))
     return s.ToolCallUpdate(
         tool_call_id=operation,
         title=f"{verb} {subject if pending.later else words.reveal(pending.summary)}".strip(),

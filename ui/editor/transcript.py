@@ -1,4 +1,4 @@
-"""From the supervisor's updates, which hold state, to an editor's, which add to what it shows."""
+"""Converts the supervisor's updates, which hold state, to an editor's, which append to what it shows."""
 
 import collections
 import uuid
@@ -31,23 +31,23 @@ Shown = (
 
 
 def message(markdown: str) -> s.AgentMessageChunk:
-    """One of ours. The blank lines set it apart in an editor that ignores the ids of messages."""
+    """A message from TinyHarness itself. Blank lines set it apart in editors that ignore message ids."""
     return s.AgentMessageChunk(
         content=s.TextContentBlock(text=f"\n\n{markdown}\n\n"), message_id=uuid.uuid4().hex
     )
 
 
 class Transcript:
-    """After a reconnection everything arrives again, and nothing is shown again."""
+    """Remembers what was shown, because everything arrives again after a reconnection."""
 
     def __init__(self) -> None:
         self.turns: dict[str, TurnView] = {}
         self.endings: list[TurnView] = []
-        self.told_notes = ""
+        self.shown_notes = ""
         self._session: SessionView | None = None
         self._conflict = ConflictWatch()
         self._shown: set[tuple[object, ...]] = set()
-        self._spoken = collections.Counter[str]()
+        self._shown_length = collections.Counter[str]()
         self._open_calls: dict[str, dict[str, Any]] = {}
 
     def _is_new(self, *key: object) -> bool:
@@ -56,7 +56,7 @@ class Transcript:
         return is_new
 
     def skip(self, update: Update) -> None:
-        """For an editor that has the history. A call that is still open will be introduced again."""
+        """Treats the update as shown, for an editor that has the history. Open calls are announced again."""
         self.take(update)
         self._open_calls.clear()
 
@@ -66,23 +66,21 @@ class Transcript:
         for step in update.steps:
             steps[step.turn].append(step)
         touched = {*steps, *(turn.id for turn in update.turns)}
-        shown = [
-            each
-            for turn in self.turns.values()
-            if turn.id in touched
-            for each in self._turn(turn, steps[turn.id], update.session)
-        ]
-        shown += self._news(update.session)
+        shown: list[Shown] = []
+        for turn in self.turns.values():
+            if turn.id in touched:
+                shown += self._turn(turn, steps[turn.id], update.session)
+        shown += self._session_changes(update.session)
         self._session = update.session
         return shown
 
-    def _news(self, session: SessionView) -> Iterator[Shown]:
+    def _session_changes(self, session: SessionView) -> Iterator[Shown]:
         before = self._session
         if session.title != (before and before.title):
             yield s.SessionInfoUpdate(title=session.title, updated_at=session.last_activity)
         if session.notes and session.notes != (before and before.notes):
-            self.told_notes = "\n".join(session.notes)
-            yield message(markup.plain(self.told_notes))
+            self.shown_notes = "\n".join(session.notes)
+            yield message(markup.plain(self.shown_notes))
         if self._conflict.has_ended(session):
             yield message(words.CONFLICT_OVER)
         is_stuck = session.stalled or session.state in ("read_only", "abandoned")
@@ -113,10 +111,11 @@ class Transcript:
             else:
                 yield message(markup.plain(words.remark(step)))
         if turn.state not in OPEN_TURN_STATES or turn.choices:
-            tries = sum(each.kind not in ("undo", "redo") for each in turn.operations)
+            tries = sum(operation.kind not in ("undo", "redo") for operation in turn.operations)
             if self._is_new(turn.id, turn.state, turn.reason, tries):
                 self.endings.append(turn)
-                yield from map(message, filter(None, [_outcome(turn, session)]))
+                if outcome := _outcome(turn, session):
+                    yield message(outcome)
         yield from reports
 
     def _speech(self, speech: Speech) -> Iterator[Shown]:
@@ -125,8 +124,8 @@ class Transcript:
             (s.AgentMessageChunk, speech.id, speech.text),
         ]
         for chunk, name, whole in parts:
-            if rest := whole[self._spoken[name] :]:
-                self._spoken[name] = len(whole)
+            if rest := whole[self._shown_length[name] :]:
+                self._shown_length[name] = len(whole)
                 yield chunk(content=s.TextContentBlock(text=rest), message_id=name)
         if speech.reason and self._is_new(speech.id, "reason"):
             yield message(markup.plain(speech.reason))
@@ -143,7 +142,8 @@ class Transcript:
         elif has_ended and not self._is_new(action.id):
             return
         elif isinstance(display, Plan):
-            yield from [tool_calls.plan(display)] if has_ended else []
+            if has_ended:
+                yield tool_calls.plan(display)
         else:
             now = tool_calls.fields(action, turn, session.worktree)
             before = self._open_calls.pop(action.id, None)

@@ -1,4 +1,4 @@
-"""Telegram's Bot API, with each failure that can pass reported, and waited out."""
+"""Telegram's Bot API. A temporary failure is reported to the supervisor and waited out."""
 
 import datetime
 import itertools
@@ -26,7 +26,7 @@ _SHORT_LABEL = 16
 
 
 def may_be_proxied(url: str) -> bool:
-    """A proxy's loopback is not ours."""
+    """A loopback address bypasses the proxy, which would reach its own machine instead of this one."""
     return not is_loopback(urlsplit(url).hostname)
 
 
@@ -69,9 +69,8 @@ class Api:
     async def wait_out(self, subject: str, failure: error.TelegramError, pauses: Iterator[float]) -> None:
         await self._pipe.report(subject, self.explained(failure))
         asked = failure.retry_after if isinstance(failure, error.RetryAfter) else 0
-        await clock.pause(
-            max(next(pauses), asked.total_seconds() if isinstance(asked, datetime.timedelta) else asked)
-        )
+        seconds = asked.total_seconds() if isinstance(asked, datetime.timedelta) else asked
+        await clock.pause(max(next(pauses), seconds))
 
     async def send(self, place: Place, spans: Sequence[Span], buttons: Sequence[Button]) -> int:
         sent = await self.bot.send_message(
@@ -135,7 +134,8 @@ class Api:
         if (found.file_size or 0) > ATTACHMENT_LIMIT:
             raise too_large(what)
         # The library's own download would read any file of this machine that the server names.
-        if not (address := found.file_path or "").startswith(self._files):
+        address = found.file_path or ""
+        if not address.startswith(self._files):
             raise Refusal(Code.BAD_REQUEST, f"Telegram gave no address for {what}.")
         address = self._files + quote(address.removeprefix(self._files))
         return await self.bot.request.retrieve(address, read_timeout=TRANSFER_SECONDS)
@@ -154,7 +154,7 @@ def _keyboard(buttons: Sequence[Button]) -> telegram.InlineKeyboardMarkup | None
     rows: list[list[telegram.InlineKeyboardButton]] = []
     for button in buttons:
         key = telegram.InlineKeyboardButton(button.label, callback_data=button.data)
-        if rows and len(rows[-1]) < 3 and all(len(each.text) <= _SHORT_LABEL for each in (*rows[-1], key)):
+        if rows and len(rows[-1]) < 3 and all(len(other.text) <= _SHORT_LABEL for other in (*rows[-1], key)):
             rows[-1].append(key)
         else:
             rows.append([key])

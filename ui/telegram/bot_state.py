@@ -1,4 +1,4 @@
-"""What the parts of the client share: the ledger, and the ways to Telegram and to the supervisor."""
+"""What the parts of the client share: the ledger, and the connections to Telegram and the supervisor."""
 
 import asyncio
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from ui.telegram.pipe import Pipe
 from ui.waiting import Changes
 
 SERVICE_GONE = (Code.SERVICE_STOPPED, Code.SERVICE_UNAVAILABLE)
-_LINGERING_SECONDS = 3
+_SHUTDOWN_SECONDS = 3
 
 
 class BotState:
@@ -29,24 +29,29 @@ class BotState:
         self.link = Supervisor(Client(Home(*map(Path, start.home)), "telegram"))
         self.ledger = start.ledger
         self.ledger.chats = [chat for chat in self.ledger.chats if chat.place.chat in self.allowed]
-        self.ledger.outbox = [letter for letter in self.ledger.outbox if letter.place.chat in self.allowed]
+        self.ledger.outbox = [
+            outgoing for outgoing in self.ledger.outbox if outgoing.place.chat in self.allowed
+        ]
         self.statuses: dict[Place, Status | None] = {}
-        """Missing until a chat's session has been looked at."""
+        """Each chat's progress. A chat has no entry until its session has been read."""
         self.used_buttons: list[tuple[int, int]] = []
-        """The chat and the message."""
+        """The chat id and message id of each message whose buttons are still to be removed."""
         self.pressed_at = float("-inf")
         """When a button was last pressed."""
         self.changes = Changes()
 
     def chat(self, place: Place) -> Chat:
-        if not (found := next((chat for chat in self.ledger.chats if chat.place == place), None)):
-            self.ledger.chats.append(found := Chat(place))
-        return found
+        for chat in self.ledger.chats:
+            if chat.place == place:
+                return chat
+        chat = Chat(place)
+        self.ledger.chats.append(chat)
+        return chat
 
-    def post(self, letters: Iterable[Letter]) -> None:
-        self.ledger.outbox.extend(letters)
+    def post(self, messages: Iterable[Letter]) -> None:
+        self.ledger.outbox.extend(messages)
 
-    async def keep(self) -> None:
+    async def save(self) -> None:
         await self.pipe.keep(self.ledger)
         self.changes.announce()
 
@@ -55,15 +60,15 @@ class BotState:
             return await self.link.ask(request)
         except Refusal as refusal:
             if refusal.code in SERVICE_GONE:
-                await linger()
+                await await_shutdown()
             raise
 
 
 class ServiceGone(BaseException):
-    """No refusal: whatever was under way stays unconfirmed, and the next client takes it up."""
+    """Ends the process. It is not a `Refusal`, so the update stays unconfirmed for the next process."""
 
 
-async def linger() -> NoReturn:
-    """A supervisor that is stopping ends us in good order."""
-    await asyncio.sleep(_LINGERING_SECONDS)
+async def await_shutdown() -> NoReturn:
+    """Gives a supervisor that is stopping the time to end this process cleanly."""
+    await asyncio.sleep(_SHUTDOWN_SECONDS)
     raise ServiceGone

@@ -45,7 +45,7 @@ def control(session: SessionView, turns: list[TurnView]) -> Decision | None:
 
 
 def awaited(session: SessionView, turns: list[TurnView]) -> Decision | None:
-    """Whoever is in control."""
+    """The decision that the session waits for, whichever client is in control."""
     if not session.waits_for_person:
         return None
     return decisions.awaited(session, turns, session.controller or "telegram")
@@ -59,7 +59,7 @@ def after(session: SessionView, turn: TurnView) -> Iterator[Decision]:
         yield undo(session.id, turn.id)
 
 
-def standing(session: SessionView, turns: list[TurnView]) -> Iterator[Decision]:
+def available(session: SessionView, turns: list[TurnView]) -> Iterator[Decision]:
     if taking := control(session, turns):
         yield taking
     if waiting := awaited(session, turns):

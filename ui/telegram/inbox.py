@@ -14,7 +14,7 @@ from protocol.telegram import Begun, Claim, Place
 from ui import words
 from ui.telegram import button_presses, clock, commands, messages
 from ui.telegram.bot_state import BotState
-from ui.telegram.update_handler import Exchange
+from ui.telegram.update_handler import UpdateHandler
 
 POLL_SECONDS = 50
 TRIAL_POLL_SECONDS = 5
@@ -25,51 +25,51 @@ DEFECT = "TinyHarness hit an internal error with that. See `tinyharness logs`."
 log = logging.getLogger(__name__)
 
 
-async def receive_all(station: BotState) -> NoReturn:
-    api = station.api
+async def receive_all(state: BotState) -> NoReturn:
+    api = state.api
     pauses = clock.backing_off()
     offset = None
     seconds = TRIAL_POLL_SECONDS
     while True:
         try:
-            if station.pipe.bot is None:
-                await _introduce(station)
-            updates = await _poll(station, offset, seconds)
+            if state.pipe.bot is None:
+                await _introduce(state)
+            updates = await _poll(state, offset, seconds)
         except error.TelegramError as failure:
             # An offset that has grown old could confirm an update that was never seen.
             offset = None
             seconds = TRIAL_POLL_SECONDS
             await api.wait_out("updates", failure, pauses)
             continue
-        await station.pipe.report("updates", None)
+        await state.pipe.report("updates", None)
         for _, album in itertools.groupby(updates, _album):
-            await _take(station, list(album))
+            await _take(state, list(album))
         pauses = clock.backing_off()
         seconds = POLL_SECONDS
         offset = updates[-1].update_id + 1 if updates else None
 
 
-async def _introduce(station: BotState) -> None:
-    bot = station.api.bot
+async def _introduce(state: BotState) -> None:
+    bot = state.api.bot
     name = (await bot.get_me()).username
-    with contextlib.suppress(error.TelegramError):  # It is only a menu.
-        for user in station.allowed:
-            await _show_the_menu(station, user)
-    station.pipe.bot = name or ""
-    await station.pipe.report("updates", None)
+    with contextlib.suppress(error.TelegramError):  # The bot works without its menu.
+        for user in state.allowed:
+            await _show_the_menu(state, user)
+    state.pipe.bot = name or ""
+    await state.pipe.report("updates", None)
 
 
-async def _show_the_menu(station: BotState, user: int) -> None:
-    """To that user alone."""
-    menu = [(name[1:], own.summary) for name, own in commands.OWN.items()]
-    await station.api.bot.set_my_commands(menu, telegram.BotCommandScopeChat(user))
+async def _show_the_menu(state: BotState, user: int) -> None:
+    """Sets the menu of slash commands for this user only."""
+    menu = [(name[1:], entry.summary) for name, entry in commands.CHAT_COMMANDS.items()]
+    await state.api.bot.set_my_commands(menu, telegram.BotCommandScopeChat(user))
 
 
-async def _poll(station: BotState, offset: int | None, seconds: int) -> Sequence[telegram.Update]:
+async def _poll(state: BotState, offset: int | None, seconds: int) -> Sequence[telegram.Update]:
     kinds = ("message", "callback_query")
     known = 0
     while True:
-        updates = await station.api.bot.get_updates(offset, timeout=seconds, allowed_updates=kinds)
+        updates = await state.api.bot.get_updates(offset, timeout=seconds, allowed_updates=kinds)
         # The pictures of an album arrive one by one, and belong to one prompt.
         if len(updates) <= known or not isinstance(_album(updates[-1]), tuple):
             return updates
@@ -79,14 +79,15 @@ async def _poll(station: BotState, offset: int | None, seconds: int) -> Sequence
 
 def _album(update: telegram.Update) -> object:
     message = update.message
-    return (
-        (message.chat_id, message.media_group_id) if message and message.media_group_id else update.update_id
-    )
+    if message and message.media_group_id:
+        return message.chat_id, message.media_group_id
+    return update.update_id
 
 
-async def _take(station: BotState, album: list[telegram.Update]) -> None:
-    ledger = station.ledger
-    if not (album := [each for each in album if each.update_id not in ledger.handled]):
+async def _take(state: BotState, album: list[telegram.Update]) -> None:
+    ledger = state.ledger
+    album = [update for update in album if update.update_id not in ledger.handled]
+    if not album:
         return
     update = album[0]
     chat = update.effective_chat
@@ -94,56 +95,56 @@ async def _take(station: BotState, album: list[telegram.Update]) -> None:
     message = update.effective_message
     if not (chat and user and chat.type == chat.PRIVATE and chat.id == user.id):
         return
-    is_paired = await _pairs(station, update, user)
-    if user.id not in station.allowed:
+    is_paired = await _pairs(state, update, user)
+    if user.id not in state.allowed:
         return
     topic = message.message_thread_id if message and message.is_topic_message else None
-    exchange = Exchange(station, Place(chat.id, topic), update.update_id)
+    handler = UpdateHandler(state, Place(chat.id, topic), update.update_id)
     if is_paired:
-        exchange.say("Paired. Only the allowed users are served.")
-    shown = await _carry_out(exchange, album, ledger.begun)
+        handler.say("Paired. Only the allowed users are served.")
+    shown = await _dispatch(handler, album, ledger.begun)
     ledger.begun = None
-    ledger.handled = [*ledger.handled, *(each.update_id for each in album)][-HANDLED_KEPT:]
-    await station.keep()
+    ledger.handled = [*ledger.handled, *(update.update_id for update in album)][-HANDLED_KEPT:]
+    await state.save()
     if update.callback_query:
         try:
-            await station.api.bot.answer_callback_query(update.callback_query.id, shown or None)
-        except error.TelegramError:  # It was pressed too long ago for that.
+            await state.api.bot.answer_callback_query(update.callback_query.id, shown or None)
+        except error.TelegramError:  # The press is too old to be answered.
             if shown == button_presses.STALE:
-                exchange.say(shown)
-            await station.keep()
+                handler.say(shown)
+            await state.save()
 
 
-async def _pairs(station: BotState, update: telegram.Update, user: telegram.User) -> bool:
+async def _pairs(state: BotState, update: telegram.Update, user: telegram.User) -> bool:
     said = ((update.message and update.message.text) or "").split()
     if len(said) != 2 or said[0] != "/start":
         return False
-    if (await station.pipe.ask(Claim(said[1], user.id, user.full_name))).refusal:
+    if (await state.pipe.ask(Claim(said[1], user.id, user.full_name))).refusal:
         return False
-    station.allowed.add(user.id)
+    state.allowed.add(user.id)
     with contextlib.suppress(error.TelegramError):
-        await _show_the_menu(station, user.id)
+        await _show_the_menu(state, user.id)
     return True
 
 
-async def _carry_out(exchange: Exchange, album: list[telegram.Update], begun: Begun | None) -> str:
+async def _dispatch(handler: UpdateHandler, album: list[telegram.Update], begun: Begun | None) -> str:
     press = album[0].callback_query
-    sent = [each.message for each in album if each.message]
-    again = begun is not None and begun.update == exchange.update
+    sent = [update.message for update in album if update.message]
+    again = begun is not None and begun.update == handler.update
     try:
         try:
             if again and begun and not begun.is_prompt:
                 what = (sent[0].text or "your voice note").split()[0] if sent else "a button"
-                exchange.say(CUT_OFF.format(words.shortened(what, 40)))
+                handler.say(CUT_OFF.format(words.shortened(what, 40)))
             elif press:
                 return await button_presses.take(
-                    exchange, press.data or "", press.message.message_id if press.message else 0
+                    handler, press.data or "", press.message.message_id if press.message else 0
                 )
             elif sent:
-                await messages.take(exchange, sent, again=again)
+                await messages.take(handler, sent, again=again)
         except Refusal as refusal:
-            await exchange.complain(refusal)
+            await handler.report_refusal(refusal)
     except Exception:  # One update must not hold up all those behind it for good.
         log.exception("An update hit a defect.")
-        exchange.say(DEFECT)
+        handler.say(DEFECT)
     return ""

@@ -19,15 +19,15 @@ from ui.telegram.pipe import Pipe
 log = logging.getLogger(__name__)
 
 
-def _log_without_the_token(station: BotState) -> None:
-    """It is part of every address, and so of many an exception."""
+def _log_without_the_token(state: BotState) -> None:
+    """Redacts the token from the log. It is part of every URL, and so of many exceptions."""
 
-    class Concealing(logging.Formatter):
+    class Redacting(logging.Formatter):
         def format(self, record: logging.LogRecord) -> str:
-            return station.api.without_the_token(super().format(record))
+            return state.api.without_the_token(super().format(record))
 
     handler = logging.StreamHandler()
-    handler.setFormatter(Concealing("%(asctime)s %(levelname)s Telegram: %(message)s"))
+    handler.setFormatter(Redacting("%(asctime)s %(levelname)s Telegram: %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("telegram").setLevel(logging.CRITICAL + 1)  # It would log what people wrote.
     warnings.simplefilter("ignore", PTBDeprecationWarning)
@@ -41,22 +41,22 @@ async def _leave_when_asked(pipe: Pipe, sending: asyncio.Lock) -> None:
 async def serve(start: Start, connection: socket.socket) -> NoReturn:
     pipe = Pipe(*await asyncio.open_unix_connection(sock=connection))
     sending = asyncio.Lock()
-    station = BotState(start, pipe)
-    _log_without_the_token(station)
+    state = BotState(start, pipe)
+    _log_without_the_token(state)
     work = (
         pipe.listen(),
         _leave_when_asked(pipe, sending),
-        inbox.receive_all(station),
-        watcher.watch_all(station),
-        sender.deliver_all(station, sending),
+        inbox.receive_all(state),
+        watcher.watch_all(state),
+        sender.deliver_all(state, sending),
     )
-    tasks = [asyncio.create_task(each) for each in work]
+    tasks = [asyncio.create_task(coroutine) for coroutine in work]
     ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     failure = ended.pop().exception()
     if failure and BaseExceptionGroup("", [failure]).split(ServiceGone)[1]:
         log.error("The client hit a defect.", exc_info=failure)
     if os.getpgrp() == os.getpid():
-        os.killpg(os.getpid(), signal.SIGKILL)  # A speech model may be at work.
+        os.killpg(os.getpid(), signal.SIGKILL)  # This also ends a speech model that is still running.
     os._exit(0)
 
 

@@ -70,7 +70,8 @@ def _inline(parent: SyntaxTreeNode, styles: tuple[Style, ...]) -> Iterator[Span]
             case "softbreak" | "hardbreak":
                 yield Span("\n")
             case "link" | "image":
-                yield from (label := list(_inline(node, styles)))
+                label = list(_inline(node, styles))
+                yield from label
                 address = str(node.attrs.get("href") or node.attrs.get("src") or "")
                 if address not in ("", text.unstyled(label)):
                     yield Span(f" ({address})")

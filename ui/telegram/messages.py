@@ -1,4 +1,4 @@
-"""What a message means: a command, an answer, or a prompt with its attachments."""
+"""What a message means: a slash command, an answer, or a prompt with its attachments."""
 
 from collections.abc import Sequence
 
@@ -15,45 +15,43 @@ from ui import words
 from ui.decisions import Decision
 from ui.telegram import buttons, commands, text, voice
 from ui.telegram.api import too_large
-from ui.telegram.update_handler import Exchange
+from ui.telegram.update_handler import UpdateHandler
 
 UPLOADS_IN_A_PROMPT = 10
 
 
-async def take(exchange: Exchange, album: Sequence[telegram.Message], *, again: bool) -> None:
-    """With `again`, it was a prompt before a crash, and must not now be taken for anything else."""
+async def take(handler: UpdateHandler, album: Sequence[telegram.Message], *, again: bool) -> None:
+    """Handles a message. `again` means that it began as a prompt before a crash, and must stay one."""
     message = album[0]
-    said = "\n\n".join(filter(None, (each.text or each.caption for each in album))).strip()
-    # What someone else wrote is never a command.
-    if (
-        message.text
-        and not message.forward_origin
-        and words.is_command(line := commands.as_typed_elsewhere(said))
-    ):
-        return await commands.run(exchange, line)
+    said = "\n\n".join(filter(None, (part.text or part.caption for part in album))).strip()
+    line = commands.as_typed_elsewhere(said)
+    # A forwarded message is someone else's text, so it never runs anything.
+    if message.text and not message.forward_origin and words.is_slash_or_shell_command(line):
+        return await commands.run(handler, line)
     if not (said or message.effective_attachment):
         return None  # Such as the notice that a topic was made.
-    binding = exchange.binding
-    uploads = [upload for each in album if (upload := _upload(each))]
-    if len(uploads := [*exchange.chat.uploads, *uploads]) > UPLOADS_IN_A_PROMPT:
+    binding = handler.binding
+    uploads = [*handler.chat.uploads, *filter(None, map(_upload, album))]
+    if len(uploads) > UPLOADS_IN_A_PROMPT:
         raise Refusal(
             Code.TOO_LARGE, f"A prompt may have {UPLOADS_IN_A_PROMPT} files. Say what to do with these."
         )
     if spoken := message.voice or message.audio:
-        heard = await voice.transcribe(exchange.station, spoken)
-        exchange.say([*text.bold("Heard: "), *text.plain(heard)])
-        exchange.station.changes.announce()
+        heard = await voice.transcribe(handler.state, spoken)
+        handler.say([*text.bold("Heard: "), *text.plain(heard)])
+        handler.state.changes.announce()
         said = f"{said}\n\n{heard}".strip()
-    elif message.effective_attachment and len(uploads) == len(exchange.chat.uploads):
+    elif message.effective_attachment and len(uploads) == len(handler.chat.uploads):
         raise Refusal(Code.BAD_REQUEST, "Send text, a voice note, a photo or a document.")
     if not said:
-        exchange.chat.uploads = uploads
-        return exchange.say(f"With your next message: {', '.join(each.name for each in uploads)}.")
-    if not (again or uploads) and (asked := await _asked_in_words(exchange)) and asked.typed:
-        await exchange.perform(asked.typed(said), typed=True)
+        handler.chat.uploads = uploads
+        return handler.say(f"With your next message: {', '.join(upload.name for upload in uploads)}.")
+    asked = None if again or uploads else await _text_question(handler)
+    if asked and asked.typed:
+        await handler.perform(asked.typed(said), typed=True)
     else:
         binding.asking = None
-        await _prompt(exchange, said, uploads, again=again)
+        await _prompt(handler, said, uploads, again=again)
 
 
 def _upload(message: telegram.Message) -> Upload | None:
@@ -66,55 +64,57 @@ def _upload(message: telegram.Message) -> Upload | None:
     return Upload(found.file_id, name)
 
 
-async def _asked_in_words(exchange: Exchange) -> Decision | None:
-    binding = exchange.binding
-    if binding.asking and (asked := buttons.query(binding.session, binding.asking)).typed:
-        return asked
-    awaited = buttons.awaited(*await exchange.look())
+async def _text_question(handler: UpdateHandler) -> Decision | None:
+    binding = handler.binding
+    if binding.asking:
+        query = buttons.query(binding.session, binding.asking)
+        if query.typed:
+            return query
+    awaited = buttons.awaited(*await handler.read_session())
     # What was written before the question was put cannot be its answer.
     if awaited is None or not (binding.awaited or "").startswith(f"{awaited.id} "):
         return None
     return next((asked for asked in awaited.follow_ups if asked.id == binding.note_for), awaited)
 
 
-async def _prompt(exchange: Exchange, said: str, uploads: list[Upload], *, again: bool) -> None:
-    station = exchange.station
-    paths, images = await _attach(exchange, uploads)
+async def _prompt(handler: UpdateHandler, said: str, uploads: list[Upload], *, again: bool) -> None:
+    state = handler.state
+    paths, images = await _attach(handler, uploads)
     prompt = "\n\n".join([said, "\n".join(f"Attached: {path}" for path in paths)]).strip()
-    before, _ = await exchange.look()
-    await exchange.begin(is_prompt=True)
-    key = f"telegram-{station.api.bot_id}-{exchange.update}"
+    before, _ = await handler.read_session()
+    await handler.begin(is_prompt=True)
+    key = f"telegram-{state.api.bot_id}-{handler.update}"
     try:
-        turn = await station.ask(q.Send(prompt, key, not images, tuple(images), session=exchange.session))
+        turn = await state.ask(q.Send(prompt, key, not images, tuple(images), session=handler.session))
     except Refusal as refusal:
-        if not (
-            again and refusal.code == Code.KEY_CONFLICT
-        ):  # A note may be heard differently the second time.
-            exchange.chat.uploads = uploads
+        # A voice note may be transcribed differently the second time, which makes its key conflict.
+        if not (again and refusal.code == Code.KEY_CONFLICT):
+            handler.chat.uploads = uploads
             raise
         turn = None
-    exchange.chat.uploads = []
+    handler.chat.uploads = []
     if turn is None or turn.state not in OPEN_TURN_STATES:
         return
-    if any(aside.voice == "user" for aside in turn.asides):
-        exchange.say("The model hears this before its next step.")
+    if any(note.voice == "user" for note in turn.asides):
+        handler.say("The model hears this before its next step.")
     elif turn.behind:
-        exchange.say(f"Queued. {turn.reason}")
+        handler.say(f"Queued. {turn.reason}")
     elif before.carries:
-        exchange.say(words.carried(before))
+        handler.say(words.carried_changes_note(before))
 
 
-async def _attach(exchange: Exchange, uploads: list[Upload]) -> tuple[list[str], list[Image]]:
-    """A picture that does not fit into the prompt can still be read from its file."""
+async def _attach(handler: UpdateHandler, uploads: list[Upload]) -> tuple[list[str], list[Image]]:
+    """Saves each upload as a file. Images that fit into the prompt are also returned."""
     paths = []
     images = []
     try:
         for upload in uploads:
-            content = await exchange.station.api.download(upload.id, upload.name)
-            paths.append(await exchange.station.ask(q.Attach(exchange.session, upload.name, content)))
-            if len(content) <= IMAGE_LIMIT and (image := as_image(content)):
+            content = await handler.state.api.download(upload.id, upload.name)
+            paths.append(await handler.state.ask(q.Attach(handler.session, upload.name, content)))
+            image = as_image(content) if len(content) <= IMAGE_LIMIT else None
+            if image:
                 images.append(image)
     except Refusal as refusal:
-        exchange.chat.uploads = []  # Or every later prompt would fail with them.
+        handler.chat.uploads = []  # Or every later prompt would fail with them.
         raise Refusal(refusal.code, f"{refusal.message} The prompt and its files were not sent.") from None
     return paths, images[:IMAGES_IN_A_PROMPT]

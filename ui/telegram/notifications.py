@@ -1,4 +1,4 @@
-"""What a chat has not yet been told of its session. The binding's marks make each thing news only once."""
+"""Works out what a chat has not yet been told. The binding records what was sent, so nothing repeats."""
 
 import dataclasses
 from collections.abc import Iterator
@@ -25,21 +25,21 @@ def number(turn: TurnView) -> int:
 
 
 def first_unsettled(turns: list[TurnView]) -> int:
-    """The latest counts too, since a report can still be added to it."""
+    """The number of the first turn that can still change. The latest always can: it may get a report."""
     changing = (turn for turn in turns if turn.state in OPEN_TURN_STATES or turn.waits_for_person)
     return min(map(number, [*changing, *turns[-1:]]), default=1)
 
 
 @dataclasses.dataclass(frozen=True)
 class Status:
-    """The progress message, as it should be."""
+    """What the progress message should show."""
 
     turn: str
     text: str
     buttons: tuple[Button, ...]
 
 
-class Story:
+class Notifier:
     def __init__(self, place: Place, binding: Binding, first: Update) -> None:
         self._place = place
         self._binding = binding
@@ -57,26 +57,26 @@ class Story:
         followed = {turn.id for turn in self._turns}
         steps = (*self._actions.values(), *update.steps)
         self._actions = {
-            each.id: each for each in steps if isinstance(each, Action) and each.turn in followed
+            step.id: step for step in steps if isinstance(step, Action) and step.turn in followed
         }
 
-        told = [letter for turn in self._turns for letter in self._of_a_turn(turn)]
+        told = [outgoing for turn in self._turns for outgoing in self._turn_messages(turn)]
         told += [*self._trouble(), *self._awaited()]
         if self._conflict.has_ended(update.session):
             told += formatting.saying(self._place, words.CONFLICT_OVER)
         if before.installing is not None and update.session.installing is None:
             told += formatting.saying(self._place, "\n".join(update.session.notes))
         binding.first_turn = max(binding.first_turn, first_unsettled(self._turns))
-        binding.told = {turn: marks for turn, marks in binding.told.items() if turn in followed}
+        binding.told = {turn: keys for turn, keys in binding.told.items() if turn in followed}
         return told
 
     @property
     def status(self) -> Status | None:
-        turn = next((t for t in self._turns if t.state in OPEN_TURN_STATES and not t.held), None)
+        turn = decisions.current_turn(self._turns)
         if turn is None:
             return None
         doing = "Working" if turn.state is TurnState.RUNNING else words.state(turn.state).capitalize()
-        actions = [each for each in self._actions.values() if each.turn == turn.id]
+        actions = [action for action in self._actions.values() if action.turn == turn.id]
         workflow = self._session.running_workflow
         lines = (
             f"{doing}: {words.shortened(turn.prompt, 80)}",
@@ -90,15 +90,15 @@ class Story:
         stop = offers.buttons(self._session.id, [offers.stop(self._session.id, turn.id)])
         return Status(turn.id, "\n".join(filter(None, lines)), tuple(stop))
 
-    def _is_new(self, turn: TurnView, mark: str) -> bool:
-        marks = self._binding.told.setdefault(turn.id, [])
-        if mark in marks:
+    def _is_new(self, turn: TurnView, key: str) -> bool:
+        told = self._binding.told.setdefault(turn.id, [])
+        if key in told:
             return False
-        marks.append(mark)
+        told.append(key)
         return True
 
-    def _of_a_turn(self, turn: TurnView) -> Iterator[Letter]:
-        tries = sum(each.kind == "commit" for each in turn.operations)
+    def _turn_messages(self, turn: TurnView) -> Iterator[Letter]:
+        tries = sum(operation.kind == "commit" for operation in turn.operations)
         if turn.state not in OPEN_TURN_STATES and self._is_new(turn, f"{turn.state} {tries}"):
             said = self._answer(turn) if self._is_new(turn, "answer") else []
             # What an uncommitted turn offers comes with the question about it.
@@ -107,15 +107,15 @@ class Story:
             yield from formatting.saying(
                 self._place, text.paragraphs(said, outcome), offers.buttons(self._session.id, offered)
             )
-        for aside in turn.asides:
-            if aside.voice == "report" and self._is_new(turn, aside.id):
-                yield from formatting.saying(self._place, markdown.styled(aside.text))
+        for note in turn.asides:
+            if note.voice == "report" and self._is_new(turn, note.id):
+                yield from formatting.saying(self._place, markdown.styled(note.text))
 
     def _answer(self, turn: TurnView) -> Text:
         if turn.kind != "command":
             return markdown.styled(turn.answer or "")
-        own = (each for each in self._actions.values() if each.turn == turn.id)
-        return text.paragraphs(*(text.block(words.output(each)) or _action(each) for each in own))
+        own = (action for action in self._actions.values() if action.turn == turn.id)
+        return text.paragraphs(*(text.block(words.output(action)) or _action(action) for action in own))
 
     def _trouble(self) -> Iterator[Letter]:
         session = self._session
@@ -128,12 +128,13 @@ class Story:
         session = self._session
         decision = offers.awaited(self._session, self._turns)
         taking = offers.control(session, self._turns)
-        mark = f"{decision.id} {'watched' if taking else 'asked'}" if decision else None
-        if mark == self._binding.awaited:
+        role = "watched" if taking else "asked"
+        key = f"{decision.id} {role}" if decision else None
+        if key == self._binding.awaited:
             return
-        self._binding.awaited = mark
+        self._binding.awaited = key
         if decision:
-            turn = next((t for t in self._turns if t.state in OPEN_TURN_STATES and not t.held), None)
+            turn = decisions.current_turn(self._turns)
             if turn and turn.pending and len(words.preview(turn.pending)) > formatting.INLINE_DIFF_CHARACTERS:
                 yield from formatting.diff(self._place, words.reveal(words.preview(turn.pending)))
             last = f"The {session.controller} controls this turn." if taking else _how_to_answer(decision)
@@ -147,16 +148,19 @@ class Story:
 
 
 def _fills_a_screen(said: Text) -> bool:
-    """If so, a phone would show the buttons without the start of what they decide."""
+    """Whether the text is so long that a phone would show the buttons without its start."""
     lines = text.unstyled(said).split("\n")
     return sum(1 + len(line) // PHONE_COLUMNS for line in lines) > PHONE_ROWS
 
 
 def _action(action: Action) -> str:
-    mark = (
-        "✓" if action.state is OperationState.SUCCEEDED else "›" if action.state in OPERATION_MOVES else "✗"
-    )
-    return f"{mark} {action.verb} {words.shortened(action.summary, 80)}"
+    if action.state is OperationState.SUCCEEDED:
+        icon = "✓"
+    elif action.state in OPERATION_MOVES:
+        icon = "›"
+    else:
+        icon = "✗"
+    return f"{icon} {action.verb} {words.shortened(action.summary, 80)}"
 
 
 def _outcome(turn: TurnView) -> Text:
@@ -184,7 +188,9 @@ def _question(decision: Decision, turn: TurnView | None, session: SessionView) -
         return _approval(turn.pending)
     if turn and turn.question:
         # A button has room for little of an option.
-        long = [f"• {each}" for each in turn.question.options if len(each) > offers.LABEL_CHARACTERS // 2]
+        long = [
+            f"• {option}" for option in turn.question.options if len(option) > offers.LABEL_CHARACTERS // 2
+        ]
         return text.paragraphs(turn.question.text, *long, gap="\n")
     if turn and turn.state is TurnState.NEEDS_ATTENTION:
         uncertain = (
@@ -198,9 +204,9 @@ def _question(decision: Decision, turn: TurnView | None, session: SessionView) -
 
 
 def _conflict(session: SessionView, conflict: Conflict) -> Text:
-    """Outside a block, Telegram would make a link or a command of a file's name."""
+    """Puts file names in code blocks, or Telegram would turn them into links or slash commands."""
     return text.paragraphs(
-        text.bold(words.name(conflicts.headline(conflict))),
+        text.bold(words.reveal_line(conflicts.headline(conflict))),
         text.block("\n".join(words.conflict_files(conflict, FILES_LISTED))),
         text.block("\n".join(words.conflict_hints(session, conflict))),
         gap="\n",
@@ -219,7 +225,7 @@ def _approval(pending: Pending) -> Text:
         pending.risk or "",
         # A button could cut short what it would allow.
         *(
-            words.reveal(words.LASTING[scope].capitalize().format(label))
+            words.reveal(words.SCOPE_LABELS[scope].capitalize().format(label))
             for scope, label in pending.offers.items()
             if len(label) > 30 and scope != "unasked"
         ),
@@ -230,4 +236,4 @@ def _approval(pending: Pending) -> Text:
 def _how_to_answer(decision: Decision) -> str:
     if decision.typed is None:
         return ""
-    return "Or answer in words." if decision.choices else words.IN_WORDS
+    return "Or answer in words." if decision.choices else words.TYPE_THE_ANSWER

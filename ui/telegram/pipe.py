@@ -1,4 +1,4 @@
-"""The pipe to the supervisor, which keeps the ledger and hears how we are."""
+"""The pipe to the supervisor, which stores the ledger and receives the bot's health reports."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ class Pipe:
         self.leaving = asyncio.Event()
 
     async def listen(self) -> None:
-        """Until the supervisor is gone."""
+        """Reads the supervisor's messages until it is gone."""
         buffer = FrameBuffer()
         with contextlib.suppress(EOFError, OSError):
             while True:
@@ -44,7 +44,7 @@ class Pipe:
             return await self._answers.get()
 
     async def keep(self, ledger: t.Ledger) -> None:
-        """Returns once it is on the disk, however long that takes."""
+        """Saves the ledger, and retries until it is on the disk."""
         pauses = clock.backing_off()
         while refusal := (await self.ask(t.Keep(ledger))).refusal:
             await self.report("ledger", refusal)

@@ -30,8 +30,8 @@ def block(text: str, language: str = "") -> Text:
 
 
 def paragraphs(*parts: Text | str, gap: str = "\n\n") -> Text:
-    given = (plain(each) if isinstance(each, str) else each for each in parts if each)
-    return [span for each in given for span in (Span(gap), *each)][1:]
+    given = (plain(part) if isinstance(part, str) else part for part in parts if part)
+    return [span for part in given for span in (Span(gap), *part)][1:]
 
 
 def unstyled(spans: Iterable[Span]) -> str:
@@ -39,12 +39,12 @@ def unstyled(spans: Iterable[Span]) -> str:
 
 
 def units(text: str) -> int:
-    """Telegram counts in UTF-16."""
+    """The text's length in UTF-16 code units, which is how Telegram counts."""
     return len(text.encode("utf-16-le")) // 2
 
 
 def split(spans: Sequence[Span]) -> Iterator[tuple[Span, ...]]:
-    """A span that is cut keeps its styles on both sides."""
+    """Splits spans into messages that fit Telegram's limits. A cut span keeps its styles on both sides."""
     rest = [span for span in spans if span.text]
     while rest:
         styles = itertools.accumulate(len(span.styles) for span in rest)
@@ -55,19 +55,20 @@ def split(spans: Sequence[Span]) -> Iterator[tuple[Span, ...]]:
 
 
 def _cut(text: str) -> int:
-    """At the end of a paragraph, a line or a word, if there is one in the second half."""
+    """Where to end the first message: after a paragraph, line or word, if its second half has one."""
     head = text[:MESSAGE_UNITS].encode("utf-16-le")[: 2 * MESSAGE_UNITS].decode("utf-16-le", "ignore")
     if head == text:
         return len(text)
     half = len(head) // 2
     for gap in ("\n\n", "\n", " "):
-        if (found := head.rfind(gap, half)) > 0:
+        found = head.rfind(gap, half)
+        if found > 0:
             return found + len(gap)
     return next((end for end in range(len(head), half, -1) if not _is_joined(text, end)), len(head))
 
 
 def _is_joined(text: str, position: int) -> bool:
-    """Whether it is within what a reader takes for one character."""
+    """Whether the position is inside what a reader sees as one character."""
     before = text[position - 1]
     after = text[position]
     if _is_half_a_flag(after):

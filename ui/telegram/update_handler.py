@@ -23,10 +23,10 @@ WAITING_DOCUMENTS_LIMIT = 12 * MIB
 _REPEATABLE = (q.AnswerApproval, q.TakeControl, q.Trust, q.Undo)
 
 
-class Exchange:
-    def __init__(self, station: BotState, place: Place, update: int) -> None:
-        self.station = station
-        self.chat = station.chat(place)
+class UpdateHandler:
+    def __init__(self, state: BotState, place: Place, update: int) -> None:
+        self.state = state
+        self.chat = state.chat(place)
         self.update = update
 
     @property
@@ -40,23 +40,23 @@ class Exchange:
         return self.binding.session
 
     def say(self, said: Text | str, buttons: Sequence[Button] = ()) -> None:
-        self.station.post(formatting.saying(self.chat.place, said, buttons))
+        self.state.post(formatting.saying(self.chat.place, said, buttons))
 
     def offer(self, said: Text | str, *offered: Decision | None) -> None:
         self.say(said, offers.buttons(self.session, offered))
 
-    async def look(self) -> tuple[SessionView, list[TurnView]]:
-        now = await self.station.ask(q.Follow(self.session, 1, self.binding.first_turn))
+    async def read_session(self) -> tuple[SessionView, list[TurnView]]:
+        now = await self.state.ask(q.Follow(self.session, 1, self.binding.first_turn))
         return now.session, now.turns
 
     async def begin(self, *, is_prompt: bool = False) -> None:
-        """From here on, a crash must not lead to this update being taken for a new one."""
-        self.station.ledger.begun = Begun(self.update, is_prompt)
-        await self.station.keep()
+        """Records that work on this update has begun, so that it is not taken for a new one after a crash."""
+        self.state.ledger.begun = Begun(self.update, is_prompt)
+        await self.state.save()
 
-    async def complain(self, refusal: Refusal) -> None:
+    async def report_refusal(self, refusal: Refusal) -> None:
         if refusal.code == Code.NOT_IN_CONTROL:
-            session, turns = await self.look()
+            session, turns = await self.read_session()
             said = (
                 f"The {session.controller or 'other client'} controls this turn. Take control, and try again."
             )
@@ -65,13 +65,13 @@ class Exchange:
             self.say(refusal.message.replace("`tinyharness sessions`", "/sessions"))
 
     async def perform(self, request: q.Request[Any], *, typed: bool = False) -> None:
-        """What was `typed` as an answer would, a second time, be taken for a prompt."""
+        """Sends a request and replies. A `typed` answer is never repeated: it would be taken for a prompt."""
         if isinstance(request, q.RunCommand):
             self.binding.asking = None
         if typed or not isinstance(request, _REPEATABLE):
             await self.begin()
         try:
-            answer = await self.station.ask(request)
+            answer = await self.state.ask(request)
         except Refusal as refusal:
             if not (isinstance(request, q.Undo) and refusal.code == Code.CONFLICT and request.turn):
                 raise
@@ -98,13 +98,13 @@ class Exchange:
         else:
             self.say(markdown.styled(done.text) if done.markdown else done.text)
         if done.query:
-            self.binding.asking = asking = Asking(
-                request.line, request.answers or {}, done.query, self.update
-            )
+            asking = Asking(request.line, request.answers or {}, done.query, self.update)
+            self.binding.asking = asking
             asked = offers.query(self.session, asking)
             listed = "\n".join(asking.query.options[:OPTIONS_LISTED])
             self.offer(
-                text.paragraphs(asked.question, *([] if asked.choices else [listed, words.IN_WORDS])), asked
+                text.paragraphs(asked.question, *([] if asked.choices else [listed, words.TYPE_THE_ANSWER])),
+                asked,
             )
         if done.gesture == "exit":
             self.detach()
@@ -112,19 +112,19 @@ class Exchange:
             await self.attach(done.session)
 
     def _send_diff(self, diff: str, *, is_asked_about: bool) -> None:
-        waiting = (letter.document.text for letter in self.station.ledger.outbox if letter.document)
-        if sum(len(each.encode()) for each in (diff, *waiting)) > WAITING_DOCUMENTS_LIMIT:
+        waiting = (outgoing.document.text for outgoing in self.state.ledger.outbox if outgoing.document)
+        if sum(len(content.encode()) for content in (diff, *waiting)) > WAITING_DOCUMENTS_LIMIT:
             raise Refusal(Code.TOO_LARGE, "Earlier files are still to be sent. Ask again once they are here.")
-        self.station.post(formatting.diff(self.chat.place, words.reveal(diff) if is_asked_about else diff))
+        self.state.post(formatting.diff(self.chat.place, words.reveal(diff) if is_asked_about else diff))
 
     async def attach(self, name: str) -> None:
-        """The latest turn is told again, to show where things stand."""
-        now = await self.station.ask(q.Follow(name, RECENT_TURNS))
+        """Binds the chat to a session. Its latest turn is sent again, to show where things stand."""
+        now = await self.state.ask(q.Follow(name, RECENT_TURNS))
         session = now.session
         offered = await self.first_offers(now.session.id)
         if not self.chat.binding or self.session != session.id:
             self.chat.binding = Binding(session.id, notifications.first_unsettled(now.turns))
-            self.station.statuses.pop(self.chat.place, None)
+            self.state.statuses.pop(self.chat.place, None)
         facts = f"{PurePath(session.project).name} · {session.id} · {words.state(session.state)}"
         self.say(text.paragraphs([*text.plain("Attached to "), *text.bold(session.title)], facts, gap="\n"))
         for said, decision in offered:
@@ -138,11 +138,12 @@ class Exchange:
     async def first_offers(self, session: str) -> list[tuple[Text, Decision]]:
         offered = []
         try:
-            if untrusted := (await self.station.ask(q.GetSettings(session))).untrusted:
+            if untrusted := (await self.state.ask(q.GetSettings(session))).untrusted:
                 settings = text.block(words.reveal("\n".join(untrusted.settings)))
                 said = text.paragraphs("This project has settings of its own:", settings, gap="\n")
                 offered.append((said, decisions.trust(untrusted)))
-            if (known := await self.station.ask(q.GetPreparation(session))).offered:
+            known = await self.state.ask(q.GetPreparation(session))
+            if known.offered:
                 copying = words.reveal(words.copy_env(known)) if known.env_files else ""
                 said = text.paragraphs(words.PREPARATION, text.block(known.install or ""), copying)
                 offered.append((said, decisions.preparation(session, known)))

@@ -1,4 +1,4 @@
-"""From a voice note to text, by the endpoint or the local model that the settings name."""
+"""Transcribes a voice note, with the endpoint or the local model that the settings name."""
 
 import asyncio
 import datetime
@@ -18,7 +18,7 @@ from ui.telegram.api import may_be_proxied, too_large
 from ui.telegram.bot_state import BotState
 
 LONGEST_MINUTES = 10
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
 class _Transcript(msgspec.Struct):
@@ -29,20 +29,20 @@ def _failed(why: str) -> Refusal:
     return Refusal(Code.PROVIDER_FAILED, f"The note was not transcribed: {words.shortened(why, 300)}")
 
 
-async def transcribe(station: BotState, note: telegram.Voice | telegram.Audio) -> str:
-    settings = station.settings.voice
+async def transcribe(state: BotState, note: telegram.Voice | telegram.Audio) -> str:
+    settings = state.settings.voice
     _check(settings, note)
-    audio = await station.api.download(note.file_id, "The note")
+    audio = await state.api.download(note.file_id, "The note")
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             if settings.local_model:
                 heard = await _locally(settings, audio)
             else:
-                key = (await station.pipe.ask(GetVoiceKey())).key
+                key = (await state.pipe.ask(GetVoiceKey())).key
                 # Servers tell the format by the name.
                 heard = await _remotely(settings, key, getattr(note, "file_name", None) or "note.ogg", audio)
     except TimeoutError:
-        raise _failed(f"there was no result within {PATIENCE_SECONDS // 60} minutes.") from None
+        raise _failed(f"there was no result within {TIMEOUT_SECONDS // 60} minutes.") from None
     if not heard.strip():
         raise _failed("no words were heard in it.")
     return heard.strip()
@@ -80,11 +80,14 @@ async def _remotely(settings: Voice, key: str | None, name: str, audio: bytes) -
             aiohttp.ClientSession(trust_env=may_be_proxied(url)) as client,
             client.post(url, data=form, headers=headers, allow_redirects=False) as response,
         ):
-            while len(body) < MIB and (piece := await response.content.read(MIB)):
-                body += piece
+            while len(body) < MIB:
+                chunk = await response.content.read(MIB)
+                if not chunk:
+                    break
+                body += chunk
     except (aiohttp.ClientError, ValueError) as error:
         raise _failed(f"{settings.base_url} cannot be reached ({type(error).__name__}).") from None
-    if response.status in (401, 403):  # Its own words may quote the key.
+    if response.status in (401, 403):  # The body is not shown, since it may quote the key.
         raise _failed(f"{settings.base_url} {'refuses the' if key else 'needs a'} key.")
     try:
         return msgspec.json.decode(body, type=_Transcript).text
@@ -95,7 +98,7 @@ async def _remotely(settings: Voice, key: str | None, name: str, audio: bytes) -
 
 
 async def _locally(settings: Voice, audio: bytes) -> str:
-    """In a process of its own, which takes the model's memory with it when it ends."""
+    """Transcribes in a child process, so that the model's memory is freed afterwards."""
     arguments = ("-P", "-m", "ui.telegram.whisper", settings.local_model or "", settings.language or "")
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(

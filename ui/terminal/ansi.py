@@ -1,4 +1,4 @@
-"""From rich's renderables to lines for a terminal. Every escape sequence in them is our own."""
+"""Renders rich's objects as terminal lines. No escape sequence in the text itself gets through."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from rich.text import Text
 from rich.theme import Theme
 
 from protocol.preferences import Display
-from ui.words import inert
+from ui.words import escape_controls
 
 GAP = "\0"
 """A line that stands for space between two things. Two in a row make one blank line."""
@@ -44,7 +44,7 @@ class _Heading(elements.Heading):
 
 
 class _Code(elements.CodeBlock):
-    """Framed above and below only, and never wrapped, so that it can be copied as it is."""
+    """A code block with rules only above and below, and no wrapping, so that it can be copied as it is."""
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         code = str(self.text).rstrip("\n")
@@ -94,7 +94,7 @@ class Ansi:
         return text.translate(_ASCII) if self.display.ascii else text
 
     def lines(self, what: RenderableType, *, exact: bool = False) -> list[str]:
-        """What is `exact` is left for the terminal to wrap, and keeps every character."""
+        """Renders to lines. With `exact`, every character is kept and wrapping is left to the terminal."""
         console = Console(
             width=max(shutil.get_terminal_size().columns, 20), theme=_THEME, markup=False, emoji=False
         )
@@ -102,7 +102,7 @@ class Ansi:
         colours = ColorSystem.STANDARD if self.is_coloured else None
         lines: list[list[str]] = [[]]
         for text, style, _ in console.render(what, options):
-            for number, piece in enumerate(inert(text if exact else self.glyphs(text)).split("\n")):
+            for number, piece in enumerate(escape_controls(text if exact else self.glyphs(text)).split("\n")):
                 if number:
                     lines.append([])
                 lines[-1].append(
@@ -112,9 +112,9 @@ class Ansi:
         return drawn if drawn[-1] else drawn[:-1]
 
     def text(self, text: str, style: str = "", *, exact: bool = False) -> list[str]:
-        return self.lines(Text(inert(text), style), exact=exact) if text else []
+        return self.lines(Text(escape_controls(text), style), exact=exact) if text else []
 
     def markdown(self, text: str) -> list[str]:
-        lines = self.lines(Markdown(inert(text)))
+        lines = self.lines(Markdown(escape_controls(text)))
         written = [number for number, line in enumerate(lines) if line]
         return lines[written[0] : written[-1] + 1] if written else []

@@ -24,9 +24,9 @@ class Suggestions(Completer):
         decision = self._follower.decision
         typed = document.text
         matching = (
-            each for each in (decision.suggestions if decision else ()) if typed.lower() in each.lower()
+            option for option in (decision.suggestions if decision else ()) if typed.lower() in option.lower()
         )
-        return [Completion(each, -len(typed)) for each in matching]
+        return [Completion(option, -len(typed)) for option in matching]
 
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent
@@ -34,38 +34,45 @@ class Suggestions(Completer):
         decision = self._follower.decision
         before = document.text_before_cursor
         file = re.search(r"(?<!\S)@\S*$", before[-500:])
-        typed = file[0] if file else (before if before.startswith("/") and words.is_command(before) else "")
+        typed = ""
+        if file:
+            typed = file[0]
+        elif before.startswith("/") and words.is_slash_or_shell_command(before):
+            typed = before
         found = list(self.get_completions(document, complete_event))
         if typed and not (decision and (decision.secret or decision.suggestions)):
             with contextlib.suppress(Refusal):
                 named = await self._follower.link.ask(q.Complete(typed, self._follower.id))
-                found = [Completion(each.text, -len(typed), display_meta=each.description) for each in named]
-        for each in found:
-            yield each
+                found = [
+                    Completion(entry.text, -len(typed), display_meta=entry.description) for entry in named
+                ]
+        for completion in found:
+            yield completion
 
 
 def offered(buffer: Buffer) -> Completion | None:
     """The chosen completion, or else the first."""
     state = buffer.complete_state
-    return state.current_completion or next(iter(state.completions), None) if state else None
+    if not state:
+        return None
+    return state.current_completion or next(iter(state.completions), None)
 
 
-class Ghost(Processor):
+class GhostText(Processor):
     def apply_transformation(self, transformation_input: TransformationInput) -> Transformation:
         given = transformation_input
         buffer = transformation_input.buffer_control.buffer
         first = offered(buffer)
         rest = ""
         if first and given.lineno == given.document.line_count - 1 and given.document.is_cursor_at_the_end:
-            is_prefix = buffer.text.endswith(
-                first.text[: -first.start_position]
-            ) and not buffer.text.endswith(first.text)
-            rest = first.text[-first.start_position :] * is_prefix
+            typed = first.text[: -first.start_position]
+            if buffer.text.endswith(typed) and not buffer.text.endswith(first.text):
+                rest = first.text[-first.start_position :]
         return Transformation([*given.fragments, ("class:quiet", rest)])
 
 
-class Typed(History):
-    """The supervisor keeps it, and leaves out what could be a key."""
+class InputHistory(History):
+    """The project's input history. The supervisor stores it, and leaves out what could be a key."""
 
     def __init__(self, follower: Follower) -> None:
         super().__init__()

@@ -1,9 +1,8 @@
-"""One session as the terminal has it: updates come in, and what the user does goes out as requests."""
+"""Follows one session for the terminal: it prints updates, and sends the user's input as requests."""
 
 import asyncio
 import contextlib
 import uuid
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
@@ -13,7 +12,6 @@ from protocol.client import ConnectionLost
 from protocol.errors import Code, Refusal
 from protocol.preferences import Display
 from protocol.records import Conflict
-from protocol.states import OPEN_TURN_STATES
 from protocol.views import CommandResult, ContextView, SessionView, SettingsView, TurnView, Update
 from ui import decisions, words
 from ui.decisions import Choice, Decision
@@ -24,7 +22,7 @@ from ui.terminal.transcript import Transcript
 
 LAST_TURNS = 5
 RECONNECT_SECONDS = 0.3
-_WAYS_TO_LEAVE = ("exit", "quit", ".exit")
+_EXIT_WORDS = ("exit", "quit", ".exit")
 
 
 class Surface(Protocol):
@@ -40,26 +38,25 @@ class Follower:
     def __init__(self, link: Supervisor, session: str) -> None:
         self.link = link
         self.id = session
-        self.ink = Ansi(Display())
-        self.transcript = Transcript(self.ink)
+        self.ansi = Ansi(Display())
+        self.transcript = Transcript(self.ansi)
         self.session: SessionView | None = None
         self.settings: SettingsView | None = None
         self.context: ContextView | None = None
         self.is_offline = False
         self._asked: list[Decision] = []
-        """What the user has brought up: a command's query, a note. It comes before all else."""
+        """Questions that the user brought up, such as a slash command's. They are asked before any other."""
         self._offers: list[Decision] = []
-        """Made at the start. They come after all else."""
-        self._told: tuple[str, str] | None = None
+        """The offers made on attaching: trust and an install. They are asked after any other question."""
+        self._last_printed: tuple[str, str] | None = None
         self._conflict: Conflict | None = None
-        """The one that was last printed."""
+        """The conflict that was last printed."""
         self._was_blank = True
-        self._moved = asyncio.Event()
+        self._session_changed = asyncio.Event()
 
     @property
     def current(self) -> TurnView | None:
-        turns = self.transcript.turns.values()
-        return next((each for each in turns if each.state in OPEN_TURN_STATES and not each.held), None)
+        return decisions.current_turn(self.transcript.turns.values())
 
     @property
     def is_busy(self) -> bool:
@@ -77,8 +74,8 @@ class Follower:
             return None
         return decisions.awaited(self.session, self.transcript.turns.values(), "terminal")
 
-    async def is_at_rest(self) -> bool:
-        """Nothing runs, and all that has happened has been printed."""
+    async def is_idle(self) -> bool:
+        """Whether nothing is running, and all that has happened has been printed."""
         with contextlib.suppress(Refusal):
             now = await self.link.ask(q.Show(self.id, turns=False))
             return now == self.session and (now.waits_for_person or now.state != "active")
@@ -93,15 +90,18 @@ class Follower:
         if kept:
             self.surface.print(kept)
 
-    def complain(self, refusal: Refusal) -> None:
-        self.print(self.ink.text(refusal.message.replace(" (--take-control)", ""), "red"))
+    def print_refusal(self, refusal: Refusal) -> None:
+        self.print(self.ansi.text(refusal.message.replace(" (--take-control)", ""), "red"))
 
     # What comes in
 
     async def follow(self) -> NoReturn:
         while True:
-            self._moved.clear()
-            tasks = [asyncio.create_task(each) for each in (self._follow_one(), self._moved.wait())]
+            self._session_changed.clear()
+            tasks = [
+                asyncio.create_task(coroutine)
+                for coroutine in (self._follow_one(), self._session_changed.wait())
+            ]
             try:
                 finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 await finished.pop()
@@ -113,9 +113,9 @@ class Follower:
         was_stopped = False
         while True:
             try:
-                count = len(self.transcript.turns) + (
-                    LAST_TURNS if self.session is None or self.is_offline else 0
-                )
+                count = len(self.transcript.turns)
+                if self.session is None or self.is_offline:
+                    count += LAST_TURNS
                 async with contextlib.aclosing(self.link.stream(q.Follow(self.id, count))) as updates:
                     async for update in updates:
                         was_stopped = False
@@ -127,7 +127,7 @@ class Follower:
             self.is_offline = True
             self.surface.refresh()
             await asyncio.sleep(RECONNECT_SECONDS)
-            if not was_stopped:  # A crash is mended. A stop was someone's wish.
+            if not was_stopped:  # Restart after a crash, but not after a deliberate stop.
                 with contextlib.suppress(Refusal):
                     await asyncio.to_thread(self.link.client.start_service)
 
@@ -137,22 +137,23 @@ class Follower:
         awaited = self._awaited
         if before is None:
             self.id = session.id
-            await self._look_at_settings()
+            await self._read_settings()
             self._greet(update)
         elif self.is_offline and self.transcript.turns:
             update = _without_older_turns(update, next(iter(self.transcript.turns)))
-        ended = [turn for turn in update.turns if self.transcript.ends_anew(turn)]
+        ended = [turn for turn in update.turns if self.transcript.has_just_ended(turn)]
         diffs = {}
-        for turn in (each for each in ended[-1:] if each.change_count and not each.undone):
+        if ended and ended[-1].change_count and not ended[-1].undone:
+            turn = ended[-1]
             with contextlib.suppress(Refusal):
                 diffs[turn.id] = (await self.link.ask(q.GetDiff(self.id, turn.id))).diff
         self.print(self.transcript.take(update, diffs))
         if session.notes != (before.notes if before else []):
-            self._tell("\n".join(session.notes), "update")
+            self._print_once("\n".join(session.notes), "update")
         is_stuck = session.stalled or session.state in ("read_only", "abandoned")
         if is_stuck and session.reason != (before and before.reason):
-            self.print(self.ink.text(session.reason or "", "yellow"))
-        self._tell_of_the_conflict(session)
+            self.print(self.ansi.text(session.reason or "", "yellow"))
+        self._print_conflict(session)
         if before is None:
             await self._offer()
             self._warming = asyncio.create_task(self._warm_up())
@@ -161,16 +162,16 @@ class Follower:
         self._drop_stale_follow_ups(awaited)
         self.surface.refresh()
         if before is None or ended or before.usage != session.usage:
-            await self._look_at_context(and_settings=before is not None)
+            await self._read_context(and_settings=before is not None)
 
-    def _tell_of_the_conflict(self, session: SessionView) -> None:
+    def _print_conflict(self, session: SessionView) -> None:
         conflict = decisions.open_conflict(session)
         if conflict and conflict != self._conflict:
             self._conflict = conflict
-            self.print(render.conflict(self.ink, session, conflict))
+            self.print(render.conflict(self.ansi, session, conflict))
         elif self._conflict and not session.conflict and session.state != "active":
             self._conflict = None
-            self.print(self.ink.text(words.CONFLICT_OVER))
+            self.print(self.ansi.text(words.CONFLICT_OVER))
 
     def _drop_stale_follow_ups(self, before: Decision | None) -> None:
         """A "y" to "Abort?" must not reach a conflict that has changed since it was asked."""
@@ -179,55 +180,60 @@ class Follower:
                 asked for asked in self._asked if not (asked.choices and asked in before.follow_ups)
             ]
 
-    def _tell(self, text: str, source: str) -> None:
-        """What came of an undo or a merge arrives twice: as the command's result, and with an update."""
-        is_echo = self._told is not None and self._told[0] == text and self._told[1] != source
-        self._told = None if is_echo else (text, source)
+    def _print_once(self, text: str, source: str) -> None:
+        """Prints text once. An undo's or a merge's notes arrive twice: as a result, and in an update."""
+        is_echo = (
+            self._last_printed is not None
+            and self._last_printed[0] == text
+            and self._last_printed[1] != source
+        )
+        self._last_printed = None if is_echo else (text, source)
         if not is_echo:
-            self.print(self.ink.text(text, exact=True))
+            self.print(self.ansi.text(text, exact=True))
 
     def _greet(self, update: Update) -> None:
         session = update.session
-        ink = self.ink
-        if ink.display.show_banner:
+        ansi = self.ansi
+        if ansi.display.show_banner:
             self.print(
-                ink.text(f"TinyHarness {__version__} · {Path(session.project).name} · {session.id}", "bold")
+                ansi.text(f"TinyHarness {__version__} · {Path(session.project).name} · {session.id}", "bold")
             )
-            self.print(ink.text("/ for commands, @ for files, ! for the shell. Ctrl-D detaches.", "dim"))
+            self.print(ansi.text("/ for commands, @ for files, ! for the shell. Ctrl-D detaches.", "dim"))
         for warning in self.settings.warnings if self.settings else ():
-            self.print(ink.text(warning, "yellow"))
+            self.print(ansi.text(warning, "yellow"))
         if update.earlier_turns:
             earlier = words.count(update.earlier_turns, "earlier turn")
-            self.print(ink.text(f"{earlier}: `tinyharness show {session.id}`", "dim"))
+            self.print(ansi.text(f"{earlier}: `tinyharness show {session.id}`", "dim"))
 
     async def _offer(self) -> None:
         with contextlib.suppress(Refusal):
             status = await self.link.ask(q.GetStatus())
             known = await self.link.ask(q.GetPreparation(self.id))
             if status.sandbox and status.sandbox.level != "full":
-                self.print(self.ink.text(status.sandbox.summary, "yellow"))
-            if untrusted := self.settings and self.settings.untrusted:
+                self.print(self.ansi.text(status.sandbox.summary, "yellow"))
+            untrusted = self.settings and self.settings.untrusted
+            if untrusted:
                 self.print(
-                    [GAP, *self.ink.text("This project has settings of its own, which wait for your trust:")]
+                    [GAP, *self.ansi.text("This project has settings of its own, which wait for your trust:")]
                 )
-                self.print(self.ink.text(words.reveal("\n".join(untrusted.settings)), "yellow", exact=True))
+                self.print(self.ansi.text(words.reveal("\n".join(untrusted.settings)), "yellow", exact=True))
                 self._offers.append(decisions.trust(untrusted))
             if known.offered:
-                self.print([GAP, *self.ink.text(words.PREPARATION, "dim")])
+                self.print([GAP, *self.ansi.text(words.PREPARATION, "dim")])
                 self._offers.append(decisions.preparation(self.id, known))
 
     async def _warm_up(self) -> None:
         with contextlib.suppress(Refusal):
             await self.link.ask(q.WarmUp(self.id))
 
-    async def _look_at_settings(self) -> None:
+    async def _read_settings(self) -> None:
         try:
             self.settings = await self.link.ask(q.GetSettings(self.id))
-            self.ink.display = self.settings.display
+            self.ansi.display = self.settings.display
         except Refusal as refusal:
-            self.complain(refusal)
+            self.print_refusal(refusal)
 
-    async def _look_at_context(self, *, and_settings: bool = False) -> None:
+    async def _read_context(self, *, and_settings: bool = False) -> None:
         with contextlib.suppress(Refusal):
             self.context = await self.link.ask(q.GetContext(self.id))
             if and_settings:  # A turn changes their reminders.
@@ -237,42 +243,45 @@ class Follower:
     # What goes out
 
     async def submit(self, text: str, seen: Decision | None, *, queue: bool = False) -> bool:
-        """`seen` is the question that was on screen when the line was begun. No other takes it as an answer.
+        """Sends a typed line. Returns False if it was refused, and should go back into the input.
 
-        False if it was refused, and the text should be given back.
+        `seen` is the question that was on screen when the line was begun. The line answers no other.
         """
         decision = self.decision
         line = text.strip()
         is_seen = decision is not None and seen is not None and decision.id == seen.id
-        if is_seen and decision and (choice := decision.choice_named(line)):
+        choice = decision.choice_named(line) if decision else None
+        if is_seen and choice:
             await self._choose(choice)
             return True
         if any(question and question.choice_named(line) for question in (decision, seen)):
             self.print(
-                self.ink.text(f'"{line}" was typed too early or too late. It answers nothing.', "yellow")
+                self.ansi.text(f'"{line}" was typed too early or too late. It answers nothing.', "yellow")
             )
             return True
-        is_command = words.is_command(line) and (self.settings is None or self.settings.slash_commands)
-        # The user expects their own command's question, and what they type ahead for it may be a key.
+        is_command = words.is_slash_or_shell_command(line) and (
+            self.settings is None or self.settings.slash_commands
+        )
+        # The user expects their own slash command's question, and what they type ahead may be a key.
         if decision and decision.typed and (decision in self._asked or (is_seen and not is_command)):
             self.dismiss()
             return await self.perform(decision.typed(line))
         self._withdraw(self._asked)
-        if is_command or line.lower() in _WAYS_TO_LEAVE:
+        if is_command or line.lower() in _EXIT_WORDS:
             if not line.startswith("!") and is_command:
                 self.print(self.transcript.echo(words.without_a_key(line)))
             return await self.perform(q.RunCommand(line if is_command else "/exit", {}, session=self.id))
         self._withdraw(self._offers)
         if self.session and self.session.carries:
-            self.print(self.ink.text(words.carried(self.session), "dim"))
+            self.print(self.ansi.text(words.carried_changes_note(self.session), "dim"))
         return await self.perform(q.Send(text, uuid.uuid4().hex, steer=not queue, session=self.id))
 
     def _withdraw(self, questions: list[Decision]) -> None:
-        """The user has gone on to something else, so a later "y" must not answer these."""
+        """Drops questions that the user has moved on from, so that a later "y" cannot answer them."""
         unanswered = list(questions)
         questions.clear()
         for decision in unanswered:
-            self.print(self.ink.text(f"Left unanswered: {decision.question}", "dim"))
+            self.print(self.ansi.text(f"Left unanswered: {decision.question}", "dim"))
 
     async def _choose(self, choice: Choice) -> None:
         self.dismiss()
@@ -298,13 +307,13 @@ class Follower:
         try:
             answer = await self._ask(request)
         except Refusal as refusal:
-            self.complain(refusal)
+            self.print_refusal(refusal)
             return False
         if isinstance(request, q.RunCommand):
             self._show(request, answer)
         if isinstance(request, q.RunCommand | q.Trust) or getattr(request, "scope", None) == "unasked":
-            await self._look_at_settings()
-            await self._look_at_context()
+            await self._read_settings()
+            await self._read_context()
         return True
 
     async def _ask(self, request: q.Request[Any]) -> Any:
@@ -320,31 +329,32 @@ class Follower:
 
     def _show(self, request: q.RunCommand, done: CommandResult) -> None:
         if done.table or done.diff or done.markdown:
-            self.print(render.result(self.ink, done))
+            self.print(render.result(self.ansi, done))
         elif done.text:
-            self._tell(done.text, "command")
+            self._print_once(done.text, "command")
         if done.query:
             self._asked.insert(0, decisions.query(request, done.query))
         if done.session and done.session != self.id:
             self.id = done.session
             self.session = None
-            self.transcript = Transcript(self.ink)
+            self.transcript = Transcript(self.ansi)
             self._asked = []
             self._offers = []
             self._conflict = None
             self.print([GAP])
-            self._moved.set()
-        gestures: dict[str | None, Callable[[], None]] = {
-            "exit": self.surface.leave,
-            "clear": self.surface.clear,
-        }
-        gestures.get(done.gesture, self.surface.refresh)()
+            self._session_changed.set()
+        if done.gesture == "exit":
+            self.surface.leave()
+        elif done.gesture == "clear":
+            self.surface.clear()
+        else:
+            self.surface.refresh()
 
 
 def _without_older_turns(update: Update, first: str) -> Update:
     def is_recent(turn: str) -> bool:
         return int(turn.rpartition("-")[2]) >= int(first.rpartition("-")[2])
 
-    turns = [t for t in update.turns if is_recent(t.id)]
-    steps = [s for s in update.steps if is_recent(s.turn)]
+    turns = [turn for turn in update.turns if is_recent(turn.id)]
+    steps = [step for step in update.steps if is_recent(step.turn)]
     return Update(session=update.session, turns=turns, steps=steps)

@@ -55,7 +55,10 @@ def bindings(screen: Controls) -> KeyBindings:
 
     @keys.add("tab", filter=editing)
     def _accept_and_go_on(_: KeyPressEvent) -> None:
-        complete(" ") if buffer.complete_state else buffer.start_completion()
+        if buffer.complete_state:
+            complete(" ")
+        else:
+            buffer.start_completion()
 
     @keys.add("right", filter=has_completions)
     def _accept(_: KeyPressEvent) -> None:

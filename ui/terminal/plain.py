@@ -54,7 +54,7 @@ class Plain:
 
         threading.Thread(target=read, daemon=True).start()
         while True:
-            await self._until_it_is_our_move()
+            await self._until_ready_for_input()
             arrived = await lines.get()
             if arrived is None:
                 return 0
@@ -63,10 +63,10 @@ class Plain:
                 # A script writes all of its lines ahead, each for the question that it expects.
                 await self._follower.submit(line, seen if sys.stdin.isatty() else self._follower.decision)
 
-    async def _until_it_is_our_move(self) -> None:
+    async def _until_ready_for_input(self) -> None:
         """A script cannot see what happens, so its next line waits until the turn has ended or asks."""
         follower = self._follower
-        while follower.session is None or (not sys.stdin.isatty() and not await follower.is_at_rest()):
+        while follower.session is None or (not sys.stdin.isatty() and not await follower.is_idle()):
             await self._changed.wait()
             self._changed.clear()
 
@@ -99,7 +99,12 @@ class Plain:
             self._ask(decision)
 
     def _ask(self, decision: Decision) -> None:
-        self.print([*status.choices(self._follower.ink, decision), *map(words.inert, decision.suggestions)])
+        self.print(
+            [
+                *status.choices(self._follower.ansi, decision),
+                *map(words.escape_controls, decision.suggestions),
+            ]
+        )
         self._printed = decision
 
     def clear(self) -> None:

@@ -26,7 +26,7 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from ui.decisions import ARMING_SECONDS, Decision
 from ui.terminal import keys, status
-from ui.terminal.editing import Ghost, Suggestions, Typed
+from ui.terminal.editing import GhostText, InputHistory, Suggestions
 from ui.terminal.follower import Follower
 
 FRAME_SECONDS = 0.125
@@ -47,7 +47,7 @@ _STYLE = {
 class Screen:
     def __init__(self, follower: Follower) -> None:
         self._follower = follower
-        self._history = Typed(follower)
+        self._history = InputHistory(follower)
         self._live: list[str] = []
         self._drawn_for: object = None
         self._held_back: list[str] | None = None
@@ -56,7 +56,7 @@ class Screen:
         self._drawn: Decision | None = None
         """The question whose choices are on the screen."""
         self._seen: Decision | None = None
-        """The one that was on the screen when the present line was begun."""
+        """The question that was on the screen when the present line was begun."""
         self._stopping: str | None = None
         self._in_order = asyncio.Lock()
         self.buffer = Buffer(Suggestions(follower), history=self._history, complete_while_typing=True)
@@ -68,7 +68,7 @@ class Screen:
             key_bindings=keys.bindings(self),
             erase_when_done=True,
             color_depth=lambda: (
-                ColorDepth.DEPTH_4_BIT if follower.ink.is_coloured else ColorDepth.DEPTH_1_BIT
+                ColorDepth.DEPTH_4_BIT if follower.ansi.is_coloured else ColorDepth.DEPTH_1_BIT
             ),
             output=output,
         )
@@ -105,7 +105,7 @@ class Screen:
         search = SearchToolbar()
         is_secret = Condition(self._asks_for_a_secret)
         processors = [
-            Ghost(),
+            GhostText(),
             ConditionalProcessor(PasswordProcessor(), is_secret),
             ConditionalProcessor(
                 AfterInput(self._placeholder, "class:quiet"), Condition(lambda: not self.buffer.text)
@@ -113,17 +113,17 @@ class Screen:
         ]
         rule = ConditionalContainer(
             # Short, since a terminal that is made narrower wraps a long one, and leaves it behind.
-            _lines(lambda: follower.ink.text("─" * RULE_COLUMNS, "dim")),
-            Condition(lambda: bool(follower.session) and follower.ink.display.input_style == "bordered"),
+            _lines(lambda: follower.ansi.text("─" * RULE_COLUMNS, "dim")),
+            Condition(lambda: bool(follower.session) and follower.ansi.display.input_style == "bordered"),
         )
         typing = Window(
             BufferControl(self.buffer, processors, search_buffer_control=search.control, preview_search=True),
             height=Dimension(min=1, max=INPUT_ROWS),
             dont_extend_height=True,
             wrap_lines=True,
-            style=lambda: "class:block" if follower.ink.display.input_style == "block" else "",
+            style=lambda: "class:block" if follower.ansi.display.input_style == "block" else "",
             get_line_prefix=lambda line, wrap: (
-                "  " if line or wrap or not follower.session else follower.ink.glyphs("› ")
+                "  " if line or wrap or not follower.session else follower.ansi.glyphs("› ")
             ),
         )
         menu = CompletionsMenu(MENU_ROWS)
@@ -140,9 +140,9 @@ class Screen:
         below = status.activity(follower)
         self._drawn = self._armed_decision()
         if self._drawn:
-            below += status.choices(follower.ink, self._drawn)
+            below += status.choices(follower.ansi, self._drawn)
             if self.buffer.text and self._is_a_draft_before(self._drawn):
-                below += follower.ink.text("To answer, first send your text or clear it (Ctrl-U).", "dim")
+                below += follower.ansi.text("To answer, first send your text or clear it (Ctrl-U).", "dim")
         room = max(size.rows - len(below) - INPUT_ROWS - 4, 3)
         return [*self._live[-room:], *below]
 
@@ -177,12 +177,12 @@ class Screen:
             self._armed_at = time.monotonic() + (ARMING_SECONDS if decision and decision.choices else 0)
             if decision and decision.suggestions:
                 self.buffer.start_completion()
-        self._app.editing_mode = EditingMode.VI if self._follower.ink.display.vi_keys else EditingMode.EMACS
+        self._app.editing_mode = EditingMode.VI if self._follower.ansi.display.vi_keys else EditingMode.EMACS
         self._drawn_for = None
         self._app.invalidate()
 
     def print(self, lines: list[str]) -> None:
-        """Not through `run_in_terminal`, which leaves raw mode: an Enter typed just then would not send."""
+        """Avoids `run_in_terminal`, which leaves raw mode: an Enter typed just then would not send."""
         if self._held_back is not None:
             return self._held_back.extend(lines)
         self._app.renderer.erase()
@@ -260,7 +260,7 @@ class Screen:
                 )
                 self.buffer.document = Document((edited or "").rstrip("\n"))
         except (click.ClickException, UnicodeError) as error:
-            self._follower.complain(Refusal(Code.BAD_REQUEST, f"{error}. Check $VISUAL and $EDITOR."))
+            self._follower.print_refusal(Refusal(Code.BAD_REQUEST, f"{error}. Check $VISUAL and $EDITOR."))
         finally:
             lines = self._held_back
             self._held_back = None

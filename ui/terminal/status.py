@@ -16,11 +16,11 @@ _FRAMES = {"spinner": "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏", "gradient": "░▒▓�
 
 
 def activity(follower: Follower) -> list[str]:
-    ink = follower.ink
+    ansi = follower.ansi
     turn = follower.current
     session = follower.session
     if follower.is_offline:
-        return ink.text("The service is away. This reconnects by itself, and a prompt starts it.", "yellow")
+        return ansi.text("The service is away. This reconnects by itself, and a prompt starts it.", "yellow")
     if session and session.installing is not None:
         doing = f"Installing: {session.installing.strip().rpartition(chr(10))[2][:200]}"
     elif turn is None or turn.waits_for_person:
@@ -29,14 +29,14 @@ def activity(follower: Follower) -> list[str]:
         doing = turn.progress or "Committing"
     else:
         is_asking = bool(turn.attempts) and turn.attempts[-1].ended_at is None
-        doing = turn.progress or turn.reason or (ink.display.loader_text if is_asking else "Working")
-    frames = "-\\|/" if ink.display.ascii else _FRAMES[ink.display.loader_style]
-    return ink.text(f"{frames[int(time.monotonic() * 8) % len(frames)]} {doing}", "cyan")
+        doing = turn.progress or turn.reason or (ansi.display.loader_text if is_asking else "Working")
+    frames = "-\\|/" if ansi.display.ascii else _FRAMES[ansi.display.loader_style]
+    return ansi.text(f"{frames[int(time.monotonic() * 8) % len(frames)]} {doing}", "cyan")
 
 
-def choices(ink: Ansi, decision: Decision) -> list[str]:
+def choices(ansi: Ansi, decision: Decision) -> list[str]:
     """The question repeats what it is about, which may have scrolled away. Short choices share a line."""
-    drawn = Text(words.inert(decision.question), "bold yellow")
+    drawn = Text(words.escape_controls(decision.question), "bold yellow")
     if decision.about:
         drawn.append(f" {words.recap(decision.about)}", "default")
     line_has_room = not decision.about and "\n" not in decision.question
@@ -45,7 +45,7 @@ def choices(ink: Ansi, decision: Decision) -> list[str]:
         drawn.append("  " if line_has_room and is_short else "\n  ")
         line_has_room = is_short
         drawn.append(f"[{choice.key}]", "cyan").append(f" {words.reveal(choice.label)}", "not bold default")
-    return ink.lines(drawn)
+    return ansi.lines(drawn)
 
 
 def summary(follower: Follower) -> list[str]:
@@ -55,26 +55,18 @@ def summary(follower: Follower) -> list[str]:
     context = follower.context
     if session is None:
         return []
-    parts = [
-        words.state(turn.state if turn else session.state),
-        *(["routed" if settings.routed else settings.model or settings.backend] if settings else []),
-    ]
+    parts = [words.state(turn.state if turn else session.state)]
+    if settings:
+        parts.append("routed" if settings.routed else settings.model or settings.backend)
     if context:
-        parts.append(
-            f"{context.tokens / context.limit:.0%} context"
-            if context.limit
-            else f"{words.tokens(context.tokens)} context"
-        )
+        used = f"{context.tokens / context.limit:.0%}" if context.limit else words.tokens(context.tokens)
+        parts.append(f"{used} context")
     if session.known_usd:
         parts.append(words.session_cost(session))
     if running := session.running_workflow:
         parts.insert(1, words.workflow(running))
-    parts += filter(
-        None,
-        (
-            Path(session.project).name,
-            session.path and f"path {session.path}",
-            *(settings.reminders if settings else ()),
-        ),
+    reminders = settings.reminders if settings else ()
+    parts += filter(None, (Path(session.project).name, session.path and f"path {session.path}", *reminders))
+    return follower.ansi.lines(
+        Text(words.escape_controls(" · ".join(parts)), "dim", no_wrap=True, overflow="ellipsis")
     )
-    return follower.ink.lines(Text(words.inert(" · ".join(parts)), "dim", no_wrap=True, overflow="ellipsis"))

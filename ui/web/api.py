@@ -76,7 +76,7 @@ def json_response(value: object, status: int = 200) -> web.Response:
     return web.Response(body=msgspec.json.encode(value), status=status, content_type="application/json")
 
 
-async def call(request: web.Request) -> web.Response:
+async def forward(request: web.Request) -> web.Response:
     kind = REQUESTS.get(request.match_info["name"])
     if kind is None:
         raise web.HTTPNotFound

@@ -50,7 +50,7 @@ def create_app(home: Home, token: str) -> web.Application:
             web.post("/parts/sign-in", parts.sign_in),
             web.post("/parts/pick-folder", desktop.pick_folder),
             web.post("/parts/one-time-token", one_time_token),
-            web.post("/api/{name}", api.call),
+            web.post("/api/{name}", api.forward),
             web.static(assets.ADDRESS, assets.FOLDER),
             web.static("/static", assets.FOLDER),
         ]

@@ -1,4 +1,4 @@
-"""The scripts and styles. Their address names their content, so a browser need never ask twice."""
+"""The scripts and styles. Their URL holds a hash of their content, so a browser can cache them for good."""
 
 import hashlib
 from pathlib import Path

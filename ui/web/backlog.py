@@ -1,4 +1,4 @@
-"""From the supervisor's updates to what one open page still has to be sent."""
+"""Turns the supervisor's updates into the HTML that one open page has still to be sent."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import msgspec
 
 from protocol.states import ATTEMPT_MOVES, OPEN_TURN_STATES, TurnState
 from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
-from ui.decisions import open_conflict
+from ui.decisions import current_turn, open_conflict
 from ui.web.markdown import Growing
 from ui.web.rendering import macro
 
@@ -14,16 +14,16 @@ _DETAIL_CHARACTERS = 300
 
 
 class Fragment(NamedTuple):
-    """It replaces the element with its id, or else joins `parent`."""
+    """HTML that replaces the element with the same id, or else is appended to `parent`."""
 
     html: str
     parent: str = ""
     after: int | None = None
-    """If given, it instead replaces all but this many of the parent's children."""
+    """If set, the HTML instead replaces all but this many of the parent's children."""
 
 
 class News(msgspec.Struct):
-    """The latest thing to tell a person who is not looking. `id` changes when it is another."""
+    """The latest notification for a user who is not looking. Each new one has another `id`."""
 
     id: str
     kind: str
@@ -38,7 +38,7 @@ class Frame(msgspec.Struct):
     locked: bool
     news: News | None
     spent: int
-    """It changes when the context meter is out of date."""
+    """The session's input tokens. When they change, the page fetches the context meter again."""
 
 
 class Backlog:
@@ -75,7 +75,11 @@ class Backlog:
             stale = {*turns, shown.undo, shown.redo, session.undo, session.redo}
             if bool(shown.conflict) != bool(session.conflict):
                 stale |= {turn.id for turn in self._turns.values() if turn.waits_for_person}
-            turns = {i: t for i, t in self._turns.items() if i in stale or t.state in OPEN_TURN_STATES}
+            turns = {
+                turn.id: turn
+                for turn in self._turns.values()
+                if turn.id in stale or turn.state in OPEN_TURN_STATES
+            }
             fragments += [
                 Fragment(macro("session", "heading", session)),
                 Fragment(macro("session", "notices", session, watching)),
@@ -92,7 +96,7 @@ class Backlog:
             for turn in turns.values()
         ]
         self._shown_turns.update(turns)
-        current = next((t for t in self._turns.values() if t.state in OPEN_TURN_STATES and not t.held), None)
+        current = current_turn(self._turns.values())
         return Frame(
             fragments,
             session.title,
@@ -111,10 +115,8 @@ class Backlog:
                 )
             ]
         if isinstance(step, Action):
-            is_own = (
-                self._turns[step.turn].prompt.startswith(("!", "/"))
-                and self._turns[step.turn].kind == "command"
-            )
+            turn = self._turns[step.turn]
+            is_own = turn.kind == "command" and turn.prompt.startswith(("!", "/"))
             return [Fragment(macro("steps", "action", step, fetch_from, is_own), parent)]
         is_whole = step.state not in ATTEMPT_MOVES
         if is_whole and step.id not in self._growing:

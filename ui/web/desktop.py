@@ -36,9 +36,10 @@ def picker() -> tuple[str, ...] | None:
 
 
 async def pick_folder(request: web.Request) -> web.Response:
-    """Answered with null if the user cancels."""
+    """Shows the picker and answers with the chosen path, or with null if the user cancels."""
     start = os.path.expanduser((await body_of(request, _Pick)).start.replace("\0", ""))
-    if (command := picker()) is None:
+    command = picker()
+    if command is None:
         raise Refusal(Code.BAD_REQUEST, "The service has no desktop to show a picker on. Type the path.")
     start = start if os.path.isabs(start) and os.path.isdir(start) else os.path.expanduser("~")
     pipe = asyncio.subprocess.PIPE

@@ -41,8 +41,9 @@ class File:
 
 
 def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
-    """With Git's headers or without. Only a hunk's counts tell a header from a line that looks like one.
+    """Splits a diff, with or without Git's headers, into files.
 
+    Only a hunk's counts tell a header from a line that looks like one.
     Past the limit, files are still named and their lines counted.
     """
     files = [File("")]
@@ -99,7 +100,7 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
 
 
 def _name_in_header(names: str) -> str:
-    """From `a/OLD b/NEW`. A name can hold " b/" itself, so equal halves are tried first."""
+    """Extracts NEW from `a/OLD b/NEW`. A name can hold " b/" itself, so equal halves are tried first."""
     middle = len(names) // 2
     new = names[middle + 1 :]
     if names[:middle].replace("a/", "b/", 1) != new:
@@ -108,14 +109,14 @@ def _name_in_header(names: str) -> str:
 
 
 def _unquoted(name: str) -> str:
-    """Git quotes an unusual name as C would, byte by byte."""
+    """Undoes the C-style, byte-by-byte quoting that Git gives an unusual name."""
     if not re.fullmatch(r'"(?:[^\\]|\\[abtnvfr"\\]|\\[0-3][0-7]{2})*"', name):
         return name
     return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="backslashreplace")
 
 
 def highlighted(file: File) -> Iterator[list[tuple[Line, Markup]]]:
-    """In chunks. A hunk may begin inside a string, so only the top of a file is lexed as a whole."""
+    """Highlights lines, in chunks. A hunk may begin inside a string, so only the top is lexed whole."""
     lexer = highlighting.for_path(file.name)
     top = list(itertools.takewhile(lambda line: line.kind != "note", file.lines[:_TOP_LINES]))
 

@@ -20,14 +20,17 @@ from ui.web.supervisor import SUPERVISOR
 LAST_TURNS = 10
 
 
+def _number(request: web.Request, name: str) -> int | None:
+    given = request.query.get(name, "")
+    return int(given) if given.isdecimal() and len(given) < 9 else None
+
+
 async def stream(request: web.Request) -> web.StreamResponse:
     page = web.WebSocketResponse(protocols=["tinyharness"], compress=False, max_msg_size=1024)
     if not page.can_prepare(request):
         raise Refusal(Code.BAD_REQUEST, "This is a WebSocket.")
-    count, first = (
-        int(each) if each.isdecimal() and len(each) < 9 else None
-        for each in (request.query.get(name, "") for name in ("turns", "from"))
-    )
+    count = _number(request, "turns")
+    first = _number(request, "from")
     follow = Follow(request.match_info["session"], LAST_TURNS if count is None else count, first)
     arrived = asyncio.Event()
     drawn = asyncio.Event()
@@ -55,12 +58,11 @@ async def stream(request: web.Request) -> web.StreamResponse:
             await page.prepare(request)
         except ConnectionError:  # The page was left while the session was being read.
             return web.Response()
-        tasks = [asyncio.create_task(each) for each in (gather(updates), send(), listen())]
+        tasks = [asyncio.create_task(coroutine) for coroutine in (gather(updates), send(), listen())]
         try:
             finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            with contextlib.suppress(
-                Refusal, ConnectionError
-            ):  # Either side has gone. The page keeps trying.
+            # Either side has gone. The page keeps trying.
+            with contextlib.suppress(Refusal, ConnectionError):
                 await finished.pop()
         finally:
             for task in tasks:

@@ -35,7 +35,7 @@ def _lexer(look_up: Callable[..., Lexer], name: str) -> Lexer | None:
 
 
 def coloured(code: str, lexer: Lexer | None, limit: int = CODE_LIMIT) -> Markup:
-    """Each line closes its own tags."""
+    """Highlights code. Each line closes its own tags, so the result can be split into lines."""
     if lexer is None or len(code) > limit or max(map(len, code.split("\n"))) > _LINE_LIMIT:
         return escape(code)
     return Markup(highlight(code, lexer, _formatter))

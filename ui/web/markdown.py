@@ -36,7 +36,7 @@ def _code(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
 
 
 def _opening(address: object) -> Markup:
-    """A file's path leads nowhere from the page, so it shows only on hovering."""
+    """Opens a link. A file's path leads nowhere from the page, so it shows only on hovering."""
     return (_LINK if _WEB_ADDRESS.match(str(address)) else _PATH).format(address)
 
 
@@ -45,20 +45,22 @@ def _link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
 
 
 def _image(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
-    """Loading it would tell its server whatever the model put in the address."""
+    """Renders an image as a link. Loading it would tell its server whatever the model put in the address."""
     return str(_opening(tokens[index].attrs["src"]) + f"image: {tokens[index].content}" + Markup("</a>"))
 
 
 def _cell(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
-    """Alignment comes as an inline style, which the page's security policy forbids."""
+    """Gives a cell's alignment as a class, since the page's security policy forbids inline styles."""
     alignment = str(tokens[index].attrs.get("style", "")).removeprefix("text-align:")
     return f'<{tokens[index].tag} class="{alignment}">'
 
 
 def _item(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
-    """A task's box is its marker, and no control."""
+    """Renders a task's checkbox as the list marker, and not as an input."""
     checked = tokens[index].meta.get("checked")
-    return "<li>" if checked is None else f'<li class="{"ticked" if checked else "unticked"}">'
+    if checked is None:
+        return "<li>"
+    return '<li class="ticked">' if checked else '<li class="unticked">'
 
 
 class _Parser(MarkdownIt):
@@ -106,7 +108,8 @@ class Growing:
         unsettled = text[len(self._settled) :]
         tokens = _parser.parse(unsettled)
         starts = [(n, token.map[0]) for n, token in enumerate(tokens) if token.level == 0 and token.map]
-        if (settling := (len(starts) - 2) // self._size) > 0:
+        settling = (len(starts) - 2) // self._size
+        if settling > 0:
             lines = re.findall(r"[^\r\n]*(?:\r\n?|\n|\Z)", unsettled)
             self._settled += "".join(lines[: starts[settling * self._size][1]])
             self._groups += settling

@@ -69,26 +69,24 @@ async def setup(request: web.Request) -> web.Response:
 
 async def recall(request: web.Request) -> web.Response:
     supervisor = request.app[SUPERVISOR]
-    given = {
-        name: value
-        for name in ("query", "project", "since", "until", "state")
-        if (value := request.query.get(name, "").strip())
-    }
+    fields = ("query", "project", "since", "until", "state")
+    values = {name: request.query.get(name, "").strip() for name in fields}
+    given = {name: value for name, value in values.items() if value}
+    hits = None
     try:
-        hits = (
-            await supervisor.ask(msgspec.convert(given | {"limit": HITS}, q.Recall))
-            if "query" in given
-            else None
-        )
+        if "query" in given:
+            hits = await supervisor.ask(msgspec.convert(given | {"limit": HITS}, q.Recall))
     except msgspec.ValidationError:
         raise Refusal(Code.BAD_REQUEST, "Give a day as 2026-12-31.") from None
-    projects = sorted({each.project for each in await supervisor.ask(q.ListSessions()) if each.project})
+    projects = sorted(
+        {session.project for session in await supervisor.ask(q.ListSessions()) if session.project}
+    )
     return page("recall.html", given=given, hits=hits, projects=projects)
 
 
 async def proposals(request: web.Request) -> web.Response:
     found = await request.app[SUPERVISOR].ask(q.ListProposals())
-    return page("proposals.html", proposals=[each for each in found if each.state != "rejected"])
+    return page("proposals.html", proposals=[proposal for proposal in found if proposal.state != "rejected"])
 
 
 async def conversation(request: web.Request) -> web.Response:

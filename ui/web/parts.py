@@ -22,7 +22,7 @@ Pieces = AsyncGenerator[str, None]
 
 
 def part(produce: Callable[[Supervisor, web.Request], Pieces]) -> Handler:
-    """The page shows each piece as it comes, so a long answer holds up neither it nor other requests."""
+    """Makes a route that streams a generator's HTML, so a long answer blocks neither page nor gateway."""
 
     @functools.wraps(produce)
     async def handle(request: web.Request) -> web.StreamResponse:
@@ -51,7 +51,8 @@ async def session_list(supervisor: Supervisor, request: web.Request) -> Pieces:
 @part
 async def settings(supervisor: Supervisor, request: web.Request) -> Pieces:
     session = request.match_info["session"]
-    yield macro("footer", "pickers", present := await supervisor.ask(q.GetSettings(session)))
+    present = await supervisor.ask(q.GetSettings(session))
+    yield macro("footer", "pickers", present)
     sandbox = (await supervisor.ask(q.GetStatus())).sandbox
     preparation = await supervisor.ask(q.GetPreparation(session))
     yield macro("footer", "offers", present, sandbox, preparation)
@@ -71,9 +72,9 @@ def _named_turn(request: web.Request) -> q.ShowTurn:
 
 @part
 async def step(supervisor: Supervisor, request: web.Request) -> Pieces:
-    for each in (await supervisor.ask(_named_turn(request))).steps:
-        if isinstance(each, Action) and each.id == request.query.get("id"):
-            yield macro("steps", "particulars", each)
+    for action in (await supervisor.ask(_named_turn(request))).steps:
+        if isinstance(action, Action) and action.id == request.query.get("id"):
+            yield macro("steps", "particulars", action)
 
 
 @part
@@ -121,9 +122,9 @@ async def command(supervisor: Supervisor, request: web.Request) -> Pieces:
 async def sign_in(supervisor: Supervisor, _: web.Request) -> Pieces:
     try:
         async with contextlib.aclosing(supervisor.stream(q.SignIn())) as steps:
-            async for each in steps:
-                yield render("sign_in.html", step=each, problem=None)
-                if each.done:
+            async for progress in steps:
+                yield render("sign_in.html", step=progress, problem=None)
+                if progress.done:
                     return
     except Refusal as refusal:
         yield render("sign_in.html", step=None, problem=refusal.message)

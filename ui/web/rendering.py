@@ -29,7 +29,7 @@ def _ago(timestamp: str) -> str:
 
 
 def _ticks(text: str | None) -> Markup:
-    """Our own sentences put commands in backticks."""
+    """Escapes one of the service's messages, and renders its backticks as code."""
     return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text or ""))))
 
 

@@ -9,13 +9,13 @@ class Row(NamedTuple):
     part: AttemptView | OperationView
     seconds: float | None
     start: float
-    """As a percentage of the turn, like `width`."""
+    """Where the bar begins. This and `width` are percentages of the turn."""
     width: float
 
 
 def rows(turn: TurnView) -> list[Row]:
     parts: list[AttemptView | OperationView] = [*turn.attempts]
-    parts += [each for each in turn.operations if each.kind not in ("undo", "redo")]
+    parts += [operation for operation in turn.operations if operation.kind not in ("undo", "redo")]
     parts.sort(key=lambda part: part.at)
     first = min((part.at for part in parts), default=0)
     whole = max((part.ended_at or part.at for part in parts), default=0) - first or 1

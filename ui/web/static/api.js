@@ -7,7 +7,7 @@ export const make = (tag, properties, ...children) => {
   return element;
 };
 
-// With `fields`, it is a POST.
+// Sends a GET, or a POST if `fields` is given.
 export async function ask(address, fields) {
   const headers = { Authorization: `Bearer ${localStorage.pageKey}`, "Content-Type": "application/json" };
   const response = await fetch(address, { method: fields ? "POST" : "GET", headers, body: JSON.stringify(fields) }).catch(() => {

@@ -19,7 +19,7 @@ function arm(button) {
   if (timers.delete(button)) button.disabled = false;
 }
 
-// For a choice that was made in words or by a shortcut, which a button's late arrival cannot have misled.
+// Presses a button without the delay, for a typed choice or a shortcut: those cannot hit it by accident.
 export function press(control) {
   arm(control);
   control.click();

@@ -14,7 +14,7 @@ const database = result(
 const stored = async (use) => result(use((await database).transaction("attachments", "readwrite").objectStore("attachments")));
 
 export class Attachments {
-  // Each is { label } with either `text`, or `mimeType` and `data`.
+  // Each attachment is { label } with either `text`, or `mimeType` and `data`.
   items = [];
 
   constructor(session, onChange) {

@@ -7,7 +7,7 @@ let [known, latest, isUnseen] = [undefined, null, false];
 
 export function tell(frame) {
   const { title, news } = (latest = frame);
-  // What had already happened when the page opened is no news.
+  // What had already happened when the page opened is not announced.
   if (news && known !== undefined && news.id !== known) {
     byId("announcer").textContent = news.headline;
     isUnseen = !document.hasFocus();

@@ -15,7 +15,7 @@ export function startCommands(session, onDone) {
     if (next || gesture === "exit") location.assign(next ? `/sessions/${next}${turn && `#turn-${turn}`}` : "/");
     if (gesture === "clear") for (const turn of byId("turns").children) turn.hidden = !turn.querySelector(".working, .asking");
     const asked = result.querySelector("form");
-    if (!asked) answers = {}; // One of them may be a key.
+    if (!asked) answers = {}; // Forget the answers, since one may be a key.
     (asked ? (asked.querySelector("input") ?? result) : byId("prompt")).focus();
     onDone();
   }

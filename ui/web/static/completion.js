@@ -18,7 +18,7 @@ export function startCompletion(session, prompt, onChange) {
     const text = typed();
     const found = text ? await api("complete", { text, session }).catch(() => []) : [];
     if (text !== typed()) return;
-    listbox.show(found.map((each) => ({ label: each.text, detail: each.description, choose: () => accept(each.text) })));
+    listbox.show(found.map((entry) => ({ label: entry.text, detail: entry.description, choose: () => accept(entry.text) })));
   }
 
   function accept(text) {

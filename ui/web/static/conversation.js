@@ -63,7 +63,7 @@ function showSettings() {
 function showMeter() {
   meterTimer ??= setTimeout(() => {
     meterTimer = null;
-    refresh(`${parts}/meter`).catch(() => {}); // Its faults are the settings' too, and are shown with them.
+    refresh(`${parts}/meter`).catch(() => {}); // The request for the settings shows the same error.
   }, METER_MILLISECONDS);
 }
 
@@ -84,7 +84,7 @@ startActions(session, (name) => {
 });
 sources.splice(-1, 0, async () => {
   const commands = await api("complete", { text: "/", session });
-  // The palette lists these as buttons, which it confirms. As commands, a second Enter would run them.
+  // The palette lists these as buttons, which it confirms. As slash commands, a second Enter would run them.
   const confirmed = [...document.querySelectorAll("[data-consequence], [data-command]")].map(({ dataset }) => `/${dataset.command ?? dataset.request}`);
   const others = commands.filter(({ text }) => !confirmed.includes(text));
   return others.map(({ text, description }) => ({ label: text, detail: description, run: () => composer.begin(`${text} `) }));

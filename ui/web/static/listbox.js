@@ -27,7 +27,7 @@ export class Listbox {
     this.#select(0);
   }
 
-  // Whether the key was the list's. Where choosing does more than complete a text, Tab only moves.
+  // Returns whether the list handled the key. Where choosing does more than complete a text, Tab only moves.
   handle(event, { enterChooses = this.moved, tabMoves = false } = {}) {
     const isMovingTab = tabMoves && event.key === "Tab";
     const step = isMovingTab ? (event.shiftKey ? -1 : 1) : { ArrowDown: 1, ArrowUp: -1 }[event.key];

@@ -16,7 +16,7 @@ async function suggest() {
     folders.show([]);
     suggest();
   };
-  folders.show(found.map((each) => ({ label: each.text, detail: each.description, choose: () => choose(each.text) })));
+  folders.show(found.map((entry) => ({ label: entry.text, detail: entry.description, choose: () => choose(entry.text) })));
 }
 
 field.addEventListener("input", suggest);

@@ -40,7 +40,7 @@ const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.cli
 
 scroller.addEventListener("scroll", () => {
   const nearTheEnd = distance() < NEAR_THE_END_PIXELS;
-  // Only scrolling up lets go. The end moving away, as text arrives, does not.
+  // Only scrolling up stops the following. Text that arrives and moves the end away does not.
   if (nearTheEnd || scroller.scrollTop < lastTop - 1) [following, paused] = [nearTheEnd, false];
   lastTop = scroller.scrollTop;
   byId("latest").classList.toggle("offered", distance() > NEAR_THE_END_PIXELS);
@@ -48,7 +48,7 @@ scroller.addEventListener("scroll", () => {
 scroller.addEventListener("click", ({ target }) => target.closest("summary, .lines") && (paused = true));
 byId("latest").addEventListener("click", () => {
   follow();
-  // Never a button, which the next space or Enter would press.
+  // Never focus a button, which the next space or Enter would press.
   const card = waitingCard() ?? document.querySelector("footer .asking");
   (card?.querySelector("input") ?? card?.querySelector(".about") ?? byId("prompt")).focus();
 });
