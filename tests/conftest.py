@@ -80,14 +80,24 @@ def scratch():
         yield Path(folder).resolve()
 
 
-@pytest.fixture
-def make_desk(scratch, forks, request):
+def _desk_maker(scratch, forks, request):
     def make(**options):
         desk = Desk(Path(tempfile.mkdtemp(dir=scratch)), **{"forks": forks, **options})
         request.addfinalizer(desk.close)
         return desk
 
     return make
+
+
+@pytest.fixture
+def make_desk(scratch, forks, request):
+    return _desk_maker(scratch, forks, request)
+
+
+@pytest.fixture(scope="module")
+def make_shared_desk(scratch, forks, request):
+    """For a costly arrangement that several tests of one file only look at."""
+    return _desk_maker(scratch, forks, request)
 
 
 @pytest.fixture

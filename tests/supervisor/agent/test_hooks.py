@@ -20,7 +20,10 @@ def logged(desk):
     return [json.loads(line) for line in (desk.work / "hooks.log").read_text().splitlines()]
 
 
-def test_every_event_fires_in_order_with_its_payload(desk):
+@pytest.fixture(scope="module")
+def every_event(make_shared_desk):
+    """A desk, a turn that fires every event, and the payloads that the hooks were given."""
+    desk = make_shared_desk()
     desk.env["APPROVAL_POLICY"] = "always"
     desk.configure(
         hooks=dict.fromkeys(EVENTS, hook("cat >> hooks.log")), context={"modelContextTokens": 6000}
@@ -35,9 +38,12 @@ def test_every_event_fires_in_order_with_its_payload(desk):
     turn = desk.allow("completed")
     desk.command("/exit")
     desk.wait("completed")
+    return desk, turn, logged(desk)
 
-    seen = logged(desk)
-    assert [" ".join(filter(None, (each["hook_event_name"], each.get("tool_name")))) for each in seen] == [
+
+def test_every_event_fires_in_order_as_an_operation_of_the_turn(every_event):
+    _, turn, seen = every_event
+    assert [" ".join(filter(None, (event["hook_event_name"], event.get("tool_name")))) for event in seen] == [
         *(
             "SessionStart",
             "UserPromptSubmit",
@@ -61,7 +67,15 @@ def test_every_event_fires_in_order_with_its_payload(desk):
             "SessionEnd",
         ),
     ]
-    last = {each["hook_event_name"]: each for each in seen}
+    assert [event["operation_id"] for event in seen[:-1]] == [
+        op.id for op in turn.operations if op.kind == "hook"
+    ]
+    assert {op.tool for op in turn.operations if op.kind == "hook"} == {None}
+
+
+def test_every_event_has_its_own_payload(every_event):
+    desk, turn, seen = every_event
+    last = {event["hook_event_name"]: event for event in seen}
     common = {
         "session_id": desk.id,
         "turn_id": 1,
@@ -70,10 +84,6 @@ def test_every_event_fires_in_order_with_its_payload(desk):
         "source": "interactive",
     }
     assert common.items() <= seen[0].items() and seen[1]["prompt"] == "Pick." and seen[7]["depth"] == 1
-    assert [each["operation_id"] for each in seen[:-1]] == [
-        op.id for op in turn.operations if op.kind == "hook"
-    ]
-    assert {op.tool for op in turn.operations if op.kind == "hook"} == {None}
     assert (last["PlanUpdated"]["progress"], last["PlanUpdated"]["active_step"]) == (
         {"done": 1, "total": 2},
         "Pick",

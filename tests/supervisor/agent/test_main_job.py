@@ -24,20 +24,31 @@ from tests.support.model import (
 CALC = {"calc.py": "def double(n):\n    return n * 3\n"}
 
 
-def test_a_turn_is_one_commit_on_its_own_branch_and_the_checkout_is_untouched(desk):
-    desk.commit_files(CALC)
-    index = (desk.repo / ".git/index").read_bytes()
-    before, base = snapshot(desk.repo), desk.git("rev-parse", "HEAD")
-
-    turn = desk.open().turn(
+def mend_calc(desk):
+    return desk.open().turn(
         uses("file_read", path="calc.py"),
         edits("calc.py", "* 3", "* 2"),
         runs("python -Bc 'import calc; print(calc.double(21))'"),
         says("It doubles ", "now."),
     )
 
+
+def test_a_turn_runs_the_models_calls_and_ends_with_its_answer(desk):
+    desk.commit_files(CALC)
+    turn = mend_calc(desk)
+
     assert turn.answer == "It doubles now."
     assert desk.model.results()[-1] == {"output": "42\n", "exitCode": 0}
+    for request in desk.model.requests:
+        assert_well_formed(request)
+    desk.assert_sound()
+
+
+def test_a_turn_is_one_commit_on_its_own_branch(desk):
+    desk.commit_files(CALC)
+    base = desk.git("rev-parse", "HEAD")
+    turn = mend_calc(desk)
+
     assert desk.git("log", "--format=%H %P", "-1", desk.branch) == f"{turn.commit} {base}"
     assert desk.git("log", "--format=%B", "-1", desk.branch) == (
         f"{COMMIT_SUBJECT}\n\nTinyHarness-Session: {desk.id}\nTinyHarness-Turn: {turn.id}"
@@ -45,12 +56,18 @@ def test_a_turn_is_one_commit_on_its_own_branch_and_the_checkout_is_untouched(de
     assert [(change.path, change.kind) for change in turn.changes] == [("calc.py", "modified")]
     assert "+    return n * 2" in desk.ask(q.GetDiff(desk.id)).diff
     assert desk.git("status", "--porcelain", cwd=desk.work) == ""
+
+
+def test_a_turn_works_in_a_locked_worktree_and_leaves_the_checkout_untouched(desk):
+    desk.commit_files(CALC)
+    index = (desk.repo / ".git/index").read_bytes()
+    before = snapshot(desk.repo)
+    base = desk.git("rev-parse", "HEAD")
+    mend_calc(desk)
+
     assert (snapshot(desk.repo), desk.git("rev-parse", "HEAD")) == (before, base)
     assert (desk.repo / ".git/index").read_bytes() == index
     assert "locked" in desk.git("worktree", "list", "--porcelain")
-    for request in desk.model.requests:
-        assert_well_formed(request)
-    desk.assert_sound()
 
 
 def test_a_turn_that_changes_nothing_says_so_and_makes_no_commit(desk):

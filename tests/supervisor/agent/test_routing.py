@@ -24,31 +24,48 @@ def asked(desk):
     return [request["model"] for request in desk.model.requests]
 
 
-def test_a_turn_gets_a_tier_a_follow_up_keeps_it_and_an_explicit_choice_wins(desk):
+def test_a_hard_prompt_gets_the_high_tier_with_its_effort_and_a_reason(desk):
     routed(desk, {"coders": TIERS | {"high": TIERS["high"] | {"effort": "high"}}})
     turn = desk.turn(prompt=HARD)
-    assert (turn.route.tier, turn.effort, [each.tier for each in turn.route.alternatives]) == (
+    assert (turn.route.tier, turn.effort, [other.tier for other in turn.route.alternatives]) == (
         "high",
         "high",
         ["low", "medium"],
     )
     assert "“deadlock”" in turn.route.reason and turn.route.reason in turn.asides[0].text
     assert desk.model.requests[-1]["reasoning_effort"] == "high"
+
+
+def test_a_follow_up_keeps_its_tier_unless_it_complains(desk):
+    routed(desk).turn(prompt=HARD)
     assert "follows on" in desk.turn(prompt="yes, do it").route.reason
     desk.turn(prompt=EASY)
     assert "did not mend it" in desk.turn(prompt="That didn't work").route.reason
-    assert desk.turn(prompt=HARD, model="openai/once").route.reason == "you chose it"
+    assert asked(desk) == ["high", "high", "low", "medium"]
+
+
+def test_an_explicit_choice_of_model_wins_over_routing(desk):
+    assert routed(desk).turn(prompt=HARD, model="openai/once").route.reason == "you chose it"
     desk.command("/route pin low")
     desk.turn(prompt=HARD)
     assert desk.command("/route auto") == "Each turn is routed."
     desk.turn(prompt=HARD)
     desk.env["AGENT_MODEL"] = "mine"
     desk.turn(prompt=HARD)
-    assert asked(desk) == ["high", "high", "low", "medium", "once", "low", "high", "mine"]
+    assert asked(desk) == ["once", "low", "high", "mine"]
+
+
+def test_route_counts_each_tiers_routed_turns_and_not_the_pinned_ones(desk):
+    routed(desk)
+    for prompt in (HARD, "yes, do it", EASY, "That didn't work"):
+        desk.turn(prompt=prompt)
+    desk.command("/route pin low")
+    desk.turn(prompt=HARD)
+    desk.command("/route auto")
+    desk.turn(prompt=HARD)
     rows = {row[0]: row[2:] for row in desk.json("command", desk.id, "/route")["table"]["rows"]}
-    assert (
-        rows["coders.low"] == ["1", "$0.0000", "1 completed, 1 escalated"] and rows["coders.high"][0] == "3"
-    )
+    assert rows["coders.low"] == ["1", "$0.0000", "1 completed, 1 escalated"]
+    assert rows["coders.high"][0] == "3"
 
 
 def test_the_selector_decides_and_is_counted_and_a_useless_one_is_passed_over(desk):

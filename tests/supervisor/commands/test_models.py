@@ -60,33 +60,42 @@ def test_config_says_where_each_value_came_from_and_why_a_native_key_has_no_effe
     assert "--deadline" in desk.command("/help auto")
 
 
-def test_tools_backend_model_and_the_switches_shape_the_next_request(desk):
-    desk.env["OLLAMA_BASE_URL"] = desk.model.url
+def test_tools_mode_and_memory_choose_the_tools_that_are_offered(desk):
     desk.open().command("/tools fixed grep, TASK")
     desk.turn()
     assert [tool["function"]["name"] for tool in desk.model.requests[-1]["tools"]] == ["grep", "task"]
-    for line in ("/tools grep,nonesuch", "/backend nonesuch", "/trace perhaps"):
-        with refused("bad_request"):
-            desk.command(line)
-    with refused("bad_config"):
-        desk.command("/backend openrouter")
+    with refused("bad_request"):
+        desk.command("/tools grep,nonesuch")
     assert "file_read" in desk.command("/mode explore") and "repo_search" in desk.command("/tools auto")
     assert "off" in desk.command("/memory 0") and "repo_search" not in desk.command("/tools")
+
+
+def test_a_display_switch_is_set_by_itself(desk):
+    desk.open()
+    with refused("bad_request"):
+        desk.command("/trace perhaps")
     assert [desk.command(f"/{name} on") for name in ("reasoning", "trace")] == [
         "Reasoning: on.",
         "Trace: on.",
     ]
-    assert (
-        desk.ask(q.GetSettings(desk.id)).display.trace and desk.command("/verbose status") == "Verbose: off."
-    )
+    assert desk.ask(q.GetSettings(desk.id)).display.trace
+    assert desk.command("/verbose status") == "Verbose: off."
+
+
+def test_another_backend_offers_its_own_models_and_drops_the_effort(desk):
+    desk.env["OLLAMA_BASE_URL"] = desk.model.url
+    desk.open()
+    with refused("bad_request"):
+        desk.command("/backend nonesuch")
+    with refused("bad_config"):
+        desk.command("/backend openrouter")
     desk.command("/effort high")
     assert "first model on ollama" in desk.answering("/backend", "ollama")[0].text
     _, (asked,) = desk.answering("/model", "understudy")
     desk.turn()
     assert asked.query.options == ["scripted", "understudy"]
-    assert (
-        desk.model.requests[-1]["model"] == "understudy" and "reasoning_effort" not in desk.model.requests[-1]
-    )
+    assert desk.model.requests[-1]["model"] == "understudy"
+    assert "reasoning_effort" not in desk.model.requests[-1]
 
 
 def test_a_key_typed_into_auth_or_setup_is_used_and_is_nowhere_but_in_auth_json(desk):
@@ -175,33 +184,45 @@ def test_route_applies_a_role_or_lets_the_selector_choose(desk):
     assert desk.model.side_requests[-1]["model"] == "judge" and desk.model.requests == []
 
 
-def test_doctor_probes_times_and_chooses_models_and_counts_what_that_used(desk):
-    desk.env["OLLAMA_BASE_URL"], desk.model.listing = (
-        desk.model.url,
-        [{"id": "coder:3b"}, {"id": "giant:900b"}],
-    )
-    assert ["ok", "Git"] in [row[:2] for row in rows(desk.open(), "/doctor")]
-    assert (
-        "Nothing has been probed" in desk.command("/doctor caps")
-        and desk.command("/bench") == "That is now /doctor bench."
-    )
+def with_local_models(desk):
+    desk.env["OLLAMA_BASE_URL"] = desk.model.url
+    desk.model.listing = [{"id": "coder:3b"}, {"id": "giant:900b"}]
+    return desk.open()
+
+
+def probe_deeply(desk):
+    """The cloud model makes real tool calls, and the local one writes them as text."""
     inline = says('{"name": "list_dir", "arguments": {"path": "src"}}')
     desk.model.first(uses("list_dir"), says("No."), inline, inline)
-    deep = desk.do(q.RunCommand, "/doctor --deep all")
+    return desk.do(q.RunCommand, "/doctor --deep all")
+
+
+def test_doctor_probes_models_only_when_asked_and_saves_what_it_found(desk):
+    assert ["ok", "Git"] in [row[:2] for row in rows(with_local_models(desk), "/doctor")]
+    assert "Nothing has been probed" in desk.command("/doctor caps")
+    deep = probe_deeply(desk)
     assert [row[:6] for row in deep.table.rows] == [
         ["openai", "scripted", "yes", "yes", "yes", "no"],
         ["ollama", "coder:3b", "yes", "yes", "no", "yes"],
     ]
     assert [row[7] for row in deep.table.rows] == ["720", "650"]
     assert json.loads(Path(deep.heading.rpartition("Saved as ")[2][:-1]).read_text())[0]["toolCalls"]["ok"]
-    assert "coder:3b on ollama" in desk.command("/doctor autotune") and "scripted" in desk.command(
-        "/doctor autotune cloud"
-    )
-    assert "tokens/s" in desk.command("/doctor bench ollama:coder:3b") and rows(desk, "/doctor models")[0][6]
+
+
+def test_doctor_chooses_among_the_probed_models(desk):
+    probe_deeply(with_local_models(desk))
+    assert "coder:3b on ollama" in desk.command("/doctor autotune")
+    assert "scripted" in desk.command("/doctor autotune cloud")
     best = rows(desk, "/doctor recommend --apply")
     assert best[0] == ["ollama", "coder:3b", "fits", "yes"] and "giant:900b" not in str(best)
     assert desk.ask(q.GetSettings(desk.id)).model == "coder:3b"
-    assert sum(each.requests for each in desk.ask(q.GetUsage()) if each.purpose == "probe") == 8
+
+
+def test_doctor_times_a_model_and_counts_what_its_probes_used(desk):
+    probe_deeply(with_local_models(desk))
+    assert desk.command("/bench") == "That is now /doctor bench."
+    assert "tokens/s" in desk.command("/doctor bench ollama:coder:3b") and rows(desk, "/doctor models")[0][6]
+    assert sum(usage.requests for usage in desk.ask(q.GetUsage()) if usage.purpose == "probe") == 8
 
 
 def test_a_models_name_tells_whether_it_fits():

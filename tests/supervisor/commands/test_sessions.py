@@ -45,13 +45,17 @@ def test_reset_starts_again_from_a_note_that_is_never_committed(desk):
     assert "## Next Steps" in note.read_text() and desk.committed() == ["plum"] and desk.status() == []
 
 
-def test_sessions_are_titled_searched_resumed_exported_and_deleted(desk):
+def open_two_sessions(desk):
+    """The first has a turn, and the second, which the desk attends, is empty."""
     first = desk.open().session
     desk.turn(writes("pear"), says("The quince is ripe."), prompt="Look at the trees")
-    second = desk.open().session
-    assert "Autumn work" in desk.command(
-        "/session title Autumn work"
-    ) and "scripted on openai" in desk.command("/session")
+    return first, desk.open().session
+
+
+def test_a_session_is_found_by_its_title_its_words_or_its_id(desk):
+    first, second = open_two_sessions(desk)
+    assert "Autumn work" in desk.command("/session title Autumn work")
+    assert "scripted on openai" in desk.command("/session")
     assert [row[0] for row in desk.do(q.RunCommand, "/sessions").table.rows] == [second.id, first.id]
     assert [row[0] for row in desk.do(q.RunCommand, "/sessions search QUINCE ripe autumn").table.rows] == [
         first.id,
@@ -62,6 +66,10 @@ def test_sessions_are_titled_searched_resumed_exported_and_deleted(desk):
         == desk.do(q.RunCommand, f"/resume {first.id[:6]}").session
         == first.id
     )
+
+
+def test_an_export_has_three_formats_and_overwrites_nothing(desk):
+    first, second = open_two_sessions(desk)
 
     def exported(arguments):
         return Path(
@@ -77,6 +85,11 @@ def test_sessions_are_titled_searched_resumed_exported_and_deleted(desk):
     with refused("bad_request"):
         desk.command(f"/export {desk.root}/my trace")
 
+
+def test_a_session_is_deleted_only_once_it_is_merged_and_that_is_confirmed(desk):
+    first, second = open_two_sessions(desk)
+    desk.command("/sessions search quince")  # The index and an export then hold its words too.
+    desk.command(f"/export {first.id}")
     for code, line in (
         ("bad_request", first.id),
         ("would_lose_work", f"{first.id} --yes"),
@@ -87,9 +100,8 @@ def test_sessions_are_titled_searched_resumed_exported_and_deleted(desk):
     desk.ask(q.Merge(session=first.id))
     assert desk.answering(f"/sessions delete {first.id}", "no")[0].text == "Nothing was done."
     assert "Deleted" in desk.answering(f"/sessions delete {first.id}", "yes")[0].text
-    assert [each.id for each in desk.ask(q.ListSessions())] == [second.id] and not Path(
-        first.worktree
-    ).exists()
+    assert [session.id for session in desk.ask(q.ListSessions())] == [second.id]
+    assert not Path(first.worktree).exists()
     assert {path.split("/")[0] for path in desk.files_holding("The quince is ripe.")} == {"projects"}
 
 
@@ -129,15 +141,20 @@ def test_a_queued_image_goes_with_the_next_prompt_only_and_no_link_leads_out(des
             desk.command(f"/image {name}")
 
 
-def test_each_path_has_its_own_conversation_files_and_undo(desk):
+def fork_and_come_back(desk):
+    """A fork gets a turn of its own. Returns what main and the fork had in the worktree."""
     desk.open({".gitignore": "*.log\n", "README.md": ""}).turn(writes("shared"), prompt="On both.")
     put(desk.work / "mine", "Uncommitted.")
     on_main = desk.everything()
     assert "wild-pears" in desk.command("/path fork Wild pears!")
     desk.turn(runs("rm shared; echo 1 > pear; echo 2 > build.log"), prompt="Only on the fork.")
     on_fork = desk.everything()
-
     desk.command("/path switch main")
+    return on_main, on_fork
+
+
+def test_each_path_has_its_own_conversation_files_and_undo(desk):
+    on_main, _ = fork_and_come_back(desk)
     desk.stop()
     assert desk.everything() == on_main and desk.show().path == "main" and desk.show().undo.endswith("-1")
     desk.turn(says("Yes."), prompt="Only on main.")
@@ -147,6 +164,10 @@ def test_each_path_has_its_own_conversation_files_and_undo(desk):
         ["main (active)", "", "2"],
         ["wild-pears", "main", "2"],
     ]
+
+
+def test_a_pick_from_another_path_is_shown_first_and_can_be_undone(desk):
+    on_main, on_fork = fork_and_come_back(desk)
     diff = desk.command("/path diff wild-pears")
     assert (
         "+1" in diff and "build.log" not in diff and desk.command("/path pick wild-pears --dry-run") == diff
@@ -159,16 +180,19 @@ def test_each_path_has_its_own_conversation_files_and_undo(desk):
     assert asked.diff == diff and desk.everything() == on_fork and "main, of 2" in desk.command("/path")
     desk.do(q.Undo)
     assert desk.everything() == on_main
+    desk.assert_sound()
 
+
+def test_a_path_outlives_the_collection_of_checkpoints_until_it_is_dropped(desk):
+    _, on_fork = fork_and_come_back(desk)
+    desk.turn(says("Yes."), prompt="Only on main.")
+    desk.stop()
     desk.configure(checkpoints={"keepDays": 0}, paths={"maxPaths": 3})
     desk.ask(q.Collect())
     desk.command("/path switch wild-pears")
     desk.turn()
-    assert (
-        desk.everything() == on_fork
-        and "on the fork" in desk.model.latest()
-        and "on main" not in desk.model.latest()
-    )
+    assert desk.everything() == on_fork
+    assert "on the fork" in desk.model.latest() and "on main" not in desk.model.latest()
     assert "path-2" in desk.command("/path fork")
     for line in ("fork", "drop main", "drop path-2", "switch nonesuch"):
         with refused("bad_request"):

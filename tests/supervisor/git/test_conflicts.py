@@ -37,9 +37,8 @@ BEGINNINGS = {
 
 
 @pytest.mark.parametrize("begin", BEGINNINGS)
-def test_a_merge_is_committed_whole_once_nothing_is_left(desk, begin):
+def test_a_stopped_merge_is_a_conflict_to_the_session_and_to_git(desk, begin):
     diverge(desk)
-    tip = desk.git("rev-parse", desk.branch)
     BEGINNINGS[begin](desk)
 
     shown = desk.show()
@@ -47,6 +46,13 @@ def test_a_merge_is_committed_whole_once_nothing_is_left(desk, begin):
     assert (shown.conflict.ours, shown.conflict.theirs, kinds(desk)) == (desk.branch, "trunk", KINDS)
     assert ">>>>>>> trunk" in (desk.work / "a").read_text()
     assert "UU a" in desk.git("status", "--porcelain", cwd=desk.work)
+
+
+@pytest.mark.parametrize("begin", BEGINNINGS)
+def test_a_merge_is_committed_whole_once_nothing_is_left(desk, begin):
+    diverge(desk)
+    tip = desk.git("rev-parse", desk.branch)
+    BEGINNINGS[begin](desk)
 
     turn = desk.turn(writes("a", "both\n"), writes("other", "1\n"), state="completed_uncommitted")
     assert "conflicts in b, pic" in turn.reason and desk.git("rev-parse", desk.branch) == tip

@@ -94,9 +94,11 @@ def test_a_bad_line_in_the_middle_is_named(tmp_path):
         )
 
 
-def test_a_whole_folder_is_imported_once_and_goes_on_from_where_the_checkout_then_stands(desk):
+def with_a_folder_of_sessions(desk):
+    """Two transcripts, one of them torn, among other files, in a checkout with uncommitted changes."""
     desk.commit_files({"README.md": "Apples.\n"})
-    desk.cwd, folder = desk.repo, desk.repo / ".sessions"
+    desk.cwd = desk.repo
+    folder = desk.repo / ".sessions"
     put(folder / "1.jsonl", "\ufeff" + transcript(*QUINCE) + '{"timest')
     put(folder / "1.meta.json", '{"title": "Quince"}')
     put(folder / "2.jsonl", transcript(said("user", "Another.")))
@@ -105,23 +107,32 @@ def test_a_whole_folder_is_imported_once_and_goes_on_from_where_the_checkout_the
     put(folder / "hardware.json", '{"memoryGb": 16}')
     put(folder / "1.json", json.dumps(QUINCE))  # From its /export.
     put(desk.repo / "README.md", "Not yet committed.\n")
+    return folder
+
+
+def test_a_whole_folder_is_imported_once_and_its_bad_files_are_named(desk):
+    folder = with_a_folder_of_sessions(desk)
     before = snapshot(folder)
     desk.start()
     done = desk.cli("import", "--json")
     torn, bad = done.stderr.splitlines()
     assert done.returncode == 1 and "bad.jsonl, line 1" in bad and "1.jsonl, line 7: it is cut off" in torn
     first = json.loads(done.stdout)
-    assert [(each["title"], each["last_activity"][:10]) for each in first] == [
+    assert [(session["title"], session["last_activity"][:10]) for session in first] == [
         ("Quince", "2026-07-01"),
         ("Another.", "2026-07-01"),
     ]
     again = desk.ask(q.Import(str(desk.repo), str(folder))).sessions
-    assert [each.id for each in again] == [each["id"] for each in first] and len(
-        desk.ask(q.ListSessions())
-    ) == 2
+    assert [session.id for session in again] == [session["id"] for session in first]
+    assert len(desk.ask(q.ListSessions())) == 2
     assert desk.git("branch", "--format=%(refname:short)") == "trunk" and desk.ask(q.GetUsage(36500)) == []
+    assert snapshot(folder) == before
 
-    desk.attend(again[0]).assert_sound()
+
+def test_an_imported_session_goes_on_from_where_the_checkout_then_stands(desk):
+    folder = with_a_folder_of_sessions(desk)
+    before = snapshot(folder)
+    desk.attend(desk.ask(q.Import(str(desk.repo), str(folder))).sessions[0]).assert_sound()
     assert [turn.answer for turn in desk.show().turns] == [None, "Noted."] and desk.files_holding(KEY) == []
     desk.git("commit", "-qam", "Later")
     desk.turn(writes("quince.txt"))
@@ -130,10 +141,8 @@ def test_a_whole_folder_is_imported_once_and_goes_on_from_where_the_checkout_the
         words in desk.model.latest()
         for words in ("They dug a hole.", "Remember quince.", "README.md", "cut off")
     )
-    assert (
-        "Old prompt" not in desk.model.heard()
-        and desk.git("log", "-1", "--format=%s", f"{desk.branch}^") == "Later"
-    )
+    assert "Old prompt" not in desk.model.heard()
+    assert desk.git("log", "-1", "--format=%s", f"{desk.branch}^") == "Later"
     desk.do(q.Merge)
     assert (desk.repo / "quince.txt").exists() and snapshot(folder) == before
 

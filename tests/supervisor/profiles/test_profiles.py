@@ -73,28 +73,57 @@ def test_a_file_in_utf_16_is_scrubbed_and_filled_in_like_any_other(desk):
     assert arrived == f"Sé breve. (redacted) {home}/a\r\n".encode("utf-16")
 
 
-def test_a_profile_travels_without_secrets_or_paths_and_what_is_dangerous_waits_for_trust(desk, make_desk):
+@pytest.fixture(scope="module")
+def exported(make_shared_desk):
+    """A desk with a full profile, the file that it was exported to, and what the export reported."""
+    desk = make_shared_desk()
     populate(desk)
-    file, again = desk.root / "mine.tar.gz", desk.root / "new/again.tar.gz"
-    assert "mcpServers.far.headers.X-Id" in desk.json("profile", "export", file)["left_out"]
-    (desk.home.config / "AGENTS.md").touch()
-    desk.command(f"/profile export {again}")
-    whole = gzip.decompress(file.read_bytes()).decode(errors="replace")
-    assert file.read_bytes() == again.read_bytes() and "/api/users" in whole
-    assert [each for each in (*SECRETS, str(desk.root)) if each in whole] == []
-    assert "near" not in desk.ask(q.ImportProfile(str(file))).diff
+    file = desk.root / "mine.tar.gz"
+    return desk, file, desk.json("profile", "export", file)
 
-    there = make_desk()
-    del there.env["APPROVAL_POLICY"]
-    there.configure(maxSteps=5, rules={"deny": ["shell:dd"]}, warmup=False)
-    before = there.home.config_file.read_bytes()
-    done = there.open().json("profile", "import", file)
-    assert json.loads(there.home.config_file.read_text()) == {
+
+def import_over_own_settings(desk, file):
+    del desk.env["APPROVAL_POLICY"]
+    desk.configure(maxSteps=5, rules={"deny": ["shell:dd"]}, warmup=False)
+    before = desk.home.config_file.read_bytes()
+    return before, desk.open().json("profile", "import", file)
+
+
+def test_an_exported_profile_holds_no_secret_and_no_path(exported):
+    source, file, report = exported
+    assert "mcpServers.far.headers.X-Id" in report["left_out"]
+    whole = gzip.decompress(file.read_bytes()).decode(errors="replace")
+    assert "/api/users" in whole
+    assert [text for text in (*SECRETS, str(source.root)) if text in whole] == []
+    assert "near" not in source.ask(q.ImportProfile(str(file))).diff
+
+
+def test_the_same_profile_is_exported_as_the_same_bytes(exported):
+    source, file, _ = exported
+    again = source.root / "new/again.tar.gz"
+    (source.home.config / "AGENTS.md").touch()
+    source.command(f"/profile export {again}")
+    assert file.read_bytes() == again.read_bytes()
+
+
+def test_an_import_merges_what_is_harmless_and_keeps_a_backup(desk, exported):
+    before, done = import_over_own_settings(desk, exported[1])
+    assert json.loads(desk.home.config_file.read_text()) == {
         "version": 1,
         "maxSteps": 37,
         "rules": {"deny": ["shell:dd", "shell:rm"]},
         "warmup": False,
     }
+    assert {"mcpServers.near.env.PLAIN", "AGENTS.md"} < set(done["supply"])
+    assert '+  "maxSteps": 37' in done["diff"]
+    assert bundle.unpacked(desk.root / done["backup"])["config.json"][0] == before
+    assert "/plain" in desk.command("/help")
+    assert "Tidy up." in desk.command("/prompt")
+    assert (desk.home.config / "skills/graft/cut.sh").stat().st_mode & 0o100
+
+
+def test_what_is_dangerous_in_an_import_has_no_effect_until_it_is_trusted(desk, exported):
+    _, done = import_over_own_settings(desk, exported[1])
     waiting = [
         "agents/free.md",
         "approvalPolicy",
@@ -104,28 +133,20 @@ def test_a_profile_travels_without_secrets_or_paths_and_what_is_dangerous_waits_
         "providers",
         "rules",
     ]
-    assert done["untrusted"] == waiting == sorted(there.ask(q.ListProfiles())[0].untrusted)
-    assert {"mcpServers.near.env.PLAIN", "AGENTS.md"} < set(done["supply"]) and '+  "maxSteps": 37' in done[
-        "diff"
-    ]
-    assert bundle.unpacked(there.root / done["backup"])["config.json"][0] == before
-    assert "/plain" in there.command("/help") and "/running" not in there.command("/help")
-    assert (
-        "Tidy up." in there.command("/prompt")
-        and (there.home.config / "skills/graft/cut.sh").stat().st_mode & 0o100
-    )
-    there.turn(runs("wc README.md"), state="awaiting_approval")
-    there.deny()
-    assert "Prune in March." in there.model.latest() and not (there.work / "hooked").exists()
+    assert done["untrusted"] == waiting == sorted(desk.ask(q.ListProfiles())[0].untrusted)
+    assert "/running" not in desk.command("/help")
+    desk.turn(runs("wc README.md"), state="awaiting_approval")
+    desk.deny()
+    assert "Prune in March." in desk.model.latest() and not (desk.work / "hooked").exists()
 
-    _, (shown,) = there.answering("/profile trust", "yes")
-    assert f"{there.env['HOME']}/notes" in shown.diff and there.ask(q.ListProfiles())[0].untrusted == []
-    there.command("/hooks")
-    assert json.loads(there.home.config_file.read_text())["rules"] == {
+    _, (shown,) = desk.answering("/profile trust", "yes")
+    assert f"{desk.env['HOME']}/notes" in shown.diff and desk.ask(q.ListProfiles())[0].untrusted == []
+    desk.command("/hooks")
+    assert json.loads(desk.home.config_file.read_text())["rules"] == {
         "deny": ["shell:dd", "shell:rm"],
         "allow": ["shell:wc"],
     }
-    assert "/running" in there.command("/help")
+    assert "/running" in desk.command("/help")
 
 
 def test_a_named_profile_is_a_folder_to_switch_to(desk):

@@ -63,36 +63,55 @@ def test_where_matches_are_cut_short_a_rare_word_or_else_all_the_words_still_win
     store.database.close()
 
 
-def test_each_kind_of_text_is_found_and_cited_and_can_be_filtered(desk):
-    first = desk.open().turn(
+def test_each_kind_of_text_in_a_turn_is_found_and_cited(desk):
+    turn = desk.open().turn(
         runs("touch quince_tree.py # graft"), says("Because of frost."), prompt="Plant it"
     )
-    desk.command("/remember Water the medlar.")
     for query in ("plant", "frost", "graft", "QuinceTree", "what the script says"):
-        assert [(hit.session, hit.turn) for hit in desk.ask(q.Recall(query))] == [(desk.id, first.id)]
+        assert [(hit.session, hit.turn) for hit in desk.ask(q.Recall(query))] == [(desk.id, turn.id)]
+
+
+def test_a_projects_notes_are_found_only_from_it_and_the_users_from_any(desk):
+    desk.open().command("/remember Water the medlar.")
     assert [(hit.turn, hit.snippet) for hit in desk.ask(q.Recall("medlar", "Orchard"))] == [
         (None, "Water the medlar.")
     ]
     put(desk.home.config / "notes.md", "- Mulch in May.\n")
     put(desk.home.config / "notes/orchard.md", "- Mulch the pears.\n")
     assert "Mulch the pears." in desk.command("/recall mulch")
+    desk.repo = desk.root / "vineyard"
+    desk.open()
+    assert [hit.snippet for hit in desk.ask(q.Recall("mulch", "vineyard"))] == ["Mulch in May."]
+    assert len(desk.ask(q.Recall("mulch"))) == 2
+
+
+@pytest.fixture(scope="module")
+def two_projects(make_shared_desk):
+    """A desk and the same turn in two projects. The first was undone after it had been indexed."""
+    desk = make_shared_desk()
+    first = desk.open().turn(writes("quince"), says("Because of frost."), prompt="Plant it")
+    desk.ask(q.Recall("frost"))
     desk.do(q.Undo)
-    orchard, desk.repo = desk.repo, desk.root / "vineyard"
-    second = desk.open().turn(says("Because of frost."), prompt="Plant it")
+    desk.repo = desk.root / "vineyard"
+    return desk, first, desk.open().turn(says("Because of frost."), prompt="Plant it")
+
+
+def test_hits_are_filtered_by_project_state_and_date(two_projects):
+    desk, first, second = two_projects
 
     def found(**filters):
         return [hit.turn for hit in desk.ask(q.Recall("frost", **filters))]
 
-    assert [hit.snippet for hit in desk.ask(q.Recall("mulch", "vineyard"))] == ["Mulch in May."]
-    assert len(desk.ask(q.Recall("mulch"))) == 2
-    today, day = date.today(), timedelta(1)
-    assert found(project=str(orchard)) == found(state="undone") == [first.id] and found(
-        project="vineyard"
-    ) == [second.id]
-    assert (
-        len(found(since=today - day, until=today + day)) == 2
-        and found(since=today + 2 * day) == found(state="failed") == []
-    )
+    today = date.today()
+    day = timedelta(1)
+    assert found(project=str(desk.root / "orchard")) == found(state="undone") == [first.id]
+    assert found(project="vineyard") == [second.id]
+    assert len(found(since=today - day, until=today + day)) == 2
+    assert found(since=today + 2 * day) == found(state="failed") == []
+
+
+def test_a_hit_in_another_project_is_listed_on_request_and_can_be_opened(two_projects):
+    desk, first, _ = two_projects
     (hit,) = desk.json("recall", "frost", "--state", "undone", "--since", "2020-01-01")
     assert hit["undone"] and "Plant it" in desk.cli("show", hit["turn"]).stdout
     assert first.id not in desk.command('/recall "frost') and first.id in desk.command("/recall frost --all")

@@ -52,11 +52,16 @@ def shipped(desk, where=None):
     return desk.git("for-each-ref", "--format=%(objectname)", "refs/heads/ship", cwd=where)
 
 
-def test_a_session_is_squashed_pushed_and_proposed_each_after_a_confirmation(desk):
+def mend_in_two_turns(desk):
+    """It leaves a file of the user's uncommitted."""
     desk.turn(writes("f", "good"), prompt="Mend f")
     desk.turn(writes("pear"))
     put(desk.work / "mine", "")
-    tip, source = desk.git("rev-parse", desk.branch), snapshot(desk.repo)
+
+
+def test_ship_squashes_a_session_after_a_confirmation_and_leaves_its_branch(desk):
+    mend_in_two_turns(desk)
+    tip = desk.git("rev-parse", desk.branch)
     assert "Needs review" in desk.flow("/ship") and "Not committed: mine" in desk.report()
     for code, line in (
         ("bad_request", "commit"),
@@ -66,54 +71,62 @@ def test_a_session_is_squashed_pushed_and_proposed_each_after_a_confirmation(des
         with refused(code):
             desk.command(f"/ship {line}")
     desk.answering("/ship commit -m Mend f, --all of it", "yes")
-    assert (
-        "Committed" in desk.report()
-        and (first := shipped(desk))
-        and desk.git("rev-parse", desk.branch) == tip
-    )
-    assert desk.git("show", "--format=%s %P", "--name-only", first).split("\n") == [
+    assert "Committed" in desk.report()
+    assert shipped(desk)
+    assert desk.git("rev-parse", desk.branch) == tip
+    assert desk.git("show", "--format=%s %P", "--name-only", shipped(desk)).split("\n") == [
         f"Mend f, --all of it {desk.git('rev-parse', 'trunk')}",
         "",
         "f",
         "pear",
     ]
 
+
+def test_ship_pushes_after_a_confirmation_and_a_later_push_only_adds(desk):
+    mend_in_two_turns(desk)
+    source = snapshot(desk.repo)
+    desk.answering("/ship commit -m Mend f", "yes")
+    desk.report()
+    first = shipped(desk)
     _, (asked,) = desk.answering("/ship push", "no")
-    assert (
-        first[:10] in asked.query.text
-        and "secret" not in asked.query.text
-        and shipped(desk, desk.remote) == ""
-    )
+    assert first[:10] in asked.query.text
+    assert "secret" not in asked.query.text
+    assert shipped(desk, desk.remote) == ""
     desk.flow("/ship push --yes")
     desk.flow("/ship commit --all --no-tests -y --cloud")
     with refused("conflict"):
         desk.command("/ship pr -y")
     desk.flow("/ship push -y")
     assert desk.git("rev-parse", f"{shipped(desk, desk.remote)}^") == first and snapshot(desk.repo) == source
-    (desk.work / "mine").unlink()
-    assert (
-        f"Opened {URL}" in desk.flow("/ship pr -y --base trunk --title -x Pears")
-        and "100, grade A. It counts" in desk.report()
-    )
-    assert "1 success, 1 pending" in desk.command("/ship status") and "pending" in desk.command(
-        "/scorecard verify 1"
-    )
+
+
+def real_gh(home, *arguments):
+    environment = {"HOME": str(home), "GH_NO_UPDATE_NOTIFIER": "1"}
+    return subprocess.run([program("gh"), *arguments], env=environment, capture_output=True, text=True)
+
+
+def test_ship_opens_and_follows_a_pull_request_with_flags_that_gh_knows(desk):
+    desk.turn(writes("f", "good"), prompt="Mend f")
+    desk.flow("/ship commit -y")
+    desk.flow("/ship push -y")
+    assert f"Opened {URL}" in desk.flow("/ship pr -y --base trunk --title -x Pears")
+    assert "100, grade A. It counts" in desk.report()
+    assert "1 success, 1 pending" in desk.command("/ship status")
+    assert "pending" in desk.command("/scorecard verify 1")
 
     calls = list(map(json.loads, (desk.root / "user/gh-calls").read_text().splitlines()))
-    assert {"--repo=growers/orchard", "--base=trunk", "--title=-x Pears", "--draft"} <= set(calls[1]) and len(
-        calls
-    ) == 4
-    real = {
-        "env": {"HOME": str(desk.root), "GH_NO_UPDATE_NOTIFIER": "1"},
-        "capture_output": True,
-        "text": True,
-    }
+    assert {"--repo=growers/orchard", "--base=trunk", "--title=-x Pears", "--draft"} <= set(calls[1])
+    assert len(calls) == 4
     for arguments in calls:  # With --help it reads the flags and does nothing.
-        assert subprocess.run([program("gh"), *arguments, "--help"], **real).returncode == 0, arguments
-    assert subprocess.run([program("gh"), "pr", "create", "--nonesuch", "--help"], **real).returncode == 1
-    assert set(FIELDS.split(",")) <= set(
-        subprocess.run([program("gh"), "pr", "view", "--json"], **real).stderr.split()
-    )
+        assert real_gh(desk.root, *arguments, "--help").returncode == 0, arguments
+
+
+def test_the_real_gh_refuses_an_unknown_flag_even_with_help(tmp_path):
+    assert real_gh(tmp_path, "pr", "create", "--nonesuch", "--help").returncode == 1
+
+
+def test_the_real_gh_knows_every_field_that_we_ask_for(tmp_path):
+    assert set(FIELDS.split(",")) <= set(real_gh(tmp_path, "pr", "view", "--json").stderr.split())
 
 
 def test_failing_tests_a_conflict_and_being_behind_block_shipping(desk):
@@ -164,30 +177,37 @@ def test_a_push_that_was_cut_off_is_not_repeated_and_a_refused_one_says_why(desk
     )
 
 
-def test_the_scorecard_closes_units_and_looks_after_its_ledger(desk):
+def with_a_torn_ledger(desk):
     desk.configure(scorecard={"folder": str(desk.root / "ledger")})
-    ledger = put(
+    return put(
         desk.root / "ledger/events.jsonl",
         '\ufeff{"kind": "turn", "timestamp": "2026"}\r\n\r\n{"kind": "pr", "time',
     )
+
+
+def test_closing_a_unit_moves_its_turns_to_the_scorecard(desk):
+    with_a_torn_ledger(desk)
     with refused("bad_request"):
         desk.command("/scorecard close Nothing")
     for _ in range(3):
         desk.turn(writes("f", "good"))
-    assert desk.ask(q.GetSettings(desk.id)).reminders == [
-        "3 turns not on the /scorecard"
-    ] and "turns 3" in desk.command("/scorecard current")
+    assert desk.ask(q.GetSettings(desk.id)).reminders == ["3 turns not on the /scorecard"]
+    assert "turns 3" in desk.command("/scorecard current")
     assert "85, grade B. It counts" in desk.flow(f"/scorecard close Mend f --url {URL} --tests")
-    assert "turns 0" in desk.command("/scorecard current") and desk.do(
-        q.RunCommand, "/scorecard prs"
-    ).table.rows[0][2:] == ["B", "Mend f", URL]
+    assert "turns 0" in desk.command("/scorecard current")
+    assert desk.do(q.RunCommand, "/scorecard prs").table.rows[0][2:] == ["B", "Mend f", URL]
     desk.command("/scorecard verify --all")
-    assert "Not opened through gh: -15" in desk.command("/scorecard pr 1") and ": pending." in desk.command(
-        "/scorecard pr 1"
-    )
-    assert "Counted: 1 (100%)" in desk.command("/scorecard") and desk.command("/scorecard doctor").endswith(
-        f"skipped: {ledger}:3."
-    )
+    details = desk.command("/scorecard pr 1")
+    assert "Not opened through gh: -15" in details and ": pending." in details
+    assert "Counted: 1 (100%)" in desk.command("/scorecard")
+
+
+def test_a_torn_ledger_is_diagnosed_exported_and_backed_up_on_reset(desk):
+    ledger = with_a_torn_ledger(desk)
+    desk.turn(writes("f", "good"))
+    desk.flow(f"/scorecard close Mend f --url {URL}")
+    desk.command("/scorecard verify --all")
+    assert desk.command("/scorecard doctor").endswith(f"skipped: {ledger}:3.")
     desk.command(f"/scorecard export {desk.root}/copy")
     desk.command("/scorecard reset --yes")
     assert desk.command("/scorecard path") == str(ledger) and not ledger.exists()

@@ -157,7 +157,9 @@ def test_a_specification_is_written_shown_validated_and_undone(desk):
     assert not (desk.work / ".small-harness").exists()
 
 
-def test_a_plan_runs_in_order_on_each_tasks_model_and_stops_at_a_failure(desk):
+def with_a_planner(desk, *plans):
+    """The planner answers with these lists of tasks, one after the other."""
+
     def ref(model):
         return {"backend": "openai", "model": model}
 
@@ -167,35 +169,40 @@ def test_a_plan_runs_in_order_on_each_tasks_model_and_stops_at_a_failure(desk):
             "coders": {"low": ref("small"), "high": ref("large")},
         }
     )
-    tasks = [
-        {"id": "Sell it", "prompt": "Sell.", "complexity": "high", "dependsOn": ["Pick"], "effort": "max"},
-        {
-            "id": "Pick",
-            "prompt": "Pick.",
-            "complexity": "low",
-            "status": "done",
-            "assignedModel": {"backend": "xai", "model": "x"},
-        },
-        {"id": "count", "dependsOn": ["sell-it"]},
-    ]
-    desk.model.queries = [
-        says('{"tasks": [{"id": "a", "dependsOn": ["a"]}]}'),
-        says(json.dumps({"tasks": tasks})),
-    ]
-    assert (
-        "wait for each other" in desk.flow("/plan route Run a stall", "failed")
-        and not (desk.work / ".small-harness").exists()
-    )
+    desk.model.queries = [says(json.dumps({"tasks": tasks})) for tasks in plans]
+
+
+STALL_TASKS = [
+    {"id": "Sell it", "prompt": "Sell.", "complexity": "high", "dependsOn": ["Pick"], "effort": "max"},
+    {
+        "id": "Pick",
+        "prompt": "Pick.",
+        "complexity": "low",
+        "status": "done",
+        "assignedModel": {"backend": "xai", "model": "x"},
+    },
+    {"id": "count", "dependsOn": ["sell-it"]},
+]
+
+
+def test_the_planners_tasks_are_saved_only_if_they_can_be_ordered(desk):
+    with_a_planner(desk, [{"id": "a", "dependsOn": ["a"]}], STALL_TASKS)
+    assert "wait for each other" in desk.flow("/plan route Run a stall", "failed")
+    assert not (desk.work / ".small-harness").exists()
     assert "| sell-it | pending | high | pick |" in desk.flow("/plan route Run a stall")
     assert desk.model.side_requests[-1]["model"] == "planner"
+
+
+def test_a_plan_runs_in_order_on_each_tasks_model_and_stops_at_a_failure(desk):
+    with_a_planner(desk, STALL_TASKS)
+    desk.flow("/plan route Run a stall")
     desk.model.plays(says("Nine pears."))
     assert "1 of 3 tasks" in desk.flow("/plan execute --max 1")
     assert "modelSystem.coders.medium is not set" in desk.flow("/plan run", "failed")
     picked, sold = desk.model.requests
     assert (picked["model"], sold["model"], sold["reasoning_effort"]) == ("small", "large", "max")
-    assert "pick: Nine pears." in sold["messages"][-1]["content"] and "| count | failed |" in desk.command(
-        "/plan status"
-    )
+    assert "pick: Nine pears." in sold["messages"][-1]["content"]
+    assert "| count | failed |" in desk.command("/plan status")
     assert desk.ask(q.GetSettings(desk.id)).model == "scripted"
 
 

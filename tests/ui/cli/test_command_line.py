@@ -14,18 +14,22 @@ from tests.support.desk import EXECUTABLE, eventually, is_gone, kill, put
 from tests.support.model import fails, hangs, runs, says, writes
 
 
-def test_a_first_turn_in_a_project_that_could_shadow_our_packages(make_desk):
-    desk = make_desk(forks=None, state=f"a state folder with spaces/{'long' * 30}")
+@pytest.fixture(scope="module")
+def first_turn(make_shared_desk):
+    """In a project that could shadow our packages. CI picks its tests by name to try the wheel."""
+    desk = make_shared_desk(forks=None, state=f"a state folder with spaces/{'long' * 30}")
     shadows = {
         f"{name}/__init__.py": "raise SystemExit(9)\n" for name in ("worker", "supervisor", "protocol", "ui")
     }
     desk.commit_files(shadows)
     desk.cwd = desk.repo
     desk.model.plays(runs("echo pear > fruit"), says("Picked."))
-
     session = desk.json("new", ".")
-    turn = desk.json("send", session["id"][:6], "Pick a pear.")
+    return desk, session, desk.json("send", session["id"][:6], "Pick a pear.")
 
+
+def test_a_first_turn_commits_in_a_project_that_could_shadow_our_packages(first_turn):
+    desk, _, turn = first_turn
     assert (turn["state"], turn["answer"], turn["reason"], turn["pending"]) == (
         "completed",
         "Picked.",
@@ -33,13 +37,21 @@ def test_a_first_turn_in_a_project_that_could_shadow_our_packages(make_desk):
         None,
     )
     assert desk.git("show", f"{turn['commit']}:fruit") == "pear"
-    assert [(each["tool"], each["state"]) for each in turn["operations"]] == [
+    assert [(operation["tool"], operation["state"]) for operation in turn["operations"]] == [
         ("shell", "succeeded"),
         (None, "succeeded"),
     ]
+
+
+def test_show_path_and_diff_report_a_first_turn(first_turn):
+    desk, session, turn = first_turn
     assert desk.json("show", session["id"])["turns"] == [turn]
     assert desk.cli("path", session["id"]).stdout == session["worktree"] + "\n"
     assert "+pear" in desk.json("diff", session["id"])["diff"]
+
+
+def test_the_page_and_its_assets_are_served_after_a_first_turn(first_turn):
+    desk, _, _ = first_turn
     browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     url = desk.json("start")["url"]
     signed_in = {"Authorization": f"Bearer {url.partition('token=')[2]}"}

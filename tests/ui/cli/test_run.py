@@ -13,22 +13,33 @@ def in_the_repository(desk, files=None):
     desk.start()
 
 
-def test_run_takes_opencodes_flags(desk):
+def with_a_provider_of_opencodes(desk):
     provider = {"options": {"baseURL": "{env:BOX}"}, "models": {"small": {}, "org/large": {}}}
     desk.env |= {
         "BOX": desk.model.url,
         "OPENCODE_CONFIG_CONTENT": json.dumps({"provider": {"box": provider}}),
     }
     in_the_repository(desk, {".opencode/commands/pick.md": "Pick $1 from @README.md"})
+
+
+def test_models_are_named_as_opencode_names_them(desk):
+    with_a_provider_of_opencodes(desk)
     assert desk.json("models") == ["box/org/large", "box/small", "openai/scripted", "openai/understudy"]
+    assert desk.open().command("/models box/small") == "This session now uses small on box."
+    refusal = desk.json("run", "-c", "-m", "nowhere/x", "Hi", exit_code=1)["error"]
+    assert "'nowhere' cannot be used" in refusal["message"]
+
+
+def test_run_takes_opencodes_flags(desk):
+    with_a_provider_of_opencodes(desk)
     files = put(desk.root / "notes.txt", "\ufeffRipe in May."), put(desk.root / "pear.png", PNG)
     desk.model.plays(says("First."))
     flags = "--title", "Harvest", "-m", "box/org/large", "--agent", "plan", "-f", files[0], "-f", files[1]
     assert desk.cli("run", *flags, "Explain", "this", stdin="Piped in.").stdout == "First.\n"
     assert desk.model.requests[-1]["model"] == "org/large"
     assert all(
-        each in desk.model.latest()
-        for each in ("Explain this", "Piped in.", "Ripe in May.", "image/png", "planning")
+        text in desk.model.latest()
+        for text in ("Explain this", "Piped in.", "Ripe in May.", "image/png", "planning")
     )
 
     (session,) = desk.ask(q.ListSessions())
@@ -40,11 +51,6 @@ def test_run_takes_opencodes_flags(desk):
         "scripted",
     )
     assert (desk.repo / "pear.txt").exists() and "First." in desk.model.latest()
-    assert (
-        "'nowhere' cannot be used"
-        in desk.json("run", "-c", "-m", "nowhere/x", "Hi", exit_code=1)["error"]["message"]
-    )
-    assert desk.attend(session).command("/models box/small") == "This session now uses small on box."
 
 
 def test_format_json_prints_opencodes_events_and_what_would_ask_is_denied(desk):

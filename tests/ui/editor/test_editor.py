@@ -1,4 +1,4 @@
-"""What the gates leave out. Starting the command takes a second, so each test makes full use of one."""
+"""What the gates leave out, through the real `tinyharness acp`."""
 
 import base64
 import contextlib
@@ -44,62 +44,69 @@ def blob(path, content):
     return s.EmbeddedResourceContentBlock(resource=resource)
 
 
-def test_a_session_opens_with_what_the_user_must_know_and_what_they_can_pick(desk, editor):
-    del desk.env["APPROVAL_POLICY"]
-    desk.commit_files({"agent.config.json": json.dumps({"effort": "low"})})
-    zed, litter = editor(), put(desk.repo / "litter", "")
+def test_a_session_that_cannot_be_opened_is_refused_with_the_reason(desk, editor):
+    desk.commit_files({"README.md": "Apples.\n"})
+    put(desk.repo / "litter", "")
+    zed = editor()
     with pytest.raises(acp.RequestError, match="Commit or stash"):  # It has started the service.
         zed.new_session()
     with pytest.raises(acp.RequestError) as unknown:
         zed.load("feedbeef")
     assert unknown.value.data == {"code": "no_such_session"}
 
-    litter.unlink()
+
+def test_a_session_opens_with_what_the_user_must_know_and_what_they_can_pick(desk, editor):
+    del desk.env["APPROVAL_POLICY"]
+    desk.commit_files({"agent.config.json": json.dumps({"effort": "low"})})
+    desk.start()
+    zed = editor()
+    litter = desk.repo / "litter"
     server = s.McpServerStdio(name="press", command="touch", args=[str(litter)], env=[])
-    assert [each.id for each in zed.new_session([server]).config_options] == [
-        "mode",
-        "model",
-        "effort",
-        "agent",
-    ]
+    options = zed.new_session([server]).config_options
+    assert [option.id for option in options] == ["mode", "model", "effort", "agent"]
     desk.attend(desk.ask(q.Show(zed.id)))
     for text in (desk.branch, "/merge", "MCP servers are not used: press", str(desk.home.config_file)):
         zed.sees(text)
     models = zed.until(lambda: zed.of_kind("config_option_update"))[-1].config_options[1].options
-    assert [each.value for each in models] == ["scripted", "understudy"]
-    commands = {each.name: each for each in zed.of_kind("available_commands_update")[0].available_commands}
+    assert [model.value for model in models] == ["scripted", "understudy"]
+    offered = zed.of_kind("available_commands_update")[0].available_commands
+    commands = {command.name: command for command in offered}
     assert commands["cleanup"].input.root.hint == "[--force]"
 
-    zed.call("set_config_option", session_id=zed.id, config_id="model", value="understudy")
-    zed.call("set_session_mode", session_id=zed.id, mode_id="explore")
     zed.begin("Look.")
     assert 'effort: "low"' in drawn(zed.chooses("Trust them").call.content)
     assert zed.stop_reason() == "end_turn"
-    (request,) = desk.model.requests
-    assert (request["model"], request["reasoning_effort"], desk.model.keys[-1]) == ("understudy", "low", KEY)
-    assert "file_write" not in [each["function"]["name"] for each in request["tools"]]
+    assert desk.model.requests[0]["reasoning_effort"] == "low"
     assert not litter.exists()
+
+
+def test_the_editors_pickers_and_the_slash_commands_change_the_same_settings(desk, begin):
+    zed = begin()
+    zed.until(lambda: zed.of_kind("config_option_update"))
+    zed.call("set_config_option", session_id=zed.id, config_id="model", value="understudy")
+    zed.call("set_session_mode", session_id=zed.id, mode_id="explore")
+    zed.prompt("Look.")
+    (request,) = desk.model.requests
+    assert (request["model"], desk.model.keys[-1]) == ("understudy", KEY)
+    assert "file_write" not in [tool["function"]["name"] for tool in request["tools"]]
 
     zed.begin("/model")
     zed.chooses("scripted")
     zed.stop_reason()
     assert zed.of_kind("config_option_update")[-1].config_options[1].current_value == "scripted"
+
+
+def test_the_editor_never_takes_a_prompt_for_a_key(desk, begin):
+    zed = begin()
     zed.prompt("/auth set openai")
     zed.sees("Run `tinyharness setup` in a terminal")
     zed.prompt("Not a key.")
     assert desk.show().turns[-1].prompt == "Not a key."
 
 
-def test_a_turn_is_streamed_and_replayed_and_ends_for_the_right_reason(desk, begin):
-    desk.configure(maxSteps=4, context={"modelContextTokens": 50_000})
-    zed, go_on = begin(), threading.Event()
-    desk.model.plays(
-        uses("update_plan", steps=[{"step": "Look", "status": "done"}, {"step": "Graft"}]),
-        edits("README.md", "Apples", "Pears"),
-        runs("echo blight; exit 3"),
-        says(delta(reasoning_content="Hm."), "Half", go_on, " and half."),
-    )
-    zed.begin(
+def test_a_prompts_attachments_reach_the_model_unless_they_cannot_be_read(desk, begin):
+    zed = begin()
+    zed.prompt(
         "Compare",
         s.ResourceContentBlock(name="README.md", uri=(desk.repo / "README.md").as_uri()),
         s.EmbeddedResourceContentBlock(
@@ -109,44 +116,13 @@ def test_a_turn_is_streamed_and_replayed_and_ends_for_the_right_reason(desk, beg
         s.ImageContentBlock(data=PNG, mime_type="image/png"),
         blob(desk.repo / "tree.png", base64.b64decode(PNG)),
     )
-    zed.sees("Half")
-    go_on.set()
-    assert zed.stop_reason() == "end_turn"
     prompt = desk.show().turns[0].prompt
     assert prompt.startswith('Compare @README.md @"my notes" @list @tree.png\n')
     assert "```\nUnsaved.\n```" in prompt and "```\nQuinces.\n```" in prompt
     assert PNG in desk.model.heard() and said(zed, "user_message_chunk") == []
-    assert zed.of_kind("usage_update")[-1].size == desk.ask(q.GetContext(desk.id)).limit
-
-    def assert_shown_once():
-        assert zed.text.count("Half and half.") == 1 and said(zed, "agent_thought_chunk") == ["Hm."]
-        assert [each.status for each in zed.of_kind("plan")[0].entries] == ["completed", "pending"]
-        calls = {each.tool_call_id: each.model_dump() for each in zed.of_kind("tool_call")}
-        for each in zed.of_kind("tool_call_update"):
-            calls[each.tool_call_id] |= each.model_dump(exclude_none=True)
-        edit, command = calls.values()
-        assert [(each["kind"], each["status"]) for each in (edit, command)] == [
-            ("edit", "completed"),
-            ("execute", "failed"),
-        ]
-        assert edit["locations"][0]["path"] == str(desk.work / "README.md")
-        assert "-Apples.\n+Pears." in zed.text and "blight" in command["content"][0]["content"]["text"]
-
-    assert_shown_once()
-    zed.updates.clear()
     zed.load(desk.id)
-    assert_shown_once()
     assert said(zed, "user_message_chunk") == [f"{prompt}\n\nWith 2 images."]
-    zed.updates.clear()
-    zed.load(desk.id, "resume_session")
 
-    desk.model.plays(*(uses("file_read", path="README.md", offset=n) for n in range(1, 5)))
-    assert zed.prompt("Read on.") == "max_turn_requests" and "Half" not in zed.text
-    desk.model.plays(Answer([delta(content="Cut"), *ending("length")]))
-    assert zed.prompt("At length.") == "max_tokens"
-    desk.model.plays(fails(400, "No such orchard"))
-    with pytest.raises(acp.RequestError, match="No such orchard"):
-        zed.prompt("Fail.")
     with pytest.raises(acp.RequestError, match="not in base64"):
         zed.prompt("See.", s.ImageContentBlock(data="?", mime_type="image/png"))
     for content in (b"\xff", b"a\0b"):
@@ -154,7 +130,62 @@ def test_a_turn_is_streamed_and_replayed_and_ends_for_the_right_reason(desk, beg
             zed.prompt("See.", blob(desk.repo / "seeds", content))
 
 
-def test_questions_are_answered_by_a_choice_or_in_words_and_go_when_they_are_moot(desk, begin):
+def assert_the_turn_is_shown_once(zed, desk):
+    assert zed.text.count("Half and half.") == 1 and said(zed, "agent_thought_chunk") == ["Hm."]
+    assert [entry.status for entry in zed.of_kind("plan")[0].entries] == ["completed", "pending"]
+    calls = {call.tool_call_id: call.model_dump() for call in zed.of_kind("tool_call")}
+    for update in zed.of_kind("tool_call_update"):
+        calls[update.tool_call_id] |= update.model_dump(exclude_none=True)
+    edit, command = calls.values()
+    assert [(call["kind"], call["status"]) for call in (edit, command)] == [
+        ("edit", "completed"),
+        ("execute", "failed"),
+    ]
+    assert edit["locations"][0]["path"] == str(desk.work / "README.md")
+    assert "-Apples.\n+Pears." in zed.text and "blight" in command["content"][0]["content"]["text"]
+
+
+def test_a_turn_is_shown_once_whether_it_is_streamed_or_replayed(desk, begin):
+    desk.configure(context={"modelContextTokens": 50_000})
+    zed = begin()
+    go_on = threading.Event()
+    desk.model.plays(
+        uses("update_plan", steps=[{"step": "Look", "status": "done"}, {"step": "Graft"}]),
+        edits("README.md", "Apples", "Pears"),
+        runs("echo blight; exit 3"),
+        says(delta(reasoning_content="Hm."), "Half", go_on, " and half."),
+    )
+    zed.begin("Compare.")
+    zed.sees("Half")
+    go_on.set()
+    assert zed.stop_reason() == "end_turn"
+    assert zed.of_kind("usage_update")[-1].size == desk.ask(q.GetContext(desk.id)).limit
+    assert_the_turn_is_shown_once(zed, desk)
+
+    zed.updates.clear()
+    zed.load(desk.id)
+    assert_the_turn_is_shown_once(zed, desk)
+
+    zed.updates.clear()
+    zed.load(desk.id, "resume_session")
+    desk.model.plays()
+    zed.prompt("Go on.")
+    assert "Half" not in zed.text
+
+
+def test_a_turn_that_does_not_complete_ends_for_the_right_reason(desk, begin):
+    desk.configure(maxSteps=4)
+    zed = begin()
+    desk.model.plays(*(uses("file_read", path="README.md", offset=n) for n in range(1, 5)))
+    assert zed.prompt("Read on.") == "max_turn_requests"
+    desk.model.plays(Answer([delta(content="Cut"), *ending("length")]))
+    assert zed.prompt("At length.") == "max_tokens"
+    desk.model.plays(fails(400, "No such orchard"))
+    with pytest.raises(acp.RequestError, match="No such orchard"):
+        zed.prompt("Fail.")
+
+
+def test_questions_are_answered_by_a_choice_or_in_words(desk, begin):
     desk.env["APPROVAL_POLICY"] = "always"
     zed = begin()
     asks = [uses("question", question=text, options=["Cox", "Gala"]) for text in ("Which?", "And then?")]
@@ -169,6 +200,10 @@ def test_questions_are_answered_by_a_choice_or_in_words_and_go_when_they_are_moo
     first, second, denied = desk.model.results()
     assert (first["answer"], second["answer"]) == ("Gala", "A quince.") and "We need it." in denied["error"]
 
+
+def test_an_approval_goes_when_another_client_takes_control_and_comes_back_with_it(desk, begin):
+    desk.env["APPROVAL_POLICY"] = "always"
+    zed = begin()
     desk.model.plays(writes("pear"), writes("plum"))
     zed.begin("Pick.")
     assert zed.question("Allow").options["Allow"].option_id.startswith(desk.wait().pending.id)
@@ -183,6 +218,10 @@ def test_questions_are_answered_by_a_choice_or_in_words_and_go_when_they_are_moo
     desk.wait("interrupted")
     assert desk.status() == ["??", "pear"]
 
+
+def test_an_approval_for_the_session_is_not_asked_for_again(desk, begin):
+    desk.env["APPROVAL_POLICY"] = "always"
+    zed = begin({"pear": "text\n"})
     desk.model.plays(runs("make pear || true"), runs("wc -l pear"))
     zed.begin("Weigh.")
     lasting = "For this session, allow commands that begin with `make pear`"
@@ -190,6 +229,9 @@ def test_questions_are_answered_by_a_choice_or_in_words_and_go_when_they_are_moo
     zed.chooses("For this session, allow this exact call: shell wc -l pear")
     assert zed.stop_reason() == zed.prompt("Weigh again.") == "end_turn"
 
+
+def test_a_prompt_behind_a_cancelled_turn_can_be_released(desk, begin):
+    zed = begin()
     desk.model.plays(says("Released."))
     desk.model.first(hangs("Musing"))
     zed.begin("Muse.")

@@ -13,20 +13,26 @@ from tests.ui.accessibility import violations
 from tests.ui.drivers import button, from_the_branch_menu, open_conversation, send, sign_in
 
 
-def test_from_no_session_to_a_commit_and_its_diff(page, desk):
-    desk.env["APPROVAL_POLICY"] = "always"
+def start_a_session_in(page, folder):
+    page.get_by_label("Repository").fill(str(folder))
+    button(page, "Start").click()
+
+
+def test_a_first_session_starts_only_in_a_git_checkout(page, desk):
     desk.commit_files({"README.md": "Apples.\n"})
-    desk.model.plays(runs("rm README.md"), writes("pear.txt", "Conference\n"), says("It is **done**."))
     sign_in(page, desk)
     assert "token" not in page.url
     page.get_by_role("link", name="New session").click()
-    page.get_by_label("Repository").fill(str(desk.root))
-    button(page, "Start").click()
+    start_a_session_in(page, desk.root)
     expect(page.get_by_role("alert")).to_contain_text("is not a Git checkout")
-    page.get_by_label("Repository").fill(str(desk.repo))
-    button(page, "Start").click()
+    start_a_session_in(page, desk.repo)
     expect(page.get_by_role("textbox", name="Prompt")).to_be_focused()
 
+
+def test_a_denial_with_a_note_reaches_the_model_and_the_next_call_asks_again(page, desk):
+    desk.env["APPROVAL_POLICY"] = "always"
+    open_conversation(page, desk.open())
+    desk.model.plays(runs("rm README.md"), writes("pear.txt", "Conference\n"))
     send(page, "Add a pear.")
     card = page.get_by_role("region", name="Approval")
     expect(card).to_contain_text("rm README.md")
@@ -35,14 +41,26 @@ def test_from_no_session_to_a_commit_and_its_diff(page, desk):
     expect(card).to_contain_text("Conference")
     expect(page.locator(".changes")).to_have_count(0)
     button(page, "Allow").click()
+    expect(page.locator(".action .state")).to_have_text(["denied", "allowed · done"])
+    assert "Keep it." in desk.model.results()[0]["error"]
+
+
+def test_a_new_sessions_first_turn_shows_its_answer_and_its_commit(page, desk):
+    desk.env["APPROVAL_POLICY"] = "always"
+    desk.commit_files({"README.md": "Apples.\n"})
+    desk.model.plays(writes("pear.txt", "Conference\n"), says("It is **done**."))
+    sign_in(page, desk)
+    page.get_by_role("link", name="New session").click()
+    start_a_session_in(page, desk.repo)
+    page.locator("#prompt:focus").wait_for()
+    send(page, "Add a pear.")
+    button(page, "Allow").click()
 
     commit = page.get_by_role("region", name="Commit")
     expect(commit).to_contain_text(COMMIT_SUBJECT)
     expect(commit.locator("tr.added")).to_contain_text("Conference")
     expect(commit).to_contain_text(desk.git("log", "--all", "-1", "--format=%h", "--", "pear.txt"))
     expect(page.locator(".markdown strong")).to_have_text("done")
-    expect(page.locator(".action .state")).to_have_text(["denied", "allowed · done"])
-    assert "Keep it." in desk.model.results()[0]["error"]
 
 
 def test_streaming_keeps_a_selection_and_survives_a_reload_and_a_dead_gateway(page, desk):
@@ -154,7 +172,7 @@ def test_a_projects_settings_can_be_trusted_from_the_page(page, desk):
     expect(page.locator("#settings")).to_contain_text("ask every time")
     page.get_by_text("This project has settings of its own").click()
     button(page, "Trust these settings").click()
-    expect(page.locator("#settings")).to_contain_text("work unasked")
+    expect(page.locator("#settings")).to_contain_text("full auto")
 
 
 def test_the_first_run_offers_a_local_server(page, desk):
@@ -164,7 +182,7 @@ def test_the_first_run_offers_a_local_server(page, desk):
     expect(page.get_by_role("radio", name="LM Studio")).to_be_checked()
     expect(page.get_by_text("Choose among 2 models.")).to_be_visible()
     page.get_by_label("Model", exact=True).fill("understudy")
-    page.get_by_role("radio", name="Work unasked").check()
+    page.get_by_role("radio", name="Full auto").check()
     button(page, "Test and save").click()
     expect(page.get_by_role("heading", name="New session")).to_be_visible()
     assert desk.open().turn(writes("a")).route.model == "understudy"

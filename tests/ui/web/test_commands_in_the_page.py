@@ -10,7 +10,7 @@ from tests.ui.drivers import button, open_conversation, send
 TYPED_KEY = "sk-typed-0123456789abcdefghijklmnop"
 
 
-def test_a_table_a_diff_a_secret_and_a_command_of_ones_own(page, desk):
+def test_a_table_and_a_diff_are_drawn_as_a_commands_result(page, desk):
     desk.open().turn(writes("pear.txt", "<b>Conference</b>\n"), says("Picked."))
     open_conversation(page, desk)
     result = page.locator("#command-result")
@@ -19,6 +19,10 @@ def test_a_table_a_diff_a_secret_and_a_command_of_ones_own(page, desk):
     send(page, "/diff")
     expect(result).to_contain_text("<b>Conference</b>")
 
+
+def test_a_secret_that_a_command_asks_for_is_kept_only_in_auth_json(page, desk):
+    open_conversation(page, desk.open())
+    result = page.locator("#command-result")
     send(page, "/auth set openai")
     expect(result.locator("input[type=password]")).to_be_focused()
     assert violations(page) == []
@@ -27,6 +31,9 @@ def test_a_table_a_diff_a_secret_and_a_command_of_ones_own(page, desk):
     assert TYPED_KEY not in page.content() + page.evaluate("JSON.stringify([localStorage, sessionStorage])")
     assert desk.files_holding(TYPED_KEY) == ["auth.json"]
 
+
+def test_a_shell_command_of_ones_own_runs_in_the_worktree(page, desk):
+    open_conversation(page, desk.open())
     send(page, "!echo ripe > plum.txt")
     expect(page.get_by_text("plum.txt", exact=True).filter(visible=True).first).to_be_visible()
     assert (desk.work / "plum.txt").read_text() == "ripe\n"

@@ -30,18 +30,27 @@ def prompt_of(page):
     return page.get_by_role("textbox", name="Prompt", exact=True)
 
 
-def test_images_and_a_long_paste_are_folded_survive_a_reload_and_reach_the_model(page, desk):
+def test_only_an_image_can_be_attached_and_it_can_be_removed(page, desk):
+    open_conversation(page, desk.open())
+    transfer(page, "drop", media="application/pdf")
+    expect(page.get_by_role("alert")).to_contain_text("pear is not a PNG")
+    for count, kind in enumerate(("paste", "drop"), 1):
+        transfer(page, kind)
+        expect(page.get_by_role("img", name="pear")).to_have_count(count)
+    button(page, "Remove pear").first.click()
+    expect(page.get_by_role("img", name="pear")).to_have_count(1)
+
+
+def test_a_draft_with_an_image_and_a_long_paste_reaches_the_model_after_a_reload(page, desk):
     log = "\n".join(f"line {n}" for n in range(40))
     open_conversation(page, desk.open())
     page.keyboard.type("Look")
     page.keyboard.press("Shift+Enter")
     page.keyboard.type("here.")
     transfer(page, "paste", log)
-    transfer(page, "drop", media="application/pdf")
-    expect(page.get_by_role("alert")).to_contain_text("pear is not a PNG")
-    for count, kind in enumerate(("paste", "drop"), 1):
+    for index, kind in enumerate(("paste", "drop")):
         transfer(page, kind)
-        expect(page.get_by_role("img", name="pear")).to_have_count(count)
+        page.get_by_role("img", name="pear").nth(index).wait_for()
     button(page, "Remove pear").first.click()
     expect(page.locator("#attachments[aria-busy]")).to_have_count(0)
 
@@ -94,17 +103,14 @@ def test_a_queued_prompt_can_be_withdrawn_and_the_keys_steer_and_stop(page, desk
     assert desk.wait("interrupted", f"{desk.id}-1") and len(desk.model.requests) == 1
 
 
-def test_the_pickers_and_the_meter_show_what_the_next_prompt_runs_with(page, desk):
-    desk.configure(
-        context={"modelContextTokens": 8000}, models={"understudy": {"inputUsd": 1000, "outputUsd": 0}}
-    )
+def test_the_pickers_set_what_the_next_prompt_runs_with(page, desk):
     open_conversation(page, desk.open())
     button(page, "Model: scripted").click()
     page.keyboard.type("under")
     expect(page.get_by_role("option")).to_have_text(["understudy", "underas typed"])
     page.keyboard.press("Enter")
     expect(button(page, "Model: understudy")).to_be_visible()
-    button(page, "work unasked").click()
+    button(page, "full auto").click()
     page.get_by_role("option", name="Ask every time").click()
     expect(button(page, "ask every time")).to_be_visible()
     page.keyboard.press("Control+k")
@@ -113,12 +119,23 @@ def test_the_pickers_and_the_meter_show_what_the_next_prompt_runs_with(page, des
     expect(page.locator("#settings")).to_contain_text("explore mode")
 
     send(page, "Look.")
+    desk.model.await_requests(1)
+    assert desk.model.requests[0]["model"] == "understudy" and len(desk.model.requests[0]["tools"]) == 5
+
+
+def test_the_meter_shows_the_context_and_the_cost_even_of_a_stopped_turn(page, desk):
+    desk.configure(
+        context={"modelContextTokens": 8000}, models={"understudy": {"inputUsd": 1000, "outputUsd": 0}}
+    )
+    desk.open().command("/model understudy")
+    desk.command("/mode explore")
+    open_conversation(page, desk)
+    send(page, "Look.")
     expect(page.locator("#meter summary")).to_contain_text("% context · $0.07")
     page.locator("#meter summary").click()
     expect(page.get_by_role("row", name="Tool descriptions")).to_be_visible()
     expect(page.locator("#meter")).to_contain_text("compacted at 5,100")
     assert violations(page) == []
-    assert desk.model.requests[0]["model"] == "understudy" and len(desk.model.requests[0]["tools"]) == 5
 
     desk.model.first(says("Half", threading.Event()))
     send(page, "Look again.")

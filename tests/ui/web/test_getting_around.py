@@ -80,7 +80,7 @@ def test_what_the_desktops_picker_chooses_is_validated(page, desk):
     expect(page.get_by_role("heading", name="What should change in orchard?")).to_be_visible()
 
 
-def test_a_narrow_page_in_the_background_says_when_it_waits_and_works_by_keyboard(page, desk):
+def ask_for_a_wide_file_on_a_narrow_page(page, desk):
     desk.env["APPROVAL_POLICY"] = "always"
     page.add_init_script(_AWAY)
     page.set_viewport_size({"width": 360, "height": 700})
@@ -89,17 +89,30 @@ def test_a_narrow_page_in_the_background_says_when_it_waits_and_works_by_keyboar
     page.keyboard.press("Enter")
     desk.model.plays(writes("wide.py", f"x = '{'w' * 300}'\n"), says("As you wish."))
     send(page, "Write.")
-    expect(page).to_have_title("● Write. · TinyHarness")
-    assert violations(page) == []
-    assert page.evaluate("[document.body, scroller].every((each) => each.scrollWidth <= innerWidth)")
+    page.get_by_role("region", name="Approval").wait_for()
 
+
+def deny_by_keyboard(page, note):
     page.keyboard.press("Control+j")
-    page.keyboard.type("Too wide.")
+    page.keyboard.type(note)
     page.keyboard.press("Enter")
-    expect(page).to_have_title("✓ Write. · TinyHarness")
+
+
+def test_an_approval_fits_a_narrow_page_and_is_answered_by_keyboard(page, desk):
+    ask_for_a_wide_file_on_a_narrow_page(page, desk)
+    assert violations(page) == []
+    assert page.evaluate("[document.body, scroller].every((element) => element.scrollWidth <= innerWidth)")
+    deny_by_keyboard(page, "Too wide.")
     expect(page.locator(".decided")).to_contain_text("denied")
     expect(page.get_by_text("Your note: Too wide.")).to_be_visible()
     expect(page.get_by_role("textbox", name="Prompt")).to_be_focused()
+
+
+def test_a_page_in_the_background_says_when_it_waits_and_when_it_is_done(page, desk):
+    ask_for_a_wide_file_on_a_narrow_page(page, desk)
+    expect(page).to_have_title("● Write. · TinyHarness")
+    deny_by_keyboard(page, "Too wide.")
+    expect(page).to_have_title("✓ Write. · TinyHarness")
     assert page.evaluate("told") == ["Waiting for you to allow or deny file_write.", "As you wish."]
 
 

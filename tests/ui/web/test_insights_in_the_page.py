@@ -43,20 +43,26 @@ def test_a_hit_opens_at_its_turn(page, desk):
     expect(page.get_by_role("link", name=first.id)).to_be_visible()
 
 
-def test_a_proposal_a_profile_and_an_offer_each_take_one_click(page, desk):
-    for _ in range(3):
-        desk.open().turn(runs("make"))
-    put(desk.root / "user/.config/opencode/opencode.json", '{"permission": {"bash": {"git *": "allow"}}}')
-    put(desk.home.profile("work") / "config.json", "{}")
-    desk.model.listing = [{"id": "small"}, {"id": "large"}]
+def open_settings(page, desk):
     page.goto(desk.ask(q.GetStatus()).url)
     page.get_by_role("link", name="Settings").click()
     page.wait_for_url("**/setup")
+
+
+def test_an_inherited_setting_and_a_profile_each_take_one_click(page, desk):
+    put(desk.root / "user/.config/opencode/opencode.json", '{"permission": {"bash": {"git *": "allow"}}}')
+    put(desk.home.profile("work") / "config.json", "{}")
+    open_settings(page, desk.open())
     for name in ("Accept permission", "Use work"):
         with page.expect_event("load"):
             button(page, name).click()
     expect(button(page, "Use default")).to_be_visible()
     assert desk.ask(q.ListInherited())[0].state == "accepted" and violations(page) == []
+
+
+def test_settings_save_the_tiers_that_they_offer(page, desk):
+    desk.model.listing = [{"id": "small"}, {"id": "large"}]
+    open_settings(page, desk.open())
     page.get_by_role("radio", name="OpenAI http").check()
     expect(page.get_by_text("Choose among 2 models.")).to_be_visible()
     expect(page.get_by_label("Model", exact=True)).to_have_value("scripted")
@@ -66,6 +72,11 @@ def test_a_proposal_a_profile_and_an_offer_each_take_one_click(page, desk):
     expect(page.get_by_role("alert").first).to_contain_text("unset AGENT_MODEL.")
     assert json.loads(desk.home.config_file.read_text())["modelSystem"]["coders"]["low"]["model"] == "small"
 
+
+def test_a_proposal_shows_its_evidence_and_is_accepted_in_one_click(page, desk):
+    for _ in range(3):
+        desk.open().turn(runs("make"))
+    open_settings(page, desk)
     page.get_by_role("link", name="Proposals").click()
     page.wait_for_url("**/proposals")
     page.get_by_text("Evidence").click()

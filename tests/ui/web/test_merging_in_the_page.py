@@ -6,12 +6,19 @@ from protocol import requests as q
 from tests.support.desk import put
 from tests.support.model import runs, writes
 from tests.ui.accessibility import violations
-from tests.ui.conflicts import ODD_BRANCH, ODD_NAME, ODD_NAME_SHOWN, assert_merged, diverge
+from tests.ui.conflicts import (
+    ODD_BRANCH,
+    ODD_NAME,
+    ODD_NAME_SHOWN,
+    assert_merged,
+    diverge,
+    stop_at_a_conflict,
+)
 from tests.ui.drivers import button, from_the_branch_menu, open_conversation, sign_in
 from ui.web import diffs
 
 
-def test_a_conflict_is_settled_file_by_file(page, desk):
+def test_an_update_by_hand_shows_a_conflict_that_outlasts_a_cancelled_abort(page, desk):
     open_conversation(page, diverge(desk, "pear", "plum", ODD_NAME))
     panel = page.get_by_role("region", name="Conflict")
     from_the_branch_menu(page, "Update")
@@ -24,7 +31,11 @@ def test_a_conflict_is_settled_file_by_file(page, desk):
     button(page, "Cancel").click()
     sign_in(page, desk)
     expect(page.locator(".badge")).to_have_text("conflict")
-    open_conversation(page, desk)
+
+
+def test_a_conflict_is_settled_file_by_file(page, desk):
+    open_conversation(page, stop_at_a_conflict(desk, "pear", "plum", ODD_NAME))
+    panel = page.get_by_role("region", name="Conflict")
     button(panel.get_by_role("group", name=ODD_NAME_SHOWN), f"Take {desk.branch}").click()
     expect(panel).to_contain_text("conflicts in 2 files")
     expect(button(page, "Retry the commit")).to_have_count(0)
@@ -36,6 +47,11 @@ def test_a_conflict_is_settled_file_by_file(page, desk):
     expect(page.locator(".asking, #turns img, #turns i")).to_have_count(0)
     expect(page.locator("#turns")).not_to_contain_text("xargs")
 
+
+def test_a_conflict_that_undo_brought_back_can_be_aborted(page, desk):
+    stop_at_a_conflict(desk, "pear").change(q.ResolveConflict, "theirs", (), state="completed")
+    open_conversation(page, desk)
+    panel = page.get_by_role("region", name="Conflict")
     desk.do(q.Undo)
     button(panel, "Abort").click()
     button(page.get_by_role("alertdialog"), "Abort").click()
@@ -45,11 +61,11 @@ def test_a_conflict_is_settled_file_by_file(page, desk):
 
 
 def test_a_merge_names_its_branch_and_each_refusal_has_a_way_on(page, desk):
-    desk.open({".gitignore": "*.local\n"}).turn(writes("wrong"))
+    desk.open().turn(writes("wrong"))
     desk.do(q.Undo)
     desk.turn(
         writes("sample", "<<<<<<< a\n=======\n>>>>>>> b\n"),
-        runs("echo > key.local; for n in 1 2; do echo > $n; git add $n; git commit -qm Add$n; done"),
+        runs("for n in 1 2; do echo > $n; git add $n; git commit -qm Add$n; done"),
     )
     desk.git("branch", "-m", ODD_BRANCH)
     desk.git("branch", "other")
@@ -77,8 +93,12 @@ def test_a_merge_names_its_branch_and_each_refusal_has_a_way_on(page, desk):
     assert desk.git("rev-list", "--count", "other..HEAD") == "5"
     from_the_branch_menu(page, "Merge")
     expect(page.get_by_role("radio", name="Rebase")).to_be_checked()
-    button(page, "Close").click()
 
+
+def test_a_cleanup_that_would_lose_an_ignored_file_asks_twice(page, desk):
+    desk.open({".gitignore": "*.local\n"}).turn(runs("echo > key.local; echo > pear"))
+    desk.do(q.Merge)
+    open_conversation(page, desk)
     from_the_branch_menu(page, "Clean up")
     expect(page.locator("#problem")).to_contain_text("key.local")
     button(page, "Clean up anyway").click()

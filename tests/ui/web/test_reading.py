@@ -36,12 +36,14 @@ def test_a_comment_on_the_sessions_diff_goes_into_the_next_prompt(page, desk):
     assert desk.model.latest().endswith("Explain.\n\na.py:2\n>     return 2\nWhy two?")
 
 
-def test_steps_fold_open_and_the_timeline_and_the_copy_buttons_work(page, desk):
-    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+CODE = 'if a < b:\n    print("pear")  # Ripe.\n'
+
+
+def open_a_varied_turn(page, desk):
+    """It has a retry, a plan, a command whose step is opened, an edit, reasoning, a link and code."""
     desk.open().model.first(fails(503, "Busy."))
     plan = [{"step": "Look", "status": "done"}, {"step": "Pick"}]
-    code = 'if a < b:\n    print("pear")  # Ripe.\n'
-    answer = says(delta(reasoning_content="Hmm."), f"See https://example.invalid/a\n```python\n{code}```")
+    answer = says(delta(reasoning_content="Hmm."), f"See https://example.invalid/a\n```python\n{CODE}```")
     desk.turn(
         uses("update_plan", steps=plan),
         runs("echo $((6 * 7))"),
@@ -49,18 +51,26 @@ def test_steps_fold_open_and_the_timeline_and_the_copy_buttons_work(page, desk):
         answer,
     )
     open_conversation(page, desk)
+    page.get_by_text("echo $((6 * 7))").click()
+
+
+def test_each_kind_of_step_is_drawn_in_its_own_way(page, desk):
+    open_a_varied_turn(page, desk)
     expect(page.get_by_role("list", name="Plan").get_by_role("listitem")).to_have_text(
         ["Look: done", "Pick: pending"]
     )
     expect(page.get_by_role("link", name="example.invalid")).to_have_attribute("target", "_blank")
     expect(page.get_by_text("Hmm.")).to_be_hidden()
     expect(page.locator(".action .counts").last).to_have_text("+1 −1")
-    page.get_by_text("echo $((6 * 7))").click()
     expect(page.locator(".output")).to_have_text("42")
 
+
+def test_code_and_the_worktrees_path_can_be_taken_to_an_editor(page, desk):
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    open_a_varied_turn(page, desk)
     button(page, "Copy the code").click()
     expect(page.locator(".copied")).to_be_visible()
-    assert page.evaluate("navigator.clipboard.readText()") == code
+    assert page.evaluate("navigator.clipboard.readText()") == CODE
     page.get_by_text("Details", exact=True).click()
     button(page, "Copy the worktree's path").click()
     expect(page.locator("#details .copied")).to_be_visible()
@@ -68,6 +78,9 @@ def test_steps_fold_open_and_the_timeline_and_the_copy_buttons_work(page, desk):
     expect(page.get_by_role("link", name="VS Code")).to_have_attribute("href", f"vscode://file{desk.work}")
     assert violations(page) == []
 
+
+def test_the_timeline_lists_a_retry_and_times_the_commit(page, desk):
+    open_a_varied_turn(page, desk)
     button(page, "Timeline").click()
     outcomes = page.get_by_role("dialog").locator("tbody td:nth-child(2)")
     expect(outcomes).to_contain_text(["failed", "complete, a retry", "succeeded"])
@@ -75,19 +88,31 @@ def test_steps_fold_open_and_the_timeline_and_the_copy_buttons_work(page, desk):
     assert violations(page) == []
 
 
-def test_output_is_live_and_scrolling_follows_only_at_the_end(page, desk):
-    more, rest = threading.Event(), threading.Event()
+WAITING_COMMAND = "echo begun | tr a-z A-Z; until [ -e go ]; do sleep .02; done"
+
+
+def test_a_running_commands_output_is_live_whether_its_step_is_folded_or_open(page, desk):
     open_conversation(page, desk.open())
-    paragraphs = "Leaf.\n\n" * 60
-    desk.model.plays(
-        runs("echo begun | tr a-z A-Z; until [ -e go ]; do sleep .02; done"),
-        says(paragraphs, "One.\n\n", more, paragraphs, "Two.\n\n", rest, paragraphs, "Three."),
-    )
+    desk.model.plays(runs(WAITING_COMMAND))
     send(page, "Grow.")
     expect(page.locator(".tail")).to_have_text("BEGUN")
     page.get_by_text("echo begun").click()
     expect(page.locator(".tail")).to_be_hidden()
     expect(page.locator(".output")).to_have_text("BEGUN")
+
+
+def test_scrolling_follows_new_text_only_at_the_end(page, desk):
+    more, rest = threading.Event(), threading.Event()
+    open_conversation(page, desk.open())
+    paragraphs = "Leaf.\n\n" * 60
+    desk.model.plays(
+        runs(WAITING_COMMAND),
+        says(paragraphs, "One.\n\n", more, paragraphs, "Two.\n\n", rest, paragraphs, "Three."),
+    )
+    send(page, "Grow.")
+    page.locator(".tail", has_text="BEGUN").wait_for()
+    page.get_by_text("echo begun").click()
+    page.locator(".output", has_text="BEGUN").wait_for()
     page.keyboard.press("Control+j")
     put(desk.work / "go", "")
     expect(page.get_by_text("One.")).to_be_in_viewport()

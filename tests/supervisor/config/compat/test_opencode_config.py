@@ -215,8 +215,7 @@ def test_an_ask_rule_asks_and_an_allow_rule_waits_to_be_accepted(desk):
     desk.turn(runs("wc README.md"), state="awaiting_approval")
 
 
-def test_servers_formatters_and_stored_keys_stay_off_until_accepted(make_desk, forks_with_mcp):
-    desk = make_desk(forks=forks_with_mcp)
+def with_a_server_a_formatter_and_keys(desk):
     desk.forget_settings()
     desk.env["APPROVAL_POLICY"] = "never"
     opencode(
@@ -235,23 +234,29 @@ def test_servers_formatters_and_stored_keys_stay_off_until_accepted(make_desk, f
     }
     put(desk.root / "user/.local/share/opencode/auth.json", json.dumps(stored))
     put(desk.root / "user/.config/opencode/plugins/guard.js", "")
-    before = snapshot(desk.root / "user")
-    desk.open().turn(writes("a.txt"))
-    assert KEY not in desk.model.keys and "mcp__" not in desk.model.heard()
-    assert (desk.work / "a.txt").read_text() == "text\n" and desk.model.side_requests[-1][
-        "model"
-    ] == "understudy"
+    return desk
 
-    said = "\n".join(
-        f"{each['outcome']} {each['detail']}" for each in desk.json("doctor") if each["name"] == "Inherited"
-    )
-    assert (
-        "no equivalent here: theme, provider.box.options.timeout." in said
-        and "here: key.github-copilot." in said
-    )
+
+def test_doctor_says_what_is_in_use_what_waits_and_what_has_no_equivalent(desk):
+    with_a_server_a_formatter_and_keys(desk).open()
+    before = snapshot(desk.root / "user")
+    checks = (check for check in desk.json("doctor") if check["name"] == "Inherited")
+    said = "\n".join(f"{check['outcome']} {check['detail']}" for check in checks)
+    assert "no equivalent here: theme, provider.box.options.timeout." in said
+    assert "here: key.github-copilot." in said
     assert "no equivalent here: plugins/." in said
     assert "accept it: mcp.orchard, formatter.shout." in said and "accept it: key.box." in said
     assert "in use: permission, provider.box, model, small_model." in said
+    assert snapshot(desk.root / "user") == before
+
+
+def test_servers_formatters_and_stored_keys_stay_off_until_accepted(make_desk, forks_with_mcp):
+    desk = with_a_server_a_formatter_and_keys(make_desk(forks=forks_with_mcp))
+    before = snapshot(desk.root / "user")
+    desk.open().turn(writes("a.txt"))
+    assert KEY not in desk.model.keys and "mcp__" not in desk.model.heard()
+    assert (desk.work / "a.txt").read_text() == "text\n"
+    assert desk.model.side_requests[-1]["model"] == "understudy"
 
     shown = desk.json("inherit", "--accept", "all", "--decline", "formatter.shout")
     assert KEY not in json.dumps(shown) and states(desk)["formatter.shout"] == "declined"
