@@ -48,7 +48,7 @@ MEANINGS = {
     "grants": "Folders in which a hook or a server may also write. Only in your own file",
 }
 
-_WHOLE = "A checkpoint holds the whole worktree, or undo would not be exact."
+_WHOLE_WORKTREE = "A checkpoint holds the whole worktree, or undo would not be exact."
 _IN_A_WORKTREE = "Each session works in its own worktree."
 _ALWAYS_OFFERED = "The same tools are always offered, so that providers can cache the prompt."
 WITHOUT_EFFECT = {
@@ -58,10 +58,10 @@ WITHOUT_EFFECT = {
     "display.eventLog": "The trace is derived from the journal, and is always written.",
     "checkpoints.enabled": "Recovery depends on checkpoints, so they cannot be switched off.",
     "checkpoints.maxTurns": "Checkpoints are kept by `keepDays` and `keepGib`.",
-    "checkpoints.maxBytes": _WHOLE,
-    "checkpoints.maxFileBytes": _WHOLE,
-    "paths.maxSnapshotBytes": _WHOLE,
-    "paths.maxFileBytes": _WHOLE,
+    "checkpoints.maxBytes": _WHOLE_WORKTREE,
+    "checkpoints.maxFileBytes": _WHOLE_WORKTREE,
+    "paths.maxSnapshotBytes": _WHOLE_WORKTREE,
+    "paths.maxFileBytes": _WHOLE_WORKTREE,
     "modelSystem.compaction": "The session's own model writes its summaries.",
     "WORKSPACE_ROOT": _IN_A_WORKTREE,
     "AGENT_TOOL_SELECTION": _ALWAYS_OFFERED,

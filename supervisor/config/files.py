@@ -28,13 +28,13 @@ class JsonFile:
     values: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def place(self, key: str) -> str:
-        """For a key such as `provider.maxRetries`."""
+        """Names the file and line of a dotted key, such as `provider.maxRetries`."""
         if not key:
             return str(self.path)
         position = 0
         for name in re.findall(r"[^.\[\]\d][^.\[\]]*", key):
             spellings = json.dumps(name, ensure_ascii=False), f"\n{name}:"  # In JSON, or in front matter.
-            position = max(position, *(self.text.find(each, position) + 1 for each in spellings))
+            position = max(position, *(self.text.find(spelling, position) + 1 for spelling in spellings))
         return f"{self.path}, line {self.text.count(chr(10), 0, position) + 1}, key {key}"
 
     def line_of(self, piece: str) -> str:
@@ -58,7 +58,7 @@ def mistake(place: object, problem: str) -> Refusal:
 
 
 def read_text(path: Path, limit: int = FILE_LIMIT, *, may_guess: bool = False) -> str:
-    """Empty if there is no such file."""
+    """Returns the file's text, or "" if there is no such file."""
     try:
         if not path.is_file():
             return ""
@@ -70,24 +70,24 @@ def read_text(path: Path, limit: int = FILE_LIMIT, *, may_guess: bool = False) -
 
 
 def text_from(path: Path, content: bytes, *, may_guess: bool = False) -> str:
-    """A guess at the encoding may do for prose. In a rule, one wrong letter changes what runs."""
+    """Decodes a file. Set `may_guess` only for prose: in a rule, one wrong character changes what runs."""
     decoded = decode(content)
-    text = as_it_is_read(decoded.stored)
+    text = normalize_newlines(decoded.stored)
     if decoded.is_binary or not (decoded.is_guess or decoded.is_exactly(content)):
         raise mistake(path, "the file is binary or damaged, or is UTF-16 without a BOM. Save it as UTF-8")
-    if decoded.is_guess and not may_guess and (doubtful := re.search(r"[^\x00-\x7f]", text)):
+    doubtful = re.search(r"[^\x00-\x7f]", text) if decoded.is_guess and not may_guess else None
+    if doubtful:
         line = text.count("\n", 0, doubtful.start()) + 1
         raise mistake(f"{path}, line {line}", "the file is not saved as UTF-8, so a letter here is in doubt")
     return text
 
 
-def as_it_is_read(text: str) -> str:
-    """What `read_text` will make of its line endings."""
+def normalize_newlines(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
 def read_inside(path: Path, root: Path, *, trimmed: bool = True, may_guess: bool = False) -> str:
-    """A project's file may be a link, but not to anything outside the project."""
+    """Reads a file, or returns "" if it is a link to something outside `root`."""
     target = Path(os.path.realpath(path))
     text = read_text(target, may_guess=may_guess) if target.is_relative_to(root) else ""
     return text.strip() if trimmed else text
@@ -95,7 +95,8 @@ def read_inside(path: Path, root: Path, *, trimmed: bool = True, may_guess: bool
 
 def read_json(path: Path) -> JsonFile:
     file = parse_json(path, read_text(path))
-    if (version := file.values.pop("version", FORMAT)) != FORMAT:
+    version = file.values.pop("version", FORMAT)
+    if version != FORMAT:
         raise mistake(file.place("version"), f"this TinyHarness reads version {FORMAT}, not {version!r}")
     return file
 
@@ -110,7 +111,7 @@ def parse_json(path: Path, text: str) -> JsonFile:
 
     try:
         values = json.loads(text, object_pairs_hook=without_repeats) if text.strip() else {}
-        if "\\ud" in text.lower():  # Half of a pair, as JavaScript leaves where it cuts an emoji, is no text.
+        if "\\ud" in text.lower():  # JavaScript leaves a lone surrogate where it cuts an emoji.
             values = json.loads(json.dumps(values, ensure_ascii=False).encode(errors="replace"))
     except json.JSONDecodeError as error:
         raise mistake(f"{path}, line {error.lineno}", f"this is not valid JSON ({error.msg})") from None
@@ -126,7 +127,7 @@ def json_text(values: dict[str, Any]) -> str:
 
 
 def save(path: Path, content: str | bytes) -> str:
-    """With any folder that it needs. Returns the path, to be shown."""
+    """Writes the file, making any missing folders. Returns its path for display."""
     with writing_to(path):
         make_folder(path.parent)
     replace_file(path, content.encode() if isinstance(content, str) else content)

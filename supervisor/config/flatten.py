@@ -9,12 +9,12 @@ import msgspec
 
 @functools.cache
 def settable(kind: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
-    worked_out = ("routing", "model_was_picked", "denied_backends")
-    return [field for field in msgspec.structs.fields(kind) if field.name not in worked_out]
+    derived = ("routing", "model_was_picked", "denied_backends")
+    return [field for field in msgspec.structs.fields(kind) if field.name not in derived]
 
 
 def leaves(block: msgspec.Struct, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each key with its type and its value."""
+    """Yields each dotted key with its type and its value."""
     for field in settable(type(block)):
         key = prefix + field.encode_name
         value = getattr(block, field.name)

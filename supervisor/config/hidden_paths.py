@@ -5,24 +5,19 @@ from pathlib import Path
 
 from protocol.home import Home
 from protocol.sandbox import Level, Policy
-from supervisor.config.compat.places import config_folder, data_folder
+from supervisor.config.compat.places import credential_folders
 from supervisor.sandbox.toolchains import CREDENTIAL_VARIABLES, CREDENTIALS
 
 
 def hidden_paths(home: Home) -> tuple[Path, ...]:
-    moved = [
-        config_folder(os.environ, "opencode"),
-        config_folder(os.environ, "small-harness"),
-        data_folder(os.environ, "opencode"),
-        *_moved_credentials(),
-    ]
-    credentials = [*(Path.home() / name for name in CREDENTIALS.split()), *filter(None, moved)]
-    ours = home.config, home.state, home.data, home.auth_file
-    return tuple(map(Path, set(map(os.path.realpath, (*ours, *credentials)))))
+    own = home.config, home.state, home.data, home.auth_file
+    usual = [Path.home() / name for name in CREDENTIALS.split()]
+    paths = (*own, *usual, *credential_folders(os.environ), *_moved_credentials())
+    return tuple(map(Path, set(map(os.path.realpath, paths))))
 
 
 def _moved_credentials() -> list[Path]:
-    """A variable may also name `/dev/null`, or a folder around the home folder, and those stay."""
+    """Lists the credentials that variables point to, but never `/dev/null` or a parent of the home folder."""
     values = (os.environ.get(name, "") for name in CREDENTIAL_VARIABLES.split())
     paths = [Path(name) for value in values for name in value.split(os.pathsep) if os.path.isabs(name)]
     existing = [path for path in paths if os.path.isfile(path) or os.path.isdir(path)]

@@ -1,19 +1,15 @@
 """Where hooks come from, and which of them may run."""
 
 import contextlib
-import json
 from collections.abc import Mapping
-from pathlib import Path
 
 import msgspec
 
 from protocol.home import Home
-from supervisor.config.files import mistake, read_json, read_text, write_json
+from supervisor.config.compat import managed_hooks
+from supervisor.config.files import read_json, write_json
 from supervisor.config.hooks import Hook, parse
 from supervisor.config.resolve import Resolved
-
-_INLINE = "SMALL_HARNESS_MANAGED_HOOKS_JSON"
-_FILE = "SMALL_HARNESS_MANAGED_HOOKS_FILE"
 
 
 class Standing(msgspec.Struct, frozen=True, rename="camel"):
@@ -30,7 +26,7 @@ def standings(home: Home) -> dict[str, Standing]:
 
 
 def all_standings(home: Home, resolved: Resolved) -> dict[str, Standing]:
-    """With what the user has said of the very same hooks in SmallHarness."""
+    """Adds what the user decided about the same hooks in another tool. A decision made here wins."""
     with contextlib.suppress(msgspec.ValidationError):
         return msgspec.convert(resolved.smallharness.hook_standings(), dict[str, Standing]) | standings(home)
     return standings(home)
@@ -41,32 +37,17 @@ def save_standings(home: Home, changed: Mapping[str, Standing]) -> None:
 
 
 def has_managed(environment: Mapping[str, str]) -> bool:
-    return any(environment.get(name, "").strip() for name in (_INLINE, _FILE))
+    return managed_hooks.are_given(environment)
 
 
 def managed(environment: Mapping[str, str]) -> tuple[list[Hook], list[str]]:
-    """A document that cannot be read is a refusal: whoever set it relies on it."""
-    texts = {_INLINE: environment.get(_INLINE, "")}
-    if name := environment.get(_FILE, "").strip():
-        if not (path := Path(environment.get("PWD", "/"), name)).is_file():
-            raise mistake(_FILE, f"there is no file {path}")
-        texts[str(path)] = read_text(path)
-    label = None
-    events = dict[str, list[object]]()
-    for place, text in ((place, text) for place, text in texts.items() if text.strip()):
-        try:
-            document = json.loads(text)
-            source = document.pop("source", None)
-            label = label or source
-            for event, groups in document.get("hooks", document).items():
-                events.setdefault(event, []).extend(groups if isinstance(groups, list) else [groups])
-        except (ValueError, AttributeError, TypeError, RecursionError) as error:
-            raise mistake(place, f"this is not a JSON object of hooks ({error})") from None
-    return parse(events, "managed", f"managed-launch:{label or 'launch'}")
+    """Returns the hooks that a launcher has passed in, and any warnings."""
+    events, prefix = managed_hooks.read(environment)
+    return parse(events, "managed", prefix)
 
 
 def discover(home: Home, resolved: Resolved, environment: Mapping[str, str]) -> tuple[list[Hook], list[str]]:
-    """All of them in the order in which they count, each with its status, and any warnings."""
+    """Returns every hook with its status, in order of precedence, and any warnings."""
     project = resolved.trust.project if resolved.trust else ""
     sources = [
         parse(resolved.saved.get("hooks", {}), "user", "user"),

@@ -1,11 +1,12 @@
-"""Hooks as they are configured. Keys and hashes are SmallHarness's, so that its trust can carry over."""
+"""Parsing the hooks in a config."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
+
+from supervisor.config.compat import hook_identity
 
 EVENTS = (
     *("SessionStart", "UserPromptSubmit", "PreToolUse", "PermissionRequest", "PostToolUse", "PreCompact"),
@@ -21,7 +22,7 @@ class Handler(msgspec.Struct, frozen=True, rename="camel"):
     command: _Text = ""
     timeout_sec: int | None = None
     status_message: str | None = None
-    """Never shown, but part of the hash that is trusted."""
+    """It is never shown, but is part of the hash that the user trusts."""
     is_async: bool = msgspec.field(default=False, name="async")
     env: dict[_Name, _Text] = {}
     env_vars: tuple[_Name, ...] = ()
@@ -50,23 +51,18 @@ class Hook(NamedTuple):
 
     @property
     def hash(self) -> str:
-        fixed = {"commandWindows": None, "event": _label(self.event), "matcher": self.matcher}
-        whole = msgspec.to_builtins(self.handler) | fixed | {"timeoutSec": self.handler.seconds}
-        return f"sha256:{hashlib.sha256(msgspec.json.encode(whole, order='sorted')).hexdigest()}"
+        fields = msgspec.to_builtins(self.handler)
+        return hook_identity.digest(self.event, self.matcher, fields, self.handler.seconds)
 
     def matches(self, event: str, subject: str) -> bool:
-        """A list of plain names means the same when it is read as a regular expression."""
+        """Reads the matcher as a regular expression, which also covers a list of plain names."""
         return event == self.event and (
             self.matcher in (None, "*") or bool(re.fullmatch(self.matcher or "", subject))
         )
 
 
-def _label(event: str) -> str:
-    return re.sub(r"(?<!^)[A-Z]", r"_\g<0>", event).lower()
-
-
 def parse(events: Mapping[str, Any], source: str, prefix: str) -> tuple[list[Hook], list[str]]:
-    """What is malformed is skipped with a warning, and keeps its place in the numbering."""
+    """Returns the hooks and any warnings. A malformed hook is skipped, but keeps its number."""
     hooks = []
     warnings = []
 
@@ -77,19 +73,19 @@ def parse(events: Mapping[str, Any], source: str, prefix: str) -> tuple[list[Hoo
             warnings.append(f"The {source} hook {place} is skipped: {error}.")
 
     for name, groups in events.items():
-        if (event := next((each for each in EVENTS if each.lower() == name.lower()), None)) is None:
+        event = next((known for known in EVENTS if known.lower() == name.lower()), None)
+        if event is None:
             warnings.append(f"The {source} hooks name {name!r}, which is no event, so it is ignored.")
             continue
         for number, given in enumerate(read(groups, list[Any], event) or ()):
             group = read(given, _Group, f"{event}:{number}") or _Group()
             matcher = None if event in _WITHOUT_A_MATCHER else (group.matcher or "").strip() or None
-            for position, each in enumerate(group.hooks):
-                handler = read(each, Handler, f"{event}:{number}:{position}")
+            for position, entry in enumerate(group.hooks):
+                handler = read(entry, Handler, f"{event}:{number}:{position}")
                 if handler and handler.type == "command" and handler.command.strip() and not handler.is_async:
-                    key = f"{prefix}:{_label(event)}:{number}:{position}"
-                    hooks.append(
-                        Hook(event, source, key, matcher, handler, "" if _compiles(matcher) else "invalid")
-                    )
+                    key = hook_identity.key(prefix, event, number, position)
+                    status = "" if _compiles(matcher) else "invalid"
+                    hooks.append(Hook(event, source, key, matcher, handler, status))
     return hooks, warnings
 
 

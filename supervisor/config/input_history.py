@@ -12,7 +12,7 @@ from protocol.text import decode
 from supervisor.base.storage import make_folder, replace_file, writing_to
 from supervisor.config.files import mistake
 
-LONGEST = 20_000
+LONGEST_ENTRY = 20_000
 _MAY_HOLD_A_KEY = re.compile(r"(?i)\s*/(auth|login|setup)\s+\S")
 
 
@@ -28,16 +28,21 @@ def history(project_folder: Path, settings: History, add: str) -> list[str]:
     with writing_to(file):
         text = decode(file.read_bytes()).text if file.is_file() else ""
         lines = [line for line in text.split("\n") if line.strip()]
-        known = []
+        entries = []
         for line in lines:
             with contextlib.suppress(msgspec.DecodeError):
-                known.append(msgspec.json.decode(line, type=_Line).value)
-        # The file is written anew each time, which would drop every line that is not ours.
-        is_torn = bool(known) and not text.endswith("\n") and lines[-1].startswith('{"')
-        if settings.path and len(known) < len(lines) - is_torn:
+                entries.append(msgspec.json.decode(line, type=_Line).value)
+        # The file is written anew each time, which would drop every line that is not a history entry.
+        is_torn = bool(entries) and not text.endswith("\n") and lines[-1].startswith('{"')
+        if settings.path and len(entries) < len(lines) - is_torn:
             raise mistake(file, "history.path names this file, but it holds something other than a history")
-        if add.strip() and len(add) <= LONGEST and known[-1:] != [add] and not _MAY_HOLD_A_KEY.match(add):
-            known = [*known, add][-settings.max_entries :]
+        if (
+            add.strip()
+            and len(add) <= LONGEST_ENTRY
+            and entries[-1:] != [add]
+            and not _MAY_HOLD_A_KEY.match(add)
+        ):
+            entries = [*entries, add][-settings.max_entries :]
             make_folder(file.parent)
-            replace_file(file, msgspec.json.Encoder().encode_lines(map(_Line, known)))
-    return known[-settings.max_entries :]
+            replace_file(file, msgspec.json.Encoder().encode_lines(map(_Line, entries)))
+    return entries[-settings.max_entries :]

@@ -58,7 +58,7 @@ class Keyring:
         self._inherited_headers: dict[str, dict[str, str]] = {}
         self._clouds = clouds
         self._chosen_urls: set[tuple[str, str]] = set()
-        """Each is a backend's name, and an address that the user gave it outside config.json."""
+        """Pairs of a backend's name and an address that the user gave it outside config.json."""
         self._renewing = trio.Lock()
         self._bot_token = ""
         self.learn_bot_token(os.environ)
@@ -88,9 +88,9 @@ class Keyring:
     def _headers(self, backend: Backend, url: str) -> tuple[tuple[str, str], ...]:
         own = user_layer(self._home).values.get("providers", {}).get(backend.name, {}).get("headers", {})
         self._conceal_headers(own)
-        headers = self._inherited_headers.get(url, {}) | (
-            own if own and self._is_users_choice(backend, url) else {}
-        )
+        headers = self._inherited_headers.get(url, {})
+        if own and self._is_users_choice(backend, url):
+            headers = headers | own
         return tuple(headers.items())
 
     def _conceal_headers(self, headers: Mapping[str, str]) -> None:
@@ -101,7 +101,7 @@ class Keyring:
                 self._redactor.learn(value.rpartition(" ")[2])
 
     def learn_bot_token(self, environment: Mapping[str, str]) -> None:
-        """The first one stays, and a stored one comes before it: a shell may have that of some other bot."""
+        """Keeps the first token seen, and a stored one wins over it: a shell may hold another bot's token."""
         token = environment.get("TELEGRAM_BOT_TOKEN", "").strip()
         self.conceal_bot_token(token)
         self._bot_token = self._bot_token or token
@@ -124,10 +124,11 @@ class Keyring:
         return self._keys.get(url) or self._stored().keys.get(url) or self._inherited.get(url)
 
     def url_of(self, backend: Backend, variables: Mapping[str, str]) -> str:
-        """Where the user, and not a project, has pointed this backend."""
+        """Returns the backend's address as the user set it, ignoring any project's settings."""
         chosen = variables.get(backend.url_variable or "")
         with contextlib.suppress(Refusal):  # A broken config stops the turn by itself.
-            if not chosen and (own := user_layer(self._home).values).get("backend") == backend.name:
+            own = {} if chosen else user_layer(self._home).values
+            if own.get("backend") == backend.name:
                 chosen = own.get("baseUrl")
         return canonical_url(chosen or backend.base_url)
 
@@ -136,7 +137,7 @@ class Keyring:
         self._redactor.learn(key)
 
     def inherit(self, keys: Mapping[str, str], headers: Mapping[str, dict[str, str]]) -> None:
-        """Those that OpenCode's config gives its providers. Any key of our own comes first."""
+        """Remembers the keys and headers from other tools' configs. A key given to us directly wins."""
         self._inherited |= {main_address(url): key for url, key in keys.items()}
         self._inherited_headers |= headers
         for key in keys.values():
@@ -145,7 +146,7 @@ class Keyring:
             self._conceal_headers(given)
 
     def as_variables(self) -> dict[str, str]:
-        """For a hook that names one."""
+        """Returns the known keys by variable name, for a hook that asks for one."""
         keys = self._stored().keys | self._keys
         urls = [
             (backend.key_variable, main_address(self.url_of(backend, {}))) for backend in BACKENDS.values()
@@ -160,7 +161,7 @@ class Keyring:
     def knows(self, url: str) -> bool:
         url = main_address(url)
         stored = self._stored()
-        return any(url in each for each in (self._keys, stored.keys, stored.logins, self._inherited))
+        return any(url in by_url for by_url in (self._keys, stored.keys, stored.logins, self._inherited))
 
     def store(self, url: str) -> None:
         url = main_address(url)
@@ -177,19 +178,18 @@ class Keyring:
 
     def listing(self) -> list[KeyView]:
         stored = self._stored()
-        return [
-            KeyView(
-                base_url=url,
-                kept="signed_in" if url in stored.logins else "stored" if url in stored.keys else "in_memory",
-            )
-            for url in sorted({*self._keys, *stored.keys, *stored.logins})
-        ]
+        views = {url: KeyView(base_url=url, kept="in_memory") for url in self._keys}
+        views |= {url: KeyView(base_url=url, kept="stored") for url in stored.keys}
+        views |= {url: KeyView(base_url=url, kept="signed_in") for url in stored.logins}
+        return [views[url] for url in sorted(views)]
 
     def forget(self, url: str) -> None:
         url = main_address(url)
         self._keys.pop(url, None)
         stored = self._stored()
-        if any([stored.keys.pop(url, None), stored.logins.pop(url, None)]):
+        key = stored.keys.pop(url, None)
+        login = stored.logins.pop(url, None)
+        if key or login:
             write_json(self._home.auth_file, msgspec.to_builtins(stored))
 
     def _stored(self) -> _Stored:
@@ -202,7 +202,7 @@ class Keyring:
         return stored
 
     async def renewed(self, endpoint: Endpoint) -> Endpoint:
-        """With credentials that are good for the next request."""
+        """Returns the endpoint with credentials that are valid for the next request."""
         if endpoint.backend.account is None:
             return endpoint
         if endpoint.backend.account != "chatgpt":

@@ -1,4 +1,4 @@
-"""What has been learned of a model."""
+"""What a model's server has told us about it, in descriptions and in errors."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -16,12 +16,12 @@ from protocol.settings import Settings
 
 @dataclasses.dataclass
 class KnownModel:
-    """It is kept in memory only. After a restart, a request or two teach it again."""
+    """Facts about one model, kept in memory only. After a restart, a request or two teach them again."""
 
     described: ModelInfo = dataclasses.field(default_factory=ModelInfo)
     described_for: Describe | None = None
     corrections: dict[str, Any] = dataclasses.field(default_factory=dict)
-    """Fields of `ModelInfo` that a refusal has shown to be otherwise."""
+    """The fields of `ModelInfo` that a server's error has shown to be wrong, with their true values."""
     refused_tools: set[str] = dataclasses.field(default_factory=set)
     suspected_tools: dict[str, set[str]] = dataclasses.field(default_factory=dict)
     """For each conversation, the tools without which a refused request was accepted."""
@@ -47,12 +47,12 @@ class KnownModel:
         return own is not False and self.corrections.get("images", own or self.described.images) is not False
 
     def images_left_out(self, settings: Settings, messages: Iterable[Message], conversation: str) -> set[str]:
-        """The digests of those that the model is thought not to take."""
+        """Returns the digests of the images that the model is thought not to accept."""
         given = set(history_images.digests(messages))
         return given & self.unseen_images.get(conversation, set()) if self.takes_images(settings) else given
 
     def learn(self, failure: FailAttempt, sent: Ask) -> str | None:
-        """Says what will be done differently from now on, if the refusal shows a way."""
+        """Learns from a failed request. Returns a sentence on what changes for the retry, or None."""
         match failure.fault:
             case "overflow" if failure.limit:
                 self.corrections["window"] = failure.limit
@@ -87,5 +87,5 @@ def _only_the_reply_overflows(sent: Ask, window: int) -> bool:
 
 
 def _without_credentials(order: Describe) -> Describe:
-    """A token that was renewed changes nothing about the model."""
+    """Drops the credentials, so that a renewed token does not make the order look new."""
     return replace(order, endpoint=Endpoint(order.endpoint.backend, order.endpoint.base_url))

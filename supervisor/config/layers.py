@@ -32,7 +32,7 @@ class Layer:
     warnings: list[str] = dataclasses.field(default_factory=list)
     origin: str = ""
     is_explicit: bool = False
-    """It was chosen for this session or this prompt, and is no mere default."""
+    """True if the values were chosen for this session or this prompt, and are not defaults."""
 
 
 def checked_url(url: str, place: str) -> str:
@@ -56,9 +56,10 @@ def checked_layer(
     strict: bool = True,
     custom: Collection[str] = (),
 ) -> Layer:
-    """`custom` has the names of the user's own providers."""
+    """Validates and normalizes one source of settings. `custom` names the user's own providers."""
     layer = Layer()
-    layer.values = values = _known(given, Config, "", place, layer.warnings)
+    values = _known_settings(given, Config, "", place, layer.warnings)
+    layer.values = values
     try:
         settings = msgspec.convert(values, Config, strict=strict)
     except msgspec.ValidationError as error:
@@ -76,14 +77,16 @@ def checked_layer(
             )
     if "backend" in values:
         names = BACKEND_NAMES | {name.lower(): name for name in (*custom, *settings.providers)}
-        if (name := settings.backend.strip().lower()) not in names:
+        name = settings.backend.strip().lower()
+        if name not in names:
             known = ", ".join(dict.fromkeys(names.values()))
             raise mistake(place("backend"), f"{settings.backend!r} is not one of {known}")
         values["backend"] = names[name]
     if settings.base_url:
         values["baseUrl"] = checked_url(settings.base_url, place("baseUrl"))
+    telegram = values.get("telegram", {})
     for block, key, name in (
-        (telegram := values.get("telegram", {}), "apiUrl", "telegram.apiUrl"),
+        (telegram, "apiUrl", "telegram.apiUrl"),
         (telegram.get("voice", {}), "baseUrl", "telegram.voice.baseUrl"),
     ):
         if block.get(key) is not None:
@@ -119,7 +122,7 @@ def _checked_rule(rule: str, place: str) -> str:
     return name.lower() + colon + pattern
 
 
-def _known(
+def _known_settings(
     given: Mapping[str, Any], kind: Any, prefix: str, place: Callable[[str], str], warnings: list[str]
 ) -> dict[str, Any]:
     fields = {field.encode_name.lower(): field for field in settable(kind)}
@@ -132,17 +135,18 @@ def _known(
             continue
         if typing.get_origin(field.type) is typing.Literal:
             value = value.strip().lower() if isinstance(value, str) else value
-            if value not in (allowed := typing.get_args(field.type)):
+            allowed = typing.get_args(field.type)
+            if value not in allowed:
                 raise mistake(place(prefix + key), f"{value!r} is not one of {', '.join(allowed)}")
         elif isinstance(field.default, msgspec.Struct) and isinstance(value, dict):
-            value = _known(value, field.type, f"{prefix}{key}.", place, warnings)
+            value = _known_settings(value, field.type, f"{prefix}{key}.", place, warnings)
         elif field.name in ("providers", "models", "mcp_servers") and isinstance(value, dict):
             inner = typing.get_args(field.type)[1]
             value = {
-                name: _known(each, inner, f"{key}.{name}.", place, warnings)
-                if isinstance(each, dict)
-                else each
-                for name, each in value.items()
+                name: _known_settings(entry, inner, f"{key}.{name}.", place, warnings)
+                if isinstance(entry, dict)
+                else entry
+                for name, entry in value.items()
             }
         values[field.encode_name] = value
     return values
@@ -158,9 +162,13 @@ def user_layer(home: Home) -> Layer:
 
 def _variable_layer(name: str, value: str, place: str, custom: Collection[str]) -> Layer:
     key, _, inner = SETTING_VARIABLES[name].partition(".")
-    # These are on for anything but a plain no.
-    said = value.lower() not in ("false", "0") if name in ("WARMUP", "AGENT_HISTORY") else value
-    given = {inner: said} if inner else value.split(",") if key == "tools" else said
+    given: object = value
+    if name in ("WARMUP", "AGENT_HISTORY"):  # These are on for anything but a plain no.
+        given = value.lower() not in ("false", "0")
+    if inner:
+        given = {inner: given}
+    elif key == "tools":
+        given = value.split(",")
     return dataclasses.replace(
         checked_layer({key: given}, lambda _: place, strict=False, custom=custom), origin=place
     )
@@ -169,7 +177,7 @@ def _variable_layer(name: str, value: str, place: str, custom: Collection[str]) 
 def variables_layers(
     variables: Mapping[str, str], custom: Collection[str], place: str = "", *, lenient: bool = False
 ) -> list[Layer]:
-    """One for each variable, the mode last: among variables, a mode overrides the rest."""
+    """Makes a layer for each variable. The mode comes last, so it overrides the other variables."""
     layers = []
     for name in SETTING_VARIABLES:
         try:
@@ -186,7 +194,7 @@ def variables_layers(
 
 
 def dotenv_layers(path: Path, custom: Collection[str]) -> list[Layer]:
-    """Lenient, because the file is the project's own: its BACKEND may well be a database."""
+    """Reads a `.env` file. A bad value only warns, since the project's BACKEND may well be a database."""
     try:
         text = read_text(path, may_guess=True)
     except Refusal as refusal:

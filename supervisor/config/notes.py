@@ -14,7 +14,7 @@ from supervisor.config.files import read_json, read_text, write_json
 class _Stored(msgspec.Struct):
     notes: dict[str, str] = {}
     forgotten: list[str] = []
-    """Of a profile's and SmallHarness's, whose files stay as they are."""
+    """The ids of forgotten notes that come from a profile or another tool, whose files we never edit."""
 
 
 def all_files(home: Home) -> list[Path]:
@@ -26,7 +26,7 @@ def own_file(home: Home, project_key: str) -> Path:
 
 
 def files_of(home: Home, project_key: str) -> list[Path]:
-    """The project's own, and then the active profile's."""
+    """Lists the project's own notes file, and then the active profile's files."""
     profile = home.profile()
     portable = profile / "notes.md", profile / "notes" / f"{project_name(project_key)}.md"
     return [own_file(home, project_key), *portable]
@@ -37,12 +37,12 @@ def stored_in(file: Path) -> dict[str, str]:
 
 
 def project_name(project_key: str) -> str:
-    """What is the same on another machine."""
+    """Returns the part of a project's key that is the same on another machine."""
     return project_key.rpartition("-")[0]
 
 
 def lines_of(text: str) -> list[str]:
-    """In a profile, a note is a line, with or without a dash."""
+    """Splits a profile's notes file. Each line is a note, with or without a dash."""
     return [line.strip().removeprefix("- ") for line in text.splitlines() if line.strip()]
 
 
@@ -53,12 +53,12 @@ class Notes:
         own = {" ".join(text.split()) for text in self._stored.notes.values()}
         lines = (line for file in portable_files for line in lines_of(read_text(file, may_guess=True)))
         portable = (line for line in lines if line not in own)
-        self._theirs = {hashlib.sha256(text.encode()).hexdigest()[:8]: text for text in portable}
-        self._theirs |= smallharness.notes() if smallharness else {}
+        self._read_only = {hashlib.sha256(text.encode()).hexdigest()[:8]: text for text in portable}
+        self._read_only |= smallharness.notes() if smallharness else {}
 
     @property
     def by_id(self) -> dict[str, str]:
-        kept = {name: text for name, text in self._theirs.items() if name not in self._stored.forgotten}
+        kept = {name: text for name, text in self._read_only.items() if name not in self._stored.forgotten}
         return kept | self._stored.notes
 
     def add(self, name: str, text: str) -> None:
@@ -67,7 +67,7 @@ class Notes:
 
     def forget(self, names: Collection[str]) -> None:
         self._stored.notes = {name: text for name, text in self._stored.notes.items() if name not in names}
-        self._stored.forgotten += [name for name in names if name in self._theirs]
+        self._stored.forgotten += [name for name in names if name in self._read_only]
         self._save()
 
     def _save(self) -> None:
@@ -75,5 +75,5 @@ class Notes:
 
 
 def joined(*texts: str) -> bytes:
-    """As a profile's file, with each note once."""
+    """Joins the texts into one notes file for a profile, with each note once."""
     return "".join(f"- {line}\n" for line in dict.fromkeys(lines_of("\n".join(texts)))).encode()

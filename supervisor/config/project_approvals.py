@@ -31,7 +31,7 @@ def keep(home: Home, project: str, approvals: Kept) -> None:
 
 
 def add(home: Home, project: str, grant: Grant) -> None:
-    """A grant that is only for a session is left to its journal."""
+    """Stores a grant that covers the project. One for a single session is left to that session's journal."""
     present = kept(home, project)
     if grant.scope == "unasked":
         keep(home, project, Kept("never", present.grants))

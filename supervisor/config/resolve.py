@@ -1,4 +1,4 @@
-"""The effective settings. Later wins: OpenCode's files, the user's, the project's, variables, commands."""
+"""The effective settings. Later wins: other tools', the user's, the project's, variables, slash commands."""
 
 import contextlib
 import dataclasses
@@ -41,11 +41,11 @@ class Resolved:
     warnings: list[str]
     trust: TrustView | None
     saved: dict[str, Any]
-    """What the user's own file has."""
+    """The values in the user's own config file."""
     project_hooks: dict[str, Any]
     layers: list[Layer]
     url_variable: str | None
-    """If one gave the URL."""
+    """The environment variable that gave the URL, if one did."""
     inherited: Inheritance = dataclasses.field(compare=False)
     smallharness: SmallHarness = dataclasses.field(compare=False)
 
@@ -55,6 +55,7 @@ class Resolved:
 
     @property
     def overriding(self) -> list[str]:
+        """The environment variables that override a choice in the user's own file."""
         saved = self.saved
         names = [
             layer.origin
@@ -68,7 +69,7 @@ class Resolved:
         return [*names, self.url_variable] if self.url_variable and is_moved else names
 
     def model_named(self, spelled: str) -> dict[str, Any]:
-        """`provider/model`, as overrides."""
+        """Turns `provider/model` into overrides of the settings."""
         return self.inherited.providers.choice(spelled, self.config.providers)
 
 
@@ -77,7 +78,7 @@ def without_keys(variables: Mapping[str, str]) -> dict[str, str]:
 
 
 def variables_for(session: Session | None, sent: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Those that the client sent, else the session's latest, else the service's own."""
+    """Returns the variables that the client sent, else the session's latest, else the service's own."""
     latest = session.variables if session else None
     return without_keys(next(found for found in (sent, latest, os.environ) if found is not None))
 
@@ -92,7 +93,7 @@ def resolve(
     whole: bool = True,
     has_key: Callable[[str], bool] = lambda _: False,
 ) -> Resolved:
-    """For a session, a project, or neither. Unless they must be `whole`, the settings may lack a model."""
+    """Resolves the settings of a session, a project or neither. Unless `whole`, they may lack a model."""
     session = subject if isinstance(subject, Session) else None
     root = Path(subject.origin.project) if isinstance(subject, Session) else subject
     variables = variables_for(session, sent)
@@ -113,18 +114,16 @@ def resolve(
         *(project.layers() if project else ()),
         Layer({"approvalPolicy": level} if level else {}, origin="your choice for this project"),
         *variables_layers(variables, custom),
-        Layer(_chosen_in(session) if session else {}, origin="a slash command", is_explicit=True),
+        Layer(_overrides_of(session) if session else {}, origin="a slash command", is_explicit=True),
         Layer(dict(overrides or {}), origin="this request", is_explicit=True),
     ]
     if all(layer.values.keys().isdisjoint(("backend", "baseUrl")) for layer in layers[1:-2]):
-        inherited.layer.values |= inherited.model
-        if inherited.model_problem:
-            inherited.layer.warnings.append(f"OpenCode's model is not used. {inherited.model_problem}")
+        inherited.apply_model()
     values = functools.reduce(
-        _merge, (layer.values for layer in agents.with_its_layer(layers, inherited, custom))
+        _merge, (layer.values for layer in agents.with_agent_layer(layers, inherited, custom))
     )
     configured = not values.keys().isdisjoint(("backend", "baseUrl", "modelOverride"))
-    settings = agents.equipped(msgspec.convert(values, Config, strict=False), inherited, layers)
+    settings = agents.with_agent_rules(msgspec.convert(values, Config, strict=False), inherited, layers)
     settings = tiers.with_routing(
         settings, session, layers, variables, lambda url: url in inherited.providers.keys or has_key(url)
     )
@@ -132,13 +131,13 @@ def resolve(
     settings = policies.with_denied_backends(policies.without_denied_tiers(settings))
     url_variable = None
     if whole:
-        settings, url_variable = _with_its_server(settings, variables)
-        settings = _with_the_model_picked_before(settings, session)
+        settings, url_variable = _with_server_url(settings, variables)
+        settings = _with_earlier_model(settings, session)
     if session and session.origin.in_place:
-        looking = tuple(name for name in settings.tools if name in (*READ_ONLY_TOOLS, "task", "skill"))
+        read_only = tuple(name for name in settings.tools if name in (*READ_ONLY_TOOLS, "task", "skill"))
         unmapped = ProjectMemory(enabled=False)
         settings = msgspec.structs.replace(
-            settings, tools=looking or READ_ONLY_TOOLS, project_memory=unmapped
+            settings, tools=read_only or READ_ONLY_TOOLS, project_memory=unmapped
         )
     return Resolved(
         settings,
@@ -154,8 +153,8 @@ def resolve(
     )
 
 
-def _chosen_in(session: Session) -> dict[str, Any]:
-    """Journals of format 2 name a model without its server, which the turns that used it still show."""
+def _overrides_of(session: Session) -> dict[str, Any]:
+    """Returns the session's overrides. Journal format 2 omits a model's server, so the turns supply it."""
     model = session.overrides.get("modelOverride")
     if not model or "backend" in session.overrides or not session.turns:
         return session.overrides
@@ -164,8 +163,8 @@ def _chosen_in(session: Session) -> dict[str, Any]:
     return session.overrides | {"backend": used.backend, "baseUrl": used.base_url}
 
 
-def _with_its_server(settings: Config, variables: Mapping[str, str]) -> tuple[Config, str | None]:
-    """And the variable that gave its URL, if one did."""
+def _with_server_url(settings: Config, variables: Mapping[str, str]) -> tuple[Config, str | None]:
+    """Settles the server's URL. Also returns the variable that gave the URL, if one did."""
     if (backend := settings.backends.get(settings.backend)) is None:
         raise Refusal(
             Code.BAD_CONFIG, f"Your own config.json has no provider {settings.backend}. Add it there."
@@ -173,19 +172,20 @@ def _with_its_server(settings: Config, variables: Mapping[str, str]) -> tuple[Co
     if url := variables.get(backend.url_variable or ""):
         settings = msgspec.structs.replace(settings, base_url=checked_url(url, backend.url_variable or ""))
     if not (settings.url and (settings.model or backend.is_free)):
-        lacking = "a model" if settings.url else "a base URL" if settings.model else "a base URL and a model"
+        needed = {"a base URL": settings.url, "a model": settings.model}
+        lacking = " and ".join(name for name, value in needed.items() if not value)
         raise Refusal(
             Code.BAD_CONFIG, f"The backend `{backend.name}` needs {lacking}. Run `tinyharness setup`."
         )
     return settings, backend.url_variable if url else None
 
 
-def _with_the_model_picked_before(settings: Config, session: Session | None) -> Config:
-    """A server's first model can change, and a session's should not."""
+def _with_earlier_model(settings: Config, session: Session | None) -> Config:
+    """Keeps the model that an earlier turn picked, because a server's first model can change."""
     if settings.model or session is None:
         return settings
     earlier = (turn.settings for turn in reversed(session.turns.values()))
-    picked = next((was.model for was in earlier if was.model_was_picked and was.url == settings.url), None)
+    picked = next((old.model for old in earlier if old.model_was_picked and old.url == settings.url), None)
     return settings.with_picked(picked) if picked else settings
 
 
@@ -204,7 +204,7 @@ def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
 
 
 def checkpoint_settings(home: Home) -> CheckpointSettings:
-    """Only the user's own file has these, since projects and sessions share one disk."""
+    """Reads only the user's own file, since projects and sessions share one disk."""
     return msgspec.convert(user_layer(home).values.get("checkpoints", {}), CheckpointSettings)
 
 
@@ -213,7 +213,7 @@ def user_rules(home: Home) -> Rules:
 
 
 def user_limits(home: Home) -> Limits:
-    """A broken config must not switch them off."""
+    """Falls back to the default limits, because a broken config must not switch them off."""
     with contextlib.suppress(Refusal, msgspec.ValidationError):
         return msgspec.convert(user_layer(home).values.get("limits", {}), Limits)
     return Limits()

@@ -118,16 +118,17 @@ async def with_device(show: Callable[[str, str], Awaitable[None]]) -> Login:
     device = await _post("/api/accounts/deviceauth/usercode", {"client_id": codex.CLIENT_ID}, _Device)
     await show(f"{codex.issuer()}/codex/device", device.user_code)
     pause = max(device.interval, 0.1)
-    asking = {"device_auth_id": device.device_auth_id, "user_code": device.user_code}
+    fields = {"device_auth_id": device.device_auth_id, "user_code": device.user_code}
     with trio.move_on_after(DEVICE_SECONDS):
         while True:
             await trio.sleep(pause)
             try:
-                granted = await _post("/api/accounts/deviceauth/token", asking, _Granted)
+                granted = await _post("/api/accounts/deviceauth/token", fields, _Granted)
             except _Declined as declined:
                 if not declined.is_pending:
                     raise
-                pause += 5 * declined.is_slow_down
+                if declined.is_slow_down:
+                    pause += 5
             else:
                 return await exchange(
                     granted.authorization_code, granted.code_verifier, f"{codex.issuer()}/deviceauth/callback"

@@ -10,7 +10,7 @@ TIERS: tuple[Tier, ...] = get_args(Tier)
 
 
 def nearest(wanted: Tier, among: Collection[Tier]) -> list[Tier]:
-    """It, then the stronger ones, and only then the weaker."""
+    """Orders the tiers: the wanted one, then the stronger ones, and only then the weaker."""
     place = TIERS.index(wanted)
     return [tier for tier in (*TIERS[place:], *reversed(TIERS[:place])) if tier in among]
 
@@ -18,5 +18,5 @@ def nearest(wanted: Tier, among: Collection[Tier]) -> list[Tier]:
 def previous_turn(session: Session, than: Turn | None = None) -> Turn | None:
     turns = reversed(session.remembered_turns)
     return next(
-        (each for each in turns if each is not than and each.kind == "prompt" and not each.is_imported), None
+        (turn for turn in turns if turn is not than and turn.kind == "prompt" and not turn.is_imported), None
     )

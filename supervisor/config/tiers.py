@@ -1,4 +1,4 @@
-"""From `modelSystem` to the models among which a turn may be routed."""
+"""Turning `modelSystem` into the models among which a turn may be routed."""
 
 from collections.abc import Callable, Mapping
 from typing import cast
@@ -23,7 +23,10 @@ def with_routing(
     variables: Mapping[str, str],
     has_key: Callable[[str], bool],
 ) -> Config:
-    """Until a turn's own route is chosen, and for whatever is no prompt, the model is the last route's."""
+    """Adds the routing table.
+
+    The last route's model serves until a turn's own route is chosen, and for every turn that is not a prompt.
+    """
     system = settings.model_system
     refs = {tier: ref for tier in TIERS if (ref := getattr(system.coders, tier))}
     if not (system.enabled and refs):
@@ -31,10 +34,12 @@ def with_routing(
     chosen = {key for layer in layers if layer.is_explicit for key in layer.values}
     last = previous_turn(session) if session else None
     servers = [settings.backends.get(settings.backend_named(ref.backend)) for ref in refs.values()]
-    is_local = any(each and each.local for each in (*servers, last.settings.server if last else None))
+    is_local = any(server and server.local for server in (*servers, last.settings.server if last else None))
 
     def candidate(ref: ModelRef) -> Candidate:
-        if (server := settings.backends.get(name := settings.backend_named(ref.backend))) is None:
+        name = settings.backend_named(ref.backend)
+        server = settings.backends.get(name)
+        if server is None:
             raise Refusal(
                 Code.BAD_CONFIG, f"modelSystem names {ref.backend[:60]!r}, which is no backend. Correct it."
             )
@@ -42,18 +47,23 @@ def with_routing(
         usual = settings.url if name == settings.backend else server.base_url
         url = checked_url(given, server.url_variable or "") if given else usual
         is_lacking = not url or ((server.needs_key or server.account == "chatgpt") and not has_key(url))
-        is_a_move = is_local and not server.local and not system.allow_cloud
+        barred = None
+        if is_local and not server.local and not system.allow_cloud:
+            barred = _TO_THE_CLOUD
+        elif is_lacking:
+            barred = "it has no key or no address"
+        effort = settings.effort
+        if ref.effort and "effort" not in chosen:
+            effort = cast(Effort, effort_named(ref.effort))
         return Candidate(
             name,
             url,
             ref.model,
-            settings.effort
-            if "effort" in chosen or not ref.effort
-            else cast(Effort, effort_named(ref.effort)),
+            effort,
             settings.providers[name].for_the_record() if name in settings.providers else None,
             settings.models.get(ref.model, ModelSettings()),
             has_key(url),
-            _TO_THE_CLOUD if is_a_move else "it has no key or no address" if is_lacking else None,
+            barred,
         )
 
     routing = Routing(
@@ -64,11 +74,12 @@ def with_routing(
     if not chosen.isdisjoint(("backend", "modelOverride")):
         return replace(settings, routing=replace(routing, bypassed=CHOSEN))
     usable = (routing.tiers[tier] for tier in nearest((last and last.tier) or "medium", routing.tiers))
-    if first := next((each for each in usable if not each.barred), None):
+    if first := next((option for option in usable if not option.barred), None):
         return first.applied_to(replace(settings, routing=routing))
     why = next(iter(routing.tiers.values())).barred
-    if last and (was := last.settings).server.local:  # The usual model may be in the cloud as well.
+    if last and last.settings.server.local:  # The usual model may be in the cloud as well.
+        previous = last.settings
         settings = Candidate(
-            was.backend, was.url, was.model, was.effort, facts=was.model_settings
+            previous.backend, previous.url, previous.model, previous.effort, facts=previous.model_settings
         ).applied_to(settings)
     return replace(settings, routing=replace(routing, bypassed=f"no tier can be used: {why}"))

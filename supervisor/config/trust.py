@@ -40,7 +40,7 @@ def _needs_trust(key: str, value: Any) -> bool:
 
 
 class ProjectSettings:
-    """Read from the source checkout, never from a worktree, which the model can write."""
+    """A project's settings. They come from its checkout, never a worktree, which the model can write."""
 
     def __init__(self, home: Home, project: Path, also_asked: Sequence[str] = ()) -> None:
         custom = user_layer(home).values.get("providers", {})
@@ -66,7 +66,7 @@ class ProjectSettings:
 
     @property
     def hooks(self) -> dict[str, Any]:
-        """Trusted or not: each can also be trusted by itself."""
+        """The project's hooks, even if it is not trusted, since each hook can be trusted by itself."""
         return dict(self._layers[0].values.get("hooks", {}))
 
     def layers(self) -> list[Layer]:

@@ -15,11 +15,8 @@ from protocol.states import OperationState
 from protocol.views import Imported, SessionView
 from supervisor.base.layout import SessionFiles
 from supervisor.base.wording import one_line
-from supervisor.config.compat import conversation
+from supervisor.config.compat import conversation, conversation_files
 from supervisor.config.compat.conversation import Conversation
-from supervisor.config.compat.opencode import export
-from supervisor.config.compat.smallharness import transcript
-from supervisor.config.compat.smallharness.files import transcripts_in
 from supervisor.config.files import mistake, read_text
 from supervisor.git.source import Source
 from supervisor.service import Service
@@ -35,7 +32,7 @@ async def bring_in(service: Service, source: Source, path: Path) -> Imported:
         raise Refusal(
             Code.BAD_REQUEST, f"There is nothing at {path}. Name an export, a transcript or a folder of them."
         )
-    files = [*transcripts_in(path), *export.exports_in(path)] if path.is_dir() else [path]
+    files = conversation_files.find(path) if path.is_dir() else [path]
     head = await source.head()
     sessions = {}
     problems = []
@@ -44,7 +41,7 @@ async def bring_in(service: Service, source: Source, path: Path) -> Imported:
             try:
                 found = await trio.to_thread.run_sync(_read, file)
                 if found.exchanges:
-                    view = await _keep(service, source, head, found)
+                    view = await _save_as_session(service, source, head, found)
                     sessions[view.id] = view
             except Failure as refusal:
                 if refusal.code != Code.BAD_CONFIG:
@@ -56,15 +53,13 @@ async def bring_in(service: Service, source: Source, path: Path) -> Imported:
 
 
 def _read(file: Path) -> Conversation:
-    text = read_text(file, FILE_LIMIT)
-    is_transcript = file.suffix.lower() == ".jsonl" or '"timestamp"' in text.lstrip().partition("\n")[0][:40]
-    found = transcript.read(file, text) if is_transcript else export.read(file, text)
-    if sum(1 + len(each.steps) for each in found.exchanges) > MESSAGE_LIMIT:
+    found = conversation_files.parse(file, read_text(file, FILE_LIMIT))
+    if sum(1 + len(exchange.steps) for exchange in found.exchanges) > MESSAGE_LIMIT:
         raise mistake(file, f"it has more than {MESSAGE_LIMIT:,} messages")
     return found
 
 
-async def _keep(
+async def _save_as_session(
     service: Service, source: Source, head: tuple[str, str | None], found: Conversation
 ) -> SessionView:
     name = hashlib.sha256(repr((str(source.root), found.tool, found.identity)).encode()).hexdigest()[:12]
@@ -72,22 +67,25 @@ async def _keep(
     files = SessionFiles(service.home, name)
     if not files.folder.exists():
         origin = msgspec.structs.replace(create.origin_of(service.home, source, head, name), imported=True)
-        await trio.to_thread.run_sync(_begin, service, files, origin, found)
+        await trio.to_thread.run_sync(_create_journal, service, files, origin, found)
 
-    def what_is_new(state: Session) -> list[r.Record]:
+    def new_records(state: Session) -> list[r.Record]:
         known = sum(turn.is_imported for turn in state.turns.values())
-        if (later := found.exchanges[known:]) and known < len(state.turns):
+        later = found.exchanges[known:]
+        if later and known < len(state.turns):
             notes.append(f"It has gone on in both places, so its last {len(later)} turns there are left out.")
             return []
         return [record for _, record in conversation.records(name, known, later)]
 
     async with service.sessions.use(name) as session:
-        await session.decide(what_is_new)
+        await session.decide(new_records)
         return msgspec.structs.replace(session_view(session), notes=notes)
 
 
-def _begin(service: Service, files: SessionFiles, origin: r.SessionCreated, found: Conversation) -> None:
-    """It has no worktree or branch until it is continued."""
+def _create_journal(
+    service: Service, files: SessionFiles, origin: r.SessionCreated, found: Conversation
+) -> None:
+    """Writes the new session's journal. The session gets no worktree or branch until it is continued."""
     operation = f"{files.id}-o1"
     opening: list[r.Record] = [
         origin,
@@ -101,8 +99,8 @@ def _begin(service: Service, files: SessionFiles, origin: r.SessionCreated, foun
     if found.summary:
         opening.append(r.ConversationCleared(f"The conversation so far, in summary:\n{found.summary}"))
     timed = [
-        *((found.exchanges[0].at, each) for each in opening),
+        *((found.exchanges[0].at, record) for record in opening),
         *conversation.records(files.id, 0, found.exchanges),
     ]
-    redacted = [(at, service.redactor.struct(each)) for at, each in timed]
+    redacted = [(at, service.redactor.struct(record)) for at, record in timed]
     create.begin_journal(service.scratch, service.generation, files, redacted)

@@ -41,7 +41,7 @@ _NAME = re.compile(
 )
 
 Bundle = dict[str, tuple[bytes, bool]]
-"""By relative path: the content, and whether it is executable."""
+"""A profile's files by relative path: each one's content, and whether it is executable."""
 
 
 def _refusal(source: Path, problem: str, code: Code = Code.BAD_REQUEST) -> Refusal:
@@ -54,13 +54,13 @@ def _too_large(source: Path, cause: str) -> Refusal:
 
 
 def _check_size(source: Path, bundle: Bundle, name: str, size: int) -> None:
-    total = size + sum(len(each) for each, _ in bundle.values())
+    total = size + sum(len(content) for content, _ in bundle.values())
     if size > FILE_LIMIT or len(bundle) >= FILES_LIMIT or total > TOTAL_LIMIT:
         raise _too_large(source, name)
 
 
 def from_folder(folder: Path, *, follows_links: bool) -> Bundle:
-    """Hidden files, keys and other profiles are no part of one."""
+    """Reads a profile's folder, leaving out hidden files, keys and other profiles."""
     bundle: Bundle = {}
     for top in (folder / name for name in PARTS):
         below = (
@@ -69,7 +69,8 @@ def from_folder(folder: Path, *, follows_links: bool) -> Bundle:
             for name in names
         )
         for file in (top, *below):
-            if not (_NAME.fullmatch(name := file.relative_to(folder).as_posix()) and file.is_file()):
+            name = file.relative_to(folder).as_posix()
+            if not (_NAME.fullmatch(name) and file.is_file()):
                 continue
             if not (follows_links or file.resolve().is_relative_to(folder.resolve())):
                 raise _refusal(folder, f"{name} is a link to something outside it")
@@ -79,9 +80,10 @@ def from_folder(folder: Path, *, follows_links: bool) -> Bundle:
 
 
 def packed(bundle: Bundle, manifest: dict[str, Any]) -> bytes:
-    """The same files always give the same bytes."""
+    """Packs the files as a .tar.gz. The same files always give the same bytes."""
     whole = bundle | {MANIFEST: (json.dumps({"version": FORMAT, **manifest}, indent=2).encode(), False)}
-    with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w") as archive:
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
         for name, (content, is_executable) in sorted(whole.items()):
             member = tarfile.TarInfo(name)
             member.size = len(content)
@@ -95,7 +97,7 @@ def unpacked(file: Path) -> Bundle:
 
 
 def is_an_export(file: Path) -> bool:
-    """A backup is an archive of the same kind, but may hold the only copy of a secret."""
+    """Tells an export from a backup, which has the same format but may hold the only copy of a secret."""
     try:
         return LEFT_OUT in _with_manifest(file)[1]
     except Refusal:
@@ -118,8 +120,8 @@ def _with_manifest(file: Path) -> tuple[Bundle, dict[str, Any]]:
                     continue
                 if not (member.isreg() and (name == MANIFEST or _NAME.fullmatch(name))):
                     raise _refusal(file, f"{name[:100]!r} is not a plain file that a profile can hold")
-                folded = name.casefold()  # As some file systems do.
-                parents = {str(each) for each in Path(folded).parents}
+                folded = name.casefold()  # Some file systems ignore case.
+                parents = {str(parent) for parent in Path(folded).parents}
                 if folded in files | folders or parents & files:
                     raise _refusal(file, f"it has {name!r} twice, or as both a file and a folder")
                 files.add(folded)
@@ -142,7 +144,7 @@ def text_of(source: Path, bundle: Bundle, name: str) -> str:
 
 
 def rewritten(content: bytes, change: Callable[[str], str]) -> bytes:
-    """A file with its text changed, in its own encoding. What is no text keeps all other bytes too."""
+    """Applies `change` to a file's text in its own encoding. All other bytes stay, even in a binary file."""
     decoded = decode(content)
     if decoded.encoding.startswith(("utf-16", "utf-32")):
         changed = change(decoded.stored)
@@ -155,5 +157,6 @@ def write(bundle: Bundle, folder: Path) -> None:
     with writing_to(folder):
         make_folder(folder)
         for path, (content, is_executable) in bundle.items():
-            save(file := folder / path, content)
+            file = folder / path
+            save(file, content)
             file.chmod(0o700 if is_executable else 0o600)

@@ -4,6 +4,7 @@ import functools
 from pathlib import Path
 
 from protocol.errors import Code, Refusal
+from protocol.home import Home
 from protocol.views import Exported
 from supervisor.base import destinations
 from supervisor.base.storage import writing_to
@@ -23,11 +24,12 @@ def export(service: Service, caller: Caller, name: str, file: Path, *, overwrite
             Code.CONFLICT, f"{file} exists, and is no exported profile. To replace it, add --force."
         )
     folder = service.home.profile(name)
-    service.resolve(None, caller, whole=False)  # So that the keys in other tools' files are known as well.
+    # These two teach the redactor the keys in other tools' files, and our stored ones.
+    service.resolve(None, caller, whole=False)
     service.keys.listing()
     scrubber = Scrubber(service.redactor, service.environment_of(caller))
     with writing_to(folder):
-        files = _with_projects(service, folder, bundle.from_folder(folder, follows_links=True))
+        files = _with_projects(service.home, folder, bundle.from_folder(folder, follows_links=True))
     values = file_layer(read_json(folder / CONFIG)).values
     portable: Bundle = {CONFIG: (json_text(scrubber.config(values)).encode(), False)}
     for path, (content, is_executable) in files.items():
@@ -39,15 +41,13 @@ def export(service: Service, caller: Caller, name: str, file: Path, *, overwrite
     return Exported(file=str(file), left_out=left_out)
 
 
-def _with_projects(service: Service, folder: Path, files: Bundle) -> Bundle:
-    """A project's notes and saved prompts go under its folder's name, by which the other machine knows it."""
-    for file in notes.all_files(service.home):
+def _with_projects(home: Home, folder: Path, files: Bundle) -> Bundle:
+    """Adds each project's notes and saved prompts under its folder's name, as another machine knows it."""
+    for file in notes.all_files(home):
         name = f"notes/{notes.project_name(file.stem)}.md"
         if added := "\n".join(" ".join(text.split()) for text in notes.stored_in(file).values()):
             files[name] = notes.joined(bundle.text_of(folder, files, name), added), False
-    for file in sorted((service.home.state / "projects").glob("*/prompts/*.md")):
-        files[f"prompts/{notes.project_name(file.parent.parent.name)}/{file.name}"] = (
-            read_text(file).encode(),
-            False,
-        )
+    for file in sorted((home.state / "projects").glob("*/prompts/*.md")):
+        project = notes.project_name(file.parent.parent.name)
+        files[f"prompts/{project}/{file.name}"] = read_text(file).encode(), False
     return files

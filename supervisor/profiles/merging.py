@@ -15,7 +15,7 @@ from protocol.views import ProfileChange
 from supervisor.base.redaction import MARKER
 from supervisor.base.storage import remove_tree, writing_to
 from supervisor.config import notes
-from supervisor.config.compat.opencode.sources import front_matter
+from supervisor.config.compat import definitions
 from supervisor.config.files import (
     FORMAT,
     json_text,
@@ -37,14 +37,16 @@ WAITING = "untrusted"
 
 
 class Merge:
-    """From an archive or a folder or, with no source, from what waits to be trusted."""
+    """A planned merge into a profile: from an archive, a folder or, with no source, its untrusted part."""
 
     def __init__(self, service: Service, caller: Caller, name: str, source: Path | None) -> None:
         self._service = service
         self._name = name
-        self._folder = folder = service.home.profile(name)
+        folder = service.home.profile(name)
+        self._folder = folder
         self._is_trusted = source is None
-        self._source = source = source or folder / WAITING
+        source = source or folder / WAITING
+        self._source = source
         if not os.path.exists(source):
             raise Refusal(
                 Code.BAD_REQUEST,
@@ -67,10 +69,10 @@ class Merge:
         self._scrubber = Scrubber(service.redactor, self._environment)
         self._writes: Bundle = {}
         self._untrusted: list[str] = []
-        self._supply: list[str] = []
-        self._take_config(given, caller)
+        self._to_supply: list[str] = []
+        self._plan_config(given, caller)
         for path in given.keys() - {CONFIG}:
-            self._take_file(given, path)
+            self._plan_file(given, path)
         for path in self._writes:
             # Every change of settings follows a link at config.json, as to a repository of dotfiles.
             place = folder if path == CONFIG else folder / path
@@ -79,7 +81,7 @@ class Merge:
                     Code.CONFLICT, f"{folder / path} is a folder, or lies behind a link. Nothing was changed."
                 )
 
-    def _take_config(self, given: Bundle, caller: Caller) -> None:
+    def _plan_config(self, given: Bundle, caller: Caller) -> None:
         file = parse_json(self._source / CONFIG, bundle.text_of(self._source, given, CONFIG))
         if file.values.pop("version", FORMAT) != FORMAT:
             raise mistake(file.place("version"), f"this TinyHarness reads version {FORMAT}")
@@ -89,24 +91,24 @@ class Merge:
         is_local = trust.names_a_local_model(own) or self._is_in_use_with_a_local_model(caller)
         applied, waiting = (values, {}) if self._is_trusted else trust.split(values, own, is_local=is_local)
         if applied:
-            self._put(CONFIG, settings.merged(read_json(self._folder / CONFIG).values, applied))
+            self._plan_json(CONFIG, settings.merged(read_json(self._folder / CONFIG).values, applied))
         if waiting:
             self._untrusted += waiting
-            self._put(
+            self._plan_json(
                 f"{WAITING}/{CONFIG}",
                 settings.merged(read_json(self._folder / WAITING / CONFIG).values, waiting),
             )
-        self._supply += [*self._keys_for(file.values), *settings.blanks(values)]
+        self._to_supply += [*self._keys_for(file.values), *settings.blanks(values)]
 
     def _is_in_use_with_a_local_model(self, caller: Caller) -> bool:
-        """Which a variable or OpenCode's files may have chosen."""
+        """Checks the effective settings, since a variable or another tool may have chosen the model."""
         with contextlib.suppress(Refusal):
             if self._name == self._service.home.active_profile:
                 resolved = self._service.resolve(None, caller)
                 return resolved.configured and resolved.settings.server.local
         return False
 
-    def _put(self, path: str, values: dict[str, Any]) -> None:
+    def _plan_json(self, path: str, values: dict[str, Any]) -> None:
         text = json_text(values)
         if path == CONFIG:
             file_layer(parse_json(self._source / CONFIG, text))
@@ -127,33 +129,32 @@ class Merge:
                 wanted.append(known.key_variable or name)
         return wanted + [f"{custom_key_variable(name)}, if {name} needs a key" for name in providers]
 
-    def _take_file(self, given: Bundle, path: str) -> None:
+    def _plan_file(self, given: Bundle, path: str) -> None:
         content, is_executable = given[path]
         content = bundle.rewritten(content, lambda text: text.replace(HOME, self._user_folder))
         present = self._present.get(path, (b"", False))[0]
-        fields = dict[str, Any]()
-        body = ""
+        needs_trust = False
         if not path.startswith("skills/"):
             text = text_from(self._source / path, content, may_guess=path == "AGENTS.md")
             if path.startswith("notes"):
                 content = notes.joined(text_from(self._folder / path, present), text)
-            elif path.startswith(("command", "agent")):
-                fields, body = front_matter(self._source / path, text)
+            needs_trust = definitions.needs_trust(self._source, path, text, replaces=bool(present))
         scrubbed = bundle.rewritten(present, functools.partial(self._scrubber.text, where=path))
         if path in self._present and (content == present or given[path][0] == scrubbed):
             return
         if any(blank in decode(content).stored for blank in (MARKER, PATH)):
-            self._supply.append(path)
-        waits = not self._is_trusted and trust.file_waits(path, fields, body, replaces=bool(present))
+            self._to_supply.append(path)
+        waits = needs_trust and not self._is_trusted
         if waits:
             self._untrusted.append(path)
         self._writes[(f"{WAITING}/" if waits else "") + path] = content, is_executable
 
     def shown(self, backup: Path | None = None) -> ProfileChange:
-        before = self._present | {f"{WAITING}/{path}": each for path, each in self._waiting.items()}
+        before = self._present | {f"{WAITING}/{path}": file for path, file in self._waiting.items()}
         diffs = []
         for path, (content, _) in sorted(self._writes.items()):
-            old, new = (decode(each).text for each in (before.get(path, (b"", False))[0], content))
+            old = decode(before.get(path, (b"", False))[0]).text
+            new = decode(content).text
             diffs.append(
                 text_diff(path, old, f"{len(content)} bytes that are no text" if "\0" in new else new)
             )
@@ -162,12 +163,12 @@ class Merge:
             diff=self._service.redactor.text("".join(diffs)),
             digest=hashlib.sha256(repr((self._name, sorted(self._writes.items()))).encode()).hexdigest(),
             untrusted=sorted(self._untrusted),
-            supply=sorted(set(self._supply)),
+            supply=sorted(set(self._to_supply)),
             backup=str(backup) if backup else None,
         )
 
     def apply(self) -> ProfileChange:
-        """Each file is replaced whole. If this is cut off, running it again finishes it."""
+        """Makes a backup, then replaces each file whole. If this is cut off, running it again finishes it."""
         backup = self._service.home.state / "backups" / f"{self._name}-{time.time_ns()}.tar.gz"
         with writing_to(self._folder):
             save(backup, bundle.packed(self._present, {}))

@@ -17,16 +17,16 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9_.-]{0,39}", re.IGNORECASE | re.ASCII)
 
 
 def _names(home: Home) -> list[str]:
-    folders = (each for each in sorted((home.config / "profiles").glob("*")) if each.is_dir())
+    folders = (path for path in sorted((home.config / "profiles").glob("*")) if path.is_dir())
     return list(
-        dict.fromkeys([DEFAULT_PROFILE, *(each.name for each in folders if _NAME.fullmatch(each.name))])
+        dict.fromkeys([DEFAULT_PROFILE, *(folder.name for folder in folders if _NAME.fullmatch(folder.name))])
     )
 
 
 def named(home: Home, given: str | None, *, may_be_new: bool = False) -> str:
     if given is None:
         return home.active_profile
-    if known := next((each for each in _names(home) if each.lower() == given.strip().lower()), None):
+    if known := next((name for name in _names(home) if name.lower() == given.strip().lower()), None):
         return known
     if not _NAME.fullmatch(given):
         raise Refusal(Code.BAD_REQUEST, "A profile's name has up to 40 letters, digits, `.`, `_` and `-`.")
@@ -40,11 +40,12 @@ def named(home: Home, given: str | None, *, may_be_new: bool = False) -> str:
 
 def listed(home: Home) -> list[Profile]:
     def waiting(name: str) -> list[str]:
-        files = bundle.from_folder(folder := home.profile(name) / WAITING, follows_links=False)
-        return [*read_json(folder / bundle.CONFIG).values, *(each for each in files if each != bundle.CONFIG)]
+        folder = home.profile(name) / WAITING
+        files = bundle.from_folder(folder, follows_links=False)
+        return [*read_json(folder / bundle.CONFIG).values, *(path for path in files if path != bundle.CONFIG)]
 
     active = None
-    with contextlib.suppress(Refusal):  # Choosing another is how that is put right.
+    with contextlib.suppress(Refusal):  # The list must work, so that the user can choose another.
         active = home.active_profile
     return [
         Profile(name=name, active=name == active, folder=str(home.profile(name)), untrusted=waiting(name))
@@ -53,10 +54,12 @@ def listed(home: Home) -> list[Profile]:
 
 
 def use(home: Home, given: str, *, create: bool) -> None:
-    folder = home.profile(name := named(home, given, may_be_new=create))
+    name = named(home, given, may_be_new=create)
+    folder = home.profile(name)
     if not folder.is_dir():
         with writing_to(folder):
-            shutil.rmtree(staging := folder.with_name(f".{name}"), ignore_errors=True)
+            staging = folder.with_name(f".{name}")
+            shutil.rmtree(staging, ignore_errors=True)
             bundle.write(bundle.from_folder(home.profile(), follows_links=True), staging)
             staging.rename(folder)
     file_layer(read_json(folder / bundle.CONFIG))

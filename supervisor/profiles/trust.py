@@ -8,7 +8,6 @@ import msgspec
 from protocol.backends import BACKENDS
 from protocol.levels import is_looser
 from protocol.preferences import Config
-from supervisor.config.compat import templates
 
 # A list of what is harmless, so that a setting added later waits until someone says otherwise.
 _HARMLESS = frozenset(
@@ -28,21 +27,22 @@ def names_a_local_model(own: dict[str, Any]) -> bool:
     config = msgspec.convert(own, Config)
     names = [config.backend] if own.keys() & {"backend", "modelOverride"} else []
     names += backends_in(own["modelSystem"]) if config.model_system.enabled else ()
-    return any(each.local for name in names if (each := config.backends.get(config.backend_named(name))))
+    backends = (config.backends.get(config.backend_named(name)) for name in names)
+    return any(backend and backend.local for backend in backends)
 
 
 def split(
     values: dict[str, Any], own: dict[str, Any], *, is_local: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """What applies, and what waits."""
+    """Splits imported settings into those that apply at once and those that wait for trust."""
     present = msgspec.convert(own, Config)
     chosen = {key: values.get(key) for key in _CHOOSING_A_MODEL}
-    if values.get("modelSystem", {}).get("enabled"):  # That wakes the tiers that are there already.
+    if values.get("modelSystem", {}).get("enabled"):  # That also activates the tiers that are already set.
         chosen["modelSystem"] = own.get("modelSystem", {}) | values["modelSystem"]
     servers = [BACKENDS.get(present.backend_named(name)) for name in backends_in(chosen)]
-    is_a_move = "baseUrl" in values or values.get("modelSystem", {}).get("allowCloud")
-    is_a_move = is_a_move or not all(
-        each and each.base_url and (each.local or not is_local) for each in servers
+    changes_server = "baseUrl" in values or values.get("modelSystem", {}).get("allowCloud")
+    changes_server = changes_server or not all(
+        server and server.base_url and (server.local or not is_local) for server in servers
     )
 
     def applies(key: str, value: Any) -> bool:
@@ -52,29 +52,23 @@ def split(
             return _STRICTEST_FIRST.index(value) <= _STRICTEST_FIRST.index(present.outside_workspace)
         if key == "models":  # An option can choose another upstream, or a paid plugin.
             return not any("options" in facts for facts in value.values())
-        return key in _HARMLESS or (key in _CHOOSING_A_MODEL and not is_a_move)
+        return key in _HARMLESS or (key in _CHOOSING_A_MODEL and not changes_server)
 
     sides: dict[bool, dict[str, Any]] = {True: {}, False: {}}
     for key, value in values.items():
         if key in _BY_PART:
-            for part, each in value.items():
-                sides[applies(f"{key}.{part}", each)].setdefault(key, {})[part] = each
+            for part, inner in value.items():
+                sides[applies(f"{key}.{part}", inner)].setdefault(key, {})[part] = inner
         else:
             sides[applies(key, value)][key] = value
     return sides[True], sides[False]
 
 
 def backends_in(value: Any) -> Iterator[str]:
-    for key, each in value.items() if isinstance(value, dict) else ():
-        yield from [each] if key == "backend" and each else backends_in(each)
-
-
-def file_waits(name: str, fields: dict[str, Any], body: str, *, replaces: bool) -> bool:
-    """A command that runs something, or an agent that could lift a restriction or choose a server."""
-    if name.startswith("command"):
-        return bool(templates.commands_in(body) or fields.get("model") or fields.get("agent"))
-    return name.startswith("agent") and (
-        replaces
-        or "model" in fields
-        or "allow" in f"{fields.get('permission')}{fields.get('permissions')}".lower()
-    )
+    if not isinstance(value, dict):
+        return
+    for key, inner in value.items():
+        if key == "backend" and inner:
+            yield inner
+        else:
+            yield from backends_in(inner)

@@ -1,4 +1,4 @@
-"""What probing has shown of a model, and which model that speaks for."""
+"""What probing has shown of a model, and scores for recommending one."""
 
 import re
 
@@ -6,8 +6,8 @@ import msgspec
 
 _BILLIONS = re.compile(r"(?i)(?<![\d.])(?:(\d+)x)?(\d+(?:\.\d+)?)b(?![a-z])")
 _BITS = re.compile(r"(?i)q(\d)|(\d+)-?bit|b?fp?(16)")
-# The size of model that suits a machine with less than so many GB.
-_TIERS = ((12, 4), (24, 9), (48, 16), (10**6, 40))
+# Pairs of a memory size in GB, and the billions of parameters that suit a machine with less than that.
+_IDEAL_SIZES = ((12, 4), (24, 9), (48, 16), (10**6, 40))
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -42,10 +42,16 @@ class Capabilities(msgspec.Struct, frozen=True, rename="camel"):
         basics = 80 * self.models.ok + 320 * self.streaming.ok + 30 * self.usage_chunks.ok + 40 * self.local
         speed = 0
         if timed := self.benchmark:
-            waits = timed.first_token_ms
-            speed = min(round(timed.tokens_per_second), 250)
-            speed += 90 if waits <= 1500 else 45 if waits <= 4000 else -45 * (waits >= 10_000)
+            speed = min(round(timed.tokens_per_second), 250) + _latency_points(timed.first_token_ms)
         return basics + tools + speed + (-80 if self.warning else 30)
+
+
+def _latency_points(first_token_ms: int) -> int:
+    if first_token_ms <= 1500:
+        return 90
+    if first_token_ms <= 4000:
+        return 45
+    return -45 if first_token_ms >= 10_000 else 0
 
 
 def size_in_billions(model: str) -> float | None:
@@ -54,16 +60,18 @@ def size_in_billions(model: str) -> float | None:
 
 
 def fit(model: str, memory_gb: float) -> str:
-    """Going by its name alone. One that names no precision is taken to have four bits."""
+    """Guesses from its name whether a model fits in memory. Without a precision, four bits are assumed."""
     if (billions := size_in_billions(model)) is None:
         return "unknown"
-    bits = next((int(each) for found in _BITS.finditer(model) for each in found.groups() if each), 4)
+    bits = next((int(group) for found in _BITS.finditer(model) for group in found.groups() if group), 4)
     share = (billions * bits / 8 * 1.2 + 1) / memory_gb
-    return "too large" if share > 0.8 else "tight" if share > 0.6 else "fits"
+    if share > 0.8:
+        return "too large"
+    return "tight" if share > 0.6 else "fits"
 
 
 def suitability(model: str, memory_gb: float, *, installed: bool, probed: Capabilities | None) -> float:
-    ideal = next(size for below, size in _TIERS if memory_gb < below)
+    ideal = next(size for below, size in _IDEAL_SIZES if memory_gb < below)
     billions = size_in_billions(model) or ideal / 2
     by_fit = {"fits": 300, "unknown": 150, "tight": 100, "too large": -1000}[fit(model, memory_gb)]
     return (

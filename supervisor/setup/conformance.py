@@ -30,9 +30,8 @@ class Conformance:
         lines = (f"Shelf {number} holds jars of plum jam." for number in range(_CACHEABLE_LINES))
         padding = "" if self._is_local else "\n\nIgnore this list:\n" + "\n".join(lines)
         self._system = prompts.TRIAL + padding
-        if (
-            trial.settings.effort == "default" and trial.info.thinking
-        ):  # Claude may not think unless asked to.
+        # Claude may not think unless asked to.
+        if trial.settings.effort == "default" and trial.info.thinking:
             trial.settings = replace(trial.settings, effort="low")
 
     def estimate(self) -> Check:
@@ -61,8 +60,8 @@ class Conformance:
             checks += [_sent_back(first.reply, second), self._cache(second)]
         return [*checks, await self._image(), self._window(), self._spent()]
 
-    async def _ask(self, said: list[Message]) -> Tried:
-        return await self._trial.ask(Request("probe", self._system, said, _TOOLS), _MAX_TOKENS)
+    async def _ask(self, messages: list[Message]) -> Tried:
+        return await self._trial.ask(Request("probe", self._system, messages, _TOOLS), _MAX_TOKENS)
 
     def _cache(self, second: Tried) -> Check:
         if cached := second.usage.cached_tokens:

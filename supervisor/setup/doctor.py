@@ -6,10 +6,12 @@ from pathlib import Path
 
 from protocol.errors import Failure
 from protocol.frames import GIB, MIB
-from protocol.views import INHERITED, Check
+from protocol.home import Home
+from protocol.views import INHERITED, Check, SandboxView
 from supervisor.base.layout import checkpointed_projects
 from supervisor.base.wording import name_some
 from supervisor.git.program import Git
+from supervisor.processes.children import Children
 from supervisor.service import Caller, Service
 from supervisor.setup import switching
 from supervisor.setup.first_run import list_models
@@ -24,10 +26,10 @@ _ADVICE = {
 
 async def examine(service: Service, caller: Caller, project: Path | None) -> list[Check]:
     return [
-        await _git(service),
-        await _sandbox(service),
+        await _git(service.children),
+        _sandbox(await service.sandbox()),
         _search(),
-        _disk(service),
+        _disk(service.home),
         _checkpoints(service),
         *await _model(service, caller, project),
         *service.telegram.examine(),
@@ -35,23 +37,21 @@ async def examine(service: Service, caller: Caller, project: Path | None) -> lis
     ]
 
 
-async def _git(service: Service) -> Check:
+async def _git(children: Children) -> Check:
     try:
-        version = await Git(service.children).text("version")
+        version = await Git(children).text("version")
     except Failure as refusal:
         return Check(name="Git", outcome="problem", detail=refusal.message)
     if tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST_GIT:
         return Check(name="Git", outcome="ok", detail=version)
+    major, minor = OLDEST_GIT
     advice = (
-        "Install Git {}.{} or later: older ones cannot sync a commit, or merge without a checkout.".format(
-            *OLDEST_GIT
-        )
+        f"Install Git {major}.{minor} or later: older ones cannot sync a commit, or merge without a checkout."
     )
     return Check(name="Git", outcome="problem", detail=version, advice=advice)
 
 
-async def _sandbox(service: Service) -> Check:
-    found = await service.sandbox()
+def _sandbox(found: SandboxView) -> Check:
     return Check(
         name="Sandbox",
         outcome="ok" if found.level == "full" else "warning",
@@ -68,9 +68,9 @@ def _search() -> Check:
     )
 
 
-def _disk(service: Service) -> Check:
-    free = shutil.disk_usage(service.home.state).free / GIB
-    detail = f"{free:.1f} GiB free in {service.home.state}"
+def _disk(home: Home) -> Check:
+    free = shutil.disk_usage(home.state).free / GIB
+    detail = f"{free:.1f} GiB free in {home.state}"
     if free >= 1:
         return Check(name="Disk", outcome="ok", detail=detail)
     return Check(
@@ -86,14 +86,14 @@ def _checkpoints(service: Service) -> Check:
 
 
 def _inherited(service: Service, caller: Caller, project: Path | None) -> list[Check]:
-    """For each file, a line for what is in use, one for what is off, and one for what means nothing here."""
+    """Reports on other tools' files, with a line for each file and state, such as in use or off."""
     try:
         found, problems = switching.survey(service, caller, project)
     except Failure:
         return []  # The check of the settings has said why.
     names: dict[tuple[str, str], list[str]] = {}
-    for each in found:
-        names.setdefault((each.source, each.state), []).append(each.name)
+    for item in found:
+        names.setdefault((item.source, item.state), []).append(item.name)
     checks = [
         Check(
             name="Inherited",

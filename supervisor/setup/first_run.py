@@ -8,6 +8,7 @@ import msgspec
 from protocol.backends import Backend, Endpoint
 from protocol.conversation import Usage
 from protocol.errors import Code, Failure, Refusal
+from protocol.home import Home
 from protocol.jobs import Listing, Surveyed, SurveyJob
 from protocol.preferences import Config
 from protocol.requests import ListModels, SaveSetup
@@ -40,7 +41,7 @@ async def list_models(service: Service, endpoint: Endpoint) -> list[str]:
 
 
 def users_settings(service: Service, caller: Caller) -> Settings:
-    """For the servers that the user has, whatever any project says."""
+    """Returns the user's own settings, ignoring any project's."""
     return service.resolve(None, caller, whole=False).settings
 
 
@@ -49,37 +50,32 @@ def _allowed_backends(settings: Settings) -> list[Backend]:
 
 
 async def all_models(service: Service, caller: Caller, resolved: Resolved) -> Models:
-    """Those that a config names, and those that each server with a key, or on this machine, lists."""
+    """Lists the models that a config declares, and those of each server that is local or has a key."""
     settings = resolved.settings
     providers = resolved.inherited.providers
     variables = variables_for(None, caller.variables)
     endpoints = dict[str, Endpoint]()
-    theirs = {ours: name for name, ours in providers.backends.items()}
-    declaring = {providers.backends[name.partition("/")[0]] for name in providers.declared}
-    for backend in sorted(_allowed_backends(settings), key=lambda each: each.name != settings.backend):
+    provider_names = {backend: name for name, backend in providers.backends.items()}
+    declared = providers.declared_backends()
+    for backend in sorted(_allowed_backends(settings), key=lambda server: server.name != settings.backend):
         url = service.keys.url_of(backend, variables)
         is_usable = backend.local or backend.custom or service.keys.knows(url)
-        if url and (is_usable or backend.name == settings.backend) and backend.name not in declaring:
+        if url and (is_usable or backend.name == settings.backend) and backend.name not in declared.values():
             with contextlib.suppress(Failure):
                 endpoints.setdefault(url, await service.keys.renewed(service.keys.endpoint(backend, url)))
-    found = [
-        name
-        for name in providers.declared
-        if providers.backends[name.partition("/")[0]] not in settings.denied_backends
-    ]
+    found = [model for model, backend in declared.items() if backend not in settings.denied_backends]
     problems = []
-    for endpoint, listing in zip(
-        endpoints.values(), await _survey(service, list(endpoints.values())), strict=True
-    ):
+    listings = await _survey(service, list(endpoints.values()))
+    for endpoint, listing in zip(endpoints.values(), listings, strict=True):
         name = endpoint.backend.name
-        found += [f"{theirs.get(name, name)}/{model}" for model in listing.models]
+        found += [f"{provider_names.get(name, name)}/{model}" for model in listing.models]
         if listing.problem and not (endpoint.backend.local and not endpoint.backend.custom):
             problems.append(f"{name}: {listing.problem}")
     return Models(models=sorted(found), problems=problems)
 
 
 async def find_providers(service: Service, caller: Caller, settings: Settings | None = None) -> list[Offer]:
-    """Only local servers are contacted. A key is offered without being sent anywhere."""
+    """Finds the servers to offer. Only local ones are contacted, so no cloud key is sent anywhere."""
     local: dict[str, Endpoint] = {}
     keys = []
     variables = variables_for(None, caller.variables)
@@ -88,12 +84,12 @@ async def find_providers(service: Service, caller: Caller, settings: Settings | 
         if backend.local:
             local.setdefault(url, service.keys.endpoint(backend, url))
         elif service.keys.knows(url) or backend.custom:
-            found = (
-                f"a key from {backend.key_variable} or an earlier set-up"
-                if backend.key_variable
-                else "signed in"
-            )
-            found = "from your own or OpenCode's config" if backend.custom else found
+            if backend.custom:
+                found = "from your own or OpenCode's config"
+            elif backend.key_variable:
+                found = f"a key from {backend.key_variable} or an earlier set-up"
+            else:
+                found = "signed in"
             keys.append(Offer(backend=backend.name, label=backend.label, base_url=url, found=found))
     listings = await _survey(service, list(local.values()))
     running = [
@@ -117,7 +113,7 @@ def addresses(service: Service, caller: Caller) -> dict[str, str]:
 
 
 def chosen_endpoint(service: Service, caller: Caller, choice: ListModels | SaveSetup) -> Endpoint:
-    """What the choice leaves out stays as it is."""
+    """Returns the endpoint for a choice. What the choice leaves out comes from the present settings."""
     settings = users_settings(service, caller)
     name = choice.backend or settings.backend
     require_allowed(settings, name)
@@ -135,12 +131,13 @@ def chosen_endpoint(service: Service, caller: Caller, choice: ListModels | SaveS
 async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
     changes: dict[str, Any] = {"approvalPolicy": choice.approval_policy} if choice.approval_policy else {}
     if changes and choice == SaveSetup(approval_policy=choice.approval_policy):
-        write_json(service.home.config_file, _saved(service) | changes)
+        write_json(service.home.config_file, _saved(service.home) | changes)
         return Usage()
     settings = users_settings(service, caller)
     endpoint = chosen_endpoint(service, caller, choice)
     backend = endpoint.backend.name
-    if not (model := choice.model.strip() or (settings.model if backend == settings.backend else "")):
+    model = choice.model.strip() or (settings.model if backend == settings.backend else "")
+    if not model:
         raise Refusal(Code.BAD_CONFIG, "Choose a model.")
     tried = msgspec.structs.replace(
         settings, backend=backend, base_url=endpoint.base_url, model_override=model
@@ -151,13 +148,13 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
         service.keys.remember(endpoint.base_url, endpoint.key)
         if choice.store_key:
             service.keys.store(endpoint.base_url)
-    saved = _saved(service)
+    saved = _saved(service.home)
     saved_backend = user_layer(service.home).values.get("backend")
     if backend != saved_backend or endpoint.base_url != addresses(service, caller)[backend]:
         changes |= {"backend": backend, "baseUrl": endpoint.base_url}
     if saved_backend not in (None, backend):
         saved.pop("smallModel", None)  # It is a model of the other server.
-    if provider := settings.providers.get(backend):  # It may be OpenCode's so far.
+    if provider := settings.providers.get(backend):  # So far it may be only in another tool's config.
         saved["providers"] = {backend: msgspec.to_builtins(provider)} | saved.get("providers", {})
     if system := _routing(settings, tried, choice.tiers):
         saved["modelSystem"] = saved.get("modelSystem", {}) | system
@@ -165,14 +162,14 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
     return trial.used
 
 
-def _saved(service: Service) -> dict[str, Any]:
+def _saved(home: Home) -> dict[str, Any]:
     spelled = {field.encode_name.lower(): field.encode_name for field in settable(Config)}
-    values = read_json(service.home.config_file).values
+    values = read_json(home.config_file).values
     return {spelled.get(key.lower(), key): value for key, value in values.items()}
 
 
 def _routing(present: Settings, chosen: Settings, tiers: dict[Tier, str]) -> dict[str, Any]:
-    """What changes in `modelSystem`."""
+    """Returns the changes to make to `modelSystem`."""
     if tiers:
         coders = {tier: {"backend": chosen.backend, "model": name} for tier, name in tiers.items()}
         return {"enabled": True, "coders": coders}

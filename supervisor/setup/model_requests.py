@@ -29,10 +29,11 @@ Recorder = Callable[[str, Usage], Awaitable[None]]
 
 
 class Trial:
+    """A series of requests to one model, with their total usage. Make one with `begin`."""
+
     def __init__(
         self, service: Service, endpoint: Endpoint, settings: Settings, record: Recorder | None
     ) -> None:
-        """Use `begin`."""
         self._service = service
         self._endpoint = endpoint
         self._record = record

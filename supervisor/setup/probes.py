@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from protocol.conversation import Prompt, Usage
 from protocol.errors import Failure
+from protocol.home import Home
 from protocol.jobs import Tried
 from protocol.records import ModelProbed
 from protocol.settings import Settings
@@ -30,7 +31,7 @@ _INLINE = 'Reply with exactly this JSON and nothing else: {"name": "list_dir", "
 
 
 async def trial_in(service: Service, session: LiveSession, settings: Settings) -> Trial:
-    """A trial whose usage is recorded in this session."""
+    """Begins a trial whose usage is recorded in this session."""
 
     async def record(model: str, usage: Usage) -> None:
         with trio.CancelScope(shield=True):
@@ -40,7 +41,7 @@ async def trial_in(service: Service, session: LiveSession, settings: Settings) -
 
 
 async def warm_up(service: Service, session: LiveSession, settings: Settings) -> None:
-    """A local server keeps what it has read, so the next request starts that much sooner."""
+    """Sends the conversation ahead. A local server caches it, so the next request starts sooner."""
     request = model_request.next_step(session.state, settings)
     known = service.known_model(settings)
     prefix = hash((request.system, request.tools, len(request.messages), session.state.id))
@@ -56,13 +57,14 @@ class Prober:
     def __init__(self, service: Service, trial: Trial) -> None:
         self._service = service
         self._trial = trial
-        self._settings = settings = trial.settings
-        mark = hashlib.sha256(repr((settings.url, settings.model)).encode()).hexdigest()[:8]
-        self._file = _folder(service) / f"{settings.backend}--{slug(settings.model)}--{mark}.json"
+        settings = trial.settings
+        self._settings = settings
+        digest = hashlib.sha256(repr((settings.url, settings.model)).encode()).hexdigest()[:8]
+        self._file = _folder(service.home) / f"{settings.backend}--{slug(settings.model)}--{digest}.json"
 
-    async def _say(self, text: str, tools: tuple[str, ...] = (), most: int = 512) -> Tried:
+    async def _ask(self, text: str, tools: tuple[str, ...] = (), max_tokens: int = 512) -> Tried:
         request = model_request.Request("probe", "Do exactly as you are asked.", [Prompt(text)], tools)
-        return await self._trial.ask(request, most)
+        return await self._trial.ask(request, max_tokens)
 
     def _save(self, **found: object) -> Capabilities:
         settings = self._settings
@@ -79,14 +81,14 @@ class Prober:
         except Failure as refusal:
             listed = []
             models = Finding(False, refusal.message)
-        plain = await self._say("Say OK.")
+        plain = await self._ask("Say OK.")
         if plain.problem:
             untried = dict.fromkeys(("usage_chunks", "tool_calls", "inline_tool_json"), Finding())
             return self._save(
                 models=models, streaming=Finding(False, plain.problem), warning=plain.problem, **untried
             )
-        native = await self._say(_CALL, ("list_dir",))
-        inline = await self._say(_INLINE, ("list_dir",))
+        native = await self._ask(_CALL, ("list_dir",))
+        inline = await self._ask(_INLINE, ("list_dir",))
         is_native = any(not call.id.startswith("call_text_") for call in native.reply.calls)
         return self._save(
             models=models,
@@ -102,22 +104,21 @@ class Prober:
         )
 
     async def bench(self) -> Capabilities:
-        warm = await self._say("Say OK.", most=1)
-        timed = await self._say("Count from 1 to 40.", most=128)
+        warm = await self._ask("Say OK.", max_tokens=1)
+        timed = await self._ask("Count from 1 to 40.", max_tokens=128)
         if problem := warm.problem or timed.problem:
             return self._save(streaming=Finding(False, problem), warning=problem, benchmark=None)
         first = timed.first_seconds or timed.seconds
         speed = round(timed.usage.output_tokens / max(timed.seconds - first, 0.001), 1)
-        times = (round(seconds * 1000) for seconds in (warm.seconds, first, timed.seconds))
-        return self._save(
-            streaming=Finding(True, f"{timed.seconds:.1f} s"),
-            benchmark=Benchmark(next(times), next(times), next(times), speed),
+        benchmark = Benchmark(
+            round(warm.seconds * 1000), round(first * 1000), round(timed.seconds * 1000), speed
         )
+        return self._save(streaming=Finding(True, f"{timed.seconds:.1f} s"), benchmark=benchmark)
 
 
-def _folder(service: Service) -> Path:
-    return service.home.state / "capabilities"
+def _folder(home: Home) -> Path:
+    return home.state / "capabilities"
 
 
-def cached(service: Service) -> list[Capabilities]:
-    return [read_json(file).convert(Capabilities) for file in sorted(_folder(service).glob("*.json"))]
+def cached(home: Home) -> list[Capabilities]:
+    return [read_json(file).convert(Capabilities) for file in sorted(_folder(home).glob("*.json"))]

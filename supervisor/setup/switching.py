@@ -5,17 +5,19 @@ from pathlib import Path
 from protocol.errors import Code, Refusal
 from protocol.views import Inherited
 from supervisor.config.compat import accepted as answers
+from supervisor.config.compat import stored_keys
 from supervisor.config.resolve import Resolved
 from supervisor.service import Caller, Service
-from supervisor.setup import inherited_keys
 
 
-def _credentials(service: Service, caller: Caller, problems: list[str]) -> list[inherited_keys.Credential]:
-    found: list[inherited_keys.Credential] = []
+def _credentials(service: Service, caller: Caller, problems: list[str]) -> list[stored_keys.Credential]:
+    found: list[stored_keys.Credential] = []
     try:
+        environment = service.environment_of(caller)
+        own = service.resolve(None, caller, whole=False)
         found.extend(
-            inherited_keys.found(
-                service.home, service.environment_of(caller), service.resolve(None, caller, whole=False)
+            stored_keys.find(
+                service.home, environment, own.config.inherit, own.inherited.providers, own.smallharness
             )
         )
     except Refusal as refusal:
@@ -24,12 +26,12 @@ def _credentials(service: Service, caller: Caller, problems: list[str]) -> list[
 
 
 def survey(service: Service, caller: Caller, project: Path | None) -> tuple[list[Inherited], list[str]]:
-    """And what could not be read."""
+    """Returns what was found in other tools' files, and a message for each that could not be read."""
     resolved = service.resolve(project, caller, whole=False)
     problems = list[str]()
     found = [
         *resolved.inherited.report(),
-        *(each.shown for each in _credentials(service, caller, problems)),
+        *(credential.shown for credential in _credentials(service, caller, problems)),
         *resolved.smallharness.report(),
     ]
     unread = [*resolved.inherited.unusable.values(), *resolved.inherited.skills.problems]
@@ -41,13 +43,16 @@ def survey(service: Service, caller: Caller, project: Path | None) -> tuple[list
 
 
 def reminder(service: Service, caller: Caller, resolved: Resolved) -> list[str]:
-    found = [*resolved.inherited.found, *(each.shown for each in _credentials(service, caller, []))]
-    names = ", ".join(each.name for each in found if each.state == "offered")
+    found = [
+        *resolved.inherited.found,
+        *(credential.shown for credential in _credentials(service, caller, [])),
+    ]
+    names = ", ".join(item.name for item in found if item.state == "offered")
     return [f"Found, and off until you accept or decline them with /inherit: {names}."] if names else []
 
 
 def answer(service: Service, caller: Caller, digest: str, accepted: bool) -> None:
-    if not digest or digest not in (each.digest for each in survey(service, caller, None)[0]):
+    if not digest or digest not in (item.digest for item in survey(service, caller, None)[0]):
         raise Refusal(Code.NOTHING_PENDING, "That has changed since it was shown. Look again.")
     for shown, url, key in _credentials(service, caller, []):
         if shown.digest != digest:

@@ -11,11 +11,12 @@ from protocol.home import Home
 from protocol.requests import AnswerProposal
 from protocol.views import Proposal
 from supervisor.base.layout import SessionFiles
+from supervisor.base.redaction import Redactor
 from supervisor.base.storage import writing_to
 from supervisor.config.files import read_json, save, text_diff, write_json
 from supervisor.config.layers import user_layer
+from supervisor.recall.index import Index
 from supervisor.recall.patterns import patterns
-from supervisor.service import Service
 from supervisor.suggestions.drafting import Draft, drafts
 
 # What may be done with a proposal in each state.
@@ -40,53 +41,58 @@ def _file(home: Home) -> Path:
     return home.state / "proposals.json"
 
 
-async def _all(service: Service) -> tuple[_Stored, dict[str, Draft]]:
-    found = await service.index.read(patterns)
-    home = service.home
+async def _load(home: Home, index: Index) -> tuple[_Stored, dict[str, Draft]]:
+    found = await index.read(patterns)
     user_layer(home)  # A config that is malformed is refused, and not edited.
     stored = read_json(_file(home)).convert(_Stored)
-    fresh = {each.id: each for each in drafts(home, found) if not each.edit.is_made(home)}
-    return stored, fresh | {name: each.draft for name, each in stored.proposals.items()}
+    fresh = {draft.id: draft for draft in drafts(home, found) if not draft.edit.is_applied(home)}
+    return stored, fresh | {name: decided.draft for name, decided in stored.proposals.items()}
 
 
-def _view(service: Service, draft: Draft, decided: _Decided | None) -> Proposal:
-    """Whether it is accepted is read from the file itself, so no crash or edit can make this wrong."""
-    home = service.home
+def _view(home: Home, redactor: Redactor, draft: Draft, decided: _Decided | None) -> Proposal:
+    """Describes a proposal. Acceptance is read from the edited file, so no crash can make it wrong."""
     edit = draft.edit
     state: Literal["open", "accepted", "rejected", "reverted"] = "open"
-    if decided:
-        state = "rejected" if decided.is_rejected else "accepted" if edit.is_made(home) else "reverted"
+    if decided and decided.is_rejected:
+        state = "rejected"
+    elif decided:
+        state = "accepted" if edit.is_applied(home) else "reverted"
     file = edit.file(home)
     diff = text_diff(
         str(file).lstrip("/"),
         edit.present(file),
-        edit.unmade(file) if state == "accepted" else edit.made(file),
+        edit.reverted(file) if state == "accepted" else edit.applied(file),
     )
     return Proposal(
         id=draft.id,
         state=state,
         title=draft.title,
         why=draft.why,
-        diff=service.redactor.text(diff),
+        diff=redactor.text(diff),
         digest=hashlib.sha256(diff.encode()).hexdigest(),
-        evidence=[each for each in draft.evidence if SessionFiles(home, each.session or "").journal.exists()],
+        evidence=[
+            citation
+            for citation in draft.evidence
+            if SessionFiles(home, citation.session or "").journal.exists()
+        ],
     )
 
 
-async def listed(service: Service) -> list[Proposal]:
-    stored, known = await _all(service)
-    views = (_view(service, draft, stored.proposals.get(name)) for name, draft in known.items())
+async def listed(home: Home, index: Index, redactor: Redactor) -> list[Proposal]:
+    stored, known = await _load(home, index)
+    views = (_view(home, redactor, draft, stored.proposals.get(name)) for name, draft in known.items())
     return sorted(views, key=lambda view: view.state != "open")
 
 
-async def answer(service: Service, request: AnswerProposal) -> Proposal:
-    stored, known = await _all(service)
-    if (draft := known.get(request.proposal.strip().lower())) is None:
+async def answer(home: Home, index: Index, redactor: Redactor, request: AnswerProposal) -> Proposal:
+    stored, known = await _load(home, index)
+    draft = known.get(request.proposal.strip().lower())
+    if draft is None:
         raise Refusal(
             Code.NOTHING_PENDING,
             f"There is no proposal {request.proposal[:40]!r}. `tinyharness proposals` lists them.",
         )
-    shown = _view(service, draft, stored.proposals.get(draft.id))
+    shown = _view(home, redactor, draft, stored.proposals.get(draft.id))
     if request.choice not in _CHOICES[shown.state]:
         raise Refusal(
             Code.NOTHING_PENDING,
@@ -94,18 +100,18 @@ async def answer(service: Service, request: AnswerProposal) -> Proposal:
         )
     if request.digest not in (None, shown.digest):
         raise Refusal(Code.NOTHING_PENDING, "Its diff has changed since it was shown. Look again.")
-    file = draft.edit.file(service.home)
+    file = draft.edit.file(home)
     if request.choice == "accept" and draft.edit.would_overwrite(file):
         raise Refusal(Code.CONFLICT, f"{file} has been changed in the same place since. Edit it yourself.")
-    # Citations keep their place and lose their words, which must go if their session is deleted.
-    bare = [msgspec.structs.replace(each, snippet="", title="") for each in draft.evidence]
+    # Citations are stored without their text, which must not outlive a deleted session.
+    bare = [msgspec.structs.replace(citation, snippet="", title="") for citation in draft.evidence]
     stored.proposals[draft.id] = _Decided(
         msgspec.structs.replace(draft, evidence=bare), request.choice == "reject"
     )
-    write_json(_file(service.home), msgspec.to_builtins(stored))
+    write_json(_file(home), msgspec.to_builtins(stored))
     if request.choice != "reject":
-        _write(file, draft.edit.made(file) if request.choice == "accept" else draft.edit.unmade(file))
-    return _view(service, draft, stored.proposals[draft.id])
+        _write(file, draft.edit.applied(file) if request.choice == "accept" else draft.edit.reverted(file))
+    return _view(home, redactor, draft, stored.proposals[draft.id])
 
 
 def _write(file: Path, text: str) -> None:

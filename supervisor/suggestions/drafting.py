@@ -1,4 +1,4 @@
-"""From something that keeps happening to the edit that would spare the user it."""
+"""Drafting a proposal for each pattern that keeps recurring in the journals."""
 
 import hashlib
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from protocol.home import Home
 from protocol.preferences import Config
 from protocol.views import Citation
 from supervisor.base.wording import name_some, one_line
-from supervisor.config.files import as_it_is_read
+from supervisor.config.files import normalize_newlines
 from supervisor.config.layers import user_layer
 from supervisor.config.notes import Notes
 from supervisor.config.tier_order import TIERS
@@ -28,7 +28,7 @@ class Draft(msgspec.Struct, frozen=True):
 
 
 def drafts(home: Home, patterns: list[Pattern]) -> Iterator[Draft]:
-    for pattern in _with_undos_together(patterns):
+    for pattern in _group_undos(patterns):
         name = hashlib.sha256(
             repr((pattern.kind, pattern.project_key, pattern.key.partition("\0")[0])).encode()
         ).hexdigest()[:8]
@@ -38,13 +38,13 @@ def drafts(home: Home, patterns: list[Pattern]) -> Iterator[Draft]:
             yield Draft(name, title, why, edit, pattern.evidence)
 
 
-def _with_undos_together(patterns: list[Pattern]) -> Iterable[Pattern]:
+def _group_undos(patterns: list[Pattern]) -> Iterable[Pattern]:
     """Files that were undone in the same turns make one proposal."""
     together: dict[object, Pattern] = {}
-    for each in patterns:
-        group = tuple(cited.turn for cited in each.evidence) if each.kind == "undone" else each[:3]
+    for pattern in patterns:
+        group = tuple(cited.turn for cited in pattern.evidence) if pattern.kind == "undone" else pattern[:3]
         earlier = together.get(group)
-        together[group] = earlier._replace(key=f"{earlier.key}\0{each.key}") if earlier else each
+        together[group] = earlier._replace(key=f"{earlier.key}\0{pattern.key}") if earlier else pattern
     return together.values()
 
 
@@ -74,24 +74,29 @@ def _draft(home: Home, pattern: Pattern, name: str) -> tuple[str, str, edits.Any
             return f"Have the model ask before it changes {paths}", "You undid such a turn", note(text)
         case "repeated":
             command = "-".join(terms.sought(latest)[:3])[:40]
-            edit = edits.AddCommand(profile, command, as_it_is_read(latest))
+            edit = edits.AddCommand(profile, command, normalize_newlines(latest))
             if command and not edit.file(home).exists():
                 return f"Make this prompt the command /{command}", "You typed it", edit
         case "escalated":
-            return _raising(home, *key.split(" ", 1))
+            return _draft_tier_raise(home, *key.split(" ", 1))
     return None
 
 
-def _raising(home: Home, named: str, model: str) -> tuple[str, str, edits.AnyEdit] | None:
+def _is_local(config: Config, backend: str) -> bool | None:
+    """Returns None for a backend that the config does not know."""
+    server = config.backends.get(config.backend_named(backend))
+    return server.local if server else None
+
+
+def _draft_tier_raise(home: Home, named: str, model: str) -> tuple[str, str, edits.AnyEdit] | None:
     own = msgspec.convert(user_layer(home).values, Config)
-    tier = next(each for each in TIERS if each == named)
-    weak, *above = (getattr(own.model_system.coders, each) for each in TIERS[TIERS.index(tier) :])
-    strong = next((each for each in above if each and each.model != model), None)
+    tier = next(name for name in TIERS if name == named)
+    weak, *above = (getattr(own.model_system.coders, name) for name in TIERS[TIERS.index(tier) :])
+    strong = next((ref for ref in above if ref and ref.model != model), None)
     if not (weak and weak.model == model and strong):
         return None
-    was_local, is_local = (
-        getattr(own.backends.get(own.backend_named(each.backend)), "local", None) for each in (weak, strong)
-    )
+    was_local = _is_local(own, weak.backend)
+    is_local = _is_local(own, strong.backend)
     if was_local is not False and not is_local and not own.model_system.allow_cloud:
         return None
     edit = edits.RaiseTier(home.active_profile, tier, msgspec.to_builtins(weak), msgspec.to_builtins(strong))

@@ -10,90 +10,88 @@ from protocol.settings import Tier
 from supervisor.config import notes
 from supervisor.config.files import json_text, read_json, read_text
 
+_ALLOW = ("rules", "allow")
+
 
 class Edit(msgspec.Struct, frozen=True, tag=True):
-    """To one file. `made` and `unmade` take its present text, so whatever else has changed in it stays."""
+    """An edit to one file. `applied` and `reverted` start from its present text, so other changes stay."""
 
     def file(self, home: Home) -> Path:
         raise NotImplementedError
 
-    def made(self, file: Path) -> str:
+    def applied(self, file: Path) -> str:
         raise NotImplementedError
 
-    def unmade(self, file: Path) -> str:
-        """Empty if the file is to go."""
+    def reverted(self, file: Path) -> str:
+        """Returns the file's text without the edit, or "" if the file is to be deleted."""
         raise NotImplementedError
 
     def present(self, file: Path) -> str:
         return json_text(read_json(file).values)
 
     def would_overwrite(self, file: Path) -> bool:
-        """Something that the user has put there since it was drafted."""
+        """Tells whether the edit would replace something that the user wrote after it was drafted."""
         return False
 
-    def is_made(self, home: Home) -> bool:
+    def is_applied(self, home: Home) -> bool:
         file = self.file(home)
-        return self.made(file) == self.present(file)
+        return self.applied(file) == self.present(file)
 
 
 def _changed(file: Path, keys: tuple[str, ...], value: Any) -> str:
-    """With None, the key goes, and so does each block that is then empty."""
+    """Returns the file's JSON with a nested key set. None removes the key, and any block left empty."""
 
     def within(block: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
-        key = next((each for each in block if each.lower() == keys[0].lower()), keys[0])
+        key = next((name for name in block if name.lower() == keys[0].lower()), keys[0])
         inner = within(block.get(key, {}), keys[1:]) if keys[1:] else value
-        return block | {key: inner} if inner else {name: each for name, each in block.items() if name != key}
+        return block | {key: inner} if inner else {name: kept for name, kept in block.items() if name != key}
 
     return json_text(within(read_json(file).values, keys))
 
 
-def _at(file: Path, keys: tuple[str, ...]) -> Any:
+def _value_at(file: Path, keys: tuple[str, ...]) -> Any:
     found: Any = read_json(file).values
     for key in keys:
-        found = next((each for name, each in (found or {}).items() if name.lower() == key.lower()), None)
+        found = next((value for name, value in (found or {}).items() if name.lower() == key.lower()), None)
     return found
 
 
-class OfAProfile(Edit, frozen=True):
+class ProfileEdit(Edit, frozen=True):
     profile: str
 
     def file(self, home: Home) -> Path:
         return home.profile(self.profile) / "config.json"
 
 
-class AllowRule(OfAProfile, frozen=True):
+class AllowRule(ProfileEdit, frozen=True):
     rule: str
 
-    def made(self, file: Path) -> str:
-        return _changed(
-            file, ("rules", "allow"), list(dict.fromkeys([*(_at(file, ("rules", "allow")) or ()), self.rule]))
-        )
+    def applied(self, file: Path) -> str:
+        rules = _value_at(file, _ALLOW) or ()
+        return _changed(file, _ALLOW, list(dict.fromkeys([*rules, self.rule])))
 
-    def unmade(self, file: Path) -> str:
-        return _changed(
-            file,
-            ("rules", "allow"),
-            [each for each in _at(file, ("rules", "allow")) or () if each != self.rule],
-        )
+    def reverted(self, file: Path) -> str:
+        rules = _value_at(file, _ALLOW) or ()
+        return _changed(file, _ALLOW, [rule for rule in rules if rule != self.rule])
 
 
-class RaiseTier(OfAProfile, frozen=True):
+class RaiseTier(ProfileEdit, frozen=True):
     tier: Tier
     before: dict[str, Any]
     after: dict[str, Any]
 
     def would_overwrite(self, file: Path) -> bool:
-        present = _at(file, ("modelSystem", "coders", self.tier)) or {}
+        present = _value_at(file, ("modelSystem", "coders", self.tier)) or {}
         return bool(present.get("model") != self.before["model"])
 
-    def made(self, file: Path) -> str:
+    def applied(self, file: Path) -> str:
         return _changed(file, ("modelSystem", "coders", self.tier), self.after)
 
-    def unmade(self, file: Path) -> str:
+    def reverted(self, file: Path) -> str:
         return _changed(file, ("modelSystem", "coders", self.tier), self.before)
 
 
-class AddCommand(OfAProfile, frozen=True):
+class AddCommand(ProfileEdit, frozen=True):
     name: str
     text: str
 
@@ -106,10 +104,10 @@ class AddCommand(OfAProfile, frozen=True):
     def would_overwrite(self, file: Path) -> bool:
         return file.exists() or file.is_symlink()
 
-    def made(self, file: Path) -> str:
+    def applied(self, file: Path) -> str:
         return f"{self.text}\n"
 
-    def unmade(self, file: Path) -> str:
+    def reverted(self, file: Path) -> str:
         return ""
 
 
@@ -121,10 +119,10 @@ class AddNote(Edit, frozen=True):
     def file(self, home: Home) -> Path:
         return notes.own_file(home, self.project_key)
 
-    def made(self, file: Path) -> str:
+    def applied(self, file: Path) -> str:
         return _changed(file, ("notes", self.id), self.text)
 
-    def unmade(self, file: Path) -> str:
+    def reverted(self, file: Path) -> str:
         return _changed(file, ("notes", self.id), None)
 
 

@@ -1,8 +1,8 @@
-"""What the user has said to each thing that another tool's files offer."""
+"""Whether the user has accepted or declined each thing that another tool's files offer."""
 
 import hashlib
 import json
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -24,16 +24,13 @@ def digest_of(*parts: Any) -> str:
 
 
 def offer(home: Home, name: str, source: str, detail: str, content: Any) -> Inherited:
-    """An answer is to this very content."""
+    """Describes an offer and its state. An answer holds only for the exact content that was shown."""
     digest = digest_of(name, source, content)
     answer = _answers(home).get(digest)
-    return Inherited(
-        name=name,
-        source=source,
-        detail=detail,
-        state="offered" if answer is None else "accepted" if answer else "declined",
-        digest=digest,
-    )
+    state: Literal["offered", "accepted", "declined"] = "offered"
+    if answer is not None:
+        state = "accepted" if answer else "declined"
+    return Inherited(name=name, source=source, detail=detail, state=state, digest=digest)
 
 
 def save(home: Home, digest: str, accepted: bool) -> None:

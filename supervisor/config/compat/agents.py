@@ -13,8 +13,11 @@ from supervisor.config.layers import Layer
 from supervisor.policy import permissions
 
 
-def with_its_layer(layers: list[Layer], inherited: Inheritance, custom: Collection[str]) -> list[Layer]:
-    """Its model and steps go just below whatever chose it, so a default agent overrides nothing of ours."""
+def with_agent_layer(layers: list[Layer], inherited: Inheritance, custom: Collection[str]) -> list[Layer]:
+    """Inserts the agent's model and steps just below the layer that chose it.
+
+    A default agent therefore overrides none of our own settings.
+    """
     place = max((n for n, layer in enumerate(layers) if "agent" in layer.values), default=0)
     name = layers[place].values.get("agent", "build")
     if problem := inherited.unusable.get(f"agent.{name}"):
@@ -33,28 +36,28 @@ def with_its_layer(layers: list[Layer], inherited: Inheritance, custom: Collecti
     return layers
 
 
-def equipped(settings: Config, inherited: Inheritance, layers: list[Layer]) -> Config:
+def with_agent_rules(settings: Config, inherited: Inheritance, layers: list[Layer]) -> Config:
     rules = (
         *settings.permissions,
         *inherited.permissions(None),
         *inherited.permissions(settings.agent),
-        *_of_passed_over_defaults(inherited, layers),
+        *_skipped_default_rules(inherited, layers),
     )
     settings = inherited.policies(settings.agent).without_denied_servers(settings)
     tools = (*settings.tools, *([Skill.name] if inherited.skills.exist else []))
     # With no tool at all, not even an MCP server's would be offered.
     offered = tuple(name for name in tools if not permissions.forbids(rules, name)) or tools[:1]
-    # A command can edit too.
-    is_too_free = settings.agent == "plan" and settings.approval_policy == "never"
-    policy = "dangerous-only" if is_too_free else settings.approval_policy
+    # The plan agent must not edit, and a shell command could.
+    must_ask = settings.agent == "plan" and settings.approval_policy == "never"
+    policy = "dangerous-only" if must_ask else settings.approval_policy
     return replace(settings, permissions=rules, tools=offered, approval_policy=policy)
 
 
-def _of_passed_over_defaults(inherited: Inheritance, layers: list[Layer]) -> Permissions:
-    """A default agent that cannot lead still restricts, until the user chooses an agent."""
+def _skipped_default_rules(inherited: Inheritance, layers: list[Layer]) -> Permissions:
+    """Returns the restrictions of unusable default agents. They hold until the user chooses an agent."""
     if any("agent" in layer.values for layer in layers if layer is not inherited.layer):
         return ()
-    names = [name for name in inherited.passed_over_defaults if inherited.restrictions(name)]
+    names = [name for name in inherited.skipped_defaults if inherited.restrictions(name)]
     inherited.layer.warnings += [
         f"The deny and ask rules of OpenCode's default agent {name[:60]} hold until you choose an /agent."
         for name in names

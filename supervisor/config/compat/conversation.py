@@ -1,4 +1,4 @@
-"""A conversation apart from any tool's format, and the ordinary records that tell of it."""
+"""An imported conversation in a neutral form, and the journal records that it becomes."""
 
 import base64
 import contextlib
@@ -16,7 +16,7 @@ from protocol.states import OperationState, TurnState
 from supervisor.base import tool_calls
 
 UNANSWERED = {"error": "This call was cut off, and its result is unknown."}
-_MANNER = r.TurnOptions("import")
+_OPTIONS = r.TurnOptions("import")
 
 
 @dataclasses.dataclass
@@ -24,7 +24,7 @@ class Step:
     at: float
     reply: Reply
     results: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
-    """By the call's id."""
+    """Each tool call's result, by the call's id."""
 
 
 @dataclasses.dataclass
@@ -40,16 +40,16 @@ class Exchange:
 class Conversation:
     tool: str
     identity: str
-    """The same however the file is named or saved, and however the conversation went on."""
+    """It stays the same when the file is renamed or saved again, or the conversation goes on."""
     exchanges: list[Exchange]
     title: str = ""
     summary: str = ""
-    """Of what went before its first exchange."""
+    """A summary of what came before the first exchange."""
     notes: list[str] = dataclasses.field(default_factory=list)
 
 
 def image_at(url: str) -> Image | None:
-    """Only one that is in the URL itself."""
+    """Decodes the image in a `data:` URL. Other URLs are not fetched."""
     with contextlib.suppress(ValueError):
         if url.startswith("data:image/") and len(url) < IMAGE_LIMIT * 4 / 3:
             return as_image(base64.b64decode(url.partition(",")[2]))
@@ -57,7 +57,7 @@ def image_at(url: str) -> Image | None:
 
 
 def records(session: str, earlier: int, exchanges: Sequence[Exchange]) -> Iterator[tuple[float, r.Record]]:
-    """Each with its time. They count no tokens, since nothing of this was spent here."""
+    """Yields each record with its time. They count no tokens, since none were spent here."""
     for number, exchange in enumerate(exchanges, earlier + 1):
         turn = f"{session}-{number}"
         at = exchange.at
@@ -66,7 +66,7 @@ def records(session: str, earlier: int, exchanges: Sequence[Exchange]) -> Iterat
         yield (
             at,
             r.TurnAccepted(
-                turn, turn, exchange.prompt, "terminal", settings, images=exchange.images, options=_MANNER
+                turn, turn, exchange.prompt, "terminal", settings, images=exchange.images, options=_OPTIONS
             ),
         )
         yield at, r.TurnStarted(turn)
@@ -84,7 +84,7 @@ def records(session: str, earlier: int, exchanges: Sequence[Exchange]) -> Iterat
             for call in calls:
                 operations += 1
                 yield from (
-                    (at, each) for each in _operation(turn, f"{turn}-o{operations}", attempt, call, step)
+                    (at, record) for record in _operation(turn, f"{turn}-o{operations}", attempt, call, step)
                 )
         yield at, r.TurnEnded(turn, TurnState.COMPLETED)
 

@@ -19,3 +19,13 @@ def config_folder(environment: Mapping[str, str], name: str) -> Path | None:
 
 def data_folder(environment: Mapping[str, str], name: str) -> Path | None:
     return _xdg(environment, "XDG_DATA_HOME", ".local/share", name)
+
+
+def credential_folders(environment: Mapping[str, str]) -> list[Path]:
+    """Lists the folders in which other tools may keep keys."""
+    folders = (
+        config_folder(environment, "opencode"),
+        config_folder(environment, "small-harness"),
+        data_folder(environment, "opencode"),
+    )
+    return [folder for folder in folders if folder]

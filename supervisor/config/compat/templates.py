@@ -1,4 +1,4 @@
-"""From one of the user's commands, and its arguments, to a prompt."""
+"""Turning a custom slash command's template and arguments into a prompt."""
 
 import re
 import shlex
@@ -8,7 +8,7 @@ from protocol.errors import Code, Refusal
 
 FILLED_CHARACTERS = 16_000_000
 _SHELL = re.compile(r"!`([^`]+)`")
-_BLANK = re.compile(r"\$(ARGUMENTS|[1-9]\d?)")
+_PLACEHOLDER = re.compile(r"\$(ARGUMENTS|[1-9]\d?)")
 _WORD = re.compile(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|(\S+)""")
 _MENTION = re.compile(r"""(?<![\w`])@(?:"([^"\n]+)"|([^\s`,"]*[^\s`,".:;?!)]))""")
 
@@ -25,34 +25,36 @@ def commands_in(template: str) -> list[str]:
 
 
 def expand(template: str, arguments: str) -> Expansion:
-    """The highest number takes the rest of the words. With no blank at all, the arguments come last."""
+    """Fills the placeholders. The highest `$N` takes the rest. Without any, the arguments come last."""
     words = [
         double.replace('\\"', '"') or single or bare for double, single, bare in _WORD.findall(arguments)
     ]
-    blanks = _BLANK.findall(template)
-    if len(blanks) * len(arguments) > FILLED_CHARACTERS:
+    placeholders = _PLACEHOLDER.findall(template)
+    if len(placeholders) * len(arguments) > FILLED_CHARACTERS:
         raise Refusal(
             Code.TOO_LARGE,
             f"Filled in, the command could be over the limit of {FILLED_CHARACTERS:,} characters. "
             "Put long text in a file, and name that.",
         )
-    highest = max((int(each) for each in blanks if each.isdigit()), default=0)
+    highest = max((int(name) for name in placeholders if name.isdigit()), default=0)
     numbered = [*words[: highest - 1], " ".join(words[highest - 1 :])] if highest else []
     numbered += [""] * (highest - len(numbered))
 
     def filled(text: str) -> str:
-        return _BLANK.sub(
-            lambda blank: numbered[int(blank[1]) - 1] if blank[1].isdigit() else arguments, text
+        return _PLACEHOLDER.sub(
+            lambda found: numbered[int(found[1]) - 1] if found[1].isdigit() else arguments, text
         )
 
     def runnable(command: str) -> str:
         """The shell gets the arguments as values, so nothing that was typed is read as code."""
-        used = _BLANK.findall(command)
-        whole = [f"ARGUMENTS={shlex.quote(arguments)}"] if "ARGUMENTS" in used else []
-        return "; ".join(
-            [*whole, *([f"set -- {shlex.join(numbered)}"] if any(map(str.isdigit, used)) else []), command]
-        )
+        used = _PLACEHOLDER.findall(command)
+        setup = [f"ARGUMENTS={shlex.quote(arguments)}"] if "ARGUMENTS" in used else []
+        if any(map(str.isdigit, used)):
+            setup.append(f"set -- {shlex.join(numbered)}")
+        return "; ".join([*setup, command])
 
-    prompt = filled(_SHELL.sub(r"the output of `\1`", template)) + ("" if blanks else f"\n\n{arguments}")
+    prompt = filled(_SHELL.sub(r"the output of `\1`", template)) + (
+        "" if placeholders else f"\n\n{arguments}"
+    )
     mentions = dict.fromkeys(quoted or bare for quoted, bare in _MENTION.findall(prompt))
     return Expansion(prompt.strip(), list(map(runnable, commands_in(template))), list(mentions))

@@ -25,15 +25,15 @@ from supervisor.config.files import JsonFile, mistake
 from supervisor.policy.permissions import RESTRICTING
 
 BUILT_IN_AGENTS = ("build", "plan")
-NOTHING = (Permit("*", "*", "deny"),)
+DENY_ALL = (Permit("*", "*", "deny"),)
 ONLY_AT_THE_ROOT = "It needs trust, which only the files at the project's root can have."
 _BY_NAME = ("provider", "mcp", "formatter", "command", "agent")
 _WHOLE = ("model", "small_model", "default_agent", "skills")
 _SWITCHES_OFF = {"mcp": ("enabled", False), "formatter": ("disabled", True)}
 
 
-class Situation(NamedTuple):
-    """What is the same for every file."""
+class AdmissionContext(NamedTuple):
+    """The facts that admission needs besides the file itself."""
 
     home: Home
     environment: Mapping[str, str]
@@ -43,24 +43,24 @@ class Situation(NamedTuple):
 
 
 class Admission:
-    """One file's way in. `values` has what got through, with its placeholders filled."""
+    """Decides which parts of one file apply. `values` holds those, with their placeholders filled."""
 
-    def __init__(self, source: Source, situation: Situation) -> None:
+    def __init__(self, source: Source, context: AdmissionContext) -> None:
         self._source = source
-        self._situation = situation
-        self._project = situation.places.project
+        self._context = context
+        self._project = context.places.project
         self.found: list[Inherited] = []
         self.asked: list[str] = []
         """What needs the project to be trusted, in the words that the user is shown."""
         self.warnings: list[str] = []
         self.values: dict[str, Any] = {}
         self.rules: list[tuple[str | None, Rules]] = []
-        """Each list with its agent, or with None if it holds for all."""
+        """Each list of rules with its agent, or with None if it holds for all agents."""
         self.statements: list[tuple[str | None, list[Statement]]] = []
         self.locked: list[str] = []
-        """The commands that wait for trust."""
+        """The slash commands that cannot be used until the project is trusted."""
         self.moved_providers: list[str] = []
-        """Those to which OpenCode 2's `providers` gives an address, which we do not read."""
+        """The providers that get an address from OpenCode 2's `providers` key, which we do not read."""
         self._blocks = list(rule_syntax.blocks(source))
         if source.reach in ("above", "below"):
             for block in self._blocks:
@@ -76,11 +76,13 @@ class Admission:
     def _read(self, given: dict[str, Any]) -> None:
         for key, value in given.items():
             if key in _BY_NAME and isinstance(value, dict):
-                entries = ((name, self._entry(key, name, each)) for name, each in value.items())
-                self.values[key] = {name: each for name, each in entries if each is not None}
+                entries = ((name, self._entry(key, name, entry)) for name, entry in value.items())
+                self.values[key] = {name: entry for name, entry in entries if entry is not None}
             elif key == "instructions" and isinstance(value, list):
                 self.values[key] = [
-                    self._filled(each) for each in value if _stays_inside(each) or self._is_trusted(key, each)
+                    self._filled(pattern)
+                    for pattern in value
+                    if _stays_inside(pattern) or self._is_trusted(key, pattern)
                 ]
             elif key in (*_BY_NAME, "instructions") or (key in _WHOLE and self._is_trusted(key, value)):
                 self.values[key] = self._filled(value) if key in _WHOLE else value
@@ -99,38 +101,41 @@ class Admission:
             self._admit_rules_of(name)
             given = {key: value for key, value in given.items() if key not in rule_syntax.RULE_KEYS}
             # Disabling `build` makes another agent the default.
-            powers = ("model", "disable") if name == "build" else ("model",)
+            privileges = ("model", "disable") if name == "build" else ("model",)
             guarded = {
-                key: value for key, value in given.items() if key in powers or self._has_placeholder(value)
+                key: value
+                for key, value in given.items()
+                if key in privileges or self._has_placeholder(value)
             }
             if guarded and not self._is_trusted(label, guarded):
                 given = {key: value for key, value in given.items() if key not in guarded}
         elif kind == "command":
-            if (guarded := self._powers_of(given)) and not self._is_trusted(label, guarded):
+            guarded = self._privileges_of(given)
+            if guarded and not self._is_trusted(label, guarded):
                 self.locked.append(name)
                 return {}
         elif not self._is_trusted(label, given):
             return None
         elif kind == "provider":
-            return self._with_its_origin(self._filled(given))
+            return self._with_origin(self._filled(given))
         elif not is_off:
             what = given.get("command") or str(given.get("url", "")).partition("?")[0]
-            detail = shlex.join(map(str, what)) if isinstance(what, list) else what or "Switches it on"
+            detail = shlex.join(map(str, what)) if isinstance(what, list) else (what or "Switches it on")
             if not self._is_accepted(label, detail, given):
                 return None
-        return self._with_its_origin(self._filled(given)) if kind == "mcp" else self._filled(given)
+        return self._with_origin(self._filled(given)) if kind == "mcp" else self._filled(given)
 
-    def _powers_of(self, command: dict[str, Any]) -> dict[str, Any]:
-        powers = {
+    def _privileges_of(self, command: dict[str, Any]) -> dict[str, Any]:
+        privileges = {
             "runs": templates.commands_in(str(command.get("template", ""))),
             "model": command.get("model"),
             "agent": command.get("agent") not in BUILT_IN_AGENTS and command.get("agent"),
             "reads": self._has_placeholder(command) and command,
         }
-        return {name: value for name, value in powers.items() if value}
+        return {name: value for name, value in privileges.items() if value}
 
-    def _with_its_origin(self, entry: dict[str, Any]) -> dict[str, Any]:
-        """Files are merged key by key, and an address from a project must not get the user's secrets."""
+    def _with_origin(self, entry: dict[str, Any]) -> dict[str, Any]:
+        """Marks what a project gave: files merge by key, and a project's address must get no user secret."""
         return entry | {schema.FROM_PROJECT: entry if self._source.scope == "project" else {}}
 
     def _admit_rules_of(self, agent: str | None) -> None:
@@ -139,7 +144,7 @@ class Admission:
                 self._admit_rules(block)
 
     def _admit_rules(self, block: Block) -> None:
-        """A denial always gets through. Until an `allow` is accepted, it leaves the call to our policy."""
+        """Keeps a block's rules. A denial always applies; an `allow` counts only once it is accepted."""
         if not block.given:
             return
         prefix = f"agent.{block.agent}." if block.agent else ""
@@ -147,17 +152,17 @@ class Admission:
         if not self._may_read_other_files(block, label):
             return
         given = self._filled(block.given)
-        reading = rule_syntax.Reading(block, given, has_plugins=self._situation.has_plugins)
-        for key in reading.unknown_allowed:
+        parsed = rule_syntax.BlockRules(block, given, has_plugins=self._context.has_plugins)
+        for key in parsed.unknown_allowed:
             self._note(spelled(key), "There is no such action.", "no_equivalent")
-        permissions = tuple(reading.permissions)
+        permissions = tuple(parsed.permissions)
         self._note_restrictions(label, permissions)
         if not self._may_allow(block, label, permissions):
             permissions = rule_syntax.without_allowing(permissions)
-        self._note_restrictions(f"{prefix}policies", tuple(reading.tool_policies))
+        self._note_restrictions(f"{prefix}policies", tuple(parsed.tool_policies))
         self._keep(block, permissions)
-        self._keep(block, tuple(reading.tool_policies))
-        self._keep_statements(block, reading.statements, prefix)
+        self._keep(block, tuple(parsed.tool_policies))
+        self._keep_statements(block, parsed.statements, prefix)
 
     def _may_read_other_files(self, block: Block, label: str) -> bool:
         """If the rules are in a file that may not be read, everything that they could deny is denied."""
@@ -173,7 +178,7 @@ class Admission:
             f"{self._source.place(key)}: a rule is in another file, "
             "so every tool is denied until the project is trusted."
         )
-        self._keep(block, NOTHING)
+        self._keep(block, DENY_ALL)
         if not block.given.keys().isdisjoint(POLICY_KEYS):
             self.statements.append((block.agent, [Statement("provider.use", "*", True, self._source, key)]))
         return False
@@ -188,7 +193,7 @@ class Admission:
         )
 
     def _keep(self, block: Block, rules: Rules) -> None:
-        places = self._situation.places
+        places = self._context.places
         folder = self._source.subfolder
         lists = (
             places.below(rules, folder)
@@ -215,7 +220,7 @@ class Admission:
             self._note(label, where + name_some(listed))
 
     def _filled(self, value: Any) -> Any:
-        return filled(value, self._source, self._situation.environment)
+        return filled(value, self._source, self._context.environment)
 
     def _has_placeholder(self, value: Any) -> bool:
         return not self._source.is_markdown and bool(PLACEHOLDER.search(json.dumps(value)))
@@ -235,12 +240,14 @@ class Admission:
             self._note(name, ONLY_AT_THE_ROOT, "no_equivalent")
             return False
         included = referenced_text(value, self._source, self._project)
-        mark = f" (files {accepted.digest_of(included)})" if included else ""
+        files_digest = f" (files {accepted.digest_of(included)})" if included else ""
         where = self._source.file.path.relative_to(self._project)
-        self.asked.append(f"{where}, {name}: {json.dumps(value, ensure_ascii=False, default=str)}{mark}")
-        if not self._situation.trusted:
+        self.asked.append(
+            f"{where}, {name}: {json.dumps(value, ensure_ascii=False, default=str)}{files_digest}"
+        )
+        if not self._context.trusted:
             self._note(name, "", "untrusted")
-        return self._situation.trusted
+        return self._context.trusted
 
     def _is_accepted(self, name: str, detail: str, value: Any) -> bool:
         """Our own folder needs no acceptance, and to trust a project is to accept what it asks."""
@@ -248,7 +255,7 @@ class Admission:
             self._note(name, detail)
             return True
         self.found.append(
-            accepted.offer(self._situation.home, name, str(self._source.file.path), detail, value)
+            accepted.offer(self._context.home, name, str(self._source.file.path), detail, value)
         )
         return self.found[-1].state == "accepted"
 

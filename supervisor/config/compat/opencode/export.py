@@ -10,7 +10,7 @@ from supervisor.config.compat.conversation import UNANSWERED, Conversation, Exch
 from supervisor.config.files import parse_json
 
 _START_BYTES = 200
-# The model goes on with our tools, and would copy calls of others from its history.
+# Calls are translated to our tools, because the model would imitate any others that it saw in its history.
 _TOOLS = {
     "read": ("file_read", {"filePath": "path", "offset": "offset", "limit": "limit"}),
     "write": ("file_write", {"filePath": "path", "content": "content"}),
@@ -47,7 +47,7 @@ class _Time(msgspec.Struct):
     created: Annotated[float, msgspec.Meta(ge=0, lt=1e14)]
 
 
-class _About(msgspec.Struct):
+class _MessageInfo(msgspec.Struct):
     id: str
     role: Literal["user", "assistant"]
     time: _Time
@@ -56,7 +56,7 @@ class _About(msgspec.Struct):
 
 
 class _Message(msgspec.Struct):
-    info: _About
+    info: _MessageInfo
     parts: list[_Part]
 
 
@@ -73,7 +73,7 @@ class _Export(msgspec.Struct):
 
 
 def exports_in(folder: Path) -> list[Path]:
-    """Other JSON lies beside them in `.sessions/`. One that is damaged is kept, so that it is named."""
+    """Lists the exports among a folder's JSON files, and unreadable files so that they are reported."""
 
     def begins_like_one(file: Path) -> bool:
         try:
@@ -84,16 +84,16 @@ def exports_in(folder: Path) -> list[Path]:
         return b'"info"' in start
 
     files = sorted(folder.glob("*.[jJ][sS][oO][nN]"))
-    return [each for each in files if each.is_file() and begins_like_one(each)]
+    return [file for file in files if file.is_file() and begins_like_one(file)]
 
 
 def read(path: Path, text: str) -> Conversation:
     export = parse_json(path, text).convert(_Export)
     exchanges: list[Exchange] = []
     for message in export.messages:
-        about = message.info
+        info = message.info
         at = message.info.time.created / 1000
-        if about.id == export.info.revert.get("messageID"):
+        if info.id == export.info.revert.get("messageID"):
             break  # The user had taken back the rest.
         parts = [part for part in message.parts if not part.ignored]
         # What was typed comes first, and then the files that OpenCode added to it.
@@ -102,17 +102,17 @@ def read(path: Path, text: str) -> Conversation:
             for part in sorted(parts, key=lambda part: part.synthetic)
             if part.type in ("text", "subtask")
         )
-        said = "\n\n".join(filter(None, texts))
-        if about.role == "user":
+        content = "\n\n".join(filter(None, texts))
+        if info.role == "user":
             images = tuple(filter(None, (image_at(part.url) for part in parts)))
-            if said or images:
-                exchanges.append(Exchange(at, said or "(An image.)", images))
-        elif exchanges and about.summary is not True:  # We have all that a summary stands for.
+            if content or images:
+                exchanges.append(Exchange(at, content or "(An image.)", images))
+        elif exchanges and info.summary is not True:  # Skip a summary: its messages are all here.
             used = [part for part in parts if part.type == "tool"]
             reasoning = "\n\n".join(part.text for part in parts if part.type == "reasoning")
-            reply = Reply.of(said, reasoning, tuple(_call(part, export.info.directory) for part in used))
+            reply = Reply.of(content, reasoning, tuple(_call(part, export.info.directory) for part in used))
             exchanges[-1].steps.append(Step(at, reply, {part.callID: _result(part.state) for part in used}))
-            exchanges[-1].model = about.modelID or exchanges[-1].model
+            exchanges[-1].model = info.modelID or exchanges[-1].model
     return Conversation("OpenCode", export.info.id, exchanges, export.info.title)
 
 
@@ -121,8 +121,9 @@ def _call(part: _Part, folder: str) -> ToolCall:
     if part.tool not in _TOOLS:
         return ToolCall(part.callID, part.tool, given)
     name, renamed = _TOOLS[part.tool]
-    arguments = {ours: given[theirs] for theirs, ours in renamed.items() if theirs in given}
-    if folder and isinstance(path := arguments.get("path"), str) and Path(path).is_relative_to(folder):
+    arguments = {new: given[old] for old, new in renamed.items() if old in given}
+    path = arguments.get("path")
+    if folder and isinstance(path, str) and Path(path).is_relative_to(folder):
         arguments["path"] = str(Path(path).relative_to(folder))
     if name == "file_edit":
         arguments["edits"] = [

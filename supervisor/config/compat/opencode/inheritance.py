@@ -1,4 +1,4 @@
-"""All that the files in OpenCode's formats add up to."""
+"""Merging all the files in OpenCode's formats into settings, agents, skills and rules."""
 
 import os
 import posixpath
@@ -15,7 +15,12 @@ from protocol.preferences import McpServer
 from protocol.settings import Permissions, Permit
 from protocol.views import Inherited
 from supervisor.config.compat.opencode import schema, sources, version2
-from supervisor.config.compat.opencode.admission import NOTHING, ONLY_AT_THE_ROOT, Admission, Situation
+from supervisor.config.compat.opencode.admission import (
+    DENY_ALL,
+    ONLY_AT_THE_ROOT,
+    Admission,
+    AdmissionContext,
+)
 from supervisor.config.compat.opencode.policies import Policies
 from supervisor.config.compat.opencode.providers import Providers
 from supervisor.config.compat.opencode.rule_paths import Places
@@ -41,7 +46,7 @@ _SWITCH_OFF = 'To go on without it, put "inherit": {"opencode": false} into your
 
 
 class Pattern(NamedTuple):
-    """Of instruction files."""
+    """A glob pattern that names instruction files."""
 
     text: str
     scope: Scope
@@ -68,7 +73,7 @@ class Inheritance:
         self.origins: dict[str, Source] = {}
         """Where each of `model`, `command.NAME` and the like was last given."""
         self.unusable: dict[str, str] = {}
-        """Why a command or an agent, known by the same name, cannot be used."""
+        """Why a slash command or an agent cannot be used, by `command.NAME` or `agent.NAME`."""
         self._rules: dict[str | None, list[Rules]] = {"plan": [_NO_EDITS]}
         self._statements: dict[str | None, list[list[Statement]]] = {}
         self._moved_providers: list[str] = []
@@ -81,15 +86,16 @@ class Inheritance:
         )
         self.layer = Layer(origin="OpenCode's files")
         try:
-            theirs = list(sources.of_opencode(environment, project, start)) if wanted else []
+            files = list(sources.of_opencode(environment, project, start)) if wanted else []
             places = Places(environment.get("HOME"), project, start)
-            situation = Situation(home, environment, places, trusted, self._has_plugins(theirs))
-            for source in (*theirs, *sources.in_markdown(home.profile(), "own")):
-                self._admit(source, situation)
+            context = AdmissionContext(home, environment, places, trusted, self._has_plugins(files))
+            for source in (*files, *sources.in_markdown(home.profile(), "own")):
+                self._admit(source, context)
         except Refusal as refusal:
             # Its deny rules cannot be known, so nothing may run.
             raise Refusal(refusal.code, f"{refusal.message} {_SWITCH_OFF}") from None
-        self.config = config = msgspec.convert(self._merged, schema.Config)
+        config = msgspec.convert(self._merged, schema.Config)
+        self.config = config
         self.providers = Providers()
         for name, provider in config.provider.items():
             is_enabled = name not in config.disabled_providers and name in (
@@ -100,11 +106,11 @@ class Inheritance:
         # Otherwise a prompt for a proxy would go to the public server of the same name.
         self.providers.problems |= dict.fromkeys(self._moved_providers, _MOVED)
         self.agents = {
-            name: each for name, each in config.agent.items() if not each.disable or name == "build"
+            name: agent for name, agent in config.agent.items() if not agent.disable or name == "build"
         }
         self.skills = Skills(home, environment, project, config.skills.paths, start=start, wanted=wanted)
         self.model: dict[str, Any] = {}
-        """The choice of a backend and its models, which any such choice of ours replaces whole."""
+        """The backend and models that the files choose. A choice in our settings replaces all of it."""
         self.model_problem: str | None = None
         self._translate(config)
 
@@ -116,19 +122,19 @@ class Inheritance:
             os.path.isdir(folder / name) for folder in self._folders for name in _PLUGIN_FOLDERS
         )
 
-    def _admit(self, source: Source, situation: Situation) -> None:
+    def _admit(self, source: Source, context: AdmissionContext) -> None:
         names = [
             name
             for key, value in version2.as_version_1(source.file.values).items()
-            for name in (key, *(f"{key}.{each}" for each in (value if isinstance(value, dict) else ())))
+            for name in _dotted_names(key, value)
         ]
         try:
             if source.problem:
                 raise Refusal(Code.BAD_CONFIG, source.problem)
-            admitted = Admission(source, situation)
+            admitted = Admission(source, context)
         except Refusal as refusal:
             if source.reach == "below":
-                self._close_its_folder(source, situation.places, refusal.message)
+                self._deny_its_folder(source, context.places, refusal.message)
             elif not source.is_markdown:
                 raise
             elif source.reach != "above" or names[0] == "agent":
@@ -148,7 +154,8 @@ class Inheritance:
         self.asked += admitted.asked
         self.layer.warnings += admitted.warnings
         self._moved_providers += admitted.moved_providers
-        if isinstance(default := source.file.values.get("default_agent"), str):
+        default = source.file.values.get("default_agent")
+        if isinstance(default, str):
             self._named_default = default
         for name in admitted.values.get("command", ()):
             self.unusable.pop(f"command.{name}", None)
@@ -164,37 +171,43 @@ class Inheritance:
         ]
         self._merged = _merged(self._merged, admitted.values)
 
-    def _close_its_folder(self, source: Source, places: Places, problem: str) -> None:
-        """A broken file in another subfolder could deny anything there, and nothing elsewhere."""
+    def _deny_its_folder(self, source: Source, places: Places, problem: str) -> None:
+        """Denies everything below a broken file's subfolder, since it could have denied anything there."""
         if source.is_markdown and "agent" not in source.file.values:
             return
         agent = next(iter(source.file.values["agent"])) if source.is_markdown else None
-        self._rules.setdefault(agent, []).extend(places.below(NOTHING, source.subfolder))
+        self._rules.setdefault(agent, []).extend(places.below(DENY_ALL, source.subfolder))
         to_whom = f" to the agent {agent}" if agent else ""
         self.layer.warnings.append(f"Everything below {source.subfolder}/ is denied{to_whom}. {problem}")
 
+    def apply_model(self) -> None:
+        """Puts the model that the files choose into `layer`, or warns that it cannot be used."""
+        self.layer.values |= self.model
+        if self.model_problem:
+            self.layer.warnings.append(f"OpenCode's model is not used. {self.model_problem}")
+
     def permissions(self, agent: str | None) -> Permissions:
-        """Those of one agent alone, or with None those of all."""
+        """Returns the rules of one agent alone or, given None, the rules that hold for all agents."""
         skill_policies = Policies(self._statements.get(agent, ()), self.providers).skill_rules()
         lists = [*self._rules.get(agent, ()), *skill_policies]
         if agent is None:
-            # Without its rules, such an agent would run as an ordinary helper.
+            # Without its rules, such an agent would run as an ordinary subagent.
             disabled = [name for name, found in self.config.agent.items() if found.disable]
             broken = [name.removeprefix("agent.") for name in self.unusable if name.startswith("agent.")]
             lists.append(tuple(Permit("task", name, "deny") for name in (*disabled, *broken)))
-        return tuple(self.skills.with_their_names(rules) for rules in lists if rules)
+        return tuple(self.skills.with_skill_names(rules) for rules in lists if rules)
 
     def restrictions(self, agent: str) -> Permissions:
         """The rules of an agent without what they allow. If its file is broken, they deny everything."""
         if f"agent.{agent}" in self.unusable:
-            return (NOTHING,)
+            return (DENY_ALL,)
         return tuple(map(without_allowing, self.permissions(agent)))
 
     def policies(self, agent: str) -> Policies:
         return Policies([*self._statements.get(None, ()), *self._statements.get(agent, ())], self.providers)
 
     @property
-    def passed_over_defaults(self) -> list[str]:
+    def skipped_defaults(self) -> list[str]:
         """Each `default_agent` that is not the default, because it is disabled or its file is not trusted."""
         named = dict.fromkeys((self.config.default_agent, self._named_default))
         return [name for name in named if name and name != self._default_agent()]
@@ -206,10 +219,10 @@ class Inheritance:
             return name
         if not self.agents["build"].disable:
             return None
-        leading = (
+        primary = (
             name for name, agent in self.agents.items() if agent.mode != "subagent" and not agent.disable
         )
-        return next(leading, None)
+        return next(primary, None)
 
     def _note(self, name: str, detail: str, *, applied: bool = True) -> None:
         source = self.origins.get(name)
@@ -253,18 +266,18 @@ class Inheritance:
     def _server(self, name: str, server: schema.Server) -> tuple[str, dict[str, Any]] | None:
         if not (server.enabled and (server.command or server.url)):
             return None
-        ours: dict[str, Any] = (
+        entry: dict[str, Any] = (
             {"command": server.command[0], "args": server.command[1:], "env": server.environment}
             if server.command
             else {"url": server.url, "headers": server.headers}
         )
-        ours |= {"startTimeoutSec": server.timeout / 1000} if server.timeout else {}
+        entry |= {"startTimeoutSec": server.timeout / 1000} if server.timeout else {}
         try:
-            msgspec.convert(ours, McpServer)
+            msgspec.convert(entry, McpServer)
         except msgspec.ValidationError as error:
             self._note(f"mcp.{name}", split_error(error)[0], applied=False)
             return None
-        return name, ours
+        return name, entry
 
     def _formatters(self, given: bool | dict[str, schema.Formatter]) -> dict[str, str]:
         if isinstance(given, bool):
@@ -272,20 +285,24 @@ class Inheritance:
                 self._note("formatter", "No formatter is built in. Give each its command.", applied=False)
             return {}
         commands: dict[str, str] = {}
-        for name, each in given.items():
-            if not each.disabled and not (each.command and each.extensions):
+        for name, formatter in given.items():
+            if not formatter.disabled and not (formatter.command and formatter.extensions):
                 self._note(f"formatter.{name}", "It needs both `command` and `extensions`.", applied=False)
-            elif not each.disabled:
-                variables = ["env", *map("=".join, each.environment.items())] if each.environment else []
+            elif not formatter.disabled:
+                variables = (
+                    ["env", *map("=".join, formatter.environment.items())] if formatter.environment else []
+                )
                 words = (
                     "{file}".join(shlex.quote(piece) if piece else "" for piece in word.split("$FILE"))
-                    for word in (*variables, *each.command)
+                    for word in (*variables, *formatter.command)
                 )
-                commands |= dict.fromkeys((f"*{extension}" for extension in each.extensions), " ".join(words))
+                commands |= dict.fromkeys(
+                    (f"*{extension}" for extension in formatter.extensions), " ".join(words)
+                )
         return commands
 
     def report(self) -> list[Inherited]:
-        """With what is too dear to work out for every prompt."""
+        """Lists everything that was found, including what is too slow to work out for every prompt."""
         found = list(self.found)
         for source in self._files:
             found += [
@@ -298,8 +315,8 @@ class Inheritance:
             for name in _UNREAD_FOLDERS
             if os.path.isdir(folder / name)
         ]
-        named = {f"command.{name}": each.description for name, each in self.config.command.items()}
-        named |= {f"agent.{name}": each.description for name, each in self.agents.items()}
+        named = {f"command.{name}": command.description for name, command in self.config.command.items()}
+        named |= {f"agent.{name}": agent.description for name, agent in self.agents.items()}
         for name, source in self.origins.items():
             if name in named and name not in self.unusable:
                 found.append(
@@ -318,15 +335,23 @@ class Inheritance:
                 )
             )
         return found + [
-            Inherited(name=f"skill.{name}", source=str(each.folder), detail=each.description, state="applied")
-            for name, each in self.skills.by_name.items()
+            Inherited(
+                name=f"skill.{name}", source=str(skill.folder), detail=skill.description, state="applied"
+            )
+            for name, skill in self.skills.by_name.items()
         ]
+
+
+def _dotted_names(key: str, value: Any) -> list[str]:
+    inner = value if isinstance(value, dict) else ()
+    return [key, *(f"{key}.{name}" for name in inner)]
 
 
 def _keys_not_in_use(source: Source) -> list[str]:
     given = source.file.values
     values = version2.as_version_1(given)
-    if isinstance(experimental := values.pop("experimental", {}), dict):
+    experimental = values.pop("experimental", {})
+    if isinstance(experimental, dict):
         values |= {f"experimental.{key}": value for key, value in experimental.items()}
     if source.reach in ("above", "below"):
         unused = [key for key in values if key != "agent"]

@@ -11,7 +11,7 @@ from supervisor.config.compat.opencode.rule_syntax import Rules, Statement
 from supervisor.policy.permissions import matches
 
 NOT_IN_USE = ("integration.connect", "plugin.use", "websearch.use")
-"""These govern things that we do not have."""
+"""These policy actions govern features that we do not have."""
 
 
 class Policies:
@@ -28,7 +28,7 @@ class Policies:
                 return last
         return None
 
-    def _against(self, backend: str) -> str | None:
+    def _reason_to_deny(self, backend: str) -> str | None:
         names = self._providers.names_of(backend)
         denial = self._denial("provider.use", names) or self._denial("integration.use", names)
         return f"{denial.source.place(denial.key)} denies the provider {names[0]}" if denial else None
@@ -52,19 +52,19 @@ class Policies:
             return settings
 
         def checked(candidate: Candidate) -> Candidate:
-            return replace(candidate, barred=candidate.barred or self._against(candidate.backend))
+            return replace(candidate, barred=candidate.barred or self._reason_to_deny(candidate.backend))
 
         tiers = {tier: checked(candidate) for tier, candidate in settings.routing.tiers.items()}
         selector = settings.routing.selector and checked(settings.routing.selector)
         settings = replace(settings, routing=replace(settings.routing, tiers=tiers, selector=selector))
         usable = [candidate for candidate in tiers.values() if not candidate.barred]
-        if settings.is_routed and usable and self._against(settings.backend):
+        if settings.is_routed and usable and self._reason_to_deny(settings.backend):
             return usable[0].applied_to(settings)
         return settings
 
     def with_denied_backends(self, settings: Config) -> Config:
-        """The settings can still be read and changed. Only the use of such a backend is refused."""
-        reasons = {backend: self._against(backend) for backend in settings.backends}
+        """Records why backends are denied. Only their use is refused, so the settings can be changed."""
+        reasons = {backend: self._reason_to_deny(backend) for backend in settings.backends}
         return replace(settings, denied_backends={name: why for name, why in reasons.items() if why})
 
 

@@ -1,4 +1,4 @@
-"""The line of each key in a file. Parsers forget it, and let a repeated key replace the first in silence."""
+"""Finding the line of each key in a file. Parsers forget it, and silently drop a repeated key."""
 
 import functools
 import re
@@ -18,7 +18,7 @@ class Position(NamedTuple):
 
 @functools.lru_cache(256)
 def in_json(text: str) -> tuple[Position, ...]:
-    """The text must be valid JSON, with or without comments."""
+    """Lists the position of every key. The text must be valid JSON, with or without comments."""
     found = []
     path: list[str | int] = []
     line = 1
@@ -40,7 +40,7 @@ def in_json(text: str) -> tuple[Position, ...]:
 
 
 def in_yaml(text: str, first_line: int) -> tuple[Position, ...]:
-    """The text must be valid YAML without aliases."""
+    """Lists the position of every key. The text must be valid YAML without aliases."""
     import yaml
 
     def below(node: Any, path: KeyPath) -> Iterator[Position]:
@@ -66,5 +66,5 @@ def line_of(positions: tuple[Position, ...], path: KeyPath) -> int:
 
 
 def spelled(path: KeyPath) -> str:
-    """For example, `permissions[2].effect`."""
+    """Writes a key's path as text, such as `permissions[2].effect`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")

@@ -17,7 +17,7 @@ from supervisor.config.layers import checked_url
 
 LONGEST_REPLY = 32_000
 """OpenCode asks for no more, whatever a model's limit."""
-_OURS = {
+_BACKEND_OF = {
     "google": "gemini",
     "lmstudio": "lm-studio",
     "llama.cpp": "llamacpp",
@@ -44,15 +44,15 @@ _APIS = {
 @dataclasses.dataclass
 class Providers:
     custom: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
-    """As under `providers` in our own file. Likewise `models`."""
+    """Entries for our `providers` setting. `models` likewise holds entries for our `models` setting."""
     models: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     backends: dict[str, str] = dataclasses.field(default_factory=dict)
-    """Our name for each of OpenCode's."""
+    """Our backend's name for each of OpenCode's providers."""
     urls: dict[str, str] = dataclasses.field(default_factory=dict)
     keys: dict[str, str] = dataclasses.field(default_factory=dict)
-    """By URL."""
+    """API keys by base URL."""
     headers: dict[str, dict[str, str]] = dataclasses.field(default_factory=dict)
-    """By URL."""
+    """HTTP headers by base URL."""
     declared: dict[str, str] = dataclasses.field(default_factory=dict)
     """For each `provider/model`, what the server calls the model."""
     problems: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -78,13 +78,13 @@ class Providers:
             self.backends[name] = built_in.name
         elif provider.npm in _APIS:
             # A built-in backend keeps its own meaning.
-            ours = re.sub(r"[^A-Za-z0-9_-]", "-", f"opencode-{name}" if built_in else name)
-            self.backends[name] = ours
-            self.custom[ours] = {
+            backend = re.sub(r"[^A-Za-z0-9_-]", "-", f"opencode-{name}" if built_in else name)
+            self.backends[name] = backend
+            self.custom[backend] = {
                 "baseUrl": url,
                 "api": built_in.api if built_in and not provider.npm else _APIS[provider.npm],
                 "local": is_loopback(urlsplit(url).hostname) and (not built_in or built_in.local),
-                "model": next((each.id or key for key, each in provider.models.items()), ""),
+                "model": next((model.id or key for key, model in provider.models.items()), ""),
             }
         else:
             self.problems[name] = f"It needs {provider.npm}, whose API we do not speak."
@@ -95,7 +95,8 @@ class Providers:
         if provider.is_at_a_projects_address:
             variables = ()
         from_a_variable = next(filter(None, map(environment.get, variables)), "")
-        if key := (from_a_variable if options.api_key is None else options.api_key).strip():
+        key = (from_a_variable if options.api_key is None else options.api_key).strip()
+        if key:
             self.keys[url] = key
         for alias, model in provider.models.items():
             self.declared[f"{name}/{alias}"] = model.id or alias
@@ -109,18 +110,22 @@ class Providers:
                 self.models[model.id or alias] = known_facts
 
     def names_of(self, backend: str) -> list[str]:
-        """What OpenCode may call the provider behind one of our backends."""
+        """Lists the names that OpenCode may use for the provider behind one of our backends."""
         if backend in self.custom:
-            return [theirs for theirs, ours in self.backends.items() if ours == backend] or [backend]
-        renamed = [theirs for theirs, ours in _OURS.items() if ours == backend]
+            return [name for name, mapped in self.backends.items() if mapped == backend] or [backend]
+        renamed = [name for name, mapped in _BACKEND_OF.items() if mapped == backend]
         return [*renamed, *filter(None, [_OTHER_NAMES.get(backend)]), backend]
+
+    def declared_backends(self) -> dict[str, str]:
+        """Returns our backend for each `provider/model` that a config declares."""
+        return {model: self.backends[model.partition("/")[0]] for model in self.declared}
 
     def url_of(self, name: str) -> str | None:
         built_in = None if name in self.problems else BACKENDS.get(_built_in(name))
         return self.urls.get(name) or (built_in.base_url if built_in else None)
 
     def choice(self, spelled: str, own: Collection[str] = ()) -> dict[str, Any]:
-        """`provider/model` as settings. `own` has the names of the user's own providers."""
+        """Turns `provider/model` into settings. `own` names the user's own providers."""
         name, slash, model = spelled.strip().partition("/")
         if not (spelled.strip() and spelled.isprintable()) or (slash and not model) or len(spelled) > 300:
             raise Refusal(
@@ -136,7 +141,7 @@ class Providers:
 
 
 def _header_problem(headers: Mapping[str, Any]) -> str | None:
-    """It never shows a value, which may be a secret."""
+    """Describes the first header that cannot be sent, without its value, which may be a secret."""
     for name, value in headers.items():
         try:
             msgspec.convert({name: value}, dict[HeaderName, HeaderValue])
@@ -149,4 +154,4 @@ def _header_problem(headers: Mapping[str, Any]) -> str | None:
 
 
 def _built_in(name: str) -> str:
-    return BACKEND_NAMES.get(_OURS.get(name, name).lower(), name)
+    return BACKEND_NAMES.get(_BACKEND_OF.get(name, name).lower(), name)

@@ -22,7 +22,7 @@ class Places(NamedTuple):
     """The subfolder in which the session was started."""
 
     def everywhere(self, rules: Rules, folder: str) -> Rules:
-        """A relative path counts from the file's own `folder` and, as in OpenCode, from the start."""
+        """Rewrites rules that hold everywhere. A relative path counts from both `folder` and `start`."""
         return tuple(
             Permit(rule.tool, pattern, rule.action)
             for rule in rules
@@ -30,7 +30,7 @@ class Places(NamedTuple):
         )
 
     def below(self, rules: Rules, folder: str) -> list[Rules]:
-        """The lists that make the rules hold below one subfolder only, in the worktree and the checkout."""
+        """Rewrites rules so that they hold below one subfolder only, in the worktree and the checkout."""
         kept = [
             Permit(
                 rule.tool,
@@ -69,7 +69,7 @@ class Places(NamedTuple):
         return f"{path}*" if path.endswith("/") else path
 
     def _from_the_root(self, pattern: str, folder: str) -> str:
-        """A pattern that names the user's checkout is meant for the worktree too."""
+        """Expands `~` and strips the checkout's path, so that the pattern covers the worktree too."""
         for prefix in ("~", "$HOME"):
             if self.user and (pattern == prefix or pattern.startswith(f"{prefix}/")):
                 pattern = self.user + pattern.removeprefix(prefix)

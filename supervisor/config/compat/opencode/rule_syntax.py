@@ -19,7 +19,7 @@ Rules = tuple[Permit, ...]
 Effect = Literal["allow", "ask", "deny"]
 
 PERMISSION_KEYS = ("tools", "permission", "permissions")
-"""In the order in which OpenCode joins their rules."""
+"""The keys that hold permissions, in the order in which OpenCode joins their rules."""
 POLICY_KEYS = ("enabled_providers", "disabled_providers", "policies")
 RULE_KEYS = (*PERMISSION_KEYS, *POLICY_KEYS)
 
@@ -65,7 +65,7 @@ class Block:
     key: KeyPath
     agent: str | None
     given: dict[str, Any]
-    """Its keys that hold rules, as they are written."""
+    """The block's keys that hold rules, as they are written."""
 
     def refusal(self, key: KeyPath, problem: str) -> Refusal:
         return mistake(self.source.place((*self.key, *key)), problem)
@@ -84,7 +84,8 @@ def blocks(source: Source) -> Iterator[Block]:
         return
     top = {key: value for key, value in values.items() if key not in (*AGENT_KEYS, "experimental")}
     yield _block(source, (), None, top)
-    if isinstance(experimental := values.get("experimental"), dict):
+    experimental = values.get("experimental")
+    if isinstance(experimental, dict):
         yield _block(source, ("experimental",), None, experimental)
     for key in AGENT_KEYS:
         agents = values.get(key, {})
@@ -153,11 +154,11 @@ def _nearest(name: str, known: tuple[str, ...]) -> str | None:
     return next(iter(difflib.get_close_matches(name, known, n=1, cutoff=0.8)), None)
 
 
-class Reading:
+class BlockRules:
     """The rules of one block. Raises `Refusal` for any that cannot be understood."""
 
     def __init__(self, block: Block, given: dict[str, Any], *, has_plugins: bool) -> None:
-        """`given` has its placeholders filled. Plugins can define actions of any name."""
+        """`given` is the block with its placeholders filled. With plugins, an action may have any name."""
         self._block = block
         self._has_plugins = has_plugins
         self.permissions: list[Permit] = []
@@ -201,9 +202,9 @@ class Reading:
             if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
                 raise self._block.refusal((key,), "expected a list of providers' names")
             if key in given and not denies:
-                self._state((key,), "provider.use", "*", denies=True)
+                self._add_statement((key,), "provider.use", "*", denies=True)
             for name in names:
-                self._state((key,), "provider.use", name, denies=denies)
+                self._add_statement((key,), "provider.use", name, denies=denies)
 
     def _read_policies(self, given: Any) -> None:
         for number, policy in enumerate(self._list(("policies",), given)):
@@ -220,13 +221,13 @@ class Reading:
                 problem = f"there is no policy {action[:60]!r}. Choose from {', '.join(_POLICY_ACTIONS)}"
                 raise self._block.refusal((*key, "action"), problem)
             if action != "tool.use":
-                self._state(key, action, resource, denies=effect == "deny")
+                self._add_statement(key, action, resource, denies=effect == "deny")
                 continue
             for tool, pattern in _split_at_the_colon(resource):
                 recorded: Any = "deny" if effect == "deny" else "default"
                 self.tool_policies += self._permit((*key, "resource"), tool, pattern, recorded)
 
-    def _state(self, key: KeyPath, action: str, resource: str, *, denies: bool) -> None:
+    def _add_statement(self, key: KeyPath, action: str, resource: str, *, denies: bool) -> None:
         kind, colon, name = resource.partition(":")
         if action == "integration.use" and colon and kind in ("mcp", "skill", "plugin"):
             action = f"{kind}.use"
@@ -299,7 +300,7 @@ def _by_pattern(key: KeyPath, given: Any) -> list[tuple[str, KeyPath, Any]]:
 
 
 def _split_at_the_colon(resource: str) -> Iterator[tuple[str, str]]:
-    """The pairs of an action and a pattern that together match what one pattern for `action:value` does."""
+    """Yields the (action, pattern) pairs that together match what one `action:value` pattern does."""
     action, colon, pattern = resource.partition(":")
     if colon or "*" not in action:
         yield action, pattern if colon else "*"

@@ -1,4 +1,4 @@
-"""As much of OpenCode's config as has a meaning here, but for its rules.
+"""The parts of OpenCode's config that we use, except its rules.
 
 Each part is optional, since files are merged.
 """
@@ -37,7 +37,7 @@ class Options(Shape, frozen=True, rename={"base_url": "baseURL", "api_key": "api
     base_url: str | None = None
     api_key: str | None = None
     headers: dict[str, Any] = {}
-    """They are checked for each provider, so that a bad one stops no other provider."""
+    """Headers are checked later for each provider, so that a bad one stops no other provider."""
 
 
 class ProjectProvider(Shape, frozen=True):
@@ -77,7 +77,7 @@ class Server(Shape, frozen=True, rename={"all_headers": "headers", "from_project
     all_headers: dict[str, str] = {}
     enabled: bool = True
     timeout: Amount = 0
-    """In milliseconds."""
+    """The time allowed for starting, in milliseconds."""
     from_project: ProjectServer = ProjectServer()
 
     @property
@@ -130,20 +130,20 @@ class Config(Shape, frozen=True):
 
 
 def unknown_keys(given: Any, kind: msgspec.inspect.Type, path: str = "") -> list[str]:
-    """Those that no shape has a field for."""
+    """Lists the dotted keys in `given` for which `kind` has no field."""
     match kind:
         case msgspec.inspect.UnionType():
-            return [key for each in kind.types for key in unknown_keys(given, each, path)]
+            return [key for member in kind.types for key in unknown_keys(given, member, path)]
         case msgspec.inspect.DictType() if isinstance(given, dict):
             inner = dict.fromkeys(given, kind.value_type)
         case msgspec.inspect.StructType() if isinstance(given, dict):
             inner = {field.encode_name: field.type for field in kind.fields}
         case _:
             return []
-    return [
-        key
-        for name, value in given.items()
-        for key in (
-            unknown_keys(value, inner[name], f"{path}{name}.") if name in inner else [f"{path}{name}"]
-        )
-    ]
+    unknown = []
+    for name, value in given.items():
+        if name in inner:
+            unknown += unknown_keys(value, inner[name], f"{path}{name}.")
+        else:
+            unknown.append(f"{path}{name}")
+    return unknown

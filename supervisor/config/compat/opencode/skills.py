@@ -25,7 +25,7 @@ DEPTH = 3
 _SHARED = (".claude/skills", ".agents/skills")
 
 
-class Known(NamedTuple):
+class SkillFile(NamedTuple):
     file: Path
     description: str
     id: str
@@ -42,7 +42,7 @@ class Skills:
         home: Home,
         environment: Mapping[str, str],
         project: Path | None,
-        more: Sequence[str],
+        extra_paths: Sequence[str],
         *,
         start: str,
         wanted: bool,
@@ -51,29 +51,33 @@ class Skills:
         self.problems: list[str] = []
         folders: list[tuple[Path | None, sources.Scope]] = []
         if wanted:
-            # Other programs' folders are read for the sake of someone whose OpenCode reads them.
-            if (theirs := config_folder(environment, "opencode")) and os.path.isdir(theirs):
+            # The shared folders are read only for a user of OpenCode, which reads them too.
+            opencode = config_folder(environment, "opencode")
+            if opencode and os.path.isdir(opencode):
                 folders += [(user_folder(environment, name), "user") for name in _SHARED]
             folders += [(project and project / name, "project") for name in _SHARED]
             for folder, scope in sources.folders(environment, project, start):
                 folders += [(folder / "skill", scope), (folder / "skills", scope)]
-            folders += [
-                (user_folder(environment, name[2:]), "user")
-                if name.startswith("~/")
-                else (Path(project or "/", name), "user" if name.startswith("/") else "project")
-                for name in more
-            ]
+            for name in extra_paths:
+                if name.startswith("~/"):
+                    folders.append((user_folder(environment, name[2:]), "user"))
+                else:
+                    folders.append(
+                        (Path(project or "/", name), "user" if name.startswith("/") else "project")
+                    )
         self._folders = [*folders, (home.profile() / "skills", "own")]
 
     def _files(self) -> Iterator[tuple[Path, Path]]:
-        """Each with the folder that it must not lead out of."""
+        """Yields each `SKILL.md` with the folder that a link must not lead out of."""
         for folder, scope in self._folders:
             if folder and os.path.isdir(folder):
                 root = self._project if scope == "project" and self._project else Path("/")
                 for depth in range(1, DEPTH + 1):
                     found = folder.glob("*/" * depth + "[sS][kK][iI][lL][lL].[mM][dD]")
                     yield from (
-                        (file, root) for file in sorted(found) if scope != "project" or _is_apart(file, root)
+                        (file, root)
+                        for file in sorted(found)
+                        if scope != "project" or _is_in_a_skill_folder(file, root)
                     )
 
     @property
@@ -81,22 +85,22 @@ class Skills:
         return any(self._files())
 
     @functools.cached_property
-    def by_name(self) -> dict[str, Known]:
+    def by_name(self) -> dict[str, SkillFile]:
         known = {}
         for file, root in self._files():
             try:
                 fields, _ = sources.front_matter(file, read_inside(file, root, may_guess=True))
-                if not (description := one_line(str(fields.get("description", "")), DESCRIPTION_CHARACTERS)):
+                description = one_line(str(fields.get("description", "")), DESCRIPTION_CHARACTERS)
+                if not description:
                     raise mistake(file, "a skill needs a `description` in its front matter")
-                known[one_line(str(fields.get("name", file.parent.name)), 64)] = Known(
-                    file.resolve(), description, file.parent.name
-                )
+                name = one_line(str(fields.get("name", file.parent.name)), 64)
+                known[name] = SkillFile(file.resolve(), description, file.parent.name)
             except Refusal as refusal:
                 self.problems.append(refusal.message)
         return known
 
-    def with_their_names(self, rules: tuple[Permit, ...]) -> tuple[Permit, ...]:
-        """OpenCode 2's rules name a skill by its folder. The model uses the name in its front matter."""
+    def with_skill_names(self, rules: tuple[Permit, ...]) -> tuple[Permit, ...]:
+        """Adds a skill's name to each rule on its folder. OpenCode 2 uses the folder; the model, the name."""
         extended = []
         for rule in rules:
             extended.append(rule)
@@ -124,13 +128,13 @@ class Skills:
         if not is_main:
             return {"content": text}
         others = (
-            str(each.relative_to(skill.folder)) for each in skill.folder.rglob("[!.]*") if each.is_file()
+            str(path.relative_to(skill.folder)) for path in skill.folder.rglob("[!.]*") if path.is_file()
         )
         listed = sorted(name for name in itertools.islice(others, FILES_LISTED) if name != skill.file.name)
         return {"content": sources.front_matter(skill.file, text)[1], "files": listed}
 
 
-def _is_apart(file: Path, project: Path) -> bool:
+def _is_in_a_skill_folder(file: Path, project: Path) -> bool:
     """A link must not make a skill of some other folder, whose files the model could then read unasked."""
     real = Path(os.path.realpath(file))
     return real.is_relative_to(project) and "skill" in str(real.parent.relative_to(project)).lower()

@@ -18,7 +18,7 @@ from supervisor.config.compat.places import config_folder, user_folder
 from supervisor.config.files import JsonFile, mistake, read_inside, read_text
 
 Scope = Literal["own", "user", "project"]
-"""Ours, the user's OpenCode, or a repository's."""
+"""Whose file it is: in our config folder, in the user's OpenCode config, or in a repository."""
 Reach = Literal["whole", "on_the_way", "above", "below"]
 """How much of a file applies.
 
@@ -31,7 +31,7 @@ Reach = Literal["whole", "on_the_way", "above", "below"]
 MANAGED = (Path("/etc/opencode"), Path("/Library/Application Support/opencode"))
 MANAGED_PREFERENCES = Path("/Library/Managed Preferences")
 AGENT_KEYS = ("mode", "agent", "agents")
-"""Oldest first."""
+"""The keys under which agents are defined, oldest first."""
 PLACEHOLDER = re.compile(r"\{(env|file):([^}]+)\}")
 _NAMES = ("opencode.json", "opencode.jsonc")
 _BODIES = {"command": "template", "agent": "prompt"}
@@ -47,7 +47,7 @@ class Source:
     scope: Scope
     is_markdown: bool = False
     problem: str | None = None
-    """Of a Markdown file or of another subfolder's, which then spoils only what it governs."""
+    """Why a Markdown file or another subfolder's file is unreadable. That spoils only what it governs."""
     positions: tuple[Position, ...] = ()
     reach: Reach = "whole"
     subfolder: str = ""
@@ -57,12 +57,12 @@ class Source:
 
 
 def folders(environment: Mapping[str, str], project: Path | None, start: str) -> list[tuple[Path, Scope]]:
-    """Those that can hold commands, agents and skills. Later wins."""
+    """Lists the folders that can hold slash commands, agents and skills. Later wins."""
     found: list[tuple[Path | None, Scope]] = [
         (config_folder(environment, "opencode"), "user"),
         (user_folder(environment, ".opencode"), "user"),
         *((project and project / name / ".opencode", "project") for name in _on_the_way(start)),
-        (_named(environment, "OPENCODE_CONFIG_DIR"), "user"),
+        (_path_in_variable(environment, "OPENCODE_CONFIG_DIR"), "user"),
         *((folder, "user") for folder in MANAGED),
     ]
     return [(folder, scope) for folder, scope in found if folder and os.path.isdir(folder)]
@@ -74,36 +74,36 @@ def _on_the_way(start: str) -> list[str]:
     return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
 
 
-def _named(environment: Mapping[str, str], variable: str) -> Path | None:
+def _path_in_variable(environment: Mapping[str, str], variable: str) -> Path | None:
     name = environment.get(variable, "").strip()
     return Path(environment.get("PWD", "/"), name) if name else None
 
 
 def of_opencode(environment: Mapping[str, str], project: Path | None, start: str) -> Iterator[Source]:
-    """Later wins. `start` is the subfolder in which the session was started."""
+    """Yields all of OpenCode's files. Later wins. `start` is the subfolder in which the session began."""
     config = config_folder(environment, "opencode")
     in_home = user_folder(environment, ".opencode")
     yield from _json_files([config and config / "config.json"], "user")
     yield from _in_a_config_folder(config, "user")
-    yield from _json_files([_named(environment, "OPENCODE_CONFIG")], "user")
+    yield from _json_files([_path_in_variable(environment, "OPENCODE_CONFIG")], "user")
     for parent in reversed(project.parents) if project else ():
         if parent != config:
-            yield from _marked(_in_a_folder(parent, "user"), "above")
+            yield from _with_reach(_in_a_folder(parent, "user"), "above")
         if parent / ".opencode" != in_home:
-            yield from _marked(_in_a_config_folder(parent / ".opencode", "user"), "above")
+            yield from _with_reach(_in_a_config_folder(parent / ".opencode", "user"), "above")
     for name in _on_the_way(start) if project else ():
         found = _in_a_folder(project and project / name, "project", project)
-        yield from _marked(found, "on_the_way" if name else "whole", name)
+        yield from _with_reach(found, "on_the_way" if name else "whole", name)
     yield from _in_a_config_folder(in_home, "user")
     for name in _on_the_way(start) if project else ():
         found = _in_a_config_folder(project and project / name / ".opencode", "project", project)
-        yield from _marked(found, "on_the_way" if name else "whole", name)
-    yield from _in_a_config_folder(_named(environment, "OPENCODE_CONFIG_DIR"), "user")
-    if text := environment.get(variable := "OPENCODE_CONFIG_CONTENT", "").strip():
-        yield _from_json(Path(variable), text, "user")
-    if text := environment.get(variable := "OPENCODE_PERMISSION", "").strip():
+        yield from _with_reach(found, "on_the_way" if name else "whole", name)
+    yield from _in_a_config_folder(_path_in_variable(environment, "OPENCODE_CONFIG_DIR"), "user")
+    if text := environment.get("OPENCODE_CONFIG_CONTENT", "").strip():
+        yield _from_json(Path("OPENCODE_CONFIG_CONTENT"), text, "user")
+    if text := environment.get("OPENCODE_PERMISSION", "").strip():
         key = "permissions" if text.startswith("[") else "permission"
-        yield _from_json(Path(variable), f'{{"{key}": {text}}}', "user")
+        yield _from_json(Path("OPENCODE_PERMISSION"), f'{{"{key}": {text}}}', "user")
     for folder in MANAGED:
         yield from _in_a_config_folder(folder, "user")
     yield from _managed_preferences(environment)
@@ -123,10 +123,10 @@ def _in_other_subfolders(project: Path, start: str) -> Iterator[Source]:
             ]
         except Refusal as refusal:
             found = [Source(JsonFile(folder), "project", problem=refusal.message)]
-        yield from _marked(found, "below", name)
+        yield from _with_reach(found, "below", name)
 
 
-def _marked(found: Iterable[Source], reach: Reach, subfolder: str = "") -> Iterator[Source]:
+def _with_reach(found: Iterable[Source], reach: Reach, subfolder: str = "") -> Iterator[Source]:
     return (dataclasses.replace(source, reach=reach, subfolder=subfolder) for source in found)
 
 
@@ -161,7 +161,8 @@ def _text(path: Path, scope: Scope, project: Path | None) -> str:
 
 def _json_files(paths: list[Path | None], scope: Scope, project: Path | None = None) -> Iterator[Source]:
     for path in filter(None, paths):
-        if os.path.isfile(path) and (text := _text(path, scope, project)).strip():
+        text = _text(path, scope, project) if os.path.isfile(path) else ""
+        if text.strip():
             yield _from_json(path, text, scope)
 
 
@@ -206,7 +207,7 @@ def in_markdown(folder: Path, scope: Scope, project: Path | None = None) -> Iter
 
 
 def front_matter(path: Path, text: str) -> tuple[dict[str, Any], str]:
-    """Its fields, and the text below it."""
+    """Returns a Markdown file's front matter fields, and the text below them."""
     fields, body, _ = _parsed_markdown(path, text)
     return fields, body
 
@@ -244,19 +245,20 @@ def _parsed_markdown(path: Path, text: str) -> tuple[dict[str, Any], str, tuple[
 
 
 def in_any_case(fields: dict[str, Any]) -> dict[str, Any]:
-    """`Permission:` must not be passed over for its capital."""
+    """Lowers capitalized keys, so that `Permission:` is not overlooked."""
     return {
         name.lower() if name.istitle() or name.isupper() else name: value for name, value in fields.items()
     }
 
 
 def filled(value: Any, source: Source, environment: Mapping[str, str]) -> Any:
-    """With each `{env:NAME}` and `{file:PATH}` replaced. What they bring in is never read again."""
+    """Replaces each `{env:NAME}` and `{file:PATH}`. The text that they bring in is not expanded again."""
 
     def fill(found: re.Match[str]) -> str:
         if found[1] == "env":
             return environment.get(found[2], "")
-        if not os.path.isfile(path := referenced(found[2], source, environment)):
+        path = referenced(found[2], source, environment)
+        if not os.path.isfile(path):
             raise mistake(source.file.line_of(found[0]), f"there is no file {path}")
         return read_text(path).strip()
 
@@ -264,11 +266,11 @@ def filled(value: Any, source: Source, environment: Mapping[str, str]) -> Any:
         case str() if not source.is_markdown:
             return PLACEHOLDER.sub(fill, value)
         case list():
-            return [filled(each, source, environment) for each in value]
+            return [filled(item, source, environment) for item in value]
         case dict():
             return {
-                filled(key, source, environment): filled(each, source, environment)
-                for key, each in value.items()
+                filled(key, source, environment): filled(item, source, environment)
+                for key, item in value.items()
             }
     return value
 
@@ -280,6 +282,6 @@ def referenced(name: str, source: Source, environment: Mapping[str, str]) -> Pat
 
 
 def referenced_text(value: Any, source: Source, project: Path) -> str:
-    """What the project's own files would put into this, so that trust can cover that too."""
+    """Returns the text of the project's files that `value` refers to, so that trust can cover it too."""
     names = (name for kind, name in PLACEHOLDER.findall(json.dumps(value, default=str)) if kind == "file")
     return "".join(read_inside(source.file.path.parent / name, project) for name in names)

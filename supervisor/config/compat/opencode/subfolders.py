@@ -20,26 +20,26 @@ _NEVER_ENTERED = frozenset({".git", ".opencode", "node_modules"})
 
 
 @dataclasses.dataclass
-class _Memory:
+class _Cache:
     search: FolderSearch
     found: list[str] = dataclasses.field(default_factory=list)
     good_until: float = 0
 
 
 @functools.lru_cache(16)
-def _memory_of(project: Path, ignore_rules: tuple[int | None, ...]) -> _Memory:
-    """It is dropped when Git may have come to ignore other folders."""
-    return _Memory(FolderSearch(project, _CONFIG_NAMES.__contains__))
+def _cache_of(project: Path, ignore_rules: tuple[int | None, ...]) -> _Cache:
+    """Returns the project's cache. A change in `ignore_rules` starts a new one."""
+    return _Cache(FolderSearch(project, _CONFIG_NAMES.__contains__))
 
 
 def with_config(project: Path) -> list[str]:
-    """Their paths from the project's root. Folders that Git ignores are left out."""
-    memory = _memory_of(project, (change_time(f"{project}/.gitignore"), change_time(f"{project}/.git/index")))
-    if time.monotonic() >= memory.good_until:
-        memory.found = _search(project, memory.search)
-        if memory.search.folders_known > _MANY_FOLDERS:
-            memory.good_until = time.monotonic() + _REUSE_SECONDS
-    return memory.found
+    """Lists the subfolders with a config, relative to the root. Folders that Git ignores are left out."""
+    cache = _cache_of(project, (change_time(f"{project}/.gitignore"), change_time(f"{project}/.git/index")))
+    if time.monotonic() >= cache.good_until:
+        cache.found = _search(project, cache.search)
+        if cache.search.folders_known > _MANY_FOLDERS:
+            cache.good_until = time.monotonic() + _REUSE_SECONDS
+    return cache.found
 
 
 def _search(project: Path, search: FolderSearch) -> list[str]:
@@ -59,7 +59,7 @@ def _is_utf8(name: str) -> bool:
 
 
 class _Repository:
-    """It is opened only when a folder has to be listed."""
+    """A Git repository that is opened only when a folder has to be listed."""
 
     def __init__(self, project: Path) -> None:
         self._project = project

@@ -9,7 +9,7 @@ _SERVER_FIELDS = ("type", "command", "url", "enabled")
 
 
 def as_version_1(given: dict[str, Any]) -> dict[str, Any]:
-    """A value of the wrong type is passed on as it is, so that the check of its shape reports it."""
+    """Rewrites a config. A value of the wrong type is passed on, so that the schema check reports it."""
     values = {key: value for key, value in _with_a_plain_model(given).items() if key not in AGENT_KEYS}
     if agents := _agents(given):
         values["agent"] = agents
@@ -63,7 +63,7 @@ def _agents(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _with_a_plain_model(block: Any) -> Any:
-    """Its `model` becomes `provider/model`, without a variant."""
+    """Rewrites the block's `model` as `provider/model`, without a variant."""
     model = _object(block).get("model")
     if isinstance(model, dict) and {"providerID", "model"} <= model.keys():
         model = f"{model['providerID']}/{model['model']}"

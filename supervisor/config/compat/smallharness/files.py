@@ -21,9 +21,9 @@ class _Note(msgspec.Struct):
 
 
 def transcripts_in(folder: Path) -> list[Path]:
-    names = (each for each in sorted(folder.glob("*.[jJ][sS][oO][nN][lL]")) if each.is_file())
+    files = (file for file in sorted(folder.glob("*.[jJ][sS][oO][nN][lL]")) if file.is_file())
     return [
-        each for each in names if each.name != "history.jsonl" and not each.name.endswith(".events.jsonl")
+        file for file in files if file.name != "history.jsonl" and not file.name.endswith(".events.jsonl")
     ]
 
 
@@ -44,7 +44,7 @@ class SmallHarness:
 
     @contextlib.contextmanager
     def _leniently(self) -> Iterator[None]:
-        """Nothing here restricts anything, so a file that cannot be read only costs what it holds."""
+        """Records an unreadable file as a problem and goes on, which is safe: none holds a restriction."""
         try:
             yield
         except Refusal as refusal:
@@ -75,7 +75,8 @@ class SmallHarness:
         found = {}
         if self.sessions and self._project:
             with self._leniently():
-                text = read_inside(file := self.sessions / "project-memory/notes.jsonl", self._project)
+                file = self.sessions / "project-memory/notes.jsonl"
+                text = read_inside(file, self._project)
                 for line in filter(str.strip, text.split("\n")):
                     try:
                         note = msgspec.json.decode(line, type=_Note)

@@ -51,32 +51,34 @@ class _Line(msgspec.Struct):
 
 
 def read(path: Path, text: str) -> Conversation:
-    found = Conversation("SmallHarness", "", [])
-    for line in _lines(path, text, found.notes):
+    conversation = Conversation("SmallHarness", "", [])
+    for line in _lines(path, text, conversation.notes):
         message = line.message
         at = line.timestamp.timestamp()
-        steps = found.exchanges[-1].steps if found.exchanges else []
+        steps = conversation.exchanges[-1].steps if conversation.exchanges else []
         if message.role == "system":
-            found.summary = message.text.partition(_SUMMARY)[2]
+            conversation.summary = message.text.partition(_SUMMARY)[2]
         elif message.role == "user":
             images = tuple(filter(None, (image_at(part.image_url.get("url", "")) for part in message.parts)))
             if message.text or images:
-                found.exchanges.append(Exchange(at, message.text or "(An image.)", images))
-            found.identity = found.identity or f"{at} {message.text}"
+                conversation.exchanges.append(Exchange(at, message.text or "(An image.)", images))
+            conversation.identity = conversation.identity or f"{at} {message.text}"
         elif message.role == "assistant":
-            if not found.exchanges:  # After a compaction, a file can begin in the middle of a turn.
-                found.exchanges.append(Exchange(at, "(Continued from an earlier transcript.)", steps=steps))
-                found.identity = f"{at} {message.text}"
+            if not conversation.exchanges:  # After a compaction, a file can begin in the middle of a turn.
+                conversation.exchanges.append(
+                    Exchange(at, "(Continued from an earlier transcript.)", steps=steps)
+                )
+                conversation.identity = f"{at} {message.text}"
             calls = (
-                ToolCall(c.id, c.function.name, _object(c.function.arguments) or {})
-                for c in message.tool_calls or ()
+                ToolCall(call.id, call.function.name, _object(call.function.arguments) or {})
+                for call in message.tool_calls or ()
             )
             steps.append(Step(at, Reply.of(message.text, calls=tuple(calls))))
         elif steps:
             steps[-1].results[message.tool_call_id] = _result(message.text)
     with contextlib.suppress(Refusal):
-        found.title = str(read_json(path.with_suffix(".meta.json")).values.get("title") or "")
-    return found
+        conversation.title = str(read_json(path.with_suffix(".meta.json")).values.get("title") or "")
+    return conversation
 
 
 def _lines(path: Path, text: str, notes: list[str]) -> list[_Line]:
@@ -102,6 +104,6 @@ def _object(text: str) -> dict[str, Any] | None:
 
 
 def _result(text: str) -> dict[str, Any]:
-    """As plain text, since clients take our own tools' results to have our shapes."""
+    """Wraps a result as plain text, since clients expect results of our tools to have our own fields."""
     error = (_object(text) or {}).get("error")
     return {"error": error} if error and isinstance(error, str) else {"output": text}

@@ -10,12 +10,13 @@ from typing import NamedTuple
 import msgspec
 
 from protocol.home import Home
+from protocol.preferences import Inherit
 from protocol.views import Inherited
 from supervisor.config.compat import accepted
 from supervisor.config.compat.opencode.providers import Providers
 from supervisor.config.compat.places import data_folder
+from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.config.files import read_json
-from supervisor.config.resolve import Resolved
 
 SIGN_IN = "the ChatGPT sign-in (run `tinyharness login`)"
 """`doctor` shows only names, so this name carries the advice."""
@@ -32,13 +33,19 @@ class Credential(NamedTuple):
     key: str = ""
 
 
-def found(home: Home, environment: Mapping[str, str], resolved: Resolved) -> Iterator[Credential]:
-    """`resolved` must have no project, which could say where a key goes."""
-    opencode = data_folder(environment, "opencode/auth.json") if resolved.config.inherit.opencode else None
+def find(
+    home: Home,
+    environment: Mapping[str, str],
+    wanted: Inherit,
+    providers: Providers,
+    smallharness: SmallHarness,
+) -> Iterator[Credential]:
+    """Yields each stored key. `providers` must not come from a project, which could redirect a key."""
+    opencode = data_folder(environment, "opencode/auth.json") if wanted.opencode else None
     if opencode:
-        yield from _in_file(home, opencode, resolved.inherited.providers)
-    if resolved.smallharness.auth_file:
-        yield from _in_file(home, resolved.smallharness.auth_file, Providers())
+        yield from _in_file(home, opencode, providers)
+    if smallharness.auth_file:
+        yield from _in_file(home, smallharness.auth_file, Providers())
 
 
 def _in_file(home: Home, file: Path, providers: Providers) -> Iterator[Credential]:
