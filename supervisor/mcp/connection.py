@@ -33,7 +33,8 @@ class _Bounded(httpx2.AsyncByteStream):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         size = 0
         async for data in self._stream:
-            if (size := size + len(data)) > INBOUND_LIMIT:
+            size += len(data)
+            if size > INBOUND_LIMIT:
                 raise httpx2.StreamError(_TOO_LARGE)
             yield data
 
@@ -42,9 +43,9 @@ class _Bounded(httpx2.AsyncByteStream):
 
 
 def client(transport: Transport) -> mcp.Client:
-    """It tries the stateless protocol first, and falls back to the handshake."""
-    us = types.Implementation(name="tinyharness", version=__version__)
-    return mcp.Client(transport, client_info=us, cache=None, validate_tool_results=False)
+    """Makes a client that tries the stateless protocol first, and falls back to the handshake."""
+    identity = types.Implementation(name="tinyharness", version=__version__)
+    return mcp.Client(transport, client_info=identity, cache=None, validate_tool_results=False)
 
 
 @contextlib.asynccontextmanager
@@ -66,36 +67,40 @@ async def over_http(server: McpServer) -> AsyncIterator[Any]:
 
 @contextlib.asynccontextmanager
 async def over_pipes(stdin: int, stdout: int, on_end: Callable[[str], None]) -> AsyncIterator[Any]:
-    """The SDK's own stdio transport would start the server itself, outside the sandbox."""
+    """Connects over pipes. The SDK's own stdio transport would start the server outside the sandbox."""
     deliver, incoming = anyio.create_memory_object_stream[SessionMessage | Exception](0)
     outgoing, to_send = anyio.create_memory_object_stream[SessionMessage](16)
 
     async def read(pipe: trio.lowlevel.FdStream) -> None:
-        held = bytearray()
+        buffer = bytearray()
         async with deliver:
-            while len(held) < INBOUND_LIMIT and (data := await pipe.receive_some()):
-                held += data
-                *lines, held = held.split(b"\n") if b"\n" in data else [held]
+            while len(buffer) < INBOUND_LIMIT:
+                data = await pipe.receive_some()
+                if not data:
+                    break
+                buffer += data
+                *lines, buffer = buffer.split(b"\n") if b"\n" in data else [buffer]
                 for line in lines:
-                    with contextlib.suppress(ValueError, anyio.BrokenResourceError):  # Some servers chatter.
+                    # Some servers also print lines that are not messages.
+                    with contextlib.suppress(ValueError, anyio.BrokenResourceError):
                         await deliver.send(SessionMessage(types.jsonrpc_message_adapter.validate_json(line)))
-            on_end(_TOO_LARGE if len(held) >= INBOUND_LIMIT else "")
+            on_end(_TOO_LARGE if len(buffer) >= INBOUND_LIMIT else "")
 
     async def write(pipe: trio.lowlevel.FdStream) -> None:
         async with to_send:
-            async for each in to_send:
+            async for queued in to_send:
                 with contextlib.suppress(trio.BrokenResourceError):
                     await pipe.send_all(
-                        each.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+                        queued.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
                     )
 
     async with (
-        trio.lowlevel.FdStream(os.dup(stdin)) as its_input,
-        trio.lowlevel.FdStream(os.dup(stdout)) as its_output,
+        trio.lowlevel.FdStream(os.dup(stdin)) as server_input,
+        trio.lowlevel.FdStream(os.dup(stdout)) as server_output,
         trio.open_nursery() as nursery,
     ):
-        nursery.start_soon(read, its_output)
-        nursery.start_soon(write, its_input)
+        nursery.start_soon(read, server_output)
+        nursery.start_soon(write, server_input)
         with incoming, outgoing:
             yield incoming, outgoing
         nursery.cancel_scope.cancel()

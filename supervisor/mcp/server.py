@@ -26,7 +26,7 @@ LOG_BYTES = 1000
 
 
 class ServerFailed(Exception):
-    """The argument is a sentence for the user and the model."""
+    """A server failed. The message is a sentence for the user and the model."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Server:
         self._sdk: Any = None
         self._client: Any = None
         self._runner: Runner | None = None
-        self._life = trio.CancelScope()
+        self._run_scope = trio.CancelScope()
         self._ended = trio.Event()
         self._ended.set()
         self._log = b""
@@ -63,12 +63,15 @@ class Server:
     def state(self) -> str:
         if self._client:
             return f"running (protocol {self._client.protocol_version})"
-        return "starting" if not self._ended.is_set() else "failed" if self.failures else "stopped"
+        if not self._ended.is_set():
+            return "starting"
+        return "failed" if self.failures else "stopped"
 
     async def refresh(self) -> None:
-        """Starts it if need be, and lists its tools again. That shows a change in either protocol era."""
+        """Starts the server if need be, and relists its tools, which finds changes in any MCP version."""
         self._sdk = self._sdk or await trio.to_thread.run_sync(_load_sdk)
-        if self._client is None and (wait := self._not_before - trio.current_time()) > 0:
+        wait = self._not_before - trio.current_time()
+        if self._client is None and wait > 0:
             raise ServerFailed(f"{self.errors[-1]} It is not started again for {math.ceil(wait)} s.")
         async with self._guarded(
             "start" if self._client is None else "list its tools", self.launch.config.start_timeout_sec
@@ -93,9 +96,9 @@ class Server:
             with trio.fail_after(seconds):
                 yield
         except trio.Cancelled:
-            await self.stop()  # It may not heed a cancellation, and would carry on in the next turn.
+            await self.stop()  # It may ignore a cancellation, and would carry on in the next turn.
             raise
-        except Exception as error:  # Whatever a stranger's server can provoke in the SDK.
+        except Exception as error:  # A third-party server can make the SDK raise anything.
             over_limit = self._runner and self._runner.take_reason()
             await self.stop()
             why = (
@@ -108,19 +111,19 @@ class Server:
                 f"The MCP server {self.name} did not {doing} {why}.{f' It printed: {log}' if log else ''}"
             )
             self.tools = []
-            self.failures = self.failures + 1
+            self.failures += 1
             pause = FIRST_PAUSE_SECONDS * 2 ** min(self.failures - 2, 20) if self.failures > 1 else 0
             self._not_before = trio.current_time() + min(pause, LONGEST_PAUSE_SECONDS)
             raise ServerFailed(self.errors[-1]) from None
 
     async def _start(self) -> None:
         await self.stop()
-        self._life = trio.CancelScope()
+        self._run_scope = trio.CancelScope()
         self._ended = trio.Event()
         self._log = b""
         self._problem = ""
         ready = trio.Event()
-        self._nursery.start_soon(self._live, ready)
+        self._nursery.start_soon(self._run, ready)
         try:
             await ready.wait()
         finally:
@@ -129,9 +132,9 @@ class Server:
         if self._client is None:
             raise ServerFailed("it ended")
 
-    async def _live(self, ready: trio.Event) -> None:
+    async def _run(self, ready: trio.Event) -> None:
         try:
-            with self._life:
+            with self._run_scope:
                 async with self._transport() as transport, self._sdk.client(transport) as client:
                     self._client = client
                     ready.set()
@@ -150,11 +153,11 @@ class Server:
         if config.command is None:
             yield self._sdk.over_http(config)
             return
-        (its_input, stdin) = os.pipe()
-        (stdout, its_output) = os.pipe()
-        (stderr, its_errors) = os.pipe()
-        theirs = its_input, its_output, its_errors
-        self._runner = runner = Runner(self._children, replace(launch.policy, handed_on=theirs))
+        server_input, stdin = os.pipe()
+        stdout, server_output = os.pipe()
+        stderr, server_errors = os.pipe()
+        server_ends = server_input, server_output, server_errors
+        self._runner = runner = Runner(self._children, replace(launch.policy, handed_on=server_ends))
         try:
             async with trio.lowlevel.FdStream(stderr) as log, trio.open_nursery() as nursery:
                 try:
@@ -163,42 +166,42 @@ class Server:
                             (config.command, *config.args),
                             launch.folder,
                             launch.environment | config.env,
-                            theirs,
+                            server_ends,
                         )
                     )
                 finally:
-                    for descriptor in theirs:
+                    for descriptor in server_ends:
                         os.close(descriptor)
-                nursery.start_soon(self._keep_the_end_of, log)
-                yield self._sdk.over_pipes(stdin, stdout, self._lost)
+                nursery.start_soon(self._keep_log_tail, log)
+                yield self._sdk.over_pipes(stdin, stdout, self._on_disconnect)
                 nursery.cancel_scope.cancel()
         finally:
             os.close(stdin)
             os.close(stdout)
             await runner.end()
 
-    def _lost(self, problem: str) -> None:
+    def _on_disconnect(self, problem: str) -> None:
         self._problem = problem
-        self._life.deadline = trio.current_time() + 0.1  # A moment for its last words.
+        self._run_scope.deadline = trio.current_time() + 0.1  # This leaves time to read the end of its log.
 
-    async def _keep_the_end_of(self, log: trio.lowlevel.FdStream) -> None:
+    async def _keep_log_tail(self, log: trio.lowlevel.FdStream) -> None:
         async for data in log:
             self._log = (self._log + data)[-LOG_BYTES:]
 
     async def pause(self) -> None:
-        self._life.deadline = trio.current_time() + IDLE_SECONDS
+        self._run_scope.deadline = trio.current_time() + IDLE_SECONDS
         if self._runner and self._client:
             await self._runner.pause()
 
     async def resume(self) -> None:
         if self._client:
-            self._life.deadline = math.inf
+            self._run_scope.deadline = math.inf
             if self._runner:
                 await self._runner.resume()
 
     async def stop(self) -> None:
-        """When this returns, its processes are gone."""
-        self._life.cancel()
+        """Stops the server, and waits until its processes are gone."""
+        self._run_scope.cancel()
         with trio.CancelScope(shield=True):
             await self._ended.wait()
 

@@ -26,14 +26,16 @@ def _plain(name: str) -> str:
 
 
 def offered(listings: Mapping[str, Iterable[dict[str, Any]]]) -> tuple[McpTool, ...]:
-    """In a fixed order, for the providers' caches. No name depends on which other tools there are."""
+    """Returns the tools sorted, for the providers' caches. No name depends on which other tools there are."""
     tools = {}
     for server, listed in listings.items():
-        for tool in (each for each in listed if each["name"]):
+        for tool in listed:
+            if not tool["name"]:
+                continue
             name = f"{MCP_PREFIX}{server}__{tool['name']}"
             if name != _plain(name) or len(name) > NAME_CHARACTERS or "__" in server:
-                mark = hashlib.sha256(repr((server, tool["name"])).encode()).hexdigest()[:6]
-                name = f"{_plain(name)[: NAME_CHARACTERS - 7]}_{mark}"
+                digest = hashlib.sha256(repr((server, tool["name"])).encode()).hexdigest()[:6]
+                name = f"{_plain(name)[: NAME_CHARACTERS - 7]}_{digest}"
             parameters = tool_schemas.repaired(tool.get("inputSchema", {}))
             tools[name] = McpTool(
                 name, server, tool["name"], tool.get("description", "")[:DESCRIPTION_CHARACTERS], parameters
@@ -57,11 +59,10 @@ def result(answer: dict[str, Any]) -> Outcome:
         texts.append(msgspec.json.encode(answer["structuredContent"]).decode())
     text = "\n".join(texts)
     if len(text) > RESULT_CHARACTERS:
-        # At a blank, so that no half of a secret slips past redaction, unless there is none near.
+        # Cut at a space, so that no half of a secret slips past redaction, unless there is none near.
         end = max(text.rfind(blank, RESULT_CHARACTERS - _LONGEST_WORD, RESULT_CHARACTERS) for blank in " \n")
-        text = (
-            f"{text[: end if end > 0 else RESULT_CHARACTERS]}\n[The rest is left out. Ask for less at once.]"
-        )
+        kept = text[: end if end > 0 else RESULT_CHARACTERS]
+        text = f"{kept}\n[The rest is left out. Ask for less at once.]"
     if answer.get("isError"):
         return Outcome.failure(text or "The tool failed.")
     image = {"type": "image", **msgspec.to_builtins(picture)} if picture else {}

@@ -19,7 +19,7 @@ _NOT_AT_THE_ROOT = (*_COMBINERS, "enum", "const", "not", "if", "then", "else")
 
 
 def repaired(schema: Schema) -> Schema:
-    """The result may accept more than the original. The MCP server still checks each call."""
+    """Returns a schema that providers accept. It may be looser, but the MCP server still checks each call."""
     root = _Repair(schema).node(schema, ())
     properties = dict(root.get("properties", {}))
     required = list(root.get("required", ()))
@@ -40,7 +40,7 @@ def repaired(schema: Schema) -> Schema:
 
 
 def suspects(tools: Sequence[McpTool]) -> list[tuple[str, ...]]:
-    """The sets of tools to leave out in turn, when a server does not say whose schema it refused."""
+    """Lists the sets of tools to leave out in turn, when a provider does not say whose schema it refused."""
     likeliest = sorted(tools, key=_complexity, reverse=True)
     by_server: dict[str, tuple[str, ...]] = {}
     for tool in likeliest:

@@ -15,7 +15,7 @@ _TRAILER = re.compile(r"(?m)^TinyHarness-(Session|Turn): ([0-9a-f]{12}(?:-\d+)?)
 
 
 class CommitTurns:
-    """Our own commits have trailers. One that a command made has none, so the journals are asked."""
+    """Finds a commit's turns from its trailers or, if a shell command made it, from the journals."""
 
     def __init__(self, sessions: Sessions, git: Git) -> None:
         self._sessions = sessions
@@ -42,7 +42,7 @@ class CommitTurns:
             return None
 
     async def _made_by_commands(self) -> dict[tuple[int, str], tuple[Session, str]]:
-        """By date and subject, which a rebase keeps."""
+        """Maps commits made by shell commands to their turns, by date and subject, which a rebase keeps."""
         if self._by_commands is None:
             self._by_commands = {}
             git_dir = await self._git.text("rev-parse", "--path-format=absolute", "--git-common-dir")

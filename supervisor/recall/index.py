@@ -1,4 +1,4 @@
-"""Keeping the projection current. Before anything is answered from it, it takes in whatever has changed."""
+"""Keeping the search index current. Before each query, it indexes whatever has changed."""
 
 import contextlib
 import sqlite3
@@ -28,17 +28,19 @@ class Index:
         self._home = home
         self._sessions = sessions
         self._path = home.state / "recall.db"
-        self._using = trio.Lock()
+        self._lock = trio.Lock()
         self._store: Store | None = None
-        self._left: object = None
-        """The file as we left it."""
+        self._last_stamp: object = None
+        """The database file's stamp after our last write. Any other shows a change from outside."""
         self._stamps: dict[str, str] = {}
 
     async def read(self, query: Callable[[sqlite3.Connection], T]) -> T:
-        async with self._using:
+        async with self._lock:
             changed = self._sessions.written
             self._sessions.written = set()
-            live = {name: each.state for name, each in self._sessions.loaded.items() if not each.damage}
+            live = {
+                name: session.state for name, session in self._sessions.loaded.items() if not session.damage
+            }
             try:
                 return await trio.to_thread.run_sync(self._read, query, changed, live)
             except BaseException:
@@ -46,7 +48,7 @@ class Index:
                 raise
 
     async def catch_up(self) -> None:
-        """After a deletion, so that nothing of it stays behind."""
+        """Updates the index, if there is one, so that nothing of a deleted session stays in it."""
         if self._path.exists():
             await self.read(lambda _: None)
 
@@ -65,24 +67,25 @@ class Index:
         query: Callable[[sqlite3.Connection], T],
         changed: set[str],
         live: dict[str, Session],
-        opened: Callable[..., Store],
+        open_store: Callable[..., Store],
     ) -> T:
-        if self._store is None or self._left != file_stamp(self._path):
+        if self._store is None or self._last_stamp != file_stamp(self._path):
             self.close()
-            self._store = (opened if self._path.exists() else fresh_store)(self._path)
+            self._store = (open_store if self._path.exists() else fresh_store)(self._path)
             self._stamps = self._store.stamps()
             changed = {
                 *session_ids(self._home),
                 *(name for name in self._stamps if not name.startswith(NOTES)),
             }
-        self._left = None
-        self._take_in(self._store, changed, live)
-        self._left = file_stamp(self._path)
+        self._last_stamp = None
+        self._update(self._store, changed, live)
+        self._last_stamp = file_stamp(self._path)
         return query(self._store.database)
 
-    def _take_in(self, store: Store, changed: set[str], live: dict[str, Session]) -> None:
+    def _update(self, store: Store, changed: set[str], live: dict[str, Session]) -> None:
         files = {name: SessionFiles(self._home, name) for name in changed}
-        written = {name: facts[2] for name, each in files.items() if (facts := file_stamp(each.journal))}
+        journals = {name: file_stamp(session.journal) for name, session in files.items()}
+        written = {name: facts[2] for name, facts in journals.items() if facts}
         if gone := [name for name in changed - written.keys() if name in self._stamps]:
             store.drop(gone)
             self._stamps = store.stamps()
@@ -95,13 +98,14 @@ class Index:
                 self._stamps[name] = stamp
         for key in store.project_keys() | {file.stem for file in notes.all_files(self._home)}:
             with contextlib.suppress(Failure):  # The next prompt says what is wrong with the file.
-                self._take_in_notes(store, key)
+                self._update_notes(store, key)
 
-    def _take_in_notes(self, store: Store, project_key: str) -> None:
+    def _update_notes(self, store: Store, project_key: str) -> None:
         name = f"{NOTES}{project_key}"
         facts = list(map(file_stamp, notes.files_of(self._home, project_key)))
-        if self._stamps.get(name) != (stamp := repr(facts)):
-            written = max((each[2] / 1e9 for each in facts if each), default=0)
+        stamp = repr(facts)
+        if self._stamps.get(name) != stamp:
+            written = max((file[2] / 1e9 for file in facts if file), default=0)
             store.put_notes(name, project_key, stamp, written, notes.Notes(self._home, project_key).by_id)
             self._stamps[name] = stamp
 

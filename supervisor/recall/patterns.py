@@ -20,11 +20,11 @@ class Pattern(NamedTuple):
     kind: Kind
     key: str
     project_key: str
-    """Empty if it holds for all."""
+    """It is empty if the pattern holds for all projects."""
     times: int
     sessions: int
     evidence: list[Citation]
-    """The latest first."""
+    """The turns that show the pattern, latest first."""
 
 
 def patterns(database: sqlite3.Connection) -> list[Pattern]:
@@ -49,7 +49,7 @@ def patterns(database: sqlite3.Connection) -> list[Pattern]:
 
 
 def by_tier(database: sqlite3.Connection, project_key: str) -> dict[str, collections.defaultdict[str, float]]:
-    """A turn and its cost count for the tier on which it ended."""
+    """Totals the turns, outcomes and cost of each tier. A turn counts for the tier on which it ended."""
     tiers: dict[str, collections.defaultdict[str, float]] = collections.defaultdict(
         lambda: collections.defaultdict(float)
     )
@@ -60,5 +60,7 @@ def by_tier(database: sqlite3.Connection, project_key: str) -> dict[str, collect
         if kind == "routed":
             counts["turns"] += 1
             counts["usd"] += float(detail)
-        counts[kind if kind == "escalated" else "undone" if undone else state] += 1
+            counts["undone" if undone else state] += 1
+        else:
+            counts["escalated"] += 1
     return tiers

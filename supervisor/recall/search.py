@@ -25,7 +25,7 @@ CITED = "e.source, e.id, e.at, e.state, e.undone, s.project, s.key, s.title"
 @dataclasses.dataclass(frozen=True)
 class Filters:
     project: str | None = None
-    """A path, or the last part of one."""
+    """The project's path, or the last part of it."""
     key: str = ""
     since: date | None = None
     until: date | None = None
@@ -34,9 +34,8 @@ class Filters:
 
     def as_sql(self) -> tuple[str, dict[str, Any]]:
         def midnight(day: date | None) -> float:
-            return datetime.combine(
-                min(max(day or date.min, date(1971, 1, 1)), date(9000, 1, 1)), time_of_day()
-            ).timestamp()
+            clamped = min(max(day or date.min, date(1971, 1, 1)), date(9000, 1, 1))
+            return datetime.combine(clamped, time_of_day()).timestamp()
 
         conditions = {
             """e.source IN (SELECT id FROM sources WHERE key IN (
@@ -72,7 +71,7 @@ def cite(row: tuple[Any, ...], snippet: str) -> Citation:
 
 def search(database: sqlite3.Connection, query: str, filters: Filters, limit: int) -> list[Citation]:
     sought = terms.sought(query)
-    (where, values) = filters.as_sql()
+    where, values = filters.as_sql()
     now = time.time()
     scores: dict[int, float] = {}
     for expression in _expressions(database, sought):
@@ -83,12 +82,11 @@ def search(database: sqlite3.Connection, query: str, filters: Filters, limit: in
             values | {"expression": expression},
         )
         found = {
-            n: score * (1 + RECENT_BONUS * 0.5 ** (max(now - at, 0) / HALF_LIFE_SECONDS))
-            for n, score, at in rows
+            number: score * (1 + RECENT_BONUS * 0.5 ** (max(now - at, 0) / HALF_LIFE_SECONDS))
+            for number, score, at in rows
         }
-        scores |= {
-            number: found[number] for number in sorted(found, key=lambda n: -found[n]) if number not in scores
-        }
+        for number in sorted(found, key=found.__getitem__, reverse=True):
+            scores.setdefault(number, found[number])
         if len(scores) >= limit:
             break
     hits: dict[object, Citation] = {}
@@ -104,7 +102,7 @@ def search(database: sqlite3.Connection, query: str, filters: Filters, limit: in
 
 
 def _expressions(database: sqlite3.Connection, sought: list[str]) -> list[str]:
-    """To be tried in order, until there are enough matches."""
+    """Returns FTS5 expressions to try in order, until there are enough matches."""
     counting = f"SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT {SCORED + 1})"
     counts = {f'"{term}"': database.execute(counting, (f'"{term}"',)).fetchone()[0] for term in sought}
     present = sorted((term for term in counts if counts[term]), key=counts.__getitem__)

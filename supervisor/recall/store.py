@@ -47,13 +47,14 @@ class Entry(NamedTuple):
 
 
 class Store:
-    """For one thread at a time."""
+    """The recall database. Only one thread may use it at a time."""
 
     def __init__(self, path: Path) -> None:
         self.database = open_database(path, _SCHEMA, FORMAT)
         try:
             self.database.executescript("PRAGMA synchronous=NORMAL; PRAGMA secure_delete=ON")
-            if (made := self.database.execute("SELECT by FROM made").fetchall()) not in ([], [(_MADE_BY,)]):
+            made = self.database.execute("SELECT by FROM made").fetchall()
+            if made not in ([], [(_MADE_BY,)]):
                 raise sqlite3.DatabaseError("another version made it")
             if not made:
                 self.database.execute("INSERT INTO made VALUES (?)", (_MADE_BY,))
@@ -89,7 +90,7 @@ class Store:
                 self._add(source, notes[name], Entry(name, at, "note", False, (notes[name], "", "", "", "")))
 
     def drop(self, sources: list[str]) -> None:
-        """Until they are merged, the index's older segments would still hold the words."""
+        """Removes these sources, then merges the index, whose older segments would still hold their words."""
         with transaction(self.database):
             for source in sources:
                 self._keep_only(source, {})
@@ -124,7 +125,8 @@ class Store:
             (number, *map(terms.indexed, texts)),
         )
         self.database.executemany(
-            "INSERT INTO observations VALUES (?, ?, ?, ?)", ((number, *each) for each in entry.observations)
+            "INSERT INTO observations VALUES (?, ?, ?, ?)",
+            ((number, *observation) for observation in entry.observations),
         )
 
 
@@ -135,30 +137,28 @@ def fresh_store(path: Path) -> Store:
 
 def _signature(turn: Turn) -> str:
     ended = sum(not part.is_open for parts in (turn.attempts, turn.operations) for part in parts.values())
-    answered = sum(
-        bool(each.approval and each.approval.state != "pending") for each in turn.operations.values()
-    )
+    approvals = (operation.approval for operation in turn.operations.values())
+    answered = sum(1 for approval in approvals if approval and approval.state != "pending")
     return f"{turn.state} {turn.undone} {ended} {answered} {len(turn.interjections)} {turn.rewritten is None}"
 
 
 def _entry(turn: Turn, before: Turn | None) -> Entry:
     def arguments(*names: str) -> Iterator[str]:
-        given = (
-            each.call.arguments.get(name) for each in turn.operations.values() if each.call for name in names
-        )
+        calls = (operation.call for operation in turn.operations.values() if operation.call)
+        given = (call.arguments.get(name) for call in calls for name in names)
         return (value for value in given if isinstance(value, str))
 
-    said = (reply.text for reply in (*turn.replies(), *turn.replies("query")))
+    replies = (reply.text for reply in (*turn.replies(), *turn.replies("query")))
     message = turn.commit.message.partition("\n\nTinyHarness-")[0] if turn.commit else ""
     fields = (
         [
             turn.task,
             *(interjection.text for interjection in turn.interjections if interjection.source == "user"),
         ],
-        reversed(list(said)),  # The answer comes first, in case the rest is cut.
+        reversed(list(replies)),  # The answer comes first, in case the rest is cut.
         [message],
         dict.fromkeys(arguments("command")),
         dict.fromkeys([*(change.path for change in turn.changes.listed), *arguments("path")]),
     )
-    texts = tuple("\n".join(filter(None, each)) for each in fields)
+    texts = tuple("\n".join(filter(None, field)) for field in fields)
     return Entry(turn.id, turn.accepted_at, turn.state, turn.undone, texts, habits.observe(turn, before))

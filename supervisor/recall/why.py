@@ -31,23 +31,24 @@ Blame = Callable[[str], Awaitable[str | None]]
 async def why(sessions: Sessions, children: Children, given: str, line: int | None) -> list[Origin]:
     if "\0" in given or not (os.path.isabs(given) and os.path.isfile(given)):
         raise Refusal(Code.BAD_REQUEST, f"There is no file {given}.")
-    git, tip, name = await _locate(sessions, children, path := Path(given).resolve())
-    makers = CommitTurns(sessions, git)
+    path = Path(given).resolve()
+    git, tip, name = await _locate(sessions, children, path)
+    commit_turns = CommitTurns(sessions, git)
     if line is None:
-        found = await _behind_the_file(makers, git, tip, name)
+        found = await _file_origins(commit_turns, git, tip, name)
     else:
         lines = _lines_of(path)
         if line > len(lines):
             raise Refusal(Code.BAD_REQUEST, f"{name} has only {len(lines)} lines.")
         blame = functools.partial(_blame, git, name=name, lines=lines, index=line - 1)
-        found = await _behind_the_line(makers, git, name, blame, tip)
+        found = await _line_origins(commit_turns, git, name, blame, tip)
     if not found:
         raise Refusal(Code.NOTHING_PENDING, f"No turn that is kept here has changed {name}.")
     return found
 
 
 def _lines_of(path: Path) -> list[str]:
-    """As Git counts them, in whatever encoding."""
+    """Splits a file of any encoding into lines as Git counts them."""
     try:
         if path.stat().st_size > FILE_LIMIT:
             raise Refusal(Code.TOO_LARGE, f"{path} is over {FILE_LIMIT // MIB} MiB. Ask without a line.")
@@ -58,7 +59,7 @@ def _lines_of(path: Path) -> list[str]:
 
 
 async def _locate(sessions: Sessions, children: Children, path: Path) -> tuple[Git, str, str]:
-    """A worktree's own `.git` is the model's to write, so Git is never left to find that."""
+    """Returns a path's repository, tip and name, never using a worktree's `.git`: the model can write it."""
     worktrees = sessions.home.data / "worktrees"
     if not path.is_relative_to(worktrees):
         source = await find_source(children, str(path.parent))
@@ -70,8 +71,9 @@ async def _locate(sessions: Sessions, children: Children, path: Path) -> tuple[G
 
 
 def _origins(session: Session, turns: list[str], commit: str, name: str) -> list[Origin]:
-    """One commit can carry several turns."""
-    known = [session.turns[each] for each in reversed(turns)]
+    """Describes a commit's turns. Of several, those that changed this file are preferred."""
+    known = [session.turns[turn_id] for turn_id in reversed(turns)]
+    touching = [turn for turn in known if any(change.path == name for change in turn.changes.listed)]
     return [
         Origin(
             commit=commit,
@@ -82,30 +84,30 @@ def _origins(session: Session, turns: list[str], commit: str, name: str) -> list
             at=timestamp(turn.accepted_at),
             undone=turn.undone,
         )
-        for turn in [each for each in known if any(c.path == name for c in each.changes.listed)] or known
+        for turn in touching or known
     ]
 
 
-async def _behind_the_file(
-    makers: CommitTurns, git: Git, tip: str, name: str, *, once: bool = False
+async def _file_origins(
+    commit_turns: CommitTurns, git: Git, tip: str, name: str, *, in_squash: bool = False
 ) -> list[Origin]:
     found: dict[str, Origin] = {}
     for commit in await commits.latest(git, tip, _COMMITS_SEARCHED, name):
-        session, turns = await makers.of(commit)
-        if session and not turns and not once:  # A squash, whose turns are on the session's own branch.
-            behind = await _behind_the_file(
-                makers, git, f"{session.origin.base}..{session.tip}", name, once=True
+        session, turns = await commit_turns.of(commit)
+        if session and not turns and not in_squash:  # A squash, whose turns are on the session's own branch.
+            origins = await _file_origins(
+                commit_turns, git, f"{session.origin.base}..{session.tip}", name, in_squash=True
             )
         else:
-            behind = _origins(session, turns, commit.id, name) if session else []
-        found |= {each.turn: each for each in behind if each.turn not in found}
+            origins = _origins(session, turns, commit.id, name) if session else []
+        found |= {origin.turn: origin for origin in origins if origin.turn not in found}
         if len(found) >= COMMITS:
             break
     return list(found.values())
 
 
 async def _blame(git: Git, tip: str, name: str, lines: list[str], index: int) -> str | None:
-    """The last commit to change that line. None if the file at `tip` does not have it."""
+    """Returns the last commit to change that line, or None if the file at `tip` does not have it."""
     try:
         blame = await git.text(
             "blame", "--line-porcelain", "--no-textconv", "--ignore-revs-file=", tip, "--", name
@@ -120,15 +122,18 @@ async def _blame(git: Git, tip: str, name: str, lines: list[str], index: int) ->
     )
 
 
-async def _behind_the_line(makers: CommitTurns, git: Git, name: str, blame: Blame, tip: str) -> list[Origin]:
+async def _line_origins(
+    commit_turns: CommitTurns, git: Git, name: str, blame: Blame, tip: str
+) -> list[Origin]:
     if (commit := await blame(tip)) is None:
         raise Refusal(Code.NOTHING_PENDING, f"That line of {name} has not been committed.")
     seen = set()
     while True:
         seen.add(commit)
-        session, turns = await makers.of((await commits.latest(git, commit, 1))[0])
-        earlier = _where_it_came_from(session, turns, commit) if session else None
-        if not (earlier and (older := await blame(earlier))) or older in seen:
+        session, turns = await commit_turns.of((await commits.latest(git, commit, 1))[0])
+        earlier = _earlier_tip(session, turns, commit) if session else None
+        older = await blame(earlier) if earlier else None
+        if not older or older in seen:
             break
         commit = older
     if not (session and turns):
@@ -139,8 +144,8 @@ async def _behind_the_line(makers: CommitTurns, git: Git, name: str, blame: Blam
     return _origins(session, turns, commit, name)
 
 
-def _where_it_came_from(session: Session, turns: list[str], commit: str) -> str | None:
-    """A squash only repeats the session's own branch, and an undo what was there before its turn."""
+def _earlier_tip(session: Session, turns: list[str], commit: str) -> str | None:
+    """Returns where to go on blaming: the session's branch for a squash, or before the turn for an undo."""
     if not turns:
         return session.tip
     turn = session.turns[turns[-1]]

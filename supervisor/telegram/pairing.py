@@ -9,11 +9,11 @@ from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import user_layer
 
 LASTS_SECONDS = 600
-_UNMISTAKABLE = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
+_CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
 
 
 def _new_code() -> str:
-    return "".join(secrets.choice(_UNMISTAKABLE) for _ in range(10))
+    return "".join(secrets.choice(_CODE_ALPHABET) for _ in range(10))
 
 
 @dataclasses.dataclass
@@ -30,6 +30,6 @@ def allow(home: Home, user: int) -> None:
     own = user_layer(home).values.get("telegram", {})
     own["allowedUsers"] = list(dict.fromkeys([*own.get("allowedUsers", ()), user]))
     others = {
-        key: each for key, each in read_json(home.config_file).values.items() if key.lower() != "telegram"
+        key: value for key, value in read_json(home.config_file).values.items() if key.lower() != "telegram"
     }
     write_json(home.config_file, others | {"telegram": own})

@@ -45,20 +45,23 @@ class TelegramProcess:
         self._redactor = redactor
         self._running: _Plan | None = None
         self._pairing: pairing.Pairing | None = None
-        self._nudged = Signal()
+        self._wakeup = Signal()
         self.pid: int | None = None
         self.health = t.Health()
         self.changed = Signal()
 
     def look_again(self) -> None:
-        self._nudged.fire()
+        self._wakeup.fire()
 
     def _settings(self) -> Telegram:
         return msgspec.convert(user_layer(self._home).values.get("telegram", {}), Telegram)
 
     def _plan(self) -> _Plan | None:
         token = self._pairing.token if self._pairing else self._keys.bot_token()
-        if not token or not ((settings := self._settings()).allowed_users or self._pairing):
+        if not token:
+            return None
+        settings = self._settings()
+        if not (settings.allowed_users or self._pairing):
             return None
         if importlib.util.find_spec("telegram") is None:
             raise Refusal(
@@ -85,28 +88,28 @@ class TelegramProcess:
         while True:
             try:
                 plan = self._plan()
-                was_well = plan and await self._run(plan)
+                was_healthy = plan and await self._run(plan)
             except (Failure, OSError) as error:
                 self._report(t.Health(problems=(str(error),)))
-                await self._rest(LOOK_EVERY_SECONDS)
+                await self._sleep(LOOK_EVERY_SECONDS)
                 continue
-            except Exception:  # No turn may suffer for it.
+            except Exception:  # A defect here must not stop the supervisor's turns.
                 log.exception("Serving the Telegram client hit a defect.")
                 self._report(t.Health(problems=(f"It hit an internal error. See {self._home.log_file}.",)))
-                await self._rest(LONGEST_PAUSE_SECONDS)
+                await self._sleep(LONGEST_PAUSE_SECONDS)
                 continue
             if plan is None:
-                await self._rest(math.inf)
+                await self._sleep(math.inf)
             else:
-                pause = FIRST_PAUSE_SECONDS if was_well else min(pause * 2, LONGEST_PAUSE_SECONDS)
-                await self._rest(pause)
+                pause = FIRST_PAUSE_SECONDS if was_healthy else min(pause * 2, LONGEST_PAUSE_SECONDS)
+                await self._sleep(pause)
 
-    async def _rest(self, seconds: float) -> None:
+    async def _sleep(self, seconds: float) -> None:
         with trio.move_on_after(seconds):
-            await self._nudged.next.wait()
+            await self._wakeup.next.wait()
 
     async def _run(self, plan: _Plan) -> bool:
-        """Whether it ended for another reason than a fault that may well come again."""
+        """Runs the client until it ends. Returns False if it crashed early, so the restart backs off."""
         kept = ledger.load(ledger.file_of(self._home, plan.token))
         began = trio.current_time()
         environment = inherit(*NETWORK_VARIABLES, *_SPEECH_MODEL_VARIABLES)
@@ -125,7 +128,7 @@ class TelegramProcess:
             )
             return trio.current_time() - began > LONGEST_PAUSE_SECONDS
         finally:
-            # A message that was sent but not yet struck off would be sent again.
+            # A message that was sent but not yet recorded in the ledger would be sent again.
             with trio.move_on_after(LEAVING_SECONDS if self.health.bot else 0, shield=True):
                 with contextlib.suppress(EOFError, Failure):
                     await channel.send(t.Leave())
@@ -135,10 +138,10 @@ class TelegramProcess:
             await child.end()
 
     async def _until_outdated(self) -> None:
-        """Settings that cannot be read allow nobody."""
+        """Returns when the settings change, or cannot be read, since then nobody is allowed."""
         with contextlib.suppress(Failure):
             while self._plan() == self._running:
-                await self._rest(LOOK_EVERY_SECONDS)
+                await self._sleep(LOOK_EVERY_SECONDS)
 
     async def _answer_all(self, channel: Channel, plan: _Plan) -> NoReturn:
         while True:
@@ -165,7 +168,7 @@ class TelegramProcess:
         return t.Answer()
 
     def _is_wanted(self, plan: _Plan) -> bool:
-        """A set-up must not take the last words of another bot's client for its own."""
+        """During a pairing, only the bot being paired counts. Another bot's late messages are ignored."""
         return self._pairing is None or self._pairing.token == plan.token
 
     def _pair(self, claim: t.Claim, plan: _Plan) -> None:
@@ -186,7 +189,7 @@ class TelegramProcess:
         self.changed.fire()
 
     def examine(self) -> list[Check]:
-        """Nothing, for someone who has never set it up."""
+        """Returns `doctor`'s checks, or none if Telegram has never been set up."""
         self.look_again()
         has_token = bool(self._keys.bot_token())
         try:
@@ -198,7 +201,9 @@ class TelegramProcess:
         except Failure as refusal:
             return [Check(name="Telegram", outcome="problem", detail=refusal.message)] if has_token else []
         if self.health.problems:
-            return [Check(name="Telegram", outcome="problem", detail=each) for each in self.health.problems]
+            return [
+                Check(name="Telegram", outcome="problem", detail=problem) for problem in self.health.problems
+            ]
         if self.health.bot is None:
             return [Check(name="Telegram", outcome="warning", detail="Connecting.")]
         return [Check(name="Telegram", outcome="ok", detail=f"@{self.health.bot} is listening.")]
