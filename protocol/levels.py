@@ -1,4 +1,4 @@
-"""The approval levels: what runs unasked at each, and the words that every client uses for them."""
+"""The approval levels: what runs without asking at each, and the labels that every client shows."""
 
 from typing import Literal, NamedTuple
 
@@ -15,17 +15,17 @@ class Level(NamedTuple):
 LEVELS: dict[ApprovalPolicy, Level] = {
     "always": Level("Ask every time", "You see each edit and each command before it runs.", frozenset()),
     "dangerous-only": Level(
-        "Ask, except to look",
+        "Ask before edits",
         "A single command that inspects, such as ls or git diff, runs. Edits and other commands ask.",
         frozenset({"inspections"}),
     ),
     "commands-only": Level(
-        "Edits run, commands ask",
+        "Auto-accept edits",
         "Edits change only the session's own copy, and Undo takes them back. Every command asks.",
         frozenset({"edits"}),
     ),
     "never": Level(
-        "Work unasked",
+        "Full auto",
         "Edits and offline commands run, and Undo takes back what they change.",
         frozenset({"inspections", "edits", "commands"}),
     ),
@@ -46,5 +46,5 @@ def guarantee(sandbox_level: str | None) -> str:
 
 
 def is_looser(level: ApprovalPolicy, than: ApprovalPolicy) -> bool:
-    """Whether anything runs unasked at the first that asks at the second."""
+    """Whether `level` runs anything without asking that `than` asks about."""
     return not LEVELS[level].unasked <= LEVELS[than].unasked

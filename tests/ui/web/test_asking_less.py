@@ -36,9 +36,9 @@ def test_one_click_allows_all_the_edits_that_the_card_shows(page, desk):
 
 def test_a_card_can_stop_the_asking_for_the_project(page, desk):
     expect(ask(page, desk, runs("touch a"), EDITS)).to_contain_text("stay confined and can be undone")
-    button(page, "Work unasked").click()
+    button(page, "Full auto").click()
     expect(button(page, "Undo")).to_be_visible()
-    expect(button(page, "work unasked")).to_be_visible()
+    expect(button(page, "full auto")).to_be_visible()
 
 
 def test_settings_saves_the_level_alone_and_keeps_the_address_from_the_environment(page, desk):
@@ -46,7 +46,7 @@ def test_settings_saves_the_level_alone_and_keeps_the_address_from_the_environme
     page.get_by_role("link", name="Settings").click()
     expect(page.get_by_role("radio", name="OpenAI http")).to_be_checked()
     expect(page.get_by_text("can write nowhere else")).to_be_visible()
-    page.get_by_role("radio", name="Edits run, commands ask").check()
+    page.get_by_role("radio", name="Auto-accept edits").check()
     with page.expect_navigation():
         button(page, "Test and save").click()
     assert read_json(desk.home.config_file).values == {"approvalPolicy": "commands-only"}

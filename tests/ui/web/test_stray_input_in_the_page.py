@@ -190,7 +190,7 @@ def test_a_merge_from_the_palette_runs_once_it_is_confirmed(page, desk, decision
 
 def test_a_held_enter_opens_a_picker_and_picks_nothing(page, desk, decisions):
     open_conversation(page, desk.open())
-    button(page, "work unasked").focus()
+    button(page, "full auto").focus()
     page.keyboard.down("Enter")
     expect(page.get_by_role("option").first).to_be_visible()
     page.keyboard.down("Enter")
