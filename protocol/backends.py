@@ -28,19 +28,19 @@ class Quirks(msgspec.Struct, frozen=True, omit_defaults=True):
     max_tokens_field: str = "max_tokens"
     effort_field: Literal["reasoning_effort", "reasoning.effort"] = "reasoning_effort"
     efforts: tuple[str, ...] = ()
-    """The levels that it accepts, if not all. The nearest is sent."""
+    """The effort levels that the server accepts, if not all. The nearest one is sent."""
     takes_plugins: bool = False
     takes_stream_options: bool = True
     needs_reasoning_content: bool = False
-    """It refuses an assistant message without that field, even one that another model wrote."""
+    """The server refuses an assistant message without `reasoning_content`, even another model's."""
     refuses_reasoning_content: bool = False
-    """It refuses that field, whichever model it serves."""
+    """The server refuses `reasoning_content`, whichever model it serves."""
     needs_call_signatures: bool = False
-    """It refuses a reply whose calls have no signature, even one that another model wrote."""
+    """The server refuses a reply whose calls have no signature, even another model's."""
     needs_short_call_ids: bool = False
-    """It takes only ids of nine letters or digits."""
+    """The server takes only call ids of nine letters or digits."""
     needs_reply_after_results: bool = False
-    """It refuses a user's message that directly follows a tool's result."""
+    """The server refuses a user message that directly follows a tool result."""
 
 
 class Backend(msgspec.Struct, frozen=True):
@@ -51,26 +51,26 @@ class Backend(msgspec.Struct, frozen=True):
     key_variable: str | None = None
     needs_key: bool = False
     account: Account | None = None
-    """The kind of account whose credentials it uses in place of a key."""
+    """The kind of account whose credentials are used in place of a key."""
     local: bool = False
     aliases: tuple[str, ...] = ()
     api: Api = "chat"
     priced_as: str | None = None
-    """Its name in genai-prices. Without one, it is looked up by its URL."""
+    """The backend's name in genai-prices. Without one, prices are looked up by URL."""
     quirks: Quirks = Quirks()
     custom: bool = False
-    """The user defined it."""
+    """True for a provider that the user defined."""
     default_model: str = ""
     """Only a custom provider has one. A name in this file would go stale."""
 
     @property
     def is_set_up_by_hand(self) -> bool:
-        """Set-up cannot find it running, or signed in, so it always offers it."""
+        """Setup cannot detect this backend as running or signed in, so it always offers it."""
         return not self.local and self.account != "chatgpt"
 
     @property
     def is_free(self) -> bool:
-        """Its requests are not charged for, so its first model may be used when none is named."""
+        """Requests cost nothing, so the server's first model may be used when none is named."""
         return self.local or self.account == "chatgpt"
 
 
@@ -218,7 +218,7 @@ def is_key_variable(name: str) -> bool:
 
 
 def canonical_url(url: str) -> str:
-    """One spelling for each server, since keys are kept by URL."""
+    """Gives each server's URL one spelling, since keys are stored by URL."""
     url = url.strip().rstrip("/")
     if azure := _AZURE.match(url):
         # The portal shows a deployment's URL with an API version. The v1 API needs neither.
@@ -245,7 +245,7 @@ def _quirks_at(url: str) -> Quirks:
 
 
 class CloudAccess(msgspec.Struct, frozen=True):
-    """What a cloud's own SDK found for the user."""
+    """The credentials and region that a cloud's own SDK found for the user."""
 
     region: str
     project: str = ""

@@ -30,14 +30,16 @@ def decode_shallow(text: str | bytes, kind: type[T]) -> T:
 def _depth(value: Any) -> int:
     depth = 0
     level = [value]
-    while containers := [each for each in level if isinstance(each, dict | list)]:
+    while containers := [node for node in level if isinstance(node, dict | list)]:
         depth += 1
-        level = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+        level = []
+        for container in containers:
+            level += container.values() if isinstance(container, dict) else container
     return depth
 
 
 def json_in(reply: str) -> dict[str, Any]:
-    """With whatever prose is around it left out. Empty if there is none."""
+    """Extracts the JSON object from a reply, ignoring any prose around it. Empty if there is none."""
     try:
         return decode_shallow(reply[reply.find("{") : reply.rfind("}") + 1], dict[str, Any])
     except msgspec.DecodeError:

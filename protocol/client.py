@@ -86,7 +86,7 @@ class Client:
         return True
 
     def start_service(self) -> None:
-        """Return once a supervisor answers. Of several that start at once, the lease leaves one."""
+        """Returns once a supervisor answers. If several start at once, only the one with the lease stays."""
         deadline = time.monotonic() + START_SECONDS
         while not self.is_running():
             if time.monotonic() > deadline:
@@ -99,7 +99,7 @@ class Client:
                 time.sleep(0.02)
 
     def stop_service(self) -> bool:
-        """Whether it was running. Returns once every process has ended, the supervisor and its lease last."""
+        """Returns whether the service was running, once its processes have ended and the lease is free."""
         try:
             with contextlib.suppress(ConnectionLost):
                 list(self.stream(Stop()))
@@ -141,7 +141,7 @@ class Client:
         return True
 
     def _launch(self) -> None:
-        ours, theirs = socket.socketpair()
+        parent_end, child_end = socket.socketpair()
         environment = dict(os.environ)
         if "TINYHARNESS_HOME" in environment or self.home != Home.from_environment():
             environment["TINYHARNESS_HOME"] = str(self.home.state)
@@ -149,21 +149,21 @@ class Client:
             log = os.open(self.home.log_file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
         except OSError as error:
             raise self._unusable(error) from None
-        with ours:
-            with theirs, open(log, "wb"):
+        with parent_end:
+            with child_end, open(log, "wb"):
                 starter = subprocess.Popen(
-                    [*SUPERVISOR_COMMAND, "--detach", str(theirs.fileno())],
+                    [*SUPERVISOR_COMMAND, "--detach", str(child_end.fileno())],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=[child_end.fileno()],
                     cwd="/",
                     env=environment,
                     start_new_session=True,
                 )
             starter.wait()
             try:
-                unwrap(BlockingChannel(ours).receive(Response[None]))
+                unwrap(BlockingChannel(parent_end).receive(Response[None]))
             except EOFError:
                 message = f"The service could not start. See {self.home.log_file}."
                 raise Refusal(Code.SERVICE_UNAVAILABLE, message) from None

@@ -52,7 +52,7 @@ def kind_of(conflict: Conflict, file: ConflictedFile) -> str:
 
 
 def choices(conflict: Conflict) -> dict[ConflictChoice, str]:
-    """Those that can help with this conflict, and what each is called."""
+    """The choices that apply to this conflict, with their labels."""
     offered = {
         name: label.format(ours=conflict.ours, theirs=conflict.theirs) for name, label in CHOICES.items()
     }
@@ -69,8 +69,9 @@ def file_lines(conflict: Conflict, most: int | None = None) -> list[str]:
     return lines + ([f"and {conflict.total - len(shown)} more"] if conflict.total > len(shown) else [])
 
 
-def listing(conflict: Conflict, command: str) -> str:
-    """The whole conflict, and how each choice is typed after `command`."""
-    steps = [f"{command} {name:6}  {label}" for name, label in choices(conflict).items()]
-    one_file = [f"To settle only some files, name them: {command} theirs PATH"] * (conflict.total > 1)
-    return "\n".join([headline(conflict), *(f"  {line}" for line in file_lines(conflict)), *steps, *one_file])
+def listing(conflict: Conflict, prefix: str) -> str:
+    """Describes the whole conflict, and how to type each choice after `prefix`."""
+    steps = [f"{prefix} {name:6}  {label}" for name, label in choices(conflict).items()]
+    if conflict.total > 1:
+        steps.append(f"To settle only some files, name them: {prefix} theirs PATH")
+    return "\n".join([headline(conflict), *(f"  {line}" for line in file_lines(conflict)), *steps])

@@ -1,4 +1,4 @@
-"""What is said to and by a model, apart from any provider's wire format."""
+"""The messages to and from a model, independent of any provider's wire format."""
 
 import hashlib
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ class Text(msgspec.Struct, frozen=True, tag="text", omit_defaults=True):
 class Reasoning(msgspec.Struct, frozen=True, tag="reasoning", omit_defaults=True):
     text: str = ""
     signature: dict[str, Any] = {}
-    """What the provider wants back. Only the wire that wrote it reads it, and only for the same model."""
+    """Opaque data that the provider wants back. Only the same wire and model ever read it."""
 
 
 class ToolCall(msgspec.Struct, frozen=True, tag="call", omit_defaults=True):
@@ -39,7 +39,7 @@ Block = Text | Reasoning | ToolCall
 class Image(msgspec.Struct, frozen=True, rename="camel"):
     mime_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
     data: str
-    """In base64."""
+    """The image's bytes, in base64."""
 
     @property
     def digest(self) -> str:
@@ -53,7 +53,7 @@ class Prompt(msgspec.Struct, frozen=True, tag="user", tag_field="role"):
 
 class Reply(msgspec.Struct, frozen=True, tag="assistant", tag_field="role", omit_defaults=True):
     blocks: tuple[Block, ...] = ()
-    """In the order in which the model wrote them."""
+    """The blocks are in the order in which the model wrote them."""
     cut_off: bool = False
     """The model reached the limit on a reply's length."""
 
@@ -76,9 +76,9 @@ class Reply(msgspec.Struct, frozen=True, tag="assistant", tag_field="role", omit
         return tuple(block for block in self.blocks if isinstance(block, ToolCall))
 
     def unsigned(self) -> "Reply":
-        """The reply as any model can be shown it, without reasoning or signatures."""
-        said = (block for block in self.blocks if not isinstance(block, Reasoning))
-        return replace(self, blocks=tuple(replace(block, signature={}) for block in said))
+        """Strips reasoning and signatures, so that any model can be sent the reply."""
+        visible = (block for block in self.blocks if not isinstance(block, Reasoning))
+        return replace(self, blocks=tuple(replace(block, signature={}) for block in visible))
 
 
 class ToolResult(msgspec.Struct, frozen=True, tag="tool", tag_field="role"):
@@ -92,9 +92,9 @@ Message = Prompt | Reply | ToolResult
 
 class Usage(msgspec.Struct, frozen=True):
     input_tokens: Tokens = 0
-    """Including those that were read from the cache or written to it."""
+    """Includes the tokens that were read from the cache or written to it."""
     output_tokens: Tokens = 0
-    """Including reasoning."""
+    """Includes reasoning tokens."""
     cost_usd: Annotated[float, msgspec.Meta(ge=0)] | None = None
     """None where the price is unknown."""
     estimated: bool = False
@@ -114,8 +114,8 @@ def estimated_usage(input_tokens: int, output: str) -> Usage:
 
 
 def known_cost(used: Iterable[Usage]) -> float:
-    """Of the requests that have one."""
-    return sum(each.cost_usd or 0 for each in used)
+    """Sums the cost of the requests whose cost is known."""
+    return sum(usage.cost_usd or 0 for usage in used)
 
 
 def total_usage(parts: Iterable[Usage]) -> Usage:

@@ -1,6 +1,7 @@
 """From records to state. It reads no clock, disk or random source, so live and recovered state agree.
 
 The supervisor folds a record before it writes it: what this module rejects never reaches a journal.
+The records of turns, attempts and operations are folded in `fold_turn`.
 """
 
 from collections.abc import Iterable
@@ -8,25 +9,10 @@ from collections.abc import Iterable
 from msgspec.structs import asdict, replace
 
 from protocol import records as r
-from protocol.conversation import Reply
+from protocol.fold_turn import apply_to_operations, apply_to_turn
 from protocol.lineage import SavedPath
-from protocol.session import Approval, Attempt, Interjection, Operation, Probe, Session, Span, Turn, Workflow
-from protocol.states import (
-    APPROVAL_MOVES,
-    ATTEMPT_MOVES,
-    OPERATION_MOVES,
-    TURN_MOVES,
-    WAITING_FOR_A_PERSON,
-    ApprovalState,
-    AttemptState,
-    Effect,
-    IllegalTransition,
-    OperationState,
-    TurnState,
-    move,
-)
-
-_BUSY_FILES_NAMED = 5
+from protocol.session import Interjection, Probe, Session, Turn, Workflow
+from protocol.states import IllegalTransition, TurnState, require
 
 
 def fold(entries: Iterable[r.Entry], session: Session | None = None) -> Session:
@@ -39,28 +25,20 @@ def fold(entries: Iterable[r.Entry], session: Session | None = None) -> Session:
 
 def apply(session: Session | None, entry: r.Entry) -> Session:
     expected = session.number + 1 if session else 1
-    _require(entry.number == expected, f"record {expected} is missing")
+    require(entry.number == expected, f"record {expected} is missing")
     if session is None:
         if not isinstance(entry.record, r.SessionCreated):
             raise IllegalTransition("a journal begins with session_created")
         return Session(entry.record, entry.number, entry.at, tip=entry.record.base)
-    active_at = (
-        session.last_activity
-        if isinstance(entry.record, r.CheckpointsExpired | r.ModelProbed | r.ConflictSeen)
-        else entry.at
-    )
+    is_housekeeping = isinstance(entry.record, r.CheckpointsExpired | r.ModelProbed | r.ConflictSeen)
+    active_at = session.last_activity if is_housekeeping else entry.at
     try:
-        return _session(replace(session, number=entry.number, last_activity=active_at), entry)
+        return _apply_to_session(replace(session, number=entry.number, last_activity=active_at), entry)
     except KeyError as missing:
         raise IllegalTransition(f"record {entry.number} names {missing}, which does not exist") from None
 
 
-def _require(holds: object, otherwise: str) -> None:
-    if not holds:
-        raise IllegalTransition(otherwise)
-
-
-def _session(session: Session, entry: r.Entry) -> Session:
+def _apply_to_session(session: Session, entry: r.Entry) -> Session:
     match record := entry.record:
         case r.SessionCreated():
             raise IllegalTransition("a session is created once")
@@ -94,9 +72,8 @@ def _session(session: Session, entry: r.Entry) -> Session:
         case r.GrantMade():
             return replace(session, grants={**session.grants, entry.number: record.grant})
         case r.GrantRevoked():
-            return replace(
-                session, grants={n: grant for n, grant in session.grants.items() if n != record.number}
-            )
+            grants = {number: grant for number, grant in session.grants.items() if number != record.number}
+            return replace(session, grants=grants)
         case r.InstructionsLoaded():
             return replace(session, instructions=record.instructions, subagents=record.subagents)
         case r.HooksBegan():
@@ -130,7 +107,7 @@ def _session(session: Session, entry: r.Entry) -> Session:
                 session, paths={name: path for name, path in session.paths.items() if name != record.path}
             )
         case r.WorkflowStarted():
-            _require(not session.open_workflow, "a workflow is open")
+            require(not session.open_workflow, "a workflow is open")
             trial = record.options if record.flow == "trial" else session.trial
             return replace(
                 session, workflow=Workflow(record, entry.at), last_controller=record.client, trial=trial
@@ -142,7 +119,7 @@ def _session(session: Session, entry: r.Entry) -> Session:
         case r.WorkflowEnded():
             return _with_report(session, record, entry.number)
         case r.TurnAccepted():
-            _require(record.turn not in session.turns, f"{record.turn} exists")
+            require(record.turn not in session.turns, f"{record.turn} exists")
             turn = Turn(
                 record.turn,
                 record.key,
@@ -169,11 +146,11 @@ def _session(session: Session, entry: r.Entry) -> Session:
                 images=() if record.images else session.images,
             )
         case r.OperationFact(turn=None):
-            return replace(session, operations=_operations(session.operations, record, entry))
+            return replace(session, operations=apply_to_operations(session.operations, record, entry))
         case _:
             assert record.turn is not None
             before = session.turns[record.turn]
-            turn = _timed(before, _turn(before, entry), entry.at)
+            turn = apply_to_turn(before, entry)
             session = _with_turn(session, turn, record)
             return _close(session, turn) if before.is_open and not turn.is_open else session
 
@@ -187,7 +164,7 @@ def _with_a_picked_level(session: Session) -> Session:
 
 
 def _bound_by_the_level(turn: Turn) -> Turn:
-    """The user's pick takes the place of any blanket permission that the turn was started with."""
+    """The level that the user picked replaces any blanket permission that the turn started with."""
     return replace(turn, level_picked=True, options=replace(turn.options, auto_approves=False))
 
 
@@ -195,7 +172,7 @@ def _on_another_path(session: Session, record: r.PathForked | r.PathSwitched, nu
     left = SavedPath(session.lineage.left_at(number), session.compaction, record.checkpoint)
     paths = {**session.paths, left.lineage.name: left}
     if isinstance(record, r.PathForked):
-        _require(record.path not in paths, f"the path {record.path} exists")
+        require(record.path not in paths, f"the path {record.path} exists")
         taken = replace(left, lineage=replace(left.lineage, name=record.path, parent=left.lineage.name))
     else:
         taken = paths.pop(record.path)
@@ -216,30 +193,19 @@ def _with_step(session: Session, step: str | r.WorkflowNoted) -> Session:
 
 
 def _with_report(session: Session, record: r.WorkflowEnded, number: int) -> Session:
-    """It is shown after the workflow's last turn."""
+    """Ends the workflow. Its report is shown after its last turn."""
     workflow = replace(_open_workflow(session), ending=record)
-    _require(workflow.turns, "the workflow has no turn")
+    require(workflow.turns, "the workflow has no turn")
     last = session.turns[workflow.turns[-1]]
-    last = replace(
-        last,
-        interjections=(
-            *last.interjections,
-            *([Interjection(number, "report", record.report, "")] if record.report else []),
-        ),
-    )
+    if record.report:
+        report = Interjection(number, "report", record.report, "")
+        last = replace(last, interjections=(*last.interjections, report))
     return replace(session, workflow=workflow, turns={**session.turns, last.id: last})
-
-
-def _timed(before: Turn, turn: Turn, at: float) -> Turn:
-    if turn.state is before.state or not before.is_open:
-        return turn
-    waited = at - before.changed_at if before.state in WAITING_FOR_A_PERSON else 0
-    return replace(turn, changed_at=at, waited=turn.waited + waited)
 
 
 def _with_turn(session: Session, turn: Turn, record: r.Record) -> Session:
     session = replace(session, turns={**session.turns, turn.id: turn})
-    others = tuple(each for each in session.redoable if each != turn.id)
+    others = tuple(other for other in session.redoable if other != turn.id)
     match record:
         case r.CheckpointTaken():
             changed = record.edge == "after" and turn.changed_anything
@@ -254,264 +220,11 @@ def _with_turn(session: Session, turn: Turn, record: r.Record) -> Session:
 
 
 def _close(session: Session, ended: Turn) -> Session:
-    session = replace(session, open_turn_ids=tuple(t for t in session.open_turn_ids if t != ended.id))
+    session = replace(
+        session, open_turn_ids=tuple(turn for turn in session.open_turn_ids if turn != ended.id)
+    )
     if ended.state is TurnState.COMPLETED or ended.started is None:
         return session
     # The prompts behind it were written on the assumption that it would complete.
     held = {turn.id: replace(turn, held=True) for turn in session.open_turns}
     return replace(session, turns={**session.turns, **held})
-
-
-def _become(turn: Turn, state: TurnState, reason: str | None = None) -> Turn:
-    return replace(turn, state=move(TURN_MOVES, turn.id, turn.state, state), reason=reason)
-
-
-def _turn(turn: Turn, entry: r.Entry) -> Turn:
-    number = entry.number
-    match record := entry.record:
-        case r.Interjected():
-            is_in_time = turn.answer is None or record.source in ("hook", "notice")
-            _require(turn.is_open and turn.started and is_in_time, f"{turn.id} takes no more steps")
-            return replace(
-                turn,
-                interjections=(
-                    *turn.interjections,
-                    Interjection(number, record.source, record.text, record.key),
-                ),
-            )
-        case r.Routed():
-            _require(not any(each.is_open for each in turn.attempts.values()), f"{turn.id} is in a step")
-            chosen = (turn.settings.routing.tiers if turn.settings.routing else {})[record.tier]
-            settings = replace(chosen, effort=record.effort).applied_to(turn.settings)
-            return replace(turn, settings=settings, keyed=chosen.keyed, routes=(*turn.routes, record))
-        case r.ModelPicked():
-            return replace(turn, settings=turn.settings.with_picked(record.model))
-        case r.RulesChanged():
-            settings = replace(
-                turn.settings,
-                approval_policy=record.level,
-                rules=record.rules,
-                outside_workspace=record.outside_workspace,
-            )
-            return replace(turn, settings=settings)
-        case r.HookResultsApplied():
-            _require(record.occasion not in turn.applied_hooks, f"{record.occasion} has been heeded")
-            return replace(
-                turn, applied_hooks=turn.applied_hooks | {record.occasion}, halt=turn.halt or record.halt
-            )
-        case r.PromptRewritten():
-            return replace(turn, rewritten=record.prompt)
-        case r.ResultWithheld():
-            withheld = replace(turn.operations[record.operation], result=record.instead)
-            return replace(turn, operations={**turn.operations, withheld.id: withheld})
-        case r.QuestionAsked():
-            _require(turn.operations[record.operation].is_open, f"{record.operation} has ended")
-            return replace(_become(turn, TurnState.AWAITING_ANSWER), asking=record.operation)
-        case r.QuestionAnswered():
-            _require(turn.question, f"{turn.id} has asked nothing")
-            return _become(turn, TurnState.QUEUED)
-        case r.TurnReleased():
-            return replace(turn, held=False)
-        case r.TurnStarted():
-            _require(not turn.held, f"{turn.id} is held")
-            return replace(_become(turn, TurnState.RUNNING), started=turn.started or number)
-        case r.TurnResumed():
-            return replace(_become(turn, TurnState.QUEUED), resumes=turn.resumes + 1)
-        case r.AttentionNeeded():
-            turn = _become(turn, TurnState.NEEDS_ATTENTION, record.reason)
-            return replace(turn, changes=record.changes, started=turn.started or number)
-        case r.RecoveryChosen():
-            _require(
-                not turn.operations_in(OperationState.UNCERTAIN), f"{turn.id} has an uncertain operation"
-            )
-            return replace(_become(turn, TurnState.QUEUED), changes=r.Changes())
-        case r.StopOrdered():
-            _require(turn.is_open, f"{turn.id} has ended")
-            return replace(turn, stop=turn.stop or record)
-        case r.CheckpointTaken(edge="before"):
-            _require(not turn.in_span, f"{turn.id} already has a checkpoint before it")
-            return replace(turn, spans=(*turn.spans, Span(record.manifest, at=entry.at)))
-        case r.CheckpointTaken():
-            _require(turn.spans, f"{turn.id} has no checkpoint before it")
-            last = turn.spans[-1]
-            closed = Span(record.start or last.before, record.manifest, record.mixed, last.at)
-            busy = tuple(dict.fromkeys(turn.busy + record.busy))
-            return replace(turn, spans=(*turn.spans[:-1], closed), busy=busy)
-        case r.CommitsTaken():
-            return replace(turn, taken=(*turn.taken, record))
-        case r.TurnEnded():
-            return _end(turn, record)
-        case r.TurnUndone() | r.TurnRedone():
-            _require(not turn.is_open, f"{turn.id} is open")
-            return replace(turn, undone=isinstance(record, r.TurnUndone))
-        case r.AttemptFact():
-            _require(turn.state is TurnState.RUNNING, f"{turn.id} is not running")
-            return replace(turn, attempts={**turn.attempts, record.attempt: _attempt(turn, record, entry)})
-        case r.OperationFact():
-            return _turn_with_operation(turn, record, entry)
-        case _:
-            raise IllegalTransition(f"{type(record).__name__} does not belong to a turn")
-
-
-def _end(turn: Turn, record: r.TurnEnded) -> Turn:
-    parts: list[Attempt | Operation] = [*turn.attempts.values(), *turn.operations.values()]
-    _require(not any(part.is_open for part in parts), f"{turn.id} has open work")
-    turn = _become(turn, record.state, record.reason)
-    _require(not turn.is_open, f"{record.state} is no ending")
-    return replace(
-        turn,
-        commit=record.commit,
-        changes=record.changes,
-        notes=record.notes + _busy_note(turn.busy),
-        committed_with=record.committed_with,
-        held=False,
-        variables=None,
-    )
-
-
-def _busy_note(paths: tuple[str, ...]) -> tuple[str, ...]:
-    """It is added here so that a turn has it however it ends."""
-    if not paths:
-        return ()
-    names = ", ".join(paths[:_BUSY_FILES_NAMED]) + (" and more" if paths[_BUSY_FILES_NAMED:] else "")
-    return (f"Another program was writing these ignored files, and undo leaves its changes alone: {names}.",)
-
-
-def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:
-    if isinstance(record, r.AttemptPrepared):
-        _require(record.attempt not in turn.attempts, f"{record.attempt} exists")
-        parent = turn.operations[record.within] if record.within else None
-        _require(not parent or (parent.intended and parent.is_open), f"{record.within} is not under way")
-        parts: list[Attempt | Operation] = [*turn.attempts.values()]
-        parts += [op for op in turn.operations.values() if op.is_open and (not parent or turn.parent_of(op))]
-        _require(not any(part.is_open for part in parts), f"{turn.id} has open work")
-        return Attempt(
-            record.attempt,
-            entry.number,
-            record.purpose,
-            record.model,
-            record.input_estimate,
-            record.retry_of,
-            record.within,
-            entry.at,
-            record.backend,
-            record.price,
-        )
-    attempt = turn.attempts[record.attempt]
-
-    def become(state: AttemptState) -> Attempt:
-        state = move(ATTEMPT_MOVES, attempt.id, attempt.state, state)
-        return replace(attempt, state=state, began_at=attempt.began_at or entry.at)
-
-    match record:
-        case r.TextStreamed():
-            partial = Reply.of(
-                attempt.partial.text + record.text, attempt.partial.reasoning + record.reasoning
-            )
-            return replace(become(AttemptState.IN_FLIGHT), partial=partial)
-        case r.AttemptCompleted():
-            return replace(
-                become(AttemptState.COMPLETE),
-                partial=Reply(),
-                reply=record.reply,
-                usage=record.usage,
-                ended_at=entry.at,
-            )
-        case r.AttemptAbandoned():
-            return replace(
-                become(record.state),
-                reason=record.reason,
-                usage=record.usage,
-                feedback=record.feedback,
-                ended_at=entry.at,
-            )
-        case _:
-            raise IllegalTransition(f"{type(record).__name__} does not belong to an attempt")
-
-
-def _turn_with_operation(turn: Turn, record: r.OperationFact, entry: r.Entry) -> Turn:
-    turn = replace(turn, operations=_operations(turn.operations, record, entry))
-    operation = turn.operations[record.operation]
-    match record:
-        case r.ApprovalRequested():
-            is_waiting = turn.state is TurnState.AWAITING_APPROVAL
-            return turn if is_waiting else _become(turn, TurnState.AWAITING_APPROVAL)
-        case r.ApprovalAnswered():
-            # The edits of one card are answered one by one, in one transaction.
-            approvals = (other.approval for other in turn.operations.values() if other.approval)
-            is_waiting = any(approval.state is ApprovalState.PENDING for approval in approvals)
-            return turn if is_waiting else _become(turn, TurnState.QUEUED)
-        case r.IntentCommitted() if operation.kind == "commit":
-            retrying = turn.state is TurnState.COMPLETED_UNCOMMITTED
-            return turn if retrying else _become(turn, TurnState.COMMITTING)
-        case r.IntentCommitted() if operation.kind == "git":
-            # What a command has done with Git is taken over even if the turn is being stopped.
-            _require(turn.is_open and turn.in_span, f"{operation.id} has no checkpoint")
-        case r.IntentCommitted():
-            _require(turn.state is TurnState.RUNNING and not turn.stop, f"{turn.id} is not running")
-            is_harmless = operation.effect.is_harmless or turn.in_place or turn.is_imported
-            _require(is_harmless or turn.in_span, f"{operation.id} has no checkpoint")
-    return turn
-
-
-def _operations(known: dict[str, Operation], record: r.OperationFact, entry: r.Entry) -> dict[str, Operation]:
-    if isinstance(record, r.OperationProposed):
-        _require(record.operation not in known, f"{record.operation} exists")
-        operation = Operation(
-            record.operation,
-            entry.number,
-            record.kind,
-            record.attempt,
-            record.call,
-            record.retry_of,
-            at=entry.at,
-            hook=record.hook,
-            rewritten=record.rewritten,
-            effect=record.effect or Effect.COMMAND,
-        )
-    else:
-        operation = _operation(known[record.operation], record, entry)
-    return {**known, operation.id: operation}
-
-
-def _operation(operation: Operation, record: r.OperationFact, entry: r.Entry) -> Operation:
-    approval = operation.approval
-    at = entry.at
-
-    def become(state: OperationState) -> Operation:
-        return replace(operation, state=move(OPERATION_MOVES, operation.id, operation.state, state))
-
-    def answered(state: ApprovalState, note: str = "") -> Approval:
-        if approval is None:
-            raise IllegalTransition(f"{operation.id} has no approval")
-        state = move(APPROVAL_MOVES, approval.id, approval.state, state)
-        return replace(approval, state=state, note=note, answered=entry.number)
-
-    match record:
-        case r.ApprovalRequested():
-            asked = Approval(
-                record.approval, record.hash, record.preview, record.risk, record.offers, record.later
-            )
-            return replace(become(OperationState.AWAITING_APPROVAL), approval=asked)
-        case r.ApprovalAnswered(allowed=True):
-            return replace(
-                become(OperationState.READY), approval=answered(ApprovalState.ALLOWED, record.note)
-            )
-        case r.ApprovalAnswered():
-            return replace(operation, approval=answered(ApprovalState.DENIED, record.note))
-        case r.IntentCommitted():
-            _require(not approval or approval.hash == record.hash, f"{operation.id} is not what was approved")
-            return replace(
-                become(OperationState.INTENT_COMMITTED), intended=True, evidence=record.evidence, at=at
-            )
-        case r.OperationUncertain():
-            return replace(become(OperationState.UNCERTAIN), finding=record.finding)
-        case r.OperationEnded():
-            unanswered = approval and approval.state is ApprovalState.PENDING
-            final = answered(ApprovalState.VOID) if unanswered else approval
-            ended = replace(
-                become(record.state), approval=final, ended_at=at, left_running=record.left_running
-            )
-            return replace(ended, result=record.result, notes=record.notes)
-        case _:
-            raise IllegalTransition(f"{type(record).__name__} does not belong to an operation")

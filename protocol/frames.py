@@ -31,7 +31,7 @@ def _check_size(size: int, limit: int) -> None:
 
 
 class FrameBuffer:
-    """Bytes in, whole frames out. An oversized frame is refused by its header, before it is held."""
+    """Collects bytes into whole frames. An oversized frame is refused by its header, unbuffered."""
 
     def __init__(self, limit: int = OUTBOUND_LIMIT) -> None:
         self._limit = limit
@@ -44,7 +44,7 @@ class FrameBuffer:
 
     @property
     def missing(self) -> int:
-        """Bytes until the next header or frame is whole."""
+        """The number of bytes that complete the next header or frame."""
         size = int.from_bytes(self._held[:HEADER_BYTES], "big") if len(self._held) >= HEADER_BYTES else 0
         return HEADER_BYTES + size - len(self._held)
 
@@ -62,7 +62,7 @@ class FrameBuffer:
 
 
 class BlockingChannel:
-    """Messages over a socket, for processes with no event loop. It never reads ahead, so it can hand over."""
+    """Messages over a socket, without an event loop. It never reads ahead, so the socket can be reused."""
 
     def __init__(self, connection: socket.socket, send_limit: int = INBOUND_LIMIT) -> None:
         self.socket = connection

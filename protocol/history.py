@@ -1,4 +1,4 @@
-"""What a model is told of a session: whole messages only, each call followed by its one result."""
+"""The history that a model is sent: whole messages only, each call followed by its one result."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from protocol.states import ApprovalState, OperationState
 from protocol.tools.outcome import Result
 
 CLIPPED_CHARACTERS = 1500
-_CHANGING_THE_FILES = ("undo", "redo", "update", "pick")
+_FILE_CHANGING_KINDS = ("undo", "redo", "update", "pick")
 _LEFT_OUT = '{"omitted":"Old output. Call again if you need it."}'
 _SHORT_OUTPUT = 200
 _CUT_OFF = (
@@ -22,38 +22,38 @@ _CUT_OFF = (
     "This result is only of the second try."
 )
 
-Answers = dict[tuple[str | None, str], Operation]
+CallOperations = dict[tuple[str | None, str], Operation]
 
 
-class _BesideAnImage(msgspec.Struct, omit_defaults=True):
+class _ImageResultText(msgspec.Struct, omit_defaults=True):
     type: str
     output: str = ""
 
 
 class Step(NamedTuple):
-    """Messages that stay or go together, known by the number of the record that began them."""
+    """Messages that compaction keeps or drops together. `number` is that of their first record."""
 
     number: int
     turn: str | None
     source: Source | None
-    """None for the model's own."""
+    """None for the model's own messages."""
     messages: tuple[Message, ...]
 
 
 def history(session: Session, reader: Settings | None = None) -> list[Message]:
-    """As the model of `reader` is sent it. With none, every reply is left whole."""
+    """The messages to send to the model that `reader` names. Without a reader, every reply stays whole."""
     return seen_through(session.compaction, steps(session, reader))
 
 
 def steps(session: Session, reader: Settings | None = None) -> list[Step]:
-    """All of them, whatever has been compacted."""
+    """Every step of the conversation, including those that have been compacted."""
     found = [step for turn in session.remembered_turns for step in _turn_steps(session, turn, reader)]
     if session.lineage.seed:
         found.append(Step(session.lineage.cleared, None, "user", (Prompt(session.lineage.seed),)))
     for operation in session.operations.values():
-        is_news = operation.kind in _CHANGING_THE_FILES and session.lineage.remembers(operation.number)
-        if is_news and operation.state is OperationState.SUCCEEDED:
-            found.append(Step(operation.number, None, "notice", (_ours(" ".join(operation.notes)),)))
+        is_visible = operation.kind in _FILE_CHANGING_KINDS and session.lineage.remembers(operation.number)
+        if is_visible and operation.state is OperationState.SUCCEEDED:
+            found.append(Step(operation.number, None, "notice", (_notice(" ".join(operation.notes)),)))
     return sorted(found, key=lambda step: step.number)
 
 
@@ -69,17 +69,17 @@ def seen_through(compaction: Compacted, all_steps: list[Step]) -> list[Message]:
 
 def summary_message(compaction: Compacted) -> Prompt:
     mentioned = f"\n\nMentioned in it: {' '.join(compaction.identifiers)}" if compaction.identifiers else ""
-    return _ours(f"The conversation up to here, in summary:\n{compaction.summary}{mentioned}")
+    return _notice(f"The conversation up to here, in summary:\n{compaction.summary}{mentioned}")
 
 
 def subagent_messages(session: Session, turn: Turn, operation: Operation) -> list[Message]:
-    """What a `task` or a `critique` has said and seen so far."""
-    answers = _answers(turn)
+    """The messages of a `task` or `critique` subagent so far."""
+    by_call = _call_operations(turn)
     attempts = (attempt for attempt in turn.attempts.values() if attempt.within == operation.id)
-    return [message for attempt in attempts for message in _exchange(session, attempt, answers, None)]
+    return [message for attempt in attempts for message in _exchange(session, attempt, by_call, None)]
 
 
-def _ours(text: str) -> Prompt:
+def _notice(text: str) -> Prompt:
     return Prompt(f"[From TinyHarness: {text}]")
 
 
@@ -94,65 +94,67 @@ def _shortened(message: Message, number: int, compaction: Compacted) -> Message:
     return message
 
 
-def _answers(turn: Turn) -> Answers:
-    answers = turn.operations_by_call()
-    for key, operation in answers.items():
+def _call_operations(turn: Turn) -> CallOperations:
+    by_call = turn.operations_by_call()
+    for key, operation in by_call.items():
         if operation.retry_of and operation.result and turn.repeats_a_cut_off_call(operation):
             result = msgspec.json.decode(operation.result) | {"earlierRun": _CUT_OFF}
-            answers[key] = msgspec.structs.replace(operation, result=msgspec.json.encode(result).decode())
-    return answers
+            by_call[key] = msgspec.structs.replace(operation, result=msgspec.json.encode(result).decode())
+    return by_call
 
 
 def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterator[Step]:
-    answers = _answers(turn)
+    by_call = _call_operations(turn)
     # A call that the user made is told as one of the model's, the only way that providers accept a result.
-    own = tuple(each.call for (attempt, _), each in answers.items() if attempt is None and each.call)
-    opening = (Prompt(turn.task, turn.images), *_with_results(Reply(own), None, answers))
-    opening = opening if turn.task else ()
+    user_calls = tuple(op.call for (attempt, _), op in by_call.items() if attempt is None and op.call)
+    opening: tuple[Message, ...] = ()
     if turn.kind == "command":
-        results = " ".join(answers[None, call.id].result for call in own)
-        opening = (
-            (_ours(f"The user ran `{turn.prompt}`. {results}"),)
-            if results and not turn.options.workflow
-            else ()
-        )
+        results = " ".join(by_call[None, call.id].result for call in user_calls)
+        if results and not turn.options.workflow:
+            opening = (_notice(f"The user ran `{turn.prompt}`. {results}"),)
+    elif turn.task:
+        opening = (Prompt(turn.task, turn.images), *_with_results(Reply(user_calls), None, by_call))
     yield Step(turn.started or 0, turn.id, "user", opening)
     for interjection in turn.interjections:
         if interjection.source not in ("notice", "report"):
-            said = Prompt(interjection.text) if interjection.source == "user" else _ours(interjection.text)
-            yield Step(interjection.number, turn.id, interjection.source, (said,))
+            as_message = Prompt if interjection.source == "user" else _notice
+            yield Step(interjection.number, turn.id, interjection.source, (as_message(interjection.text),))
     findings: dict[str | None, list[Message]] = {}
-    for each in answers.values():
-        if each.kind == "check" and each.notes:
-            findings.setdefault(each.attempt, []).append(_ours("\n".join(each.notes)))
+    for operation in by_call.values():
+        if operation.kind == "check" and operation.notes:
+            findings.setdefault(operation.attempt, []).append(_notice("\n".join(operation.notes)))
     for operation in turn.operations.values():
         approval = operation.approval
         if operation.call and approval and approval.note and approval.state is ApprovalState.ALLOWED:
             note = Prompt(f"I allowed the {operation.call.name} call, with this note: {approval.note}")
             findings.setdefault(operation.attempt, []).append(note)
     for attempt in turn.attempts.values():
-        if attempt.purpose == "turn" and (messages := _exchange(session, attempt, answers, reader)):
+        if attempt.purpose != "turn":
+            continue
+        if messages := _exchange(session, attempt, by_call, reader):
             yield Step(attempt.number, turn.id, None, (*messages, *findings.get(attempt.id, ())))
 
 
-def _exchange(session: Session, attempt: Attempt, answers: Answers, reader: Settings | None) -> list[Message]:
+def _exchange(
+    session: Session, attempt: Attempt, by_call: CallOperations, reader: Settings | None
+) -> list[Message]:
     if attempt.reply is None:
-        return [_ours(attempt.feedback)] if attempt.feedback else []
-    is_accepted = attempt.number > session.signed_since and (reader is None or _wrote(reader, attempt))
-    return _with_results(attempt.reply if is_accepted else attempt.reply.unsigned(), attempt.id, answers)
+        return [_notice(attempt.feedback)] if attempt.feedback else []
+    is_accepted = attempt.number > session.signed_since and (reader is None or _is_author(reader, attempt))
+    return _with_results(attempt.reply if is_accepted else attempt.reply.unsigned(), attempt.id, by_call)
 
 
-def _wrote(reader: Settings, attempt: Attempt) -> bool:
-    """Attempts of earlier releases name no backend."""
+def _is_author(reader: Settings, attempt: Attempt) -> bool:
+    """Whether the reader's model made this attempt. Attempts of earlier releases name no backend."""
     return attempt.model == reader.model and attempt.backend in ("", reader.backend)
 
 
-def _with_results(reply: Reply, attempt: str | None, answers: Answers) -> list[Message]:
-    """Calls that are still open have no result yet. They are answered before the model is asked again."""
+def _with_results(reply: Reply, attempt: str | None, by_call: CallOperations) -> list[Message]:
+    """The reply and its results. Open calls have none yet, and end before the model is asked again."""
     # Providers reject an assistant message with neither text nor calls.
     if not (reply.text or reply.calls):
         return []
-    operations = ((call.id, answers[attempt, call.id]) for call in reply.calls)
+    operations = ((call.id, by_call[attempt, call.id]) for call in reply.calls)
     return [
         reply,
         *(_result(call, operation.result) for call, operation in operations if not operation.is_open),
@@ -162,6 +164,6 @@ def _with_results(reply: Reply, attempt: str | None, answers: Answers) -> list[M
 def _result(call: str, content: str) -> ToolResult:
     if Result.read(content).has_image:
         with contextlib.suppress(msgspec.ValidationError):
-            rest = msgspec.json.encode(msgspec.json.decode(content, type=_BesideAnImage)).decode()
+            rest = msgspec.json.encode(msgspec.json.decode(content, type=_ImageResultText)).decode()
             return ToolResult(call, rest, msgspec.json.decode(content, type=Image))
     return ToolResult(call, content)

@@ -7,14 +7,14 @@ from protocol.conversation import Image, Message, Prompt, Reply, ToolResult
 _TRIED_SINGLY = 8
 
 
-def _in(message: Message) -> tuple[Image, ...]:
+def _images_in(message: Message) -> tuple[Image, ...]:
     if isinstance(message, ToolResult) and message.image:
         return (message.image,)
     return message.images if isinstance(message, Prompt) else ()
 
 
 def digests(messages: Iterable[Message]) -> list[str]:
-    return list(dict.fromkeys(image.digest for message in messages for image in _in(message)))
+    return list(dict.fromkeys(image.digest for message in messages for image in _images_in(message)))
 
 
 def without_unseen(messages: list[Message], unseen: Collection[str]) -> list[Message]:
@@ -30,8 +30,8 @@ def without_these(messages: list[Message], refused: Collection[str]) -> list[Mes
 
 
 def _without(message: Message, left_out: Collection[str], note: str) -> Message:
-    kept = tuple(image for image in _in(message) if image.digest not in left_out)
-    if len(kept) == len(_in(message)):
+    kept = tuple(image for image in _images_in(message) if image.digest not in left_out)
+    if len(kept) == len(_images_in(message)):
         return message
     if isinstance(message, ToolResult):
         return ToolResult(message.call_id, f"{message.content}\n{note}")
@@ -45,7 +45,7 @@ def suspects(messages: Sequence[Message]) -> list[tuple[str, ...]]:
     An image before the last reply was accepted then, so the newer ones are tried first.
     """
     last_reply = max(
-        (place for place, message in enumerate(messages) if isinstance(message, Reply)), default=0
+        (index for index, message in enumerate(messages) if isinstance(message, Reply)), default=0
     )
     new = digests(messages[last_reply:])
     everything = digests(messages)

@@ -16,7 +16,7 @@ _SOCKET_PATH_BYTES = 100
 DEFAULT_PROFILE = "default"
 
 
-class _Choice(msgspec.Struct):
+class _ProfileChoice(msgspec.Struct):
     version: Literal[1]
     active: str
 
@@ -52,7 +52,7 @@ class Home(msgspec.Struct, frozen=True):
     @property
     def active_profile(self) -> str:
         try:
-            name = msgspec.json.decode(self.profile_choice.read_bytes(), type=_Choice).active
+            name = msgspec.json.decode(self.profile_choice.read_bytes(), type=_ProfileChoice).active
         except (FileNotFoundError, NotADirectoryError):
             return DEFAULT_PROFILE
         except (OSError, msgspec.DecodeError) as error:
@@ -67,7 +67,7 @@ class Home(msgspec.Struct, frozen=True):
         return name
 
     def profile(self, name: str | None = None) -> Path:
-        """The folder of that one, or of the active one."""
+        """The folder of the named profile, or of the active one."""
         name = name or self.active_profile
         return self.config if name == DEFAULT_PROFILE else self.config / "profiles" / name
 
@@ -81,7 +81,7 @@ class Home(msgspec.Struct, frozen=True):
 
     @property
     def run(self) -> Path:
-        """Locked by the supervisor for as long as it lives."""
+        """The folder that the supervisor keeps locked for as long as it lives."""
         return self.state / "run"
 
     @property

@@ -1,4 +1,4 @@
-"""Pictures for a model, known by their content and not by their name."""
+"""Images for a model. Their type is detected from their content, never from their name."""
 
 import base64
 

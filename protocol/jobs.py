@@ -30,7 +30,7 @@ Fault = Literal[
     "bad_reply",  # The model gave nothing that can be used.
     "long_silence",  # It may have been thinking all the while, at a cost.
 ]
-"""The kinds of failure that have a remedy of their own."""
+"""The kinds of failure that have a specific remedy."""
 Sha256 = Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{64}$")]
 
 
@@ -42,7 +42,7 @@ class Tagged(msgspec.Struct, frozen=True, tag=True):
 
 
 class Ask(Tagged, frozen=True, kw_only=True):
-    """Answered with pieces, then a complete or a failed attempt."""
+    """A model request. The worker answers with `Piece`s, then `CompleteAttempt` or `FailAttempt`."""
 
     endpoint: Endpoint
     model: str
@@ -55,13 +55,13 @@ class Ask(Tagged, frozen=True, kw_only=True):
     effort: Effort = "default"
     fusion: Fusion = Fusion()
     cache_key: str | None = None
-    """The same for the requests of one conversation."""
+    """All the requests of one conversation share this key."""
     id_prefix: str = "call"
-    """For calls that come without an id."""
+    """The prefix of the ids that are made up for calls that arrive without one."""
     input_estimate: int = 0
     idle_seconds: float = 30
     working_seconds: float = 30
-    """How long it may be silent while it loads, or thinks without showing it."""
+    """How long the model may be silent while it loads, or thinks without showing it."""
 
     @property
     def api(self) -> Api:
@@ -87,20 +87,20 @@ class Describe(Tagged, frozen=True):
 
     endpoint: Endpoint
     model: str
-    """If empty, the server's first is described."""
+    """If empty, the server's first model is described."""
     model_settings: ModelSettings = ModelSettings()
     window: Tokens | None = None
-    """The one that the user wants, for a server that lets us choose."""
+    """The context window that the user wants, for a server that lets us choose."""
 
 
 class PlanWrite(Tagged, frozen=True):
     call: ToolCall
     assuming: dict[str, str | None] = {}
-    """For a preview of a later edit: the hash that each file will have, from the plans just before."""
+    """To preview a later edit: the hash that each file will have after the plans just before it."""
 
 
 class Act(Tagged, frozen=True):
-    """For a write, it carries out the latest plan."""
+    """Run a tool call. For a write, this carries out the latest plan."""
 
     operation: str
     call: ToolCall
@@ -109,7 +109,7 @@ class Act(Tagged, frozen=True):
     private: bool = False
     """The user has allowed a URL on the local network."""
     ruled_hosts: tuple[str, ...] = ()
-    """Patterns for the hosts to which a redirect must be judged afresh."""
+    """Patterns for the hosts that rules name. A redirect to one must be judged again."""
 
 
 class AskMap(Tagged, frozen=True):
@@ -233,7 +233,7 @@ class Report(Tagged, frozen=True):
     outcome: Outcome
     storage_failed: bool = False
     hash: Sha256 | None = None
-    """Of a file that was read."""
+    """The hash of the file, if the call read one."""
 
 
 class Mapped(Tagged, frozen=True):

@@ -12,10 +12,10 @@ class Lineage(msgspec.Struct, frozen=True):
     name: str = FIRST_PATH
     parent: str | None = None
     earlier: tuple[tuple[int, int], ...] = ()
-    """The stretches of record numbers during which it, or a path that it came from, was the active one."""
+    """The ranges of record numbers during which this path, or one that it forked from, was active."""
     since: int = 0
     cleared: int = 0
-    """Where its present conversation begins."""
+    """The number of the record at which the path's current conversation begins."""
     seed: str = ""
 
     def holds(self, number: int) -> bool:

@@ -21,7 +21,7 @@ class Price(msgspec.Struct, frozen=True):
 
 
 class ModelInfo(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A field is None where nobody has said."""
+    """What is known of a model. A field is None where it is unknown."""
 
     name: str = ""
     api: Api | None = None
@@ -39,6 +39,6 @@ class ModelInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     truncates: Literal["ollama", "other"] | None = None
     """The kind of server, if it may cut a request that is too long and say nothing."""
     remote: bool = False
-    """A local server only passes its requests on to a cloud."""
+    """The server is local, but only forwards this model's requests to a cloud."""
     is_final: bool = False
     """The server answered, so asking again would tell no more."""

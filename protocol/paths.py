@@ -5,12 +5,12 @@ from pathlib import Path
 
 
 def resolve(worktree: Path, name: str) -> Path:
-    """With `~`, `..` and every symbolic link followed."""
+    """Makes a path absolute, following `~`, `..` and every symbolic link."""
     return Path(os.path.realpath(worktree / os.path.expanduser(name)))
 
 
 def printable(name: str | bytes) -> str:
-    """A file name that is not UTF-8 cannot go into JSON as it is."""
+    """Escapes a file name that is not UTF-8, so that it can go into JSON."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

@@ -46,9 +46,8 @@ class McpServer(msgspec.Struct, frozen=True, rename="camel"):
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
             raise ValueError("Give either `command` or `url`")
-        if "\0" in "".join([self.command or "", *self.args, *self.env, *self.env.values()]) or "=" in "".join(
-            self.env
-        ):
+        texts = [self.command or "", *self.args, *self.env, *self.env.values()]
+        if any("\0" in text for text in texts) or any("=" in name for name in self.env):
             raise ValueError("A command or variable cannot hold a NUL, nor a variable's name `=`")
 
 
@@ -172,12 +171,12 @@ class Telegram(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Limits(msgspec.Struct, frozen=True, rename="camel"):
-    """Past these, a session's commands are ended."""
+    """A session's commands are killed when they pass these limits."""
 
     memory_percent: Annotated[float, msgspec.Meta(gt=0, le=100)] = 80
     free_gib: Annotated[float, msgspec.Meta(ge=0)] = 1
     free_percent: Annotated[float, msgspec.Meta(ge=0, le=100)] = 2
-    """For a disk on which that is less."""
+    """Applies in place of `free_gib` on a disk where it is the smaller amount."""
 
 
 class Config(Settings, frozen=True, rename="camel"):
@@ -200,7 +199,7 @@ class Config(Settings, frozen=True, rename="camel"):
     hooks: dict[str, Any] = {}
     mcp_servers: dict[str, McpServer] = {}
     grants: dict[str, tuple[str, ...]] = {}
-    """For a server's name or a hook's key, the folders in which it may also write."""
+    """The extra folders in which an MCP server or a hook may write, by server name or hook key."""
 
     def of_a_turn(self) -> Settings:
         return Settings(*(getattr(self, name) for name in Settings.__struct_fields__))

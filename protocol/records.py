@@ -18,7 +18,7 @@ CHANGES_LISTED = 500
 
 ClientKind = Literal["terminal", "browser", "telegram", "editor"]
 REMOTE_CLIENTS: tuple[ClientKind, ...] = ("telegram",)
-"""What these are told passes through someone else's servers."""
+"""The clients whose messages pass through someone else's servers."""
 Purpose = Literal["turn", "commit_message", "summary", "drift", "task", "critique", "query", "probe", "route"]
 OperationKind = Literal[
     "tool",
@@ -42,9 +42,9 @@ OperationKind = Literal[
     "pull_request",
 ]
 TurnKind = Literal["prompt", "compact", "command", "query"]
-"""A command makes the user's own calls. A query is one reply from a model, apart from the conversation."""
+"""A `command` turn runs calls that the user made. A `query` is one model reply outside the conversation."""
 Source = Literal["user", "loop", "drift", "rules", "map", "hook", "notice", "report"]
-"""Whose an interjection is. A notice or a report is only for the user; the others also go to the model."""
+"""Where an interjection came from. Notices and reports are only for the user; the rest reach the model."""
 RouteCause = Literal["start", "failure", "outage", "fit"]
 GrantScope = Literal["call", "similar", "project", "unasked"]
 Scope = Literal["once", "call", "similar", "project", "unasked"]
@@ -105,7 +105,7 @@ class Change(msgspec.Struct, frozen=True, omit_defaults=True):
     path: str
     kind: Literal["added", "modified", "deleted"]
     unexplained: bool = False
-    """Found after a crash, and no intent accounts for it."""
+    """The change was found after a crash, and no intent accounts for it."""
 
 
 class Changes(msgspec.Struct, frozen=True):
@@ -123,7 +123,7 @@ class Commit(msgspec.Struct, frozen=True):
 
 
 class OwnCommit(msgspec.Struct, frozen=True):
-    """One that a command made. It has no trailer, so a rebased copy is known by its date and subject."""
+    """A commit that a command made. It has no trailer, so a rebased copy is known by date and subject."""
 
     id: str
     authored_at: int
@@ -152,7 +152,7 @@ class Conflict(msgspec.Struct, frozen=True):
     """The branch or commit that Git calls ours. In a rebase, that is the one being rebased onto."""
     theirs: str
     files: tuple[ConflictedFile, ...] = ()
-    """The first of them."""
+    """The first few of the `total` conflicted files."""
     total: int = 0
 
 
@@ -191,20 +191,20 @@ class Subagent(msgspec.Struct, frozen=True):
 
 
 class TurnOptions(msgspec.Struct, frozen=True, omit_defaults=True):
-    """How a turn was started, and what it does where it would ask."""
+    """How a turn was started, and what it does when a call needs approval."""
 
     source: str = "interactive"
     auto_approves: bool = msgspec.field(default=False, name="waives")
-    """What a lasting approval could cover runs unasked."""
+    """Any call that a lasting approval could cover runs without asking."""
     unattended: bool = False
-    """Whatever would still ask is denied."""
+    """Any call that would still ask is denied."""
     workflow: str | None = None
     last: bool = False
-    """The user is leaving, and it is only there for the SessionEnd hooks."""
+    """The user is leaving, and the turn exists only to run the SessionEnd hooks."""
     managed: bool = False
-    """It was started with managed hooks, which are never stored, and must not go on without them."""
+    """The turn began with managed hooks, which are never stored, and must not resume without them."""
     generated: bool = False
-    """The prompt is a template's or ours, and not the user's own words."""
+    """The prompt came from a template or from TinyHarness, and is not the user's own words."""
 
 
 class SideQuery(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -217,14 +217,14 @@ class SideQuery(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class HookRun(msgspec.Struct, frozen=True):
     occasion: str
-    """The event, then what tells this time from the turn's other times."""
+    """The hook event, followed by whatever distinguishes this occurrence within the turn."""
     key: str
     command: str
 
 
 class McpTool(msgspec.Struct, frozen=True):
     name: str
-    """As the model knows it."""
+    """The name by which the model calls the tool."""
     server: str
     own_name: str
     description: str
@@ -252,10 +252,10 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     project_key: str = ""
     """Names the project's checkpoints and cache. Like `entry`, it stays when a folder moves."""
     in_place: bool = False
-    """It only reads `project`, which need not be a repository. Its worktree and branch never exist."""
+    """The session only reads `project`, which need not be a repository. It has no worktree or branch."""
     imported: bool = False
     subfolder: str = ""
-    """Where in the project the user started it. Other tools' settings there apply."""
+    """The folder of the project in which the user started. Other tools' settings there apply."""
 
 
 class Relocated(Fact, frozen=True, tag="located"):
@@ -274,7 +274,7 @@ class BaseChosen(Fact, frozen=True, tag="based"):
 
 
 class WorktreeSeen(Fact, frozen=True, tag="worktree_seen"):
-    """Where the branch stands after something other than a turn, and the files if they were captured."""
+    """The branch's tip after something other than a turn, and a checkpoint if one was taken."""
 
     tip: str
     checkpoint: str | None = None
@@ -297,11 +297,11 @@ class StatusChanged(Fact, frozen=True, tag="standing_changed"):
 
 
 class CheckpointsExpired(Fact, frozen=True, tag="checkpoints_expired"):
-    """Recorded before anything is deleted, so that no undo is offered that cannot be had."""
+    """Recorded before anything is deleted, so that an impossible undo is never offered."""
 
     turns: tuple[str, ...]
     latest: bool = False
-    """Also the one from which a worktree that was cleaned up would come back."""
+    """The latest checkpoint expired too, so a worktree that was cleaned up cannot be restored."""
 
 
 class ControlTaken(Fact, frozen=True, tag="control_taken"):
@@ -309,7 +309,7 @@ class ControlTaken(Fact, frozen=True, tag="control_taken"):
 
 
 class SettingsChanged(Fact, frozen=True, tag="settings_changed"):
-    """By a slash command. Keys are spelled as in a config file."""
+    """A slash command changed settings. Keys are spelled as in a config file."""
 
     values: dict[str, Any]
     cleared: tuple[str, ...] = ()
@@ -322,7 +322,7 @@ class VariablesChanged(Fact, frozen=True, tag="variables_changed"):
 
 
 class GrantMade(Fact, frozen=True, tag="grant_made"):
-    """It is known by the number of this record."""
+    """A lasting approval was given. The number of this record is its id."""
 
     grant: Grant
 
@@ -332,7 +332,7 @@ class GrantRevoked(Fact, frozen=True, tag="grant_revoked"):
 
 
 class InstructionsLoaded(Fact, frozen=True, tag="briefed"):
-    """The standing instructions, each time that a turn finds them changed."""
+    """The instruction files, recorded each time that a turn finds them changed."""
 
     instructions: tuple[Instruction, ...]
     subagents: tuple[Subagent, ...] = msgspec.field(default=(), name="helpers")
@@ -377,7 +377,7 @@ class ImagesRefused(Fact, frozen=True, tag="images_refused"):
 
 
 class FileSeen(Fact, frozen=True, tag="file_seen"):
-    """What a file held when the model last had sight of it."""
+    """The hash of a file when the model last saw it."""
 
     path: str
     hash: str | None
@@ -388,7 +388,7 @@ class TitleSet(Fact, frozen=True, tag="title_set"):
 
 
 class ImagesQueued(Fact, frozen=True, tag="images_queued"):
-    """One more for the next prompt or, with None, no longer any."""
+    """Adds an image to the next prompt. None clears the queued images."""
 
     image: Image | None
 
@@ -413,7 +413,7 @@ class PathForked(Fact, frozen=True, tag="path_forked"):
 class PathSwitched(Fact, frozen=True, tag="path_switched"):
     path: str
     checkpoint: str
-    """Of the path that is left."""
+    """The checkpoint of the path that is being left."""
 
 
 class PathDropped(Fact, frozen=True, tag="path_dropped"):
@@ -429,11 +429,11 @@ class WorkflowStarted(Fact, frozen=True, tag="workflow_started"):
     client: ClientKind
     options: dict[str, Any]
     turn_options: TurnOptions = msgspec.field(name="manner")
-    """Of its turns. It has the workflow's id."""
+    """The options of the workflow's turns. They hold the workflow's id."""
 
 
 class WorkflowNoted(Fact, frozen=True, tag="workflow_noted"):
-    """A step that is no turn: something that was found out, and must be the same when it is replayed."""
+    """A workflow step that is not a turn: a value that must be the same when the workflow is replayed."""
 
     value: Any = None
     progress: str | None = None
@@ -463,7 +463,7 @@ class TurnAccepted(TurnFact, frozen=True, tag="turn_accepted"):
     client: ClientKind
     settings: Settings
     keyed: bool = False
-    """Its endpoint had a key, so it must not be resumed without one."""
+    """The turn's endpoint had a key, so the turn must not be resumed without one."""
     continues: str | None = None
     images: tuple[Image, ...] = ()
     kind: TurnKind = "prompt"
@@ -472,7 +472,7 @@ class TurnAccepted(TurnFact, frozen=True, tag="turn_accepted"):
 
 
 class Interjected(TurnFact, frozen=True, tag="interjected"):
-    """It enters the history between two steps."""
+    """A message that enters the history between two steps."""
 
     source: Source = msgspec.field(name="voice")
     text: str
@@ -495,7 +495,7 @@ class ModelPicked(TurnFact, frozen=True, tag="model_picked"):
 
 
 class RulesChanged(TurnFact, frozen=True, tag="rules_changed"):
-    """The user changed what asks after the prompt was accepted. It holds from the turn's next call."""
+    """The user changed the approval settings after the prompt was accepted. They apply from the next call."""
 
     level: ApprovalPolicy
     rules: Rules
@@ -503,7 +503,7 @@ class RulesChanged(TurnFact, frozen=True, tag="rules_changed"):
 
 
 class HookResultsApplied(TurnFact, frozen=True, tag="hooks_heeded"):
-    """All that follows from one occasion's hooks is in the same transaction."""
+    """The hooks of one occasion were applied. All their results are in the same transaction."""
 
     occasion: str
     halt: str | None = None
@@ -512,7 +512,7 @@ class HookResultsApplied(TurnFact, frozen=True, tag="hooks_heeded"):
 
 class PromptRewritten(TurnFact, frozen=True, tag="prompt_rewritten"):
     prompt: str
-    """Empty if it was rejected."""
+    """Empty if a hook rejected the prompt."""
 
 
 class ResultWithheld(TurnFact, frozen=True, tag="result_withheld"):
@@ -533,11 +533,11 @@ class TurnReleased(TurnFact, frozen=True, tag="turn_released"):
 
 
 class TurnStarted(TurnFact, frozen=True, tag="turn_started"):
-    """It took the run slot, for the first time or again."""
+    """The turn took the run slot, for the first time or again."""
 
 
 class TurnResumed(TurnFact, frozen=True, tag="turn_resumed"):
-    """It was cut off with nothing in doubt, and went back into the queue by itself."""
+    """The turn was cut off with no uncertain operation, and was queued again automatically."""
 
     cause: str
 
@@ -564,11 +564,11 @@ class CheckpointTaken(TurnFact, frozen=True, tag="checkpoint_taken"):
     edge: Literal["before", "after"]
     manifest: str
     start: str | None = None
-    """Takes the place of the checkpoint before, with what others changed since then already in it."""
+    """Replaces the span's first checkpoint with one that includes what others have changed since."""
     mixed: tuple[str, ...] = ()
     """The paths that both the turn and someone else changed."""
     busy: tuple[str, ...] = ()
-    """The first of the ignored files that another program wrote within the span."""
+    """The first few ignored files that another program wrote within the span."""
 
 
 class CommitsTaken(TurnFact, frozen=True, tag="commits_taken"):
@@ -578,7 +578,7 @@ class CommitsTaken(TurnFact, frozen=True, tag="commits_taken"):
     new: str
     commits: tuple[OwnCommit, ...]
     appends: bool
-    """All that happened is that these commits were added, each with one parent."""
+    """The branch only gained these commits, each with one parent."""
 
 
 class TurnEnded(TurnFact, frozen=True, tag="turn_ended"):
@@ -588,7 +588,7 @@ class TurnEnded(TurnFact, frozen=True, tag="turn_ended"):
     changes: Changes = Changes()
     notes: tuple[str, ...] = ()
     committed_with: str | None = None
-    """The later turn whose commit this is."""
+    """The later turn whose commit holds this turn's changes."""
 
 
 class TurnUndone(TurnFact, frozen=True, tag="turn_undone"):
@@ -612,14 +612,14 @@ class AttemptPrepared(AttemptFact, frozen=True, tag="attempt_prepared"):
     input_estimate: int
     retry_of: str | None = None
     within: str | None = None
-    """The operation whose helper or critic is asking."""
+    """The operation whose subagent or critic makes this request."""
     backend: str = ""
     price: Price | None = None
-    """For an estimate of the cost, should the attempt be cut off."""
+    """Used to estimate the cost if the attempt is cut off."""
 
 
 class TextStreamed(AttemptFact, frozen=True, tag="text_streamed"):
-    """A partial piece: shown to the user, never sent to a model."""
+    """Part of a reply. It is shown to the user, and never sent to a model."""
 
     text: str = ""
     reasoning: str = ""
@@ -655,9 +655,9 @@ class OperationProposed(OperationFact, frozen=True, tag="operation_proposed"):
     retry_of: str | None = None
     hook: HookRun | None = None
     rewritten: bool = False
-    """A hook chose its arguments."""
+    """A hook rewrote the call's arguments."""
     effect: Effect | None = None
-    """Of a tool call. Any other operation counts as a command."""
+    """The effect of a tool call. Any other operation counts as a command."""
 
 
 class ApprovalRequested(OperationFact, frozen=True, tag="approval_requested"):
@@ -689,9 +689,9 @@ class OperationEnded(OperationFact, frozen=True, tag="operation_ended"):
     state: OperationState
     result: str = ""
     notes: tuple[str, ...] = ()
-    """For the session's own operations: what the user is told."""
+    """What the user is told about one of the session's own operations."""
     left_running: bool = False
-    """Some process outlived it, and may go on changing files."""
+    """A process outlived the operation, and may go on changing files."""
 
 
 Record = (

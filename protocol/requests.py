@@ -46,7 +46,7 @@ class Diagnose(Request[list[v.Check]], frozen=True):
 
 
 class CheckProvider(Request[list[v.Check]], frozen=True):
-    """A few requests to the user's own model. Unless `run` is set, it only says what they would cost."""
+    """Tests the user's model with a few requests. Without `run`, it only says what they would cost."""
 
     answer = list[v.Check]
     repository: str | None = None
@@ -65,7 +65,7 @@ class GetUsage(Request[list[v.Spending]], frozen=True):
 
 
 class SignIn(Request[v.SignInStep], frozen=True):
-    """To `openai-codex`. With no code, it is answered with what to do, and again once that is done."""
+    """Signs in to `openai-codex`. With no code, it is answered with instructions, and again when done."""
 
     answer = v.SignInStep
     code: str | None = None
@@ -79,7 +79,7 @@ class SignOut(Request[bool], frozen=True):
 
 
 class PairTelegram(Request[v.PairingStep], frozen=True):
-    """Answered with a code, and again once someone has sent it to the bot. Only then is anything saved."""
+    """Answered with a pairing code, and again once the bot has received it. Only then is anything saved."""
 
     answer = v.PairingStep
     token: str = ""
@@ -96,7 +96,7 @@ class NewSession(Request[v.SessionView], frozen=True):
 
 
 class Import(Request[v.Imported], frozen=True):
-    """Conversations of OpenCode or SmallHarness, from a file or a folder."""
+    """Imports conversations of OpenCode or SmallHarness, from a file or a folder."""
 
     answer = v.Imported
     repository: str
@@ -131,7 +131,7 @@ class Follow(Request[v.Update], frozen=True):
     session: str
     last_turns: int = 20
     from_turn: int | None = None
-    """Also those from this one on, counting from 1."""
+    """Also follow every turn from this one on, counting from 1."""
 
 
 class Wait(Request[v.TurnView], frozen=True):
@@ -147,7 +147,7 @@ class GetDiff(Request[v.DiffView], frozen=True):
     session: str
     turn: str | None = None
     whole: bool = False
-    """Not one turn, but all that a merge would bring."""
+    """Show all that a merge would bring, instead of one turn."""
 
 
 class PreviewMerge(Request[v.MergePreview], frozen=True):
@@ -156,7 +156,7 @@ class PreviewMerge(Request[v.MergePreview], frozen=True):
 
 
 class FetchFile(Request[bytes], frozen=True):
-    """From the worktree, and from nowhere else."""
+    """Reads a file from the session's worktree. Paths outside it are refused."""
 
     answer = bytes
     session: str
@@ -210,7 +210,7 @@ class Complete(Request[list[v.Completion]], frozen=True):
 
 
 class InputHistory(Request[list[str]], frozen=True):
-    """What has been typed in a session's project, oldest first, after adding this."""
+    """Lists what has been typed in a session's project, oldest first, after appending `add`."""
 
     answer = list[str]
     session: str
@@ -229,11 +229,11 @@ class Recall(Request[list[v.Citation]], frozen=True):
     answer = list[v.Citation]
     query: str
     project: str | None = None
-    """A folder in it, or its name."""
+    """A project's name, or any folder in it."""
     since: date | None = None
     until: date | None = None
     state: str | None = None
-    """A turn's, or `undone`."""
+    """A turn state, or `undone`."""
     limit: Annotated[int, msgspec.Meta(ge=1, le=200)] = 10
 
 
@@ -265,7 +265,7 @@ class UseProfile(Request[list[v.Profile]], frozen=True):
     answer = list[v.Profile]
     name: str
     create: bool = False
-    """As a copy of the active one."""
+    """Create the profile as a copy of the active one."""
 
 
 class ExportProfile(Request[v.Exported], frozen=True):
@@ -273,11 +273,11 @@ class ExportProfile(Request[v.Exported], frozen=True):
     file: str
     name: str | None = None
     overwrite: bool = False
-    """Also a file that is not an earlier export."""
+    """Overwrite the file even if it is not an earlier export."""
 
 
 class ImportProfile(Request[v.ProfileChange], frozen=True):
-    """Without a digest it only shows what would change. Without a file, it trusts what arrived earlier."""
+    """Without a digest, only previews the import. Without a file, trusts what was imported earlier."""
 
     answer = v.ProfileChange
     file: str | None = None
@@ -299,18 +299,18 @@ class Send(SessionChange[v.TurnView], frozen=True):
     key: str
     """Sending the same key again returns the same turn and starts nothing."""
     steer: bool = False
-    """Put it into the turn that is under way, before its next step. With none, it is an ordinary prompt."""
+    """Add the prompt to the running turn, before its next step. If none is running, start one."""
     images: tuple[Image, ...] = ()
     one_shot: bool = False
-    """Nobody will answer, so whatever would ask is denied."""
+    """Nobody will answer, so any call that would ask is denied."""
     allow_tools: bool = False
-    """Whatever a lasting approval could cover runs unasked."""
+    """Any call that a lasting approval could cover runs without asking."""
     model: str | None = None
-    """For this turn alone, as `provider/model`. Likewise the agent and the effort."""
+    """A `provider/model` for this turn only. `agent` and `effort` also apply only to this turn."""
     agent: str | None = None
     effort: Effort | None = None
     command: str | None = None
-    """One of the user's own, of which the prompt is the arguments."""
+    """The name of a custom slash command. The prompt is then its arguments."""
 
 
 class AnswerQuestion(SessionChange[v.TurnView], frozen=True):
@@ -326,7 +326,7 @@ class AnswerApproval(SessionChange[v.TurnView], frozen=True):
     note: str = ""
     scope: Scope = "once"
     together: bool = False
-    """Also for the later edits that are shown with it."""
+    """Give the same answer to the later edits that are shown with this one."""
 
 
 class Cancel(SessionChange[v.TurnView], frozen=True):
@@ -369,9 +369,9 @@ class RunCommand(SessionChange[v.CommandResult], frozen=True):
     answer = v.CommandResult
     line: str
     answers: dict[str, str] | None = None
-    """To the command's queries so far. With None, a command that would ask is refused."""
+    """The answers to the slash command's queries so far. With None, one that would ask is refused."""
     overwrite: bool = False
-    """Answers yes if it would ask to overwrite a file, and to nothing else."""
+    """Answer yes to overwriting a file, and to no other query."""
 
 
 # The worktree. These are answered once they are done.
@@ -381,7 +381,7 @@ class Undo(SessionChange[v.Restored], frozen=True):
     answer = v.Restored
     skip_conflicts: bool = False
     turn: str | None = None
-    """Refuse unless this is the turn, so that a second click does not take back another."""
+    """Refuse unless this is the turn to undo, so that a second click does not undo another."""
 
 
 class Redo(Undo, frozen=True):
@@ -394,19 +394,19 @@ class WorktreeChange(SessionChange[v.SessionView], frozen=True):
 
 class Merge(WorktreeChange, frozen=True):
     squash: bool = False
-    """This time only."""
+    """Squash this time, without changing the project's style."""
     style: MergeStyle | None = None
-    """Remembered for the project. With None, the one that was remembered."""
+    """The style to use and to remember for the project. None uses the remembered one."""
     into: str | None = None
     """The branch that the session is merged into, from now on."""
     keep_undone: bool = False
     """Also bring the commits of undone turns, and their reverts."""
     allow_markers: bool = False
-    """For files in which lines that look like conflict markers belong."""
+    """Merge even if files have lines that look like conflict markers."""
 
 
 class ChooseTarget(WorktreeChange, frozen=True):
-    """The branch that the session is merged into and updated from."""
+    """Chooses the branch that the session is merged into and updated from."""
 
     branch: str
 
@@ -425,7 +425,7 @@ class ResolveConflict(SessionChange[v.TurnView], frozen=True):
     choice: ConflictChoice
     """`done` takes the files as the user has edited them."""
     paths: tuple[str, ...] = ()
-    """For a side, or for `done`. With none, all."""
+    """The files that `ours`, `theirs` or `done` applies to. Empty means all."""
 
 
 class Abandon(WorktreeChange, frozen=True):
@@ -434,7 +434,7 @@ class Abandon(WorktreeChange, frozen=True):
 
 class Cleanup(WorktreeChange, frozen=True):
     force: bool = False
-    """Also if files exist only in the worktree. A branch that is not merged stays."""
+    """Clean up even if files exist only in the worktree. A branch that is not merged stays."""
 
 
 class Adopt(WorktreeChange, frozen=True):
@@ -446,7 +446,7 @@ class Relocate(WorktreeChange, frozen=True):
 
 
 class Prepare(WorktreeChange, frozen=True):
-    """Remembered for the project. It is answered once the install command is recorded."""
+    """Sets up the worktree, and remembers how for the project. Answered once the install is recorded."""
 
     install: str | None = None
     copy_env: bool = False
@@ -480,7 +480,7 @@ class ListKeys(Request[list[v.KeyView]], frozen=True):
 
 
 class StoreKey(Request[None], frozen=True):
-    """One that is so far only in memory."""
+    """Stores a key that is so far only in memory."""
 
     answer = None
     base_url: str
@@ -503,13 +503,13 @@ class ListModels(Request[list[str]], frozen=True):
 
 
 class ListAddresses(Request[dict[str, str]], frozen=True):
-    """Where each backend is: at the address that the environment or the config gives, else its usual one."""
+    """Lists each backend's address: the one from the environment or the config, else the default."""
 
     answer = dict[str, str]
 
 
 class ProposeTiers(Request[dict[Tier, str]], frozen=True):
-    """From the names of a server's models. Empty if they do not tell enough."""
+    """Guesses routing tiers from the names of a server's models. Empty if the names do not tell enough."""
 
     answer = dict[Tier, str]
     models: tuple[str, ...]
@@ -522,7 +522,7 @@ class ListAllModels(Request[v.Models], frozen=True):
 
 
 class ListInherited(Request[list[v.Inherited]], frozen=True):
-    """What was found in the files of OpenCode and SmallHarness."""
+    """Lists what was found in the files of OpenCode and SmallHarness."""
 
     answer = list[v.Inherited]
     repository: str | None = None
@@ -634,9 +634,9 @@ class Envelope(msgspec.Struct, frozen=True):
     request: AnyRequest
     client: ClientKind
     variables: dict[str, str] | None = None
-    """From a command line: its setting variables, keys and PATH."""
+    """A command-line client's setting variables, keys and PATH."""
     environment: dict[str, str] | None = None
-    """All of its variables, for hooks and for other tools' files that name one. They stay in memory."""
+    """The client's whole environment, for hooks and for other tools' files. It stays in memory."""
 
 
 class Problem(msgspec.Struct, frozen=True):

@@ -22,9 +22,9 @@ class Policy(msgspec.Struct, frozen=True):
     handed_on: tuple[int, ...] = ()
     """Descriptors that a runner inherits only to give them to a program."""
     session: str = ""
-    """Whose limits on memory and disk its processes count against."""
+    """The session whose memory and disk limits these processes count against."""
     home: str | None = None
-    """A folder that is hidden, and whose names cannot be listed either, but for the paths that are named."""
+    """A folder that can be neither read nor listed, except for the paths that the policy names."""
     links: tuple[tuple[str, str], ...] = ()
     """The symbolic links in `home` that stay, each with its target."""
 
@@ -48,9 +48,9 @@ class Run(msgspec.Struct, frozen=True, tag=True):
     timeout: float
     stdin: bytes = b""
     separate: bool = False
-    """Keep standard error apart, and keep much more of both."""
+    """Keep standard error apart from standard output, and keep much more of both."""
     output_file: str | None = None
-    """Takes standard output, whole and unchanged."""
+    """A file that receives standard output, whole and unchanged."""
 
 
 class Serve(msgspec.Struct, frozen=True, tag=True):
@@ -75,7 +75,7 @@ Order = Run | Serve | Pause | Resume
 
 
 class Ready(msgspec.Struct, frozen=True, tag=True):
-    """The sandbox stands, and the runner takes orders."""
+    """The sandbox is built, and the runner takes orders."""
 
 
 class Progress(msgspec.Struct, frozen=True, tag=True):
@@ -89,7 +89,7 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
     truncated: bool = False
     errors: str = ""
     left_running: bool = False
-    """Of this command or an earlier one."""
+    """This command or an earlier one left a process running."""
 
 
 class Signalled(msgspec.Struct, frozen=True, tag=True):

@@ -1,4 +1,4 @@
-"""Each tool as a model is told of it."""
+"""The name, description and JSON Schema with which each tool is offered to a model."""
 
 import functools
 import inspect
@@ -10,7 +10,7 @@ import msgspec
 from protocol.records import McpTool
 from protocol.tools import TOOLS
 
-_UNSAID = ("title", "minLength")
+_OMITTED_KEYS = ("title", "minLength")
 
 
 @functools.cache
@@ -22,21 +22,21 @@ def describe(name: str) -> dict[str, Any]:
 
 
 def described(names: Iterable[str], served: Iterable[McpTool]) -> list[dict[str, Any]]:
-    theirs = (
-        {"name": each.name, "description": each.description, "parameters": each.parameters} for each in served
+    mcp_tools = (
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in served
     )
-    return [*map(describe, names), *theirs]
+    return [*map(describe, names), *mcp_tools]
 
 
 def _inline(node: Any, definitions: dict[str, Any]) -> Any:
-    """Without references, which many servers cannot follow, and without what only costs tokens."""
+    """Inlines references, which many servers cannot follow, and drops keys that only cost tokens."""
     if isinstance(node, list):
-        return [_inline(each, definitions) for each in node]
+        return [_inline(child, definitions) for child in node]
     if not isinstance(node, dict):
         return node
     if "$ref" in node:
         return _inline(definitions[node["$ref"].rpartition("/")[2]], definitions)
-    kept = {key: _inline(value, definitions) for key, value in node.items() if key not in _UNSAID}
+    kept = {key: _inline(value, definitions) for key, value in node.items() if key not in _OMITTED_KEYS}
     if kept.get("type") == "string":
         kept.pop("pattern", None)  # A server that turns it into a grammar would take it for the whole text.
     if isinstance(kept.get("enum"), list):

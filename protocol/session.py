@@ -92,7 +92,7 @@ class Operation(msgspec.Struct, frozen=True):
 
     @property
     def runs_a_program(self) -> bool:
-        """Such an operation can change any file of the worktree."""
+        """An operation that runs a program can change any file of the worktree."""
         return self.effect is Effect.COMMAND
 
     @property
@@ -125,7 +125,7 @@ class Attempt(msgspec.Struct, frozen=True):
     reason: str | None = None
     ended_at: float | None = None
     began_at: float | None = None
-    """When the first of its reply was recorded."""
+    """When the first part of the reply was recorded."""
 
     @property
     def is_open(self) -> bool:
@@ -133,7 +133,7 @@ class Attempt(msgspec.Struct, frozen=True):
 
     @property
     def estimated_usage(self) -> Usage:
-        """What it has probably used so far, for when the server does not get to say."""
+        """Estimates the usage so far, for when the server never reports it."""
         usage = estimated_usage(self.input_estimate, self.partial.text + self.partial.reasoning)
         cost = self.price.of(usage.input_tokens, usage.output_tokens) if self.price else None
         return msgspec.structs.replace(usage, cost_usd=cost)
@@ -153,7 +153,7 @@ class Span(msgspec.Struct, frozen=True):
     after: str | None = None
     mixed: tuple[str, ...] = ()
     at: float = 0
-    """When it was opened."""
+    """When the span was opened."""
 
 
 class Turn(msgspec.Struct, frozen=True):
@@ -171,7 +171,7 @@ class Turn(msgspec.Struct, frozen=True):
     side_query: SideQuery | None = None
     interjections: tuple[Interjection, ...] = ()
     asking: str | None = None
-    """The operation of its latest question."""
+    """The operation of the turn's latest question."""
     state: TurnState = TurnState.QUEUED
     reason: str | None = None
     started: int | None = None
@@ -191,19 +191,19 @@ class Turn(msgspec.Struct, frozen=True):
     committed_with: str | None = None
     undone: bool = False
     expired: bool = False
-    """Its checkpoints may be gone."""
+    """The turn's checkpoints may have been deleted."""
     changed_at: float = 0
     """When its state last changed."""
     waited: float = 0
-    """Seconds, for a person."""
+    """Seconds spent waiting for a person."""
     applied_hooks: frozenset[str] = frozenset()
     halt: str | None = None
     rewritten: str | None = None
     routes: tuple[Routed, ...] = ()
     variables: dict[str, str] | None = None
-    """The session's when it was accepted. They are kept only while it is open."""
+    """The session's variables when the turn was accepted. They are dropped when it ends."""
     level_picked: bool = False
-    """The user has picked an approval level since it, or its workflow, began."""
+    """The user has picked an approval level since the turn, or its workflow, began."""
 
     @property
     def tier(self) -> Tier | None:
@@ -225,7 +225,7 @@ class Turn(msgspec.Struct, frozen=True):
 
     @property
     def is_imported(self) -> bool:
-        """It happened in another program, and nothing of it was carried out here."""
+        """The turn happened in another program, and none of it ran here."""
         return self.options.source == "import"
 
     @property
@@ -245,14 +245,21 @@ class Turn(msgspec.Struct, frozen=True):
         return bool(self.spans) and self.spans[-1].after is None
 
     def replies(self, purpose: Purpose = "turn") -> list[Reply]:
-        return [a.reply for a in self.attempts.values() if a.reply and a.purpose == purpose]
+        return [
+            attempt.reply
+            for attempt in self.attempts.values()
+            if attempt.reply and attempt.purpose == purpose
+        ]
 
     @property
     def answer(self) -> str | None:
         """The model's final message, once durable, unless a steering message has overtaken it."""
         if self.kind == "query":
             return next((reply.text for reply in self.replies("query")), None)
-        last = next((a for a in reversed(self.attempts.values()) if a.reply and a.purpose == "turn"), None)
+        latest_first = reversed(self.attempts.values())
+        last = next(
+            (attempt for attempt in latest_first if attempt.reply and attempt.purpose == "turn"), None
+        )
         if last is None or last.reply is None or last.reply.calls:
             return None
         overtaken = any(
@@ -265,7 +272,7 @@ class Turn(msgspec.Struct, frozen=True):
     def is_finished(self) -> bool:
         """All that is left is to commit."""
         is_answered = self.kind == "command" or self.answer is not None
-        return is_answered and not any(each.is_open for each in self.operations.values() if each.call)
+        return is_answered and not any(op.is_open for op in self.operations.values() if op.call)
 
     @property
     def can_commit(self) -> bool:
@@ -274,18 +281,18 @@ class Turn(msgspec.Struct, frozen=True):
 
     @property
     def takes_up_earlier_work(self) -> bool:
-        """It commits what earlier turns left, even if it changes nothing itself."""
+        """The turn commits what earlier turns left uncommitted, even if it changes nothing itself."""
         return self.kind == "prompt" or self.options.source == RESOLVE
 
     @property
-    def only_looked(self) -> bool:
-        """A command that committed nothing. It leaves whatever the turn before it left."""
+    def committed_nothing(self) -> bool:
+        """A `command` turn that committed nothing. What earlier turns left uncommitted stays so."""
         is_plain_command = self.kind == "command" and not self.takes_up_earlier_work
         return is_plain_command and self.state is TurnState.COMPLETED and self.commit is None
 
     @property
     def needs_a_model(self) -> bool:
-        return self.kind != "command" or any(each.delegates for each in self.operations.values())
+        return self.kind != "command" or any(op.delegates for op in self.operations.values())
 
     def parent_of(self, operation: Operation) -> Operation | None:
         within = self.attempts[operation.attempt].within if operation.attempt else None
@@ -311,7 +318,7 @@ class Turn(msgspec.Struct, frozen=True):
         return next(iter(self.operations_in(OperationState.AWAITING_APPROVAL)), None)
 
     def operations_by_call(self) -> dict[tuple[str | None, str], Operation]:
-        """For each call, the operation that answers it: the latest, in the place of the first."""
+        """Maps each call to its latest operation, in the order in which the calls were first made."""
         return {(op.attempt, op.call.id): op for op in self.operations.values() if op.call}
 
     def next_attempt_id(self) -> str:
@@ -325,7 +332,7 @@ class Workflow(msgspec.Struct, frozen=True):
     start: WorkflowStarted
     at: float
     steps: tuple[str | WorkflowNoted, ...] = ()
-    """Each is a turn's id, or a note."""
+    """Each step is a turn's id or a note."""
     progress: str = ""
     stopped: bool = False
     level_picked: bool = False
@@ -345,7 +352,7 @@ class Probe(msgspec.Struct, frozen=True):
 class Session(msgspec.Struct, frozen=True):
     origin: SessionCreated
     number: int
-    """Of the latest record."""
+    """The number of the latest record."""
     last_activity: float
     turns: dict[str, Turn] = {}
     open_turn_ids: tuple[str, ...] = ()
@@ -357,7 +364,7 @@ class Session(msgspec.Struct, frozen=True):
     tip: str = ""
     """Where the branch was last known to be."""
     checkpoint: str | None = None
-    """The latest, from which a missing worktree comes back."""
+    """The latest checkpoint, from which a missing worktree is restored."""
     redoable: tuple[str, ...] = ()
     """The turns undone since a turn last changed anything, the latest undo last."""
     conflict: Conflict | None = None
@@ -371,20 +378,20 @@ class Session(msgspec.Struct, frozen=True):
     signed_since: int = 0
     """The replies before this record number are sent without their reasoning."""
     refused_images: frozenset[tuple[str, str]] = frozenset()
-    """Each is a model's name and an image's digest."""
+    """Pairs of a model's name and the digest of an image that it refused."""
     hook_context: str | None = None
     server_tools: tuple[McpTool, ...] = ()
     title: str = ""
     images: tuple[Image, ...] = ()
-    """For the next prompt."""
+    """The images that are queued for the next prompt."""
     probes: tuple[Probe, ...] = ()
     lineage: Lineage = Lineage()
     paths: dict[str, SavedPath] = {}
-    """All but the active one."""
+    """Every path except the active one."""
     workflow: Workflow | None = None
-    """The latest."""
+    """The latest workflow, open or ended."""
     trial: dict[str, Any] | None = None
-    """The options of the eval that it was made for."""
+    """The options of the eval that the session was made for."""
 
     @property
     def id(self) -> str:
@@ -392,20 +399,20 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def folder(self) -> str:
-        """Where its tools work."""
+        """The folder in which the session's tools work."""
         return self.origin.project if self.origin.in_place else self.origin.worktree
 
     @property
     def is_created(self) -> bool:
-        return any(
-            o.kind == "create" and o.state is OperationState.SUCCEEDED for o in self.operations.values()
-        )
+        return self._has_succeeded("create")
 
     @property
     def awaits_its_first_worktree(self) -> bool:
-        return self.origin.imported and not any(
-            each.kind == "recreate" and each.state is OperationState.SUCCEEDED
-            for each in self.operations.values()
+        return self.origin.imported and not self._has_succeeded("recreate")
+
+    def _has_succeeded(self, kind: OperationKind) -> bool:
+        return any(
+            op.kind == kind and op.state is OperationState.SUCCEEDED for op in self.operations.values()
         )
 
     @property
@@ -420,7 +427,7 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def started_turns(self) -> list[Turn]:
-        """In the order in which they ran, which a held prompt can make differ from that of `turns`."""
+        """This path's turns in the order in which they ran. A held prompt can make it differ from `turns`."""
         prompts = (
             turn for turn in self.turns.values() if turn.started and turn.kind in ("prompt", "command")
         )
@@ -429,7 +436,7 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def remembered_turns(self) -> list[Turn]:
-        """Those of the present conversation."""
+        """The turns of the current conversation."""
         return [turn for turn in self.started_turns if (turn.started or 0) >= self.lineage.cleared]
 
     @property
@@ -444,7 +451,7 @@ class Session(msgspec.Struct, frozen=True):
     @property
     def latest_turn(self) -> Turn | None:
         """The turn that ran last."""
-        return next((turn for turn in reversed(self.started_turns) if not turn.only_looked), None)
+        return next((turn for turn in reversed(self.started_turns) if not turn.committed_nothing), None)
 
     @property
     def has_open_turn_or_workflow(self) -> bool:
@@ -462,7 +469,7 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def last_operation(self) -> Operation | None:
-        """Of the session's own, which happen one at a time."""
+        """The latest of the session's own operations, which happen one at a time."""
         return next(reversed(self.operations.values()), None)
 
     @property
@@ -472,7 +479,7 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def uncertain_operation(self) -> Operation | None:
-        return next((o for o in self.operations.values() if o.state is OperationState.UNCERTAIN), None)
+        return next((op for op in self.operations.values() if op.state is OperationState.UNCERTAIN), None)
 
     def next_turn_id(self) -> str:
         return f"{self.id}-{len(self.turns) + 1}"
@@ -507,7 +514,7 @@ class Session(msgspec.Struct, frozen=True):
         for earlier in self.started_turns:
             if earlier.id == turn:
                 break
-            if earlier.undone or earlier.only_looked:
+            if earlier.undone or earlier.committed_nothing:
                 continue
             if earlier.state is TurnState.COMPLETED and not earlier.committed_with:
                 carried.clear()

@@ -29,17 +29,17 @@ Amount = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+\Z")]
 HeaderValue = Annotated[str, Meta(pattern=r"\A([!-~]([ -~]*[!-~])?)?\Z")]
-_NO_OPTIONS = "model messages input contents system instructions tools stream truncate shift"
+_RESERVED_OPTIONS = "model messages input contents system instructions tools stream truncate shift"
 
 
 class ModelSettings(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """What the user says of one model. It beats what the server or the price list says."""
+    """The user's settings for one model. They override the server and the price list."""
 
     context_tokens: Count | None = None
     max_tokens: Count | None = None
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] | None = None
     input_usd: Amount | None = None
-    """For a million tokens."""
+    """Prices are in US dollars for a million tokens."""
     output_usd: Amount | None = None
     cache_read_usd: Amount | None = None
     cache_write_usd: Amount | None = None
@@ -47,10 +47,10 @@ class ModelSettings(msgspec.Struct, frozen=True, rename="camel", omit_defaults=T
     api: Api | None = None
     sends_finish_reason: bool = True
     options: dict[str, Any] = {}
-    """Added to each request."""
+    """Extra fields for the body of each request."""
 
     def __post_init__(self) -> None:
-        if reserved := [name for name in _NO_OPTIONS.split() if name in self.options]:
+        if reserved := [name for name in _RESERVED_OPTIONS.split() if name in self.options]:
             raise ValueError(f"`{reserved[0]}` is part of the conversation, and cannot be an option")
 
     @property
@@ -131,7 +131,7 @@ class ProviderSettings(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Rules(msgspec.Struct, frozen=True):
-    """Each is a tool's name, `edit`, `read` or `network`, alone or with `:` and a prefix or a path."""
+    """Each rule is a tool's name, `edit`, `read` or `network`, optionally with `:` and a prefix or path."""
 
     allow: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
@@ -151,7 +151,7 @@ Permissions = tuple[tuple[Permit, ...], ...]
 
 
 class CommitSettings(msgspec.Struct, frozen=True, rename="camel"):
-    """The projects, by path, whose commits may have more than the usual sandbox gives."""
+    """The projects, by path, whose commits get more access than the usual sandbox gives."""
 
     network: tuple[str, ...] = ()
     signing_agent: tuple[str, ...] = ()
@@ -160,10 +160,10 @@ class CommitSettings(msgspec.Struct, frozen=True, rename="camel"):
 class CheckpointSettings(msgspec.Struct, frozen=True, rename="camel"):
     keep_days: Annotated[float, Meta(ge=0)] = 30
     keep_gib: Annotated[float, Meta(ge=0)] = 20
-    """For each project."""
+    """The limit on one project's checkpoints."""
     max_files: Annotated[int, Meta(ge=1)] = 2_000_000
     max_gib: Annotated[float, Meta(gt=0)] = 100
-    """For one worktree."""
+    """The limit on the size of one worktree."""
 
 
 class Fusion(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -188,7 +188,7 @@ class Candidate(msgspec.Struct, frozen=True, omit_defaults=True):
     facts: ModelSettings = ModelSettings()
     keyed: bool = False
     barred: str | None = None
-    """Why it must not be chosen."""
+    """Why routing must not choose this model."""
 
     def applied_to(self, settings: "AnySettings") -> "AnySettings":
         return msgspec.structs.replace(
@@ -241,11 +241,11 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     small_model: str | None = None
     permissions: Permissions = ()
     routing: Routing | None = None
-    """Worked out from `modelSystem`. No file can set it."""
+    """Derived from `modelSystem`. No file can set it."""
     model_was_picked: bool = False
-    """The model is the first that its server offered. No file can set this either."""
+    """The model is the first that its server offered. No file can set this."""
     denied_backends: dict[str, str] = {}
-    """For each backend that an inherited policy denies, the reason. No file can set this either."""
+    """For each backend that an inherited policy denies, the reason. No file can set this."""
 
     @property
     def is_routed(self) -> bool:
@@ -253,12 +253,12 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
 
     @property
     def shares_context(self) -> bool:
-        """Whether the model may be given what we know of the project, unasked."""
+        """Whether the model may be sent project context that it did not ask for."""
         return self.server.local or self.project_memory.allow_cloud_context
 
     @property
     def backends(self) -> dict[str, Backend]:
-        """A provider of the user's own takes the place of a built-in one with the same name."""
+        """Every backend by name. A custom provider replaces a built-in one of the same name."""
         own = {name: custom.as_backend(name) for name, custom in self.providers.items() if custom.base_url}
         return BACKENDS | own
 
@@ -301,7 +301,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
         return tuple(name for name in self.tools if not switched_off.get(name))
 
     def for_the_record(self) -> "Settings":
-        """Without secrets, and without the servers and models that the turn cannot use."""
+        """A copy to journal: without secrets, or the servers and models that the turn cannot use."""
         providers = {
             name: own.for_the_record() for name, own in self.providers.items() if name == self.backend
         }

@@ -50,7 +50,7 @@ class OperationState(StrEnum):
 
 
 class Effect(StrEnum):
-    """What an operation may do to the world. Recovery goes by it. The values are stored."""
+    """What an operation may do to the world, which decides how it is recovered. The values are stored."""
 
     READ = auto()
     """Changes nothing, so it is safe to repeat."""
@@ -125,3 +125,8 @@ def move(moves: Mapping[State, frozenset[State]], name: str, start: State, end: 
     if end not in moves.get(start, ()):
         raise IllegalTransition(f"{name} is {start} and cannot become {end}")
     return end
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise IllegalTransition(otherwise)

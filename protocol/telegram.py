@@ -33,7 +33,7 @@ class Document(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     text: str = ""
     session: str | None = None
-    """With one, `name` is a path in its worktree, which is read when it is sent."""
+    """If set, `name` is a path in this session's worktree, and is read when the document is sent."""
 
 
 class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -53,7 +53,7 @@ class Upload(msgspec.Struct, frozen=True):
 
 
 class Asking(msgspec.Struct, frozen=True):
-    """A command that waits for an answer."""
+    """A slash command that waits for an answer."""
 
     line: str
     answers: dict[str, str]
@@ -64,9 +64,9 @@ class Asking(msgspec.Struct, frozen=True):
 class Binding(msgspec.Struct):
     session: str
     first_turn: int = 1
-    """Of the turns before this one, there is nothing more to tell."""
+    """The turns before this one have been fully reported."""
     told: dict[str, list[str]] = {}
-    """By turn, a mark for each piece of news that has been put in the outbox."""
+    """For each turn, the keys of the notifications that have been put in the outbox."""
     awaited: str | None = None
     trouble: str | None = None
     asking: Asking | None = None
@@ -83,7 +83,7 @@ class Chat(msgspec.Struct):
     place: Place
     binding: Binding | None = None
     uploads: list[Upload] = []
-    """They go with the next prompt."""
+    """The files that go with the next prompt."""
     progress: Progress | None = None
     spent: list[int] = []
     """The latest messages whose buttons have been used."""
@@ -92,13 +92,13 @@ class Chat(msgspec.Struct):
 class Begun(msgspec.Struct, frozen=True):
     update: int
     is_prompt: bool
-    """Only a prompt has a key, and can be sent again."""
+    """Only a prompt has an idempotency key, so only a prompt can be sent again."""
 
 
 class Ledger(msgspec.Struct):
     version: int = LEDGER_FORMAT
     handled: list[int] = []
-    """The latest updates. They are listed, because after a quiet week an id can be lower than the last."""
+    """The ids of the latest updates. They are listed, because ids can restart lower after a quiet week."""
     begun: Begun | None = None
     chats: list[Chat] = []
     outbox: list[Letter] = []
@@ -116,7 +116,7 @@ class Start(msgspec.Struct, frozen=True):
 
 
 class Answer(msgspec.Struct, frozen=True, tag=True):
-    """To each message of the client's."""
+    """The supervisor's answer to each message from the client."""
 
     refusal: str | None = None
     key: str | None = None
@@ -135,7 +135,7 @@ class Keep(msgspec.Struct, frozen=True, tag=True):
 
 class Health(msgspec.Struct, frozen=True, tag=True):
     bot: str | None = None
-    """Its user name, once Telegram has given it."""
+    """The bot's user name, once Telegram has given it."""
     problems: tuple[str, ...] = ()
 
 

@@ -10,7 +10,7 @@ import re
 
 BOM = "\ufeff"
 SAMPLE_BYTES = 8000
-"""Enough to tell a binary file, which is slow to decode whole."""
+"""This many bytes are enough to detect a binary file, which is slow to decode whole."""
 LINE_END = re.compile(r"(?<!\r)\r*+\n")
 
 # With the DOS, Mac and mainframe code pages among them, short files are misread far more often.
@@ -28,14 +28,14 @@ _LINE_END_NAMES = {"\n": "LF", "\r\n": "CRLF", "\r": "CR"}
 @dataclasses.dataclass(frozen=True)
 class Decoded:
     stored: str
-    """With the file's own line ends, and without its BOM. A byte that is no character reads as `\\xe9`."""
+    """The text with its own line ends and without its BOM. An undecodable byte reads as `\\xe9`."""
     encoding: str = "utf-8"
     has_bom: bool = False
     is_guess: bool = False
 
     @functools.cached_property
     def line_end(self) -> str | None:
-        """The one that all its lines have. Empty if it has no line end, and None if they are mixed."""
+        """The line end that every line has. Empty if there is none, and None if they are mixed."""
         if "\n" not in self.stored:
             return "\r" if "\r" in self.stored else ""
         with_cr = self.stored.count("\r\n")
@@ -45,12 +45,12 @@ class Decoded:
 
     @functools.cached_property
     def text(self) -> str:
-        """With LF at the end of each line."""
+        """The text with LF at the end of each line."""
         return self.stored.replace("\r", "\n") if self.line_end == "\r" else with_lf(self.stored)
 
     @property
     def is_binary(self) -> bool:
-        """As Git judges it, but by characters, since UTF-16 is full of zero bytes."""
+        """Applies Git's test for NUL, but to characters, since UTF-16 is full of zero bytes."""
         return "\0" in self.stored[:SAMPLE_BYTES]
 
     @property
@@ -59,18 +59,18 @@ class Decoded:
 
     @property
     def description(self) -> str:
-        """Such as "utf-16-le with a BOM, CRLF line ends"."""
-        said = self.encoding + " with a BOM" * self.has_bom + " (a guess)" * self.is_guess
+        """Describes the format, as in "utf-16-le with a BOM, CRLF line ends"."""
+        encoding = self.encoding + " with a BOM" * self.has_bom + " (a guess)" * self.is_guess
         if self.line_end == "":
-            return said
-        return f"{said}, {_LINE_END_NAMES.get(self.line_end or '', 'mixed')} line ends"
+            return encoding
+        return f"{encoding}, {_LINE_END_NAMES.get(self.line_end or '', 'mixed')} line ends"
 
     def encode(self, stored: str) -> bytes:
-        """Another text in this file's encoding, with its BOM. Raises `UnicodeEncodeError`."""
+        """Encodes another text in this file's encoding, with its BOM. Raises `UnicodeEncodeError`."""
         return (BOM * self.has_bom + stored).encode(self.encoding)
 
     def is_exactly(self, content: bytes) -> bool:
-        """Whether writing the text back gives these bytes. It does not if some of them are no character."""
+        """Whether encoding the text gives back these bytes. It does not if some were undecodable."""
         try:
             return self.encode(self.stored) == content
         except UnicodeEncodeError:
@@ -80,7 +80,7 @@ class Decoded:
 def decode(content: bytes, declared: str | None = None) -> Decoded:
     """`declared` is the name of a Python codec, for a file whose encoding is known."""
     name = codecs.lookup(declared or _detect(content)).name
-    encoding = _leaving_the_bom(name, content)
+    encoding = _codec_that_keeps_the_bom(name, content)
     stored = content.decode(encoding, errors="backslashreplace")
     has_bom = stored.startswith(BOM) or (not content and encoding != name)
     is_guess = not (declared or has_bom or encoding == "utf-8")
@@ -88,7 +88,7 @@ def decode(content: bytes, declared: str | None = None) -> Decoded:
 
 
 def with_lf(text: str) -> str:
-    """A CR that no LF follows is a character like any other, and stays."""
+    """Converts line ends to LF. A CR that no LF follows is an ordinary character, and stays."""
     # The pattern alone would do, but takes many times a large file's size in memory.
     return LINE_END.sub("\n", text) if "\r\r\n" in text else text.replace("\r\n", "\n")
 
@@ -111,7 +111,7 @@ def _detect(content: bytes) -> str:
     return "utf-8" if says_nothing else found["encoding"] or "utf-8"
 
 
-def _leaving_the_bom(name: str, content: bytes) -> str:
+def _codec_that_keeps_the_bom(name: str, content: bytes) -> str:
     """Python's `utf-16` and `utf-32` swallow the BOM, and would write back in this machine's byte order."""
     if name not in ("utf-16", "utf-32"):
         return name.removesuffix("-sig")

@@ -60,7 +60,7 @@ class Pending(View, frozen=True):
     risk: str | None
     network: bool
     offers: dict[str, str]
-    """For each lasting scope that this approval can be given, what it would cover."""
+    """What each lasting scope that is offered for this approval would cover."""
     later: list["Pending"] = []
     """The reply's other edits, which can be answered together with it."""
 
@@ -87,7 +87,7 @@ class Alternative(View, frozen=True):
     tier: Tier
     model: str
     barred: str | None
-    """Why routing would not choose it. You still can."""
+    """Why routing would not choose this model. The user still can."""
 
 
 class Route(View, frozen=True):
@@ -135,7 +135,7 @@ class Remark(View, frozen=True, tag="remark"):
 
 
 class Timing(View, frozen=True):
-    """In seconds."""
+    """Where a turn's time went, in seconds."""
 
     steps: int = 0
     first_token: float | None = None
@@ -174,7 +174,7 @@ class TurnView(View, frozen=True):
     continues: str | None
     undone: bool = False
     progress: str | None = None
-    """Of a checkpoint that takes long."""
+    """The progress of a slow checkpoint."""
     question: QuestionView | None = None
     images: int = 0
     asides: list[Remark] = []
@@ -183,25 +183,25 @@ class TurnView(View, frozen=True):
     kind: TurnKind = "prompt"
     effort: str = "default"
     timing: Timing | None = None
-    """Once it has ended."""
+    """Set once the turn has ended."""
     agent: str = "build"
     imported: bool = False
     limit: TurnLimit | None = None
-    """What interrupted it: `maxSteps`, or the length that the server allows a reply."""
+    """The limit that interrupted the turn: `maxSteps`, or the server's limit on a reply's length."""
     apart: Apart | None = None
-    """Why the model no longer sees it."""
+    """Why the model no longer sees this turn."""
     committed_with: str | None = None
     """The later turn whose commit holds this one's changes."""
     commit_count: int = 0
-    """How many commits it made. With none, `commit` is where its Git commands moved the branch."""
+    """How many commits the turn made. With none, `commit` is where its Git commands moved the branch."""
 
 
 class WorkflowView(View, frozen=True):
     line: str
-    """The command that started it."""
+    """The slash command that started the workflow."""
     state: Literal["running", "succeeded", "failed"]
     progress: str
-    """Such as the round and the latest score."""
+    """A short status, such as the round and the latest score."""
     known_usd: float
     report: str | None
 
@@ -220,7 +220,7 @@ class SessionView(View, frozen=True):
     reason: str | None = None
     waits_for_person: bool = False
     stalled: bool = False
-    """Nothing in it can go on until `reason` is put right."""
+    """The session cannot go on until `reason` is put right."""
     controller: ClientKind | None = None
     carries: list[str] = []
     """The turns whose uncommitted changes the next commit will include."""
@@ -231,24 +231,24 @@ class SessionView(View, frozen=True):
     notes: list[str] = []
     """What came of the session's own latest operation, if no turn has started since."""
     outcome: OperationState | None = None
-    """And its state."""
+    """The state of the operation that `notes` is about."""
     installing: str | None = None
     """The output so far, while the project's install command runs."""
     adoptable: bool = False
-    """`adopt` is the way on from its present state."""
+    """The session can leave its present state by `adopt`."""
     cleaned: bool = False
     goal: str = ""
     known_usd: float = 0
     in_place: bool = False
-    """It has no worktree, and only reads its project's folder."""
+    """The session has no worktree, and only reads its project's folder."""
     path: str | None = None
-    """The active one, if it has several."""
+    """The active path, if the session has several."""
     workflow: WorkflowView | None = None
-    """The latest."""
+    """The latest workflow, open or ended."""
     conflict: Conflict | None = None
-    """While there is one, nothing is committed or merged."""
+    """While there is a conflict, nothing is committed or merged."""
     target: str | None = None
-    """The branch that it is merged into and updated from."""
+    """The branch that the session is merged into and updated from."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property
@@ -281,7 +281,7 @@ class Action(View, frozen=True, tag="action"):
     preview: str
     note: str
     within: str | None = None
-    """The `task` or `critique` that made it."""
+    """The `task` or `critique` operation whose subagent made this call."""
 
     @property
     def verb(self) -> str:
@@ -325,7 +325,7 @@ class ContextView(View, frozen=True):
 
     tokens: int
     parts: dict[str, int]
-    """The largest first."""
+    """The tokens of each part of the request, largest first."""
     limit: int | None
     compacts_at: int | None
 
@@ -339,9 +339,9 @@ class DiffView(View, frozen=True):
 class MergePreview(View, frozen=True):
     target: str | None
     branches: list[str]
-    """Those that can be chosen as the target."""
+    """The branches that can be chosen as the target."""
     style: MergeStyle
-    """The project's."""
+    """The merge style that is remembered for the project."""
     commits: list[str]
     """The subjects of the first commits that a merge would bring."""
     commit_count: int
@@ -353,25 +353,22 @@ class MergePreview(View, frozen=True):
     def account(self) -> str:
         commits = f"{self.commit_count} commit{'' if self.commit_count == 1 else 's'}"
         more = self.commit_count - len(self.commits)
-        lines = (
-            f"The session has {commits} for {self.target}. The style is {self.style}."
-            if self.target in self.branches
-            else "",
-            *(f"  {subject}" for subject in self.commits),
-            f"  and {more} more" if more else "",
-            f"Left out: {self.undone_count} commits of undone turns and their reverts."
-            if self.undone_count
-            else "",
-            *self.notes,
-        )
-        return "\n".join(filter(None, lines))
+        lines = []
+        if self.target in self.branches:
+            lines.append(f"The session has {commits} for {self.target}. The style is {self.style}.")
+        lines += [f"  {subject}" for subject in self.commits]
+        if more:
+            lines.append(f"  and {more} more")
+        if self.undone_count:
+            lines.append(f"Left out: {self.undone_count} commits of undone turns and their reverts.")
+        return "\n".join([*lines, *filter(None, self.notes)])
 
 
 class Restored(View, frozen=True):
     turn: str
     paths: list[str]
     skipped: list[str]
-    """In conflict, and left as they were."""
+    """The paths that were in conflict, and were left as they were."""
     notes: list[str]
 
 
@@ -393,7 +390,7 @@ class Collected(View, frozen=True):
 
 class Spending(View, frozen=True):
     day: str
-    """In the service's time zone."""
+    """The date, in the service's time zone."""
     project: str
     model: str
     purpose: Purpose
@@ -407,7 +404,7 @@ class Spending(View, frozen=True):
 class SignInStep(View, frozen=True):
     url: str | None = None
     code: str | None = None
-    """To be typed at that URL."""
+    """The code to type at `url`."""
     done: bool = False
 
 
@@ -424,12 +421,12 @@ class HookReview(View, frozen=True):
     files: list[str]
     diff: str
     digest: str
-    """Names the whole worktree as it was shown, so that nothing else can run unconfined."""
+    """Identifies the whole worktree as it was shown, so that nothing else can run unconfined."""
 
 
 class Citation(View, frozen=True):
     session: str | None
-    """None for a note, like `turn`."""
+    """`session` and `turn` are None for a note."""
     turn: str | None
     snippet: str
     project: str = ""
@@ -474,23 +471,23 @@ class ProfileChange(View, frozen=True):
     profile: str
     diff: str
     digest: str
-    """Names this very change, so that only what was shown can be applied."""
+    """Identifies this exact change, so that only what was shown can be applied."""
     untrusted: list[str]
     supply: list[str]
     """The keys and paths that the archive left out."""
     backup: str | None = None
-    """Once it is applied."""
+    """Where the earlier profile was backed up. Set once the change is applied."""
 
     @property
     def account(self) -> str:
-        lines = (
-            f"Merged into {self.profile}. What it had before is in {self.backup}." if self.backup else "",
-            f"Off until `profile trust {self.profile}`: {', '.join(self.untrusted)}."
-            if self.untrusted
-            else "",
-            f"For you to supply: {'; '.join(self.supply)}." if self.supply else "",
-        )
-        return "\n".join(filter(None, lines))
+        lines = []
+        if self.backup:
+            lines.append(f"Merged into {self.profile}. What it had before is in {self.backup}.")
+        if self.untrusted:
+            lines.append(f"Off until `profile trust {self.profile}`: {', '.join(self.untrusted)}.")
+        if self.supply:
+            lines.append(f"For you to supply: {'; '.join(self.supply)}.")
+        return "\n".join(lines)
 
 
 class Exported(View, frozen=True):
@@ -499,11 +496,9 @@ class Exported(View, frozen=True):
 
     @property
     def account(self) -> str:
-        return (
-            f"Secrets or this machine's paths were left out of: {', '.join(self.left_out)}."
-            if self.left_out
-            else ""
-        )
+        if not self.left_out:
+            return ""
+        return f"Secrets or this machine's paths were left out of: {', '.join(self.left_out)}."
 
 
 class Verification(View, frozen=True):
@@ -517,12 +512,12 @@ class Table(View, frozen=True):
 
 
 class Query(View, frozen=True):
-    """What a command must know. To answer, send the command again with the answer under this id."""
+    """A slash command's question. To answer, run it again with the answer under this id."""
 
     id: str
     text: str
     options: list[str] = []
-    """With none, any text will do."""
+    """If there are no options, any text is a valid answer."""
     secret: bool = False
 
 
@@ -539,7 +534,7 @@ class CommandResult(View, frozen=True):
     """The session that the client should show from now on."""
     gesture: Literal["exit", "clear"] | None = None
     turn: str | None = None
-    """Where in that session."""
+    """The turn to show in `session`."""
 
 
 class EvalCheck(View, frozen=True):
@@ -568,14 +563,14 @@ class Completion(View, frozen=True):
     text: str
     description: str = ""
     arguments: str = ""
-    """What may follow a command's name."""
+    """The arguments that may follow a slash command's name."""
 
 
 class TrustView(View, frozen=True):
     project: str
     trusted: bool
     digest: str
-    """Names the content that was shown, so that only that content can be trusted."""
+    """Identifies the content that was shown, so that only that content can be trusted."""
     settings: list[str]
     """What the project's files ask for that takes effect only with trust."""
 
@@ -598,7 +593,7 @@ class SettingsView(View, frozen=True):
     routed: bool = False
     """Each prompt gets a tier, and `model` is only the latest one's."""
     overriding: list[str] = []
-    """The variables that give another server, model or policy than set-up saved."""
+    """The environment variables that override the server, model or policy that setup saved."""
 
 
 INHERITED = {
@@ -619,7 +614,7 @@ class Inherited(View, frozen=True):
     detail: str
     state: Literal["applied", "offered", "accepted", "declined", "untrusted", "no_equivalent"]
     digest: str = ""
-    """If it can be accepted. It names what was shown, so a change switches it off again."""
+    """Set if the item can be accepted. It identifies what was shown, so a change switches it off again."""
 
     @property
     def standing(self) -> str:
@@ -628,14 +623,14 @@ class Inherited(View, frozen=True):
 
 class Models(View, frozen=True):
     models: list[str]
-    """Each as `provider/model`."""
+    """Each model is named as `provider/model`."""
     problems: list[str]
 
 
 class Imported(View, frozen=True):
     sessions: list[SessionView]
     problems: list[str]
-    """Of the files that could not be read. The others were imported."""
+    """One for each file that could not be read. The other files were imported."""
 
 
 class KeyView(View, frozen=True):

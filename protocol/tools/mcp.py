@@ -7,7 +7,7 @@ from protocol.states import Effect
 from protocol.tools.tool import Data, Tool
 
 MCP_PREFIX = "mcp__"
-"""How the name of every MCP server's tool begins."""
+"""The name of every MCP server's tool begins with this."""
 
 
 class McpCall(Tool, frozen=True):

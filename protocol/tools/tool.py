@@ -15,7 +15,7 @@ Text = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
 Kind = Literal["read", "search", "edit", "execute", "think", "fetch", "other"]
 Data = Mapping[str, Any]
-"""A call's arguments or result as the journal has them. A model wrote the one, so neither is checked."""
+"""A call's arguments or result, as journaled. Neither is validated, and a model wrote the arguments."""
 
 
 class Tool(
@@ -30,17 +30,17 @@ class Tool(
 
     # For the policy.
     has_path: ClassVar[bool] = False
-    """Its `path` argument is the one file or folder that it works on."""
+    """The tool's `path` argument is the one file or folder that it works on."""
     searches: ClassVar[bool] = False
-    """It reads everything below that path."""
+    """The tool reads everything below its `path`."""
     quotes: ClassVar[tuple[str, str] | None] = None
     """If its result quotes files: the list that holds the quotes, and the field that names each file."""
     asks_by_default: ClassVar[bool] = False
-    """It asks even at a level that lets edits run, apart from `commands-only`."""
+    """The tool asks even at a level that lets edits run, except at `commands-only`."""
     permission_names: ClassVar[tuple[str, ...]] = ()
-    """What the `permissions` setting calls it, if not by its name."""
+    """The tool's names in the `permissions` setting, if they differ from `name`."""
     also_ruled_as: ClassVar[tuple[str, ...]] = ()
-    """The tools whose rules hold for it too."""
+    """The other tools whose rules also apply to this one."""
 
     # For clients.
     verb: ClassVar[str] = ""
@@ -59,7 +59,7 @@ class Tool(
 
     @classmethod
     def subject(cls, arguments: Data, preview: str) -> str:
-        """The whole of what an approval is about."""
+        """The full text of what an approval of this call is about."""
         return str(arguments.get(cls.subject_argument) or json.dumps(arguments))
 
     @classmethod
@@ -71,7 +71,7 @@ class Tool(
 
     @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
-        """The result is empty until there is one, and an imported one has only `output`."""
+        """Chooses how clients show a call. `result` is empty until it ends, and only `output` if imported."""
         if "output" in result:
             return Printed(str(result["output"]))
         return Found(str(result["content"])) if "content" in result else None
