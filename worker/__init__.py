@@ -1,1 +1,1 @@
-"""One process for one job: the turn loop, providers, file tools, and the sandbox."""
+"""A sandboxed process for one job: model requests, file tools and the repository map."""

@@ -51,19 +51,19 @@ def read_file(path: Path) -> tuple[bytes, int] | None:
     except FileNotFoundError:
         return None
     try:
-        facts = os.fstat(descriptor)
-        if not stat.S_ISREG(facts.st_mode):
+        status = os.fstat(descriptor)
+        if not stat.S_ISREG(status.st_mode):
             raise ToolError(f"{path.name} is not a file. For a folder, use list_dir.")
-        if facts.st_size > FILE_LIMIT:
+        if status.st_size > FILE_LIMIT:
             raise ToolError(f"{path.name} is over the limit of {FILE_LIMIT // MIB} MiB. Use the shell on it.")
         with open(descriptor, "rb", closefd=False) as file:
-            return file.read(), stat.S_IMODE(facts.st_mode)
+            return file.read(), stat.S_IMODE(status.st_mode)
     finally:
         os.close(descriptor)
 
 
 def is_binary(content: bytes) -> bool:
-    """As Git judges it."""
+    """Applies Git's test: a NUL in the first 8,000 bytes."""
     return b"\0" in content[:8000]
 
 

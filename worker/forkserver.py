@@ -18,21 +18,21 @@ from protocol.frames import BlockingChannel
 MOST_DESCRIPTORS = 8
 
 
-def serve(live: Callable[[BlockingChannel], None]) -> NoReturn:
+def serve(run_child: Callable[[BlockingChannel], None]) -> NoReturn:
     """Each order is a byte that carries descriptors. The first is the new process's pipe."""
-    gc.freeze()  # Or a child's first collection would copy every page.
+    gc.freeze()  # Otherwise a child's first collection would copy every page.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     orders = socket.socket(fileno=0)
     while received := socket.recv_fds(orders, 1, MOST_DESCRIPTORS)[1]:
         if os.fork() == 0:
             orders.detach()
-            fork(received, live)
+            fork(received, run_child)
         for descriptor in received:
             os.close(descriptor)
     os._exit(0)
 
 
-def fork(received: list[int], live: Callable[[BlockingChannel], None]) -> NoReturn:
+def fork(received: list[int], run_child: Callable[[BlockingChannel], None]) -> NoReturn:
     try:
         os.setsid()
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -41,18 +41,20 @@ def fork(received: list[int], live: Callable[[BlockingChannel], None]) -> NoRetu
         with contextlib.suppress(EOFError, ConnectionError):
             keep_only(dict(zip(pipe.receive(list[int]), received[1:], strict=True)))
             pipe.send(os.getpid())
-            live(pipe)
+            run_child(pipe)
     except BaseException:
         traceback.print_exc()
     os._exit(0)
 
 
 def keep_only(descriptors: dict[int, int]) -> None:
-    """Gives each the number that it has in the supervisor. Of the others, the standard three stay."""
+    """Gives each descriptor its number in the supervisor, and closes all others but the standard three."""
     above = max(*descriptors, *descriptors.values()) + 1
-    moved = {number: fcntl.fcntl(each, fcntl.F_DUPFD, above) for number, each in descriptors.items()}
-    for number, each in moved.items():
-        os.dup2(each, number)
+    moved = {
+        number: fcntl.fcntl(descriptor, fcntl.F_DUPFD, above) for number, descriptor in descriptors.items()
+    }
+    for number, descriptor in moved.items():
+        os.dup2(descriptor, number)
     for number in set(map(int, os.listdir("/dev/fd"))).difference(descriptors, range(3)):
         with contextlib.suppress(OSError):  # One was the listing's own.
             os.close(number)

@@ -1,4 +1,4 @@
-"""A worker's life: take one job, confine itself, do the job. Its hatchery has done all that is slow."""
+"""A worker takes one job, confines itself and does the job. The forkserver has done the slow start-up."""
 
 import functools
 import importlib
@@ -27,12 +27,13 @@ def main() -> None:
 
 
 def prepare() -> ssl.SSLContext:
-    """What a process does on first use, and no worker should have to."""
+    """Does the slow first-use work once in the forkserver, so that no worker has to."""
     for module in _IMPORTED_LATE:
         importlib.import_module(module)
     for kind in (Job, Order):
         msgspec.json.Decoder(kind)
-    warm_up(certificates := load_certificates())
+    certificates = load_certificates()
+    warm_up(certificates)
     return certificates
 
 

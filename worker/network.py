@@ -9,14 +9,14 @@ from protocol.hosts import is_loopback
 
 
 def load_certificates() -> ssl.SSLContext:
-    """Before confinement, which may hide the files."""
+    """Must run before confinement, which may hide the certificate files."""
     context = httpx.create_ssl_context()
     context.load_default_certs()
     return context
 
 
 def is_proxied(url: httpx.URL) -> bool:
-    """A proxy's loopback is not ours, whatever NO_PROXY has forgotten.
+    """Loopback is never proxied, even if NO_PROXY omits it: the proxy would reach its own machine.
 
     Only variables are read: on macOS, asking the system crashes a process that was forked.
     """

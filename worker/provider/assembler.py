@@ -53,9 +53,9 @@ class Assembler:
         self._may_be_a_call = None if ask.tools else False
         self._counted = Usage()
         self._finished: events.Finished | None = None
-        self._is_foreign = False
+        self._is_wrong_api = False
         self.has_begun = False
-        """The server has taken the request on, so it will probably charge for it."""
+        """The server has accepted the request, so it will probably charge for it."""
         self.is_working = ask.info.reasons is not False and ask.effort != "none"
         """The model may be busy with output that it does not send as it goes."""
         self.done = False
@@ -63,7 +63,7 @@ class Assembler:
         """Bytes of real output. Keep-alives do not count."""
 
     def feed(self, data: bytes) -> Piece:
-        """What this data adds to the visible reply."""
+        """Returns what this data adds to the visible reply."""
         self._take_all(self._framing.feed(data))
         if self.size + self._framing.pending > REPLY_LIMIT:
             raise ProviderError(
@@ -80,7 +80,7 @@ class Assembler:
     def finish(self) -> Reply:
         self._take_all(self._framing.close())
         self._add_split(*self._splitter.close())
-        if self._is_foreign and not self.has_begun:
+        if self._is_wrong_api and not self.has_begun:
             raise errors.wrong_api(self._ask)
         return outcomes.checked(self._ask, self._blocks(), self._finished, self.done, self._counted)
 
@@ -113,11 +113,11 @@ class Assembler:
                 return []
             raise errors.malformed(self._ask, payload, error, has_begun=self.has_begun) from None
         chunk = fields.mapping(data[0] if isinstance(data, list) and data else data)
-        if said := errors.in_base_resp(chunk):
-            return [events.Failed(said)]
+        if error_body := errors.in_base_resp(chunk):
+            return [events.Failed(error_body)]
         if found := list(self._decode(chunk)):
             return found
-        self._is_foreign |= bool(chunk.get("choices")) and self._ask.api != "chat"
+        self._is_wrong_api |= bool(chunk.get("choices")) and self._ask.api != "chat"
         return [events.Failed(chunk)] if errors.is_bare_error(chunk) else []
 
     def _take(self, event: events.Event) -> None:
@@ -130,7 +130,7 @@ class Assembler:
             case events.TextDelta():
                 self._add_text(event)
             case events.ReasoningDelta():
-                self._add_reasoning(self._counting(event.text))
+                self._add_reasoning(self._count_bytes(event.text))
             case events.ReasoningSigned():
                 self._sign_reasoning(event.signature)
             case events.CallDelta():
@@ -147,17 +147,17 @@ class Assembler:
                 self._finished = event
         self.has_begun = True
 
-    def _counting(self, text: str) -> str:
-        """All that is kept passes here, so that the limit on a reply is also one on memory."""
+    def _count_bytes(self, text: str) -> str:
+        """Counts text towards the reply limit. All that is kept passes here, so memory is bounded too."""
         self.size += len(text.encode())
         return text
 
     def _add_text(self, delta: events.TextDelta) -> None:
         self._phase = delta.phase
-        self._add_split(*self._splitter.feed(self._counting(delta.text)))
+        self._add_split(*self._splitter.feed(self._count_bytes(delta.text)))
         last = self._drafts[-1] if self._drafts else None
         if delta.signature and last and last.kind is Text:
-            self._counting(fields.as_json(delta.signature))
+            self._count_bytes(fields.as_json(delta.signature))
             last.signature = delta.signature
 
     def _add_split(self, reasoning: str, text: str) -> None:
@@ -192,7 +192,7 @@ class Assembler:
 
     def _sign_reasoning(self, signature: Json) -> None:
         """Hidden reasoning has no text, so its signature makes a block by itself."""
-        self._counting(fields.as_json(signature))
+        self._count_bytes(fields.as_json(signature))
         unsigned = (
             draft for draft in reversed(self._drafts) if draft.kind is Reasoning and not draft.signature
         )
@@ -203,16 +203,16 @@ class Assembler:
 
     def _add_to_call(self, delta: events.CallDelta) -> None:
         call = self._call_for(delta)
-        call.id = call.id or self._counting(delta.id)
-        call.name = call.name or self._counting(delta.name)
-        call.parts.append(self._counting(delta.arguments))
+        call.id = call.id or self._count_bytes(delta.id)
+        call.name = call.name or self._count_bytes(delta.name)
+        call.parts.append(self._count_bytes(delta.arguments))
         if delta.signature:
-            self._counting(fields.as_json(delta.signature))
+            self._count_bytes(fields.as_json(delta.signature))
             call.signature |= delta.signature
         self.is_working = False
 
     def _call_for(self, delta: events.CallDelta) -> _Draft:
-        """Servers leave out the index, the id or both, and some give every call the index 0."""
+        """Finds or starts a delta's call. Servers omit the index, the id or both, or always send index 0."""
         calls = [draft for draft in self._drafts if draft.kind is ToolCall]
         last = next((call for call in reversed(calls) if call.position == delta.position), None)
         if last and delta.id and last.id:

@@ -85,7 +85,7 @@ _Read = tuple[list[WrittenCall], int] | None
 
 
 def calls_to_the_end(text: str, schemas: Schemas) -> list[WrittenCall]:
-    """Empty unless the text holds nothing but calls and their markup."""
+    """Parses the calls in a text. Empty unless it holds nothing but calls and their markup."""
     readers: tuple[Callable[[str, int, Schemas], _Read], ...] = (
         _in_tags,
         _in_gemmas_notation,
@@ -98,9 +98,10 @@ def calls_to_the_end(text: str, schemas: Schemas) -> list[WrittenCall]:
     for _ in range(_MOST_CALLS * 10):
         if position == len(text):
             return calls
-        if read := next(filter(None, (reader(text, position, schemas) for reader in readers)), None):
-            calls += read[0]
-            position = read[1]
+        readings = (reader(text, position, schemas) for reader in readers)
+        if reading := next(filter(None, readings), None):
+            found, position = reading
+            calls += found
         elif markup := _MARKUP.match(text, position):
             position = markup.end()
         else:
@@ -132,8 +133,9 @@ def _typed(value: str, schema: Json) -> object:
 
 
 def _in_gemmas_notation(text: str, position: int, _: Schemas) -> _Read:
-    """It is JSON with bare keys, and with a special token on each side of a string."""
-    if not (opening := _GEMMA_OPENING.match(text, position)):
+    """Gemma writes JSON with bare keys, and with a special token on each side of a string."""
+    opening = _GEMMA_OPENING.match(text, position)
+    if not opening:
         return None
     parts: list[str] = []
     depth = 0
@@ -150,8 +152,10 @@ def _in_gemmas_notation(text: str, position: int, _: Schemas) -> _Read:
 
 def _after_its_name(text: str, position: int, _: Schemas) -> _Read:
     named = _NAME_THEN_JSON.match(text, position)
-    arguments, end = _json_at(text, named.end()) if named else (None, 0)
-    if not (named and isinstance(arguments, dict)):
+    if not named:
+        return None
+    arguments, end = _json_at(text, named.end())
+    if not isinstance(arguments, dict):
         return None
     return [WrittenCall(next(filter(None, named.groups())), arguments)], end
 
@@ -164,11 +168,11 @@ def _in_json(text: str, position: int, _: Schemas) -> _Read:
 
 
 def _as_call(item: object) -> Iterator[WrittenCall]:
-    said = fields.mapping(item, "function") or fields.mapping(item)
-    arguments: object = next((said[key] for key in _ARGUMENTS if key in said), {})
+    call = fields.mapping(item, "function") or fields.mapping(item)
+    arguments: object = next((call[key] for key in _ARGUMENTS if key in call), {})
     if isinstance(arguments, str):
         arguments = _json_at(arguments, 0)[0]
-    name = fields.text(said, "name") or fields.text(said, "tool_name")
+    name = fields.text(call, "name") or fields.text(call, "tool_name")
     if name and isinstance(arguments, dict):
         yield WrittenCall(name, arguments)
 

@@ -74,7 +74,7 @@ class Provider:
             return replace(error.failure, usage=assembler.usage())
 
     async def _would_be_cut(self, ask: Ask) -> FailAttempt | None:
-        """For a server that cuts a long request and says nothing."""
+        """Detects an overflow in advance, for a server that silently truncates a long request."""
         window = ask.info.window
         if not (ask.info.truncates and window and ask.input_estimate * _LARGEST_UNDERESTIMATE > window):
             return None
@@ -97,17 +97,13 @@ class Provider:
             # A local server may be loading the model, reading the prompt or holding a call back.
             return assembler.is_working or self.endpoint.backend.local
 
-        def patience() -> float:
-            return (
-                _CLOSING_SECONDS
-                if assembler.done
-                else ask.working_seconds
-                if is_working()
-                else ask.idle_seconds
-            )
+        def timeout() -> float:
+            if assembler.done:
+                return _CLOSING_SECONDS
+            return ask.working_seconds if is_working() else ask.idle_seconds
 
         last_output = trio.current_time()
-        with trio.move_on_after(patience()) as silence, self._explained(ask):
+        with trio.move_on_after(timeout()) as silence, self._as_provider_errors(ask):
             async with self._post(ask, wire) as response:
                 async for data in response.aiter_bytes():
                     size = assembler.size
@@ -116,11 +112,11 @@ class Provider:
                         await show(piece)
                     if assembler.size > size or assembler.done:
                         last_output = trio.current_time()
-                    silence.deadline = last_output + patience()
+                    silence.deadline = last_output + timeout()
         if silence.cancelled_caught and not assembler.done:
             assembler.has_begun = True
             raise ProviderError(
-                f"The model sent nothing for {patience():g} seconds.",
+                f"The model sent nothing for {timeout():g} seconds.",
                 transient=True,
                 fault="long_silence" if is_working() else None,
             )
@@ -141,7 +137,7 @@ class Provider:
         self, wire: Wire, url: str, body: Json | None = None, *, seconds: float = LISTING_SECONDS
     ) -> Json:
         options = self._options(wire.headers(url, None))
-        with trio.move_on_after(seconds), self._explained():
+        with trio.move_on_after(seconds), self._as_provider_errors():
             if body is None:
                 response = await self._sdk.get(url, cast_to=httpx.Response, options=options)
             else:
@@ -150,10 +146,9 @@ class Provider:
                 answer = decode_shallow(response.content, object)
             except msgspec.DecodeError:
                 answer = None
-            # Together AI lists its models as a bare array.
-            return (
-                {"data": answer} if isinstance(answer, list) else answer if isinstance(answer, dict) else {}
-            )
+            if isinstance(answer, list):  # Together AI lists its models as a bare array.
+                return {"data": answer}
+            return answer if isinstance(answer, dict) else {}
         raise unreachable(self.endpoint, TimeoutError("timed out"))
 
     def _options(self, headers: dict[str, str], session: str | None = None) -> Any:
@@ -168,7 +163,7 @@ class Provider:
         return {"headers": dict(chosen.values())}
 
     @contextlib.contextmanager
-    def _explained(self, ask: Ask | None = None) -> Iterator[None]:
+    def _as_provider_errors(self, ask: Ask | None = None) -> Iterator[None]:
         try:
             yield
         except openai.APIStatusError as error:
@@ -180,4 +175,4 @@ class Provider:
 
 
 async def ignore(_: Piece) -> None:
-    """For a reply that nobody watches."""
+    """Discards the pieces of a reply that nobody watches."""

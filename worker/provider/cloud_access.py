@@ -23,7 +23,8 @@ def aws() -> CloudAccess:
         sys.exit("No AWS region is set. Set AWS_REGION, or give your profile one.")
     if "--region-only" in sys.argv:
         return CloudAccess(region)
-    if (found := session.get_credentials()) is None:
+    found = session.get_credentials()
+    if found is None:
         sys.exit("No AWS credentials were found. Run `aws configure` or `aws sso login`, or set AWS_PROFILE.")
     frozen = found.get_frozen_credentials()
     return CloudAccess(region, key_id=frozen.access_key, secret=frozen.secret_key, token=frozen.token or "")

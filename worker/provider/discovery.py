@@ -30,7 +30,7 @@ class Discovery:
         return [info for info in await wire.models(self._fetcher(wire)) if info.name]
 
     async def describe(self, order: Describe) -> Described:
-        """A server that does not answer is no error yet: the request itself will say what is wrong."""
+        """Describes a model. A server that is down is no error yet: the request itself will report it."""
         try:
             order = replace(order, model=order.model or await self._first_model())
             info = replace(await self._from_the_server(order), is_final=True)
@@ -41,14 +41,14 @@ class Discovery:
         return Described(self._completed(info, order), problem)
 
     async def _first_model(self) -> str:
-        """A model that the server only passes on to a cloud must be named by the user."""
+        """Picks the first chat model. One that is forwarded to a cloud must be named by the user."""
         for info in await self.models():
             if not (info.remote or _NOT_FOR_CHAT.search(info.name)):
                 return info.name
         raise ProviderError(f"{self._endpoint.base_url} has no model to chat with. Install or load one.")
 
     async def _api_served(self, usual: Api) -> Api:
-        """An address may lead to a gateway that has only chat completions."""
+        """Finds which API the server has, since a gateway may have only chat completions."""
         if usual == "gemini" and main_address(self._endpoint.base_url).endswith("/openai"):
             return "chat"
         if usual == "ollama":
@@ -91,15 +91,15 @@ class Discovery:
     async def _in_lm_studio(self, fetch: Fetch, model: str) -> ModelInfo | None:
         root = self._endpoint.base_url.removesuffix("/v1")
 
-        async def look() -> fields.Json:
+        async def find_entry() -> fields.Json:
             listed = fields.objects(await fetch(f"{root}/api/v0/models"), "data")
             return next((entry for entry in listed if entry.get("id") == model), {})
 
-        found = await look()
+        found = await find_entry()
         if found.get("state") == "not-loaded":
             greeting = {"model": model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
             await fetch(f"{root}/v1/chat/completions", greeting, seconds=LOADING_SECONDS)
-            found = await look()
+            found = await find_entry()
         window = fields.count(found, "loaded_context_length")
         return (
             ModelInfo(window=window, images=found.get("type") == "vlm", truncates="other") if window else None

@@ -48,7 +48,7 @@ FAULTS: dict[Fault, re.Pattern[str]] = {
     "bad_image": _any_of(rf"{_IMAGES}|inline_?data"),
     "signature": _any_of(r"signature|encrypted.content|`?(redacted_)?thinking`? blocks?|block.binding"),
 }
-"""The first that matches wins."""
+"""The first pattern that matches decides the fault."""
 LIMITS: dict[Fault, re.Pattern[str]] = {
     "overflow": re.compile(
         r'(?:"n_ctx": ?|maximum (?:context|prompt) length is |tokens > |token limit: |length of only '
@@ -69,7 +69,7 @@ OUT_OF_CREDIT = _any_of(
 OVER_THE_ALLOWANCE = _any_of(r"request too large for")
 ABOUT_A_SCHEMA = _any_of(r"schema|parameters|function_?declarations|\btools[.\[]\d")
 ABOUT_SOME_SCHEMA = _any_of(r"schema|grammar|function_?declarations")
-"""Enough to suspect the tools, though the error names none."""
+"""Matches an error that casts suspicion on the tool schemas without naming a tool."""
 PLACE_OF_A_TOOL = re.compile(r"(?:\btools(?!\[0\]\.function_?[dD])|eclarations)[.\[](\d{1,4})", re.ASCII)
 DELAY = re.compile(
     r'(?:(?:try again|retry) (?:in|after) |"retryDelay": ?")'
@@ -84,7 +84,7 @@ STATUS_OF_KIND = {
     **dict.fromkeys(("rate_limit_error", "rate_limit_exceeded", "throttlingException"), 429),
     **dict.fromkeys(("overloaded_error", "server_is_overloaded"), 529),
 }
-"""For an error that comes inside a stream."""
+"""The HTTP status for each kind of error that arrives inside a stream."""
 STATUS_OF_MINIMAX_CODE = {1002: 429, 1004: 401, 1008: 402, 1026: 400, 1027: 400, 2013: 400, 2049: 401}
 SIGN_IN_AGAIN: dict[Account, str] = {
     "chatgpt": "Sign in again with `tinyharness login`.",

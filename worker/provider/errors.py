@@ -81,20 +81,21 @@ def _use_chat(ask: Ask) -> str:
 def malformed(ask: Ask, payload: bytes, error: Exception, *, has_begun: bool) -> ProviderError:
     if has_begun or payload.startswith((b"{", b"[")):
         return ProviderError(f"The server sent a malformed event ({error}).", transient=True)
-    said = one_line(payload[:_SEARCHED_CHARACTERS].decode(errors="replace"))[:200]
-    return ProviderError(f"{ask.endpoint.base_url} sent no stream, but: {said}", transient=True)
+    excerpt = one_line(payload[:_SEARCHED_CHARACTERS].decode(errors="replace"))[:200]
+    return ProviderError(f"{ask.endpoint.base_url} sent no stream, but: {excerpt}", transient=True)
 
 
 def is_bare_error(chunk: fields.Json) -> bool:
     """Some servers send an error with the status 200, and no `error` key."""
     kind = fields.text(chunk, "type").lower()
     may_be_one = "type" not in chunk or kind.endswith(("error", "exception"))
-    return "choices" not in chunk and may_be_one and isinstance(_said(chunk), str | list)
+    return "choices" not in chunk and may_be_one and isinstance(_error_field(chunk), str | list)
 
 
 def in_base_resp(chunk: fields.Json) -> fields.Json | None:
     """MiniMax sends `base_resp` with every event, and any code but 0 is an error."""
-    if not (code := fields.count(chunk, "base_resp", "status_code")):
+    code = fields.count(chunk, "base_resp", "status_code")
+    if not code:
         return None
     message = fields.text(chunk, "base_resp", "status_msg")
     return {"message": f"{message} ({code})", "status": error_patterns.STATUS_OF_MINIMAX_CODE.get(code)}
@@ -136,7 +137,7 @@ def refused(
 
 
 def refused_in_stream(ask: Ask, error: object) -> ProviderError:
-    """After a 200, it is treated as the status that it would have had."""
+    """Treats an error that follows a 200 as if it had come with its own status."""
     error = _decoded(error)
     keys = ("status_code", "code", "status", "type")
     labels = [str(fields.at(level, key)) for level in (fields.at(error, "error"), error) for key in keys]
@@ -184,7 +185,7 @@ def _advice(endpoint: Endpoint, status: int, ask: Ask | None) -> str:
     return f"{advice} {_use_chat(ask)}" if ask and is_moved and ask.api not in ("chat", "ollama") else advice
 
 
-def _said(body: object) -> object:
+def _error_field(body: object) -> object:
     keys = ("error", "message", "Message", "msg", "detail", "errors")
     return next(filter(None, (fields.at(body, key) for key in keys)), None)
 
@@ -197,16 +198,18 @@ def _decoded(body: object) -> object:
 
 
 def _message(body: object) -> str:
-    """The innermost words. A gateway nests the upstream's error in its own, often as a JSON text."""
+    """Finds the innermost message. A gateway nests the upstream error in its own, often as JSON text."""
     for _ in range(10):
         body = _decoded(body)
         if isinstance(body, list) and len(body) == 1:
             body = body[0]
-        inner = fields.at(body, "metadata", "raw") or _said(body)
+        inner = fields.at(body, "metadata", "raw") or _error_field(body)
         if not inner:
             break
         body = inner
-    return one_line(body if isinstance(body, str) else fields.as_json(body)) if body else "no explanation"
+    if not body:
+        return "no explanation"
+    return one_line(body if isinstance(body, str) else fields.as_json(body))
 
 
 def _delay_in_headers(headers: Mapping[str, str]) -> float | None:
@@ -223,7 +226,7 @@ def _delay_in_headers(headers: Mapping[str, str]) -> float | None:
 
 
 def _delay_in_body(whole: str) -> float | None:
-    """As in "try again in 1m2.5s", "retry after 20 seconds", or Google's `retryDelay`."""
+    """Reads a delay such as "try again in 1m2.5s", "retry after 20 seconds" or Google's `retryDelay`."""
     found = error_patterns.DELAY.search(whole)
     parts = re.findall(r"([\d.]+) ?(ms|milli|s|m|h)", found[1].lower()) if found else []
     return sum(float(number) * _UNITS["ms" if unit == "milli" else unit] for number, unit in parts) or None

@@ -1,4 +1,4 @@
-"""What any API's stream is turned into."""
+"""The neutral events into which every API's stream is decoded."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -63,7 +63,7 @@ class Failed(NamedTuple):
 
 
 class Done(NamedTuple):
-    """Nothing follows."""
+    """The end marker of the stream."""
 
 
 Event = (

@@ -38,7 +38,7 @@ def with_valid_call_ids(history: Sequence[Message], valid: str) -> list[Message]
 
 
 def with_images_in_prompts(history: Sequence[Message]) -> list[Message]:
-    """For an API in which only a user's message can hold an image.
+    """Moves images out of tool results, for an API in which only a user message can hold one.
 
     Prompts in a row are joined, since some chat templates demand that roles alternate.
     """
@@ -60,7 +60,7 @@ def with_images_in_prompts(history: Sequence[Message]) -> list[Message]:
 
 
 def with_replies_after_results(history: Sequence[Message]) -> list[Message]:
-    """For a chat template in which only the model may follow a tool's result."""
+    """Inserts filler replies, for a chat template in which only the model may follow a tool result."""
     messages: list[Message] = []
     for message in history:
         if isinstance(message, Prompt) and messages and isinstance(messages[-1], ToolResult):

@@ -1,4 +1,4 @@
-"""Whether what a model sent is a reply. Whatever is not fails with its true reason."""
+"""Checks that what a model sent is a usable reply, and otherwise fails with the real reason."""
 
 from msgspec.structs import replace
 
@@ -95,18 +95,18 @@ def _check_ending(finished: Finished) -> None:
 
 
 def _without_leftover_tags(ask: Ask, blocks: list[Block]) -> list[Block]:
-    place = next((place for place, block in enumerate(blocks) if isinstance(block, Text)), None)
-    if place is None:
+    index = next((index for index, block in enumerate(blocks) if isinstance(block, Text)), None)
+    if index is None:
         return blocks
-    first = blocks[place]
+    first = blocks[index]
     assert isinstance(first, Text)
     reasoning, answer = think_tags.before_a_lone_closing_tag(first.text)
     if answer != first.text and _has_a_tag_in_an_argument(ask, first.text):
         return blocks
     answer = think_tags.without_an_end_token(answer)
-    thought = [Reasoning(reasoning)] if reasoning else []
-    said = [replace(first, text=answer)] if answer else []
-    return [*blocks[:place], *thought, *said, *blocks[place + 1 :]]
+    reasoning_blocks = [Reasoning(reasoning)] if reasoning else []
+    answer_blocks = [replace(first, text=answer)] if answer else []
+    return [*blocks[:index], *reasoning_blocks, *answer_blocks, *blocks[index + 1 :]]
 
 
 def _has_a_tag_in_an_argument(ask: Ask, text: str) -> bool:

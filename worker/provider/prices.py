@@ -13,15 +13,14 @@ _SAMPLE_TOKENS = 1000
 
 
 def cost(ask: Ask, used: Usage) -> float | None:
-    """For a server that names no cost itself. None where nobody knows."""
+    """Works out a cost that the server did not report. None if the price is unknown."""
     own = ask.model_settings
     if own.price:
         uncached = max(used.input_tokens - used.cached_tokens - used.cache_write_tokens, 0)
-        read = used.cached_tokens * (own.price.input if own.cache_read_usd is None else own.cache_read_usd)
-        written = used.cache_write_tokens * (
-            own.price.input if own.cache_write_usd is None else own.cache_write_usd
-        )
-        return own.price.of(uncached, used.output_tokens) + (read + written) / 1e6
+        read_price = own.price.input if own.cache_read_usd is None else own.cache_read_usd
+        write_price = own.price.input if own.cache_write_usd is None else own.cache_write_usd
+        cache_cost = used.cached_tokens * read_price + used.cache_write_tokens * write_price
+        return own.price.of(uncached, used.output_tokens) + cache_cost / 1e6
     if ask.endpoint.backend.is_free:
         return 0.0
     counts = genai_prices.Usage(

@@ -1,4 +1,4 @@
-"""A request that goes nowhere. A process's first costs it ten times what a later one does."""
+"""Makes one request to a mock, because a process's first request costs ten times a later one."""
 
 import ssl
 
@@ -15,7 +15,7 @@ _REPLY = b'data: {"choices": [{"delta": {"content": "Yes."}, "finish_reason": "s
 
 
 def warm_up(certificates: ssl.SSLContext) -> None:
-    endpoint = Endpoint(BACKENDS["openai"], "http://rehearsal.invalid")
+    endpoint = Endpoint(BACKENDS["openai"], "http://warmup.invalid")
     nowhere = httpx.MockTransport(lambda _: httpx.Response(200, content=_REPLY))
     ask = Ask(endpoint=endpoint, model="none", messages=[Prompt("Ready?")], tools=tuple(TOOLS))
     trio.run(Provider(endpoint, certificates, nowhere).attempt, ask, ignore)

@@ -43,7 +43,7 @@ class Wire(abc.ABC):
 
     @abc.abstractmethod
     def decoder(self) -> Decoder:
-        """A function for the events of one stream, in order."""
+        """Returns a function that decodes the chunks of one stream, in order."""
 
     @abc.abstractmethod
     async def models(self, fetch: Fetch) -> list[ModelInfo]:
@@ -57,7 +57,7 @@ class Wire(abc.ABC):
         return Lines()
 
     def headers(self, url: str, content: bytes | None) -> dict[str, str]:
-        """They may depend on the request, as a signature does."""
+        """The authentication headers. They may depend on the request, as a signature does."""
         key = self.endpoint.key
         name = self.endpoint.quirks_for("").key_header or self.key_header
         if not key:
@@ -66,7 +66,7 @@ class Wire(abc.ABC):
 
 
 def within_the_window(ask: Ask, max_tokens: int) -> int:
-    """vLLM and others refuse a request whose input and reply limit together exceed the window."""
+    """Lowers the reply limit, since vLLM and others refuse input plus limit beyond the window."""
     window = ask.info.window or ask.model_settings.context_tokens
     if not window:
         return max_tokens
@@ -77,7 +77,7 @@ def within_the_window(ask: Ask, max_tokens: int) -> int:
 
 
 def nearest_effort(wanted: str, accepted: Sequence[str]) -> str:
-    """Of two that are as near, the lower costs less."""
+    """Picks the accepted effort nearest to the wanted one. A tie goes to the lower, which costs less."""
     levels = get_args(Effort)
     known = [level for level in levels if level in accepted]
     return min(known, key=lambda level: abs(levels.index(level) - levels.index(wanted)), default=wanted)

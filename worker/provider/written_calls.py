@@ -70,7 +70,7 @@ class Written(NamedTuple):
 
 
 def may_begin_a_call(start: str) -> bool | None:
-    """For the start of a reply, without its blanks. None while it is too short to tell."""
+    """Whether a reply's start, with blanks removed, opens a call. None while it is too short to tell."""
     openings = [opening.replace(" ", "") for opening in (*_MARKERS, *_BARE_OPENINGS)]
     if start.startswith(tuple(openings)):
         return True
@@ -78,8 +78,9 @@ def may_begin_a_call(start: str) -> bool | None:
 
 
 def find(text: str, schemas: Schemas) -> Written | None:
-    """None if the text is an ordinary answer."""
-    if (start := _first_marker(text)) is not None:
+    """Finds the calls that are written in a text. None if the text is an ordinary answer."""
+    start = _first_marker(text)
+    if start is not None:
         before = text[:start].rstrip()
         calls = calls_to_the_end(text[start:], schemas)
         if calls or not before:
@@ -108,7 +109,8 @@ def _places_of_calls(text: str, tools: Collection[str]) -> Iterator[tuple[int, i
     position = 0
     for code in (*_CODE.finditer(text), None):
         prose = text[position : code.start() if code else None]
-        if (start := _start_of_a_call(prose, tools)) is not None:
+        start = _start_of_a_call(prose, tools)
+        if start is not None:
             yield position + start, len(text)
         if code:
             block = (code["block"] or "").strip()
@@ -120,7 +122,7 @@ def _places_of_calls(text: str, tools: Collection[str]) -> Iterator[tuple[int, i
 
 
 def _start_of_a_call(text: str, tools: Collection[str]) -> int | None:
-    """It need not be whole or readable, but it must name an offered tool."""
+    """Finds where a call begins. It need not be whole or readable, but must name an offered tool."""
     marked = (
         found.start()
         for found in itertools.islice(re.finditer(_MARKER, text), _MOST_EXAMINED)

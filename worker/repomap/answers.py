@@ -31,7 +31,7 @@ def search(index: Index, tool: RepoSearch) -> dict[str, Any]:
         best = _best(facts, wanted, popularity)
         places = {
             "path": terms(path),
-            "symbol": terms(" ".join(each.name for each in best)),
+            "symbol": terms(" ".join(symbol.name for symbol in best)),
             "text": facts.terms,
         }
         reasons = [
@@ -46,13 +46,14 @@ def search(index: Index, tool: RepoSearch) -> dict[str, Any]:
             "language": language_of(path),
             "score": round(100 * score),
             "reasons": reasons or ["used by files that match"],
-            "symbols": [f"{each.name}:{each.line}" for each in best if each.kind != "heading"],
-            "headings": [each.name for each in best if each.kind == "heading"],
+            "symbols": [f"{symbol.name}:{symbol.line}" for symbol in best if symbol.kind != "heading"],
+            "headings": [symbol.name for symbol in best if symbol.kind == "heading"],
             "imports": facts.imports[:4],
             "snippet": "\n".join(lines[start : start + 8])[:_SNIPPET_CHARACTERS],
         }
 
-    hits = [hit(*each) for each in itertools.islice(ranking.rank(files, tool.query).items(), tool.limit)]
+    ranked = ranking.rank(files, tool.query).items()
+    hits = [hit(path, score) for path, score in itertools.islice(ranked, tool.limit)]
     partial = {"note": f"{unread} of {len(files)} files are so far indexed only by name."} if unread else {}
     return {
         "query": tool.query,
@@ -84,24 +85,27 @@ def _popularity(files: Mapping[str, Facts]) -> collections.Counter[str]:
 
 
 def _best(facts: Facts, wanted: set[str], popularity: Mapping[str, int]) -> list[Definition]:
-    def worth(each: Definition) -> tuple[int, bool, int]:
-        return len(wanted & terms(each.name).keys()), each.kind == "class", popularity[each.name]
+    def relevance(symbol: Definition) -> tuple[int, bool, int]:
+        return len(wanted & terms(symbol.name).keys()), symbol.kind == "class", popularity[symbol.name]
 
-    return sorted(sorted(facts.definitions, key=worth, reverse=True)[:_SYMBOLS], key=lambda each: each.line)
+    return sorted(
+        sorted(facts.definitions, key=relevance, reverse=True)[:_SYMBOLS], key=lambda symbol: symbol.line
+    )
 
 
 def _outline(files: Mapping[str, Facts], question: str) -> Iterable[str]:
     wanted = set(terms(question))
     popularity = _popularity(files)
     for path in ranking.rank(files, question):
-        names = ", ".join(dict.fromkeys(each.name for each in _best(files[path], wanted, popularity)))
+        names = ", ".join(dict.fromkeys(symbol.name for symbol in _best(files[path], wanted, popularity)))
         yield f"{path}: {names}" if names else path
 
 
 def _within(limit: int, lines: Iterable[str]) -> str:
     kept = []
     for line in lines:
-        if (limit := limit - len(line.encode()) - 1) < 0:
+        limit -= len(line.encode()) + 1
+        if limit < 0:
             break
         kept.append(line)
     return "\n".join(kept)
@@ -111,9 +115,9 @@ def _references(index: Index, files: Mapping[str, Facts], path: str, *, with_lin
     if path not in files:
         return f"{path} is not in the index. Give a path from the repository's root."
     names = {
-        each.name
-        for each in files[path].definitions
-        if each.kind != "heading" and not each.name.startswith("_")
+        symbol.name
+        for symbol in files[path].definitions
+        if symbol.kind != "heading" and not symbol.name.startswith("_")
     }
     stem = re.compile(rf"\b{re.escape(os.path.splitext(os.path.basename(path))[0])}\b")
     graph = ranking.uses(files)
@@ -128,7 +132,7 @@ def _references(index: Index, files: Mapping[str, Facts], path: str, *, with_lin
         used = names & files[other].references.keys()
         for number, line in enumerate(index.read(other).decode(errors="replace").split("\n"), 1):
             is_import = stem.search(line) and any(
-                line.strip().startswith(each[:20]) for each in files[other].imports
+                line.strip().startswith(statement[:20]) for statement in files[other].imports
             )
             if is_import or not used.isdisjoint(re.findall(r"\w+", line)):
                 yield f"{other}:{number}: {line.strip()[:160]}"

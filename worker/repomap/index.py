@@ -30,13 +30,13 @@ _NEVER_INDEXED = (
     ),
     *("id_rsa", "id_ed25519", "*.pem", "*.key", "*.p12", "*.pfx", "*.lock", "*-lock.json", "*.min.js"),
 )
-_OTHERS_FOLDERS = frozenset({"node_modules", "target", ".sessions"})
+_SKIPPED_FOLDERS = frozenset({"node_modules", "target", ".sessions"})
 
 
 def is_indexed(path: str) -> bool:
     *folders, name = path.lower().split("/")
-    return _OTHERS_FOLDERS.isdisjoint(folders) and not any(
-        fnmatch.fnmatchcase(name, each) for each in _NEVER_INDEXED
+    return _SKIPPED_FOLDERS.isdisjoint(folders) and not any(
+        fnmatch.fnmatchcase(name, pattern) for pattern in _NEVER_INDEXED
     )
 
 
@@ -49,7 +49,7 @@ class Index:
         self._indexing: threading.Thread | None = None
 
     def files(self, seconds: float | None) -> tuple[dict[str, Facts], int]:
-        """And how many of them are known only by name so far. Indexing goes on in the background."""
+        """Returns each file's facts, and how many files are not indexed yet. Indexing goes on in a thread."""
         keys = self._keys()
         known = self._load()
         missing = {path: key for path, key in keys.items() if key not in known}
@@ -60,20 +60,20 @@ class Index:
             self._indexing.start()
         if self._indexing:
             self._indexing.join(seconds)
-        return {path: known.get(key, Facts()) for path, key in keys.items()}, sum(
-            key not in known for key in keys.values()
-        )
+        files = {path: known.get(key, Facts()) for path, key in keys.items()}
+        unread = sum(key not in known for key in keys.values())
+        return files, unread
 
     def clear(self) -> None:
         self._file.unlink(missing_ok=True)
         self._known = None
 
     def read(self, path: str) -> bytes:
-        """In UTF-8, with LF. Empty for what is not a text file of a fair size."""
+        """Reads a file as UTF-8 with LF. Empty if it is binary, too large or unreadable."""
         return decode(self._content(path)).text.encode()
 
     def _content(self, path: str) -> bytes:
-        """No link is followed."""
+        """Reads a text file without following any link."""
         with contextlib.suppress(OSError, ToolError):
             if (self.worktree / path).lstat().st_size <= self._largest:
                 content = (read_file(self.worktree / path) or (b"",))[0]
@@ -81,7 +81,7 @@ class Index:
         return b""
 
     def _keys(self) -> dict[str, str]:
-        """Git already knows the hash of each file that has not changed."""
+        """Maps each path to its cache key. Git already knows the hash of each unchanged file."""
         rows = (row.split("\t", 1) for row in listed_by_git(self.worktree, "--stage"))
         hashes = {path: entry.split()[1] for entry, path in rows if entry.startswith("100")}
         for path in filter(
@@ -111,7 +111,7 @@ class Index:
         self._save(in_use)
 
     def _save(self, in_use: set[str]) -> None:
-        """With as many again of the newest others, for the project's other sessions."""
+        """Saves the facts in use, and as many of the newest others for the project's other sessions."""
         known = self._load()
         wanted = in_use.union([key for key in known if key not in in_use][-len(in_use) :])
         with contextlib.suppress(OSError):

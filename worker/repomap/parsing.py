@@ -17,7 +17,7 @@ PARSED_BYTES = 2 * 1024 * 1024
 _DEPTH_QUERIED = 200
 _TERMS_KEPT = 600
 _IMPORTS_KEPT = 40
-_ERRORS_TOLD = 5
+_ERRORS_REPORTED = 5
 _SUFFIXES = {
     "python": ".py .pyi",
     "javascript": ".js .jsx .mjs .cjs",
@@ -68,7 +68,7 @@ def language_of(path: str) -> str:
 
 
 def terms(text: str) -> collections.Counter[str]:
-    """`parseHTTPHeaders` and "parsing a header" meet in `pars` and `header`."""
+    """Counts word stems, so that `parseHTTPHeaders` and "parsing a header" share `pars` and `header`."""
     counted: collections.Counter[str] = collections.Counter()
     for word, count in collections.Counter(_WORD.findall(text)).items():
         if 1 < len(word) < 30:
@@ -86,8 +86,8 @@ def _grammar(name: str) -> _Grammar | None:
         getattr(module, f"language_{name}" if package == "typescript" else "language")()
     )
     sources = [
-        (resources.files(f"tree_sitter_{each}") / "queries/tags.scm").read_text()
-        for each in (["javascript", package] if package == "typescript" else [package])
+        (resources.files(f"tree_sitter_{source}") / "queries/tags.scm").read_text()
+        for source in (["javascript", package] if package == "typescript" else [package])
     ]
     kinds = {
         language.node_kind_for_id(kind) or ""
@@ -121,7 +121,8 @@ def facts_of(path: str, content: bytes) -> Facts:
             Definition(n, row.strip("# \r")[:100], "heading") for n, row in rows if re.match("#{1,6} ", row)
         ]
         return Facts(headings, terms=words)
-    if (grammar := _grammar(language)) is None:
+    grammar = _grammar(language)
+    if grammar is None:
         return Facts(terms=words)
     root = tree_sitter.Parser(grammar.language).parse(content).root_node
     definitions: dict[tuple[int, str], str] = {}
@@ -143,7 +144,7 @@ def facts_of(path: str, content: bytes) -> Facts:
 
 
 def new_syntax_errors(path: str, before: bytes | None, after: bytes | None) -> list[str]:
-    """Only those that an edit added, since a grammar also stumbles over some valid code."""
+    """Lists only the errors that an edit added, since a grammar also rejects some valid code."""
     grammar = _grammar(language_of(path))
     if grammar is None or after is None or max(len(before or b""), len(after)) > PARSED_BYTES:
         return []
@@ -157,13 +158,14 @@ def new_syntax_errors(path: str, before: bytes | None, after: bytes | None) -> l
         + (f"missing {node.type}" if node.is_missing else f"cannot parse {_text(node)[:80]}")
         for node in now
         if node.is_missing or _text(node) not in earlier
-    ][:_ERRORS_TOLD]
+    ][:_ERRORS_REPORTED]
 
 
 def _errors(root: tree_sitter.Node) -> Iterator[tree_sitter.Node]:
     pending = [root]
     while pending:
-        if (node := pending.pop()).is_error or node.is_missing:
+        node = pending.pop()
+        if node.is_error or node.is_missing:
             yield node
         elif node.has_error:
             pending += reversed(node.children)

@@ -20,7 +20,7 @@ Scores = dict[str, float]
 
 
 def rank(files: Mapping[str, Facts], question: str) -> Scores:
-    """Best first. With no question, the files that the most others rest on."""
+    """Scores the files, best first. With no question, those that the most others depend on lead."""
     wanted = terms(question)
     matched = bm25({path: _weighted(path, facts, wanted) for path, facts in files.items()}, _lengths(files))
     if wanted and not matched:
@@ -38,7 +38,7 @@ def _lengths(files: Mapping[str, Facts]) -> dict[str, int]:
 
 def _weighted(path: str, facts: Facts, wanted: Mapping[str, int]) -> dict[str, int]:
     counts = {term: facts.terms[term] for term in wanted if term in facts.terms}
-    defined = terms(" ".join(each.name for each in facts.definitions)) if counts else {}
+    defined = terms(" ".join(symbol.name for symbol in facts.definitions)) if counts else {}
     for weight, found in ((PATH_WEIGHT, terms(path)), (DEFINITION_WEIGHT, defined)):
         for term in wanted.keys() & found.keys():
             counts[term] = counts.get(term, 0) + weight
@@ -64,14 +64,14 @@ def uses(files: Mapping[str, Facts]) -> dict[str, Scores]:
     for path, facts in files.items():
         for definition in facts.definitions:
             definers[definition.name].add(path)
-    telling = {name: paths for name, paths in definers.items() if len(paths) <= _AMBIGUOUS}
+    distinctive = {name: paths for name, paths in definers.items() if len(paths) <= _AMBIGUOUS}
     graph: dict[str, Scores] = {}
     for path, facts in files.items():
         edges = graph[path] = collections.defaultdict(float)
         for name, count in facts.references.items():
-            if name in telling and path not in telling[name]:
-                for definer in telling[name]:
-                    edges[definer] += math.sqrt(count) / len(telling[name])
+            if name in distinctive and path not in distinctive[name]:
+                for definer in distinctive[name]:
+                    edges[definer] += math.sqrt(count) / len(distinctive[name])
     return graph
 
 

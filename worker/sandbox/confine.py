@@ -31,13 +31,13 @@ def confine_worker(policy: Policy) -> None:
 
 
 def prepare_for_commands(policy: Policy) -> None:
-    """Call before forking: the next child is the first process of the new namespaces."""
+    """Must run before forking: the next child is the first process of the new namespaces."""
     if policy.level == "full":
         namespaces.unshare(namespaces.PROCESSES | (0 if policy.network else namespaces.NETWORK))
 
 
 def confine_commands(policy: Policy) -> None:
-    """Call in that child."""
+    """Must run in the child that is forked after `prepare_for_commands`."""
     policy = _with_our_own_code(policy)
     if policy.level == "full":
         namespaces.build_view(policy)
@@ -54,8 +54,8 @@ def _restrict(policy: Policy) -> None:
     elif policy.level == "full":
         linux.drop_privileges()
         # The mounts have already hidden what must be hidden.
-        ours = ["/tmp"] if policy.temporary else []
-        landlock.restrict((*policy.writable, *ours), (), (), None)
+        private_tmp = ["/tmp"] if policy.temporary else []
+        landlock.restrict((*policy.writable, *private_tmp), (), (), None)
     elif policy.level == "reduced":
         linux.drop_privileges()
         landlock.restrict(policy.writable, policy.read_only, policy.hidden, policy.home)
@@ -63,7 +63,7 @@ def _restrict(policy: Policy) -> None:
 
 
 def _with_our_own_code(policy: Policy) -> Policy:
-    """Python imports lazily, and may be installed inside a folder that is covered."""
+    """Keeps our code readable: Python imports lazily, and may be installed inside a hidden folder."""
     covered = tuple(f"{path}/" for path in (*policy.hidden, "/tmp", "/var/tmp", "/run"))
     inside = [path for path in _OUR_OWN_CODE if path.startswith(covered)]
     if policy.home:

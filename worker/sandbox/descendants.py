@@ -17,13 +17,15 @@ def adopt_orphans() -> None:
 
 def reap() -> tuple[dict[int, int], bool]:
     """The exit codes of the children that have ended, and whether any is left."""
-    ended = {}
+    ended: dict[int, int] = {}
     try:
-        while (child := os.waitpid(-1, os.WNOHANG))[0]:
-            ended[child[0]] = os.waitstatus_to_exitcode(child[1])
+        while True:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if not pid:
+                return ended, True
+            ended[pid] = os.waitstatus_to_exitcode(status)
     except ChildProcessError:
         return ended, False
-    return ended, True
 
 
 def descendants() -> set[psutil.Process]:

@@ -9,7 +9,7 @@ import struct
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from worker.sandbox.linux import call
+from worker.sandbox.linux import call_libc
 
 _CREATE_RULESET = 444
 _ADD_RULE = 445
@@ -32,11 +32,11 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"
 def restrict(
     writable: Iterable[str], readable: Iterable[str], hidden: Iterable[str], home: str | None
 ) -> None:
-    version = call("syscall", _CREATE_RULESET, None, 0, 1)
+    version = call_libc("syscall", _CREATE_RULESET, None, 0, 1)
     every_right = sum(rights for since, rights in _RIGHTS_BY_VERSION.items() if since <= version)
     scopes = _ABSTRACT_SOCKETS_AND_SIGNALS if version >= _SCOPES_SINCE else 0
     handled = struct.pack("QQQ", every_right, 0, scopes)
-    ruleset = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
+    ruleset = call_libc("syscall", _CREATE_RULESET, handled, len(handled), 0)
 
     # Disks and other people's terminals are files too.
     unlisted = {Path(home)} if home else set()
@@ -48,7 +48,7 @@ def restrict(
             _allow(ruleset, str(path), _READ_FILE | _EXECUTE)
     for name in (*writable, *_DEVICES):
         _allow(ruleset, name, every_right)
-    call("syscall", _RESTRICT_SELF, ruleset, 0)
+    call_libc("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 
 
@@ -72,5 +72,5 @@ def _allow(ruleset: int, path: str, rights: int) -> None:
     rights = rights if stat.S_ISDIR(mode) else rights & _FILE_RIGHTS
     # A link is judged by what it leads to.
     if rights and not stat.S_ISLNK(mode):
-        call("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, pinned), 0)
+        call_libc("syscall", _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights, pinned), 0)
     os.close(pinned)

@@ -12,7 +12,7 @@ PR_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
 
 
-def call(function: str, *arguments: int | bytes | None) -> int:
+def call_libc(function: str, *arguments: int | bytes | None) -> int:
     widened = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
     result: int = getattr(_libc, function)(*widened)
     if result == -1:
@@ -22,11 +22,11 @@ def call(function: str, *arguments: int | bytes | None) -> int:
 
 
 def prctl(option: int, value: int, argument: bytes | int = 0) -> None:
-    call("prctl", option, value, argument, 0, 0)
+    call_libc("prctl", option, value, argument, 0, 0)
 
 
 def drop_privileges() -> None:
-    """For good: without new privileges, not even root's next exec brings a capability back."""
+    """Drops all capabilities for good: with no_new_privs, not even root's next exec brings one back."""
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     header = _CAPABILITY_VERSION_3.to_bytes(8, "little")
-    call("capset", header, bytes(24))
+    call_libc("capset", header, bytes(24))

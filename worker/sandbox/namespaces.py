@@ -7,7 +7,7 @@ import struct
 from pathlib import Path
 
 from protocol.sandbox import Policy
-from worker.sandbox.linux import call
+from worker.sandbox.linux import call_libc
 
 MOUNTS = 0x20000
 IPC = 0x8000000
@@ -35,7 +35,7 @@ _STILL_NEEDED = ("/etc/resolv.conf", "/run/current-system")
 def unshare(kinds: int) -> None:
     user = os.getuid()
     group = os.getgid()
-    call("unshare", USERS | MOUNTS | IPC | kinds)
+    call_libc("unshare", USERS | MOUNTS | IPC | kinds)
     Path("/proc/self/setgroups").write_text("deny")
     Path("/proc/self/uid_map").write_text(f"{user} {user} 1")
     Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
@@ -78,7 +78,7 @@ def build_view(policy: Policy) -> None:
 
 
 def mount_process_folders() -> None:
-    """For the first process of a new process namespace."""
+    """Mounts a fresh /proc, /dev/shm and /dev/pts. Must run in a new PID namespace's first process."""
     _mount("proc", "/proc", "proc", _NOSUID | _NODEV | _NOEXEC)
     _mount("tmpfs", "/dev/shm", "tmpfs", _NOSUID | _NODEV, "mode=1777")
     _mount("devpts", "/dev/pts", "devpts", _NOSUID | _NOEXEC, "newinstance,ptmxmode=666")
@@ -105,9 +105,9 @@ def _show(path: str, pinned: int, writable: bool) -> None:
 
 def _mount(source: str | None, target: str, kind: str | None, flags: int, options: str | None = None) -> None:
     names = [None if name is None else os.fsencode(name) for name in (source, target, kind, options)]
-    call("mount", *names[:3], flags, names[3])
+    call_libc("mount", *names[:3], flags, names[3])
 
 
 def _set_read_only(path: str, read_only: bool, flags: int = 0) -> None:
     change = struct.pack("QQQQ", *((_READ_ONLY, 0) if read_only else (0, _READ_ONLY)), 0, 0)
-    call("syscall", _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(path), flags, change, len(change))
+    call_libc("syscall", _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(path), flags, change, len(change))

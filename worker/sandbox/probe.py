@@ -53,7 +53,7 @@ def main(level: Level, root: Path) -> None:
     local = socket.socket(socket.AF_UNIX)
     local.bind("socket")
     local.listen()
-    us = os.getpid()
+    parent_pid = os.getpid()
     policy = Policy(
         level,
         writable=(str(inside),),
@@ -80,7 +80,7 @@ def main(level: Level, root: Path) -> None:
         sockets_blocked=fails(lambda: reach_socket("socket")),
         private_loopback=not fails(reach_own_loopback),
         metadata_protected=fails(lambda: outside.chmod(0o600)) and fails((inside / ".git").unlink),
-        signals_blocked=fails(lambda: os.kill(us, 0)),
+        signals_blocked=fails(lambda: os.kill(parent_pid, 0)),
     )
     sys.stdout.buffer.write(msgspec.json.encode(findings))
 

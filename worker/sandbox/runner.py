@@ -42,7 +42,7 @@ PIPE_BYTES = 1024 * 1024
 def live(channel: BlockingChannel) -> None:
     policy: Policy = channel.receive(Policy)
     try:
-        _yield_to_the_service()
+        _lower_priority()
         descendants.adopt_orphans()
         confine.prepare_for_commands(policy)
         alive, held_by_inner = os.pipe()
@@ -57,7 +57,7 @@ def live(channel: BlockingChannel) -> None:
     return Runner(channel, policy).serve()
 
 
-def _yield_to_the_service() -> None:
+def _lower_priority() -> None:
     """A runaway command is the first to wait for a core, and the first that the kernel kills for memory."""
     os.nice(5)
     with contextlib.suppress(OSError):
@@ -110,9 +110,8 @@ class Runner:
                 case Run():
                     self._channel.send(self._run(order))
                 case Serve():
-                    self._channel.send(
-                        started if isinstance(started := _start(order, *order.streams), Finished) else Ready()
-                    )
+                    started = _start(order, *order.streams)
+                    self._channel.send(started if isinstance(started, Finished) else Ready())
                     for descriptor in order.streams:
                         os.close(descriptor)
                 case Pause():
@@ -131,7 +130,7 @@ class Runner:
     def _run(self, order: Run) -> Finished:
         earlier = descendants.descendants()
         pipes = [os.pipe() for _ in range(1 + order.separate)]
-        self._leftover.update(ours for ours, _ in pipes)
+        self._leftover.update(read_end for read_end, _ in pipes)
         try:
             with contextlib.ExitStack() as files:
                 stdin = files.enter_context(tempfile.TemporaryFile(dir=self._temporary))
@@ -143,21 +142,23 @@ class Runner:
                 command = _start(order, stdin.fileno(), stdout, pipes[-1][1])
         except OSError as error:
             command = Finished(f"Cannot start {order.argv[0]}: {error}", 127)
-        for _, theirs in pipes:
-            os.close(theirs)
+        for _, write_end in pipes:
+            os.close(write_end)
         if isinstance(command, Finished):
             return command
         size = LARGE_END_BYTES if order.separate else END_BYTES
-        outputs = {ours: Output(self._temporary, size) for ours, _ in pipes}
+        outputs = {read_end: Output(self._temporary, size) for read_end, _ in pipes}
         output, *errors = outputs.values()
         code = self._collect(command, outputs, time.monotonic() + order.timeout)
         if code is None:
             descendants.signal_all(signal.SIGKILL, but=earlier)
-        for each in outputs.values():
-            each.close()
-        said = "".join(each.text() for each in errors)
+        for stream in outputs.values():
+            stream.close()
+        stderr = "".join(stream.text() for stream in errors)
         exit_code = -1 if code is None else code
-        return Finished(output.text(), exit_code, code is None, output.truncated, said, descendants.reap()[1])
+        return Finished(
+            output.text(), exit_code, code is None, output.truncated, stderr, descendants.reap()[1]
+        )
 
     def _collect(self, command: int, outputs: dict[int, Output], deadline: float) -> int | None:
         """The exit code, as soon as the command itself exits, whoever still holds its pipe."""

@@ -38,7 +38,7 @@ class Attributes:
 
 
 def attributes_of(worktree: Path, paths: Sequence[Path]) -> list[Attributes]:
-    """One for each path. A path outside the worktree has none, and nor has one outside any repository."""
+    """Returns each path's attributes. A path outside the worktree or outside any repository has none."""
     inside = [path for path in paths if worktree in path.parents]
     if not inside:
         return [Attributes()] * len(paths)
@@ -64,7 +64,7 @@ def attributes_of(worktree: Path, paths: Sequence[Path]) -> list[Attributes]:
 
 
 def _codec(encoding: str, content: bytes) -> str | None:
-    """Python's name for it, unless it would show ASCII as something else.
+    """Python's codec for an encoding, or None if it would show ASCII as something else.
 
     The model can write `.gitattributes`. It must not get to disguise a secret, or a change to be approved.
     """

@@ -26,7 +26,7 @@ class ChangedRange(NamedTuple):
 
 
 def hunks(before: str, after: str) -> list[str]:
-    """Their lines, without line ends."""
+    """Returns the lines of the hunks, without line ends."""
     old = _lines(with_lf(before))
     new = _lines(with_lf(after))
     if max(len(old), len(new)) > _FEW_LINES:
@@ -35,7 +35,7 @@ def hunks(before: str, after: str) -> list[str]:
 
 
 def changed_ranges(old: list[str], new: list[str]) -> Iterator[ChangedRange]:
-    """By Git at any size, because difflib counts lines that repeat often as changed."""
+    """Uses Git at any size, because difflib counts lines that repeat often as changed."""
     for line in _by_git(old, new, "--unified=0"):
         if header := _HEADER.match(line):
             removed = int(header[2] or 1)

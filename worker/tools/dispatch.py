@@ -17,7 +17,7 @@ from protocol.tools.tool import Tool
 from worker.repomap.index import Index
 from worker.tools import plans, writing
 from worker.tools.drafts import WritingTool
-from worker.tools.registry import RUNNERS, Surroundings
+from worker.tools.registry import RUNNERS, ToolContext
 
 READ_SECONDS = 60
 _STORAGE_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EIO)
@@ -34,7 +34,7 @@ class Tools:
         self._certificates = certificates
         self._plan: list[plans.FilePlan] = []
         self._planned: dict[str | None, bytes | None] = {}
-        """By hash, the contents that were planned since the last plan that assumed nothing."""
+        """The file contents that were planned since the last plan that assumed nothing, by hash."""
 
     def plan(self, order: PlanWrite) -> Planned:
         tool = parse_call(order.call, (order.call.name,))
@@ -48,32 +48,34 @@ class Tools:
             unapplied = {} if tool.has_path else {"applied": False}
             return Planned(instead=Outcome.failure(_explain(error), **unapplied))
         instead = Outcome(plans.result(tool, self._plan)) if plans.is_a_dry_run(tool) else None
-        proposals = {file.proposal(): file.after for file in self._plan}
-        self._planned |= {proposal.after: content for proposal, content in proposals.items()}
-        return Planned(tuple(proposals), preview, instead)
+        contents = {file.hashes(): file.after for file in self._plan}
+        self._planned |= {hashes.after: content for hashes, content in contents.items()}
+        return Planned(tuple(contents), preview, instead)
 
     async def act(self, order: Act) -> Report:
         tool = parse_call(order.call, (order.call.name,))
-        surroundings = Surroundings(order, self._worktree, self._index, self._certificates)
+        context = ToolContext(order, self._worktree, self._index, self._certificates)
         try:
-            outcome = await self._run(tool, surroundings)
+            outcome = await self._run(tool, context)
         except trio.TooSlowError:
             outcome = Outcome.failure(f"Gave up after {READ_SECONDS} seconds. Narrow it down.")
         except (ToolError, OSError) as error:
             no_room = isinstance(error, OSError) and error.errno in _STORAGE_ERRORS
             return Report(order.operation, Outcome.failure(_explain(error)), storage_failed=no_room)
-        return Report(order.operation, outcome, hash=surroundings.hash_of_what_was_read)
+        return Report(order.operation, outcome, hash=context.read_hash)
 
-    async def _run(self, tool: Tool, surroundings: Surroundings) -> Outcome:
+    async def _run(self, tool: Tool, context: ToolContext) -> Outcome:
         if isinstance(tool, WritingTool):
-            await trio.to_thread.run_sync(writing.carry_out, self._plan, surroundings.order.operation)
+            await trio.to_thread.run_sync(writing.carry_out, self._plan, context.order.operation)
             return Outcome(await trio.to_thread.run_sync(plans.result, tool, self._plan))
         runner = RUNNERS[type(tool)]
         if inspect.iscoroutinefunction(runner):
-            return cast(Outcome, await runner(tool, surroundings))
+            return cast(Outcome, await runner(tool, context))
         with trio.fail_after(READ_SECONDS):
-            return Outcome(await trio.to_thread.run_sync(runner, tool, surroundings, abandon_on_cancel=True))
+            return Outcome(await trio.to_thread.run_sync(runner, tool, context, abandon_on_cancel=True))
 
 
 def _explain(error: Exception) -> str:
-    return error.strerror or str(error) if isinstance(error, OSError) else str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror
+    return str(error)

@@ -31,13 +31,13 @@ class Draft:
     path: Path
     before: bytes | None
     old_text: str | None
-    """As the model reads it. None if there is no such file."""
+    """The text as the model reads it. None if there is no such file."""
     new_text: str | None
     """None if the file is to be deleted."""
     original: Original
     """The file whose encoding and line ends the new text gets. After a rename, it has another name."""
     mode: int | None
-    """None to keep the file's own."""
+    """The new permissions, or None to keep the file's own."""
 
 
 def drafts(tool: WritingTool, worktree: Path, assumed: Assumed) -> list[Draft]:
@@ -76,7 +76,7 @@ def _edited(tool: FileEdit, file: Draft) -> Draft:
     text = file.old_text
     if text is None and (len(tool.edits) > 1 or tool.edits[0].old_text):
         raise ToolError(f"There is no file {tool.path}. To create it, use file_write.")
-    # First, or the model would hear only that its quotation is not there.
+    # Checked first, or the model would only be told that old_text is not in the file.
     file.original.check_is_text()
     for number, edit in enumerate(tool.edits, 1):
         try:
@@ -111,11 +111,9 @@ def _patched(tool: ApplyPatch, worktree: Path, from_the_top: Callable[[str], Dra
 
     def read(name: str) -> patching.File | None:
         file = unchanged(name)
-        return (
-            None
-            if file.old_text is None
-            else patching.File(file.old_text, stat.S_IMODE(file.path.lstat().st_mode))
-        )
+        if file.old_text is None:
+            return None
+        return patching.File(file.old_text, stat.S_IMODE(file.path.lstat().st_mode))
 
     files = []
     for name, result in patching.patched(tool.patch, read).items():

@@ -39,7 +39,8 @@ def replace(content: str, old: str, new: str) -> str:
     first = content.find(old)
     if first < 0:
         return _replace_lines(_split(content), old, new)
-    if (second := content.find(old, first + 1)) >= 0:
+    second = content.find(old, first + 1)
+    if second >= 0:
         raise _ambiguous(content.count("\n", 0, first), content.count("\n", 0, second))
     return content[:first] + new + content[first + len(old) :]
 
@@ -68,25 +69,29 @@ def _replace_lines(lines: list[_Line], old: str, new: str) -> str:
     if had_no_ending or not new.endswith("\n"):
         body = body.removesuffix("\n")
     return "".join(
-        [*(line.whole for line in lines[:start]), body, kept_ending, *(x.whole for x in lines[end:])]
+        [*(line.whole for line in lines[:start]), body, kept_ending, *(line.whole for line in lines[end:])]
     )
 
 
 def _first_two_places(wanted: list[str], texts: list[str]) -> list[int]:
-    """Searched for as one string, which takes linear time even where the lines repeat."""
-    needle, whole = ("\n".join(["", *each, ""]) for each in (wanted, texts))
+    """Searches for the lines as one string, which takes linear time even where lines repeat."""
+    needle = "\n".join(["", *wanted, ""])
+    whole = "\n".join(["", *texts, ""])
     first = whole.find(needle)
     return [whole.count("\n", 0, at) for at in (first, whole.find(needle, first + 1)) if at >= 0]
 
 
 def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line]) -> list[str]:
     """The new lines in the file's own indentation. Those that do not change stay as they are."""
-    levels = {(said.indent, found.indent) for said, found in zip(quoted, matched, strict=True) if said.text}
+    levels = {
+        (quote.indent, found.indent) for quote, found in zip(quoted, matched, strict=True) if quote.text
+    }
     indents = dict(levels)
-    in_order = [len(indents[said]) for said in sorted(indents, key=len)]
+    in_order = [len(indents[level]) for level in sorted(indents, key=len)]
     if len(indents) < len(levels) or in_order != sorted(set(in_order)):
         raise _unclear_indentation(matched)
-    old_keys, new_keys = ([line.indent + line.text for line in each] for each in (quoted, new))
+    old_keys = [line.indent + line.text for line in quoted]
+    new_keys = [line.indent + line.text for line in new]
     blocks = difflib.SequenceMatcher(None, old_keys, new_keys).get_matching_blocks()
     same = {there + n: matched[here + n].whole for here, there, size in blocks for n in range(size)}
     written = []
@@ -102,25 +107,25 @@ def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line]) -> l
 
 
 def _translated(indent: str, indents: dict[str, str]) -> str | None:
-    """For a level that the quotation lacks, the rule that the quoted levels show, if they show one."""
+    """Maps a quoted indent to the file's. An unseen level is extrapolated, or None if that is unclear."""
     if indent in indents:
         return indents[indent]
-    said = sorted(indents.items())[0]
-    found = sorted(indents.items())[-1]
-    characters = set(indent + found[0]), set(said[1] + found[1]) or set(indent)
-    if any(len(each) > 1 for each in characters):
+    first_quoted, first_actual = min(indents.items())
+    last_quoted, last_actual = max(indents.items())
+    quoted_characters = set(indent + last_quoted)
+    actual_characters = set(first_actual + last_actual) or set(indent)
+    if len(quoted_characters) > 1 or len(actual_characters) > 1:
         return None
-    is_same_kind = len(characters[0] | characters[1]) <= 1
-    if said != found:
-        scale = (len(found[1]) - len(said[1])) / (len(found[0]) - len(said[0]))
-    elif is_same_kind:
+    if len(indents) > 1:
+        scale = (len(last_actual) - len(first_actual)) / (len(last_quoted) - len(first_quoted))
+    elif len(quoted_characters | actual_characters) <= 1:
         scale = 1
-    elif said[0] and said[1]:
-        scale = len(said[1]) / len(said[0])
+    elif first_quoted and first_actual:
+        scale = len(first_actual) / len(first_quoted)
     else:
         return None
-    width = len(said[1]) + (len(indent) - len(said[0])) * scale
-    return "".join(characters[1]) * int(width) if width >= 0 and width == int(width) else None
+    width = len(first_actual) + (len(indent) - len(first_quoted)) * scale
+    return "".join(actual_characters) * int(width) if width >= 0 and width == int(width) else None
 
 
 def _unclear_indentation(matched: list[_Line]) -> ToolError:
@@ -129,7 +134,7 @@ def _unclear_indentation(matched: list[_Line]) -> ToolError:
 
 
 def _nearest(lines: list[_Line], wanted: list[str]) -> str:
-    """Around the line that has the most in common with the quotation's longest."""
+    """Shows the file around the line that has the most in common with the quotation's longest line."""
     offset, longest = max(enumerate(wanted), key=lambda pair: len(pair[1]))
     words = set(re.findall(r"\w+", longest))
     quoted = set(wanted) - {""}
@@ -137,7 +142,8 @@ def _nearest(lines: list[_Line], wanted: list[str]) -> str:
 
     def likeness(at: int) -> tuple[float, int]:
         own = set(re.findall(r"\w+", lines[at].text))
-        if not (shared := len(own & words)):
+        shared = len(own & words)
+        if not shared:
             return 0, -at
         start = max(at - offset, 0)
         around = quoted_before[min(start + len(wanted), len(lines))] - quoted_before[start]

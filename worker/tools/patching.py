@@ -15,7 +15,7 @@ from protocol.tools.outcome import ToolError
 
 class File(NamedTuple):
     text: str
-    """With LF at the end of each line."""
+    """The text with LF at the end of each line."""
     mode: int
     source: str | None = None
     """The file that the patch renamed or copied to make this one."""
@@ -28,7 +28,7 @@ _QUOTED_BOM = re.compile(rf"(?m)^([- ]){BOM}")
 
 
 def patched(patch: str, read: Callable[[str], File | None]) -> dict[str, File | None]:
-    """Each file that the patch names, or None for one that it deletes."""
+    """Returns the new state of each file that the patch names, or None for one that it deletes."""
     text = _QUOTED_BOM.sub(r"\1", with_lf(patch)).encode().rstrip(b"\n") + b"\n"
     text = _LAST_LINE_OF_A_FILE.sub(rb"\1diff \n", text)
     with tempfile.TemporaryDirectory() as folder:

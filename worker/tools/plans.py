@@ -40,11 +40,8 @@ class FilePlan:
     def before(self) -> bytes | None:
         return self.draft.before
 
-    def proposal(self) -> PlannedFile:
-        before, after = (
-            None if each is None else hashlib.sha256(each).hexdigest() for each in (self.before, self.after)
-        )
-        return PlannedFile(self.name, before, after)
+    def hashes(self) -> PlannedFile:
+        return PlannedFile(self.name, _sha256(self.before), _sha256(self.after))
 
     @functools.cached_property
     def hunks(self) -> list[str]:
@@ -67,6 +64,10 @@ def plan(tool: WritingTool, worktree: Path, assumed: Assumed | None = None) -> l
     return [_encoded(draft) for draft in drafts(tool, worktree, assumed or {})]
 
 
+def _sha256(content: bytes | None) -> str | None:
+    return None if content is None else hashlib.sha256(content).hexdigest()
+
+
 def _encoded(draft: Draft) -> FilePlan:
     """Every change of every writing tool passes here, as the file's old text and its new text."""
     return FilePlan(draft, None if draft.new_text is None else draft.original.bytes_for(draft.new_text))
@@ -81,7 +82,7 @@ def diff(files: list[FilePlan], limit: int = DIFF_CHARACTERS) -> str:
 
 
 def result(tool: WritingTool, files: list[FilePlan]) -> dict[str, Any]:
-    """For after the write, or in place of it for a dry run."""
+    """Builds the result that the model gets after the write, or in place of it for a dry run."""
     errors = [error for file in files for error in file.syntax_errors()]
     return _outcome(tool, files) | ({"syntaxErrors": errors} if errors else {})
 
@@ -113,8 +114,8 @@ def _outcome(tool: WritingTool, files: list[FilePlan]) -> dict[str, Any]:
         case BatchEdit():
             count = len(tool.operations)
             preview = {"operations": count, "totalFiles": len(files), "estimatedChanges": count}
-            said = {"preview": preview, "applied": not tool.dry_run, "successful": names, "failed": []}
-            return said | ({"dryRun": True, "successful": []} if tool.dry_run else {})
+            summary = {"preview": preview, "applied": not tool.dry_run, "successful": names, "failed": []}
+            return summary | ({"dryRun": True, "successful": []} if tool.dry_run else {})
 
 
 def _snippet(file: FilePlan) -> str:

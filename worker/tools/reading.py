@@ -14,7 +14,7 @@ from protocol.tools.list_dir import ListDir
 from protocol.tools.outcome import ToolError
 from worker.files import read_file
 from worker.tools.attributes import Attributes, attributes_of
-from worker.tools.registry import Surroundings, runs
+from worker.tools.registry import ToolContext, runs
 
 Result = dict[str, Any]
 
@@ -23,12 +23,12 @@ ENTRY_LIMIT = 500
 
 
 @runs(FileRead)
-def _read_a_file(tool: FileRead, surroundings: Surroundings) -> Result:
-    found = read_file(surroundings.path)
+def _read_a_file(tool: FileRead, context: ToolContext) -> Result:
+    found = read_file(context.path)
     if found is None:
         raise ToolError(f"There is no file {tool.path}.")
-    [attributes] = attributes_of(surroundings.worktree, [surroundings.path])
-    surroundings.hash_of_what_was_read = hashlib.sha256(found[0]).hexdigest()
+    [attributes] = attributes_of(context.worktree, [context.path])
+    context.read_hash = hashlib.sha256(found[0]).hexdigest()
     return file_read(tool, found[0], attributes)
 
 
@@ -54,14 +54,15 @@ def file_read(tool: FileRead, content: bytes, attributes: Attributes) -> Result:
     result: Result = {"content": "\n".join(page), "totalLines": total}
     if not decoded.is_plain:
         result["savedAs"] = decoded.description
-    if (following := tool.offset + len(page)) <= total:
+    following = tool.offset + len(page)
+    if following <= total:
         result |= {"truncated": True, "nextOffset": following}
     return result
 
 
 @runs(ListDir)
-def list_dir(_: ListDir, surroundings: Surroundings) -> Result:
-    with os.scandir(surroundings.path) as found:
+def list_dir(_: ListDir, context: ToolContext) -> Result:
+    with os.scandir(context.path) as found:
         names = sorted(printable(entry.name) + ("/" if entry.is_dir() else "") for entry in found)
     shown = names[:ENTRY_LIMIT]
     return {"entries": shown, "count": len(shown), "total": len(names), "truncated": len(names) > len(shown)}

@@ -14,14 +14,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @dataclasses.dataclass
-class Surroundings:
+class ToolContext:
     """What a tool gets besides its arguments."""
 
     order: Act
     worktree: Path
     index: Index
     certificates: ssl.SSLContext
-    hash_of_what_was_read: str | None = None
+    read_hash: str | None = None
 
     @property
     def path(self) -> Path:
@@ -29,7 +29,7 @@ class Surroundings:
         return Path(self.order.path or "")
 
 
-RUNNERS: dict[type[Tool], Callable[[Any, Surroundings], Any]] = {}
+RUNNERS: dict[type[Tool], Callable[[Any, ToolContext], Any]] = {}
 
 
 def runs(tool: type[Tool]) -> Callable[[Function], Function]:

@@ -4,9 +4,9 @@ from typing import Any
 
 from protocol.tools.repo_search import RepoSearch
 from worker.repomap import answers
-from worker.tools.registry import Surroundings, runs
+from worker.tools.registry import ToolContext, runs
 
 
 @runs(RepoSearch)
-def repo_search(tool: RepoSearch, surroundings: Surroundings) -> dict[str, Any]:
-    return answers.search(surroundings.index, tool)
+def repo_search(tool: RepoSearch, context: ToolContext) -> dict[str, Any]:
+    return answers.search(context.index, tool)

@@ -18,7 +18,7 @@ class Original:
     content: bytes
     decoded: Decoded
     wants_crlf: bool = False
-    """For a file that has no line end to go by."""
+    """Decides the line end only for a file that has none yet."""
 
     def check_is_text(self) -> None:
         """Refuses a file in which a change to the text would also change other bytes."""

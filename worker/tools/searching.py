@@ -79,7 +79,8 @@ def grep(tool: Grep, path: Path, worktree: Path) -> Result:
     if not path.exists():
         raise ToolError(f"There is no file or folder {tool.path}.")
     # From the top, so that the ignore files above the path apply.
-    root = worktree if path.is_relative_to(worktree) else path if path.is_dir() else path.parent
+    folder = path if path.is_dir() else path.parent
+    root = worktree if path.is_relative_to(worktree) else folder
     wanted = _matcher(tool.glob or "*", globs.MATCHBASE | globs.NEGATE | globs.NEGATEALL)
     place = str(path.relative_to(root))
     searcher = _searcher(obeys_ignore_files=path.is_dir())
@@ -115,7 +116,7 @@ def _searched_again(
 def _first_matches(
     tool: Grep, searcher: list[str], place: str, root: Path, wanted: Callable[[str], bool]
 ) -> list[_Match]:
-    """Up to one more than the limit, which shows that there are more."""
+    """Returns up to one match more than the limit, which shows that there are more."""
     command = [*searcher, *_line_options(tool)]
     matches: list[_Match] = []
     with (
@@ -140,7 +141,7 @@ def _first_matches(
 
 
 def _starts_of_lines(output: IO[bytes]) -> Iterator[bytes]:
-    """A line can be as long as its file."""
+    """Yields only the start of each line, since a line can be as long as its file."""
     is_a_start = True
     while part := output.readline(_LINE_BYTES):
         if is_a_start:
@@ -162,7 +163,7 @@ def _searcher(*, obeys_ignore_files: bool) -> list[str]:
 
 
 def _line_options(tool: Grep) -> list[str]:
-    """Both print a path, a line number and the line, with NUL between them. In both, `$` matches at CRLF."""
+    """Makes rg or git grep print path, line number and line, NUL-separated, with `$` matching at CRLF."""
     case = ["-i"] if tool.ignore_case else []
     if shutil.which("rg"):
         options = ["--engine=auto", "--crlf", "-nH", "--no-heading", r"--field-match-separator=\x00"]
@@ -170,5 +171,5 @@ def _line_options(tool: Grep) -> list[str]:
     return ["-nIz", *case, "-e", f"(*ANYCRLF){tool.pattern}"]
 
 
-runs(Glob)(lambda tool, surroundings: glob(tool, surroundings.path, surroundings.worktree))
-runs(Grep)(lambda tool, surroundings: grep(tool, surroundings.path, surroundings.worktree))
+runs(Glob)(lambda tool, context: glob(tool, context.path, context.worktree))
+runs(Grep)(lambda tool, context: grep(tool, context.path, context.worktree))

@@ -17,7 +17,7 @@ _PLAIN_LINE = r"^[^\r\x00]*\r?$"
 def misread_files(
     searcher: Sequence[str], place: str, root: Path, environment: Mapping[str, str], *, only_wide: bool
 ) -> list[str]:
-    """Those that are not UTF-8, as the search program lists them. Some may be binary.
+    """Has the search program list the files that are not UTF-8. Some may be binary.
 
     ASCII is the same in all encodings but the wide ones, UTF-16 and UTF-32, which are quicker to find.
     """

@@ -3,7 +3,7 @@
 from typing import Any
 
 from protocol.tools.update_plan import UpdatePlan
-from worker.tools.registry import Surroundings, runs
+from worker.tools.registry import ToolContext, runs
 
 _STATUSES = {
     **dict.fromkeys(("in_progress", "in-progress", "active", "doing"), "in_progress"),
@@ -12,7 +12,9 @@ _STATUSES = {
 
 
 @runs(UpdatePlan)
-def update_plan(tool: UpdatePlan, _: Surroundings) -> dict[str, Any]:
-    steps = [{"step": s.step, "status": _STATUSES.get(s.status.lower(), "pending")} for s in tool.steps]
+def update_plan(tool: UpdatePlan, _: ToolContext) -> dict[str, Any]:
+    steps = [
+        {"step": item.step, "status": _STATUSES.get(item.status.lower(), "pending")} for item in tool.steps
+    ]
     done = sum(step["status"] == "done" for step in steps)
     return {"plan_updated": True, "total": len(steps), "done": done, "steps": steps}

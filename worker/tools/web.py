@@ -15,7 +15,7 @@ from protocol.tools.outcome import Outcome, ToolError
 from protocol.tools.web_fetch import WebFetch
 from worker.files import is_binary
 from worker.network import http_client, is_proxied
-from worker.tools.registry import Surroundings, runs
+from worker.tools.registry import ToolContext, runs
 
 SECONDS = 15
 REDIRECTS = 10
@@ -25,28 +25,27 @@ _HEADERS = {"User-Agent": f"tinyharness/{__version__}", "Accept-Encoding": "iden
 
 
 @runs(WebFetch)
-async def fetch(tool: WebFetch, surroundings: Surroundings) -> Outcome:
+async def fetch(tool: WebFetch, context: ToolContext) -> Outcome:
     """An approval covers the first URL's server. A result with `next` asks for another."""
-    order = surroundings.order
+    order = context.order
     try:
         with trio.fail_after(SECONDS):
             url = first = httpx.URL(tool.url)
             for _ in range(REDIRECTS):
                 if url.scheme not in ("http", "https"):
                     raise ToolError("Only http and https URLs can be fetched.")
-                if url.host != first.host and any(
-                    fnmatchcase(url.host.rstrip("."), each) for each in order.ruled_hosts
-                ):
+                has_a_rule = any(fnmatchcase(url.host.rstrip("."), host) for host in order.ruled_hosts)
+                if url.host != first.host and has_a_rule:
                     return Outcome.failure(
                         "That leads to another host.", next={"url": str(url), "private": False}
                     )
                 addresses = await _addresses(url)
                 is_approved = order.private and (url.host, url.port) == (first.host, first.port)
-                if not is_approved and not all(_is_public(each) for each in addresses):
+                if not is_approved and not all(map(_is_public, addresses)):
                     return Outcome.failure(
                         "That leads to a private address.", next={"url": str(url), "private": True}
                     )
-                response, content = await _get(url, addresses, surroundings.certificates)
+                response, content = await _get(url, addresses, context.certificates)
                 if not response.has_redirect_location:
                     page = await trio.to_thread.run_sync(
                         _result, response, content, tool.max_bytes, abandon_on_cancel=True
@@ -67,7 +66,7 @@ async def _addresses(url: httpx.URL) -> list[str]:
         if is_proxied(url):  # Behind some proxies, only the proxy can look names up.
             return []
         raise ToolError(f"There is no host {url.host}.") from None
-    return [str(each[4][0]) for each in found]
+    return [str(address[0]) for *_, address in found]
 
 
 def _is_public(address: str) -> bool:
@@ -78,7 +77,7 @@ def _is_public(address: str) -> bool:
 async def _get(
     url: httpx.URL, addresses: list[str], certificates: ssl.SSLContext
 ) -> tuple[httpx.Response, bytes]:
-    """From the addresses that were checked, since a second lookup could give others."""
+    """Connects only to the addresses that were checked, since a second lookup could give others."""
     targets = [url] if is_proxied(url) else [url.copy_with(host=address) for address in addresses]
     headers = _HEADERS | {"Host": url.netloc.decode()}
     name = {"sni_hostname": url.raw_host.decode()}

@@ -18,7 +18,7 @@ _NEXT_SECOND = 1.02
 def carry_out(files: list[FilePlan], operation: str) -> None:
     """Replacing a file, rather than writing into it, also leaves any hard link to it alone."""
     for file in files:
-        _outwait_bytecode(file.path)
+        _wait_until_bytecode_is_stale(file.path)
     modes = [_mode_if_unchanged(file) for file in files]
     with contextlib.ExitStack() as stack:
         places = []
@@ -38,13 +38,14 @@ def carry_out(files: list[FilePlan], operation: str) -> None:
                 raise
 
 
-def _outwait_bytecode(path: Path) -> None:
-    """Python knows a source by its size and whole second, so it could go on running the old text."""
+def _wait_until_bytecode_is_stale(path: Path) -> None:
+    """Python checks a .pyc by the source's size and whole second, so a quick edit could go unnoticed."""
     if path.suffix != ".py":
         return
     with contextlib.suppress(OSError):
         for compiled in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
-            if 0 < (left := int(compiled.lstat().st_mtime) + _NEXT_SECOND - time.time()) <= _NEXT_SECOND:
+            left = int(compiled.lstat().st_mtime) + _NEXT_SECOND - time.time()
+            if 0 < left <= _NEXT_SECOND:
                 time.sleep(left)
 
 

@@ -97,20 +97,21 @@ def _message(message: Message, quirks: Quirks) -> Json:
 
 
 def _reply(reply: Reply, quirks: Quirks) -> Json:
-    said: Json = {"role": "assistant", "content": reply.text or None}
+    message: Json = {"role": "assistant", "content": reply.text or None}
     if reply.calls:
-        said["tool_calls"] = [_call(call) for call in reply.calls]
+        message["tool_calls"] = [_call(call) for call in reply.calls]
     signatures = [block.signature for block in reply.blocks if isinstance(block, Reasoning)]
     came_as_content = any(signature.get("reasoning_content") for signature in signatures)
     is_wanted = quirks.needs_reasoning_content or (came_as_content and reply.calls)
     if is_wanted and not quirks.refuses_reasoning_content:
-        said["reasoning_content"] = reply.reasoning
-    if details := [detail for signature in signatures for detail in signature.get("reasoning_details", ())]:
-        said["reasoning_details"] = details
+        message["reasoning_content"] = reply.reasoning
+    details = [detail for signature in signatures for detail in signature.get("reasoning_details", ())]
+    if details:
+        message["reasoning_details"] = details
     is_signed = details or any(call.signature for call in reply.calls)
     if quirks.needs_call_signatures and reply.calls and not is_signed:
-        said["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
-    return said
+        message["tool_calls"][0]["extra_content"] = {"google": {"thought_signature": UNSIGNED}}
+    return message
 
 
 def _call(call: ToolCall) -> Json:

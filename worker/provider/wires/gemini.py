@@ -118,7 +118,9 @@ def _contents(messages: Sequence[Message], *, is_current: bool) -> list[Json]:
                 parts = [*map(_image, message.images), {"text": message.text or " "}]
                 contents.append({"role": "user", "parts": parts})
             case Reply():
-                contents.append({"role": "model", "parts": list(_said(message, is_current=is_current))})
+                contents.append(
+                    {"role": "model", "parts": list(_reply_parts(message, is_current=is_current))}
+                )
             case ToolResult():
                 response = {"name": names.get(message.call_id, ""), "response": {"output": message.content}}
                 part = {"functionResponse": response | ({"id": message.call_id} if is_current else {})}
@@ -135,7 +137,7 @@ def _image(image: Image) -> Json:
     return {"inlineData": {"mimeType": image.mime_type, "data": image.data}}
 
 
-def _said(reply: Reply, *, is_current: bool) -> Iterator[Json]:
+def _reply_parts(reply: Reply, *, is_current: bool) -> Iterator[Json]:
     first_call = next(iter(reply.calls), None)
     for block in reply.blocks:
         signature = fields.text(block.signature, "google", "thought_signature")

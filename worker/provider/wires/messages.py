@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import Literal
 from urllib.parse import quote
 
 from protocol.conversation import (
@@ -26,7 +27,7 @@ from worker.provider.wire import Decoder, Fetch, Post, Wire, nearest_effort, wit
 from worker.provider.wires import listing
 
 USUAL_MAX_TOKENS = 32_000
-"""The API demands a limit. This one is for a model whose own is not known."""
+"""The API demands a reply limit. This is the default for a model whose own limit is unknown."""
 _LARGEST_MAX_TOKENS = 64_000
 _MOST_PAGES = 20
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
@@ -106,6 +107,7 @@ def _info(model: Json) -> ModelInfo:
         return found if isinstance(found, bool) else None
 
     is_adaptive = has("thinking", "types", "adaptive")
+    thinking: Literal["adaptive", "budget"] = "adaptive" if is_adaptive else "budget"
     switched_off = ("none",) if has("thinking", "types", "disabled") else ()
     return ModelInfo(
         fields.text(model, "id"),
@@ -113,7 +115,7 @@ def _info(model: Json) -> ModelInfo:
         max_tokens=min(fields.count(model, "max_tokens"), _LARGEST_MAX_TOKENS) or None,
         images=has("image_input"),
         reasons=has("thinking"),
-        thinking=None if is_adaptive is None else "adaptive" if is_adaptive else "budget",
+        thinking=None if is_adaptive is None else thinking,
         efforts=(*switched_off, *(level for level in _EFFORTS if has("effort", level))),
     )
 
@@ -125,13 +127,8 @@ def _thinking(ask: Ask, max_tokens: int) -> Json:
     if style == "adaptive":
         if ask.effort == "none" and "none" in ask.info.efforts:
             return {"thinking": {"type": "disabled"}}
-        accepted = [level for level in ask.info.efforts if level != "none"] or (
-            "low",
-            "medium",
-            "high",
-            "max",
-        )
-        effort = nearest_effort(ask.effort, accepted)
+        accepted = [level for level in ask.info.efforts if level != "none"]
+        effort = nearest_effort(ask.effort, accepted or ("low", "medium", "high", "max"))
         return {
             "thinking": {"type": "adaptive", "display": "summarized"},
             "output_config": {"effort": effort},
@@ -166,8 +163,9 @@ def _messages(conversation: Sequence[Message]) -> list[Json]:
         elif content:
             messages.append({"role": role, "content": content})
     # The last breakpoint writes the cache. The one before it finds what the previous request wrote.
-    for said in [said for said in messages if said["role"] == "user"][-2:]:
-        said["content"][-1] |= _BREAKPOINT
+    user_messages = [entry for entry in messages if entry["role"] == "user"]
+    for entry in user_messages[-2:]:
+        entry["content"][-1] |= _BREAKPOINT
     return messages
 
 

@@ -14,7 +14,7 @@ from worker.provider.fields import Json
 from worker.provider.wire import Decoder, Fetch, Post, Wire, nearest_effort
 
 USUAL_WINDOW = 32_768
-"""Room for real work, in memory that a machine which can run the model usually has."""
+"""The default window: enough for real work, and it usually fits a machine that can run the model."""
 LOADING_SECONDS = 300
 _TOP_LEVEL_OPTIONS = ("options", "think", "keep_alive", "format")
 _ENDINGS: dict[str, Ending] = {"": "stop", "stop": "stop", "length": "length"}
@@ -114,15 +114,15 @@ def _message(message: Message, names: dict[str, str]) -> Json:
             answered = {"tool_call_id": message.call_id, "tool_name": names.get(message.call_id, "")}
             return {"role": "tool", "content": message.content, **answered}
         case Reply():
-            said: Json = {"role": "assistant", "content": message.text}
+            reply: Json = {"role": "assistant", "content": message.text}
             if message.calls:
-                said["tool_calls"] = [
+                reply["tool_calls"] = [
                     {"id": call.id, "function": {"name": call.name, "arguments": call.arguments}}
                     for call in message.calls
                 ]
             if message.calls and message.reasoning:
-                said["thinking"] = message.reasoning
-            return said
+                reply["thinking"] = message.reasoning
+            return reply
 
 
 class _Stream:

@@ -56,7 +56,7 @@ class ChatGpt(Responses):
         return self.endpoint.base_url.removesuffix("/responses").removesuffix("/codex") + "/codex"
 
     def _length(self, ask: Ask) -> Json:
-        """This server refuses a limit."""
+        """ChatGPT's server refuses a reply limit, so it is asked for low verbosity instead."""
         return {"text": {"verbosity": "low"}}
 
     def headers(self, url: str, content: bytes | None) -> dict[str, str]:
@@ -147,8 +147,9 @@ class _Stream:
         match item.get("type"):
             case "function_call":
                 self._calls += 1
-                names = fields.text(item, "call_id"), fields.text(item, "name")
-                yield events.CallDelta(self._calls, *names, fields.text(item, "arguments"))
+                call_id = fields.text(item, "call_id")
+                name = fields.text(item, "name")
+                yield events.CallDelta(self._calls, call_id, name, fields.text(item, "arguments"))
             case "reasoning" if item.get("encrypted_content") or item.get("content"):
                 kept = {key: item[key] for key in _SENT_BACK if item.get(key)}
                 yield events.ReasoningSigned({"item": {"summary": [], **kept}})
