@@ -88,8 +88,8 @@ def usually(strategy):
 def shaped(**fields):
     """An object of which any field may be missing, or of another type."""
     optional = {
-        name: usually(st.sampled_from(each) if isinstance(each, list) else each)
-        for name, each in fields.items()
+        name: usually(st.sampled_from(values) if isinstance(values, list) else values)
+        for name, values in fields.items()
     }
     return st.fixed_dictionaries({}, optional=optional)
 
@@ -237,7 +237,7 @@ def test_our_own_diff_is_read_back_by_each_client(before, after):
     diff, numbered = "\n".join(["--- a/a", "+++ b/a", *lines]), list(diffing.new_side(lines))
     wanted = with_lf(after).split("\n")
     assert all(wanted[number - 1] == text for number, text in numbered)
-    assert "".join(each.new for each in hunks(diff)) == "".join(f"{text}\n" for _, text in numbered)
+    assert "".join(hunk.new for hunk in hunks(diff)) == "".join(f"{text}\n" for _, text in numbered)
     shown = [line.number for line in diffs.parse(diff)[0].lines if line.kind in ("same", "added")]
     assert shown == [number for number, _ in numbered]
 
@@ -361,12 +361,15 @@ def test_a_recall_query(query):
     texts("1 = , FAILED Tests: ✖", " passed", " passing", " in 1s", "test result: ", "# pass ", "--- FAIL: ")
 )
 def test_a_test_runners_output(output):
-    assert all(test_frameworks.outcome(each, output, 1)["total"] >= 0 for each in test_frameworks.FRAMEWORKS)
+    assert all(
+        test_frameworks.outcome(framework, output, 1)["total"] >= 0
+        for framework in test_frameworks.FRAMEWORKS
+    )
 
 
 @fuzz(texts("def class ( ) { } : ; ' #", "# ", "import "), st.sampled_from(["a.py", "a.md", "a.go"]))
 def test_source_code(text, name):
-    assert all(each.line >= 1 for each in parsing.facts_of(name, text.encode()).definitions)
+    assert all(definition.line >= 1 for definition in parsing.facts_of(name, text.encode()).definitions)
     parsing.new_syntax_errors(name, b"", text.encode())
 
 

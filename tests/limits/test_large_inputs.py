@@ -125,7 +125,7 @@ def test_grep_holds_only_the_start_of_a_long_line(tmp_path):
     put(tmp_path / "bundle.js", "x" * 8 * MIB + "\nx\n")
     with at_most(MIB):
         found = searching.grep(Grep("^x"), tmp_path, tmp_path)["matches"]
-    assert [(each["line"], len(each["content"])) for each in found] == [(1, 400), (2, 1)]
+    assert [(match["line"], len(match["content"])) for match in found] == [(1, 400), (2, 1)]
 
 
 def test_a_page_that_is_nested_too_deeply_comes_as_plain_text():

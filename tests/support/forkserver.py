@@ -127,11 +127,13 @@ def _fork_our_children(address, instruments):
     async def fork_or_open(command, **options):
         if command[-1] not in MAINS:
             return await open_process(command, **options)
-        descriptors = {0: options["stdin"].fileno(), 2: 2} | {each: each for each in options["pass_fds"]}
+        descriptors = {0: options["stdin"].fileno(), 2: 2} | {
+            number: number for number in options["pass_fds"]
+        }
         return Forked(address, command[-1], options["env"], descriptors, instruments)
 
     async def order(_, module, environment, descriptors):
-        Forked(address, module, environment, {2: 2} | {each: each for each in descriptors}, instruments)
+        Forked(address, module, environment, {2: 2} | {number: number for number in descriptors}, instruments)
 
     trio.lowlevel.open_process, Children._request_fork = fork_or_open, order
 

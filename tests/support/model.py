@@ -72,7 +72,7 @@ def assert_well_formed(request):
         else:
             assert not owed
             assert message["content"] or message.get("tool_calls")
-            owed = [each["id"] for each in message.get("tool_calls", [])]
+            owed = [tool_call["id"] for tool_call in message.get("tool_calls", [])]
     assert not owed
 
 

@@ -24,11 +24,11 @@ def drawn(content):
     """A tool call's content, with diffs in the unified form."""
     return "\n".join(
         "\n".join(
-            difflib.unified_diff((each.old_text or "").splitlines(), each.new_text.splitlines(), each.path)
+            difflib.unified_diff((part.old_text or "").splitlines(), part.new_text.splitlines(), part.path)
         )
-        if each.type == "diff"
-        else each.content.text
-        for each in content or ()
+        if part.type == "diff"
+        else part.content.text
+        for part in content or ()
     )
 
 
@@ -90,7 +90,9 @@ class StandInEditor:
             self.updates.append(update)
 
     async def request_permission(self, tool_call, options, **_):
-        question = Question(tool_call, {each.name: each for each in options}, self._loop.create_future())
+        question = Question(
+            tool_call, {option.name: option for option in options}, self._loop.create_future()
+        )
         with self._changing():
             self.questions.append(question)
         try:
@@ -108,7 +110,7 @@ class StandInEditor:
         return found
 
     def of_kind(self, kind):
-        return [each for each in self.updates if each.session_update == kind]
+        return [update for update in self.updates if update.session_update == kind]
 
     @property
     def text(self):
@@ -117,18 +119,20 @@ class StandInEditor:
             *self.of_kind("tool_call_update"),
             *(q.call for q in self.questions),
         ]
-        said = "".join(each.content.text for each in self.of_kind("agent_message_chunk"))
-        return "\n".join([said, *(f"{each.title or ''}\n{drawn(each.content)}" for each in calls)])
+        said = "".join(chunk.content.text for chunk in self.of_kind("agent_message_chunk"))
+        return "\n".join([said, *(f"{call.title or ''}\n{drawn(call.content)}" for call in calls)])
 
     @property
     def labels(self):
-        return [label for each in self.questions for label in each.options]
+        return [label for question in self.questions for label in question.options]
 
     def sees(self, text):
         self.until(lambda: text in self.text)
 
     def question(self, label):
-        return self.until(lambda: next((each for each in self.questions if label in each.options), None))
+        return self.until(
+            lambda: next((question for question in self.questions if label in question.options), None)
+        )
 
     # What a person does
 

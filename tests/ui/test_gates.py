@@ -49,7 +49,11 @@ class TestTurnAndSafety:
         client.allow()
         client.sees("Picked.")
         turn = desk.wait("completed")
-        assert [each.state for each in turn.operations if each.tool] == ["denied", "denied", "succeeded"]
+        assert [operation.state for operation in turn.operations if operation.tool] == [
+            "denied",
+            "denied",
+            "succeeded",
+        ]
         assert desk.committed() == ["pear"] and snapshot(desk.repo) == source
 
     def test_stopping_keeps_the_files_and_commits_nothing(self, desk, begin):

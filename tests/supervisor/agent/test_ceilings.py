@@ -32,7 +32,7 @@ def test_spending_is_remembered_across_a_restart(desk, budget, in_another_sessio
 def test_a_helper_counts_and_a_finished_turn_commits_without_a_model(desk):
     desk.configure(budget={"turnTokens": 150})
     desk.open().model.first(uses("task", task="Look."), *LOOKING)
-    assert [each.purpose for each in desk.turn(state="interrupted").attempts] == ["turn", "task"]
+    assert [attempt.purpose for attempt in desk.turn(state="interrupted").attempts] == ["turn", "task"]
     desk.model.interruptions.clear()
     assert desk.turn(writes("a"), prompt="Write a").commit_message.startswith("Write a\n")
     assert desk.model.side_requests == []
@@ -51,10 +51,10 @@ def test_usage_is_reported_by_day_project_model_and_purpose(desk):
     desk.turn(says("Hello."))
     desk.stop()
     spent = desk.ask(q.GetUsage())
-    assert {(each.day, each.project) for each in spent} == {
+    assert {(row.day, row.project) for row in spent} == {
         (date.fromtimestamp(desk.entries()[-1].at).isoformat(), str(desk.repo))
     }
-    assert [(each.model, each.purpose, each.requests, each.usage.cost_usd) for each in spent] == [
+    assert [(row.model, row.purpose, row.requests, row.usage.cost_usd) for row in spent] == [
         ("scripted", "commit_message", 1, 0.14),
         ("scripted", "turn", 2, 0.28),
         ("understudy", "turn", 1, None),

@@ -209,7 +209,7 @@ def test_the_hash_is_the_native_one_and_what_is_malformed_is_skipped():
         "project",
         "p",
     )
-    assert [(each.key, each.status) for each in hooks] == [
+    assert [(found.key, found.status) for found in hooks] == [
         ("p:stop:2:0", ""),
         ("p:pre_tool_use:0:0", "invalid"),
     ]
@@ -306,7 +306,7 @@ def test_two_documents_of_managed_hooks_may_each_name_their_source(tmp_path):
     inline, filed = (json.dumps({"source": name, "Stop": hook("true")}) for name in ("pane", "fleet"))
     file = put(tmp_path / "hooks.json", filed)
     hooks, warnings = managed({MANAGED: inline, "SMALL_HARNESS_MANAGED_HOOKS_FILE": str(file)})
-    assert ([each.key for each in hooks], warnings) == (
+    assert ([found.key for found in hooks], warnings) == (
         [f"managed-launch:pane:stop:{n}:0" for n in (0, 1)],
         [],
     )

@@ -106,7 +106,7 @@ def test_failure_escalates_and_an_outage_falls_back_between_steps_and_a_crash_fo
     desk.kill("supervisor")
     turn = desk.wait("completed")
     assert asked(desk) == ["low", "low", "low", "medium", "high", "high"]
-    assert [each.text for each in turn.asides[1:]] == [
+    assert [note.text for note in turn.asides[1:]] == [
         "Now on medium (medium): 3 steps in a row failed on low.",
         "Now on high (high): medium does not answer.",
     ]

@@ -42,7 +42,7 @@ def test_a_task_goes_on_from_where_a_kill_left_it(desk):
     desk.kill("supervisor")
     turn = desk.wait("completed")
     assert desk.model.requests[3] == desk.model.requests[2] and desk.model.results()[0]["summary"] == "Found."
-    assert [(each.tool, each.state) for each in turn.operations] == [
+    assert [(operation.tool, operation.state) for operation in turn.operations] == [
         ("task", "succeeded"),
         ("list_dir", "succeeded"),
     ]

@@ -103,7 +103,7 @@ def test_a_batch_only_checks_by_default_and_always_asks_before_it_writes(patchin
         {"operations": [*operations, missing], "dryRun": False},
         {"operations": operations, "dryRun": False},
     )
-    desk.turn(*(uses("batch_edit", **each) for each in tries), state="awaiting_approval")
+    desk.turn(*(uses("batch_edit", **arguments) for arguments in tries), state="awaiting_approval")
     assert desk.status() == []
     desk.allow("completed")
     dry, failed, done = desk.model.results()
@@ -151,7 +151,7 @@ def test_formatters_and_linters_run_confined_after_the_replys_edits_and_only_fin
     ]
     told = desk.model.latest()
     assert f"changed {name}" in told and "Undefined name `y`" in told and "./ok.py" not in told
-    assert [each.kind for each in turn.operations].count("check") == 5 and not (
+    assert [operation.kind for operation in turn.operations].count("check") == 5 and not (
         desk.root / "user/out"
     ).exists()
 

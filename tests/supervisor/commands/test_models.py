@@ -128,7 +128,9 @@ def test_compare_and_fusion_go_to_openrouter(desk):
     desk.model.queries = [says("Coxes.")]
     desk.command("/compare a/b")
     assert desk.wait("completed").answer == "Coxes." and desk.model.side_requests[-1]["model"] == "a/b"
-    assert [each["content"] for each in desk.model.side_requests[-1]["messages"][1:]] == ["Which apples?"]
+    assert [message["content"] for message in desk.model.side_requests[-1]["messages"][1:]] == [
+        "Which apples?"
+    ]
 
     def sent(line):
         desk.command(line)

@@ -11,8 +11,8 @@ from tests.support.model import assert_well_formed, says, writes
 
 def transcript(*messages):
     return "".join(
-        json.dumps({"timestamp": f"2026-07-01T10:00:{n:02}Z", "message": each}) + "\n"
-        for n, each in enumerate(messages)
+        json.dumps({"timestamp": f"2026-07-01T10:00:{n:02}Z", "message": message}) + "\n"
+        for n, message in enumerate(messages)
     )
 
 
@@ -44,7 +44,9 @@ def export(*messages, **info):
         return {"info": about, "parts": parts}
 
     whole = {"info": {"id": "ses_1", "title": "Orchard", "directory": "/work/orchard", **info}}
-    return json.dumps(whole | {"messages": [message(n, *each) for n, each in enumerate(messages)]}, indent=2)
+    return json.dumps(
+        whole | {"messages": [message(n, *fields) for n, fields in enumerate(messages)]}, indent=2
+    )
 
 
 def text(words):
@@ -80,7 +82,7 @@ PLANTING = [
 )
 def test_a_transcript_is_the_same_however_it_was_saved(tmp_path, save):
     clean, found = (
-        smallharness.read(tmp_path / "a.jsonl", each(transcript(*QUINCE))) for each in (str, save)
+        smallharness.read(tmp_path / "a.jsonl", encode(transcript(*QUINCE))) for encode in (str, save)
     )
     assert (found.identity, found.exchanges) == (clean.identity, clean.exchanges) and len(
         clean.exchanges
@@ -158,7 +160,7 @@ def test_an_opencode_export_keeps_its_calls_and_takes_on_what_was_said_since(des
         ("Plant a pear.", "Planted."),
         ("And a plum?", "No room."),
     ]
-    assert [(each.tool, each.summary, each.state) for each in turns[0].operations] == [
+    assert [(operation.tool, operation.summary, operation.state) for operation in turns[0].operations] == [
         ("file_edit", "README.md", "succeeded"),
         ("shell", "rm a", "failed"),
         ("lsp", "", "failed"),
@@ -201,7 +203,7 @@ def test_smallharnesss_keys_hook_trust_prompts_notes_and_ledger_are_found_and_ne
     before = snapshot(desk.root / "user"), snapshot(desk.repo)
 
     desk.open().command("/forget 2")
-    assert [each.kind for each in desk.turn().operations] == ["hook"]
+    assert [operation.kind for operation in desk.turn().operations] == ["hook"]
     assert "Prune in March." in desk.model.latest() and "Water daily." not in desk.model.latest()
     assert "Tidy up." in desk.command("/prompt list") and "Old work" in desk.command("/scorecard prs")
     with refused("bad_request"):
@@ -209,7 +211,7 @@ def test_smallharnesss_keys_hook_trust_prompts_notes_and_ledger_are_found_and_ne
     desk.command("/scorecard reset --yes")
     assert "Old work" not in desk.command("/scorecard prs") and len(desk.ask(q.ListKeys())) == 1
     assert "notes.jsonl: the line" in desk.command("/inherit accept all")
-    assert {
-        each.base_url: each.kept for each in desk.ask(q.ListKeys()) if "127.0.0.1" not in each.base_url
-    } == {"https://openrouter.ai/api/v1": "stored"}
+    assert {key.base_url: key.kept for key in desk.ask(q.ListKeys()) if "127.0.0.1" not in key.base_url} == {
+        "https://openrouter.ai/api/v1": "stored"
+    }
     assert (snapshot(desk.root / "user"), snapshot(desk.repo)) == before

@@ -98,7 +98,7 @@ def test_a_session_of_format_1_is_shown_as_it_was_left(desk):
         ("completed", "Done.", "045abf7"),
         ("awaiting_approval", None, None),
     ]
-    assert [each.state for each in turns[1].operations] == ["unknown", "succeeded"]
+    assert [operation.state for operation in turns[1].operations] == ["unknown", "succeeded"]
     assert turns[3].prompt.count("apple") == 11_000 and turns[5].pending.input == {"command": "ls"}
     assert "Pick a quince." in files.transcript.read_text()
 

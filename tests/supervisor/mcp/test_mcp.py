@@ -105,7 +105,7 @@ def test_a_server_that_fails_or_hangs_costs_a_notice_and_is_started_again_with_b
     assert (
         "no-such-program" in absent and "within 0.3 s" in mute and "no-such-program" in desk.command("/mcp")
     )
-    eventually(lambda: any("not started again for" in each for each in notices(desk.turn(says("Done.")))))
+    eventually(lambda: any("not started again for" in notice for notice in notices(desk.turn(says("Done.")))))
     assert "starts with the next turn" in desk.command("/mcp restart")
 
 
@@ -133,7 +133,7 @@ def test_a_projects_server_waits_for_trust_and_the_sdk_is_not_loaded_before(make
     desk = make_desk().open({"agent.config.json": json.dumps({"mcpServers": {"o": orchard()}})})
     desk.turn()
     assert offered(desk) == [] and "wait for `tinyharness trust`" in desk.command("/mcp")
-    assert not any("pydantic" in each.path for each in desk.process("supervisor").memory_maps())
+    assert not any("pydantic" in mapping.path for mapping in desk.process("supervisor").memory_maps())
     desk.json("trust", desk.repo)
     desk.turn()
     assert len(offered(desk)) == 6

@@ -157,7 +157,7 @@ def test_a_named_profile_is_a_folder_to_switch_to(desk):
     bring_in(desk, folder, "work")
     desk.env["HOME"] = str(desk.root / "user")
     assert "Steps     7" in desk.command("/mode")
-    assert [(each["name"], each["active"]) for each in desk.json("profile", "use", "Work")] == [
+    assert [(profile["name"], profile["active"]) for profile in desk.json("profile", "use", "Work")] == [
         ("default", False),
         ("work", True),
     ]

@@ -47,7 +47,7 @@ def test_a_query_is_understood(index, query, found):
 @settings(max_examples=150)
 @given(st.text() | st.text("\"'*^:()-+{}, ANDORNEAR"))
 def test_no_query_is_syntax(index, query):
-    assert {each.snippet for each in search(index, query, Filters(), 3)} <= set(NOTES.values())
+    assert {hit.snippet for hit in search(index, query, Filters(), 3)} <= set(NOTES.values())
 
 
 def test_where_matches_are_cut_short_a_rare_word_or_else_all_the_words_still_win(tmp_path, monkeypatch):
@@ -158,10 +158,10 @@ def test_why_finds_the_turn_behind_a_line_in_the_worktree_and_through_a_squash(d
     desk.cwd = desk.repo
 
     def why(line=None, name="a b.py"):
-        return [each.turn for each in desk.ask(q.Why(str(desk.repo / name), line))]
+        return [origin.turn for origin in desk.ask(q.Why(str(desk.repo / name), line))]
 
     assert (why(2), why()) == ([first.id], [second.id, first.id])
-    assert [each["prompt"] for each in desk.json("why", "a b.py:3")] == ["Translate"]
+    assert [origin["prompt"] for origin in desk.json("why", "a b.py:3")] == ["Translate"]
     for place, said in (((1,), "not been committed"), ((1, "README.md"), "Plant the orchard")):
         with refused("nothing_pending") as caught:
             why(*place)

@@ -171,7 +171,7 @@ def test_a_rerun_is_not_offered_for_what_the_model_has_run_again_itself(confined
     fetch = python(f"import urllib.request as u; u.urlopen('{confined.model.url}/models')")
     confined.open().turn(runs(fetch), runs(fetch, network=True), state="awaiting_approval")
     assert confined.show().turns[0].operations[0].lacked_network == fetch
-    assert not any(each.lacked_network for each in confined.allow("completed").operations)
+    assert not any(operation.lacked_network for operation in confined.allow("completed").operations)
 
 
 def test_the_number_of_processes_is_limited(confined):

@@ -43,7 +43,7 @@ def test_a_hook_cannot_change_the_source_or_another_session(confined):
         f"update-ref refs/heads/{other} HEAD",
     ]
     attempts += [f"git {change}; git --git-dir={confined.repo}/.git {change}" for change in changes]
-    confined.hook("post-commit", "\n".join(f"({each}) >/dev/null 2>&1 || echo no" for each in attempts))
+    confined.hook("post-commit", "\n".join(f"({attempt}) >/dev/null 2>&1 || echo no" for attempt in attempts))
     before = source_state(confined)
 
     turn = confined.turn(writes("a"))

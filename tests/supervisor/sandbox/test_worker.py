@@ -36,12 +36,12 @@ def test_hatcheries_share_nothing_with_a_turn_and_may_be_killed_under_it(plain_d
     desk.begin(runs("touch began; until [ -e go ]; do sleep 0.01; done"), writes("a"))
     eventually((desk.work / "began").exists)
     hatcheries, worker = desk.process("supervisor").children(), desk.process("worker")
-    assert sorted(each.cmdline()[-1] for each in hatcheries) == ["worker", "worker.sandbox.runner"]
-    assert {each.path for each in worker.open_files()} & {
-        file.path for each in hatcheries for file in each.open_files()
+    assert sorted(server.cmdline()[-1] for server in hatcheries) == ["worker", "worker.sandbox.runner"]
+    assert {file.path for file in worker.open_files()} & {
+        file.path for server in hatcheries for file in server.open_files()
     } == {str(desk.home.log_file)}
-    for each in hatcheries:
-        kill(each)
+    for server in hatcheries:
+        kill(server)
     (desk.work / "go").touch()
     desk.wait("completed")
     desk.turn(writes("b"))

@@ -80,7 +80,9 @@ def one_session(dice, wanted, tally, forks):
                 if tally["kills"] < wanted:
                     turn = user.see_through(f"turn{number}")
                     tally.update(["turns", f"turns {turn.state}"])
-                    tally["uncertain operations"] += sum(each.state == "unknown" for each in turn.operations)
+                    tally["uncertain operations"] += sum(
+                        operation.state == "unknown" for operation in turn.operations
+                    )
         finally:
             done.set()
             thread.join()

@@ -100,7 +100,9 @@ def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
         single += 1
         if _is_first_of_its_kind(shared, recovery := _recovery(director)):
             # The end of one step of a recovery is, on disk, as good as the beginning of the next.
-            seconds = [each for each in recovery[:-1] if each.point.side == "before"] + recovery[-1:]
+            seconds = [
+                candidate for candidate in recovery[:-1] if candidate.point.side == "before"
+            ] + recovery[-1:]
             double += sum(not play(crash, second).crashes for second in seconds)
     assert single
     record_property("crashes in a turn", single)

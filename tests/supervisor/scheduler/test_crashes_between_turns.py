@@ -71,7 +71,7 @@ def diverging(desk, request, into, branch):
             put(checkout / name, str(number))
             desk.git("add", name, cwd=checkout)
             desk.git("commit", "-qm", name, cwd=checkout)
-        parents = {desk.git("rev-parse", each) for each in ("trunk", desk.branch)}
+        parents = {desk.git("rev-parse", side) for side in ("trunk", desk.branch)}
 
         def is_merged(parents=parents):
             is_clean = desk.git("status", "--porcelain", cwd=into) == ""

@@ -65,10 +65,10 @@ def test_no_hook_and_no_server_call_is_lost_or_repeated(
         play()
         crashes = director.acts[0] if pytestconfig.getoption("--every-crash") else distinct(director.acts[0])
         crashes = [
-            each for each in crashes if each.victim == "supervisor" and each.point.label.endswith(_THEIRS)
+            crash for crash in crashes if crash.victim == "supervisor" and crash.point.label.endswith(_THEIRS)
         ]
         assert {"effect mcp", "effect shell", "journal hooks_heeded"} <= {
-            each.point.label for each in crashes
+            crash.point.label for crash in crashes
         }
         for crash in crashes:
             play(crash)

@@ -94,8 +94,10 @@ class Service(RuleBasedStateMachine):
                 self.drive()
 
     def next_records(self, turn, wanted, mishap):
-        attempt = next((each for each in turn.attempts.values() if each.is_open), None)
-        operation = next((each for each in turn.operations_by_call().values() if each.is_open), None)
+        attempt = next((attempt for attempt in turn.attempts.values() if attempt.is_open), None)
+        operation = next(
+            (operation for operation in turn.operations_by_call().values() if operation.is_open), None
+        )
         if attempt and mishap:
             streamed = attempt.partial.text
             failure = FailAttempt("Busy.", transient=True)

@@ -7,7 +7,7 @@ from tests.support.model import runs, says, writes
 
 
 def titles(desk):
-    return [each.title for each in desk.ask(q.ListProposals()) if each.state == "open"]
+    return [suggestion.title for suggestion in desk.ask(q.ListProposals()) if suggestion.state == "open"]
 
 
 def thrice(desk, happen):
@@ -29,7 +29,7 @@ def test_a_repeated_approval_is_proposed_applied_only_on_acceptance_and_reverted
     desk.configure(maxSteps=9)
     thrice(desk.open(), approve)
     (one,) = desk.json("proposals")
-    assert '+      "look"' in one["diff"] and len({each["turn"] for each in one["evidence"]}) == 3
+    assert '+      "look"' in one["diff"] and len({evidence["turn"] for evidence in one["evidence"]}) == 3
     assert json.loads(desk.home.config_file.read_text()) == {"maxSteps": 9}
     with refused("nothing_pending"):
         desk.ask(q.AnswerProposal(one["id"], "accept", "stale"))
@@ -95,7 +95,7 @@ def test_undone_turns_and_a_repeated_prompt_are_proposed_and_a_rejected_one_stay
     undo()
     desk.stop()
     (desk.home.state / "recall.db").unlink()
-    assert titles(desk) == [] and [each["id"] for each in desk.json("proposals")] == [repeated.id]
+    assert titles(desk) == [] and [suggestion["id"] for suggestion in desk.json("proposals")] == [repeated.id]
     desk.command("/review-last-change")
     assert desk.wait("completed").prompt == prompt.replace("\r", "")
     desk.ask(q.AnswerProposal(repeated.id, "revert"))

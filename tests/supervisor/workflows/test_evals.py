@@ -66,7 +66,7 @@ def test_eval_compares_models_on_prompts_and_runs_no_tool(desk):
         desk.flow(f"/eval {prompts} scripted,openai:understudy").rpartition("Saved as `")[2].partition("`")[0]
     )
     results = json.loads(Path(saved).read_text())
-    assert [(each["model"], each["toolsOn"]) for each in results] == [
+    assert [(result["model"], result["toolsOn"]) for result in results] == [
         (m, on) for m in ("scripted", "understudy") for on in (False, True)
     ]
     assert (results[1]["prompt"], results[1]["output"]) == (
@@ -107,7 +107,7 @@ def test_another_backend_in_the_playground_is_reached_at_its_own_address(desk, l
 
 
 def test_a_needle_is_found_with_the_space_at_either_end_of_a_file(desk):
-    checks = [{"type": "fileContains", "path": "f", "needle": each} for each in ("  pear\n", "pear\n\n")]
+    checks = [{"type": "fileContains", "path": "f", "needle": needle} for needle in ("  pear\n", "pear\n\n")]
     fixture = {"id": "mine", "prompt": "Look.", "files": {"f": "  pear\n"}, "checks": checks}
     file = put(desk.root / "mine.json", json.dumps(fixture))
     assert [check.passed for check in desk.ask(q.Evaluate(str(file))).checks] == [True, False]

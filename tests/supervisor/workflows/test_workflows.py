@@ -102,7 +102,9 @@ def test_auto_needs_every_criterion_and_keeps_its_scores_and_spending_through_a_
     desk.await_text("Second round")
     desk.kill("supervisor")
     report = desk.report("failed")
-    (cut_off,) = (each for turn in desk.show().turns for each in turn.attempts if each.state == "interrupted")
+    (cut_off,) = (
+        attempt for turn in desk.show().turns for attempt in turn.attempts if attempt.state == "interrupted"
+    )
     spent = 0.7 + cut_off.usage.input_tokens / 1000
     assert f"It has spent ${spent:.4f}, of a budget of $0.6. Scores: 9, 9.5." in report
     asked = desk.model.requests[-3]["messages"][-1]["content"]

@@ -23,7 +23,7 @@ if sys.argv[2] == "restart":
     with open(os.environ["HOME"] + "/.config/systemd/user/" + sys.argv[3]) as unit:
         lines = [line.strip().replace("%%", "%").partition("=") for line in unit]
     given = lambda key: [value for name, _, value in lines if name == key]
-    env = dict(shlex.split(each)[0].split("=", 1) for each in given("Environment"))
+    env = dict(shlex.split(pair)[0].split("=", 1) for pair in given("Environment"))
     log = open(given("StandardOutput")[0].removeprefix("append:"), "a")
     env["HOME"] = os.environ["HOME"]
     subprocess.Popen(shlex.split(given("ExecStart")[0]), env=env, stdout=log, stderr=log)
@@ -31,7 +31,7 @@ if sys.argv[2] == "restart":
 
 
 def checks(desk):
-    return {each["name"]: each for each in desk.json("doctor")}
+    return {check["name"]: check for check in desk.json("doctor")}
 
 
 def test_the_installed_unit_is_valid_starts_the_service_and_holds_the_path_but_no_key(desk):
@@ -116,7 +116,7 @@ def test_a_long_log_is_rotated_and_only_the_latest_are_kept(desk):
     put(log, "old\n" * 2_000_000)
     desk.start()
     eventually(lambda: log.stat().st_size < 1000)
-    assert [each.read_text()[:3] for each in sorted(log.parent.glob("service.log.*"))] == ["old", "1", "2"]
+    assert [file.read_text()[:3] for file in sorted(log.parent.glob("service.log.*"))] == ["old", "1", "2"]
 
 
 def test_a_newer_client_says_so_and_offers_a_restart_only_when_idle(desk, terminal):

@@ -120,8 +120,8 @@ def test_people_get_the_answer_on_stdout_and_no_escape_sequence_anywhere(desk):
     everything = [
         done.stderr,
         *(
-            desk.cli(*each).stdout
-            for each in (["show", desk.id], ["diff", desk.id], ["show", desk.id, "--json"])
+            desk.cli(*arguments).stdout
+            for arguments in (["show", desk.id], ["diff", desk.id], ["show", desk.id, "--json"])
         ),
     ]
     assert not set("".join(everything)) & set("\x1b\x07\x9b")

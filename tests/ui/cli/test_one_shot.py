@@ -48,7 +48,7 @@ def test_with_no_clean_checkout_it_reads_the_folder_as_it_is_and_can_change_noth
     done = desk.cli("--allow-tools", stdin="Explain.")
     assert (done.returncode, done.stdout) == (0, "Read.\n") and "can only read" in done.stderr
     notes, *others = desk.model.results()
-    assert "Unsaved plums." in notes["content"] and all("error" in each for each in others)
+    assert "Unsaved plums." in notes["content"] and all("error" in result for result in others)
     assert latest(desk).in_place and latest(desk).state == "idle"
     for request in (q.Cleanup, q.Abandon, q.Undo, q.Merge):
         with refused("read_only"):

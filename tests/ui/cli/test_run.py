@@ -62,7 +62,7 @@ def test_format_json_prints_opencodes_events_and_what_would_ask_is_denied(desk):
     done = desk.cli("run", "--format", "json", "Look")
     events = [json.loads(line) for line in done.stdout.splitlines()]
     step = ["step_start", "tool_use", "step_finish"]
-    assert [each["type"] for each in events] == [
+    assert [event["type"] for event in events] == [
         "step_start",
         "text",
         *step[1:],
@@ -71,7 +71,7 @@ def test_format_json_prints_opencodes_events_and_what_would_ask_is_denied(desk):
         "step_finish",
         "error",
     ]
-    text, looked, finished, _, denied = (each["part"] for each in events[1:6])
+    text, looked, finished, _, denied = (event["part"] for event in events[1:6])
     assert (text["text"], looked["state"]["output"].strip(), denied["state"]["status"]) == (
         "Looking.",
         "Apples.",
@@ -79,4 +79,4 @@ def test_format_json_prints_opencodes_events_and_what_would_ask_is_denied(desk):
     )
     assert (finished["reason"], finished["tokens"]["total"]) == ("tool-calls", 77)
     assert done.returncode == 1 and "No more." in events[-1]["error"]["data"]["message"]
-    assert {each["sessionID"] for each in events} == {desk.ask(q.ListSessions())[0].id}
+    assert {event["sessionID"] for event in events} == {desk.ask(q.ListSessions())[0].id}

@@ -36,7 +36,7 @@ def begin(desk, editor):
 
 
 def said(editor, kind):
-    return [each.content.text for each in editor.of_kind(kind)]
+    return [update.content.text for update in editor.of_kind(kind)]
 
 
 def blob(path, content):
@@ -256,7 +256,7 @@ def test_a_prompt_outlives_the_service_and_a_turn_outlives_the_editor(desk, begi
     zed.sees("The service was stopped")
     desk.start()
     assert zed.stop_reason() == "end_turn"
-    assert [zed.text.count(each) for each in ("First thought", "Counted.")] == [1, 1]
+    assert [zed.text.count(text) for text in ("First thought", "Counted.")] == [1, 1]
     assert len(desk.show().turns) == 1 and (desk.work / "count").read_text() == "once\n"
 
     desk.model.plays(says("Alone", go_on))

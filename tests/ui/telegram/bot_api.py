@@ -148,14 +148,16 @@ class BotApi:
         return {"id": 700100, "is_bot": True, "first_name": "Orchard", "username": "orchard_bot"}
 
     def _setMyCommands(self, fields):
-        for each in json.loads(fields["commands"]):
-            name = each["command"]
+        for command in json.loads(fields["commands"]):
+            name = command["command"]
             self._require(name.isalnum() and name.islower() and len(name) <= 32, "BOT_COMMAND_INVALID")
-            self._require(1 <= len(each["description"]) <= 256, "BOT_COMMAND_DESCRIPTION_INVALID")
+            self._require(1 <= len(command["description"]) <= 256, "BOT_COMMAND_DESCRIPTION_INVALID")
         return True
 
     def _getUpdates(self, fields):
-        self.updates[:] = [each for each in self.updates if each["update_id"] >= int(fields.get("offset", 0))]
+        self.updates[:] = [
+            update for update in self.updates if update["update_id"] >= int(fields.get("offset", 0))
+        ]
         self.changed.notify_all()
         self.changed.wait_for(lambda: self.updates or self._closed, int(fields.get("timeout", 0)) / SPEED)
         return self.updates[:100]
@@ -183,11 +185,15 @@ class BotApi:
         self._require("parse_mode" not in fields, "this server parses no markup")
         self._require(json.loads(fields["link_preview_options"])["is_disabled"], "a link would be fetched")
         self._require(len(entities) <= 100, "ENTITIES_TOO_LONG")
-        ranges = [(each["offset"], each["offset"] + each["length"], each["type"]) for each in entities]
+        ranges = [
+            (entity["offset"], entity["offset"] + entity["length"], entity["type"]) for entity in entities
+        ]
         for start, end, kind in ranges:
             self._require(kind in _STYLES and 0 <= start < end <= len(encoded) // 2, "can't parse entities")
-            cuts = (encoded[2 * each + 1 : 2 * each + 2] for each in (start, end))
-            self._require(not any(b"\xdc" <= each <= b"\xdf" for each in cuts), "entity splits a character")
+            cuts = (encoded[2 * edge + 1 : 2 * edge + 2] for edge in (start, end))
+            self._require(
+                not any(b"\xdc" <= high_byte <= b"\xdf" for high_byte in cuts), "entity splits a character"
+            )
             overlapping = sum(other[0] < end and start < other[1] for other in ranges)
             self._require(kind not in ("code", "pre") or overlapping == 1, "code overlaps another entity")
         return {"text": text, "entities": entities, "buttons": self._buttons(fields)}
@@ -222,7 +228,8 @@ class BotApi:
     def _change(self, fields, **content):
         named = int(fields["message_id"]), int(fields["chat_id"]), False
         message = next(
-            (each for each in self.messages if (each.id, each.chat, each.is_deleted) == named), None
+            (message for message in self.messages if (message.id, message.chat, message.is_deleted) == named),
+            None,
         )
         if message is None:
             raise Refused(400, "Bad Request: message not found")

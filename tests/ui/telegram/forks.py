@@ -45,7 +45,9 @@ def install(role, address, *instruments):
     async def fork_or_open(command, **options):
         if command[-1] != ROLE:
             return await open_process(command, **options)
-        descriptors = {0: options["stdin"].fileno(), 2: 2} | {each: each for each in options["pass_fds"]}
+        descriptors = {0: options["stdin"].fileno(), 2: 2} | {
+            number: number for number in options["pass_fds"]
+        }
         return forkserver.Forked(address, ROLE, options["env"], descriptors, instruments)
 
     trio.lowlevel.open_process = fork_or_open

@@ -13,18 +13,24 @@ class Phone:
 
     @property
     def messages(self):
-        own = (each for each in self.api.messages if (each.chat, each.topic) == (self.user, self.topic))
-        return [each for each in own if not each.is_deleted]
+        own = (
+            message
+            for message in self.api.messages
+            if (message.chat, message.topic) == (self.user, self.topic)
+        )
+        return [message for message in own if not message.is_deleted]
 
     def holding(self, text):
         """Not counting a progress message."""
-        return [each for each in self.messages if text in each.text and not each.is_quiet]
+        return [message for message in self.messages if text in message.text and not message.is_quiet]
 
     def sees(self, text):
         return self.api.until(lambda: self.holding(text))[-1]
 
     def gets(self, name):
-        found = self.api.until(lambda: [each for each in self.messages if each.file and each.file[0] == name])
+        found = self.api.until(
+            lambda: [message for message in self.messages if message.file and message.file[0] == name]
+        )
         return found[-1].file[1]
 
     def writes(self, text=None, **more):
@@ -47,7 +53,9 @@ class Phone:
 
     def button(self, label):
         """The latest with that label, as it is now. It can be pressed after it has been taken away."""
-        message = self.api.until(lambda: [each for each in self.messages if label in each.buttons])[-1]
+        message = self.api.until(lambda: [message for message in self.messages if label in message.buttons])[
+            -1
+        ]
         return message, message.buttons[label]
 
     def taps(self, button):

@@ -15,7 +15,7 @@ SECRET = TOKEN.partition(":")[2]
 
 
 def telegram_checks(desk):
-    return [(each.outcome, each.detail) for each in desk.ask(q.Diagnose()) if each.name == "Telegram"]
+    return [(check.outcome, check.detail) for check in desk.ask(q.Diagnose()) if check.name == "Telegram"]
 
 
 def test_strangers_groups_and_a_user_who_was_removed_learn_and_do_nothing(desk, phone, api):
@@ -27,7 +27,11 @@ def test_strangers_groups_and_a_user_who_was_removed_learn_and_do_nothing(desk, 
     stranger.taps(allow)
     phone.writes("/sessions", chat={"id": -5, "type": "supergroup"})
     phone.asks("/start", "/attach ID")
-    assert {each.chat for each in api.messages} == {OWNER} and api.toasts == {} and desk.entries() == before
+    assert (
+        {message.chat for message in api.messages} == {OWNER}
+        and api.toasts == {}
+        and desk.entries() == before
+    )
     assert all(str(OWNER) in fields["scope"] for method, fields in api.calls if method == "setMyCommands")
 
     running = desk.process("telegram").pid
@@ -87,16 +91,20 @@ def test_a_project_cannot_set_up_telegram_nor_a_profile_carry_it(desk, api):
 
 def test_commands_that_reach_keys_or_outside_files_are_refused_by_the_supervisor(desk, phone):
     assert not SlashCommand("/added", "", None).remote
-    barred = [each for each in REGISTRY.commands.values() if not each.remote]
-    assert {each.name[1:] for each in barred} == {
+    barred = [command for command in REGISTRY.commands.values() if not command.remote]
+    assert {command.name[1:] for command in barred} == {
         *("auth", "login", "logout", "setup", "profile", "import", "export", "image", "relocate", "inherit"),
         "prepare",
     }
     outside = put(desk.root / "outside.json", "{}")
     (desk.work / "link.json").symlink_to(outside)
-    names = [name for each in barred for name in (each.name, each.name.upper(), each.name[1:], *each.aliases)]
+    names = [
+        name
+        for command in barred
+        for name in (command.name, command.name.upper(), command.name[1:], *command.aliases)
+    ]
     reading = [
-        f"/prompt import {each}" for each in (outside, "link.json", "../../../outside.json", "/absent")
+        f"/prompt import {path}" for path in (outside, "link.json", "../../../outside.json", "/absent")
     ]
     for line in (*names, *reading, f"/prompt export {desk.root}/out", f"/batch preview {outside}"):
         with refused("bad_request") as caught:

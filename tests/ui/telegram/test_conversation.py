@@ -12,7 +12,7 @@ from ui.telegram.sender import GAP_SECONDS
 
 
 def progress(phone):
-    return [each for each in phone.messages if each.is_quiet]
+    return [message for message in phone.messages if message.is_quiet]
 
 
 def test_a_turn_has_one_progress_message_and_then_its_answer_and_commit(desk, phone, api):
@@ -29,7 +29,7 @@ def test_a_turn_has_one_progress_message_and_then_its_answer_and_commit(desk, ph
     assert answer.styled("bold") == ["ripe", f"Committed {turn.commit[:10]} {COMMIT_SUBJECT}"]
     assert answer.styled("pre")[0].split() == ["added", "pear"]
     api.until(lambda: shown.is_deleted)
-    assert [each for each in api.messages if each.is_quiet] == [shown]
+    assert [message for message in api.messages if message.is_quiet] == [shown]
     keys = [entry.record.key for entry in desk.entries() if hasattr(entry.record, "prompt")]
     assert keys == [f"telegram-700100-{api.next_update}"]
 
@@ -46,9 +46,11 @@ def test_a_long_answer_arrives_whole_and_once_through_a_429_and_refused_styles(d
     api.interfere = interfere
     desk.model.plays(says(f"**{'🍐' * 5000}**\n\nCode:\n\n```py\n{code}\n```\n\nThe end."))
     phone.asks("Tell me.", "The end.")
-    whole = "".join(each.text for each in phone.messages if not each.is_quiet)
+    whole = "".join(message.text for message in phone.messages if not message.is_quiet)
     assert whole.count("🍐") == 5000 and whole.count(code) == 1 and not refusals
-    assert "".join(piece for each in phone.messages for piece in each.styled("pre")).endswith(code[-4500:])
+    assert "".join(piece for message in phone.messages for piece in message.styled("pre")).endswith(
+        code[-4500:]
+    )
 
 
 def test_a_message_steers_the_turn_and_a_stopped_one_can_go_on(desk, phone):
@@ -135,7 +137,7 @@ def test_each_topic_has_its_own_session_and_keeps_it_across_a_restart(desk, phon
     phone.sees("From the terminal.")
     phone.asks("/detach", "Detached")
     desk.turn(says("Unheard."))
-    other = next(each for each in desk.ask(q.ListSessions()) if each.id != desk.id)
+    other = next(session for session in desk.ask(q.ListSessions()) if session.id != desk.id)
     assert desk.id in phone.asks("/sessions", other.id).text and not phone.holding("Unheard.")
 
     api.deleted_topics.add(42)

@@ -52,7 +52,7 @@ def see_through(desk, phone):
 def check(desk, phone, crashes):
     user = invariants.User(desk)
     user.accepted["once"] = f"{desk.id}-1"
-    steered = (each.voice == "user" for each in desk.show().turns[0].asides)
+    steered = (note.voice == "user" for note in desk.show().turns[0].asides)
     assert not any(steered), "repeated: a prompt steered its own turn"
     notes = desk.command("/remember").count("Water the trees")
     assert notes <= 1, "repeated: a command"
@@ -60,7 +60,7 @@ def check(desk, phone, crashes):
     invariants.check(user)
     # Only a kill between Telegram's answer and the ledger can repeat a message.
     is_safe = all(
-        each.point.label.startswith("request") or each.point[:2] == ("ledger", "after") for each in crashes
+        crash.point.label.startswith("request") or crash.point[:2] == ("ledger", "after") for crash in crashes
     )
     assert len(phone.holding("All done.")) <= 1 + (not is_safe), "repeated: the answer"
     assert desk.files_holding(TOKEN) == []
@@ -111,7 +111,7 @@ def test_a_crash_at_a_handover_loses_nothing_and_repeats_nothing(play, crash, re
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(play, shard, record_property):
     crashes = filter(_concerns_the_client, play().acts[0])
-    mine = [each for each in crashes if hashlib.sha256(str(each).encode()).digest()[0] % SHARDS == shard]
+    mine = [crash for crash in crashes if hashlib.sha256(str(crash).encode()).digest()[0] % SHARDS == shard]
     # How often the ledger is written depends on timing, so a replay need not reach the last few.
     reached = sum(not play(crash).crashes for crash in mine)
     assert reached > len(mine) / 2

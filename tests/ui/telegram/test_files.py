@@ -34,7 +34,7 @@ def test_documents_and_an_album_become_attachments_that_the_model_can_read(desk,
     (turn,) = desk.show().turns
     notes, *pictures = attached(turn)
     assert notes.name.endswith("-ha_rvest_notes.txt") and not notes.is_relative_to(desk.work)
-    assert [each.read_bytes() for each in pictures] == [JPEG, JPEG + b"2"] and turn.images == 2
+    assert [picture.read_bytes() for picture in pictures] == [JPEG, JPEG + b"2"] and turn.images == 2
     assert desk.status() == []
 
     desk.turn(uses("file_read", path=str(notes)))
@@ -64,7 +64,7 @@ def test_an_attachment_is_never_written_through_a_link_or_past_the_limits(tmp_pa
     for prefix in ("", "."):
         (folder / f"{prefix}{transfers.safe_name('a', b'new')}").symlink_to(victim)
     assert transfers.store(folder, "a", b"new").read_bytes() == b"new"
-    assert [each.read_text() for each in victim.parent.iterdir()] == ["Mine."]
+    assert [file.read_text() for file in victim.parent.iterdir()] == ["Mine."]
 
     with refused("too_large"):
         transfers.store(folder, "b", bytes(20 * MEGABYTE + 1))
@@ -94,7 +94,7 @@ def test_a_file_comes_from_the_worktree_and_from_nowhere_else(desk, phone):
     }
     for name, reason in refusals.items():
         phone.asks(f"/file {name}", reason)
-    assert sum(bool(each.file) for each in phone.messages) == 1
+    assert sum(bool(message.file) for message in phone.messages) == 1
 
 
 def test_a_voice_note_is_transcribed_shown_and_sent(desk, phone, api, connect):

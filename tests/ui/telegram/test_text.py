@@ -21,7 +21,7 @@ spans = st.builds(
 @given(st.lists(spans, max_size=4))
 def test_parts_fit_and_keep_every_character_with_its_style(given_spans):
     def marks(some):
-        return [(each, span.styles) for span in some for each in "".join(span.text.split())]
+        return [(character, span.styles) for span in some for character in "".join(span.text.split())]
 
     parts = list(text.split(given_spans))
     assert all(0 < text.units(text.unstyled(part)) <= 4096 for part in parts)

@@ -207,7 +207,7 @@ def test_it_restarts_a_killed_service_waits_for_a_stopped_one_and_repeats_no_lin
     assert not desk.client().is_running()
     desk.turn(says("Third thought."), prompt="Again.")
     tty.sees("Third thought.")
-    assert [tty.text.count(each) for each in ("Think.", "First thought", "Second thought.")] == [1, 1, 1]
+    assert [tty.text.count(text) for text in ("Think.", "First thought", "Second thought.")] == [1, 1, 1]
 
 
 def test_control_passes_both_ways_in_a_turn_at_an_approval_and_across_a_restart(desk, attach, page):

@@ -81,7 +81,12 @@ def test_the_websocket_refuses_strangers_too(desk, visitor):
     upgrade |= visitor.own | {"Sec-WebSocket-Key": "cGVhcnMgYW5kIHBsdW1zIQ=="}
     changes = ({}, {"Authorization": ""}, {"Host": "other.test"}, {"Origin": "http://127.0.0.1:1"})
     path = f"/parts/sessions/{desk.id}/events"
-    assert [visitor.request("GET", path, upgrade | each).status for each in changes] == [101, 401, 403, 403]
+    assert [visitor.request("GET", path, upgrade | change).status for change in changes] == [
+        101,
+        401,
+        403,
+        403,
+    ]
 
 
 def test_no_route_gives_data_or_a_key_for_a_cookie(desk, visitor):

@@ -72,13 +72,13 @@ arguments = st.dictionaries(st.text(max_size=4), st.text(max_size=9) | st.intege
 )
 def test_calls_are_the_same_however_a_server_splits_and_labels_them(wanted, piece, cut, has_index, has_id):
     events = []
-    for n, each in enumerate(wanted):
-        text, index = json.dumps(each, ensure_ascii=False), {"index": n} if has_index else {}
+    for n, arguments in enumerate(wanted):
+        text, index = json.dumps(arguments, ensure_ascii=False), {"index": n} if has_index else {}
         events.append(part(f"tool{n}", "", **index, **({"id": f"id{n}"} if has_id else {})))
         events += [part(None, text[at : at + piece], **index) for at in range(0, len(text), piece)]
     calls = assemble([*events, delta("stop")], cut)[1].calls
     assert [(call.name, call.arguments) for call in calls] == [
-        (f"tool{n}", each) for n, each in enumerate(wanted)
+        (f"tool{n}", arguments) for n, arguments in enumerate(wanted)
     ]
     assert len({call.id for call in calls}) == len(calls)
 

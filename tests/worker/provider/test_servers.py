@@ -72,10 +72,10 @@ def test_signed_reasoning_goes_back_whole_after_a_restart_and_only_to_the_same_m
     signed = call("list_dir")
     signed["choices"][0]["delta"]["tool_calls"][0]["extra_content"] = signature
     pieces = [
-        {"type": "reasoning.text", "index": 0, **each}
-        for each in ({"text": "Pon"}, {"text": "der"}, {"signature": "s2"})
+        {"type": "reasoning.text", "index": 0, **fields}
+        for fields in ({"text": "Pon"}, {"text": "der"}, {"signature": "s2"})
     ]
-    desk.open().turn(says(*(delta(reasoning_details=[each]) for each in pieces), signed))
+    desk.open().turn(says(*(delta(reasoning_details=[piece]) for piece in pieces), signed))
     desk.stop()
     desk.turn(says("Hello."))
     said = desk.model.requests[-1]["messages"][2]
@@ -114,7 +114,9 @@ def test_a_server_that_wants_max_completion_tokens_is_not_asked_twice(desk):
     desk.open().model.first(Answer([json.dumps({"error": error}).encode()], 400))
     desk.turn()
     desk.turn()
-    assert [(each.get("max_tokens"), each.get("max_completion_tokens")) for each in desk.model.requests] == [
+    assert [
+        (request.get("max_tokens"), request.get("max_completion_tokens")) for request in desk.model.requests
+    ] == [
         (99, None),
         (None, 99),
         (None, 99),

@@ -37,7 +37,7 @@ def cases(repository):
         if len(commit.parents) == 1:
             before = commit.parents[0].tree
             deltas = before.diff_to_tree(commit.tree).deltas
-            changed = {each.old_file.path for each in deltas if each.status != DeltaStatus.ADDED}
+            changed = {delta.old_file.path for delta in deltas if delta.status != DeltaStatus.ADDED}
             files = dict(blobs(before))
             if changed & files.keys():
                 yield commit.message, files, changed

@@ -28,7 +28,7 @@ PROJECT = {
 @pytest.mark.parametrize("path", SOURCES)
 def test_each_language_gives_definitions_references_and_imports(path):
     facts = facts_of(path, SOURCES[path].encode())
-    assert [each.name for each in facts.definitions] == ["Crate", "fill"]
+    assert [definition.name for definition in facts.definitions] == ["Crate", "fill"]
     assert "weigh" in facts.references and "fill" not in facts.references and "os" in facts.imports[0]
     assert facts_of(path, ("\ufeff" + SOURCES[path].replace("\n", "\r\n")).encode()) == facts
 

@@ -61,7 +61,7 @@ def test_a_commands_insertions_are_confined_operations_and_its_arguments_stay_te
     assert desk.model.results()[0]["output"].strip() == "got a and `touch b`; !`touch c`"
     desk.command("/deep:look_1 pears")
     turn = desk.wait("completed")
-    assert [(each.tool, each.state) for each in turn.operations] == [
+    assert [(operation.tool, operation.state) for operation in turn.operations] == [
         ("shell", "denied"),
         ("file_read", "succeeded"),
         ("list_dir", "succeeded"),
@@ -72,9 +72,9 @@ def test_a_commands_insertions_are_confined_operations_and_its_arguments_stay_te
         and "root:" not in desk.model.heard()
     )
     assert_well_formed(desk.model.requests[-1])
-    assert [(each.text, each.description) for each in desk.ask(q.Complete("/deep", desk.id))] == [
-        ("/deep:look_1", "Look")
-    ]
+    assert [
+        (completion.text, completion.description) for completion in desk.ask(q.Complete("/deep", desk.id))
+    ] == [("/deep:look_1", "Look")]
 
 
 def test_a_file_can_take_the_name_of_a_task_but_not_of_a_control(desk):
@@ -100,7 +100,7 @@ def test_a_file_can_take_the_name_of_a_task_but_not_of_a_control(desk):
 def test_the_plan_agent_edits_nothing_and_build_does_again(desk):
     desk.open().command("/agent Plan")
     turn = desk.turn(writes("a"), runs("ls"), runs("touch b"), state="awaiting_approval")
-    assert [each.state for each in turn.operations] == ["failed", "succeeded", "awaiting_approval"]
+    assert [operation.state for operation in turn.operations] == ["failed", "succeeded", "awaiting_approval"]
     assert "You are planning" in desk.model.latest() and turn.agent == "plan"
     desk.deny()
     with refused("bad_config"):
@@ -131,7 +131,7 @@ def test_a_markdown_agent_leads_a_turn_or_helps_with_a_task_under_its_own_rules(
     turn = desk.turn()
     lead, helper = (request["messages"][0]["content"] for request in desk.model.requests[-4:-2])
     assert "- counter: Counts pips" in lead and helper == f"{prompts.SUBAGENT}\n\nYou count pips."
-    assert [each.state for each in turn.operations] == ["succeeded", "denied"]
+    assert [operation.state for operation in turn.operations] == ["succeeded", "denied"]
 
     put(file, text.replace("deny", "denny"))
     with refused("bad_config"):

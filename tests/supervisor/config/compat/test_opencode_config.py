@@ -17,7 +17,7 @@ def opencode(desk, **config):
 
 
 def states(desk):
-    return {each.name: each.state for each in desk.ask(q.ListInherited(str(desk.repo)))}
+    return {setting.name: setting.state for setting in desk.ask(q.ListInherited(str(desk.repo)))}
 
 
 def accept(desk, name):
@@ -120,8 +120,8 @@ def test_a_project_gets_only_its_denials_until_it_is_trusted_and_never_the_users
         {},
         {},
     )
-    assert [each.action for each in found.settings.permissions[0]] == ["default", "deny"]
-    assert [each.text for each in found.inherited.instructions] == ["docs/*.md"]
+    assert [rule.action for rule in found.settings.permissions[0]] == ["default", "deny"]
+    assert [instruction.text for instruction in found.inherited.instructions] == ["docs/*.md"]
     assert found.inherited.agents["build"].prompt == "" and len(found.trust.settings) == 6
     files.trust()
     found = files.resolve(backend="box", modelOverride="a")
@@ -141,7 +141,7 @@ def test_a_key_that_switches_nothing_off_does_not_pass_for_one_that_does(files):
     )
     found = files.resolve()
     assert (found.config.mcp_servers, found.settings.formatters) == ({}, {})
-    assert [each.name for each in found.inherited.found if each.state == "offered"] == [
+    assert [setting.name for setting in found.inherited.found if setting.state == "offered"] == [
         "mcp.a",
         "formatter.f",
     ]
@@ -177,11 +177,11 @@ def test_a_deny_rule_holds_against_every_allow_and_every_spelling(desk):
     patch = "--- a/a\n+++ b/a\n@@ -1 +1 @@\n-a\n\\ No newline at end of file\n+b\n"
     denied = [
         *(
-            {"command": each}
-            for each in ("rm a", "ls && /bin/rm  'a'", "echo $(rm a)", "git push --force", "cat ~/diary/x")
+            {"command": command}
+            for command in ("rm a", "ls && /bin/rm  'a'", "echo $(rm a)", "git push --force", "cat ~/diary/x")
         ),
     ]
-    events = [call("shell", n, **each) for n, each in enumerate(denied)]
+    events = [call("shell", n, **arguments) for n, arguments in enumerate(denied)]
     events += [
         call("file_write", 5, path="docs/../a", content="x"),
         call("apply_patch", 6, patch=patch),
@@ -190,7 +190,7 @@ def test_a_deny_rule_holds_against_every_allow_and_every_spelling(desk):
         call("file_write", 9, path="docs/c", content="x"),
     ]
     turn = desk.turn(says(*events), allow_tools=True)
-    assert [each.state for each in turn.operations[:10]] == ["denied"] * 8 + ["succeeded"] * 2
+    assert [operation.state for operation in turn.operations[:10]] == ["denied"] * 8 + ["succeeded"] * 2
     assert desk.committed() == ["docs/c", "ok"]
     assert "web_fetch" not in json.dumps(desk.model.requests[-1]["tools"])
     hidden = desk.turn(runs("echo a | xargs rm"), state="awaiting_approval", allow_tools=True)
