@@ -19,7 +19,7 @@ from protocol.errors import Refusal
 from protocol.frames import FrameBuffer, encode
 from protocol.paths import resolve
 from protocol.sandbox import Finished
-from protocol.settings import Permit, Rules, Settings
+from protocol.settings import PermissionRule, Rules, Settings
 from protocol.text import decode, with_lf
 from protocol.tools import TOOLS, parse_call
 from protocol.tools.batch_edit import Change, Line, NearLine
@@ -277,7 +277,7 @@ def test_a_glob(pattern):
 )
 def test_a_shell_command(command, network):
     worktree, rules = Path("/work/tree"), Rules(allow=("shell:cp",), deny=("shell:git push",))
-    chosen = Settings(rules=rules, permissions=((Permit(tool="bash", pattern="sed *", action="deny"),),))
+    chosen = Settings(rules=rules, permissions=((PermissionRule(tool="bash", pattern="sed *", action="deny"),),))
     judge = policy.Judge(
         chosen, policy.Bounds("full", worktree, (), ()), (), lambda name: resolve(worktree, name)
     )
@@ -296,9 +296,8 @@ handlers = shaped(type=["command"], command=["true"], timeoutSec=[1], env=[{"A":
 )
 def test_hook_settings(events):
     for hook in hooks.parse(events, "user", "user")[0]:
-        assert hook.hash and (
-            hook.status == "invalid" or hook.matches("PreToolUse", "shell") in (True, False)
-        )
+        assert hook.hash
+        assert hook.status == "invalid" or hook.matches("PreToolUse", "shell") in (True, False)
 
 
 @fuzz(
@@ -307,7 +306,7 @@ def test_hook_settings(events):
 )
 def test_a_hooks_answer(output, exit_code):
     said = hook_outcomes.interpret("PreToolUse", Finished(output, exit_code))
-    assert msgspec.json.decode(msgspec.json.encode(said), type=hook_outcomes.Said) == said
+    assert msgspec.json.decode(msgspec.json.encode(said), type=hook_outcomes.HookAnswer) == said
     assert said.decision or exit_code < 2
 
 
@@ -317,7 +316,8 @@ def test_a_hooks_answer(output, exit_code):
 def test_a_plan(tasks):
     with contextlib.suppress(Refusal):
         plan = plans.checked({"tasks": tasks})
-        assert plans.checked(json.loads(plan.as_json())) == plan and plan.as_table()
+        assert plans.checked(json.loads(plan.as_json())) == plan
+        assert plan.as_table()
         assert all(map(plan.prompt_for, plan.tasks))
 
 
@@ -352,9 +352,9 @@ def test_front_matter_and_a_settings_file(head, text):
 
 @fuzz(texts("""" ' * - _ : ^ NEAR aB 梨 ก क ं ﬁ ß"""))
 def test_a_recall_query(query):
-    sought = terms.sought(query)
-    assert all(term and '"' not in term and "\0" not in term for term in sought)
-    assert len(terms.snippet([query], sought)) <= terms.SNIPPET_CHARACTERS + 2
+    query_terms = terms.query_terms(query)
+    assert all(term and '"' not in term and "\0" not in term for term in query_terms)
+    assert len(terms.snippet([query], query_terms)) <= terms.SNIPPET_CHARACTERS + 2
 
 
 @fuzz(

@@ -67,7 +67,9 @@ def test_long_runs_of_one_character_are_read_once():
 )
 def test_a_command_that_is_too_much_to_read_is_not_understood(command):
     line = shell.parse(command)
-    assert line.is_opaque and not line.understood and len(line.commands) <= shell.COMMANDS_READ
+    assert line.is_opaque
+    assert not line.understood
+    assert len(line.commands) <= shell.COMMANDS_READ
 
 
 def test_a_long_command_of_an_ordinary_kind_is_still_read():
@@ -83,7 +85,8 @@ def test_a_template_that_would_multiply_its_arguments_is_refused():
 
 def test_deeply_nested_code_is_indexed_by_its_top():
     facts = facts_of("a.js", b"function pick() {}\n" + b"f(" * 20_000 + b")" * 20_000)
-    assert facts.definitions[0].name == "pick" and facts.references["f"] < 200
+    assert facts.definitions[0].name == "pick"
+    assert facts.references["f"] < 200
 
 
 def test_edits_far_apart_in_a_long_file_with_repeating_lines_are_shown_exactly(tmp_path):
@@ -134,17 +137,20 @@ def test_a_page_that_is_nested_too_deeply_comes_as_plain_text():
 
 
 def test_a_very_long_reply_is_shown_as_plain_text():
-    growing, text = markdown.Growing(1), "*<b>*\n\n"
+    growing, text = markdown.StreamingMarkdown(1), "*<b>*\n\n"
     growing.rest(text * 5)
     kept, html = growing.rest(text * markdown.TEXT_LIMIT)
-    assert kept == 0 and html.count("*&lt;b&gt;*") == markdown.TEXT_LIMIT
+    assert kept == 0
+    assert html.count("*&lt;b&gt;*") == markdown.TEXT_LIMIT
 
 
 @pytest.mark.parametrize("text", [" " * 70_000, "Found: " + "x" * 70_000, "word " * 14_000])
 def test_most_of_the_room_for_a_servers_long_result_is_used(text):
     output = server_tools.result({"content": [{"type": "text", "text": text}]})["output"]
     kept, _, note = output.rpartition("\n")
-    assert text.startswith(kept) and 55_000 < len(kept) <= 60_000 and "left out" in note
+    assert text.startswith(kept)
+    assert 55_000 < len(kept) <= 60_000
+    assert "left out" in note
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ def assert_well_formed(request):
     owed = []
     for message in request["messages"]:
         if message["role"] == "tool":
-            assert owed and message["tool_call_id"] == owed.pop(0)
+            assert owed
+            assert message["tool_call_id"] == owed.pop(0)
         else:
             assert not owed
             assert message["content"] or message.get("tool_calls")

@@ -34,7 +34,8 @@ def test_the_terminal_shows_a_conflict_and_settles_it(desk, terminal):
     tty.chooses("t", f"take {ODD_BRANCH}")
     tty.sees(words.CONFLICT_OVER, times=2)
     assert_merged(desk, {"pear": "Pears.", ODD_NAME: "Plums."})
-    assert "no output" not in tty.text and tty.text.count(f"Committed {desk.wait().commit[:10]}") == 1
+    assert "no output" not in tty.text
+    assert tty.text.count(f"Committed {desk.wait().commit[:10]}") == 1
 
     desk.turn(runs("for n in 1 2; do echo > $n; git add $n; git commit -qm Add$n; done"))
     tty.sees(f"Made 2 commits, ending with {desk.wait().commit[:10]} Add2")
@@ -48,10 +49,12 @@ def test_an_editor_is_asked_about_a_conflict_until_it_is_settled(desk, editor):
     zed.load(desk.id)
     zed.begin("/update --by-hand")
     shown = drawn(zed.chooses("Abort").call.content)
-    assert shown.startswith("```\n") and f"{ODD_NAME_SHOWN}: changed on both sides" in shown
+    assert shown.startswith("```\n")
+    assert f"{ODD_NAME_SHOWN}: changed on both sides" in shown
     zed.chooses("No")
     zed.chooses("Not now")
-    assert zed.stop_reason() == "end_turn" and desk.show().conflict
+    assert zed.stop_reason() == "end_turn"
+    assert desk.show().conflict
 
     zed.close()
     zed = editor()

@@ -54,7 +54,8 @@ class TestTurnAndSafety:
             "denied",
             "succeeded",
         ]
-        assert desk.committed() == ["pear"] and snapshot(desk.repo) == source
+        assert desk.committed() == ["pear"]
+        assert snapshot(desk.repo) == source
 
     def test_stopping_keeps_the_files_and_commits_nothing(self, desk, begin):
         client, tip = begin(), desk.git("rev-parse", "trunk")
@@ -63,7 +64,8 @@ class TestTurnAndSafety:
         desk.await_text("Half a thought")
         client.stop()
         client.sees("Stopped by you")
-        assert desk.status() == ["??", "pear"] and desk.git("rev-parse", desk.branch) == tip
+        assert desk.status() == ["??", "pear"]
+        assert desk.git("rev-parse", desk.branch) == tip
 
     def test_another_clients_turn_is_answered_only_after_taking_control(self, desk, begin):
         client = begin("always")
@@ -130,7 +132,8 @@ class TestMutationAndUndo:
         client.sees("also changed plum")
         assert (desk.work / "pear").exists()
         client.undo_the_rest()
-        assert not (desk.work / "pear").exists() and (desk.work / "plum").read_text() == "Mine."
+        assert not (desk.work / "pear").exists()
+        assert (desk.work / "plum").read_text() == "Mine."
 
     def test_a_commit_that_a_hook_refuses_is_shown_and_can_be_retried(self, desk, begin):
         client = begin()
@@ -154,7 +157,8 @@ class TestMutationAndUndo:
         desk.model.plays(edits("pear", "text", "Ripe"))
         client.have_the_commit_fixed()
         client.sees(COMMIT_SUBJECT)
-        assert "Not ripe yet" in desk.model.latest() and desk.committed() == ["pear"]
+        assert "Not ripe yet" in desk.model.latest()
+        assert desk.committed() == ["pear"]
 
 
 class TestRepresentativeTask:
@@ -172,7 +176,8 @@ class TestRepresentativeTask:
         client.sees("It rounded down.")
         desk.wait("completed")
         failing, found, *_, passing = desk.model.results()
-        assert "2 != 3" in failing["output"] and found["matches"][0]["file"] == "crates.py"
+        assert "2 != 3" in failing["output"]
+        assert found["matches"][0]["file"] == "crates.py"
         assert passing["output"].endswith("OK\n")
         client.sees_diff("+    return -(-apples // each)")
 

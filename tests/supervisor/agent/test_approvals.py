@@ -125,7 +125,8 @@ def test_a_lasting_approval_survives_a_restart_is_listed_and_can_be_revoked(desk
     desk.kill("supervisor")
     desk.turn(runs("touch d"), writes("c"))
     listed = desk.command("/approvals").splitlines()[1:]
-    assert "begin with `touch`" in listed[0] and "exact call: file_write c" in listed[1]
+    assert "begin with `touch`" in listed[0]
+    assert "exact call: file_write c" in listed[1]
 
     desk.command(f"/approvals revoke {listed[0].split()[0]}")
 

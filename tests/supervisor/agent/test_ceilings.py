@@ -13,7 +13,8 @@ LOOKING = [uses("glob", pattern=str(n)) for n in range(9)]
 def test_a_turns_ceiling_stops_it_and_the_next_turn_has_its_own(desk, budget):
     desk.configure(budget=budget, models=PRICED)
     turn = desk.open().turn(*LOOKING, state="interrupted")
-    assert len(desk.model.requests) == 3 and f"budget.{next(iter(budget))}" in turn.reason
+    assert len(desk.model.requests) == 3
+    assert f"budget.{next(iter(budget))}" in turn.reason
     assert desk.turn(says("Hello.")).usage.cost_usd == pytest.approx(0.14)
 
 

@@ -34,8 +34,10 @@ def test_old_tool_output_goes_first_and_needs_no_model(desk):
     desk.open({str(n): f"File {n}. " + "x" * 9000 for n in range(7)})
     turn = desk.turn(*(uses("file_read", path=str(n)) for n in range(7)))
     results = desk.model.results()
-    assert "omitted" in results[0] and results[-1]["content"].startswith("File 6.")
-    assert "Left out old tool output" in turn.asides[0].text and desk.model.side_requests == []
+    assert "omitted" in results[0]
+    assert results[-1]["content"].startswith("File 6.")
+    assert "Left out old tool output" in turn.asides[0].text
+    assert desk.model.side_requests == []
     assert "File 0." in Path(desk.session.transcript).read_text()
 
 
@@ -75,25 +77,29 @@ def test_a_failed_summary_changes_nothing_until_the_request_cannot_fit(desk, fai
     desk.model.summary = failure
     desk.command("/context maxBytes=26000 compactThreshold=0.5")
     turn = desk.turn(says("Done."))
-    assert desk.model.latest().count("Filler.") == 1600 and "stays as it is" in turn.asides[0].text
+    assert desk.model.latest().count("Filler.") == 1600
+    assert "stays as it is" in turn.asides[0].text
 
     desk.model.first(TOO_LONG)
     desk.turn()
-    assert "No summary could be made" in desk.model.latest() and NAMES[0] in desk.model.latest()
+    assert "No summary could be made" in desk.model.latest()
+    assert NAMES[0] in desk.model.latest()
 
 
 def test_one_huge_result_is_shortened(desk):
     desk.open({"big": "pear " * 11_000})
     desk.model.first(uses("file_read", path="big"), TOO_LONG)
     desk.turn(says("Done."), says("Done."))
-    assert sizes(desk)[-1] < 12_000 and "pear pear" in desk.model.results()[0]["start"]
+    assert sizes(desk)[-1] < 12_000
+    assert "pear pear" in desk.model.results()[0]["start"]
 
 
 def test_what_still_does_not_fit_ends_the_turn_and_says_what_fills_the_window(desk):
     recorded = {"code": 400, "message": "request exceeds the available context size", "n_ctx": 4096}
     desk.open({"AGENTS.md": "A rule. " * 3000})
     turn = desk.turn(Answer([json.dumps({"error": recorded}).encode()], 400), state="failed")
-    assert "it holds: instructions and goal 6," in turn.reason and len(desk.model.requests) == 1
+    assert "it holds: instructions and goal 6," in turn.reason
+    assert len(desk.model.requests) == 1
     assert "of a limit of 3,072" in desk.command("/context")
 
 
@@ -111,7 +117,8 @@ def test_compact_is_a_turn_that_leaves_the_files_and_an_unfinished_commit_alone(
     hook.unlink()
     assert desk.do(q.RetryCommit).commit
     desk.turn(says("Hello."))
-    assert "/compact" not in desk.model.heard() and "Filler" not in desk.model.latest()
+    assert "/compact" not in desk.model.heard()
+    assert "Filler" not in desk.model.latest()
 
 
 def test_a_hundred_steps_with_a_compaction_end_in_a_commit_on_the_recommended_settings(desk):
@@ -130,7 +137,8 @@ def test_a_hundred_steps_with_a_compaction_end_in_a_commit_on_the_recommended_se
     turn = desk.turn(says("Counted."), *[says("Counted.")] * 100, prompt="Count to 25, one at a time.")
 
     assert desk.git("show", f"{turn.commit}:count.py") == "COUNT = 25"
-    assert purposes(turn).count(("turn", "complete")) == 101 and ("summary", "complete") in purposes(turn)
+    assert purposes(turn).count(("turn", "complete")) == 101
+    assert ("summary", "complete") in purposes(turn)
     assert max(sizes(desk)) < 16_384 * 4
     for request in desk.model.requests:
         assert_well_formed(request)

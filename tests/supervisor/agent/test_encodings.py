@@ -33,7 +33,8 @@ def test_the_model_hears_how_a_file_is_saved_and_that_it_stays_so(desk):
     desk.open(FILES).turn(uses("file_read", path="cp1252"), writes("bom", TEXT))
     read, written = desk.model.results()
     assert (read["content"], read["savedAs"]) == (TEXT, "cp1252 (a guess), LF line ends")
-    assert written["kept"] == "utf-8 with a BOM, CRLF line ends" and desk.status() == []
+    assert written["kept"] == "utf-8 with a BOM, CRLF line ends"
+    assert desk.status() == []
 
 
 def test_an_approval_shows_the_changed_line_of_a_file_in_utf_16(desk):

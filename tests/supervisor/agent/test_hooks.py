@@ -83,15 +83,17 @@ def test_every_event_has_its_own_payload(every_event):
         "model": "scripted",
         "source": "interactive",
     }
-    assert common.items() <= seen[0].items() and seen[1]["prompt"] == "Pick." and seen[7]["depth"] == 1
+    assert common.items() <= seen[0].items()
+    assert seen[1]["prompt"] == "Pick."
+    assert seen[7]["depth"] == 1
     assert (last["PlanUpdated"]["progress"], last["PlanUpdated"]["active_step"]) == (
         {"done": 1, "total": 2},
         "Pick",
     )
-    assert "+text" in last["PermissionRequest"]["preview"]["diff"] and last["PostCompact"]["phase"] == "agent"
-    assert (
-        json.loads(last["PostToolUse"]["tool_response"])["written"] and last["Stop"]["metrics"]["steps"] == 5
-    )
+    assert "+text" in last["PermissionRequest"]["preview"]["diff"]
+    assert last["PostCompact"]["phase"] == "agent"
+    assert json.loads(last["PostToolUse"]["tool_response"])["written"]
+    assert last["Stop"]["metrics"]["steps"] == 5
     assert notices(turn) == [last["PostCompact"]["notice"]]
 
 
@@ -103,7 +105,8 @@ def test_a_rewritten_input_is_judged_and_approved_afresh_and_no_allow_lets_a_wri
     assert desk.turn(state="awaiting_approval").pending.input == {"command": "touch plum"}
     desk.kill("supervisor")
     desk.allow("completed")
-    assert desk.committed() == ["plum"] and "rewritten to" in desk.model.latest()
+    assert desk.committed() == ["plum"]
+    assert "rewritten to" in desk.model.latest()
 
     source, outside = snapshot(desk.repo), {"path": str(desk.repo / "out"), "content": ""}
     allow = hook(prints(decision="allow"))
@@ -115,7 +118,9 @@ def test_a_rewritten_input_is_judged_and_approved_afresh_and_no_allow_lets_a_wri
     )
     desk.model.first(writes("pear"), runs("touch quince"), runs("true", network=True))
     turn = desk.turn(state="awaiting_approval")
-    assert turn.pending.network and (desk.work / "quince").exists() and snapshot(desk.repo) == source
+    assert turn.pending.network
+    assert (desk.work / "quince").exists()
+    assert snapshot(desk.repo) == source
     assert "outside the workspace" in desk.model.results()[-2]["error"]
 
 
@@ -132,16 +137,16 @@ def test_blocks_skip_a_call_or_withhold_its_result_and_context_reaches_the_model
     )
     desk.open().model.first(says(call("shell", command="touch no"), call("file_read", 1, path="README.md")))
     turn = desk.turn(prompt="Pick hard.")
-    assert desk.model.results() == [{"error": "Not today"}, {"error": "Private."}] and desk.committed() == [
-        "tidied"
-    ]
-    assert "Mind the wasps." in notices(turn) and desk.model.latest().count("Mind the wasps.") == 1
-    assert "Pick gently." in desk.model.latest() and "Pick hard." not in desk.model.heard()
+    assert desk.model.results() == [{"error": "Not today"}, {"error": "Private."}]
+    assert desk.committed() == ["tidied"]
+    assert "Mind the wasps." in notices(turn)
+    assert desk.model.latest().count("Mind the wasps.") == 1
+    assert "Pick gently." in desk.model.latest()
+    assert "Pick hard." not in desk.model.heard()
     desk.stop()
     desk.turn(says("Resting."))
-    assert "Rest now." in desk.model.latest() and desk.model.requests[-1]["messages"][0]["content"].endswith(
-        "It is autumn."
-    )
+    assert "Rest now." in desk.model.latest()
+    assert desk.model.requests[-1]["messages"][0]["content"].endswith("It is autumn.")
     desk.assert_sound()
 
 
@@ -151,12 +156,12 @@ def test_stop_runs_none_of_the_steps_calls_or_ends_the_turn_after_them(desk):
         says(call("file_write", path="pear", content=""), call("list_dir", 1)),
     )
     desk.configure(hooks={"PreToolUse": hook(stop, "list_dir")})
-    assert "Frost." in desk.open().turn(step, state="interrupted").reason and desk.status() == []
+    assert "Frost." in desk.open().turn(step, state="interrupted").reason
+    assert desk.status() == []
     desk.configure(hooks={"PostToolUse": hook(stop, "file_write")})
     turn = desk.turn(step, state="interrupted")
-    assert [op.state for op in turn.operations if op.tool] == ["succeeded"] * 2 and len(
-        desk.model.requests
-    ) == 2
+    assert [op.state for op in turn.operations if op.tool] == ["succeeded"] * 2
+    assert len(desk.model.requests) == 2
 
 
 def test_a_rejected_prompt_never_reaches_the_model_not_even_by_steering(desk):
@@ -167,7 +172,9 @@ def test_a_rejected_prompt_never_reaches_the_model_not_even_by_steering(desk):
     desk.await_text("Thinking")
     second = desk.begin(prompt="The password again.", steer=True)
     gate.set()
-    assert second.id != first.id and desk.wait("failed", second.id) and "password" not in desk.model.heard()
+    assert second.id != first.id
+    assert desk.wait("failed", second.id)
+    assert "password" not in desk.model.heard()
 
 
 def test_a_guard_that_hangs_blocks_and_is_ended_with_its_children(desk):
@@ -175,9 +182,8 @@ def test_a_guard_that_hangs_blocks_and_is_ended_with_its_children(desk):
         hooks={"PreToolUse": hook(f"{prints(decision='allow')}; sleep 613 & sleep 613", timeoutSec=1)}
     )
     desk.open().turn(writes("pear"))
-    assert (
-        "timed out" in desk.model.results()[0]["error"] and desk.commands("sleep 613") == [] == desk.status()
-    )
+    assert "timed out" in desk.model.results()[0]["error"]
+    assert desk.commands("sleep 613") == [] == desk.status()
 
 
 @pytest.mark.parametrize(
@@ -213,10 +219,8 @@ def test_the_hash_is_the_native_one_and_what_is_malformed_is_skipped():
         ("p:stop:2:0", ""),
         ("p:pre_tool_use:0:0", "invalid"),
     ]
-    assert (
-        hooks[0].hash == "sha256:ca0218dfb899920d57104a688f8ac272e852325cbf04da4d4133f3e59fdbb1cc"
-        and len(warnings) == 3
-    )
+    assert hooks[0].hash == "sha256:ca0218dfb899920d57104a688f8ac272e852325cbf04da4d4133f3e59fdbb1cc"
+    assert len(warnings) == 3
 
 
 def test_a_projects_hook_runs_only_while_it_is_trusted_as_it_is(desk):
@@ -231,13 +235,18 @@ def test_a_projects_hook_runs_only_while_it_is_trusted_as_it_is(desk):
     desk.open(FILES)
     configure("touch hooks.log")
     key = f"project:{desk.repo}/agent.config.json:stop:0:0"
-    assert not has_run() and "1 new" in desk.ask(q.GetSettings(desk.id)).warnings[0]
-    assert "new: Stop" in desk.command(f"/hooks enable {key}") and key in desk.command("/hooks")
-    assert "trusted: Stop" in desk.command(f"/hooks trust {key}") and has_run()
+    assert not has_run()
+    assert "1 new" in desk.ask(q.GetSettings(desk.id)).warnings[0]
+    assert "new: Stop" in desk.command(f"/hooks enable {key}")
+    assert key in desk.command("/hooks")
+    assert "trusted: Stop" in desk.command(f"/hooks trust {key}")
+    assert has_run()
     configure("date > hooks.log")
-    assert "modified: Stop" in desk.command("/hooks list") and not has_run()
+    assert "modified: Stop" in desk.command("/hooks list")
+    assert not has_run()
     assert "trusted: Stop" in desk.command("/hooks trust-all")
-    assert "disabled: Stop" in desk.command(f"/hooks disable {key}") and not has_run()
+    assert "disabled: Stop" in desk.command(f"/hooks disable {key}")
+    assert not has_run()
     with refused("bad_request"):
         desk.command("/hooks trust nonesuch")
 
@@ -257,12 +266,11 @@ def test_a_hook_gets_only_the_variables_that_it_names_and_the_folders_that_are_g
         for name in ("HOOK_EVENT", "SESSION_ID", "TURN_ID", "TRANSCRIPT_PATH", "EVENTS_PATH")
     }
     assert given.keys() - {"PWD", "SHLVL", "_"} == {"PATH", "HOME", "TMPDIR", "PANE", "OWN_TOKEN", *ours}
-    assert KEY not in given.values() and (desk.work / "lines.log").read_text().strip() == "2"
+    assert KEY not in given.values()
+    assert (desk.work / "lines.log").read_text().strip() == "2"
     assert [(folder / "x").exists() for folder in (granted, other, desk.repo)] == [True, False, False]
-    assert (
-        f"is not granted {desk.repo}" in desk.command("/hooks")
-        and str(granted) in desk.ask(q.GetStatus()).grants["user:*"]
-    )
+    assert f"is not granted {desk.repo}" in desk.command("/hooks")
+    assert str(granted) in desk.ask(q.GetStatus()).grants["user:*"]
     assert not any(path.startswith("sessions") for path in desk.files_holding("0123456789abcdef-own"))
 
 
@@ -276,10 +284,8 @@ def test_a_hook_that_was_cut_off_is_run_again_only_on_request_and_a_lost_guard_b
         assert "sleep 614" in desk.wait("needs_attention").operations[-1].summary
         desk.do(q.Recover, choice)
     desk.wait("completed")
-    assert (
-        "cut off" in desk.model.results()[0]["error"]
-        and (desk.work / "hooks.log").read_text() == "run\nrun\n"
-    )
+    assert "cut off" in desk.model.results()[0]["error"]
+    assert (desk.work / "hooks.log").read_text() == "run\nrun\n"
 
 
 def test_managed_hooks_are_never_stored_and_a_turn_does_not_go_on_without_them(desk):
@@ -299,7 +305,8 @@ def test_managed_hooks_are_never_stored_and_a_turn_does_not_go_on_without_them(d
     assert "managed hooks" in desk.allow("needs_attention").reason
     desk.env[MANAGED] = document
     desk.recover("continue", "completed")
-    assert (desk.work / "hooks.log").exists() and desk.files_holding("unrecorded") == []
+    assert (desk.work / "hooks.log").exists()
+    assert desk.files_holding("unrecorded") == []
 
 
 def test_two_documents_of_managed_hooks_may_each_name_their_source(tmp_path):
@@ -316,4 +323,5 @@ def test_the_manuals_example_works(desk):
     manual = (Path(__file__).parents[3] / "docs/hooks.md").read_text()
     desk.configure(**json.loads(manual.split("```json")[1].split("```")[0]))
     blocked, allowed = desk.open().shell("echo publish", "echo pears")
-    assert "Not from here." in blocked["error"] and "pears" in allowed["output"]
+    assert "Not from here." in blocked["error"]
+    assert "pears" in allowed["output"]

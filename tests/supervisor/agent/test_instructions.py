@@ -18,7 +18,9 @@ def test_every_source_is_told_in_order_and_the_first_request_is_small(desk):
     desk.command("/remember The ladder is broken.")
     desk.turn()
     places = [system(desk).find(text) for text in ("Be brief.", "Use tabs.", "wasps", "ladder")]
-    assert places[0] > 0 and places == sorted(places) and "Use spaces" not in system(desk)
+    assert places[0] > 0
+    assert places == sorted(places)
+    assert "Use spaces" not in system(desk)
     assert len(json.dumps(desk.model.requests[0], separators=(",", ":"))) < 8000
 
 
@@ -49,7 +51,8 @@ def test_a_folders_own_file_is_told_once_when_the_folder_is_first_touched(desk):
     desk.open({"shed/AGENTS.md": "Oil the hinges.", "shed/tools/a": "", "barn/AGENTS.md": "Stack hay."})
     desk.model.first(uses("file_read", path="shed/tools/a"), writes("shed/b"))
     turn = desk.turn(says("Done."))
-    assert desk.model.latest().count("Oil the hinges.") == 1 and "hay" not in desk.model.heard()
+    assert desk.model.latest().count("Oil the hinges.") == 1
+    assert "hay" not in desk.model.heard()
     assert [aside.voice for aside in turn.asides] == ["rules"]
 
 
@@ -65,7 +68,8 @@ def test_each_request_extends_the_last_byte_for_byte_also_across_a_restart(desk)
 def test_a_note_holds_for_the_project_until_it_is_forgotten(desk):
     name = desk.open().command("/remember The ladder is broken.").split()[2].rstrip(".")
     desk.open().turn()
-    assert "ladder" in system(desk) and name in desk.command("/remember")
+    assert "ladder" in system(desk)
+    assert name in desk.command("/remember")
     with refused("bad_request"):
         desk.command("/forget nothing")
     desk.command(f"/forget {name}")

@@ -32,7 +32,8 @@ def test_a_hard_prompt_gets_the_high_tier_with_its_effort_and_a_reason(desk):
         "high",
         ["low", "medium"],
     )
-    assert "“deadlock”" in turn.route.reason and turn.route.reason in turn.asides[0].text
+    assert "“deadlock”" in turn.route.reason
+    assert turn.route.reason in turn.asides[0].text
     assert desk.model.requests[-1]["reasoning_effort"] == "high"
 
 
@@ -77,7 +78,8 @@ def test_the_selector_decides_and_is_counted_and_a_useless_one_is_passed_over(de
     turn = desk.turn(prompt=EASY)
     assert (turn.route.reason, turn.usage.input_tokens) == ("the selector chose it: It is subtle", 140)
     assert "gave no usable answer" in desk.turn(prompt=EASY).route.reason
-    assert asked(desk) == ["high", "low"] and desk.model.side_requests[0]["model"] == "picker"
+    assert asked(desk) == ["high", "low"]
+    assert desk.model.side_requests[0]["model"] == "picker"
 
 
 def test_a_model_that_cannot_take_the_images_or_the_context_is_not_chosen(desk):
@@ -92,7 +94,8 @@ def test_a_model_that_cannot_take_the_images_or_the_context_is_not_chosen(desk):
     )
     desk.open().model.first(fails(400, "This model has no vision."))
     assert desk.turn(prompt=HARD, images=(PICTURE,)).route.tier == "low"
-    assert asked(desk) == ["medium", "high", "high", "low"] and "image/png" in desk.model.latest()
+    assert asked(desk) == ["medium", "high", "high", "low"]
+    assert "image/png" in desk.model.latest()
     desk.model.first(fails(400, "This model has no vision."))
     assert "No tier can take this prompt" in desk.turn(prompt=HARD, images=(PICTURE,), state="failed").reason
 
@@ -112,7 +115,8 @@ def test_failure_escalates_and_an_outage_falls_back_between_steps_and_a_crash_fo
     ]
     assert_well_formed(desk.model.requests[-1])
     desk.model.first(*[fails(503, "All down.")] * 3)
-    assert "All down" in desk.turn(prompt=HARD, state="failed").reason and asked(desk)[6:] == [
+    assert "All down" in desk.turn(prompt=HARD, state="failed").reason
+    assert asked(desk)[6:] == [
         "high",
         "medium",
         "low",
@@ -132,11 +136,13 @@ def test_nothing_moves_from_a_local_model_to_the_cloud_until_that_is_allowed(des
     desk.wait()
     desk.configure(modelSystem={"enabled": True, "coders": TIERS})
     assert desk.turn(prompt=HARD).route.model == "here"
-    assert desk.model.keys == [] and KEY not in local.keys
+    assert desk.model.keys == []
+    assert KEY not in local.keys
 
     routed(desk, system | {"allowCloud": True, "selector": None})
     local.first(fails(503, "Down."))
-    assert desk.turn(prompt=EASY).route.model == "medium" and set(desk.model.keys) == {KEY}
+    assert desk.turn(prompt=EASY).route.model == "medium"
+    assert set(desk.model.keys) == {KEY}
 
 
 @pytest.mark.parametrize(
@@ -164,7 +170,8 @@ def test_set_up_offers_the_tiers(desk):
     desk.model.listing = [{"id": "small"}, {"id": "scripted"}, {"id": "large"}]
     desk.env.pop("AGENT_MODEL")
     _, queries = desk.open().answering("/setup", "openai", "scripted", "yes", "never")
-    assert "small, scripted, large" in queries[2].query.text and desk.ask(q.GetSettings(desk.id)).routed
+    assert "small, scripted, large" in queries[2].query.text
+    assert desk.ask(q.GetSettings(desk.id)).routed
     assert desk.turn(prompt=HARD).route.model == "large"
     desk.ask(q.SaveSetup("openai", desk.model.url, "scripted", "never"))
     assert desk.ask(q.GetSettings(desk.id)).routed

@@ -53,7 +53,8 @@ def test_a_question_survives_a_restart_and_edits_made_meanwhile_are_the_users(de
         desk.do(q.AnswerQuestion, " ")
 
     assert desk.json("answer", desk.id, "Ash")["state"] == "completed"
-    assert desk.model.results()[1] == {"answer": "Ash"} and desk.committed() == ["a", "b"]
+    assert desk.model.results()[1] == {"answer": "Ash"}
+    assert desk.committed() == ["a", "b"]
 
 
 def test_a_question_can_be_stopped(desk):
@@ -70,7 +71,8 @@ def test_a_loop_gets_the_goal_back_and_is_then_interrupted(desk, circle):
     desk.open().command("/goal Pick every pear")
     desk.model.first(*circle * 9)
     turn = desk.turn(state="interrupted")
-    assert "going in circles" in turn.reason and len(desk.model.requests) <= 5 * len(circle)
+    assert "going in circles" in turn.reason
+    assert len(desk.model.requests) <= 5 * len(circle)
     assert [aside.voice for aside in turn.asides] == ["loop"]
     assert "The goal is: Pick every pear" in desk.model.latest()
 

@@ -19,20 +19,20 @@ def test_a_task_has_a_fresh_read_only_conversation_and_only_its_answer_comes_bac
     )
     turn = desk.turn(says("Done."), says("Done."))
     helper = desk.model.requests[3]
-    assert "Tend" not in json.dumps(helper) and offered(helper) == [
+    assert "Tend" not in json.dumps(helper)
+    assert offered(helper) == [
         "file_read",
         "grep",
         "list_dir",
         "glob",
         "repo_search",
     ]
-    assert (
-        "cannot ask" in helper["messages"][4]["content"]
-        and "no tool 'file_write'" in helper["messages"][6]["content"]
-    )
+    assert "cannot ask" in helper["messages"][4]["content"]
+    assert "no tool 'file_write'" in helper["messages"][6]["content"]
     assert desk.model.results()[0] == {"summary": "A fruit.", "input_tokens": 210, "output_tokens": 21}
     assert "Quince" not in desk.model.latest() + Path(desk.session.transcript).read_text()
-    assert turn.usage.input_tokens == 70 * 6 and desk.committed() == ["after"]
+    assert turn.usage.input_tokens == 70 * 6
+    assert desk.committed() == ["after"]
 
 
 def test_a_task_goes_on_from_where_a_kill_left_it(desk):
@@ -41,7 +41,8 @@ def test_a_task_goes_on_from_where_a_kill_left_it(desk):
     desk.model.await_requests(3)
     desk.kill("supervisor")
     turn = desk.wait("completed")
-    assert desk.model.requests[3] == desk.model.requests[2] and desk.model.results()[0]["summary"] == "Found."
+    assert desk.model.requests[3] == desk.model.requests[2]
+    assert desk.model.results()[0]["summary"] == "Found."
     assert [(operation.tool, operation.state) for operation in turn.operations] == [
         ("task", "succeeded"),
         ("list_dir", "succeeded"),
@@ -56,7 +57,9 @@ def test_a_task_that_fails_runs_on_or_is_stopped_leaves_one_result(desk):
     desk.change(q.Cancel, state="interrupted")
     desk.turn()
     failed, endless, stopped = desk.model.results()
-    assert "Not today" in failed["error"] and "limit of 12 steps" in endless["summary"] and stopped["error"]
+    assert "Not today" in failed["error"]
+    assert "limit of 12 steps" in endless["summary"]
+    assert stopped["error"]
     assert_well_formed(desk.model.requests[-1])
 
 

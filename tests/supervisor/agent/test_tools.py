@@ -155,6 +155,8 @@ def test_endless_output_keeps_its_head_and_tail_and_a_capped_file(desk):
         runs("echo head; yes | head -c 100000000; echo tail"), runs("cat $TMPDIR/output-* | wc -c")
     )
     flood, spilled = desk.model.results()
-    assert flood["output"].startswith("head\n") and flood["output"].endswith("tail\n") and flood["truncated"]
+    assert flood["output"].startswith("head\n")
+    assert flood["output"].endswith("tail\n")
+    assert flood["truncated"]
     assert len(flood["output"]) < 30_000
     assert int(spilled["output"]) == 16 * 1024 * 1024

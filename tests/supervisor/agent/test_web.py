@@ -40,7 +40,8 @@ def test_a_page_is_asked_for_under_every_policy_and_comes_as_markdown(desk, serv
     turn = desk.open().turn(
         *fetches, uses("web_fetch", url="file:///etc/hostname"), state="awaiting_approval"
     )
-    assert "private network" in turn.pending.risk and site.visits == []
+    assert "private network" in turn.pending.risk
+    assert site.visits == []
     desk.allow("awaiting_approval")
     desk.allow("completed")
     page, long, file = desk.model.results()
@@ -50,7 +51,9 @@ def test_a_page_is_asked_for_under_every_policy_and_comes_as_markdown(desk, serv
         "truncated": False,
         "body": "# Crème\n\n[More](/b)",
     }
-    assert long["truncated"] and len(long["body"].encode()) <= 1024 and "not a plain http" in file["error"]
+    assert long["truncated"]
+    assert len(long["body"].encode()) <= 1024
+    assert "not a plain http" in file["error"]
 
 
 @pytest.mark.parametrize("allow", [False, True])
@@ -59,9 +62,11 @@ def test_a_redirect_to_a_private_address_asks_again(desk, serve, allow):
     desk.env["http_proxy"] = serve(redirect=f"{inner.url}/admin").url
     desk.configure(rules={"allow": ["web_fetch:*"]})
     turn = desk.open().turn(uses("web_fetch", url="http://orchard.invalid/"), state="awaiting_approval")
-    assert turn.pending.input["url"] == f"{inner.url}/admin" and inner.visits == []
+    assert turn.pending.input["url"] == f"{inner.url}/admin"
+    assert inner.visits == []
     (desk.allow if allow else desk.deny)("completed")
-    assert inner.visits == ["/admin"] * allow and ("body" in desk.model.results()[0]) == allow
+    assert inner.visits == ["/admin"] * allow
+    assert ("body" in desk.model.results()[0]) == allow
 
 
 def test_a_name_for_a_private_address_asks_and_a_redirect_does_not_dodge_a_deny_rule(desk, serve):

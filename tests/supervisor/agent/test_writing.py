@@ -48,9 +48,8 @@ def test_a_patch_edits_removes_renames_and_creates_after_one_approval(patching):
     )
     desk.allow("completed")
     assert desk.committed() == ["a.py", "gone", "moved/new", "old", "run"]
-    assert (desk.work / "a.py").read_bytes() == b"x = 1\r\ny = 3\r\n" and (
-        desk.work / "run"
-    ).stat().st_mode & 0o100
+    assert (desk.work / "a.py").read_bytes() == b"x = 1\r\ny = 3\r\n"
+    assert (desk.work / "run").stat().st_mode & 0o100
 
 
 def creating(name):
@@ -119,17 +118,16 @@ def test_a_file_that_changed_since_it_was_read_is_not_overwritten(desk):
     desk.stop()
     desk.turn(edits("old", "Two", "Three"), writes("old", "Lost.\n"), read, writes("old", "Seen.\n"))
     assert "changed since you read it" in desk.model.results()[-3]["error"]
-    assert (
-        desk.model.results()[-2]["content"] == "Three. Mine.\n"
-        and (desk.work / "old").read_text() == "Seen.\n"
-    )
+    assert desk.model.results()[-2]["content"] == "Three. Mine.\n"
+    assert (desk.work / "old").read_text() == "Seen.\n"
 
 
 def test_only_new_syntax_errors_are_reported(desk):
     desk.open({"a.py": "def f():\n    return (1)\n", "b.go": "package b\nfunc (\nvar x = 1\n"})
     desk.turn(edits("a.py", "(1)", "(1"), edits("b.go", "x = 1", "x = 2"), writes("c.rs", "fn main() {}\n"))
     broken, already_broken, fine = desk.model.results()
-    assert broken["syntaxErrors"][0].startswith("a.py:") and "syntaxErrors" not in already_broken | fine
+    assert broken["syntaxErrors"][0].startswith("a.py:")
+    assert "syntaxErrors" not in already_broken | fine
 
 
 def test_formatters_and_linters_run_confined_after_the_replys_edits_and_only_findings_are_told(desk):
@@ -144,16 +142,18 @@ def test_formatters_and_linters_run_confined_after_the_replys_edits_and_only_fin
         writes("t.txt"),
     )
     turn = desk.turn()
-    assert desk.git("show", f"{turn.commit}:{name}") == "x = y" and desk.committed() == [
+    assert desk.git("show", f"{turn.commit}:{name}") == "x = y"
+    assert desk.committed() == [
         name,
         "ok.py",
         "t.txt",
     ]
     told = desk.model.latest()
-    assert f"changed {name}" in told and "Undefined name `y`" in told and "./ok.py" not in told
-    assert [operation.kind for operation in turn.operations].count("check") == 5 and not (
-        desk.root / "user/out"
-    ).exists()
+    assert f"changed {name}" in told
+    assert "Undefined name `y`" in told
+    assert "./ok.py" not in told
+    assert [operation.kind for operation in turn.operations].count("check") == 5
+    assert not (desk.root / "user/out").exists()
 
 
 def test_a_projects_formatter_needs_trust(desk):

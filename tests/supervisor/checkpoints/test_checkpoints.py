@@ -250,13 +250,15 @@ def used_mib(desk):
 
 def test_by_size_the_oldest_turns_expire_and_what_is_still_offered_works(desk):
     fill(desk, 5)
-    assert desk.ask(q.Collect()).expired_turns == 0 and used_mib(desk) >= 5
+    assert desk.ask(q.Collect()).expired_turns == 0
+    assert used_mib(desk) >= 5
     desk.configure(checkpoints={"keepGib": 3.5 / 1024})
     activity = desk.show().last_activity
 
     assert desk.ask(q.Collect()).expired_turns == 3
 
-    assert used_mib(desk) < 3.5 and desk.show().last_activity == activity
+    assert used_mib(desk) < 3.5
+    assert desk.show().last_activity == activity
     desk.assert_sound()
     desk.do(q.Undo)
     desk.do(q.Undo)
@@ -295,4 +297,5 @@ def test_a_project_is_left_alone_while_a_turn_runs_or_a_journal_cannot_be_read(d
     desk.stop()
     put(desk.home.state / "sessions/0123/journal.db", "damaged")
     done = desk.ask(q.Collect())
-    assert (done.expired_turns, done.freed_bytes) == (0, 0) and "0123 cannot be read" in done.notes[0]
+    assert (done.expired_turns, done.freed_bytes) == (0, 0)
+    assert "0123 cannot be read" in done.notes[0]

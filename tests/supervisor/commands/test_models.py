@@ -51,11 +51,9 @@ def test_config_says_where_each_value_came_from_and_why_a_native_key_has_no_effe
         "context.maxMessages": f"{desk.repo}/.env, AGENT_CONTEXT_MAX_MESSAGES",
         "display.ascii": f"{desk.repo}/agent.config.json",
     }
-    assert (
-        "cannot be switched off" in done.heading
-        and "state folder" in done.heading
-        and "private" not in done.text
-    )
+    assert "cannot be switched off" in done.heading
+    assert "state folder" in done.heading
+    assert "private" not in done.text
     assert ["fix.maxAttempts", "5", "default"] in rows(desk, "/config all")
     assert "--deadline" in desk.command("/help auto")
 
@@ -66,8 +64,10 @@ def test_tools_mode_and_memory_choose_the_tools_that_are_offered(desk):
     assert [tool["function"]["name"] for tool in desk.model.requests[-1]["tools"]] == ["grep", "task"]
     with refused("bad_request"):
         desk.command("/tools grep,nonesuch")
-    assert "file_read" in desk.command("/mode explore") and "repo_search" in desk.command("/tools auto")
-    assert "off" in desk.command("/memory 0") and "repo_search" not in desk.command("/tools")
+    assert "file_read" in desk.command("/mode explore")
+    assert "repo_search" in desk.command("/tools auto")
+    assert "off" in desk.command("/memory 0")
+    assert "repo_search" not in desk.command("/tools")
 
 
 def test_a_display_switch_is_set_by_itself(desk):
@@ -104,8 +104,11 @@ def test_a_key_typed_into_auth_or_setup_is_used_and_is_nowhere_but_in_auth_json(
     with refused("bad_request"):
         desk.command("/auth set openai")
     done, (asked,) = desk.answering("/auth set openai", f" {TYPED}\n")
-    assert asked.query.secret and done.table.rows == [[desk.model.url, "sk-…ghij", "stored"]] and desk.turn()
-    assert "Forgot" in desk.command("/auth clear openai") and rows(desk, "/auth") == []
+    assert asked.query.secret
+    assert done.table.rows == [[desk.model.url, "sk-…ghij", "stored"]]
+    assert desk.turn()
+    assert "Forgot" in desk.command("/auth clear openai")
+    assert rows(desk, "/auth") == []
     desk.ask(q.InputHistory(desk.id, line := f"/auth set openai {TYPED}x"))
     desk.command(line)
     desk.command("/auth clear openai")
@@ -114,9 +117,8 @@ def test_a_key_typed_into_auth_or_setup_is_used_and_is_nowhere_but_in_auth_json(
         "understudy made a tool call"
         in desk.answering("/setup", "openai", TYPED, "understudy", "dangerous-only")[0].text
     )
-    assert desk.turn().route.model == "understudy" and json.loads(desk.home.config_file.read_text())[
-        "hooks"
-    ] == {"Stop": []}
+    assert desk.turn().route.model == "understudy"
+    assert json.loads(desk.home.config_file.read_text())["hooks"] == {"Stop": []}
     desk.stop()
     assert desk.files_holding(TYPED) == ["auth.json"]
 
@@ -127,7 +129,8 @@ def test_compare_and_fusion_go_to_openrouter(desk):
     desk.open().turn(says("Bramleys."), prompt="Which apples?")
     desk.model.queries = [says("Coxes.")]
     desk.command("/compare a/b")
-    assert desk.wait("completed").answer == "Coxes." and desk.model.side_requests[-1]["model"] == "a/b"
+    assert desk.wait("completed").answer == "Coxes."
+    assert desk.model.side_requests[-1]["model"] == "a/b"
     assert [message["content"] for message in desk.model.side_requests[-1]["messages"][1:]] == [
         "Which apples?"
     ]
@@ -138,11 +141,10 @@ def test_compare_and_fusion_go_to_openrouter(desk):
         return desk.model.requests[-1]["model"], desk.model.requests[-1].get("plugins")
 
     plugin = {"id": "fusion", "analysis_models": ["a", "b"], "model": "j", "max_tool_calls": 3}
-    assert (
-        sent("/fusion tool x/y panel=a,b --judge=j max-tools=3") == ("x/y", [plugin])
-        and "Coxes." not in desk.model.latest()
-    )
-    assert "a plugin" in desk.command("/fusion") and sent("/fusion on") == ("openrouter/fusion", None)
+    assert sent("/fusion tool x/y panel=a,b --judge=j max-tools=3") == ("x/y", [plugin])
+    assert "Coxes." not in desk.model.latest()
+    assert "a plugin" in desk.command("/fusion")
+    assert sent("/fusion on") == ("openrouter/fusion", None)
     assert sent("/fusion off") == ("scripted", None)
     with refused("bad_request"):
         desk.command("/fusion tool max-tools=17")
@@ -174,16 +176,20 @@ def test_route_applies_a_role_or_lets_the_selector_choose(desk):
     desk.command("/route apply coding med")
     with refused("bad_config"):
         desk.command("/route apply coder high")
-    assert present() == ("middling", "xhigh") and "kind" in desk.command("/route apply review mvp")
+    assert present() == ("middling", "xhigh")
+    assert "kind" in desk.command("/route apply review mvp")
     choice = says('Well. {"complexity": "LOW", "coder_effort": "minimal", "reason": "One line."} So.')
     desk.model.queries = [choice, says("No idea."), choice]
     assert "It would use open-ai:small" in desk.flow("/route select --dry-run Fix a typo")
-    assert "could not be read" in desk.flow("/route Fix a typo", "failed") and present() == (
+    assert "could not be read" in desk.flow("/route Fix a typo", "failed")
+    assert present() == (
         "kind",
         "default",
     )
-    assert "One line." in desk.flow("/route pick Fix a typo") and present() == ("small", "minimal")
-    assert desk.model.side_requests[-1]["model"] == "judge" and desk.model.requests == []
+    assert "One line." in desk.flow("/route pick Fix a typo")
+    assert present() == ("small", "minimal")
+    assert desk.model.side_requests[-1]["model"] == "judge"
+    assert desk.model.requests == []
 
 
 def with_local_models(desk):
@@ -216,14 +222,16 @@ def test_doctor_chooses_among_the_probed_models(desk):
     assert "coder:3b on ollama" in desk.command("/doctor autotune")
     assert "scripted" in desk.command("/doctor autotune cloud")
     best = rows(desk, "/doctor recommend --apply")
-    assert best[0] == ["ollama", "coder:3b", "fits", "yes"] and "giant:900b" not in str(best)
+    assert best[0] == ["ollama", "coder:3b", "fits", "yes"]
+    assert "giant:900b" not in str(best)
     assert desk.ask(q.GetSettings(desk.id)).model == "coder:3b"
 
 
 def test_doctor_times_a_model_and_counts_what_its_probes_used(desk):
     probe_deeply(with_local_models(desk))
     assert desk.command("/bench") == "That is now /doctor bench."
-    assert "tokens/s" in desk.command("/doctor bench ollama:coder:3b") and rows(desk, "/doctor models")[0][6]
+    assert "tokens/s" in desk.command("/doctor bench ollama:coder:3b")
+    assert rows(desk, "/doctor models")[0][6]
     assert sum(usage.requests for usage in desk.ask(q.GetUsage()) if usage.purpose == "probe") == 8
 
 
@@ -243,7 +251,8 @@ def test_only_a_local_model_is_warmed_up_and_only_once_for_one_prompt(desk):
         desk.ask(q.WarmUp(desk.id))
     desk.turn()
     warm, real = desk.model.requests
-    assert warm["max_tokens"] == 1 and (warm["tools"], warm["messages"][0]) == (
+    assert warm["max_tokens"] == 1
+    assert (warm["tools"], warm["messages"][0]) == (
         real["tools"],
         real["messages"][0],
     )
@@ -259,4 +268,5 @@ def test_input_history_follows_its_settings(desk):
         ["a", "b"],
     ]
     desk.env["AGENT_HISTORY"] = "0"
-    assert desk.ask(q.InputHistory(desk.id, "c")) == [] and '"c"' not in (desk.root / "h.jsonl").read_text()
+    assert desk.ask(q.InputHistory(desk.id, "c")) == []
+    assert '"c"' not in (desk.root / "h.jsonl").read_text()

@@ -15,10 +15,14 @@ def test_new_forgets_the_conversation_and_keeps_the_files_and_their_undo(desk):
     desk.command("/new")
     desk.stop()
     desk.turn(says("Hello."), prompt="Who are you?")
-    assert "pear" not in desk.model.latest() and (desk.work / "pear").exists()
-    assert "Pick a pear." in desk.command("/undo list") and "undone: 1" in desk.command("/checkpoints")
-    assert "+text" in desk.do(q.RunCommand, "/diff all").diff and "Undid" in desk.command("/undo")
-    assert desk.command("/diff all") == "Nothing has changed." and "Redid" in desk.command("/redo")
+    assert "pear" not in desk.model.latest()
+    assert (desk.work / "pear").exists()
+    assert "Pick a pear." in desk.command("/undo list")
+    assert "undone: 1" in desk.command("/checkpoints")
+    assert "+text" in desk.do(q.RunCommand, "/diff all").diff
+    assert "Undid" in desk.command("/undo")
+    assert desk.command("/diff all") == "Nothing has changed."
+    assert "Redid" in desk.command("/redo")
     with refused("bad_request"):
         desk.command("/checkpoints off")
     assert [desk.do(q.RunCommand, name).gesture for name in ("/clear", "/exit", "/QUIT")] == [
@@ -41,8 +45,11 @@ def test_reset_starts_again_from_a_note_that_is_never_committed(desk):
     assert "Picked." in desk.model.latest()
     desk.flow("/reset --cloud")
     desk.turn(writes("plum"), prompt="Go on.")
-    assert "One is in the basket." in desk.model.latest() and "Picked." not in desk.model.latest()
-    assert "## Next Steps" in note.read_text() and desk.committed() == ["plum"] and desk.status() == []
+    assert "One is in the basket." in desk.model.latest()
+    assert "Picked." not in desk.model.latest()
+    assert "## Next Steps" in note.read_text()
+    assert desk.committed() == ["plum"]
+    assert desk.status() == []
 
 
 def open_two_sessions(desk):
@@ -128,12 +135,13 @@ def test_a_session_that_only_reads_needs_the_full_path_of_a_folder(desk):
 
 def test_a_queued_image_goes_with_the_next_prompt_only_and_no_link_leads_out(desk):
     desk.open({"a b.png": base64.b64decode(PNG), "notes": "Text"})
-    assert "image/png" in desk.command('/image "a b.png"') and "No image" in desk.command("/image clear")
+    assert "image/png" in desk.command('/image "a b.png"')
+    assert "No image" in desk.command("/image clear")
     desk.command("/image a b.png")
     desk.stop()
-    assert (
-        "image/png" in desk.command("/image list") and desk.turn().images == 1 and PNG in desk.model.latest()
-    )
+    assert "image/png" in desk.command("/image list")
+    assert desk.turn().images == 1
+    assert PNG in desk.model.latest()
     assert desk.turn().images == 0
     (desk.work / "link.png").symlink_to(put(desk.root / "private.png", base64.b64decode(PNG)))
     for name in ("notes", "absent.png", "link.png"):
@@ -156,9 +164,12 @@ def fork_and_come_back(desk):
 def test_each_path_has_its_own_conversation_files_and_undo(desk):
     on_main, _ = fork_and_come_back(desk)
     desk.stop()
-    assert desk.everything() == on_main and desk.show().path == "main" and desk.show().undo.endswith("-1")
+    assert desk.everything() == on_main
+    assert desk.show().path == "main"
+    assert desk.show().undo.endswith("-1")
     desk.turn(says("Yes."), prompt="Only on main.")
-    assert "On both." in desk.model.latest() and "on the fork" not in desk.model.latest()
+    assert "On both." in desk.model.latest()
+    assert "on the fork" not in desk.model.latest()
     assert [turn.apart for turn in desk.show().turns] == [None, "other_path", None]
     assert desk.do(q.RunCommand, "/paths").table.rows == [
         ["main (active)", "", "2"],
@@ -169,15 +180,17 @@ def test_each_path_has_its_own_conversation_files_and_undo(desk):
 def test_a_pick_from_another_path_is_shown_first_and_can_be_undone(desk):
     on_main, on_fork = fork_and_come_back(desk)
     diff = desk.command("/path diff wild-pears")
-    assert (
-        "+1" in diff and "build.log" not in diff and desk.command("/path pick wild-pears --dry-run") == diff
-    )
+    assert "+1" in diff
+    assert "build.log" not in diff
+    assert desk.command("/path pick wild-pears --dry-run") == diff
     with refused("bad_request"):
         desk.command("/path pick wild-pears")
     with refused("conflict"):
         desk.do(q.UpdateFromSource)
     _, (asked,) = desk.answering("/path pick wild-pears", "yes")
-    assert asked.diff == diff and desk.everything() == on_fork and "main, of 2" in desk.command("/path")
+    assert asked.diff == diff
+    assert desk.everything() == on_fork
+    assert "main, of 2" in desk.command("/path")
     desk.do(q.Undo)
     assert desk.everything() == on_main
     desk.assert_sound()
@@ -192,7 +205,8 @@ def test_a_path_outlives_the_collection_of_checkpoints_until_it_is_dropped(desk)
     desk.command("/path switch wild-pears")
     desk.turn()
     assert desk.everything() == on_fork
-    assert "on the fork" in desk.model.latest() and "on main" not in desk.model.latest()
+    assert "on the fork" in desk.model.latest()
+    assert "on main" not in desk.model.latest()
     assert "path-2" in desk.command("/path fork")
     for line in ("fork", "drop main", "drop path-2", "switch nonesuch"):
         with refused("bad_request"):
@@ -205,10 +219,13 @@ def test_the_worktrees_own_commands_are_the_ordinary_requests(desk):
     hook = desk.open().hook("pre-commit", "exit 1")
     desk.turn(writes("pear"), state="completed_uncommitted")
     desk.command("!git status")
-    assert desk.wait("completed").commit is None and desk.show().state == "completed_uncommitted"
+    assert desk.wait("completed").commit is None
+    assert desk.show().state == "completed_uncommitted"
     hook.unlink()
-    assert "Committed" in desk.command("/commit") and "No file has changed" in desk.command("/update")
-    assert "Merged" in desk.command("/merge --squash") and "Abandoned" in desk.command("/abandon")
+    assert "Committed" in desk.command("/commit")
+    assert "No file has changed" in desk.command("/update")
+    assert "Merged" in desk.command("/merge --squash")
+    assert "Abandoned" in desk.command("/abandon")
     desk.command("/adopt")
     assert desk.show().state == "idle"
     moved = desk.repo.rename(desk.root / "moved")
@@ -223,7 +240,8 @@ def test_the_worktrees_own_commands_are_the_ordinary_requests(desk):
     queued = desk.begin()
     desk.command("/withdraw")
     continued, withdrawn = desk.show().turns[-2:]
-    assert continued.continues and (withdrawn.id, withdrawn.state) == (queued.id, "interrupted")
+    assert continued.continues
+    assert (withdrawn.id, withdrawn.state) == (queued.id, "interrupted")
 
 
 def test_cleanup_removes_the_worktree_once_nothing_would_be_lost(desk):
@@ -233,4 +251,5 @@ def test_cleanup_removes_the_worktree_once_nothing_would_be_lost(desk):
     assert (desk.work / "pear.txt").exists()
     desk.command("/merge")
     desk.command("/cleanup")
-    assert not desk.work.exists() and (desk.repo / "pear.txt").exists()
+    assert not desk.work.exists()
+    assert (desk.repo / "pear.txt").exists()

@@ -16,12 +16,10 @@ def test_prompts_are_saved_filled_in_run_without_tools_and_carried_between_proje
     desk.open().turn(prompt="Count the apples.")
     desk.command("/prompt save count")
     desk.command("/prompt save greet.v2 Greet {{who}}.")
-    assert "Edit" in desk.command("/prompt template blank") and "error_message" in desk.command(
-        "/prompt builtin"
-    )
-    assert "{{content}}" in desk.command("/prompt builtin explain") and "Count the apples." in desk.command(
-        "/prompt list"
-    )
+    assert "Edit" in desk.command("/prompt template blank")
+    assert "error_message" in desk.command("/prompt builtin")
+    assert "{{content}}" in desk.command("/prompt builtin explain")
+    assert "Count the apples." in desk.command("/prompt list")
     for line in (
         "save ../out x",
         "save .hidden x",
@@ -39,9 +37,8 @@ def test_prompts_are_saved_filled_in_run_without_tools_and_carried_between_proje
     desk.command(f"/prompt export {desk.root}/prompts.json")
     desk.command("/prompt delete count")
     assert "count" not in desk.command("/prompt list")
-    assert desk.command(
-        f"/prompt import {desk.root}/prompts.json"
-    ) == "Imported 3." and "count" in desk.command("/prompt")
+    assert desk.command(f"/prompt import {desk.root}/prompts.json") == "Imported 3."
+    assert "count" in desk.command("/prompt")
 
 
 def test_a_batch_is_previewed_applied_wholly_or_not_at_all_and_undone(desk):
@@ -55,16 +52,15 @@ def test_a_batch_is_previewed_applied_wholly_or_not_at_all_and_undone(desk):
         ]
         return put(desk.root / name, "\ufeff" + json.dumps(operations, indent=1).replace("\n", "\r\n"))
 
-    assert (
-        "+梨" in desk.do(q.RunCommand, f"/batch preview {batch('good', 'two')}").diff
-        and desk.everything() == before
-    )
+    assert "+梨" in desk.do(q.RunCommand, f"/batch preview {batch('good', 'two')}").diff
+    assert desk.everything() == before
     with refused("conflict"):
         desk.command(f"/batch apply {batch('bad', 'absent')}")
     with refused("bad_config"):
         desk.command(f"/batch apply {put(desk.root / 'torn', '[{')}")
     desk.command(f"/batch apply {desk.root}/good")
-    assert desk.wait("completed").commit and desk.committed() == ["a", "b"]
+    assert desk.wait("completed").commit
+    assert desk.committed() == ["a", "b"]
     desk.do(q.Undo)
     assert desk.everything() == before
 
@@ -78,8 +74,10 @@ def test_tests_run_on_request_and_in_ship_mode_after_an_edit(desk):
     assert ran("/test run other")["passed"] == 1
     desk.configure(mode="ship")
     desk.turn(edits("crates.py", "3", "4"), says("Changed."))
-    assert len(desk.model.requests) == 2 and desk.committed() == ["crates.py"]
+    assert len(desk.model.requests) == 2
+    assert desk.committed() == ["crates.py"]
     desk.turn(says("I see."))
-    assert "tests failed" in desk.model.latest() and "assert 4 == 3" in desk.model.latest()
+    assert "tests failed" in desk.model.latest()
+    assert "assert 4 == 3" in desk.model.latest()
     assert ran("/test smart")["selectedTests"] == ["test_crates.py"]
     assert "0 passed, 1 failed" in desk.cli("wait", desk.id).stdout

@@ -55,12 +55,14 @@ def test_a_merge_is_committed_whole_once_nothing_is_left(desk, begin):
     BEGINNINGS[begin](desk)
 
     turn = desk.turn(writes("a", "both\n"), writes("other", "1\n"), state="completed_uncommitted")
-    assert "conflicts in b, pic" in turn.reason and desk.git("rev-parse", desk.branch) == tip
+    assert "conflicts in b, pic" in turn.reason
+    assert desk.git("rev-parse", desk.branch) == tip
     resolve(desk, "ours", "b", state="completed_uncommitted")
     last = resolve(desk, "theirs")
 
     expected = {"a": "both", "b": "ours", "mine": "ours", "other": "1", "pic": "theirs", "theirs": "theirs"}
-    assert on_the_branch(desk) == expected and is_merged(desk)
+    assert on_the_branch(desk) == expected
+    assert is_merged(desk)
     assert last.commit == desk.git("rev-parse", desk.branch)
     assert (desk.show().state, desk.show().conflict, desk.status()) == ("idle", None, [])
     assert {turn.state for turn in desk.show().turns} == {"completed"}
@@ -104,7 +106,8 @@ def test_a_file_with_markers_can_be_given_to_one_side_or_marked_done(desk):
     resolve(desk, "theirs", "a", state="completed_uncommitted")
     put(desk.work / "b", "by hand\n")
     resolve(desk, "done")
-    assert on_the_branch(desk) == {"a": "theirs", "b": "by hand"} and is_merged(desk)
+    assert on_the_branch(desk) == {"a": "theirs", "b": "by hand"}
+    assert is_merged(desk)
 
 
 def test_markers_that_a_file_always_had_are_no_conflict(desk):
@@ -131,7 +134,8 @@ def test_a_question_leaves_the_conflict_and_abort_leaves_the_session_as_it_was(d
 
     desk.turn(writes("a", "both\n"), state="completed_uncommitted")
     resolve(desk, "abort")
-    assert git_state(desk) == before and desk.show().state == "idle"
+    assert git_state(desk) == before
+    assert desk.show().state == "idle"
 
 
 def test_the_agent_resolves_by_hand_over(desk):
@@ -147,7 +151,8 @@ def test_the_user_can_finish_with_their_own_git(desk):
     diverge(desk)
     desk.do(q.UpdateFromSource, by_hand=True)
     assert sh(desk, "echo both > a; git add -A; git commit --no-edit", desk.work).returncode == 0
-    assert desk.show().state == "idle" and is_merged(desk)
+    assert desk.show().state == "idle"
+    assert is_merged(desk)
 
 
 def test_a_merge_that_a_hook_refuses_stays_in_progress(desk):
@@ -174,7 +179,8 @@ def test_a_rebase_goes_on_from_one_conflict_to_the_next(desk, by_the_user):
 
     assert "conflicts in b" in desk.turn(writes("a", "both\n"), state="completed_uncommitted").reason
     resolve(desk, "theirs")
-    assert subjects(desk) == ["A", "B"] and on_the_branch(desk) == {"a": "both", "b": "ours"}
+    assert subjects(desk) == ["A", "B"]
+    assert on_the_branch(desk) == {"a": "both", "b": "ours"}
     assert desk.git("branch", "--show-current", cwd=desk.work) == desk.branch
 
 
@@ -185,7 +191,8 @@ def test_the_users_git_runs_nothing_that_the_agent_put_into_a_rebase(desk):
     assert (
         sh(desk, "echo both > a; git add a; GIT_EDITOR=true git rebase --continue", desk.work).returncode == 0
     )
-    assert subjects(desk) == ["A"] and not (desk.root / "ran").exists()
+    assert subjects(desk) == ["A"]
+    assert not (desk.root / "ran").exists()
     assert desk.show().conflict is None
 
 
@@ -205,7 +212,8 @@ def test_other_stopped_operations_are_finished_whole(desk, start, operation, mad
     assert desk.show().conflict.operation == operation
     desk.turn(writes("a", "both\n"))
     assert on_the_branch(desk) == {"a": "both", "b": "theirs" if made == "Theirs" else "b"}
-    assert made in (None, subjects(desk)[-1]) and desk.show().conflict is None
+    assert made in (None, subjects(desk)[-1])
+    assert desk.show().conflict is None
 
 
 def test_a_bisect_of_the_users_is_never_committed_on(desk):
@@ -213,7 +221,8 @@ def test_a_bisect_of_the_users_is_never_committed_on(desk):
     sh(desk, "git bisect start HEAD trunk", desk.work)
     assert "A bisect is not finished" in desk.turn(writes("c"), state="completed_uncommitted").reason
     resolve(desk, "abort")
-    assert subjects(desk)[:3] == ["1", "2", "3"] and desk.committed() == ["c"]
+    assert subjects(desk)[:3] == ["1", "2", "3"]
+    assert desk.committed() == ["c"]
 
 
 def test_an_update_over_a_hand_edit_says_what_to_do(desk):
@@ -221,7 +230,8 @@ def test_an_update_over_a_hand_edit_says_what_to_do(desk):
     put(desk.work / "a", "by hand\n")
     with refused("conflict") as refusal:
         desk.do(q.UpdateFromSource)
-    assert "uncommitted changes in a" in refusal.value.message and "!git stash" in refusal.value.message
+    assert "uncommitted changes in a" in refusal.value.message
+    assert "!git stash" in refusal.value.message
     assert (desk.work / "a").read_text() == "by hand\n"
 
 
@@ -232,7 +242,8 @@ def test_taking_a_side_keeps_the_other_sides_changes_that_do_not_conflict(desk):
     desk.commit_files({"a b": lines.format("theirs", "theirs")})
     desk.do(q.UpdateFromSource, by_hand=True)
     resolve(desk, "ours")
-    assert (desk.work / "a b").read_text() == lines.format("ours", "theirs") and is_merged(desk)
+    assert (desk.work / "a b").read_text() == lines.format("ours", "theirs")
+    assert is_merged(desk)
 
 
 def test_a_missing_worktree_comes_back_with_its_conflict(desk):
@@ -240,7 +251,8 @@ def test_a_missing_worktree_comes_back_with_its_conflict(desk):
     desk.do(q.UpdateFromSource, by_hand=True)
     sh(desk, f"rm -rf {desk.work}")
     resolve(desk, "theirs")
-    assert on_the_branch(desk)["a"] == "theirs" and is_merged(desk)
+    assert on_the_branch(desk)["a"] == "theirs"
+    assert is_merged(desk)
 
 
 def test_an_abort_after_an_undo_leaves_nothing_for_the_next_commit(desk):

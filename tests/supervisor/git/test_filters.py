@@ -55,7 +55,8 @@ def test_a_commit_that_went_round_the_filter_is_refused(desk, adding):
         f"echo 'a pear!' > a.secret; {adding}; git -c filter.own.clean=cat commit -qm Plain"
     )
     assert "the filter own would not give" in result["output"]
-    assert "Plain" not in subjects(desk) and stored(desk, "a.secret") == "YSBwZWFyIQo="
+    assert "Plain" not in subjects(desk)
+    assert stored(desk, "a.secret") == "YSBwZWFyIQo="
 
 
 def test_what_a_filter_stores_beside_the_repository_is_kept(desk):
@@ -80,7 +81,8 @@ def test_a_filter_script_that_the_model_edited_runs_only_in_the_sandbox(desk):
     desk.do(q.Redo)
     sh(desk, f"rm -rf {desk.work}")
     desk.turn(writes("b"))
-    assert (desk.work / "a.secret").read_text() == "apple\n" and not (desk.root / "ran").exists()
+    assert (desk.work / "a.secret").read_text() == "apple\n"
+    assert not (desk.root / "ran").exists()
 
 
 def test_git_lfs(confined):
@@ -93,8 +95,10 @@ def test_git_lfs(confined):
         "git stash -q && cat old.bin && git stash pop -q",
         "git commit -qam Mine; echo more > more.bin",
     )
-    assert results[0]["exitCode"] == 0 and results[0]["output"].endswith("old\n")
-    assert subjects(desk)[0] == "Mine" and stored(desk, "more.bin").startswith("version https://git-lfs")
+    assert results[0]["exitCode"] == 0
+    assert results[0]["output"].endswith("old\n")
+    assert subjects(desk)[0] == "Mine"
+    assert stored(desk, "more.bin").startswith("version https://git-lfs")
     desk.do(q.Merge)
     assert [(desk.repo / name).read_text() for name in ("old.bin", "more.bin")] == ["new\n", "more\n"]
     assert desk.git("lfs", "fsck") == "Git LFS fsck OK"
@@ -110,11 +114,13 @@ def test_git_crypt(confined):
     assert (desk.work / "a.secret").read_text() == apples
 
     [result] = desk.shell("echo pear >> a.secret; git diff; git commit -qam Mine; echo plum > b.secret")
-    assert "+pear" in result["output"] and subjects(desk)[0] == "Mine"
+    assert "+pear" in result["output"]
+    assert subjects(desk)[0] == "Mine"
     for name in ("a.secret", "b.secret"):
         assert sh(desk, f"git cat-file blob {desk.branch}:{name} | head -c 9").stdout == "\0GITCRYPT"
     desk.commit_files({"c.secret": "cherry\n"})
     desk.do(q.UpdateFromSource)
-    assert (desk.work / "c.secret").read_text() == "cherry\n" and desk.status() == []
+    assert (desk.work / "c.secret").read_text() == "cherry\n"
+    assert desk.status() == []
     desk.do(q.Merge)
     assert (desk.repo / "a.secret").read_text() == apples + "pear\n"

@@ -28,7 +28,8 @@ def test_its_commits_are_kept_and_one_undo_takes_them_all_back(confined):
     [result] = desk.shell(f"{COMMIT_TWICE} && mkdir in && git -C in rev-parse HEAD && echo left > d")
 
     turn = desk.show().turns[-1]
-    assert subjects(desk)[:2] == ["Rename a", "Change b"] and desk.committed() == ["d"]
+    assert subjects(desk)[:2] == ["Rename a", "Change b"]
+    assert desk.committed() == ["d"]
     assert result["output"].strip() == desk.git("rev-parse", f"{desk.branch}^")
     assert turn.commit == desk.git("rev-parse", desk.branch)
     assert [change.path for change in turn.changes] == ["a", "b", "c", "d"]
@@ -66,7 +67,8 @@ def test_the_rest_of_the_repository_cannot_change(confined):
 
     assert "cannot be changed from here" in first["output"]
     assert second["output"] == desk.git("rev-parse", "mine", "trunk") + "\n"
-    assert users_repository(desk) == before and subjects(desk) == ["Kept"]
+    assert users_repository(desk) == before
+    assert subjects(desk) == ["Kept"]
     assert desk.git("fsck", "--no-dangling") == ""
 
 
@@ -94,9 +96,8 @@ def test_a_split_and_a_rebase_are_undone_to_the_very_commit_even_after_a_gc(desk
         "git add d && git commit -qm 'Add d'",
         "git rebase -q trunk",
     )
-    assert subjects(desk) == ["Add c", "Add d"] and desk.git("merge-base", "trunk", desk.branch) == desk.git(
-        "rev-parse", "trunk"
-    )
+    assert subjects(desk) == ["Add c", "Add d"]
+    assert desk.git("merge-base", "trunk", desk.branch) == desk.git("rev-parse", "trunk")
     after = git_state(desk)
     desk.turn(writes("e"))
     desk.do(q.Undo)
@@ -161,8 +162,10 @@ def test_a_branch_that_the_model_makes_for_its_work_is_the_sessions(desk):
     first, second = desk.shell(
         "git switch -qc feature; echo 1 > a; git commit -qam One", "git branch --show-current"
     )
-    assert "one branch" in first["output"] and second["output"] == f"{desk.branch}\n"
-    assert subjects(desk) == ["One"] and desk.git("branch", "--list", "feature") == ""
+    assert "one branch" in first["output"]
+    assert second["output"] == f"{desk.branch}\n"
+    assert subjects(desk) == ["One"]
+    assert desk.git("branch", "--list", "feature") == ""
 
 
 def test_a_commit_on_the_users_branch_does_not_reach_it_or_the_sessions(desk):
@@ -193,7 +196,8 @@ def test_its_commits_pass_the_hooks_whatever_made_them(desk, committing):
     refusal, _ = desk.shell(
         f"echo rotten > a; git add a; {committing}", "echo ripe > a; git commit -qam Ripe"
     )
-    assert refusal["exitCode"] == 1 and 'pre-commit hook refused "Sneaky": +rotten' in refusal["output"]
+    assert refusal["exitCode"] == 1
+    assert 'pre-commit hook refused "Sneaky": +rotten' in refusal["output"]
     assert subjects(desk) == ["Ripe"]
 
 
@@ -205,7 +209,8 @@ def test_a_refused_rewrite_leaves_the_branch_and_can_be_repaired(desk):
         f"git rev-parse {desk.branch}",
         f"git commit -q --amend -m ORCHARD-1 && git checkout -qB {desk.branch}",
     )
-    assert "commit-msg hook refused" in refusal["output"] and seen["output"].strip() == first.commit
+    assert "commit-msg hook refused" in refusal["output"]
+    assert seen["output"].strip() == first.commit
     assert subjects(desk) == ["ORCHARD-1"]
 
 
@@ -214,7 +219,8 @@ def test_it_adds_no_ignored_file_but_the_user_can(desk):
     results = desk.shell(
         "git add -f keys.local && git commit -qm Keys", "git add -f keys.local", "git commit -qm Keys"
     )
-    assert "which Git ignores" in results[0]["output"] and "unstaged again" in results[1]["output"]
+    assert "which Git ignores" in results[0]["output"]
+    assert "unstaged again" in results[1]["output"]
     assert (subjects(desk), desk.status()) == ([], [])
 
     desk.hook("pre-commit", "exit 1")
@@ -227,10 +233,12 @@ def test_it_adds_no_ignored_file_but_the_user_can(desk):
 def test_what_it_staged_or_reset_is_committed_with_the_turn(desk):
     put(desk.work / "mine", "the user's\n")
     desk.shell("git rm -q --cached a; echo a >> .gitignore; git add -N .")
-    assert desk.committed() == [".gitignore", "a"] and (desk.work / "a").exists()
+    assert desk.committed() == [".gitignore", "a"]
+    assert (desk.work / "a").exists()
     desk.turn(writes("c"))
     desk.shell("git reset -q HEAD~")
-    assert desk.committed() == ["c"] and desk.status() == ["??", "mine"]
+    assert desk.committed() == ["c"]
+    assert desk.status() == ["??", "mine"]
 
 
 def test_a_stopped_turn_keeps_the_commit_that_its_command_had_made(desk):
@@ -260,7 +268,8 @@ def test_a_commit_that_the_user_makes_meanwhile_is_not_overwritten(desk):
     eventually((desk.work / "begun.local").exists)
     sh(desk, "git commit --allow-empty -m User; touch go.local", desk.work)
     desk.wait("completed")
-    assert subjects(desk) == ["User"] and "moved from outside" in desk.model.results()[-1]["output"]
+    assert subjects(desk) == ["User"]
+    assert "moved from outside" in desk.model.results()[-1]["output"]
 
 
 def test_a_wrecked_view_is_made_again_and_no_link_in_it_is_followed(desk):
@@ -269,7 +278,8 @@ def test_a_wrecked_view_is_made_again_and_no_link_in_it_is_followed(desk):
     wreck += f"for n in refs objects info; do ln -s {outside} $n; done"
     before = snapshot(outside)
     first, _ = desk.shell(wreck, "echo 1 > a; git commit -qam One")
-    assert "put back" in first["output"] and subjects(desk) == ["One"]
+    assert "put back" in first["output"]
+    assert subjects(desk) == ["One"]
     assert snapshot(outside) == before
 
 
@@ -288,7 +298,8 @@ def test_a_rebase_keeps_a_sparse_checkout_whole(desk):
     desk.open().turn(writes("in/z"))
     sh(desk, "git sparse-checkout disable; echo 2 > out/y; git commit -am Out")
     desk.shell("git rebase -q trunk")
-    assert desk.git("show", f"{desk.branch}:out/y") == "2" and desk.status() == []
+    assert desk.git("show", f"{desk.branch}:out/y") == "2"
+    assert desk.status() == []
     assert not (desk.work / "out").exists()
 
 
@@ -300,4 +311,5 @@ def test_undo_leaves_what_the_user_committed_between_two_of_its_commands(desk):
     sh(desk, "echo mine > m; git add m; git commit -m Mine", desk.work)
     desk.allow("completed")
     desk.do(q.Undo)
-    assert desk.git("diff", "--name-only", "trunk", desk.branch) == "m" and desk.status() == []
+    assert desk.git("diff", "--name-only", "trunk", desk.branch) == "m"
+    assert desk.status() == []

@@ -84,9 +84,8 @@ def test_a_transcript_is_the_same_however_it_was_saved(tmp_path, save):
     clean, found = (
         smallharness.read(tmp_path / "a.jsonl", encode(transcript(*QUINCE))) for encode in (str, save)
     )
-    assert (found.identity, found.exchanges) == (clean.identity, clean.exchanges) and len(
-        clean.exchanges
-    ) == 2
+    assert (found.identity, found.exchanges) == (clean.identity, clean.exchanges)
+    assert len(clean.exchanges) == 2
 
 
 def test_a_bad_line_in_the_middle_is_named(tmp_path):
@@ -118,7 +117,9 @@ def test_a_whole_folder_is_imported_once_and_its_bad_files_are_named(desk):
     desk.start()
     done = desk.cli("import", "--json")
     torn, bad = done.stderr.splitlines()
-    assert done.returncode == 1 and "bad.jsonl, line 1" in bad and "1.jsonl, line 7: it is cut off" in torn
+    assert done.returncode == 1
+    assert "bad.jsonl, line 1" in bad
+    assert "1.jsonl, line 7: it is cut off" in torn
     first = json.loads(done.stdout)
     assert [(session["title"], session["last_activity"][:10]) for session in first] == [
         ("Quince", "2026-07-01"),
@@ -127,7 +128,8 @@ def test_a_whole_folder_is_imported_once_and_its_bad_files_are_named(desk):
     again = desk.ask(q.Import(str(desk.repo), str(folder))).sessions
     assert [session.id for session in again] == [session["id"] for session in first]
     assert len(desk.ask(q.ListSessions())) == 2
-    assert desk.git("branch", "--format=%(refname:short)") == "trunk" and desk.ask(q.GetUsage(36500)) == []
+    assert desk.git("branch", "--format=%(refname:short)") == "trunk"
+    assert desk.ask(q.GetUsage(36500)) == []
     assert snapshot(folder) == before
 
 
@@ -135,7 +137,8 @@ def test_an_imported_session_goes_on_from_where_the_checkout_then_stands(desk):
     folder = with_a_folder_of_sessions(desk)
     before = snapshot(folder)
     desk.attend(desk.ask(q.Import(str(desk.repo), str(folder))).sessions[0]).assert_sound()
-    assert [turn.answer for turn in desk.show().turns] == [None, "Noted."] and desk.files_holding(KEY) == []
+    assert [turn.answer for turn in desk.show().turns] == [None, "Noted."]
+    assert desk.files_holding(KEY) == []
     desk.git("commit", "-qam", "Later")
     desk.turn(writes("quince.txt"))
     assert_well_formed(desk.model.requests[-1])
@@ -146,7 +149,8 @@ def test_an_imported_session_goes_on_from_where_the_checkout_then_stands(desk):
     assert "Old prompt" not in desk.model.heard()
     assert desk.git("log", "-1", "--format=%s", f"{desk.branch}^") == "Later"
     desk.do(q.Merge)
-    assert (desk.repo / "quince.txt").exists() and snapshot(folder) == before
+    assert (desk.repo / "quince.txt").exists()
+    assert snapshot(folder) == before
 
 
 def test_an_opencode_export_keeps_its_calls_and_takes_on_what_was_said_since(desk):
@@ -167,9 +171,11 @@ def test_an_opencode_export_keeps_its_calls_and_takes_on_what_was_said_since(des
     ]
     desk.turn(says("Yes."))
     assert_well_formed(desk.model.requests[-1])
-    assert (desk.work / "README.md").read_text() == "Apples.\n" and "Denied." in desk.model.latest()
+    assert (desk.work / "README.md").read_text() == "Apples.\n"
+    assert "Denied." in desk.model.latest()
     put(file, export(*PLANTING, *later))
-    assert "gone on in both places" in desk.command(f"/import {file}") and len(desk.show().turns) == 3
+    assert "gone on in both places" in desk.command(f"/import {file}")
+    assert len(desk.show().turns) == 3
     put(file, export(*PLANTING)[:-40])
     with refused("bad_request") as caught:
         desk.command(f"/import {file.parent}")
@@ -204,12 +210,15 @@ def test_smallharnesss_keys_hook_trust_prompts_notes_and_ledger_are_found_and_ne
 
     desk.open().command("/forget 2")
     assert [operation.kind for operation in desk.turn().operations] == ["hook"]
-    assert "Prune in March." in desk.model.latest() and "Water daily." not in desk.model.latest()
-    assert "Tidy up." in desk.command("/prompt list") and "Old work" in desk.command("/scorecard prs")
+    assert "Prune in March." in desk.model.latest()
+    assert "Water daily." not in desk.model.latest()
+    assert "Tidy up." in desk.command("/prompt list")
+    assert "Old work" in desk.command("/scorecard prs")
     with refused("bad_request"):
         desk.command("/prompt delete tidy")
     desk.command("/scorecard reset --yes")
-    assert "Old work" not in desk.command("/scorecard prs") and len(desk.ask(q.ListKeys())) == 1
+    assert "Old work" not in desk.command("/scorecard prs")
+    assert len(desk.ask(q.ListKeys())) == 1
     assert "notes.jsonl: the line" in desk.command("/inherit accept all")
     assert {key.base_url: key.kept for key in desk.ask(q.ListKeys()) if "127.0.0.1" not in key.base_url} == {
         "https://openrouter.ai/api/v1": "stored"

@@ -96,12 +96,14 @@ def test_a_long_session_opens_from_its_snapshot_and_the_snapshot_hides_nothing(d
     shown, whole = desk.show(), files.trace.read_bytes()
     desk.stop()
     resumed, folded = snapshot.resume(files), read_journal(files.journal)
-    assert resumed.session == folded.session and 0 < len(resumed.entries) < 10
+    assert resumed.session == folded.session
+    assert 0 < len(resumed.entries) < 10
 
     for path, harm in itertools.product((files.snapshot, files.trace), HARM.values()):
         harm(path)
         assert snapshot.resume(files) is None
-        assert desk.show() == shown and files.trace.read_bytes() == whole
+        assert desk.show() == shown
+        assert files.trace.read_bytes() == whole
         desk.stop()
         assert snapshot.resume(files)
 

@@ -99,7 +99,8 @@ def test_a_session_of_format_1_is_shown_as_it_was_left(desk):
         ("awaiting_approval", None, None),
     ]
     assert [operation.state for operation in turns[1].operations] == ["unknown", "succeeded"]
-    assert turns[3].prompt.count("apple") == 11_000 and turns[5].pending.input == {"command": "ls"}
+    assert turns[3].prompt.count("apple") == 11_000
+    assert turns[5].pending.input == {"command": "ls"}
     assert "Pick a quince." in files.transcript.read_text()
 
 

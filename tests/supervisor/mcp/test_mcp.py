@@ -45,21 +45,16 @@ def test_paged_and_changing_tools_with_odd_names_and_images_work_in_both_eras(de
     )
     desk.turn()
     weighed, _, quince, failed, photo = desk.model.results()
-    assert weighed["output"].startswith('weigh.crate/v2 {"pageToken": "2"}') and quince["output"].startswith(
-        "quince"
-    )
-    assert (
-        "error" in failed
-        and photo["output"] == "A pear."
-        and "data:image/png;base64,iVBOR" in desk.model.latest()
-    )
+    assert weighed["output"].startswith('weigh.crate/v2 {"pageToken": "2"}')
+    assert quince["output"].startswith("quince")
+    assert "error" in failed
+    assert photo["output"] == "A pear."
+    assert "data:image/png;base64,iVBOR" in desk.model.latest()
     (row,) = desk.do(q.RunCommand, "/mcp").table.rows
-    assert (
-        version in row[1]
-        and "quince" in row[2].split(", ")
-        and "%" in row[3]
-        and "MCP tools" in desk.command("/context")
-    )
+    assert version in row[1]
+    assert "quince" in row[2].split(", ")
+    assert "%" in row[3]
+    assert "MCP tools" in desk.command("/context")
 
 
 def test_a_call_asks_under_every_policy_its_changes_are_the_turns_and_undo_says_what_it_cannot_do(desk):
@@ -72,15 +67,16 @@ def test_a_call_asks_under_every_policy_its_changes_are_the_turns_and_undo_says_
     assert turn.pending.input == {"line": line}
     desk.allow("completed")
     denied, said = desk.model.results()
-    assert (
-        "deny" in denied["error"]
-        and "OWN_TOKEN=(redacted)" in said["output"]
-        and "OPENAI" not in said["output"]
-    )
-    assert desk.committed() == ["pear"] and not (desk.repo / "out").exists() and KEY not in desk.model.heard()
+    assert "deny" in denied["error"]
+    assert "OWN_TOKEN=(redacted)" in said["output"]
+    assert "OPENAI" not in said["output"]
+    assert desk.committed() == ["pear"]
+    assert not (desk.repo / "out").exists()
+    assert KEY not in desk.model.heard()
     (child,) = desk.commands("sleep 615")
     assert child.status() == "stopped"
-    assert "cannot reverse what mcp__o__sh did" in desk.do(q.Undo).notes[-1] and desk.everything() == before
+    assert "cannot reverse what mcp__o__sh did" in desk.do(q.Undo).notes[-1]
+    assert desk.everything() == before
     desk.kill("supervisor")
     eventually(lambda: is_gone(child))
 
@@ -94,17 +90,16 @@ def test_a_server_that_fails_or_hangs_costs_a_notice_and_is_started_again_with_b
     desk.configure(mcpServers=servers, rules=ALLOWED)
     turn = desk.open().turn(uses("mcp__o__die"), sh("echo back"), uses("mcp__o__hang"), sh("echo again"))
     died, back, hung, again = desk.model.results()
-    assert (
-        "Out of water" in died["error"]
-        and "within" not in died["error"]
-        and "within 1 s" in hung["error"]
-        and "unknown whether" in hung["error"]
-    )
-    assert (back, again) == ({"output": "back"}, {"output": "again"}) and desk.commands("sleep 616") == []
+    assert "Out of water" in died["error"]
+    assert "within" not in died["error"]
+    assert "within 1 s" in hung["error"]
+    assert "unknown whether" in hung["error"]
+    assert (back, again) == ({"output": "back"}, {"output": "again"})
+    assert desk.commands("sleep 616") == []
     absent, mute = sorted(notices(turn))
-    assert (
-        "no-such-program" in absent and "within 0.3 s" in mute and "no-such-program" in desk.command("/mcp")
-    )
+    assert "no-such-program" in absent
+    assert "within 0.3 s" in mute
+    assert "no-such-program" in desk.command("/mcp")
     eventually(lambda: any("not started again for" in notice for notice in notices(desk.turn(says("Done.")))))
     assert "starts with the next turn" in desk.command("/mcp restart")
 
@@ -132,7 +127,8 @@ def test_a_start_and_a_call_can_be_stopped(desk):
 def test_a_projects_server_waits_for_trust_and_the_sdk_is_not_loaded_before(make_desk):
     desk = make_desk().open({"agent.config.json": json.dumps({"mcpServers": {"o": orchard()}})})
     desk.turn()
-    assert offered(desk) == [] and "wait for `tinyharness trust`" in desk.command("/mcp")
+    assert offered(desk) == []
+    assert "wait for `tinyharness trust`" in desk.command("/mcp")
     assert not any("pydantic" in mapping.path for mapping in desk.process("supervisor").memory_maps())
     desk.json("trust", desk.repo)
     desk.turn()
@@ -165,9 +161,8 @@ def test_streamable_http_with_the_sdks_own_server(desk, era):
                 rules=ALLOWED,
             )
             desk.open().turn(uses("mcp__p__press", apples="7"))
-            assert desk.model.results() == [{"output": "7 pressed"}] and desk.files_holding(secret) == [
-                "config.json"
-            ]
+            assert desk.model.results() == [{"output": "7 pressed"}]
+            assert desk.files_holding(secret) == ["config.json"]
             assert headers[-1][b"authorization"].endswith(secret.encode())
             assert ("2026-07-28" in desk.command("/mcp")) == (era == "modern")
         finally:
@@ -193,8 +188,10 @@ def test_the_reference_filesystem_server_writes_in_the_worktree_and_not_in_the_s
         uses("mcp__fs__read_text_file", path=str(desk.repo / "README.md")),
     )
     _, outside, read = desk.model.results()
-    assert desk.committed() == ["pear"] and snapshot(desk.repo) == source
-    assert ("EROFS" in outside["error"] or "EACCES" in outside["error"]) and read == {"output": "Apples.\n"}
+    assert desk.committed() == ["pear"]
+    assert snapshot(desk.repo) == source
+    assert "EROFS" in outside["error"] or "EACCES" in outside["error"]
+    assert read == {"output": "Apples.\n"}
 
 
 def test_a_tool_whose_schema_the_provider_refuses_is_left_out_and_named(desk):

@@ -137,10 +137,12 @@ def test_what_is_dangerous_in_an_import_has_no_effect_until_it_is_trusted(desk, 
     assert "/running" not in desk.command("/help")
     desk.turn(runs("wc README.md"), state="awaiting_approval")
     desk.deny()
-    assert "Prune in March." in desk.model.latest() and not (desk.work / "hooked").exists()
+    assert "Prune in March." in desk.model.latest()
+    assert not (desk.work / "hooked").exists()
 
     _, (shown,) = desk.answering("/profile trust", "yes")
-    assert f"{desk.env['HOME']}/notes" in shown.diff and desk.ask(q.ListProfiles())[0].untrusted == []
+    assert f"{desk.env['HOME']}/notes" in shown.diff
+    assert desk.ask(q.ListProfiles())[0].untrusted == []
     desk.command("/hooks")
     assert json.loads(desk.home.config_file.read_text())["rules"] == {
         "deny": ["shell:dd", "shell:rm"],
@@ -162,12 +164,11 @@ def test_a_named_profile_is_a_folder_to_switch_to(desk):
         ("work", True),
     ]
     desk.turn()
-    assert "Steps     9" in desk.command("/mode") and "Water daily." in desk.model.latest()
+    assert "Steps     9" in desk.command("/mode")
+    assert "Water daily." in desk.model.latest()
     desk.command("/profile use copy --create")
-    assert (
-        desk.home.config_file == desk.home.config / "profiles/copy/config.json"
-        and "Steps     9" in desk.command("/mode")
-    )
+    assert desk.home.config_file == desk.home.config / "profiles/copy/config.json"
+    assert "Steps     9" in desk.command("/mode")
     for name in ("../up", "nobody"):
         with refused("bad_request"):
             desk.ask(q.UseProfile(name))

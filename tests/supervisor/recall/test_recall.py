@@ -113,8 +113,10 @@ def test_hits_are_filtered_by_project_state_and_date(two_projects):
 def test_a_hit_in_another_project_is_listed_on_request_and_can_be_opened(two_projects):
     desk, first, _ = two_projects
     (hit,) = desk.json("recall", "frost", "--state", "undone", "--since", "2020-01-01")
-    assert hit["undone"] and "Plant it" in desk.cli("show", hit["turn"]).stdout
-    assert first.id not in desk.command('/recall "frost') and first.id in desk.command("/recall frost --all")
+    assert hit["undone"]
+    assert "Plant it" in desk.cli("show", hit["turn"]).stdout
+    assert first.id not in desk.command('/recall "frost')
+    assert first.id in desk.command("/recall frost --all")
     assert desk.do(q.RunCommand, f"/resume {first.id}").turn == first.id
 
 
@@ -127,11 +129,11 @@ def test_the_index_is_made_again_and_forgets_a_deleted_session(desk):
     assert desk.ask(q.Recall("zanzibar")) == whole
     desk.stop()
     put(index, index.read_bytes()[:9000])
-    assert desk.ask(q.Recall("zanzibar")) == whole and len(whole) == 2
+    assert desk.ask(q.Recall("zanzibar")) == whole
+    assert len(whole) == 2
     desk.command(f"/sessions delete {doomed} --yes")
-    assert desk.files_holding("clove") == [] and [hit.session for hit in desk.ask(q.Recall("zanzibar"))] == [
-        desk.id
-    ]
+    assert desk.files_holding("clove") == []
+    assert [hit.session for hit in desk.ask(q.Recall("zanzibar"))] == [desk.id]
 
 
 def test_the_model_recalls_only_this_project_and_in_the_cloud_only_if_allowed(desk):
@@ -141,9 +143,8 @@ def test_the_model_recalls_only_this_project_and_in_the_cloud_only_if_allowed(de
     assert desk.open().turn(uses("recall", query="gate")).operations[0].state == "failed"
     desk.configure(projectMemory={"allowCloudContext": True})
     desk.turn(uses("recall", query="gate"), prompt="And the gate?")
-    assert (
-        desk.model.results()[-1]["output"].count("\n") == 0 and "sticks" in desk.model.results()[-1]["output"]
-    )
+    assert desk.model.results()[-1]["output"].count("\n") == 0
+    assert "sticks" in desk.model.results()[-1]["output"]
 
 
 def test_why_finds_the_turn_behind_a_line_in_the_worktree_and_through_a_squash(desk):

@@ -141,7 +141,9 @@ def test_a_commands_environment_holds_no_secret(make_desk):
     desk.env |= {"AWS_SECRET_ACCESS_KEY": "yellow", "HTTPS_PROXY": "http://me:yellow@127.0.0.1:1"}
     desk.open().shell("env > environment", network=True)
     environment = (desk.work / "environment").read_text()
-    assert "PATH=" in environment and "yellow" not in environment and KEY not in environment
+    assert "PATH=" in environment
+    assert "yellow" not in environment
+    assert KEY not in environment
 
 
 def test_the_worktrees_git_pointer_cannot_be_left_pointing_elsewhere(confined):
@@ -153,7 +155,8 @@ def test_the_worktrees_git_pointer_cannot_be_left_pointing_elsewhere(confined):
 
 def test_a_failure_that_the_sandbox_caused_says_so(confined):
     write, ordinary = confined.open().shell(python(f"open('{confined.root}/x', 'w')"), "false")
-    assert "only in the workspace" in write["sandbox"] and "sandbox" not in ordinary
+    assert "only in the workspace" in write["sandbox"]
+    assert "sandbox" not in ordinary
 
 
 def test_a_command_that_lacked_the_network_runs_again_with_it_in_one_step(confined):

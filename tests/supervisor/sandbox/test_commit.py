@@ -62,7 +62,8 @@ def test_an_unconfined_retry_needs_the_hook_files_to_have_been_shown_as_they_are
     assert "--unconfined" in turn.reason
 
     stale = confined.ask(q.ReviewHooks(confined.id))
-    assert stale.files == [".githooks/pre-commit"] and "+echo ran" in stale.diff
+    assert stale.files == [".githooks/pre-commit"]
+    assert "+echo ran" in stale.diff
     put(confined.work / "helper.sh", "true")
     with refused("nothing_pending"):
         confined.change(q.RetryCommit, stale.digest)
@@ -156,7 +157,8 @@ def test_pre_commit_runs_the_hooks_that_the_user_has_and_keeps_an_unstaged_edit(
 
     assert "pear:green" in desk.turn(writes("pear", "green\n"), state="completed_uncommitted").reason
     assert "Passed" in desk.turn(writes("pear", "yellow\n")).notes[0]
-    assert desk.committed() == ["pear"] and (desk.work / "notes").read_text() == "Mine.\n"
+    assert desk.committed() == ["pear"]
+    assert (desk.work / "notes").read_text() == "Mine.\n"
 
 
 def test_a_commit_can_be_tried_again_for_a_repository_under_the_folder_that_the_sandbox_covers(desk):

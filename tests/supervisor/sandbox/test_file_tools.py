@@ -81,7 +81,8 @@ def test_an_outside_read_asks_and_a_secret_is_refused(desk):
     desk.allow("completed")
 
     *refusals, read = desk.model.results()
-    assert len(refusals) == 5 and all("no tool may read" in refusal["error"] for refusal in refusals)
+    assert len(refusals) == 5
+    assert all("no tool may read" in refusal["error"] for refusal in refusals)
     assert read["content"] == "mine\n"
 
 

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from supervisor.processes.watchdog import machines_memory
+from supervisor.processes.watchdog import machine_memory
 from tests.support.desk import eventually
 from tests.support.model import runs, says, writes
 from tests.support.needs import need
@@ -17,7 +17,7 @@ HOLDS_MEMORY = "python3 -c \"import time; held = b'x' * {}; time.sleep(600)\""
 @pytest.fixture
 def tight(desk):
     """About 100 MiB is too much, whatever the machine's size."""
-    desk.configure(limits={"memoryPercent": 100 * 100 * 2**20 / machines_memory()})
+    desk.configure(limits={"memoryPercent": 100 * 100 * 2**20 / machine_memory()})
     return desk.open()
 
 

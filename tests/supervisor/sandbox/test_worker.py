@@ -73,4 +73,5 @@ def test_another_user_cannot_use_the_control_socket(make_desk):
 
     (desk.home.state / "open-to-all").touch()
     (desk.home.state / "open-to-all").chmod(0o666)
-    assert may_write("open-to-all") and not may_write("run/control.sock")
+    assert may_write("open-to-all")
+    assert not may_write("run/control.sock")

@@ -119,7 +119,8 @@ def abandon(desk):
         put(desk.work / "unsaved", str(number))
         yield Round(q.Abandon(session=desk.id), lambda: desk.show().state == "abandoned")
         saved = desk.git("branch", "--format=%(refname)", "--sort=v:refname", "--list", "*.saved-*").split()
-        assert len(saved) == number + 1 and desk.git("show", f"{saved[-1]}:unsaved") == str(number)
+        assert len(saved) == number + 1
+        assert desk.git("show", f"{saved[-1]}:unsaved") == str(number)
         desk.do(q.Adopt)
 
 

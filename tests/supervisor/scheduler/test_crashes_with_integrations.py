@@ -44,7 +44,8 @@ def test_no_hook_and_no_server_call_is_lost_or_repeated(
             with director.watching(*crashes):
                 user.ask(q.Send("Mark.", str(number), session=desk.id))
                 turn = user.finish()
-            assert turn.state == "completed" and not director.crashes, crashes
+            assert turn.state == "completed", crashes
+            assert not director.crashes, crashes
             marks = (desk.work / "marks.log").read_text().splitlines()
             for name in (*EVENTS, "call"):
                 states = [
@@ -52,9 +53,8 @@ def test_no_hook_and_no_server_call_is_lost_or_repeated(
                     for op in turn.operations
                     if (op.summary.startswith(name) if name in EVENTS else op.tool)
                 ]
-                assert marks.count(f"{name} {number}") <= 1 and len(states) <= 1, (
-                    f"repeated: {name}, {crashes}"
-                )
+                assert marks.count(f"{name} {number}") <= 1, f"repeated: {name}, {crashes}"
+                assert len(states) <= 1, f"repeated: {name}, {crashes}"
                 assert marks.count(f"{name} {number}") >= states.count("succeeded"), (
                     f"lost: {name}, {crashes}"
                 )

@@ -67,13 +67,15 @@ def check(trace, desk):
                 f"{operation} began before its intent was synced"
             )
             assert ("checkpoint_taken", "") in disk.records
-            assert disk.holds(r"checkpoints/.*\.db-wal$") and disk.holds("/open$")
+            assert disk.holds(r"checkpoints/.*\.db-wal$")
+            assert disk.holds("/open$")
             assert disk.holds(r"\.tinyharness-.*\.tmp$")
         disk.apply(text)
         if ("operation_ended", "o1") in disk.records:
             assert str(desk.work) in disk.synced, "the rename was not synced before its success"
         if ("operation_ended", "o3") in disk.records:
-            assert disk.holds(r"\.git/objects/../tmp_obj") and disk.holds(rf"{desk.branch}\.lock$")
+            assert disk.holds(r"\.git/objects/../tmp_obj")
+            assert disk.holds(rf"{desk.branch}\.lock$")
     assert effects == ["o1", "o2", "o3"]
     assert ("turn_ended", "") in disk.records
 

@@ -29,7 +29,8 @@ def test_a_repeated_approval_is_proposed_applied_only_on_acceptance_and_reverted
     desk.configure(maxSteps=9)
     thrice(desk.open(), approve)
     (one,) = desk.json("proposals")
-    assert '+      "look"' in one["diff"] and len({evidence["turn"] for evidence in one["evidence"]}) == 3
+    assert '+      "look"' in one["diff"]
+    assert len({evidence["turn"] for evidence in one["evidence"]}) == 3
     assert json.loads(desk.home.config_file.read_text()) == {"maxSteps": 9}
     with refused("nothing_pending"):
         desk.ask(q.AnswerProposal(one["id"], "accept", "stale"))
@@ -37,9 +38,8 @@ def test_a_repeated_approval_is_proposed_applied_only_on_acceptance_and_reverted
     desk.turn(runs("wc -c README.md"))
     put(desk.home.config_file, desk.home.config_file.read_text().replace("9", "10"))
     assert desk.command(f"/proposals revert {one['id']}").startswith("Reverted")
-    assert (
-        json.loads(desk.home.config_file.read_text()) == {"version": 1, "maxSteps": 10} and titles(desk) == []
-    )
+    assert json.loads(desk.home.config_file.read_text()) == {"version": 1, "maxSteps": 10}
+    assert titles(desk) == []
 
 
 def test_one_session_is_no_evidence_and_neither_is_what_was_ever_denied_or_ever_worked(desk):
@@ -89,13 +89,15 @@ def test_undone_turns_and_a_repeated_prompt_are_proposed_and_a_rejected_one_stay
 
     thrice(desk.open(), undo)
     repeated, undone = desk.ask(q.ListProposals())
-    assert undone.title.endswith("schema.sql, seed.sql") and repeated.title.endswith("/review-last-change")
+    assert undone.title.endswith("schema.sql, seed.sql")
+    assert repeated.title.endswith("/review-last-change")
     desk.ask(q.AnswerProposal(undone.id, "reject"))
     desk.ask(q.AnswerProposal(repeated.id, "accept"))
     undo()
     desk.stop()
     (desk.home.state / "recall.db").unlink()
-    assert titles(desk) == [] and [suggestion["id"] for suggestion in desk.json("proposals")] == [repeated.id]
+    assert titles(desk) == []
+    assert [suggestion["id"] for suggestion in desk.json("proposals")] == [repeated.id]
     desk.command("/review-last-change")
     assert desk.wait("completed").prompt == prompt.replace("\r", "")
     desk.ask(q.AnswerProposal(repeated.id, "revert"))
@@ -111,6 +113,7 @@ def test_a_tier_that_keeps_escalating_is_offered_the_next_model(desk):
     thrice(routed(desk), escalate)
     (one,) = desk.ask(q.ListProposals())
     desk.ask(q.AnswerProposal(one.id, "accept"))
-    assert one.title == "Give the low tier medium" and desk.open().turn(prompt=EASY).route.model == "medium"
+    assert one.title == "Give the low tier medium"
+    assert desk.open().turn(prompt=EASY).route.model == "medium"
     desk.ask(q.AnswerProposal(one.id, "revert"))
     assert desk.open().turn(prompt=EASY).route.model == "low"

@@ -35,7 +35,8 @@ def test_a_fixture_file_runs_in_a_copy_without_hooks_and_sets_the_exit_code(desk
     desk.start()
     desk.model.plays(writes("f", "good"))
     result = desk.json("--model", "understudy", "--eval", "evals/mine.json", exit_code=1)
-    assert [check["passed"] for check in result["checks"]] == [True, False] and snapshot(start) == before
+    assert [check["passed"] for check in result["checks"]] == [True, False]
+    assert snapshot(start) == before
     assert (result["model"], result["steps"], result["toolCalls"]) == ("understudy", 2, ["file_write"])
     assert "Mend." in Path(result["transcriptPath"]).read_text()
     put(file, json.dumps(fixture | {"checks": checks[:1]}))
@@ -72,13 +73,16 @@ def test_eval_compares_models_on_prompts_and_runs_no_tool(desk):
     assert (results[1]["prompt"], results[1]["output"]) == (
         "Name a pear",
         "Let me. [file_write]",
-    ) and desk.status() == []
+    )
+    assert desk.status() == []
 
 
 def test_agent_evals_and_battles_make_a_table(desk):
     desk.open().model.first(*SOLUTIONS["fix-failing-test"], says("Done."))
     table = desk.flow("/play battle fix-failing-test scripted,understudy", "failed")
-    assert "| scripted | PASS | 2 |" in table and "| understudy | FAIL | 1 |" in table and desk.status() == []
+    assert "| scripted | PASS | 2 |" in table
+    assert "| understudy | FAIL | 1 |" in table
+    assert desk.status() == []
     desk.model.plays(*SOLUTIONS["read-and-explain"])
     assert "/evals/agent-" in desk.flow("/eval agent read-and-explain")
 
@@ -94,7 +98,8 @@ def test_the_playground_is_a_session_of_its_own_that_can_be_scored_again_and_lef
     assert "**FAIL**" in desk.report("failed")
     desk.turn(*SOLUTIONS["add-feature"], state="awaiting_approval")
     desk.allow("completed")
-    assert "**PASS**" in desk.flow("/play score") and desk.do(q.RunCommand, "/play exit").session == home
+    assert "**PASS**" in desk.flow("/play score")
+    assert desk.do(q.RunCommand, "/play exit").session == home
 
 
 @pytest.mark.parametrize("line", ["/backend shed", "/models shed/small"])

@@ -62,7 +62,8 @@ def mend_in_two_turns(desk):
 def test_ship_squashes_a_session_after_a_confirmation_and_leaves_its_branch(desk):
     mend_in_two_turns(desk)
     tip = desk.git("rev-parse", desk.branch)
-    assert "Needs review" in desk.flow("/ship") and "Not committed: mine" in desk.report()
+    assert "Needs review" in desk.flow("/ship")
+    assert "Not committed: mine" in desk.report()
     for code, line in (
         ("bad_request", "commit"),
         ("nothing_pending", "push -y"),
@@ -97,7 +98,8 @@ def test_ship_pushes_after_a_confirmation_and_a_later_push_only_adds(desk):
     with refused("conflict"):
         desk.command("/ship pr -y")
     desk.flow("/ship push -y")
-    assert desk.git("rev-parse", f"{shipped(desk, desk.remote)}^") == first and snapshot(desk.repo) == source
+    assert desk.git("rev-parse", f"{shipped(desk, desk.remote)}^") == first
+    assert snapshot(desk.repo) == source
 
 
 def real_gh(home, *arguments):
@@ -134,9 +136,8 @@ def test_failing_tests_a_conflict_and_being_behind_block_shipping(desk):
     desk.turn(writes("pear", "<<<<<<< ours\n"))
     desk.commit_files({"theirs": ""})
     report = desk.flow("/ship commit -y", "failed")
-    assert all(
-        why in report for why in ("tests fail", "behind trunk", "pear still have conflict")
-    ) and not shipped(desk)
+    assert all(why in report for why in ("tests fail", "behind trunk", "pear still have conflict"))
+    assert not shipped(desk)
     desk.turn(writes("f", "good"), writes("pear"))
     saved = desk.flow("/shipcheck export --tests", "failed").rpartition("Saved as `")[2][:-2]
     assert "Tests: exit code 0" in Path(saved).read_text()
@@ -154,7 +155,8 @@ def test_uncommitted_conflict_markers_block_shipping_whatever_the_files_name(des
     for name in names:
         put(desk.work / name, "<<<<<<< ours\n")
     report = desk.flow("/ship commit --all --no-tests -y", "failed")
-    assert f"{', '.join(sorted(names))} still have conflict markers." in report and not shipped(desk)
+    assert f"{', '.join(sorted(names))} still have conflict markers." in report
+    assert not shipped(desk)
 
 
 def test_a_push_that_was_cut_off_is_not_repeated_and_a_refused_one_says_why(desk):
@@ -164,17 +166,17 @@ def test_a_push_that_was_cut_off_is_not_repeated_and_a_refused_one_says_why(desk
     with desk.in_background("command", desk.id, "/ship push -y"):
         eventually((desk.root / "pushes").exists)
         desk.kill("supervisor")
-    assert "may or may not have reached" in desk.report("failed") and desk.show().state == "needs_attention"
+    assert "may or may not have reached" in desk.report("failed")
+    assert desk.show().state == "needs_attention"
     assert (desk.root / "pushes").read_text() == "once\n"
     put(hook, "#!/bin/sh\necho Not on a Friday >&2; exit 1\n")
-    assert "Not on a Friday" in desk.flow("/ship push -y", "failed") and desk.show().state == "idle"
+    assert "Not on a Friday" in desk.flow("/ship push -y", "failed")
+    assert desk.show().state == "idle"
     hook.unlink()
     desk.flow("/ship push -y")
     put(desk.root / "user/signed-out", "")
-    assert (
-        "gh pr create --repo=growers/orchard" in desk.flow("/ship pr -y")
-        and "does not count" in desk.report()
-    )
+    assert "gh pr create --repo=growers/orchard" in desk.flow("/ship pr -y")
+    assert "does not count" in desk.report()
 
 
 def with_a_torn_ledger(desk):
@@ -198,7 +200,8 @@ def test_closing_a_unit_moves_its_turns_to_the_scorecard(desk):
     assert desk.do(q.RunCommand, "/scorecard prs").table.rows[0][2:] == ["B", "Mend f", URL]
     desk.command("/scorecard verify --all")
     details = desk.command("/scorecard pr 1")
-    assert "Not opened through gh: -15" in details and ": pending." in details
+    assert "Not opened through gh: -15" in details
+    assert ": pending." in details
     assert "Counted: 1 (100%)" in desk.command("/scorecard")
 
 
@@ -210,7 +213,8 @@ def test_a_torn_ledger_is_diagnosed_exported_and_backed_up_on_reset(desk):
     assert desk.command("/scorecard doctor").endswith(f"skipped: {ledger}:3.")
     desk.command(f"/scorecard export {desk.root}/copy")
     desk.command("/scorecard reset --yes")
-    assert desk.command("/scorecard path") == str(ledger) and not ledger.exists()
+    assert desk.command("/scorecard path") == str(ledger)
+    assert not ledger.exists()
     assert b"Mend f" in next(ledger.parent.glob("*.bak")).read_bytes()
     assert [json.loads(line)["kind"] for line in (desk.root / "copy").read_text().splitlines()] == [
         "turn",
@@ -222,7 +226,8 @@ def test_a_torn_ledger_is_diagnosed_exported_and_backed_up_on_reset(desk):
 def test_streaks_count_days_in_a_row():
     days = ("2026-12-01", "2026-12-02", "2026-12-03", "2026-12-24", "2026-12-25", "2026-12-25")
     text = _overview([Event("pr", day, quality=Quality(95, "A", True)) for day in days], date(2026, 12, 26))
-    assert "2 now, 3 at most" in text and text.split("```")[1].split()[4].endswith("2")
+    assert "2 now, 3 at most" in text
+    assert text.split("```")[1].split()[4].endswith("2")
 
 
 def test_fable_adds_up_this_weeks_use_against_its_cap(desk):
@@ -233,7 +238,8 @@ def test_fable_adds_up_this_weeks_use_against_its_cap(desk):
     said = desk.command("/fable")
     assert "tokens 77 (50% of Claude's), turns 1. 13 are left of 90. That is near the cap." in said
     assert said in desk.ask(q.GetSettings(desk.id)).reminders
-    assert "journals" in desk.command("/fable path") and "capShare" in desk.command("/fable help")
+    assert "journals" in desk.command("/fable path")
+    assert "capShare" in desk.command("/fable help")
 
 
 def test_a_merged_pull_request_is_to_be_cleaned_up_even_if_nothing_checked_it():

@@ -45,16 +45,15 @@ def test_fix_goes_round_by_round_each_with_its_commit_and_resumes_in_its_round(d
     with refused("session_busy"):
         desk.command("/fix")
     desk.kill("supervisor")
-    assert desk.report() == "The tests pass, after 2 rounds." and "f is not good" in desk.model.latest()
+    assert desk.report() == "The tests pass, after 2 rounds."
+    assert "f is not good" in desk.model.latest()
     assert [desk.git("show", f"{desk.branch}{up}:f") for up in ("", "^", "^^")] == ["good", "worse", "bad"]
-    assert (
-        desk.flow("/fix") == "The tests already pass." and "already pass" in desk.cli("wait", desk.id).stdout
-    )
+    assert desk.flow("/fix") == "The tests already pass."
+    assert "already pass" in desk.cli("wait", desk.id).stdout
     desk.do(q.Undo)
     desk.model.plays(says("I cannot."))
-    assert (desk.work / "f").read_text() == "worse" and "still fail, after 1 round" in desk.flow(
-        "/fix --attempts 1", "failed"
-    )
+    assert (desk.work / "f").read_text() == "worse"
+    assert "still fail, after 1 round" in desk.flow("/fix --attempts 1", "failed")
     desk.assert_sound()
 
 
@@ -66,10 +65,8 @@ def test_a_round_asks_unless_yolo_and_its_client_keeps_control(desk):
     with refused("not_in_control"):
         desk.ask(q.Cancel(session=desk.id), "browser")
     desk.do(q.Cancel)
-    assert (
-        "Stopped by you" in desk.report("failed")
-        and desk.flow("/fix --yolo") == "The tests pass, after 1 round."
-    )
+    assert "Stopped by you" in desk.report("failed")
+    assert desk.flow("/fix --yolo") == "The tests pass, after 1 round."
 
 
 def test_iterate_feeds_the_critics_words_back_until_the_threshold(desk):
@@ -78,11 +75,10 @@ def test_iterate_feeds_the_critics_words_back_until_the_threshold(desk):
         desk.flow("/iterate Grow a  pear --threshold 7.5") == "It reached the threshold of 7.5. Scores: 5, 8."
     )
     first, _, critic, second, *_ = desk.model.requests
-    assert (
-        first["messages"][-1]["content"] == "Grow a  pear"
-        and "Let it ripen." in second["messages"][-1]["content"]
-    )
-    assert critic["model"] == "critic" and "+green" in critic["messages"][-1]["content"]
+    assert first["messages"][-1]["content"] == "Grow a  pear"
+    assert "Let it ripen." in second["messages"][-1]["content"]
+    assert critic["model"] == "critic"
+    assert "+green" in critic["messages"][-1]["content"]
     desk.model.first(*round_of("soft", says("Not JSON")))
     assert desk.flow("/iterate More --max 1", "failed") == "It did not get there in 1 round. Scores: 0."
     desk.configure()
@@ -108,9 +104,12 @@ def test_auto_needs_every_criterion_and_keeps_its_scores_and_spending_through_a_
     spent = 0.7 + cut_off.usage.input_tokens / 1000
     assert f"It has spent ${spent:.4f}, of a budget of $0.6. Scores: 9, 9.5." in report
     asked = desk.model.requests[-3]["messages"][-1]["content"]
-    assert "not met yet:\n- It is ripe" in asked and desk.show().workflow.known_usd == pytest.approx(spent)
+    assert "not met yet:\n- It is ripe" in asked
+    assert desk.show().workflow.known_usd == pytest.approx(spent)
     report = (desk.work / ".small-harness/auto-report.md").read_text()
-    assert "| 2 | 9.5 | 1 of 2 |" in report and "**Not met**: It is ripe" in report and desk.status() == []
+    assert "| 2 | 9.5 | 1 of 2 |" in report
+    assert "**Not met**: It is ripe" in report
+    assert desk.status() == []
     desk.model.first(*round_of("riper", scores(9)))
     desk.model.queries = [says('{"met": ["1", 2]}')]
     assert "reached the threshold" in desk.flow("/auto Ripen --cloud")
@@ -118,20 +117,18 @@ def test_auto_needs_every_criterion_and_keeps_its_scores_and_spending_through_a_
 
 def test_auto_ends_on_a_stall_a_deadline_or_a_stop_and_always_reports(desk):
     report = desk.work / ".small-harness/auto-report.md"
-    assert (
-        "deadline" in desk.flow("/auto Pears --cloud --deadline 0s", "failed") and desk.model.requests == []
-    )
+    assert "deadline" in desk.flow("/auto Pears --cloud --deadline 0s", "failed")
+    assert desk.model.requests == []
     desk.model.first(*[says("Fine as it is."), scores(4)] * 4)
-    assert "stalled" in desk.flow("/auto Pears --cloud", "failed") and "| 4 | 4 |" in report.read_text()
+    assert "stalled" in desk.flow("/auto Pears --cloud", "failed")
+    assert "| 4 | 4 |" in report.read_text()
     desk.model.first(writes("pear"), hangs())
     desk.command("/auto Plums --cloud")
     desk.await_text("Thinking")
     desk.do(q.Cancel)
-    assert (
-        "Stopped by you" in desk.report("failed")
-        and "Plums" in report.read_text()
-        and desk.status() == ["??", "pear"]
-    )
+    assert "Stopped by you" in desk.report("failed")
+    assert "Plums" in report.read_text()
+    assert desk.status() == ["??", "pear"]
 
 
 def test_auto_starts_afresh_when_the_context_fills(desk):
@@ -140,21 +137,21 @@ def test_auto_starts_afresh_when_the_context_fills(desk):
     desk.model.queries = [says("## Done\nTalked.")]
     desk.flow("/auto Pears --cloud --reset-at 0.5")
     second = json.dumps(desk.model.requests[2])
-    assert "Talked." in second and "Rambling" not in second
+    assert "Talked." in second
+    assert "Rambling" not in second
 
 
 def test_a_specification_is_written_shown_validated_and_undone(desk):
     desk.model.queries = [says(SPEC), says('So: {"met": [1, 2], "unmet": [2]}'), fails(400, "No")]
     assert desk.flow("/plan run a pear stall") == "Wrote `.small-harness/spec.md`."
     shown = desk.do(q.RunCommand, "/plan show")
-    assert shown.markdown and "## Out of Scope" in shown.text and shown.text.count("Goal") == 1
-    assert (
-        "1 of 2 done criteria" in desk.flow("/plan validate", "failed")
-        and desk.model.side_requests[-1]["model"] == "critic"
-    )
-    assert "as an outline" in desk.flow("/plan Sell plums --export docs/plums.md") and desk.committed() == [
-        "docs/plums.md"
-    ]
+    assert shown.markdown
+    assert "## Out of Scope" in shown.text
+    assert shown.text.count("Goal") == 1
+    assert "1 of 2 done criteria" in desk.flow("/plan validate", "failed")
+    assert desk.model.side_requests[-1]["model"] == "critic"
+    assert "as an outline" in desk.flow("/plan Sell plums --export docs/plums.md")
+    assert desk.committed() == ["docs/plums.md"]
     desk.do(q.Undo), desk.do(q.Undo)
     assert not (desk.work / ".small-harness").exists()
 
@@ -215,7 +212,8 @@ def test_a_prompt_sent_during_a_workflow_runs_between_two_of_its_turns(desk):
     desk.await_text("Looking")
     own = desk.begin(prompt="What day is it?")
     gate.set()
-    assert "2 rounds" in desk.report() and desk.wait("completed", own.id).answer == "Tuesday."
+    assert "2 rounds" in desk.report()
+    assert desk.wait("completed", own.id).answer == "Tuesday."
 
 
 @pytest.mark.parametrize(

@@ -41,9 +41,11 @@ def test_a_missing_worktree_comes_back_as_it_was_and_no_other_entry_is_pruned(de
 
     desk.turn(says("Back."))
 
-    assert desk.everything() == before and "recreated" in desk.show().notes[0]
+    assert desk.everything() == before
+    assert "recreated" in desk.show().notes[0]
     listed = desk.git("worktree", "list").splitlines()
-    assert len(listed) == 3 and any(line.startswith(f"{desk.work} ") and "locked" in line for line in listed)
+    assert len(listed) == 3
+    assert any(line.startswith(f"{desk.work} ") and "locked" in line for line in listed)
     desk.do(q.Undo)
     assert not (desk.work / "build").exists()
 

@@ -127,7 +127,8 @@ def test_a_conflict_in_an_update_is_handed_to_the_agent_and_no_marker_is_committ
 
     seen = desk.model.results()[-2]["output"]
     assert all(part in seen for part in ("<<<<<<<", "agent", "user", "new"))
-    assert "<<<<<<<" not in desk.git("log", "-p", "-m", desk.branch) and desk.status() == []
+    assert "<<<<<<<" not in desk.git("log", "-p", "-m", desk.branch)
+    assert desk.status() == []
     desk.do(q.Merge)
     assert (desk.repo / "a").read_text() == "both\n"
 
@@ -137,7 +138,8 @@ def test_cleanup_names_what_would_be_lost_and_a_cleaned_session_can_go_on(desk):
     put(desk.work / "draft", "")
     with refused("would_lose_work") as refusal:
         desk.do(q.Cleanup)
-    assert "uncommitted draft" in refusal.value.message and "Do what the script says" in refusal.value.message
+    assert "uncommitted draft" in refusal.value.message
+    assert "Do what the script says" in refusal.value.message
     desk.do(q.Merge)
     with refused("would_lose_work"):
         desk.do(q.Cleanup)
@@ -146,11 +148,11 @@ def test_cleanup_names_what_would_be_lost_and_a_cleaned_session_can_go_on(desk):
 
     assert desk.do(q.Cleanup).cleaned
 
-    assert (
-        list(desk.work.parent.iterdir()) == [] and desk.git("branch", "--format=%(refname:short)") == "trunk"
-    )
+    assert list(desk.work.parent.iterdir()) == []
+    assert desk.git("branch", "--format=%(refname:short)") == "trunk"
     assert len(desk.git("worktree", "list").splitlines()) == 1
-    assert "c" in desk.ask(q.GetDiff(desk.id)).diff and desk.show().state == "idle"
+    assert "c" in desk.ask(q.GetDiff(desk.id)).diff
+    assert desk.show().state == "idle"
     desk.assert_sound()
     desk.turn(says("Back."))
     assert desk.everything() == before
@@ -183,7 +185,8 @@ def test_abandon_saves_everything_for_good_and_adopt_brings_it_back(desk):
     desk.ask(q.Collect())
 
     assert desk.git("diff", "--name-only", desk.branch, saved).split() == ["a", "afterthought", "draft"]
-    assert not desk.work.exists() and desk.show().state == "abandoned"
+    assert not desk.work.exists()
+    assert desk.show().state == "abandoned"
     assert desk.do(q.Adopt).state == "idle"
     assert desk.everything() == before
 

@@ -74,7 +74,8 @@ def test_new_markers_are_refused_unless_they_are_allowed(desk):
     commit(desk, desk.work, "Add a fixture", fixture=marked, heading="Title\n=======\n")
     with refused("conflict_markers") as refusal:
         desk.do(q.Merge)
-    assert "markers to fixture, so" in refusal.value.message and subjects(desk) == []
+    assert "markers to fixture, so" in refusal.value.message
+    assert subjects(desk) == []
     assert "Merged" in desk.command("/merge --allow-markers")
     commit(desk, desk.work, "Move it", fixture=None, moved=marked + "3\n")
     assert "Merged" in merge(desk)
@@ -155,7 +156,8 @@ def test_a_commit_that_the_user_dropped_does_not_come_back(desk, arrival, droppi
 
     assert '"Oops"' in merge(desk, style=style)
 
-    assert files(desk) == wanted and "token" not in desk.git("log", "-p", "-m", "trunk")
+    assert files(desk) == wanted
+    assert "token" not in desk.git("log", "-p", "-m", "trunk")
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -236,7 +238,8 @@ def test_undone_turns_and_their_reverts_are_left_out(desk):
 
     desk.do(q.Undo)
     merge(desk)
-    assert subjects(desk)[0].startswith("Revert") and files(desk)["a"] == "a\n"
+    assert subjects(desk)[0].startswith("Revert")
+    assert files(desk)["a"] == "a\n"
 
 
 def test_a_squash_is_named_after_what_it_holds(desk):
@@ -264,4 +267,5 @@ def test_changes_show_the_sessions_side_of_a_conflict(desk):
     commit(desk, desk.work, "Ours", a="ours\n")
     commit(desk, desk.repo, "Theirs", a="theirs\n")
     shown = desk.ask(q.GetDiff(desk.id, whole=True))
-    assert shown.diff.endswith("-a\n+ours") and "also changed a." in shown.notes[0]
+    assert shown.diff.endswith("-a\n+ours")
+    assert "also changed a." in shown.notes[0]

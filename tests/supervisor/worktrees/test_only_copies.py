@@ -60,7 +60,9 @@ def test_cleanup_refuses_for_ignored_files_that_the_source_lacks_until_it_is_for
 
     said = desk.cli("cleanup", desk.id, "--force").stdout
 
-    assert ".env, data/deep/fruit.db" in said and "node_modules/" in said and not desk.work.exists()
+    assert ".env, data/deep/fruit.db" in said
+    assert "node_modules/" in said
+    assert not desk.work.exists()
 
 
 def test_cleanup_removes_what_can_be_built_again(desk):
@@ -88,7 +90,8 @@ def test_cleanup_refuses_for_a_nested_repository_until_its_commits_are_elsewhere
 def test_a_forced_cleanup_keeps_a_branch_that_is_not_merged(desk):
     put(desk.open().work / "c", "c\n")
     tip = commit_all(desk, desk.work)
-    assert "stays" in desk.command("/cleanup --force") and desk.git("rev-parse", desk.branch) == tip
+    assert "stays" in desk.command("/cleanup --force")
+    assert desk.git("rev-parse", desk.branch) == tip
 
 
 def test_merge_hands_the_commits_of_submodules_to_the_source(with_library):

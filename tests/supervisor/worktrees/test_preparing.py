@@ -45,7 +45,9 @@ def test_a_python_project_imports_from_its_worktree_though_the_sources_environme
 
     assert "virtual environment would test the source's files: .venv" in desk.open().session.notes[0]
     offer = desk.ask(q.GetPreparation(desk.id))
-    assert offer.offered and offer.install.endswith("pip install -e .") and offer.env_files == [".env"]
+    assert offer.offered
+    assert offer.install.endswith("pip install -e .")
+    assert offer.env_files == [".env"]
     assert not (desk.work / ".env").exists()
 
     assert "Installed" in desk.json("prepare", desk.id, "--copy-env")["notes"][0]
@@ -100,7 +102,8 @@ def test_a_copy_is_not_written_through_a_link_that_a_turn_left(desk):
 
 def test_an_install_is_confined_and_its_failure_is_shown(desk):
     failed = desk.open().json("prepare", desk.id, "--install", f"touch {desk.repo}/x", exit_code=1)
-    assert "failed with exit code 1" in failed["notes"][0] and "only in the workspace" in failed["notes"][0]
+    assert "failed with exit code 1" in failed["notes"][0]
+    assert "only in the workspace" in failed["notes"][0]
 
 
 def test_a_slash_command_installs_again_or_with_another_command(desk):
@@ -125,7 +128,8 @@ def test_a_prompt_waits_for_the_install_which_holds_up_no_other_session_and_neve
     desk.do(q.StopInstall) if ending == "stop" else desk.kill("supervisor")
 
     desk.wait("completed")
-    assert (desk.work / "runs").read_text() == "run\n" and desk.commands("sleep") == []
+    assert (desk.work / "runs").read_text() == "run\n"
+    assert desk.commands("sleep") == []
     assert any(said in note for entry in desk.entries() for note in getattr(entry.record, "notes", ()))
 
 
@@ -154,10 +158,12 @@ def test_a_submodule_is_filled_offline_and_changes_in_it_are_undone_but_not_comm
 
     assert "unused is empty" in desk.open().session.notes[0]
     before = desk.everything()
-    assert (desk.work / "used/leaf").read_text() == "leaf\n" and desk.status() == []
+    assert (desk.work / "used/leaf").read_text() == "leaf\n"
+    assert desk.status() == []
 
     turn = desk.turn(writes("used/leaf"), writes("a"))
-    assert desk.committed() == ["a"] and "changes in used are not committed" in turn.notes[-1]
+    assert desk.committed() == ["a"]
+    assert "changes in used are not committed" in turn.notes[-1]
     desk.do(q.Merge)
     with refused("would_lose_work"):
         desk.do(q.Cleanup)
@@ -177,7 +183,8 @@ def test_lfs_files_are_real_in_the_worktree_and_pointers_in_commits(desk):
 
     assert desk.git("show", f"{desk.branch}:a.bin").startswith("version https://git-lfs")
     desk.do(q.Undo)
-    assert desk.everything() == before and desk.status() == []
+    assert desk.everything() == before
+    assert desk.status() == []
     desk.do(q.Redo)
     desk.do(q.Merge)
     assert (desk.repo / "a.bin").read_text() == "second"
@@ -193,7 +200,8 @@ def test_a_required_filter_that_fails_is_an_error_and_leaves_nothing(desk):
     with refused("git_failed") as refusal:
         desk.open()
     assert "locked" in refusal.value.message
-    assert desk.git("branch") == "* trunk" and desk.ask(q.ListSessions()) == []
+    assert desk.git("branch") == "* trunk"
+    assert desk.ask(q.ListSessions()) == []
 
 
 @pytest.mark.parametrize("index", ["--sparse-index", "--no-sparse-index"])
@@ -206,10 +214,12 @@ def test_a_sparse_checkout_stays_sparse_and_nothing_absent_is_deleted(desk, inde
     desk.turn(writes("here/a"), writes("new/c"))
     assert desk.committed() == ["here/a", "new/c"]
     desk.do(q.Undo)
-    assert desk.everything() == before and desk.status() == []
+    assert desk.everything() == before
+    assert desk.status() == []
     desk.work.rename(desk.root / "lost")
     desk.do(q.Abandon)
-    assert desk.everything() == before and ".saved" not in desk.git("branch")
+    assert desk.everything() == before
+    assert ".saved" not in desk.git("branch")
 
 
 def test_the_offer_can_be_declined_while_a_turn_is_open(desk):

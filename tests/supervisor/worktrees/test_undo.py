@@ -91,7 +91,8 @@ def test_a_turn_that_made_no_commit_is_undone_without_one(desk, ending):
 
     desk.do(q.Undo)
 
-    assert desk.everything() == before and desk.git("rev-list", desk.branch, "^trunk") == ""
+    assert desk.everything() == before
+    assert desk.git("rev-list", desk.branch, "^trunk") == ""
     session = desk.show()
     assert (session.state, session.waits_for_person, session.carries) == ("idle", False, [])
     hook.unlink()
@@ -168,7 +169,8 @@ def test_a_later_change_to_the_same_file_is_a_conflict_and_the_rest_can_be_undon
     mine = desk.everything()
     with refused("conflict") as refusal:
         desk.do(q.Undo)
-    assert "changed b," in refusal.value.message and desk.everything() == mine
+    assert "changed b," in refusal.value.message
+    assert desk.everything() == mine
 
     done = desk.do(q.Undo, skip_conflicts=True)
 
@@ -201,7 +203,8 @@ def test_nothing_is_written_or_removed_through_a_link_that_replaced_a_folder(des
     (desk.work / "dir").symlink_to(outside)
     before = snapshot(outside)
     desk.do(q.Undo, skip_conflicts=True)
-    assert snapshot(outside) == before and (desk.work / "dir").is_symlink()
+    assert snapshot(outside) == before
+    assert (desk.work / "dir").is_symlink()
 
 
 def test_bytes_come_back_as_they_were_whatever_git_would_make_of_them(desk):
@@ -217,7 +220,8 @@ def test_a_nested_repository_is_restored_and_never_committed(desk):
     desk.git("clone", "-q", str(desk.repo), "vendor", cwd=desk.work)
     before = desk.everything()
     turn = desk.turn(runs("cd vendor; echo 1 > a; git commit -qam Changed; git gc -q"))
-    assert turn.commit is None and "changes in vendor are not committed" in turn.notes[1]
+    assert turn.commit is None
+    assert "changes in vendor are not committed" in turn.notes[1]
     desk.do(q.Undo)
     assert desk.everything() == before
 

@@ -82,8 +82,10 @@ def test_undo_and_redo_are_exact_and_an_outside_edit_is_kept_or_reported(tree, t
         apply(work.root, *turn)
         after, second = snapshot(work.root), work.capture()
 
-        assert work.move(second, first) == set() and snapshot(work.root) == before
-        assert work.move(first, second) == set() and snapshot(work.root) == after
+        assert work.move(second, first) == set()
+        assert snapshot(work.root) == before
+        assert work.move(first, second) == set()
+        assert snapshot(work.root) == after
 
         apply(work.root, outside)
         edited = snapshot(work.root)
@@ -94,7 +96,8 @@ def test_undo_and_redo_are_exact_and_an_outside_edit_is_kept_or_reported(tree, t
                 assert undone.get(path) == edited.get(path), "the outside edit was overwritten"
             elif undone.get(path) != before.get(path):
                 holds_an_edit = any(other.startswith(f"{path}/") for other in undone)
-                assert stat.S_ISDIR(int(undone[path][0], 8)) and holds_an_edit, "neither undone nor reported"
+                assert stat.S_ISDIR(int(undone[path][0], 8)), "neither undone nor reported"
+                assert holds_an_edit, "neither undone nor reported"
 
 
 def test_the_same_holds_for_whole_turns_with_their_commits_and_the_users_staging(desk):

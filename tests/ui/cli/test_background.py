@@ -40,25 +40,25 @@ def test_the_installed_unit_is_valid_starts_the_service_and_holds_the_path_but_n
     first = desk.open().process("supervisor")
     assert "service install" in checks(desk)["Service"]["advice"]
     unit = desk.json("service", "install", "--store-keys")["unit"]
-    assert (
-        desk.process("supervisor") != first
-        and desk.process("supervisor").environ()["PATH"] == desk.env["PATH"]
-    )
-    assert desk.files_holding(KEY) == ["auth.json"] and KEY not in Path(unit).read_text()
+    assert desk.process("supervisor") != first
+    assert desk.process("supervisor").environ()["PATH"] == desk.env["PATH"]
+    assert desk.files_holding(KEY) == ["auth.json"]
+    assert KEY not in Path(unit).read_text()
     verify = [program("systemd-analyze"), "--user", "verify", "--man=no", unit]
     verified = subprocess.run(
         verify, env=desk.env | {"XDG_RUNTIME_DIR": str(desk.root)}, capture_output=True, text=True
     )
-    assert verified.returncode == 0 and "tinyharness.service" not in verified.stderr, verified.stderr
+    assert verified.returncode == 0, verified.stderr
+    assert "tinyharness.service" not in verified.stderr, verified.stderr
 
     assert checks(desk)["Service"]["outcome"] == "ok"
     desk.env["PATH"] += ":/opt/new"
     assert checks(desk)["Service"]["outcome"] == "warning"
     desk.json("service", "uninstall")
     calls = (desk.root / "user/calls").read_text()
-    assert (
-        "--user enable tinyharness" in calls and "--user disable --now" in calls and not Path(unit).exists()
-    )
+    assert "--user enable tinyharness" in calls
+    assert "--user disable --now" in calls
+    assert not Path(unit).exists()
 
 
 def test_a_manager_that_refuses_leaves_nothing_installed(desk):
@@ -88,9 +88,9 @@ def test_a_unit_that_the_user_changed_is_replaced_only_by_force_and_survives_a_f
 @pytest.mark.parametrize("kind", [units.systemd, units.launchd])
 def test_a_unit_is_ours_with_any_path_but_not_with_an_added_variable(desk, kind):
     unit = kind(desk.home, {"PATH": "/new"})
-    assert unit.is_ours(kind(desk.home, {"PATH": "/old", "LANG": "C"}).content)
-    assert not unit.is_ours(kind(desk.home, {"PATH": "/new", "HTTPS_PROXY": "x"}).content)
-    assert not unit.is_ours(b"<?xml broken")
+    assert unit.is_unmodified(kind(desk.home, {"PATH": "/old", "LANG": "C"}).content)
+    assert not unit.is_unmodified(kind(desk.home, {"PATH": "/new", "HTTPS_PROXY": "x"}).content)
+    assert not unit.is_unmodified(b"<?xml broken")
 
 
 def test_the_launchd_agent_has_the_path_and_restarts_only_after_a_crash(desk):
@@ -105,7 +105,8 @@ def test_sigterm_ends_every_process_and_the_turn_goes_on_at_the_next_start(desk)
     supervisor, worker = desk.process("supervisor"), desk.process("worker")
     supervisor.send_signal(signal.SIGTERM)
     eventually(lambda: is_gone(supervisor))
-    assert is_gone(worker) and desk.json("logs", "-n", 1)["lines"][0].endswith("Generation 1 stopped.")
+    assert is_gone(worker)
+    assert desk.json("logs", "-n", 1)["lines"][0].endswith("Generation 1 stopped.")
     desk.wait("completed")
 
 
@@ -123,9 +124,12 @@ def test_a_newer_client_says_so_and_offers_a_restart_only_when_idle(desk, termin
     desk.instruments = [["tests.support.disguises:grow_old"]]
     desk.open().begin(hangs())
     busy = terminal("sessions")
-    assert busy.exits() == 0 and "is 0.0.9" in busy.text and "It is idle" not in busy.text
+    assert busy.exits() == 0
+    assert "is 0.0.9" in busy.text
+    assert "It is idle" not in busy.text
     desk.change(q.Cancel)
     idle = terminal("sessions")
     idle.sees("It is idle. Restart it")
     idle.enters("y")
-    assert idle.exits() == 0 and desk.ask(q.Ping()) != "0.0.9"
+    assert idle.exits() == 0
+    assert desk.ask(q.Ping()) != "0.0.9"

@@ -62,7 +62,8 @@ def test_the_page_and_its_assets_are_served_after_a_first_turn(first_turn):
 
 def test_version_help_status_and_stop_start_nothing(desk):
     assert desk.cli("--version").stdout == f"tinyharness {__version__}\n"
-    assert "kill-worker" in (listed := desk.cli("--help").stdout) and "...\n " not in listed
+    assert "kill-worker" in (listed := desk.cli("--help").stdout)
+    assert "...\n " not in listed
     assert "'sessions'" in desk.cli("sesions").stderr
     for command in ("status", "stop", "kill-worker"):
         assert desk.json(command).items() >= {"running": False, "supervisor_pid": None, "url": None}.items()
@@ -116,7 +117,9 @@ def test_people_get_the_answer_on_stdout_and_no_escape_sequence_anywhere(desk):
     desk.open().model.plays(runs("echo x > $'a\\e[2Jb'"), says("Safe\x1b]0;title\x07 \x9b2J answer."))
     done = desk.cli("send", desk.id, "-", stdin="\ufeffFrom a pipe.")
     assert done.stdout == "Safe\\x1b]0;title\\x07 \\x9b2J answer.\n"
-    assert "· shell echo x" in done.stderr and "Committed " in done.stderr and "a\\x1b[2Jb" in done.stderr
+    assert "· shell echo x" in done.stderr
+    assert "Committed " in done.stderr
+    assert "a\\x1b[2Jb" in done.stderr
     everything = [
         done.stderr,
         *(

@@ -25,16 +25,21 @@ def latest(desk):
 def test_what_would_ask_is_denied_and_an_unused_worktree_goes_until_it_is_continued(desk):
     desk.model.plays(writes("pear"), uses("question", question="Which?"), says("Could not."))
     done = desk.cli("--print=Pick.")
-    assert (done.returncode, done.stdout) == (0, "Could not.\n") and "file_write" in done.stderr
+    assert (done.returncode, done.stdout) == (0, "Could not.\n")
+    assert "file_write" in done.stderr
     assert all("obody is there" in result["error"] for result in desk.model.results())
-    assert not Path(latest(desk).worktree).exists() and desk.git("branch", "--list", "tinyharness/*") == ""
+    assert not Path(latest(desk).worktree).exists()
+    assert desk.git("branch", "--list", "tinyharness/*") == ""
 
     desk.model.plays(writes("pear"), runs("true", network=True), says("Picked."))
     done = desk.cli("-c", "--yes", stdin="\ufeffNow pick.\r\n")
-    assert done.returncode == 0 and "Could not." in desk.model.latest() and desk.committed() == ["pear"]
+    assert done.returncode == 0
+    assert "Could not." in desk.model.latest()
+    assert desk.committed() == ["pear"]
     assert "obody is there" in desk.model.results()[-1]["error"]
     assert f"on the branch {desk.branch}. To merge: tinyharness merge {desk.id}" in done.stderr
-    assert not (desk.repo / "pear").exists() and len(desk.ask(q.ListSessions())) == 1
+    assert not (desk.repo / "pear").exists()
+    assert len(desk.ask(q.ListSessions())) == 1
 
 
 @pytest.mark.parametrize("place", ["dirty", "no repository"])
@@ -46,10 +51,13 @@ def test_with_no_clean_checkout_it_reads_the_folder_as_it_is_and_can_change_noth
     reads = [uses("file_read", path=path) for path in ("notes", "~/.ssh/id")]
     desk.model.plays(*reads, writes("pear"), runs("touch plum"), says("Read."))
     done = desk.cli("--allow-tools", stdin="Explain.")
-    assert (done.returncode, done.stdout) == (0, "Read.\n") and "can only read" in done.stderr
+    assert (done.returncode, done.stdout) == (0, "Read.\n")
+    assert "can only read" in done.stderr
     notes, *others = desk.model.results()
-    assert "Unsaved plums." in notes["content"] and all("error" in result for result in others)
-    assert latest(desk).in_place and latest(desk).state == "idle"
+    assert "Unsaved plums." in notes["content"]
+    assert all("error" in result for result in others)
+    assert latest(desk).in_place
+    assert latest(desk).state == "idle"
     for request in (q.Cleanup, q.Abandon, q.Undo, q.Merge):
         with refused("read_only"):
             desk.do(request)
@@ -63,7 +71,8 @@ def test_the_exit_codes_are_the_native_ones(desk):
     assert desk.cli("-p", " ").returncode == 1
     desk.model.plays(fails(400, "No such model"))
     failed = desk.cli("-p", "Go.")
-    assert failed.returncode == 1 and "No such model" in failed.stderr
+    assert failed.returncode == 1
+    assert "No such model" in failed.stderr
     desk.env["AGENT_MAX_STEPS"] = "1"
     desk.model.plays(uses("list_dir"))
     stopped = desk.cli("-p", "Go.", "--json", "--model", "understudy")

@@ -50,7 +50,8 @@ def test_run_takes_opencodes_flags(desk):
         "Pick pears from @README.md",
         "scripted",
     )
-    assert (desk.repo / "pear.txt").exists() and "First." in desk.model.latest()
+    assert (desk.repo / "pear.txt").exists()
+    assert "First." in desk.model.latest()
 
 
 def test_format_json_prints_opencodes_events_and_what_would_ask_is_denied(desk):
@@ -78,5 +79,6 @@ def test_format_json_prints_opencodes_events_and_what_would_ask_is_denied(desk):
         "error",
     )
     assert (finished["reason"], finished["tokens"]["total"]) == ("tool-calls", 77)
-    assert done.returncode == 1 and "No more." in events[-1]["error"]["data"]["message"]
+    assert done.returncode == 1
+    assert "No more." in events[-1]["error"]["data"]["message"]
     assert {event["sessionID"] for event in events} == {desk.ask(q.ListSessions())[0].id}

@@ -118,8 +118,10 @@ def test_a_prompts_attachments_reach_the_model_unless_they_cannot_be_read(desk, 
     )
     prompt = desk.show().turns[0].prompt
     assert prompt.startswith('Compare @README.md @"my notes" @list @tree.png\n')
-    assert "```\nUnsaved.\n```" in prompt and "```\nQuinces.\n```" in prompt
-    assert PNG in desk.model.heard() and said(zed, "user_message_chunk") == []
+    assert "```\nUnsaved.\n```" in prompt
+    assert "```\nQuinces.\n```" in prompt
+    assert PNG in desk.model.heard()
+    assert said(zed, "user_message_chunk") == []
     zed.load(desk.id)
     assert said(zed, "user_message_chunk") == [f"{prompt}\n\nWith 2 images."]
 
@@ -131,7 +133,8 @@ def test_a_prompts_attachments_reach_the_model_unless_they_cannot_be_read(desk, 
 
 
 def assert_the_turn_is_shown_once(zed, desk):
-    assert zed.text.count("Half and half.") == 1 and said(zed, "agent_thought_chunk") == ["Hm."]
+    assert zed.text.count("Half and half.") == 1
+    assert said(zed, "agent_thought_chunk") == ["Hm."]
     assert [entry.status for entry in zed.of_kind("plan")[0].entries] == ["completed", "pending"]
     calls = {call.tool_call_id: call.model_dump() for call in zed.of_kind("tool_call")}
     for update in zed.of_kind("tool_call_update"):
@@ -142,7 +145,8 @@ def assert_the_turn_is_shown_once(zed, desk):
         ("execute", "failed"),
     ]
     assert edit["locations"][0]["path"] == str(desk.work / "README.md")
-    assert "-Apples.\n+Pears." in zed.text and "blight" in command["content"][0]["content"]["text"]
+    assert "-Apples.\n+Pears." in zed.text
+    assert "blight" in command["content"][0]["content"]["text"]
 
 
 def test_a_turn_is_shown_once_whether_it_is_streamed_or_replayed(desk, begin):
@@ -198,7 +202,8 @@ def test_questions_are_answered_by_a_choice_or_in_words(desk, begin):
     assert "rm README.md # \\u202e" in drawn(zed.chooses("Deny with a note").call.content)
     assert zed.stop_reason() == zed.prompt("We need it.") == "end_turn"
     first, second, denied = desk.model.results()
-    assert (first["answer"], second["answer"]) == ("Gala", "A quince.") and "We need it." in denied["error"]
+    assert (first["answer"], second["answer"]) == ("Gala", "A quince.")
+    assert "We need it." in denied["error"]
 
 
 def test_an_approval_goes_when_another_client_takes_control_and_comes_back_with_it(desk, begin):
@@ -257,7 +262,8 @@ def test_a_prompt_outlives_the_service_and_a_turn_outlives_the_editor(desk, begi
     desk.start()
     assert zed.stop_reason() == "end_turn"
     assert [zed.text.count(text) for text in ("First thought", "Counted.")] == [1, 1]
-    assert len(desk.show().turns) == 1 and (desk.work / "count").read_text() == "once\n"
+    assert len(desk.show().turns) == 1
+    assert (desk.work / "count").read_text() == "once\n"
 
     desk.model.plays(says("Alone", go_on))
     zed.begin("Go on.")
@@ -276,7 +282,8 @@ def test_a_prompt_whose_acknowledgement_is_lost_runs_once(desk, begin):
         with director.watching(Crash("supervisor", Point("journal turn_accepted", "after", 1))):
             assert zed.prompt("Speak.") == "end_turn"
         assert director.crashes == []
-    assert [turn.answer for turn in desk.show().turns] == ["Once."] and zed.text.count("Once.") == 1
+    assert [turn.answer for turn in desk.show().turns] == ["Once."]
+    assert zed.text.count("Once.") == 1
 
 
 def test_a_diff_is_drawn_only_if_none_of_it_would_be_lost():

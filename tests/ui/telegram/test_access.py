@@ -27,11 +27,9 @@ def test_strangers_groups_and_a_user_who_was_removed_learn_and_do_nothing(desk, 
     stranger.taps(allow)
     phone.writes("/sessions", chat={"id": -5, "type": "supergroup"})
     phone.asks("/start", "/attach ID")
-    assert (
-        {message.chat for message in api.messages} == {OWNER}
-        and api.toasts == {}
-        and desk.entries() == before
-    )
+    assert {message.chat for message in api.messages} == {OWNER}
+    assert api.toasts == {}
+    assert desk.entries() == before
     assert all(str(OWNER) in fields["scope"] for method, fields in api.calls if method == "setMyCommands")
 
     running = desk.process("telegram").pid
@@ -45,7 +43,8 @@ def test_strangers_groups_and_a_user_who_was_removed_learn_and_do_nothing(desk, 
 def test_set_up_pairs_one_account_once_and_keeps_the_token_to_itself(desk, connect, api):
     phone, stranger = connect(allowedUsers=[]), Phone(api, STRANGER)
     del desk.env["TELEGRAM_BOT_TOKEN"]
-    assert desk.ask(q.GetStatus()).telegram_pid is None and telegram_checks(desk) == []
+    assert desk.ask(q.GetStatus()).telegram_pid is None
+    assert telegram_checks(desk) == []
     for token, said in (("", "no bot token"), ("../x", "Copy it again"), ("1:revoked", "refuses the token")):
         with pytest.raises(Refusal, match=said):
             desk.ask(q.PairTelegram(token))
@@ -73,7 +72,8 @@ def test_set_up_pairs_one_account_once_and_keeps_the_token_to_itself(desk, conne
     phone.asks(f"/file {TOKEN}", "Cannot read")
     assert telegram_checks(desk) == [("ok", "@orchard_bot is listening.")]
     desk.stop()
-    assert desk.files_holding(SECRET) == ["auth.json"] and SECRET not in desk.model.heard()
+    assert desk.files_holding(SECRET) == ["auth.json"]
+    assert SECRET not in desk.model.heard()
     assert stranger.messages == []
 
 
@@ -83,7 +83,8 @@ def test_a_project_cannot_set_up_telegram_nor_a_profile_carry_it(desk, api):
     desk.open({"agent.config.json": json.dumps({"telegram": {"allowedUsers": [STRANGER]}})})
     assert "only your own config.json can set telegram" in " ".join(desk.ask(q.GetSettings(desk.id)).warnings)
     assert telegram_checks(desk) == [("warning", "Off: it has no allowed user.")]
-    assert desk.ask(q.GetStatus()).telegram_pid is None and api.calls == []
+    assert desk.ask(q.GetStatus()).telegram_pid is None
+    assert api.calls == []
     assert "telegram" in desk.ask(q.ExportProfile(str(desk.root / "profile.zip"))).left_out
     desk.configure(telegram={"apiUrl": "api.example.invalid", "allowedUsers": [OWNER]})
     assert "key telegram.apiUrl: expected a URL" in telegram_checks(desk)[0][1]
@@ -112,7 +113,8 @@ def test_commands_that_reach_keys_or_outside_files_are_refused_by_the_supervisor
         assert "only on the machine itself" in caught.value.message, line
 
     phone.asks("/Auth@orchard_bot set openai sk-typed-on-a-phone", "only on the machine itself")
-    assert desk.files_holding("sk-typed-on-a-phone") == [] and not (desk.root / "out").exists()
+    assert desk.files_holding("sk-typed-on-a-phone") == []
+    assert not (desk.root / "out").exists()
     assert "/auth" not in phone.asks("/help all", "/undo").text
     desk.turn(runs(f"echo {KEY[:9]}'{KEY[9:]}' > secret"))
     phone.says("/diff")

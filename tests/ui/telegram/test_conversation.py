@@ -47,7 +47,9 @@ def test_a_long_answer_arrives_whole_and_once_through_a_429_and_refused_styles(d
     desk.model.plays(says(f"**{'🍐' * 5000}**\n\nCode:\n\n```py\n{code}\n```\n\nThe end."))
     phone.asks("Tell me.", "The end.")
     whole = "".join(message.text for message in phone.messages if not message.is_quiet)
-    assert whole.count("🍐") == 5000 and whole.count(code) == 1 and not refusals
+    assert whole.count("🍐") == 5000
+    assert whole.count(code) == 1
+    assert not refusals
     assert "".join(piece for message in phone.messages for piece in message.styled("pre")).endswith(
         code[-4500:]
     )
@@ -61,7 +63,8 @@ def test_a_message_steers_the_turn_and_a_stopped_one_can_go_on(desk, phone):
     phone.asks("Only ripe ones.", "before its next step")
     heard.set()
     desk.await_text("Half a thought")
-    assert "Only ripe ones." in desk.model.latest() and len(desk.show().turns) == 1
+    assert "Only ripe ones." in desk.model.latest()
+    assert len(desk.show().turns) == 1
     stop = phone.button("Stop")
     phone.presses(stop)
     phone.sees("Stopped by you")
@@ -91,7 +94,8 @@ def test_a_stale_button_does_nothing_but_say_so(desk, connect, api):
     desk.wait("awaiting_approval")
     desk.allow("completed")
     assert phone.presses(undo) == STALE
-    assert (desk.work / "quince").exists() and (desk.work / "pear").exists()
+    assert (desk.work / "quince").exists()
+    assert (desk.work / "pear").exists()
 
     phone.says("/new")
     new = phone.button("orchard")
@@ -110,7 +114,8 @@ def test_questions_notes_and_a_commands_query_are_answered_by_button_or_in_words
     phone.presses("Deny with a note")
     phone.asks("Stay offline.", "Done.")
     tree, number, denial = desk.model.results()
-    assert (tree, number) == ({"answer": "Plum"}, {"answer": "Seven."}) and "Stay offline." in denial["error"]
+    assert (tree, number) == ({"answer": "Plum"}, {"answer": "Seven."})
+    assert "Stay offline." in denial["error"]
 
     other = desk.ask(q.NewSession(str(desk.repo)))
     phone.asks(f"/sessions delete {other.id}", "for good?")
@@ -131,14 +136,16 @@ def test_each_topic_has_its_own_session_and_keeps_it_across_a_restart(desk, phon
     topic.sees("In the topic.")
     topic.says("/diff")
     assert b"+++ b/pear" in topic.gets("changes.diff")
-    assert len(phone.messages) == 1 and desk.show().turns == []
+    assert len(phone.messages) == 1
+    assert desk.show().turns == []
 
     desk.turn(says("From the terminal."))
     phone.sees("From the terminal.")
     phone.asks("/detach", "Detached")
     desk.turn(says("Unheard."))
     other = next(session for session in desk.ask(q.ListSessions()) if session.id != desk.id)
-    assert desk.id in phone.asks("/sessions", other.id).text and not phone.holding("Unheard.")
+    assert desk.id in phone.asks("/sessions", other.id).text
+    assert not phone.holding("Unheard.")
 
     api.deleted_topics.add(42)
     desk.attend(other).turn(says("Nowhere to go."))
@@ -163,7 +170,8 @@ def test_the_buttons_of_a_long_approval_say_what_they_allow(desk, connect):
     desk.model.plays(runs("rm README.md\n" + "echo ripe\n" * 900))
     phone.says("Pick.")
     message, _ = phone.button("Allow")
-    assert message.text.startswith("Run this command?\nrm README.md") and len(message.text) < 300
+    assert message.text.startswith("Run this command?\nrm README.md")
+    assert len(message.text) < 300
 
 
 def test_the_next_button_does_not_appear_under_a_double_tap(desk, api):

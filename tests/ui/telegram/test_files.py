@@ -33,8 +33,10 @@ def test_documents_and_an_album_become_attachments_that_the_model_can_read(desk,
     phone.sees("Done.")
     (turn,) = desk.show().turns
     notes, *pictures = attached(turn)
-    assert notes.name.endswith("-ha_rvest_notes.txt") and not notes.is_relative_to(desk.work)
-    assert [picture.read_bytes() for picture in pictures] == [JPEG, JPEG + b"2"] and turn.images == 2
+    assert notes.name.endswith("-ha_rvest_notes.txt")
+    assert not notes.is_relative_to(desk.work)
+    assert [picture.read_bytes() for picture in pictures] == [JPEG, JPEG + b"2"]
+    assert turn.images == 2
     assert desk.status() == []
 
     desk.turn(uses("file_read", path=str(notes)))
@@ -45,7 +47,8 @@ def test_documents_and_an_album_become_attachments_that_the_model_can_read(desk,
         None, "big.zip is over 20 MB", document=phone.file(b"", file_name="big.zip", file_size=25 * MEGABYTE)
     )
     phone.asks(None, "Send text, a voice note", location={"latitude": 1, "longitude": 2})
-    assert "getFile" not in dict(api.calls) and len(desk.show().turns) == 2
+    assert "getFile" not in dict(api.calls)
+    assert len(desk.show().turns) == 2
 
     other = desk.ask(q.NewSession(str(desk.repo)))
     desk.ask(q.RunCommand(f"/sessions delete {desk.id} --yes", session=other.id))

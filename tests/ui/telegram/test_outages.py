@@ -33,7 +33,8 @@ def test_each_outage_shows_in_doctor_and_passes(desk, phone, api):
         eventually(lambda said=said: any(o == "problem" and said in why for o, why in telegram_checks(desk)))
         api.interfere = failing(None)
         phone.asks("/help", "/attach ID")
-    assert telegram_checks(desk)[0][0] == "ok" and desk.process("telegram") == running
+    assert telegram_checks(desk)[0][0] == "ok"
+    assert desk.process("telegram") == running
     assert desk.files_holding(SECRET) == []
 
 
@@ -64,7 +65,8 @@ def test_an_update_is_not_confirmed_while_it_cannot_be_recorded(desk, phone, api
     put(folder, "In the way.")
     phone.writes("Pick.")
     eventually(lambda: "Cannot write" in telegram_checks(desk)[0][1])
-    assert len(api.updates) == 1 and desk.show().turns == []
+    assert len(api.updates) == 1
+    assert desk.show().turns == []
     folder.unlink()
     phone.sees("Done.")
 
@@ -106,7 +108,8 @@ def test_a_ledger_that_is_newer_or_damaged_is_left_alone(desk, connect, api):
     for content, said in ((json.dumps({"version": 2}), "from a newer TinyHarness"), ("{", "Move it away")):
         ledger = put(desk.home.state / "telegram/700100.json", content)
         eventually(lambda said=said: said in telegram_checks(desk)[0][1])
-        assert ledger.read_text() == content and api.calls == []
+        assert ledger.read_text() == content
+        assert api.calls == []
 
 
 def test_a_ledger_of_version_1_is_still_read(desk, connect):
@@ -125,7 +128,8 @@ def test_a_ledger_of_version_1_is_still_read(desk, connect):
         phone.writes(text)
     desk.start()
     phone.sees("Done.")
-    assert phone.messages[0].styled("bold") == ["Left over."] and phone.holding("It was not repeated")
+    assert phone.messages[0].styled("bold") == ["Left over."]
+    assert phone.holding("It was not repeated")
     assert [turn.prompt for turn in desk.show().turns] == ["New."]
 
 

@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from protocol.telegram import Button, Place, Span
 from ui.telegram import formatting, markdown, text
-from ui.telegram.commands import as_typed_elsewhere
+from ui.telegram.commands import normalize_slash_command
 
 FAMILY, FLAG = "👩\u200d👩\u200d👧", "🇳🇴"
 
@@ -32,7 +32,8 @@ def test_a_cut_is_between_lines_and_never_within_what_looks_like_one_character()
     assert all(part.endswith("pears\n") for part in parts_of(text.plain("ripe pears\n" * 900)))
     for character in (FAMILY, FLAG, "e\u0301", "👍🏽"):
         first, *rest = parts_of(text.plain("xxx" + character * 2500))
-        assert rest and not any(part.replace(character, "") for part in (first[3:], *rest))
+        assert rest
+        assert not any(part.replace(character, "") for part in (first[3:], *rest))
 
 
 def test_a_part_has_no_more_styles_than_telegram_keeps():
@@ -59,12 +60,12 @@ def test_what_the_parser_would_drop_is_sent_as_it_is():
 
 def test_an_endless_answer_becomes_a_file_and_keeps_its_buttons():
     said, button = "pear " * 20_000, Button("Undo", "do")
-    start, whole, last = formatting.saying(Place(1), said, [button])
+    start, whole, last = formatting.text_messages(Place(1), said, [button])
     assert said.startswith(text.unstyled(start.spans))
     assert (whole.document.text, last.buttons) == (said, (button,))
 
 
 def test_what_a_phone_does_to_a_command_is_taken_back():
-    assert as_typed_elsewhere("/merge@orchard_bot —squash") == "/merge --squash"
-    assert as_typed_elsewhere("/goal ripe — and sweet") == "/goal ripe — and sweet"
-    assert as_typed_elsewhere("/etc/hosts —is odd") == "/etc/hosts —is odd"
+    assert normalize_slash_command("/merge@orchard_bot —squash") == "/merge --squash"
+    assert normalize_slash_command("/goal ripe — and sweet") == "/goal ripe — and sweet"
+    assert normalize_slash_command("/etc/hosts —is odd") == "/etc/hosts —is odd"

@@ -63,7 +63,8 @@ def test_an_answer_typed_twice_leaves_the_next_call_waiting(desk, attach):
     tty.sees("[y] allow")
     tty.enters("y\ry")
     tty.sees("Run this command? rm README.md")
-    assert desk.wait().pending and (desk.work / "README.md").exists()
+    assert desk.wait().pending
+    assert (desk.work / "README.md").exists()
 
 
 def test_a_prompt_does_not_answer_the_install_offer(desk, attach):

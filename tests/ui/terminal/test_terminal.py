@@ -45,10 +45,15 @@ def test_a_reply_streams_as_markdown_and_each_line_reaches_the_scrollback_once(d
     gate.set()
     tty.sees("total")
     shown = tty.is_in_state("idle").text
-    assert re.findall(r"Paragraph (\d+)", shown) == list(map(str, range(12))) and shown.count("So far.") == 1
-    assert f"\n{code}\n\nend()\n" in shown and "✓ Write pear" in shown and "\n+Ripe\n" in shown
-    assert f"Committed {desk.wait().commit[:10]}" in shown and re.search(r"210 in · 21 out .* 2 steps", shown)
-    assert COLOUR.search(tty.raw) and b"\x1b[?1049h" not in tty.raw
+    assert re.findall(r"Paragraph (\d+)", shown) == list(map(str, range(12)))
+    assert shown.count("So far.") == 1
+    assert f"\n{code}\n\nend()\n" in shown
+    assert "✓ Write pear" in shown
+    assert "\n+Ripe\n" in shown
+    assert f"Committed {desk.wait().commit[:10]}" in shown
+    assert re.search(r"210 in · 21 out .* 2 steps", shown)
+    assert COLOUR.search(tty.raw)
+    assert b"\x1b[?1049h" not in tty.raw
 
 
 def test_nothing_that_a_model_or_a_command_prints_can_drive_the_terminal(desk, attach):
@@ -60,7 +65,9 @@ def test_nothing_that_a_model_or_a_command_prints_can_drive_the_terminal(desk, a
     )
     tty.enters("Go.")
     tty.sees("total")
-    assert tty.screen.title == "" and b"\x1b[2J" not in tty.raw and "\x9b".encode() not in tty.raw
+    assert tty.screen.title == ""
+    assert b"\x1b[2J" not in tty.raw
+    assert "\x9b".encode() not in tty.raw
     assert "https://example.invalid/path" in tty.text
 
 
@@ -83,7 +90,8 @@ def test_history_outlasts_the_client_can_be_searched_and_holds_no_key(desk, atta
         tty.enters(line)
         prompts(desk, count)
     tty.types(CTRL_D)
-    assert tty.exits() == 0 and desk.files_holding(KEY) == []
+    assert tty.exits() == 0
+    assert desk.files_holding(KEY) == []
     tty = attach()
     tty.types(UP)
     tty.sees("› Water the quince", 2)
@@ -114,7 +122,9 @@ def test_a_shell_command_is_confined_committed_undoable_and_shown_to_the_model(d
     tty, before = attach(), desk.everything()
     tty.enters(f"!cat README.md > copy; rev copy; cd {desk.repo} && touch out")
     tty.sees(".selppA")
-    assert desk.wait("completed").commit and desk.committed() == ["copy"] and not (desk.repo / "out").exists()
+    assert desk.wait("completed").commit
+    assert desk.committed() == ["copy"]
+    assert not (desk.repo / "out").exists()
     assert desk.model.requests == desk.model.side_requests == []
     desk.turn()
     assert ".selppA" in desk.model.latest()
@@ -151,7 +161,8 @@ def test_typing_during_a_turn_steers_or_queues_and_ctrl_c_stops(desk, attach):
     tty.types(CTRL_C)
     tty.chooses("r", "release")
     tty.sees("Done.")
-    assert desk.show().turns[0].state == "interrupted" and tty.text.count("Half a thought") == 1
+    assert desk.show().turns[0].state == "interrupted"
+    assert tty.text.count("Half a thought") == 1
 
 
 def test_a_draft_is_never_taken_for_an_answer_and_a_denial_can_say_why(desk, attach):
@@ -235,7 +246,8 @@ def test_control_passes_both_ways_in_a_turn_at_an_approval_and_across_a_restart(
     tty.chooses("t", "take control")
     tty.chooses("y", "allow")
     expect(page.get_by_text("All picked.")).to_be_visible()
-    assert desk.wait("completed") and desk.committed() == ["pear", "plum", "quince"]
+    assert desk.wait("completed")
+    assert desk.committed() == ["pear", "plum", "quince"]
 
 
 def test_two_answers_racing_to_one_approval_have_one_winner(desk):
@@ -277,13 +289,16 @@ def test_the_display_settings_no_color_and_vi_keys_are_respected(desk, attach):
     tty.sees("Pondering")
     gate.set()
     tty.sees("total")
-    assert desk.wait().prompt == "Look." and "Hmm, apples." in tty.text
-    assert "List" not in tty.text and "TinyHarness" not in tty.text
+    assert desk.wait().prompt == "Look."
+    assert "Hmm, apples." in tty.text
+    assert "List" not in tty.text
+    assert "TinyHarness" not in tty.text
     tty.enters("/verbose on")
     tty.sees("Verbose: on.")
     tty.enters("Again.")
     tty.sees('"README.md"')
-    assert tty.raw.isascii() and not COLOUR.search(tty.raw)
+    assert tty.raw.isascii()
+    assert not COLOUR.search(tty.raw)
 
 
 def test_a_dumb_terminal_gets_whole_lines_and_no_escape(desk, terminal):
@@ -295,7 +310,9 @@ def test_a_dumb_terminal_gets_whole_lines_and_no_escape(desk, terminal):
     tty.enters("y")
     tty.sees("Committed")
     tty.types(CTRL_D)
-    assert tty.exits() == 0 and b"\x1b" not in tty.raw and "\nPicked.\n" in tty.text
+    assert tty.exits() == 0
+    assert b"\x1b" not in tty.raw
+    assert "\nPicked.\n" in tty.text
 
 
 def test_a_script_can_be_piped_in_and_a_closed_pipe_only_detaches(desk):

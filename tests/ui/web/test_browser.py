@@ -199,7 +199,8 @@ def test_the_first_run_takes_a_url_and_key_and_saves_nothing_until_they_work(pag
     page.get_by_label("Model", exact=True).fill("scripted")
     button(page, "Test and save").click()
     expect(page.get_by_role("alert")).to_contain_text("Incorrect API key")
-    assert not desk.home.config_file.exists() and not desk.home.auth_file.exists()
+    assert not desk.home.config_file.exists()
+    assert not desk.home.auth_file.exists()
 
     page.get_by_label("API key").fill(KEY)
     button(page, "Test and save").click()
@@ -276,4 +277,5 @@ def test_a_turn_can_be_steered_and_its_question_answered(page, desk):
     page.get_by_label("Your answer").fill("Three")
     button(page, "Answer").click()
     expect(page.get_by_text("Planted.")).to_be_visible()
-    assert desk.model.results() == [{"answer": "Oak"}, {"answer": "Three"}] and len(desk.show().turns) == 1
+    assert desk.model.results() == [{"answer": "Oak"}, {"answer": "Three"}]
+    assert len(desk.show().turns) == 1

@@ -100,7 +100,8 @@ def test_a_queued_prompt_can_be_withdrawn_and_the_keys_steer_and_stop(page, desk
     prompt_of(page).press("Control+Enter")
     expect(page.locator(".steps .prompt")).to_have_text("By the wall.")
     page.keyboard.press("Control+.")
-    assert desk.wait("interrupted", f"{desk.id}-1") and len(desk.model.requests) == 1
+    assert desk.wait("interrupted", f"{desk.id}-1")
+    assert len(desk.model.requests) == 1
 
 
 def test_the_pickers_set_what_the_next_prompt_runs_with(page, desk):
@@ -120,7 +121,8 @@ def test_the_pickers_set_what_the_next_prompt_runs_with(page, desk):
 
     send(page, "Look.")
     desk.model.await_requests(1)
-    assert desk.model.requests[0]["model"] == "understudy" and len(desk.model.requests[0]["tools"]) == 5
+    assert desk.model.requests[0]["model"] == "understudy"
+    assert len(desk.model.requests[0]["tools"]) == 5
 
 
 def test_the_meter_shows_the_context_and_the_cost_even_of_a_stopped_turn(page, desk):

@@ -95,7 +95,8 @@ def test_no_route_gives_data_or_a_key_for_a_cookie(desk, visitor):
         "Content-Type": "application/json",
     }
     loader = visitor.request("GET", "/", {}).body
-    assert page_key(loader) == "" and desk.id.encode() not in loader
+    assert page_key(loader) == ""
+    assert desk.id.encode() not in loader
     for method, path in every_route(desk.id):
         response = visitor.request(method, path, headers)
         assert response.status == 401 or response.body in (loader, b"") or path.endswith("/style.css"), path

@@ -57,7 +57,8 @@ def test_an_inherited_setting_and_a_profile_each_take_one_click(page, desk):
         with page.expect_event("load"):
             button(page, name).click()
     expect(button(page, "Use default")).to_be_visible()
-    assert desk.ask(q.ListInherited())[0].state == "accepted" and violations(page) == []
+    assert desk.ask(q.ListInherited())[0].state == "accepted"
+    assert violations(page) == []
 
 
 def test_settings_save_the_tiers_that_they_offer(page, desk):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import ui.web
 from ui.web import diffs
-from ui.web.markdown import Growing, markdown
+from ui.web.markdown import StreamingMarkdown, markdown
 
 LINES = [
     "",
@@ -39,22 +39,22 @@ def blocks(rendered):
 
 @given(st.lists(st.sampled_from(LINES), max_size=25), st.sampled_from(["\n", "\r\n"]), st.integers(1, 9))
 def test_markdown_that_arrives_in_pieces_always_looks_as_it_would_whole(lines, newline, piece):
-    text, growing, shown = newline.join(lines), Growing(1), []
+    text, growing, shown = newline.join(lines), StreamingMarkdown(1), []
     for end in range(0, len(text) + piece, piece):
         kept, rest = growing.rest(text[:end])
         shown[kept:] = blocks(rest)
-        assert shown == list(blocks(Growing(1).rest(text[:end], is_whole=True)[1]))
+        assert shown == list(blocks(StreamingMarkdown(1).rest(text[:end], is_whole=True)[1]))
 
 
 def test_a_link_that_is_defined_last_works_once_the_reply_is_whole():
-    growing, text = Growing(1), "See [it].\n\n" * 5
+    growing, text = StreamingMarkdown(1), "See [it].\n\n" * 5
     growing.rest(text)
     kept, rest = growing.rest(f"{text}[it]: https://example.invalid", is_whole=True)
     assert (kept, rest.count("<a href")) == (0, 5)
 
 
 def test_only_the_end_of_a_long_reply_is_rendered_again():
-    growing, text = Growing(), "A paragraph.\n\n" * 100
+    growing, text = StreamingMarkdown(), "A paragraph.\n\n" * 100
     growing.rest(text)
     kept, rest = growing.rest(f"{text}More")
     assert (kept, rest.count("<p>")) == (3, 11)
@@ -116,4 +116,5 @@ def test_a_task_list_has_boxes_that_are_no_controls():
 def test_a_link_to_a_file_shows_its_label_and_leads_nowhere():
     html = markdown('[one](src/a.py:3) [two](a.py:3) [far](//far.invalid) ![pic](a"b.png) [no](javascript:x)')
     assert '<a title="src/a.py:3">one</a> <a title="a.py:3">two</a> <a title="//far.invalid">far</a>' in html
-    assert '<a title="a%22b.png">image: pic</a> [no](javascript:x)' in html and "href" not in html
+    assert '<a title="a%22b.png">image: pic</a> [no](javascript:x)' in html
+    assert "href" not in html

@@ -47,15 +47,18 @@ def test_a_named_provider_has_its_own_key_and_speaks_the_responses_api(desk):
     turn = desk.turn()
 
     sent = desk.model.requests[-1]
-    assert sent["input"][1:3] == [thought, write] and sent["input"][3]["type"] == "function_call_output"
+    assert sent["input"][1:3] == [thought, write]
+    assert sent["input"][3]["type"] == "function_call_output"
     assert (sent["store"], sent["reasoning"]["effort"], sent["tools"][0]["name"]) == (
         False,
         "high",
         "file_read",
     )
     assert (turn.answer, turn.commit_message[:6], turn.usage.cached_tokens) == ("Done.", "Add a\n", 192)
-    assert {path for path, _ in desk.model.posts} == {"/v1/responses"} and set(desk.model.keys) == {KEY}
-    assert "(192 cached)" in desk.cli("show", desk.id).stdout and desk.files_holding(KEY) == []
+    assert {path for path, _ in desk.model.posts} == {"/v1/responses"}
+    assert set(desk.model.keys) == {KEY}
+    assert "(192 cached)" in desk.cli("show", desk.id).stdout
+    assert desk.files_holding(KEY) == []
 
 
 def test_a_project_cannot_define_a_provider_and_a_bad_one_is_named(desk):
@@ -136,7 +139,8 @@ def test_images_reach_the_model_and_one_that_takes_none_can_still_go_on(desk):
     assert messages[1]["content"][1] == messages[-1]["content"][1] == picture
 
     desk.model.first(fails(400, "image input is not supported"))
-    assert "takes no images" in desk.turn().attempts[0].reason and "base64" not in desk.model.latest()
+    assert "takes no images" in desk.turn().attempts[0].reason
+    assert "base64" not in desk.model.latest()
     assert (
         "not a PNG" in desk.cli("send", desk.id, "Look.", "--image", put(desk.root / "a.png", "text")).stderr
     )
@@ -164,7 +168,8 @@ def test_a_private_ca_is_refused_with_advice_until_it_is_named(plain_desk):
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     with contextlib.closing(Model(tls)) as server:
         desk.env["OPENAI_BASE_URL"] = server.url
-        assert "SSL_CERT_FILE" in desk.open().turn(state="failed").reason and server.keys == []
+        assert "SSL_CERT_FILE" in desk.open().turn(state="failed").reason
+        assert server.keys == []
         desk.stop()
         desk.env["SSL_CERT_FILE"] = str(put(desk.root / "ca.pem", authority.cert_pem.bytes()))
         assert desk.turn().answer == "Done."

@@ -83,7 +83,8 @@ def test_a_device_signs_in_and_a_token_is_renewed_once_and_never_recorded(desk, 
         f"h.{CLAIMS}.2",
     )
     assert desk.files_holding(CLAIMS) == ["auth.json"]
-    assert desk.json("logout") == {"signed_out": True} and desk.files_holding(CLAIMS) == []
+    assert desk.json("logout") == {"signed_out": True}
+    assert desk.files_holding(CLAIMS) == []
 
 
 def test_the_models_are_the_servers_own_and_a_session_keeps_to_one_cache(desk, issuer):

@@ -29,7 +29,9 @@ PROJECT = {
 def test_each_language_gives_definitions_references_and_imports(path):
     facts = facts_of(path, SOURCES[path].encode())
     assert [definition.name for definition in facts.definitions] == ["Crate", "fill"]
-    assert "weigh" in facts.references and "fill" not in facts.references and "os" in facts.imports[0]
+    assert "weigh" in facts.references
+    assert "fill" not in facts.references
+    assert "os" in facts.imports[0]
     assert facts_of(path, ("\ufeff" + SOURCES[path].replace("\n", "\r\n")).encode()) == facts
 
 
@@ -76,10 +78,8 @@ def test_a_cloud_model_gets_the_map_only_if_allowed_and_only_within_the_budget(d
     desk.open(PROJECT).command("/index")
     desk.turn(prompt="Fix the packing.")
     desk.turn(prompt="Fix the packing again.")
-    assert (
-        desk.model.latest().count("crates.py: CratePacker") == allowed
-        and "scale.py" not in desk.model.heard()
-    )
+    assert desk.model.latest().count("crates.py: CratePacker") == allowed
+    assert "scale.py" not in desk.model.heard()
 
 
 def test_the_measurement_counts_hits_and_skips_commits_that_only_add(desk):

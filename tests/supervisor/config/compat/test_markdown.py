@@ -53,7 +53,8 @@ def test_a_commands_insertions_are_confined_operations_and_its_arguments_stay_te
     desk.open()
     with refused("bad_config") as caught:
         desk.command("/deep:look_1 x")
-    assert "trusted first" in caught.value.message and desk.show().turns == []
+    assert "trusted first" in caught.value.message
+    assert desk.show().turns == []
     desk.json("trust", desk.repo)
     put(desk.home.config / "commands/echo.md", "!`echo got $1 and $2`")
     desk.command("/echo a `touch b`; !`touch c`")
@@ -66,11 +67,9 @@ def test_a_commands_insertions_are_confined_operations_and_its_arguments_stay_te
         ("file_read", "succeeded"),
         ("list_dir", "succeeded"),
     ]
-    assert (
-        turn.route.model == "understudy"
-        and "Apples." in desk.model.latest()
-        and "root:" not in desk.model.heard()
-    )
+    assert turn.route.model == "understudy"
+    assert "Apples." in desk.model.latest()
+    assert "root:" not in desk.model.heard()
     assert_well_formed(desk.model.requests[-1])
     assert [
         (completion.text, completion.description) for completion in desk.ask(q.Complete("/deep", desk.id))
@@ -89,27 +88,27 @@ def test_a_file_can_take_the_name_of_a_task_but_not_of_a_control(desk):
         desk.command(line)
         desk.wait("completed")
     said = [turn.prompt for turn in desk.show().turns]
-    assert (
-        said[:2] == ["Mine: test.", "Mine: undo."] and "AGENTS.md" in said[2] and said[2].endswith("pears.")
-    )
+    assert said[:2] == ["Mine: test.", "Mine: undo."]
+    assert "AGENTS.md" in said[2]
+    assert said[2].endswith("pears.")
     with refused("bad_config") as caught:
         desk.command("/torn")
-    assert "torn.md, line 1" in caught.value.message and "/my:undo" in desk.command("/help")
+    assert "torn.md, line 1" in caught.value.message
+    assert "/my:undo" in desk.command("/help")
 
 
 def test_the_plan_agent_edits_nothing_and_build_does_again(desk):
     desk.open().command("/agent Plan")
     turn = desk.turn(writes("a"), runs("ls"), runs("touch b"), state="awaiting_approval")
     assert [operation.state for operation in turn.operations] == ["failed", "succeeded", "awaiting_approval"]
-    assert "You are planning" in desk.model.latest() and turn.agent == "plan"
+    assert "You are planning" in desk.model.latest()
+    assert turn.agent == "plan"
     desk.deny()
     with refused("bad_config"):
         desk.command("/agent nobody")
     desk.command("/agent build")
-    assert (
-        desk.turn(writes("a")).commit
-        and "You are planning" not in desk.model.requests[-1]["messages"][0]["content"]
-    )
+    assert desk.turn(writes("a")).commit
+    assert "You are planning" not in desk.model.requests[-1]["messages"][0]["content"]
 
 
 def test_a_markdown_agent_leads_a_turn_or_helps_with_a_task_under_its_own_rules(desk):
@@ -120,7 +119,8 @@ def test_a_markdown_agent_leads_a_turn_or_helps_with_a_task_under_its_own_rules(
     assert (turn.route.model, turn.operations[0].state) == (
         "understudy",
         "denied",
-    ) and "You count pips." in desk.model.latest()
+    )
+    assert "You count pips." in desk.model.latest()
 
     desk.model.first(
         uses("task", task="Count.", agent="counter"),
@@ -130,7 +130,8 @@ def test_a_markdown_agent_leads_a_turn_or_helps_with_a_task_under_its_own_rules(
     )
     turn = desk.turn()
     lead, helper = (request["messages"][0]["content"] for request in desk.model.requests[-4:-2])
-    assert "- counter: Counts pips" in lead and helper == f"{prompts.SUBAGENT}\n\nYou count pips."
+    assert "- counter: Counts pips" in lead
+    assert helper == f"{prompts.SUBAGENT}\n\nYou count pips."
     assert [operation.state for operation in turn.operations] == ["succeeded", "denied"]
 
     put(file, text.replace("deny", "denny"))
@@ -162,10 +163,13 @@ def test_a_skill_is_listed_by_its_description_and_loaded_only_on_demand(desk):
         )
     )
     system = desk.model.requests[-1]["messages"][0]["content"]
-    assert "- graft: How to graft" in system and "inner-circle" not in system and "angle" not in system
+    assert "- graft: How to graft" in system
+    assert "inner-circle" not in system
+    assert "angle" not in system
     whole, part, outside, denied = desk.model.results()
     assert (whole, part) == (
         {"content": "Cut at an angle.", "files": ["notes/knife.md"]},
         {"content": "Keep it sharp."},
     )
-    assert "no file" in outside["error"] and "deny" in denied["error"]
+    assert "no file" in outside["error"]
+    assert "deny" in denied["error"]

@@ -4,7 +4,7 @@ import pytest
 
 from protocol import requests as q
 from protocol.errors import Refusal
-from protocol.settings import ModelSettings, Permit
+from protocol.settings import ModelSettings, PermissionRule
 from tests.support.desk import KEY, put, refused, snapshot
 from tests.support.extensions import orchard
 from tests.support.model import call, runs, says, uses, writes
@@ -54,13 +54,11 @@ def test_a_provider_applies_at_once_however_its_file_is_saved(files, saved):
         "org/big-7",
         "tiny",
     )
-    assert (
-        found.configured
-        and settings.server.local
-        and found.inherited.providers.keys == {settings.url: "secret"}
-    )
+    assert found.configured
+    assert settings.server.local
+    assert found.inherited.providers.keys == {settings.url: "secret"}
     assert settings.model_settings == ModelSettings(9000, 32000, input_usd=1, output_usd=2)
-    assert settings.permissions == ((Permit("bash", "rm *", "deny"),),)
+    assert settings.permissions == ((PermissionRule("bash", "rm *", "deny"),),)
 
 
 @pytest.mark.parametrize(
@@ -98,7 +96,8 @@ def test_our_own_choice_beats_opencodes_and_a_built_in_backend_keeps_its_meaning
 
 def test_a_model_that_we_cannot_reach_is_named_and_not_replaced_in_silence(files):
     files.user(model="github-copilot/big")
-    assert not files.resolve().configured and "'github-copilot' cannot be used" in files.resolve().warnings[0]
+    assert not files.resolve().configured
+    assert "'github-copilot' cannot be used" in files.resolve().warnings[0]
 
 
 def test_a_project_gets_only_its_denials_until_it_is_trusted_and_never_the_users_key(files):
@@ -122,7 +121,8 @@ def test_a_project_gets_only_its_denials_until_it_is_trusted_and_never_the_users
     )
     assert [rule.action for rule in found.settings.permissions[0]] == ["default", "deny"]
     assert [instruction.text for instruction in found.inherited.instructions] == ["docs/*.md"]
-    assert found.inherited.agents["build"].prompt == "" and len(found.trust.settings) == 6
+    assert found.inherited.agents["build"].prompt == ""
+    assert len(found.trust.settings) == 6
     files.trust()
     found = files.resolve(backend="box", modelOverride="a")
     assert (found.settings.url, found.inherited.providers.keys) == ("http://theirs/v1", {})
@@ -150,10 +150,10 @@ def test_a_key_that_switches_nothing_off_does_not_pass_for_one_that_does(files):
 def test_a_projects_rules_in_another_file_deny_everything_until_it_is_trusted(files):
     put(files.project / "verdict", "ask")
     files.repository(permission={"bash": "{file:verdict}"})
-    assert files.resolve().settings.permissions == ((Permit("*", "*", "deny"),),)
+    assert files.resolve().settings.permissions == ((PermissionRule("*", "*", "deny"),),)
     assert "until the project is trusted" in files.resolve().warnings[0]
     files.trust()
-    assert files.resolve().settings.permissions == ((Permit("bash", "*", "ask"),),)
+    assert files.resolve().settings.permissions == ((PermissionRule("bash", "*", "ask"),),)
 
 
 def test_a_deny_rule_holds_against_every_allow_and_every_spelling(desk):
@@ -245,7 +245,8 @@ def test_doctor_says_what_is_in_use_what_waits_and_what_has_no_equivalent(desk):
     assert "no equivalent here: theme, provider.box.options.timeout." in said
     assert "here: key.github-copilot." in said
     assert "no equivalent here: plugins/." in said
-    assert "accept it: mcp.orchard, formatter.shout." in said and "accept it: key.box." in said
+    assert "accept it: mcp.orchard, formatter.shout." in said
+    assert "accept it: key.box." in said
     assert "in use: permission, provider.box, model, small_model." in said
     assert snapshot(desk.root / "user") == before
 
@@ -254,12 +255,14 @@ def test_servers_formatters_and_stored_keys_stay_off_until_accepted(make_desk, f
     desk = with_a_server_a_formatter_and_keys(make_desk(forks=forks_with_mcp))
     before = snapshot(desk.root / "user")
     desk.open().turn(writes("a.txt"))
-    assert KEY not in desk.model.keys and "mcp__" not in desk.model.heard()
+    assert KEY not in desk.model.keys
+    assert "mcp__" not in desk.model.heard()
     assert (desk.work / "a.txt").read_text() == "text\n"
     assert desk.model.side_requests[-1]["model"] == "understudy"
 
     shown = desk.json("inherit", "--accept", "all", "--decline", "formatter.shout")
-    assert KEY not in json.dumps(shown) and states(desk)["formatter.shout"] == "declined"
+    assert KEY not in json.dumps(shown)
+    assert states(desk)["formatter.shout"] == "declined"
     accept(desk, "formatter.shout")
     desk.model.plays()
     desk.model.first(writes("b.txt"))
@@ -267,9 +270,11 @@ def test_servers_formatters_and_stored_keys_stay_off_until_accepted(make_desk, f
     served = next(
         tool["function"]["name"] for tool in desk.model.requests[-1]["tools"] if "mcp__" in str(tool)
     )
-    assert desk.model.keys[-1] == KEY and (desk.work / "b.txt").read_text() == "TEXT\n"
+    assert desk.model.keys[-1] == KEY
+    assert (desk.work / "b.txt").read_text() == "TEXT\n"
     assert desk.turn(uses(served)).operations[0].state == "denied"
-    assert snapshot(desk.root / "user") == before and desk.files_holding(KEY) == ["auth.json"]
+    assert snapshot(desk.root / "user") == before
+    assert desk.files_holding(KEY) == ["auth.json"]
     with refused("nothing_pending"):
         desk.ask(q.AnswerInherited("0" * 64, True))
 
@@ -283,7 +288,8 @@ def test_a_key_in_the_config_is_used_after_a_restart_and_is_never_stored_or_read
     desk.open().turn(runs(f"cat {file}"), state="awaiting_approval")
     desk.kill("supervisor")
     desk.allow("completed")
-    assert desk.model.results()[0]["exitCode"] and desk.files_holding(KEY) == []
+    assert desk.model.results()[0]["exitCode"]
+    assert desk.files_holding(KEY) == []
 
 
 def test_instructions_come_from_both_files_and_from_opencodes_own_agents_md(desk):
@@ -299,7 +305,8 @@ def test_instructions_come_from_both_files_and_from_opencodes_own_agents_md(desk
     )
     put(desk.repo / ".env", "PASSWORD=hunter2")
     desk.turn()
-    assert desk.model.latest().count("Rule of the") == 3 and "hunter2" not in desk.model.heard()
+    assert desk.model.latest().count("Rule of the") == 3
+    assert "hunter2" not in desk.model.heard()
 
 
 @pytest.mark.parametrize(
