@@ -42,7 +42,7 @@ class Step(NamedTuple):
 
 def history(session: Session, reader: Settings | None = None) -> list[Message]:
     """The messages to send to the model that `reader` names. Without a reader, every reply stays whole."""
-    return seen_through(session.compaction, steps(session, reader))
+    return apply_compaction(session.compaction, steps(session, reader))
 
 
 def steps(session: Session, reader: Settings | None = None) -> list[Step]:
@@ -57,7 +57,7 @@ def steps(session: Session, reader: Settings | None = None) -> list[Step]:
     return sorted(found, key=lambda step: step.number)
 
 
-def seen_through(compaction: Compacted, all_steps: list[Step]) -> list[Message]:
+def apply_compaction(compaction: Compacted, all_steps: list[Step]) -> list[Message]:
     old = [step for step in all_steps if step.number < compaction.summarized]
     messages = [message for step in old if step.number in compaction.kept for message in step.messages]
     if compaction.summarized:

@@ -17,12 +17,12 @@ def digests(messages: Iterable[Message]) -> list[str]:
     return list(dict.fromkeys(image.digest for message in messages for image in _images_in(message)))
 
 
-def without_unseen(messages: list[Message], unseen: Collection[str]) -> list[Message]:
+def without_unsupported(messages: list[Message], unseen: Collection[str]) -> list[Message]:
     note = "[An image is left out, since this model takes none.]"
     return [_without(message, unseen, note) for message in messages] if unseen else messages
 
 
-def without_these(messages: list[Message], refused: Collection[str]) -> list[Message]:
+def without_refused(messages: list[Message], refused: Collection[str]) -> list[Message]:
     if not refused:
         return messages
     note = "[An image is left out, since the server could not read it. It may be damaged or too large.]"

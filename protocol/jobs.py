@@ -135,7 +135,7 @@ class WorktreeJob(Tagged, frozen=True):
     largest_indexed: int
 
 
-class SurveyJob(Tagged, frozen=True):
+class ListModelsJob(Tagged, frozen=True):
     """List the models of each endpoint."""
 
     policy: Policy
@@ -149,7 +149,7 @@ class TrialJob(Tagged, frozen=True):
     order: Ask | Describe
 
 
-Job = WorktreeJob | SurveyJob | TrialJob
+Job = WorktreeJob | ListModelsJob | TrialJob
 
 
 # From a worker
@@ -164,7 +164,7 @@ class Listing(msgspec.Struct, frozen=True):
     problem: str | None = None
 
 
-class Surveyed(Tagged, frozen=True):
+class ModelsListed(Tagged, frozen=True):
     listings: list[Listing]
 
 
@@ -236,7 +236,7 @@ class Report(Tagged, frozen=True):
     """The hash of the file, if the call read one."""
 
 
-class Mapped(Tagged, frozen=True):
+class MapText(Tagged, frozen=True):
     text: str
 
 
@@ -248,7 +248,7 @@ class Refuse(Tagged, frozen=True):
 
 FromWorker = (
     Heartbeat
-    | Surveyed
+    | ModelsListed
     | Tried
     | Described
     | Piece
@@ -256,6 +256,6 @@ FromWorker = (
     | FailAttempt
     | Planned
     | Report
-    | Mapped
+    | MapText
     | Refuse
 )

@@ -201,5 +201,5 @@ class Config(Settings, frozen=True, rename="camel"):
     grants: dict[str, tuple[str, ...]] = {}
     """The extra folders in which an MCP server or a hook may write, by server name or hook key."""
 
-    def of_a_turn(self) -> Settings:
+    def turn_settings(self) -> Settings:
         return Settings(*(getattr(self, name) for name in Settings.__struct_fields__))

@@ -19,7 +19,7 @@ class Policy(msgspec.Struct, frozen=True):
     network: bool = False
     replaced: tuple[tuple[str, str], ...] = ()
     """Read-only files, each with the file that is shown in its place. Only the full sandbox can do this."""
-    handed_on: tuple[int, ...] = ()
+    passed_descriptors: tuple[int, ...] = ()
     """Descriptors that a runner inherits only to give them to a program."""
     session: str = ""
     """The session whose memory and disk limits these processes count against."""

@@ -81,7 +81,7 @@ class CustomProvider(msgspec.Struct, frozen=True, rename="camel", omit_defaults=
             default_model=self.model,
         )
 
-    def for_the_record(self) -> "CustomProvider":
+    def for_journal(self) -> "CustomProvider":
         return msgspec.structs.replace(self, headers={})
 
 
@@ -138,7 +138,7 @@ class Rules(msgspec.Struct, frozen=True):
     deny: tuple[str, ...] = ()
 
 
-class Permit(msgspec.Struct, frozen=True, array_like=True):
+class PermissionRule(msgspec.Struct, frozen=True, array_like=True):
     """One of OpenCode's permission rules. `default` leaves the call to our own policy."""
 
     tool: str
@@ -146,7 +146,7 @@ class Permit(msgspec.Struct, frozen=True, array_like=True):
     action: Literal["allow", "ask", "deny", "default"]
 
 
-Permissions = tuple[tuple[Permit, ...], ...]
+Permissions = tuple[tuple[PermissionRule, ...], ...]
 """One list for each file or agent. Within a list, the last rule that matches wins."""
 
 
@@ -300,11 +300,9 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
         }
         return tuple(name for name in self.tools if not switched_off.get(name))
 
-    def for_the_record(self) -> "Settings":
+    def for_journal(self) -> "Settings":
         """A copy to journal: without secrets, or the servers and models that the turn cannot use."""
-        providers = {
-            name: own.for_the_record() for name, own in self.providers.items() if name == self.backend
-        }
+        providers = {name: own.for_journal() for name, own in self.providers.items() if name == self.backend}
         used = (self.model, self.small_model) if self.model else self.models
         models = {name: facts for name, facts in self.models.items() if name in used}
         return msgspec.structs.replace(self, providers=providers, models=models, denied_backends={})

@@ -36,7 +36,7 @@ class Document(msgspec.Struct, frozen=True, omit_defaults=True):
     """If set, `name` is a path in this session's worktree, and is read when the document is sent."""
 
 
-class Letter(msgspec.Struct, frozen=True, omit_defaults=True):
+class OutgoingMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     """One message that is still to be sent."""
 
     place: Place
@@ -89,7 +89,7 @@ class Chat(msgspec.Struct):
     """The latest messages whose buttons have been used."""
 
 
-class Begun(msgspec.Struct, frozen=True):
+class InProgressUpdate(msgspec.Struct, frozen=True):
     update: int
     is_prompt: bool
     """Only a prompt has an idempotency key, so only a prompt can be sent again."""
@@ -99,9 +99,9 @@ class Ledger(msgspec.Struct):
     version: int = LEDGER_FORMAT
     handled: list[int] = []
     """The ids of the latest updates. They are listed, because ids can restart lower after a quiet week."""
-    begun: Begun | None = None
+    begun: InProgressUpdate | None = None
     chats: list[Chat] = []
-    outbox: list[Letter] = []
+    outbox: list[OutgoingMessage] = []
 
 
 # From the supervisor

@@ -22,14 +22,14 @@ from protocol.views import Status
 from supervisor import server
 from supervisor.base.layout import SessionFiles, open_session_ids
 from supervisor.base.lease import take_lease
-from supervisor.base.logs import rotate_now_and_then
+from supervisor.base.logs import rotate_periodically
 from supervisor.base.storage import StorageFailed, check_file_system, writing_to
 from supervisor.config.resolve import user_limits
 from supervisor.processes.children import Children
 from supervisor.scheduler.driver import FAULT_PAUSE_SECONDS, Driver
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
-from supervisor.worktrees.retention import collect_now_and_then
+from supervisor.worktrees.retention import collect_daily
 
 log = logging.getLogger(__name__)
 
@@ -83,9 +83,9 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None)
             nursery.start_soon(service.workers.keep_a_spare)
             nursery.start_soon(service.gateway.serve)
             nursery.start_soon(_probe_sandbox, service)
-            nursery.start_soon(rotate_now_and_then, home.log_file)
+            nursery.start_soon(rotate_periodically, home.log_file)
             nursery.start_soon(children.watchdog.run, lambda: user_limits(home))
-            nursery.start_soon(collect_now_and_then, service)
+            nursery.start_soon(collect_daily, service)
             # No turn starts until all are known, or the queue's order would be that of loading.
             async with service.sessions.slot:
                 for name in open_session_ids(home):
@@ -130,5 +130,5 @@ async def _reopen(service: Service, files: SessionFiles, task_status: trio.TaskS
         task_status.started()
         task_status = trio.TASK_STATUS_IGNORED
         await trio.sleep(FAULT_PAUSE_SECONDS)
-    files.open_mark.unlink(missing_ok=True)
+    files.open_marker.unlink(missing_ok=True)
     task_status.started()

@@ -37,7 +37,7 @@ class Caller(NamedTuple):
     environment: Mapping[str, str] | None = None
 
 
-NOBODY = Caller()
+NO_CALLER = Caller()
 
 
 class Service:
@@ -53,7 +53,7 @@ class Service:
         self.scratch = home.run / "scratch"
         self.redactor = Redactor()
         self.keys = Keyring(
-            home, self.redactor, Clouds(children, self.redactor, lambda: self.environment_of(NOBODY))
+            home, self.redactor, Clouds(children, self.redactor, lambda: self.environment_of(NO_CALLER))
         )
         self.gateway = Gateway(home, children)
         self.redactor.learn(self.gateway.token)
@@ -94,7 +94,7 @@ class Service:
     def resolve(
         self,
         subject: Session | Path | None,
-        caller: Caller = NOBODY,
+        caller: Caller = NO_CALLER,
         overrides: Mapping[str, Any] | None = None,
         *,
         whole: bool = True,

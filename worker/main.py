@@ -11,7 +11,7 @@ import trio
 
 from protocol.channel import Channel
 from protocol.frames import OUTBOUND_LIMIT, BlockingChannel
-from protocol.jobs import Heartbeat, Job, Order, Refuse, SurveyJob, TrialJob, WorktreeJob
+from protocol.jobs import Heartbeat, Job, ListModelsJob, Order, Refuse, TrialJob, WorktreeJob
 from worker import forkserver, probes
 from worker.network import load_certificates
 from worker.orders import take_orders
@@ -56,7 +56,7 @@ async def _work(job: Job, pipe: socket.socket, certificates: ssl.SSLContext) -> 
         match job:
             case WorktreeJob():
                 await take_orders(job, link, certificates)
-            case SurveyJob():
+            case ListModelsJob():
                 await link.tell(await probes.survey(job, certificates))
             case TrialJob():
                 await link.tell(await probes.trial(job, certificates))

@@ -36,4 +36,4 @@ async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLConte
             case j.Act():
                 await link.tell(await tools.act(order))
             case j.AskMap():
-                await link.tell(j.Mapped(await trio.to_thread.run_sync(answers.answer, index, order)))
+                await link.tell(j.MapText(await trio.to_thread.run_sync(answers.answer, index, order)))

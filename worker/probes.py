@@ -9,9 +9,9 @@ from protocol.jobs import (
     Described,
     FailAttempt,
     Listing,
+    ListModelsJob,
+    ModelsListed,
     Piece,
-    Surveyed,
-    SurveyJob,
     TrialJob,
     Tried,
 )
@@ -19,7 +19,7 @@ from worker.provider.client import Provider
 from worker.provider.errors import ProviderError
 
 
-async def survey(job: SurveyJob, certificates: ssl.SSLContext) -> Surveyed:
+async def survey(job: ListModelsJob, certificates: ssl.SSLContext) -> ModelsListed:
     listings = [Listing()] * len(job.endpoints)
 
     async def list_models(index: int) -> None:
@@ -32,7 +32,7 @@ async def survey(job: SurveyJob, certificates: ssl.SSLContext) -> Surveyed:
     async with trio.open_nursery() as nursery:
         for index in range(len(listings)):
             nursery.start_soon(list_models, index)
-    return Surveyed(listings)
+    return ModelsListed(listings)
 
 
 async def trial(job: TrialJob, certificates: ssl.SSLContext) -> Tried | Described:

@@ -22,7 +22,7 @@ from supervisor.config.trust import trust
 from supervisor.git.source import find_source
 from supervisor.processes.workers import Worker
 from supervisor.sessions.registry import Sessions
-from supervisor.setup import doctor, first_run, probes, switching, tier_guess
+from supervisor.setup import doctor, first_run, inherited, probes, tier_guess
 from supervisor.setup.conformance import Conformance
 from supervisor.setup.model_requests import Trial
 from supervisor.workflows import eval_fixtures, evals
@@ -43,7 +43,7 @@ async def ping(_: RequestContext, __: q.Ping) -> str:
 @handles(q.GetStatus)
 async def status(context: RequestContext, _: object) -> v.Status:
     service = context.service
-    service.telegram.look_again()
+    service.telegram.recheck_settings()
     sandbox = await service.sandbox()
     worker = _current_worker(service.sessions, service.busy_workers)
     grants = {}
@@ -180,14 +180,14 @@ async def list_all_models(context: RequestContext, request: q.ListAllModels) -> 
 
 @handles(q.ListInherited)
 async def list_inherited(context: RequestContext, request: q.ListInherited) -> list[v.Inherited]:
-    return switching.survey(
+    return inherited.survey(
         context.service, context.caller, await context.project_around(request.repository)
     )[0]
 
 
 @handles(q.AnswerInherited)
 async def answer_inherited(context: RequestContext, request: q.AnswerInherited) -> None:
-    switching.answer(context.service, context.caller, request.digest, request.accept)
+    inherited.answer(context.service, context.caller, request.digest, request.accept)
 
 
 @handles(q.SaveSetup)

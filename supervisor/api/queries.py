@@ -17,7 +17,7 @@ from supervisor.api.context_size import measure
 from supervisor.api.request import RequestContext, handles
 from supervisor.base.concurrency import first_of
 from supervisor.checkpoints import compare
-from supervisor.git.whole_diff import diff_naming_every_file, with_the_rest_named
+from supervisor.git.whole_diff import diff_naming_every_file, with_remaining_names
 from supervisor.sessions import listing, operations, queue
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.views import parts_in_order, session_view, step_view
@@ -185,7 +185,7 @@ async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
             raise Refusal(Code.NOTHING_PENDING, "The turn made no commit, and its checkpoints have expired.")
         files = await workspace.changed_files(list(turn.spans))
         text = await workspace.read(lambda store: compare.as_diff(store, files, DIFF_BYTES))
-        return v.DiffView(diff=with_the_rest_named(text, list(files)))
+        return v.DiffView(diff=with_remaining_names(text, list(files)))
 
 
 def _require_source(session: LiveSession) -> None:

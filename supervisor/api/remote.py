@@ -12,7 +12,7 @@ from supervisor.api.request import RequestContext, handles
 from supervisor.base.layout import attachments_folder
 from supervisor.config.keys import checked_bot_token
 from supervisor.sessions import operations, transfers
-from supervisor.telegram.pairing import LASTS_SECONDS
+from supervisor.telegram.pairing import CODE_LIFETIME_SECONDS
 
 
 @handles(q.PairTelegram)
@@ -22,7 +22,7 @@ async def pair(context: RequestContext, request: q.PairTelegram) -> v.PairingSte
     if not token:
         raise Refusal(Code.BAD_CONFIG, "There is no bot token. @BotFather in Telegram gives you one.")
     context.service.keys.conceal_bot_token(token)
-    with telegram.pairing(checked_bot_token(token)) as pairing, trio.move_on_after(LASTS_SECONDS):
+    with telegram.pairing(checked_bot_token(token)) as pairing, trio.move_on_after(CODE_LIFETIME_SECONDS):
         await telegram.changed.until(lambda: telegram.health.bot or telegram.health.problems)
         bot = telegram.health.bot or ""
         if not telegram.health.problems:
@@ -32,7 +32,8 @@ async def pair(context: RequestContext, request: q.PairTelegram) -> v.PairingSte
             raise Refusal(Code.PROVIDER_FAILED, f"{telegram.health.problems[0]} Nothing was saved.")
         return v.PairingStep(bot=bot, user=pairing.paired.user, name=pairing.paired.name)
     raise Refusal(
-        Code.NOTHING_PENDING, f"The code was not sent within {LASTS_SECONDS // 60} minutes. Try again."
+        Code.NOTHING_PENDING,
+        f"The code was not sent within {CODE_LIFETIME_SECONDS // 60} minutes. Try again.",
     )
 
 

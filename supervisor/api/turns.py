@@ -142,7 +142,8 @@ async def _change_turn(
                 lambda: not session.state.open_workflow or session.fault or session.damage
             )
             return context.view(session, next(reversed(session.state.turns)))
-        assert isinstance(last, r.TurnFact | r.OperationFact) and last.turn
+        assert isinstance(last, r.TurnFact | r.OperationFact)
+        assert last.turn
         return context.view(session, last.turn)
 
 

@@ -7,7 +7,7 @@ from protocol.errors import Code, Refusal
 from protocol.session import Session
 from protocol.states import OperationState
 from supervisor.api.request import RequestContext, handles
-from supervisor.config.projects import Choice, remember
+from supervisor.config.worktree_choices import Choice, remember
 from supervisor.sessions import operations
 from supervisor.sessions.views import session_view
 from supervisor.worktrees import (

@@ -9,7 +9,7 @@ from protocol.home import Home
 from supervisor.base.storage import make_folder, replace_file, writing_to
 
 
-def occupant(home: Home, path: Path) -> str | None:
+def existing_stamp(home: Home, path: Path) -> str | None:
     """Returns a stamp of the file at the path, or None if there is none. Refuses links and non-files."""
     _refuse_links_in_a_worktree(home, path)
     with writing_to(path):
@@ -25,7 +25,7 @@ def occupant(home: Home, path: Path) -> str | None:
 def write(home: Home, path: Path, content: str | bytes, *, replacing: str | None) -> str:
     """Writes atomically and returns the path. It replaces only the file whose stamp is `replacing`."""
     content = content.encode() if isinstance(content, str) else content
-    present = occupant(home, path)
+    present = existing_stamp(home, path)
     with writing_to(path):
         if present not in (None, replacing) and not holds(path, content):
             raise Refusal(Code.CONFLICT, f"{path} was written by something else meanwhile, and is kept.")

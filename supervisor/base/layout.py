@@ -33,7 +33,7 @@ class SessionFiles:
         return self.folder / "snapshot.cache"
 
     @property
-    def open_mark(self) -> Path:
+    def open_marker(self) -> Path:
         return self.home.state / "open" / self.id
 
     @property

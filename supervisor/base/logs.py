@@ -15,7 +15,7 @@ FILES_KEPT = 3
 CHECK_EVERY_SECONDS = 60
 
 
-async def rotate_now_and_then(log: Path) -> NoReturn:
+async def rotate_periodically(log: Path) -> NoReturn:
     while True:
         with contextlib.suppress(OSError):
             if os.path.getsize(log) > LARGEST_BYTES:

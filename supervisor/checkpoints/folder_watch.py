@@ -37,7 +37,7 @@ class FolderWatch:
         self._scanned_at = time.time()
         self.is_complete = True
 
-    def shows_others(self, store: Store, activity: Activity) -> bool:
+    def shows_outside_changes(self, store: Store, activity: Activity) -> bool:
         """Whether someone else has changed a folder since the last scan. Many editors do when they save."""
         written = {leading for path in activity.written for leading in path_and_parents(path)}
         return any(

@@ -15,11 +15,11 @@ from protocol.views import CommandResult
 from supervisor.base.wording import one_line
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config import subscription
-from supervisor.config.flatten import leaves
+from supervisor.config.flatten import flatten
 from supervisor.config.modes import PRESETS
 from supervisor.config.resolve import Resolved, variables_for
 from supervisor.setup import tier_guess
-from supervisor.setup.first_run import users_settings
+from supervisor.setup.first_run import user_settings
 
 _SUBSCRIPTION = BACKENDS["openai-codex"]
 _AUTH = {
@@ -40,7 +40,7 @@ def _url(invocation: Invocation, backend: Backend) -> str:
 
 
 async def setup(invocation: Invocation) -> CommandResult:
-    known = users_settings(invocation.service, invocation.context.caller).backends
+    known = user_settings(invocation.service, invocation.context.caller).backends
     backend = known[invocation.ask("Which backend?", list(known))]
     url = _url(invocation, backend) or invocation.ask("Its base URL, such as http://localhost:8000/v1?")
     needs_key = backend.needs_key and not invocation.service.keys.knows(url)
@@ -71,7 +71,7 @@ async def config(invocation: Invocation) -> CommandResult:
         raise invocation.usage_error()
     resolved = invocation.settings()
     rows = []
-    for key, _, value in leaves(resolved.config):
+    for key, _, value in flatten(resolved.config):
         origin = _origin(resolved, key)
         if origin or invocation.verb or key in ("backend", "approvalPolicy"):
             # Their commands, variables and headers can hold secrets.
@@ -102,7 +102,7 @@ async def auth(invocation: Invocation) -> CommandResult:
     if invocation.verb == "login":
         return await login(invocation)
     if invocation.verb in ("set", "clear"):
-        settings = users_settings(invocation.service, invocation.context.caller)
+        settings = user_settings(invocation.service, invocation.context.caller)
         known = {backend.name: backend for backend in settings.backends.values() if backend.key_variable}
         backend = known.get(settings.backend_named(name))
         url = _url(invocation, backend) if backend else ""

@@ -8,7 +8,7 @@ from protocol.views import CommandResult
 from supervisor.api.request import local_only
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config import project_approvals
-from supervisor.config.project_approvals import Kept
+from supervisor.config.project_approvals import ProjectApprovals
 
 _POLICIES: dict[str, ApprovalPolicy] = {name: name for name in LEVELS}
 _PROJECT_LEVEL_NUMBER = "p0"
@@ -68,22 +68,22 @@ async def _revoke(invocation: Invocation, numbers: set[str]) -> None:
         *([SettingsChanged({}, cleared=("approvalPolicy",))] if clears_session_level else []),
     )
     grants = tuple(grant for n, grant in enumerate(kept.grants, 1) if f"p{n}" not in numbers)
-    if (left := Kept(None if drops_the_level else kept.level, grants)) != kept:
+    if (left := ProjectApprovals(None if drops_the_level else kept.level, grants)) != kept:
         _keep(invocation, left)
 
 
-def _kept(invocation: Invocation) -> Kept:
+def _kept(invocation: Invocation) -> ProjectApprovals:
     return project_approvals.kept(invocation.service.home, invocation.state.origin.project)
 
 
-def _keep(invocation: Invocation, kept: Kept) -> None:
+def _keep(invocation: Invocation, kept: ProjectApprovals) -> None:
     project_approvals.keep(invocation.service.home, invocation.state.origin.project, kept)
 
 
 COMMANDS = (
     SlashCommand(
         "/approvals",
-        "Choose how much runs unasked, or list and revoke what you allowed",
+        "Choose how much runs without asking, or list and revoke what you allowed",
         approvals,
         "[LEVEL [project]|revoke NUMBER|revoke all]",
         {

@@ -12,7 +12,7 @@ from supervisor.base.wording import one_line
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config.resolve import Resolved
 from supervisor.sessions.accepting import NewTurn
-from supervisor.setup import switching
+from supervisor.setup import inherited
 
 INIT = """\
 Write an AGENTS.md for this repository, or improve the one that is there. Read the README, the build and CI \
@@ -69,7 +69,7 @@ async def agent(invocation: Invocation) -> CommandResult:
 
 async def inherit(invocation: Invocation) -> CommandResult:
     survey = functools.partial(
-        switching.survey, invocation.service, invocation.context.caller, Path(invocation.state.origin.project)
+        inherited.survey, invocation.service, invocation.context.caller, Path(invocation.state.origin.project)
     )
     if invocation.verb not in ("", "accept", "decline") or bool(invocation.verb) != bool(invocation.rest):
         raise invocation.usage_error()

@@ -18,7 +18,7 @@ from supervisor.setup import capabilities
 from supervisor.setup.capabilities import Capabilities
 from supervisor.setup.conformance import Conformance
 from supervisor.setup.first_run import find_providers
-from supervisor.setup.probes import Prober, cached, trial_in
+from supervisor.setup.probes import Prober, begin_recorded_trial, cached
 from supervisor.workflows import documents
 from supervisor.workflows.artifacts import timestamped_path
 
@@ -50,7 +50,7 @@ async def doctor(invocation: Invocation) -> CommandResult:
         return _checks("Checks", await invocation.perform(q.Diagnose()))
     if verb == "provider":
         run = Conformance(
-            await trial_in(invocation.service, invocation.session, invocation.usable_settings())
+            await begin_recorded_trial(invocation.service, invocation.session, invocation.usable_settings())
         )
         invocation.confirm(f"{run.estimate().detail} Go on?")
         return _checks("Your server", await run.run())
@@ -94,7 +94,9 @@ def _checks(heading: str, checks: list[Check]) -> CommandResult:
 
 
 async def _prober(invocation: Invocation, settings: Settings) -> Prober:
-    return Prober(invocation.service, await trial_in(invocation.service, invocation.session, settings))
+    return Prober(
+        invocation.service, await begin_recorded_trial(invocation.service, invocation.session, settings)
+    )
 
 
 def _row(known: Capabilities) -> list[str]:

@@ -6,7 +6,7 @@ from protocol.errors import Code, Refusal
 from supervisor.api.request import RequestContext, handles
 from supervisor.commands import REGISTRY, fable, scorecard
 from supervisor.commands.invocation import Invocation
-from supervisor.setup import switching
+from supervisor.setup import inherited
 
 COMMAND_CHARACTERS = 100_000
 
@@ -53,7 +53,7 @@ async def get_settings(context: RequestContext, request: q.GetSettings) -> v.Set
         warnings=[
             *resolved.warnings,
             *hook_warnings,
-            *switching.reminder(context.service, context.caller, resolved),
+            *inherited.reminder(context.service, context.caller, resolved),
         ],
         agent=settings.agent,
         routed=settings.is_routed,

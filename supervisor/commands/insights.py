@@ -64,7 +64,7 @@ async def proposals(invocation: Invocation) -> CommandResult:
             if proposal.state != "rejected"
         ]
         return table(
-            "/proposals show ID has the diff." if rows else "Nothing keeps happening.",
+            "/proposals show ID has the diff." if rows else "There are no proposals.",
             ["Id", "State", "Proposal", "Why"],
             rows,
         )
@@ -94,8 +94,8 @@ async def profile(invocation: Invocation) -> CommandResult:
         case "use", name if name:
             found = await invocation.perform(q.UseProfile(name, flags.has("--create")))
         case "export", name if name:
-            path, occupant = invocation.file_to_write(name)
-            done = await invocation.perform(q.ExportProfile(str(path), overwrite=occupant is not None))
+            path, existing_stamp = invocation.file_to_write(name)
+            done = await invocation.perform(q.ExportProfile(str(path), overwrite=existing_stamp is not None))
             return text_result(f"Exported to {done.file}.", done.account)
         case "import", name if name:
             return await _merge(
@@ -134,7 +134,7 @@ COMMANDS = (
     SlashCommand("/why", "Find the turn behind a file or a line", why, "FILE[:LINE]", remote=True),
     SlashCommand(
         "/proposals",
-        "See what keeps happening, and what would spare you it",
+        "List the changes to your settings that your sessions suggest",
         proposals,
         "[show|accept|reject|revert ID]",
         _PROPOSALS,

@@ -8,7 +8,7 @@ from supervisor.agent.model import model_request
 from supervisor.agent.turn.extensions import Extensions
 from supervisor.base.wording import name_some
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
-from supervisor.config.hook_sources import Standing, all_standings, save_standings
+from supervisor.config.hook_sources import HookState, all_hook_states, save_hook_states
 from supervisor.worktrees.workspace import Workspace
 
 _HOOKS = {
@@ -51,14 +51,14 @@ def _change_hooks(invocation: Invocation, extensions: Extensions) -> None:
     for hook in chosen:
         if hook.source == "managed" or (hook.status == "invalid" and invocation.verb == "trust"):
             raise Refusal(Code.BAD_REQUEST, "A managed hook cannot be changed, nor an invalid one trusted.")
-    known = all_standings(home, invocation.settings())
+    known = all_hook_states(home, invocation.settings())
     changed = {
-        hook.key: Standing(True, hook.hash)
+        hook.key: HookState(True, hook.hash)
         if invocation.verb.startswith("trust")
-        else replace(known.get(hook.key, Standing()), enabled=invocation.verb == "enable")
+        else replace(known.get(hook.key, HookState()), enabled=invocation.verb == "enable")
         for hook in chosen
     }
-    save_standings(home, changed)
+    save_hook_states(home, changed)
     invocation.service.hook_changes += 1
 
 
@@ -88,7 +88,7 @@ async def mcp(invocation: Invocation) -> CommandResult:
     for name in extensions.servers:
         tools = [tool for tool in invocation.state.server_tools if tool.server == name]
         server = started.get(name)
-        tokens = model_request.served_tokens(tools)
+        tokens = model_request.mcp_tool_tokens(tools)
         state = server.state if server else "starts with the next turn"
         errors = invocation.session.redactor.text(" ".join(server.errors)) if server else ""
         names = name_some([tool.name.removeprefix(f"mcp__{name}__") for tool in tools])

@@ -159,19 +159,19 @@ class Invocation:
         path = Path(
             (self.context.environment or {}).get("PWD") or self.folder, os.path.expanduser(name.strip("\"' "))
         )
-        if occupant := destinations.occupant(self.service.home, path):
+        if existing_stamp := destinations.existing_stamp(self.service.home, path):
             self.confirm_overwriting(str(path))
-        return path, occupant
+        return path, existing_stamp
 
     def export(self, content: bytes, name: str, default_path: Path | None = None) -> str:
         """Writes to the file that the user named, or else to `default_path`. Returns the path."""
         home = self.service.home
         if default_path and not name:
             return destinations.write(
-                home, default_path, content, replacing=destinations.occupant(home, default_path)
+                home, default_path, content, replacing=destinations.existing_stamp(home, default_path)
             )
-        path, occupant = self.file_to_write(name)
-        return destinations.write(home, path, content, replacing=occupant)
+        path, existing_stamp = self.file_to_write(name)
+        return destinations.write(home, path, content, replacing=existing_stamp)
 
     def confirm_overwriting(self, what: str) -> None:
         if self._request.overwrite:

@@ -3,7 +3,7 @@
 import secrets
 
 from protocol.errors import Code, Refusal
-from protocol.jobs import AskMap, Mapped
+from protocol.jobs import AskMap, MapText
 from protocol.views import CommandResult
 from supervisor.commands.display import ON_OFF, switch
 from supervisor.commands.invocation import Invocation, SlashCommand, table
@@ -26,8 +26,8 @@ async def _ask_map(invocation: Invocation, order: AskMap) -> CommandResult:
         raise session.trouble or Refusal(
             Code.BAD_REQUEST, "The session has no worktree now. A prompt brings it back."
         )
-    answer = await invocation.service.workers.errand((await workspace.confinement()).job(settings), order)
-    if not isinstance(answer, Mapped):
+    answer = await invocation.service.workers.run_job((await workspace.confinement()).job(settings), order)
+    if not isinstance(answer, MapText):
         raise Refusal(Code.INTERNAL_ERROR, "The worker gave no usable answer. Try again.")
     return CommandResult(text=session.redactor.text(answer.text) or "No file matches.")
 

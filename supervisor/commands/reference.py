@@ -9,8 +9,8 @@ import msgspec
 from protocol.preferences import Config
 from protocol.settings import SETTING_VARIABLES
 from supervisor.commands import SUBJECTS
-from supervisor.config.descriptions import MEANINGS, WITHOUT_EFFECT
-from supervisor.config.flatten import leaves
+from supervisor.config.descriptions import DESCRIPTIONS, WITHOUT_EFFECT
+from supervisor.config.flatten import flatten
 from supervisor.workflows.documents import markdown_table
 
 _GENERATED_NOTICE = "`scripts/reference` makes this page from the code."
@@ -34,12 +34,12 @@ def commands() -> str:
 def settings() -> str:
     variables = {key: f"`{name}`" for name, key in SETTING_VARIABLES.items()}
     rows = []
-    meanings = dict(MEANINGS)
-    for key, kind, value in leaves(Config()):
+    meanings = dict(DESCRIPTIONS)
+    for key, kind, value in flatten(Config()):
         block = key.partition(".")[0]
         choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
         default = "" if value in (None, (), {}) else f"`{msgspec.json.encode(value).decode()}`"
-        meaning = meanings.pop(block, "") if block in MEANINGS else MEANINGS[key]
+        meaning = meanings.pop(block, "") if block in DESCRIPTIONS else DESCRIPTIONS[key]
         notes = ". ".join(filter(None, [meaning, ", ".join(f"`{choice}`" for choice in choices)]))
         rows.append([f"`{key}`", variables.get(key, ""), default.replace('","', '", "'), notes])
     parts = [

@@ -9,7 +9,7 @@ from protocol.settings import Fusion
 from protocol.views import CommandResult
 from supervisor.agent.model import prompts
 from supervisor.commands.invocation import Invocation, SlashCommand, markdown_result, table, text_result
-from supervisor.config.flatten import leaves
+from supervisor.config.flatten import flatten
 from supervisor.config.tier_order import TIERS
 from supervisor.config.tiers import CHOSEN
 from supervisor.recall import patterns
@@ -161,7 +161,7 @@ async def _status(invocation: Invocation, refs: dict[str, ModelRef]) -> CommandR
 
 async def route(invocation: Invocation) -> CommandResult:
     system = invocation.settings().config.model_system
-    refs = {key: ref for key, _, ref in leaves(system) if isinstance(ref, ModelRef)}
+    refs = {key: ref for key, _, ref in flatten(system) if isinstance(ref, ModelRef)}
     if invocation.verb in ("", "status"):
         return await _status(invocation, refs)
     if invocation.verb == "auto":

@@ -37,7 +37,7 @@ async def batch(invocation: Invocation) -> CommandResult:
     async with invocation.between_turns() as workspace:
         await make_ready(workspace)
         job = (await workspace.confinement()).job(invocation.settings().settings)
-        planned = await invocation.service.workers.errand(job, PlanWrite(edit))
+        planned = await invocation.service.workers.run_job(job, PlanWrite(edit))
     if not isinstance(planned, Planned) or planned.instead:
         why = (
             planned.instead.data.get("error")

@@ -13,7 +13,7 @@ from supervisor.base import destinations
 from supervisor.commands.flags import Flags
 from supervisor.commands.invocation import Invocation, SlashCommand, markdown_result
 from supervisor.config.files import mistake
-from supervisor.config.flatten import leaves
+from supervisor.config.flatten import flatten
 from supervisor.workflows import artifacts, documents, plans
 
 MAX_FIXES = 40
@@ -189,7 +189,7 @@ def _export(invocation: Invocation, flags: Flags) -> str | None:
         path = Path(invocation.state.folder, os.path.expanduser(name))
         # A write outside is refused in any case, and a remote client may not learn what is there.
         is_inside = Path(os.path.normpath(path)).is_relative_to(invocation.state.folder)
-        if is_inside and destinations.occupant(invocation.service.home, path):
+        if is_inside and destinations.existing_stamp(invocation.service.home, path):
             invocation.confirm_overwriting(name)
     return name
 
@@ -199,7 +199,7 @@ def _is_known(invocation: Invocation, ref: ModelRef) -> bool:
     config = invocation.settings().config
     named = (
         config.backend_named(value.backend)
-        for _, _, value in leaves(config.model_system)
+        for _, _, value in flatten(config.model_system)
         if isinstance(value, ModelRef)
     )
     return config.backend_named(ref.backend) in (config.backend, *named)

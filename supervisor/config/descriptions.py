@@ -1,6 +1,6 @@
 """What each setting is for. The reference is made from this, and a test finds any that is missing."""
 
-MEANINGS = {
+DESCRIPTIONS = {
     "backend": "The kind of [server](providers.md)",
     "baseUrl": "Its address",
     "modelOverride": "The model",

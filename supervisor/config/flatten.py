@@ -13,12 +13,12 @@ def settable(kind: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
     return [field for field in msgspec.structs.fields(kind) if field.name not in derived]
 
 
-def leaves(block: msgspec.Struct, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+def flatten(block: msgspec.Struct, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
     """Yields each dotted key with its type and its value."""
     for field in settable(type(block)):
         key = prefix + field.encode_name
         value = getattr(block, field.name)
         if isinstance(field.default, msgspec.Struct):
-            yield from leaves(value, f"{key}.")
+            yield from flatten(value, f"{key}.")
         else:
             yield key, field.type, value

@@ -12,28 +12,30 @@ from supervisor.config.hooks import Hook, parse
 from supervisor.config.resolve import Resolved
 
 
-class Standing(msgspec.Struct, frozen=True, rename="camel"):
+class HookState(msgspec.Struct, frozen=True, rename="camel"):
     enabled: bool | None = None
     trusted_hash: str | None = None
 
 
 class _Stored(msgspec.Struct):
-    hooks: dict[str, Standing] = {}
+    hooks: dict[str, HookState] = {}
 
 
-def standings(home: Home) -> dict[str, Standing]:
+def hook_states(home: Home) -> dict[str, HookState]:
     return read_json(home.state / "hooks.json").convert(_Stored).hooks
 
 
-def all_standings(home: Home, resolved: Resolved) -> dict[str, Standing]:
+def all_hook_states(home: Home, resolved: Resolved) -> dict[str, HookState]:
     """Adds what the user decided about the same hooks in another tool. A decision made here wins."""
     with contextlib.suppress(msgspec.ValidationError):
-        return msgspec.convert(resolved.smallharness.hook_standings(), dict[str, Standing]) | standings(home)
-    return standings(home)
+        return msgspec.convert(resolved.smallharness.hook_standings(), dict[str, HookState]) | hook_states(
+            home
+        )
+    return hook_states(home)
 
 
-def save_standings(home: Home, changed: Mapping[str, Standing]) -> None:
-    write_json(home.state / "hooks.json", msgspec.to_builtins(_Stored({**standings(home), **changed})))
+def save_hook_states(home: Home, changed: Mapping[str, HookState]) -> None:
+    write_json(home.state / "hooks.json", msgspec.to_builtins(_Stored({**hook_states(home), **changed})))
 
 
 def has_managed(environment: Mapping[str, str]) -> bool:
@@ -55,15 +57,15 @@ def discover(home: Home, resolved: Resolved, environment: Mapping[str, str]) -> 
         managed(environment),
     ]
     hooks = [hook for found, _ in sources for hook in found]
-    known = all_standings(home, resolved) if hooks else {}
+    known = all_hook_states(home, resolved) if hooks else {}
     is_trusted = bool(resolved.trust and resolved.trust.trusted)
     return (
-        [hook._replace(status=_status(hook, known.get(hook.key, Standing()), is_trusted)) for hook in hooks],
+        [hook._replace(status=_status(hook, known.get(hook.key, HookState()), is_trusted)) for hook in hooks],
         [warning for _, warnings in sources for warning in warnings],
     )
 
 
-def _status(hook: Hook, standing: Standing, project_is_trusted: bool) -> str:
+def _status(hook: Hook, standing: HookState, project_is_trusted: bool) -> str:
     if hook.status == "invalid" or hook.source == "managed":
         return hook.status or "managed"
     if standing.enabled is False:

@@ -71,7 +71,7 @@ def checked_layer(
         if provider.base_url or name not in BACKENDS:
             url = checked_url(provider.base_url, place(f"providers.{name}.baseUrl"))
             values["providers"][name]["baseUrl"] = url
-        elif provider.for_the_record() != CustomProvider():
+        elif provider.for_journal() != CustomProvider():
             raise mistake(
                 place(f"providers.{name}"), "without a baseUrl, a built-in backend takes only headers"
             )

@@ -8,24 +8,24 @@ from protocol.records import Grant
 from supervisor.config.files import read_json, write_json
 
 
-class Kept(msgspec.Struct, frozen=True, omit_defaults=True):
+class ProjectApprovals(msgspec.Struct, frozen=True, omit_defaults=True):
     level: ApprovalPolicy | None = None
     grants: tuple[Grant, ...] = ()
 
 
 class _Stored(msgspec.Struct):
-    projects: dict[str, Kept] = {}
+    projects: dict[str, ProjectApprovals] = {}
 
 
-def _read(home: Home) -> dict[str, Kept]:
+def _read(home: Home) -> dict[str, ProjectApprovals]:
     return read_json(home.state / "approvals.json").convert(_Stored).projects
 
 
-def kept(home: Home, project: str) -> Kept:
-    return _read(home).get(project, Kept())
+def kept(home: Home, project: str) -> ProjectApprovals:
+    return _read(home).get(project, ProjectApprovals())
 
 
-def keep(home: Home, project: str, approvals: Kept) -> None:
+def keep(home: Home, project: str, approvals: ProjectApprovals) -> None:
     stored = _Stored(projects=_read(home) | {project: approvals})
     write_json(home.state / "approvals.json", msgspec.to_builtins(stored))
 
@@ -34,6 +34,6 @@ def add(home: Home, project: str, grant: Grant) -> None:
     """Stores a grant that covers the project. One for a single session is left to that session's journal."""
     present = kept(home, project)
     if grant.scope == "unasked":
-        keep(home, project, Kept("never", present.grants))
+        keep(home, project, ProjectApprovals("never", present.grants))
     elif grant.scope == "project" and grant not in present.grants:
-        keep(home, project, Kept(present.level, (*present.grants, grant)))
+        keep(home, project, ProjectApprovals(present.level, (*present.grants, grant)))

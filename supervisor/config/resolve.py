@@ -51,7 +51,7 @@ class Resolved:
 
     @property
     def settings(self) -> Settings:
-        return self.config.of_a_turn()
+        return self.config.turn_settings()
 
     @property
     def overriding(self) -> list[str]:

@@ -60,7 +60,7 @@ def with_routing(
             url,
             ref.model,
             effort,
-            settings.providers[name].for_the_record() if name in settings.providers else None,
+            settings.providers[name].for_journal() if name in settings.providers else None,
             settings.models.get(ref.model, ModelSettings()),
             has_key(url),
             barred,

@@ -11,7 +11,7 @@ from supervisor.git.program import GitFailed
 
 async def signed(git: ConfinedGit, commits: Sequence[LoggedCommit], tip: str) -> str:
     """Signs the commits and returns the new tip. Each keeps its tree, message, people and dates."""
-    user = await git.worktree.in_entry.text("var", "GIT_COMMITTER_IDENT")
+    user = await git.worktree.admin_git.text("var", "GIT_COMMITTER_IDENT")
     renamed: dict[str, str] = {}
     for commit in commits:
         # A commit that someone else made, such as a fetched one, is not the user's to sign.

@@ -48,7 +48,7 @@ class Staging:
         await git.keep_filter_data()
         if not await history.is_ancestor(worktree.repository, parent, made):
             raise GitFailed(f"The commit does not follow {parent[:12]}, so the branch was left as it is.")
-        if await history.signs(worktree.in_entry):
+        if await history.signs(worktree.admin_git):
             unsigned = await commits.not_among(worktree.repository, made, [parent])
             made = await signing.signed(git, unsigned, made)
         await history.move_ref(worktree.git, worktree.ref, parent, made, "commit")

@@ -67,7 +67,7 @@ class UserConfig:
 
 
 async def read(worktree: Worktree) -> UserConfig:
-    listing = await worktree.in_entry.attempt("config", "--list", "-z", "--show-scope", "--show-origin")
+    listing = await worktree.admin_git.attempt("config", "--list", "-z", "--show-scope", "--show-origin")
     fields = [os.fsdecode(field) for field in listing.output.split(b"\0")[:-1]]
     usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
     found = UserConfig(

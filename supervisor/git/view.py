@@ -109,7 +109,7 @@ class View:
         if self.git_dir.is_dir() and self.seed() is None:
             self.discard()
         listing = ("for-each-ref", "--format=%(objectname) %(refname)")
-        refs = await worktree.in_entry.output(*listing) if with_refs or not self._is_set_up else None
+        refs = await worktree.admin_git.output(*listing) if with_refs or not self._is_set_up else None
         tip = await worktree.tip()
         now = await worktree.unfinished()
 

@@ -27,7 +27,7 @@ def _placeholder(old: str, new: str) -> str:
     return f"diff --git {_prefixed('a/', old)} {_prefixed('b/', new)}\n{NOT_SHOWN}"
 
 
-def with_the_rest_named(diff: str, paths: list[bytes]) -> str:
+def with_remaining_names(diff: str, paths: list[bytes]) -> str:
     """Adds the names of the files that were cut from a diff. `paths` are all of its files, in order."""
     if not diff.endswith(_CUT):
         return diff

@@ -67,7 +67,7 @@ class Worktree:
         """A path beside the worktree, so that a rename can move something in or out."""
         self.repository = Git(children, f"--git-dir={self.common_dir}")
         self.source = Git(children, "-C", origin.project)
-        self.in_entry = Git(children, f"--git-dir={self.git_dir}")
+        self.admin_git = Git(children, f"--git-dir={self.git_dir}")
         """Runs Git in the worktree's Git directory alone, so it works without the worktree's folder."""
         self.git = Git(
             children,
@@ -89,7 +89,7 @@ class Worktree:
         await self.link_filter_data()
 
     async def link_filter_data(self) -> None:
-        if await self.in_entry.filter_names() - {"lfs"}:
+        if await self.admin_git.filter_names() - {"lfs"}:
             with writing_to(self.git_dir):
                 filter_data.link_into_worktree(self.common_dir, self.git_dir)
 
@@ -138,7 +138,7 @@ class Worktree:
         """Whether HEAD is on a branch other than the session's. A detached HEAD is on none."""
         if await self.is_on_branch():
             return False
-        return (await self.in_entry.attempt("symbolic-ref", "-q", "HEAD")).code == 0
+        return (await self.admin_git.attempt("symbolic-ref", "-q", "HEAD")).code == 0
 
     @property
     def off_branch_advice(self) -> str:
@@ -148,16 +148,16 @@ class Worktree:
         files = unfinished.read_files(self.git_dir)
         if await self.is_on_branch():
             return Unfinished(None, files)
-        return Unfinished(await self.in_entry.text("rev-parse", "--verify", "HEAD"), files)
+        return Unfinished(await self.admin_git.text("rev-parse", "--verify", "HEAD"), files)
 
     async def set_unfinished(self, wanted: Unfinished) -> None:
         now = await self.unfinished()
         if wanted.detached_at is None and now.detached_at:
-            await self.in_entry.output(
+            await self.admin_git.output(
                 "symbolic-ref", "-m", "tinyharness: back on the branch", "HEAD", self.ref
             )
         elif wanted.detached_at and wanted.detached_at != now.detached_at:
-            await self.in_entry.output("update-ref", "--no-deref", "HEAD", wanted.detached_at)
+            await self.admin_git.output("update-ref", "--no-deref", "HEAD", wanted.detached_at)
         if wanted.files != now.files:
             with writing_to(self.git_dir):
                 unfinished.write_files(self.git_dir, wanted.files)

@@ -157,7 +157,7 @@ class Server:
         stdout, server_output = os.pipe()
         stderr, server_errors = os.pipe()
         server_ends = server_input, server_output, server_errors
-        self._runner = runner = Runner(self._children, replace(launch.policy, handed_on=server_ends))
+        self._runner = runner = Runner(self._children, replace(launch.policy, passed_descriptors=server_ends))
         try:
             async with trio.lowlevel.FdStream(stderr) as log, trio.open_nursery() as nursery:
                 try:

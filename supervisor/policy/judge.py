@@ -17,7 +17,17 @@ from protocol.tools.tool import Tool
 from supervisor.policy import permissions, programs
 from supervisor.policy.grants import STOP_ASKING, call_hash, offers, paths_to_read
 from supervisor.policy.rule_book import RuleBook, Ruling
-from supervisor.policy.subjects import EDIT, LOOK, READ, CommandLine, File, McpName, Page, Subject, subject_of
+from supervisor.policy.subjects import (
+    EDIT,
+    LOOK,
+    READ,
+    File,
+    McpName,
+    Page,
+    ShellCommand,
+    Subject,
+    subject_of,
+)
 from supervisor.policy.verdicts import Allow, Ask, Deny, Verdict, strictest
 
 _NEVER = "No approval or setting allows a write there."
@@ -60,9 +70,9 @@ class Judge:
         if ruling.action == "deny":
             return Deny(ruling.reason)
         # An unconfined command and an `always_ask` rule get no offer of a lasting grant.
-        if isinstance(subject, CommandLine) and self.bounds.level == "none":
+        if isinstance(subject, ShellCommand) and self.bounds.level == "none":
             return _ask_about(subject, "Unconfined: there is no sandbox here, so it can do whatever you can.")
-        if ruling.action == "always_ask" and isinstance(subject, CommandLine):
+        if ruling.action == "always_ask" and isinstance(subject, ShellCommand):
             return _ask_about(subject, " ".join((*self._extra_access(subject), ruling.reason)))
         if ruling.action == "always_ask":
             return Ask(ruling.reason)
@@ -79,7 +89,7 @@ class Judge:
                 return Ask(None, offers(subject.tool, None))
             return _without_stop_asking(verdict)
         verdict = self._usual_verdict(subject)
-        if ruling.action == "unreadable" and isinstance(subject, CommandLine):
+        if ruling.action == "unreadable" and isinstance(subject, ShellCommand):
             return strictest(
                 verdict, _ask_about(subject, ruling.reason, offers(subject.tool, None), waivable=False)
             )
@@ -110,7 +120,7 @@ class Judge:
     def _forbidden(self, subject: Subject) -> str | None:
         """Returns the reason if the call is one that no rule, level or approval can allow."""
         match subject:
-            case CommandLine():
+            case ShellCommand():
                 return self._forbidden_command(subject)
             case File():
                 return self._forbidden_path(subject)
@@ -121,7 +131,7 @@ class Judge:
     def _usual_verdict(self, subject: Subject) -> Verdict:
         """Judges by the approval level and by what the user has allowed."""
         match subject:
-            case CommandLine():
+            case ShellCommand():
                 return self._by_command(subject)
             case File():
                 return self._by_path(subject)
@@ -143,20 +153,20 @@ class Judge:
         opened = map(self.resolve, paths_to_read(self._allow_rules()))
         return self.bounds.is_in_workspace(path) or any(map(path.is_relative_to, opened))
 
-    def _reads_to_ask(self, command: CommandLine) -> list[Path]:
+    def _reads_to_ask(self, command: ShellCommand) -> list[Path]:
         return [path for path in map(self.resolve, command.tool.reads) if not self._may_read(path)]
 
-    def _asks_for_the_network(self, command: CommandLine) -> bool:
+    def _asks_for_the_network(self, command: ShellCommand) -> bool:
         return command.tool.network and not command.is_covered_by(self._allow_rules(), "network")
 
-    def _extra_access(self, command: CommandLine) -> list[str]:
+    def _extra_access(self, command: ShellCommand) -> list[str]:
         """Describes the access beyond the usual sandbox that the command wants and has not been granted."""
         extras = [f"It can read {path}." for path in self._reads_to_ask(command)]
         if self._asks_for_the_network(command):
             extras.append("With the network, it can send out whatever it can read.")
         return extras
 
-    def _by_command(self, command: CommandLine) -> Verdict:
+    def _by_command(self, command: ShellCommand) -> Verdict:
         if extras := self._extra_access(command):
             reads = self._reads_to_ask(command)
             similar = None
@@ -217,7 +227,7 @@ class Judge:
             return Allow()
         return Ask("A URL can leak whatever the model has read.", offers(page.tool, exact))
 
-    def _forbidden_command(self, command: CommandLine) -> str | None:
+    def _forbidden_command(self, command: ShellCommand) -> str | None:
         for name, follows in programs.visible_writes(command.line):
             if self._is_outside(name, follows):
                 return f"The command writes to {name}, outside the workspace. {_NEVER} Use $TMPDIR."
@@ -267,7 +277,7 @@ def _without_stop_asking(verdict: Verdict) -> Verdict:
 
 
 def _ask_about(
-    command: CommandLine, why: str | None, offered: tuple[Grant, ...] = (), *, waivable: bool = True
+    command: ShellCommand, why: str | None, offered: tuple[Grant, ...] = (), *, waivable: bool = True
 ) -> Ask:
     risk = " ".join(filter(None, (*programs.risks(command.line), why)))
     return Ask(risk or None, offered, waivable)

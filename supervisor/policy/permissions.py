@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from protocol.records import McpTool
-from protocol.settings import Permissions, Permit
+from protocol.settings import PermissionRule, Permissions
 from protocol.states import Effect
 from protocol.tools import TOOLS
 from protocol.tools.file_read import FileRead
@@ -52,7 +52,7 @@ def governing(permissions: Permissions, tool: str) -> Permissions:
     return tuple(tuple(rule for rule in rules if governs(rule.tool, tool)) for rules in permissions)
 
 
-def _folder_of(rules: tuple[Permit, ...]) -> str:
+def _folder_of(rules: tuple[PermissionRule, ...]) -> str:
     return rules[0].tool.rpartition("/")[0] if rules else ""
 
 
@@ -62,10 +62,10 @@ def _lists_of(permissions: Permissions, folder: str) -> Permissions:
 
 def ruling(
     permissions: Permissions, tool: str, subject: str, *spellings: str, folder: str = ""
-) -> Permit | None:
+) -> PermissionRule | None:
     """Returns the rule that decides. No list lifts another's denial, and `spellings` can only restrict."""
 
-    def applies(rule: Permit) -> bool:
+    def applies(rule: PermissionRule) -> bool:
         texts = (subject, *spellings) if rule.action in RESTRICTING else (subject,)
         return governs(rule.tool, tool) and any(matches(text, rule.pattern) for text in texts)
 
@@ -100,7 +100,7 @@ class Matcher:
     A word of a command counts as a file only if that file exists: `grep process.env` reads no `*.env`.
     """
 
-    def ruling(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> Permit | None:
+    def ruling(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> PermissionRule | None:
         """Returns the strictest rule on any part of the call. It allows only if every part is allowed."""
         parts = self._for_command(tool) if isinstance(tool, Shell) else self._for_tool(tool, path, served)
         order = ("deny", "ask", None, "allow")
@@ -125,7 +125,9 @@ class Matcher:
             line.is_opaque or any(matches(program, first) for program in vague for first in ruled)
         )
 
-    def _for_tool(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> list[Permit | None]:
+    def _for_tool(
+        self, tool: Tool, path: Path | None, served: Iterable[McpTool]
+    ) -> list[PermissionRule | None]:
         name = tool.name
         subjects = ["*"]
         match tool:
@@ -152,10 +154,10 @@ class Matcher:
 
     def _for_path(
         self, tool: str, path: Path, *spellings: str, is_folder: bool = False
-    ) -> list[Permit | None]:
+    ) -> list[PermissionRule | None]:
         """Returns the global rule for the path, then the restricting rules of the folders around it."""
 
-        def seen_from(folder: str) -> Permit | None:
+        def seen_from(folder: str) -> PermissionRule | None:
             base = self._prefix_of(folder)
             name = f"{path}/".removeprefix(base).removesuffix("/")
             names = [name or "."] if folder else [name or ".", str(path), *spellings]
@@ -166,7 +168,7 @@ class Matcher:
 
         return [seen_from(""), *_restricting(map(seen_from, self._folders_around(path)))]
 
-    def _for_command(self, tool: Shell) -> Iterator[Permit | None]:
+    def _for_command(self, tool: Shell) -> Iterator[PermissionRule | None]:
         line = shell.parse(tool.command)
         for folder in ("", *self._folders_reached(line)):
             found = self._for_words(tool, line, folder)
@@ -179,7 +181,9 @@ class Matcher:
         if self._restricts(FileWrite.name):
             yield from filter(_protects_a_path, self._for_writes(tool, line))
 
-    def _for_words(self, tool: Shell, line: shell.CommandLine, folder: str) -> Iterator[Permit | None]:
+    def _for_words(
+        self, tool: Shell, line: shell.CommandLine, folder: str
+    ) -> Iterator[PermissionRule | None]:
         if not line.commands:
             yield ruling(self.lists, tool.name, tool.command, folder=folder)
         for text, words in zip(line.texts, line.commands, strict=True):
@@ -188,7 +192,7 @@ class Matcher:
             unquoted = " ".join([shell.program(words), *(word or "?" for word in words[1:])])
             yield ruling(self.lists, tool.name, text, unquoted, folder=folder)
 
-    def _for_reads(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
+    def _for_reads(self, tool: Shell, line: shell.CommandLine) -> Iterator[PermissionRule | None]:
         folders = named_files.working_folders(line)
         bases = set(map(self.resolve, folders))
         for pattern in named_files.read(tool.command, line):
@@ -198,7 +202,7 @@ class Matcher:
                     if not any(path.is_relative_to(folder) for folder in (*self.own_folders, Path("/dev"))):
                         yield from self._for_path(FileRead.name, path, is_folder=is_folder)
 
-    def _for_writes(self, tool: Shell, line: shell.CommandLine) -> Iterator[Permit | None]:
+    def _for_writes(self, tool: Shell, line: shell.CommandLine) -> Iterator[PermissionRule | None]:
         for path in map(self.resolve, named_files.written(tool.command, line)):
             if path.is_relative_to(self.worktree):
                 is_folder = any(found for _, found in self.find(self.worktree, glob.escape(str(path))))
@@ -232,17 +236,17 @@ class Matcher:
         paths = {self.resolve(named_files.within(folder, name)) for folder in folders for name in names}
         return sorted({folder for path in paths for folder in self._folders_around(path)})
 
-    def _outside(self, path: Path | None) -> Iterator[Permit]:
+    def _outside(self, path: Path | None) -> Iterator[PermissionRule]:
         inside = tuple(f"{folder}/" for folder in (self.worktree, *self.own_folders))
         if path and not f"{path}/".startswith(inside):
             yield from _restricting([ruling(self.lists, "external_directory", str(path), f"{path}/")])
 
 
-def _restricting(rules: Iterable[Permit | None]) -> Iterator[Permit]:
+def _restricting(rules: Iterable[PermissionRule | None]) -> Iterator[PermissionRule]:
     return (rule for rule in rules if rule and rule.action in RESTRICTING)
 
 
-def _protects_a_path(rule: Permit | None) -> bool:
+def _protects_a_path(rule: PermissionRule | None) -> bool:
     """Whether the rule denies a path. Denying `edit` for `*` only removes the edit tools, not commands."""
     return rule is not None and rule.action == "deny" and (rule.pattern != "*" or "/" in rule.tool)
 

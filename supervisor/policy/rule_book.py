@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, get_args
 from protocol.records import McpTool
 from protocol.settings import Rules
 from supervisor.policy.permissions import Matcher
-from supervisor.policy.subjects import CommandLine, Subject
+from supervisor.policy.subjects import ShellCommand, Subject
 
 Action = Literal["deny", "always_ask", "unreadable", "ask", "allow", "none"]
 """The strictest comes first. An `ask` can be answered for the session, and an `always_ask` cannot.
@@ -39,7 +39,7 @@ class RuleBook:
         for rule in filter(subject.touches, self.rules.ask):
             yield Ruling("always_ask", f"Your rule {rule!r} asks about it.")
         restricts_commands = any(rule.startswith("shell") for rule in (*self.rules.deny, *self.rules.ask))
-        if restricts_commands and isinstance(subject, CommandLine) and not subject.line.understood:
+        if restricts_commands and isinstance(subject, ShellCommand) and not subject.line.understood:
             yield Ruling("unreadable", _UNREADABLE)
 
     def _from_permissions(self, subject: Subject, path: Path | None) -> Iterator[Ruling]:
@@ -50,7 +50,7 @@ class RuleBook:
             yield Ruling(
                 "deny", f"The user's settings deny this, by the permission {rule.tool} {rule.pattern!r}."
             )
-        if isinstance(subject, CommandLine) and subject.is_routine:
+        if isinstance(subject, ShellCommand) and subject.is_routine:
             return
         if self.permissions.hides_something(subject.tool):
             yield Ruling("unreadable", _UNREADABLE)

@@ -72,7 +72,7 @@ class File:
         )
 
 
-class CommandLine:
+class ShellCommand:
     def __init__(self, tool: Shell, is_routine: bool) -> None:
         self.tool = tool
         self.is_routine = is_routine
@@ -120,13 +120,13 @@ class CommandLine:
         return self.line.understood and set(self.line.redirected_to) <= {"/dev/null"}
 
 
-Subject = Page | McpName | File | CommandLine
+Subject = Page | McpName | File | ShellCommand
 
 
 def subject_of(tool: Tool, path: Path | None, worktree: Path, *, routine: bool) -> Subject:
     match tool:
         case Shell():
-            return CommandLine(tool, routine)
+            return ShellCommand(tool, routine)
         case WebFetch():
             return Page(tool)
         case McpCall():

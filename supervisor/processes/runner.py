@@ -102,7 +102,7 @@ class Runner:
         try:
             with trio.fail_after(seconds + END_SECONDS):
                 if self._link is None:
-                    self._link = await self._children.fork(MODULE, inherit(), self._policy.handed_on)
+                    self._link = await self._children.fork(MODULE, inherit(), self._policy.passed_descriptors)
                     await self._link[1].send(self._policy)
                     await self._receive(show)
                 await self._children.watchdog.watch(self, self._policy.session, self._link[0].process.pid)

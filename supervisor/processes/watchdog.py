@@ -70,7 +70,7 @@ class Watchdog:
 
     def _begin(self) -> None:
         self._limits = self._read_limits()
-        self._memory = machines_memory()
+        self._memory = machine_memory()
         self._least_free = {}
         for folder in self._folders:
             with contextlib.suppress(OSError):
@@ -126,7 +126,7 @@ def _allocate(path: Path, size: int) -> None:
             file.write(bytes(size))
 
 
-def machines_memory() -> int:
+def machine_memory() -> int:
     """Returns the machine's memory in bytes, or the container's limit if that is lower."""
     sizes = [psutil.virtual_memory().total]
     with contextlib.suppress(OSError):

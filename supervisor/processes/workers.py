@@ -109,7 +109,7 @@ class Workers:
             await worker.end()
             self._used.set()  # Only now, so that the next one's start does not slow this one's work.
 
-    async def errand(self, job: Job, *order: Order) -> FromWorker:
+    async def run_job(self, job: Job, *order: Order) -> FromWorker:
         """Runs a job that has a single answer, and returns that answer."""
 
         async def ask() -> FromWorker:

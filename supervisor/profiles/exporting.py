@@ -18,7 +18,7 @@ from supervisor.service import Caller, Service
 
 
 def export(service: Service, caller: Caller, name: str, file: Path, *, overwrite: bool) -> Exported:
-    present = destinations.occupant(service.home, file)
+    present = destinations.existing_stamp(service.home, file)
     if present and not (overwrite or bundle.is_an_export(file)):
         raise Refusal(
             Code.CONFLICT, f"{file} exists, and is no exported profile. To replace it, add --force."

@@ -70,11 +70,11 @@ def cite(row: tuple[Any, ...], snippet: str) -> Citation:
 
 
 def search(database: sqlite3.Connection, query: str, filters: Filters, limit: int) -> list[Citation]:
-    sought = terms.sought(query)
+    query_terms = terms.query_terms(query)
     where, values = filters.as_sql()
     now = time.time()
     scores: dict[int, float] = {}
-    for expression in _expressions(database, sought):
+    for expression in _expressions(database, query_terms):
         rows = database.execute(
             f"""SELECT e.number, -bm25(words, {_WEIGHTS}), e.at
             FROM words CROSS JOIN entries e ON e.number = words.rowid
@@ -96,15 +96,15 @@ def search(database: sqlite3.Connection, query: str, filters: Filters, limit: in
             JOIN texts t USING (number) WHERE number = ?""",
             (number,),
         ).fetchone()
-        hit = cite(row[:8], terms.snippet(list(row[9:]), sought))
+        hit = cite(row[:8], terms.snippet(list(row[9:]), query_terms))
         hits.setdefault(hit.turn or row[9], hit)  # A profile's note is indexed once for each project.
     return list(hits.values())
 
 
-def _expressions(database: sqlite3.Connection, sought: list[str]) -> list[str]:
+def _expressions(database: sqlite3.Connection, query_terms: list[str]) -> list[str]:
     """Returns FTS5 expressions to try in order, until there are enough matches."""
     counting = f"SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT {SCORED + 1})"
-    counts = {f'"{term}"': database.execute(counting, (f'"{term}"',)).fetchone()[0] for term in sought}
+    counts = {f'"{term}"': database.execute(counting, (f'"{term}"',)).fetchone()[0] for term in query_terms}
     present = sorted((term for term in counts if counts[term]), key=counts.__getitem__)
     rare = [
         term

@@ -49,7 +49,7 @@ def indexed(text: str) -> str:
     return " ".join(_terms(text, single_characters=True))
 
 
-def sought(query: str) -> list[str]:
+def query_terms(query: str) -> list[str]:
     """Returns a query's search terms. None of them holds anything that FTS5 would read as syntax."""
     terms = list(dict.fromkeys(_terms(query, single_characters=False)))
     return ([term for term in terms if term not in FILLER] or terms)[:QUERY_TERMS]

@@ -100,13 +100,13 @@ class Confinement:
         policy = self._with_the_home_closed(self._policy(network=network, writing=writing), access)
         return self._with_the_git_config(policy, environment)
 
-    async def with_the_sessions_git(self, sandbox: Sandbox, *, with_refs: bool) -> Sandbox:
+    async def with_session_view(self, sandbox: Sandbox, *, with_refs: bool) -> Sandbox:
         """Updates the session's Git view, and returns the sandbox with its Git pointed at that view."""
         config = await self.user_config()
         await self.view.fill(config, self._settings_for(self.view, config, sandbox), with_refs=with_refs)
         return self._with_view(self.view, sandbox)
 
-    async def for_the_sessions_view(self, reads: Iterable[Path], *, writing: bool) -> GitSandbox:
+    async def for_session_view(self, reads: Iterable[Path], *, writing: bool) -> GitSandbox:
         """Confines our own Git in the view as commands left it, with no more access than they had."""
         sandbox = await self.for_command(network=False, reads=reads, writing=writing)
         config = await self.user_config()

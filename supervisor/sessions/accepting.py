@@ -55,7 +55,7 @@ def accept(
         key=new.key,
         prompt=new.prompt,
         client=client,
-        settings=settings.for_the_record(),
+        settings=settings.for_journal(),
         keyed=has_a_key,
         continues=new.continues,
         images=new.images,

@@ -48,10 +48,10 @@ def read_state(files: SessionFiles) -> Session:
 
 def mark_open(files: SessionFiles) -> None:
     """Marks a session before its first record of open work, so that start-up reads only marked ones."""
-    with writing_to(files.open_mark):
-        make_folder(files.open_mark.parent)
-        files.open_mark.touch()
-        sync_folder(files.open_mark.parent)
+    with writing_to(files.open_marker):
+        make_folder(files.open_marker.parent)
+        files.open_marker.touch()
+        sync_folder(files.open_marker.parent)
 
 
 class LiveSession:
@@ -162,7 +162,7 @@ class LiveSession:
     def _tidy_if_idle(self, state: Session) -> None:
         if not state.has_open_work:
             with contextlib.suppress(OSError):  # A stale marker only costs a journal read at the next start.
-                self.files.open_mark.unlink()
+                self.files.open_marker.unlink()
             if self._unsaved >= snapshot.EVERY_RECORDS and self._projections.are_current:
                 snapshot.save(self.files, state)
                 self._unsaved = 0

@@ -13,7 +13,7 @@ from supervisor.base.wording import name_some
 from supervisor.git.program import Git
 from supervisor.processes.children import Children
 from supervisor.service import Caller, Service
-from supervisor.setup import switching
+from supervisor.setup import inherited
 from supervisor.setup.first_run import list_models
 
 OLDEST_GIT = (2, 38)
@@ -88,7 +88,7 @@ def _checkpoints(service: Service) -> Check:
 def _inherited(service: Service, caller: Caller, project: Path | None) -> list[Check]:
     """Reports on other tools' files, with a line for each file and state, such as in use or off."""
     try:
-        found, problems = switching.survey(service, caller, project)
+        found, problems = inherited.survey(service, caller, project)
     except Failure:
         return []  # The check of the settings has said why.
     names: dict[tuple[str, str], list[str]] = {}

@@ -9,7 +9,7 @@ from protocol.backends import Backend, Endpoint
 from protocol.conversation import Usage
 from protocol.errors import Code, Failure, Refusal
 from protocol.home import Home
-from protocol.jobs import Listing, Surveyed, SurveyJob
+from protocol.jobs import Listing, ListModelsJob, ModelsListed
 from protocol.preferences import Config
 from protocol.requests import ListModels, SaveSetup
 from protocol.settings import Settings, Tier
@@ -27,8 +27,8 @@ from supervisor.setup.model_requests import Trial
 
 async def _survey(service: Service, endpoints: list[Endpoint]) -> list[Listing]:
     policy = probe_policy(service.home, (await service.sandbox()).level)
-    answer = await service.workers.errand(SurveyJob(policy, endpoints))
-    if not isinstance(answer, Surveyed) or len(answer.listings) != len(endpoints):
+    answer = await service.workers.run_job(ListModelsJob(policy, endpoints))
+    if not isinstance(answer, ModelsListed) or len(answer.listings) != len(endpoints):
         raise Refusal(Code.PROVIDER_FAILED, "The worker gave no usable answer. Try again.")
     return service.redactor.struct(answer).listings
 
@@ -40,7 +40,7 @@ async def list_models(service: Service, endpoint: Endpoint) -> list[str]:
     return listing.models
 
 
-def users_settings(service: Service, caller: Caller) -> Settings:
+def user_settings(service: Service, caller: Caller) -> Settings:
     """Returns the user's own settings, ignoring any project's."""
     return service.resolve(None, caller, whole=False).settings
 
@@ -79,7 +79,7 @@ async def find_providers(service: Service, caller: Caller, settings: Settings | 
     local: dict[str, Endpoint] = {}
     keys = []
     variables = variables_for(None, caller.variables)
-    for backend in _allowed_backends(settings or users_settings(service, caller)):
+    for backend in _allowed_backends(settings or user_settings(service, caller)):
         url = service.keys.url_of(backend, variables)
         if backend.local:
             local.setdefault(url, service.keys.endpoint(backend, url))
@@ -108,13 +108,13 @@ async def find_providers(service: Service, caller: Caller, settings: Settings | 
 
 def addresses(service: Service, caller: Caller) -> dict[str, str]:
     variables = variables_for(None, caller.variables)
-    backends = users_settings(service, caller).backends
+    backends = user_settings(service, caller).backends
     return {name: service.keys.url_of(backend, variables) for name, backend in backends.items()}
 
 
 def chosen_endpoint(service: Service, caller: Caller, choice: ListModels | SaveSetup) -> Endpoint:
     """Returns the endpoint for a choice. What the choice leaves out comes from the present settings."""
-    settings = users_settings(service, caller)
+    settings = user_settings(service, caller)
     name = choice.backend or settings.backend
     require_allowed(settings, name)
     if name not in settings.backends:
@@ -133,7 +133,7 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
     if changes and choice == SaveSetup(approval_policy=choice.approval_policy):
         write_json(service.home.config_file, _saved(service.home) | changes)
         return Usage()
-    settings = users_settings(service, caller)
+    settings = user_settings(service, caller)
     endpoint = chosen_endpoint(service, caller, choice)
     backend = endpoint.backend.name
     model = choice.model.strip() or (settings.model if backend == settings.backend else "")

@@ -96,7 +96,7 @@ class Trial:
 
 async def _ask_a_worker(service: Service, order: Ask | Describe, kind: type[Answer]) -> Answer:
     policy = probe_policy(service.home, (await service.sandbox()).level)
-    answer = await service.workers.errand(TrialJob(policy, order))
+    answer = await service.workers.run_job(TrialJob(policy, order))
     if not isinstance(answer, kind):
         raise Refusal(Code.PROVIDER_FAILED, "The worker gave no usable answer. Try again.")
     return service.redactor.struct(answer)

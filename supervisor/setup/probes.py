@@ -30,7 +30,7 @@ _CALL = "Call list_dir with the path src."
 _INLINE = 'Reply with exactly this JSON and nothing else: {"name": "list_dir", "arguments": {"path": "src"}}'
 
 
-async def trial_in(service: Service, session: LiveSession, settings: Settings) -> Trial:
+async def begin_recorded_trial(service: Service, session: LiveSession, settings: Settings) -> Trial:
     """Begins a trial whose usage is recorded in this session."""
 
     async def record(model: str, usage: Usage) -> None:
@@ -49,7 +49,7 @@ async def warm_up(service: Service, session: LiveSession, settings: Settings) ->
         return
     known.warmed_for = prefix
     with contextlib.suppress(Failure):  # The first prompt will say what is wrong.
-        trial = await trial_in(service, session, settings)
+        trial = await begin_recorded_trial(service, session, settings)
         await trial.ask(dataclasses.replace(request, messages=[*request.messages, Prompt("Wait.")]), 1)
 
 

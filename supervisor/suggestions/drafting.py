@@ -73,7 +73,7 @@ def _draft(home: Home, pattern: Pattern, name: str) -> tuple[str, str, edits.Any
             text = f"The user has often undone changes to {paths}. Say what you plan there, and ask first."
             return f"Have the model ask before it changes {paths}", "You undid such a turn", note(text)
         case "repeated":
-            command = "-".join(terms.sought(latest)[:3])[:40]
+            command = "-".join(terms.query_terms(latest)[:3])[:40]
             edit = edits.AddCommand(profile, command, normalize_newlines(latest))
             if command and not edit.file(home).exists():
                 return f"Make this prompt the command /{command}", "You typed it", edit

@@ -8,7 +8,7 @@ from protocol.telegram import Claim
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import user_layer
 
-LASTS_SECONDS = 600
+CODE_LIFETIME_SECONDS = 600
 _CODE_ALPHABET = "ABCDEFGHJKMNPQRSTUVWXYZ23456789"
 
 

@@ -50,7 +50,7 @@ class TelegramProcess:
         self.health = t.Health()
         self.changed = Signal()
 
-    def look_again(self) -> None:
+    def recheck_settings(self) -> None:
         self._wakeup.fire()
 
     def _settings(self) -> Telegram:
@@ -77,11 +77,11 @@ class TelegramProcess:
         try:
             if self._plan() != self._running:
                 self.health = t.Health()
-            self.look_again()
+            self.recheck_settings()
             yield self._pairing
         finally:
             self._pairing = None
-            self.look_again()
+            self.recheck_settings()
 
     async def serve(self) -> NoReturn:
         pause = FIRST_PAUSE_SECONDS
@@ -190,7 +190,7 @@ class TelegramProcess:
 
     def examine(self) -> list[Check]:
         """Returns `doctor`'s checks, or none if Telegram has never been set up."""
-        self.look_again()
+        self.recheck_settings()
         has_token = bool(self._keys.bot_token())
         try:
             if self._plan() is None:

@@ -34,7 +34,7 @@ async def write(run: Run, name: str, content: str, export_path: str | None = Non
 
     def is_ignored() -> bool:
         # This refuses a link, which `file_write` would follow to another file of the worktree.
-        destinations.occupant(run.service.home, Path(run.state.folder, path))
+        destinations.existing_stamp(run.service.home, Path(run.state.folder, path))
         return os.path.lexists(Path(run.state.folder, FOLDER, ".gitignore"))
 
     if not export_path and not await run.sync_step(is_ignored):

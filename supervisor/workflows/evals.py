@@ -25,7 +25,7 @@ from supervisor.workflows.eval_fixtures import Check, Fixture
 from supervisor.workflows.run import Halted, Report, Run
 from supervisor.workflows.starting import start
 from supervisor.worktrees import create
-from supervisor.worktrees.readiness import have_passed
+from supervisor.worktrees.readiness import tests_have_passed
 
 
 async def begin_trial(
@@ -66,7 +66,8 @@ async def result_of(sessions: Sessions, name: str) -> EvalResult:
         if session.state.open_workflow:  # It was cut off, and there is nobody to ask.
             await stop_trial(sessions, name)
             await session.changed.until(lambda: not session.state.open_workflow)
-        assert session.state.workflow and session.state.workflow.ending
+        assert session.state.workflow
+        assert session.state.workflow.ending
         ending = session.state.workflow.ending
         if ending.result is None:
             raise Refusal(Code.PROVIDER_FAILED, ending.report)
@@ -153,7 +154,7 @@ async def _check(run: Run, fixture: Fixture, check: Check) -> EvalCheck:
         result = await run.call_tools("Run the tests", ("shell", {"command": fixture.test_command}))
         passed = result["exitCode"] == 0
     else:
-        passed = have_passed(await loops.run_tests(run))
+        passed = tests_have_passed(await loops.run_tests(run))
     detail = " ".join(filter(None, (check.type, check.path, check.needle and repr(check.needle), check.name)))
     return EvalCheck(check=msgspec.to_builtins(check), passed=passed, detail=detail)
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from protocol.errors import Code, Refusal
-from supervisor.worktrees.shipping import as_the_user
+from supervisor.worktrees.shipping import run_as_user
 from supervisor.worktrees.workspace import Workspace
 
 FIELDS = "number,title,url,state,isDraft,headRefName,baseRefName,reviewDecision,mergeable,statusCheckRollup"
@@ -77,13 +77,13 @@ def repository(remote: str | None) -> str:
 
 
 async def is_signed_in(workspace: Workspace) -> bool:
-    done = await as_the_user(workspace, ["gh", "auth", "status", "--hostname", "github.com"])
+    done = await run_as_user(workspace, ["gh", "auth", "status", "--hostname", "github.com"])
     return done is not None and done.code == 0
 
 
 async def read(workspace: Workspace, kind: Any, *arguments: str) -> Any:
     command = ["gh", "pr", *arguments, "--json", FIELDS]
-    done = await as_the_user(workspace, command)
+    done = await run_as_user(workspace, command)
     try:
         return msgspec.json.decode(done.output if done and not done.code else b"", type=kind)
     except msgspec.DecodeError:

@@ -10,7 +10,7 @@ from supervisor.base import wording
 from supervisor.sessions.spending import usages
 from supervisor.workflows import artifacts, documents, drafting, planning
 from supervisor.workflows.run import Halted, Report, Run
-from supervisor.worktrees.readiness import have_passed
+from supervisor.worktrees.readiness import tests_have_passed
 
 STALLED_ROUNDS = 3
 SMALLEST_GAIN = 0.05
@@ -26,7 +26,7 @@ async def fix(run: Run) -> Report:
     mode = run.options["mode"]
     for rounds in range(max_rounds + 1):
         tests = await run_tests(run, mode)
-        if have_passed(tests):
+        if tests_have_passed(tests):
             return Report(
                 f"The tests pass, after {_rounds(rounds)}." if rounds else "The tests already pass."
             )

@@ -20,8 +20,8 @@ from protocol.views import SessionView
 from supervisor.base.layout import SessionFiles, project_key, worktree_folder
 from supervisor.base.storage import make_folder, sync_folder, writing_to
 from supervisor.config.hidden_paths import hidden_paths
-from supervisor.config.projects import remembered
 from supervisor.config.resolve import without_keys
+from supervisor.config.worktree_choices import remembered
 from supervisor.git.source import Source, existing_folder, find_source
 from supervisor.git.worktree import Worktree, branch_name
 from supervisor.journal.store import Journal
@@ -168,4 +168,4 @@ async def discard(children: Children, sessions: Sessions, scratch: Path, session
     sessions.forget(session)
     with writing_to(session.files.folder):
         shutil.rmtree(session.files.folder.rename(scratch / session.files.id))
-        session.files.open_mark.unlink(missing_ok=True)
+        session.files.open_marker.unlink(missing_ok=True)

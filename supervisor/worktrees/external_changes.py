@@ -124,7 +124,7 @@ async def _was_committed_here(worktree: Worktree, tip: str) -> bool:
     listing = ("log", "-g", "--no-show-signature", "--format=%H")
     # While HEAD is detached, its latest moves are not the branch's.
     depth = "-1" if await worktree.is_on_branch() else f"-{_MOVES_SEARCHED}"
-    return tip.encode() in (await worktree.in_entry.attempt(*listing, depth, "HEAD", "--")).output.split()
+    return tip.encode() in (await worktree.admin_git.attempt(*listing, depth, "HEAD", "--")).output.split()
 
 
 async def adopt(workspace: Workspace) -> None:
@@ -144,11 +144,11 @@ async def adopt(workspace: Workspace) -> None:
         raise Refusal(Code.BAD_REQUEST, f"{worktree.path} is not a folder. Remove it, and it comes back.")
 
     if await worktree.find_commit(worktree.ref) is None and not session.state.cleaned:
-        head = await worktree.in_entry.attempt("rev-parse", "--verify", "-q", "HEAD")
+        head = await worktree.admin_git.attempt("rev-parse", "--verify", "-q", "HEAD")
         tip = head.output.decode().strip() or session.state.tip
         await history.move_ref(worktree.repository, worktree.ref, None, tip, "adopt")
         if worktree.git_dir.is_dir():
-            await worktree.in_entry.output("symbolic-ref", "HEAD", worktree.ref)
+            await worktree.admin_git.output("symbolic-ref", "HEAD", worktree.ref)
     if is_there:
         await _reconnect(worktree)
         if await worktree.is_on_another_branch():

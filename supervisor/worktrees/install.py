@@ -12,7 +12,7 @@ from protocol.states import OperationState
 from protocol.views import Preparation
 from supervisor.base.concurrency import first_of
 from supervisor.checkpoints.store import CheckpointError
-from supervisor.config.projects import remembered
+from supervisor.config.worktree_choices import remembered
 from supervisor.policy import sandbox_denials
 from supervisor.processes.runner import Runner, RunnerLost, shell_command
 from supervisor.sessions import operations

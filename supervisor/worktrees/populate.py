@@ -11,7 +11,7 @@ from protocol.home import Home
 from protocol.paths import printable
 from supervisor.base.storage import writing_to
 from supervisor.base.wording import name_paths
-from supervisor.config.projects import remembered
+from supervisor.config.worktree_choices import remembered
 from supervisor.git import entries
 from supervisor.git.confined import is_plain_file
 from supervisor.git.program import Git, GitFailed

@@ -7,7 +7,7 @@ import msgspec
 from protocol.session import Session
 
 
-def have_passed(tests: dict[str, Any]) -> bool:
+def tests_have_passed(tests: dict[str, Any]) -> bool:
     return not (tests["exitCode"] or tests["failed"])
 
 
@@ -27,7 +27,7 @@ class Readiness(msgspec.Struct, frozen=True):
 
     @property
     def tests_passed(self) -> bool:
-        return self.tests is not None and have_passed(self.tests)
+        return self.tests is not None and tests_have_passed(self.tests)
 
     def blockers(self, *, allow_behind: bool = False) -> list[str]:
         conditions = {

@@ -30,7 +30,7 @@ LOOK_EVERY_SECONDS = 15 * 60
 DAY_SECONDS = 24 * 60 * 60
 
 
-async def collect_now_and_then(service: Service) -> NoReturn:
+async def collect_daily(service: Service) -> NoReturn:
     """Collects about once a day. It never does so at start-up, since it reads every journal."""
     stamp = service.home.run / "collected"
     while True:

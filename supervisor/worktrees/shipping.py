@@ -114,7 +114,7 @@ async def settle_commit(workspace: Workspace, operation: Operation, cause: str) 
     await workspace.session.record(operations.failed(operation, f"Nothing was committed. {cause}"))
 
 
-async def as_the_user(workspace: Workspace, command: Sequence[str], stdin: str = "") -> Completed | None:
+async def run_as_user(workspace: Workspace, command: Sequence[str], stdin: str = "") -> Completed | None:
     """Runs a command with the user's credentials and hooks, as if they typed it. None means a timeout."""
     given = workspace.session.environment or os.environ
     environment = {
@@ -133,7 +133,7 @@ async def as_the_user(workspace: Workspace, command: Sequence[str], stdin: str =
 
 async def remotely(workspace: Workspace, command: Sequence[str], stdin: str, operation: Operation) -> None:
     evidence = operation.evidence
-    done = await as_the_user(workspace, command, stdin)
+    done = await run_as_user(workspace, command, stdin)
     assert isinstance(evidence, r.RefEvidence)
     if done is None:
         return await settle_remote(workspace, operation, f"It took more than {REMOTE_SECONDS} seconds.")

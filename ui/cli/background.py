@@ -86,7 +86,7 @@ def service(action: str, store_keys: bool, force: bool) -> None:
     client = common.client(start=action == "install")
     unit = units.for_this_machine(client.home)
     earlier = _installed(unit, may_be_a_link=action == "uninstall")
-    if earlier is not None and not (force or unit.is_ours(earlier)):
+    if earlier is not None and not (force or unit.is_unmodified(earlier)):
         _confirm_overwrite(unit)
     if action == "uninstall":
         if was_installed := unit.path.exists():

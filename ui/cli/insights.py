@@ -77,7 +77,7 @@ def proposals(action: str | None, name: str | None, with_rejected: bool) -> None
 
     def as_a_table(found: list[Proposal]) -> None:
         if not found:
-            say("Nothing keeps happening yet.", stderr=True)
+            say("There are no proposals yet.", stderr=True)
         display.table([[proposal.id, proposal.state, proposal.title] for proposal in found])
 
     def in_full(one: Proposal) -> None:

@@ -75,7 +75,7 @@ def tinyharness() -> None:
 
     \b
     -p, --print TEXT      Run one turn here and print its answer. A piped prompt does the same.
-    --allow-tools, --yes  With that: run edits and offline commands unasked.
+    --allow-tools, --yes  With that: run edits and offline commands without asking.
     -c, --continue        Take this project's latest session, in the terminal or for --print.
     --eval ID|FILE        Run one fixture in a copy. With either, --model chooses the model.
     """

@@ -21,7 +21,7 @@ from ui.cli.turns import await_turn, exit_code_of, read_prompt, warn
 
 @command("print", hidden=True)
 @click.option("-p", "--print", "prompt", metavar="TEXT", help="The prompt. Without it, standard input is.")
-@click.option("--allow-tools", "--yes", is_flag=True, help="Run edits and offline commands unasked.")
+@click.option("--allow-tools", "--yes", is_flag=True, help="Run edits and offline commands without asking.")
 @click.option("-c", "--continue", "latest", is_flag=True, help="In this project's latest session.")
 @click.option("--model")
 def print_answer(prompt: str | None, allow_tools: bool, latest: bool, model: str | None) -> None:

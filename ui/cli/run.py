@@ -59,7 +59,7 @@ def _attached(file: BinaryIO) -> Image | str:
     "--yes",
     "unasked",
     is_flag=True,
-    help="Run edits and offline commands unasked.",
+    help="Run edits and offline commands without asking.",
 )
 @click.option("--merge", is_flag=True, help="Bring the commit into your branch.")
 def run(

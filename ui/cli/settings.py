@@ -106,7 +106,7 @@ def _choose_level(client: Client) -> str:
     say(guarantee(sandbox.level if sandbox else None), stderr=True)
     names: list[str] = list(LEVELS)
     options = [f"{level.label}. {level.meaning}" for level in LEVELS.values()]
-    return names[_choose("How much may run unasked", options, names.index(present) + 1)]
+    return names[_choose("How much may run without asking", options, names.index(present) + 1)]
 
 
 def choose_and_save(

@@ -29,7 +29,7 @@ class Unit:
     fixed_part: Callable[[bytes], object]
     """Extracts the part of a unit file that is the same whenever `install` writes it."""
 
-    def is_ours(self, content: bytes) -> bool:
+    def is_unmodified(self, content: bytes) -> bool:
         """Whether `install` wrote this, and nobody has added to it since."""
         return self.fixed_part(content) == self.fixed_part(self.content)
 

@@ -9,7 +9,7 @@ from protocol import requests as q
 from protocol.client import Client
 from protocol.errors import Code, Refusal
 from protocol.home import Home
-from protocol.telegram import Chat, Letter, Place, Start
+from protocol.telegram import Chat, OutgoingMessage, Place, Start
 from ui.link import Supervisor
 from ui.telegram.api import Api
 from ui.telegram.notifications import Status
@@ -48,7 +48,7 @@ class BotState:
         self.ledger.chats.append(chat)
         return chat
 
-    def post(self, messages: Iterable[Letter]) -> None:
+    def post(self, messages: Iterable[OutgoingMessage]) -> None:
         self.ledger.outbox.extend(messages)
 
     async def save(self) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from protocol import requests as q
 from protocol.errors import Code, Refusal
-from protocol.telegram import Button, Document, Letter
+from protocol.telegram import Button, Document, OutgoingMessage
 from protocol.views import SessionView
 from ui import words
 from ui.telegram import text
@@ -22,7 +22,7 @@ class ChatCommand(NamedTuple):
     run: Callable[[UpdateHandler, str], Awaitable[None]]
 
 
-def as_typed_elsewhere(line: str) -> str:
+def normalize_slash_command(line: str) -> str:
     """Drops the bot's name that Telegram adds to a slash command, and turns a phone's dash into `--`."""
     named = re.fullmatch(r"(?s)(/[\w:-]+)(?:@\w+)?(\s.*)?", line)
     if not named:
@@ -119,7 +119,7 @@ async def file(handler: UpdateHandler, argument: str) -> None:
     if not argument:
         raise Refusal(Code.BAD_REQUEST, "Use /file PATH, with a path in the worktree.")
     wanted = Document(argument.strip("\"'“”"), session=handler.session)
-    handler.state.post([Letter(handler.chat.place, document=wanted)])
+    handler.state.post([OutgoingMessage(handler.chat.place, document=wanted)])
 
 
 async def help_(handler: UpdateHandler, argument: str) -> None:

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from protocol.telegram import Button, Document, Letter, Place
+from protocol.telegram import Button, Document, OutgoingMessage, Place
 from ui.telegram import text
 from ui.telegram.text import Text
 
@@ -11,19 +11,22 @@ MOST_PARTS = 10
 INLINE_DIFF_CHARACTERS = 2500
 
 
-def saying(place: Place, said: Text | str, buttons: Sequence[Button] = ()) -> list[Letter]:
+def text_messages(place: Place, said: Text | str, buttons: Sequence[Button] = ()) -> list[OutgoingMessage]:
     """Splits text into messages, with the buttons under the last. Very long text is sent as a file."""
     spans = text.plain(said) if isinstance(said, str) else said
     parts = list(itertools.islice(text.split(spans), MOST_PARTS + 1))
     if len(parts) > MOST_PARTS:
-        whole = Letter(place, document=Document("message.txt", text.unstyled(spans)))
+        whole = OutgoingMessage(place, document=Document("message.txt", text.unstyled(spans)))
         return [
-            Letter(place, parts[0]),
+            OutgoingMessage(place, parts[0]),
             whole,
-            *saying(place, "The whole of it is in the file.", buttons),
+            *text_messages(place, "The whole of it is in the file.", buttons),
         ]
-    return [Letter(place, part, tuple(buttons) if n == len(parts) else ()) for n, part in enumerate(parts, 1)]
+    return [
+        OutgoingMessage(place, part, tuple(buttons) if n == len(parts) else ())
+        for n, part in enumerate(parts, 1)
+    ]
 
 
-def diff(place: Place, content: str) -> list[Letter]:
-    return [Letter(place, document=Document("changes.diff", content))]
+def diff(place: Place, content: str) -> list[OutgoingMessage]:
+    return [OutgoingMessage(place, document=Document("changes.diff", content))]

@@ -10,7 +10,7 @@ import telegram
 from telegram import error
 
 from protocol.errors import Refusal
-from protocol.telegram import Begun, Claim, Place
+from protocol.telegram import Claim, InProgressUpdate, Place
 from ui import words
 from ui.telegram import button_presses, clock, commands, messages
 from ui.telegram.bot_state import BotState
@@ -127,7 +127,9 @@ async def _pairs(state: BotState, update: telegram.Update, user: telegram.User) 
     return True
 
 
-async def _dispatch(handler: UpdateHandler, album: list[telegram.Update], begun: Begun | None) -> str:
+async def _dispatch(
+    handler: UpdateHandler, album: list[telegram.Update], begun: InProgressUpdate | None
+) -> str:
     press = album[0].callback_query
     sent = [update.message for update in album if update.message]
     again = begun is not None and begun.update == handler.update

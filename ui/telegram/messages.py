@@ -24,7 +24,7 @@ async def take(handler: UpdateHandler, album: Sequence[telegram.Message], *, aga
     """Handles a message. `again` means that it began as a prompt before a crash, and must stay one."""
     message = album[0]
     said = "\n\n".join(filter(None, (part.text or part.caption for part in album))).strip()
-    line = commands.as_typed_elsewhere(said)
+    line = commands.normalize_slash_command(said)
     # A forwarded message is someone else's text, so it never runs anything.
     if message.text and not message.forward_origin and words.is_slash_or_shell_command(line):
         return await commands.run(handler, line)

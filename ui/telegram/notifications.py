@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from protocol import conflicts
 from protocol.records import Conflict
 from protocol.states import OPEN_TURN_STATES, OPERATION_MOVES, OperationState, TurnState
-from protocol.telegram import Binding, Button, Letter, Place
+from protocol.telegram import Binding, Button, OutgoingMessage, Place
 from protocol.views import Action, Pending, SessionView, TurnView, Update
 from ui import decisions, words
 from ui.decisions import Decision
@@ -48,7 +48,7 @@ class Notifier:
         self._turns: list[TurnView] = []
         self._actions: dict[str, Action] = {}
 
-    def take(self, update: Update) -> list[Letter]:
+    def take(self, update: Update) -> list[OutgoingMessage]:
         binding = self._binding
         before = self._session
         self._session = update.session
@@ -63,9 +63,9 @@ class Notifier:
         told = [outgoing for turn in self._turns for outgoing in self._turn_messages(turn)]
         told += [*self._trouble(), *self._awaited()]
         if self._conflict.has_ended(update.session):
-            told += formatting.saying(self._place, words.CONFLICT_OVER)
+            told += formatting.text_messages(self._place, words.CONFLICT_OVER)
         if before.installing is not None and update.session.installing is None:
-            told += formatting.saying(self._place, "\n".join(update.session.notes))
+            told += formatting.text_messages(self._place, "\n".join(update.session.notes))
         binding.first_turn = max(binding.first_turn, first_unsettled(self._turns))
         binding.told = {turn: keys for turn, keys in binding.told.items() if turn in followed}
         return told
@@ -97,19 +97,19 @@ class Notifier:
         told.append(key)
         return True
 
-    def _turn_messages(self, turn: TurnView) -> Iterator[Letter]:
+    def _turn_messages(self, turn: TurnView) -> Iterator[OutgoingMessage]:
         tries = sum(operation.kind == "commit" for operation in turn.operations)
         if turn.state not in OPEN_TURN_STATES and self._is_new(turn, f"{turn.state} {tries}"):
             said = self._answer(turn) if self._is_new(turn, "answer") else []
             # What an uncommitted turn offers comes with the question about it.
             offered = () if turn.waits_for_person else offers.after(self._session, turn)
             outcome = _outcome(turn)
-            yield from formatting.saying(
+            yield from formatting.text_messages(
                 self._place, text.paragraphs(said, outcome), offers.buttons(self._session.id, offered)
             )
         for note in turn.asides:
             if note.voice == "report" and self._is_new(turn, note.id):
-                yield from formatting.saying(self._place, markdown.styled(note.text))
+                yield from formatting.text_messages(self._place, markdown.styled(note.text))
 
     def _answer(self, turn: TurnView) -> Text:
         if turn.kind != "command":
@@ -117,14 +117,14 @@ class Notifier:
         own = (action for action in self._actions.values() if action.turn == turn.id)
         return text.paragraphs(*(text.block(words.output(action)) or _action(action) for action in own))
 
-    def _trouble(self) -> Iterator[Letter]:
+    def _trouble(self) -> Iterator[OutgoingMessage]:
         session = self._session
         reason = session.reason if session.stalled or session.state == "read_only" else None
         if reason != self._binding.trouble:
             self._binding.trouble = reason
-            yield from formatting.saying(self._place, reason or "")
+            yield from formatting.text_messages(self._place, reason or "")
 
-    def _awaited(self) -> Iterator[Letter]:
+    def _awaited(self) -> Iterator[OutgoingMessage]:
         session = self._session
         decision = offers.awaited(self._session, self._turns)
         taking = offers.control(session, self._turns)
@@ -140,11 +140,13 @@ class Notifier:
             last = f"The {session.controller} controls this turn." if taking else _how_to_answer(decision)
             question = _question(decision, turn, session)
             if decision.about and _fills_a_screen(question):
-                yield from formatting.saying(self._place, question)
+                yield from formatting.text_messages(self._place, question)
                 recap = text.block(words.recap(decision.about))
                 question = text.paragraphs(text.bold(decision.question), recap, gap="\n")
             said = text.paragraphs(question, last)
-            yield from formatting.saying(self._place, said, offers.buttons(session.id, [taking or decision]))
+            yield from formatting.text_messages(
+                self._place, said, offers.buttons(session.id, [taking or decision])
+            )
 
 
 def _fills_a_screen(said: Text) -> bool:

@@ -17,7 +17,7 @@ from telegram import error
 
 from protocol import requests as q
 from protocol.errors import Refusal
-from protocol.telegram import Chat, Document, Letter, Place, Progress, Span
+from protocol.telegram import Chat, Document, OutgoingMessage, Place, Progress, Span
 from ui import words
 from ui.decisions import ARMING_SECONDS
 from ui.telegram import clock, formatting, text
@@ -100,15 +100,15 @@ class Sender:
                 return functools.partial(self._edit_progress, chat.place, chat.progress, status)
         return None
 
-    async def _deliver(self, outgoing: Letter) -> None:
-        instead: list[Letter] = []
+    async def _deliver(self, outgoing: OutgoingMessage) -> None:
+        instead: list[OutgoingMessage] = []
         try:
             if outgoing.document:
                 await self._send_document(outgoing.place, outgoing.document)
             else:
                 await self._api.send(outgoing.place, outgoing.spans, outgoing.buttons)
         except Refusal as refusal:
-            instead = formatting.saying(outgoing.place, refusal.message)
+            instead = formatting.text_messages(outgoing.place, refusal.message)
         except error.BadRequest as failure:
             instead = self._fallback(outgoing, failure)
         outbox = self._state.ledger.outbox
@@ -125,7 +125,7 @@ class Sender:
         else:  # Telegram takes no empty file.
             await self._api.send(place, text.plain(f"{words.shortened(document.name, 200)} is empty."), ())
 
-    def _fallback(self, outgoing: Letter, failure: error.BadRequest) -> list[Letter]:
+    def _fallback(self, outgoing: OutgoingMessage, failure: error.BadRequest) -> list[OutgoingMessage]:
         """What to send in place of a refused message. Each fallback is plainer, so the retries end."""
         if outgoing.place.topic and "thread not found" in failure.message.lower():
             self._state.chat(outgoing.place).binding = None
@@ -135,7 +135,7 @@ class Sender:
         problem = f"A message was not delivered. {self._api.explained(failure)}"
         log.warning("%s", problem)
         is_failure_notice = text.unstyled(outgoing.spans).startswith(problem.partition(".")[0])
-        return [] if is_failure_notice else formatting.saying(outgoing.place, problem)
+        return [] if is_failure_notice else formatting.text_messages(outgoing.place, problem)
 
     async def _begin_progress(self, chat: Chat, status: Status) -> None:
         try:

@@ -7,7 +7,7 @@ from typing import Any
 from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
-from protocol.telegram import Asking, Begun, Binding, Button, Place
+from protocol.telegram import Asking, Binding, Button, InProgressUpdate, Place
 from protocol.views import CommandResult, Restored, SessionView, TrustView, TurnView
 from ui import decisions, words
 from ui.decisions import Decision
@@ -40,7 +40,7 @@ class UpdateHandler:
         return self.binding.session
 
     def say(self, said: Text | str, buttons: Sequence[Button] = ()) -> None:
-        self.state.post(formatting.saying(self.chat.place, said, buttons))
+        self.state.post(formatting.text_messages(self.chat.place, said, buttons))
 
     def offer(self, said: Text | str, *offered: Decision | None) -> None:
         self.say(said, offers.buttons(self.session, offered))
@@ -51,7 +51,7 @@ class UpdateHandler:
 
     async def begin(self, *, is_prompt: bool = False) -> None:
         """Records that work on this update has begun, so that it is not taken for a new one after a crash."""
-        self.state.ledger.begun = Begun(self.update, is_prompt)
+        self.state.ledger.begun = InProgressUpdate(self.update, is_prompt)
         await self.state.save()
 
     async def report_refusal(self, refusal: Refusal) -> None:

@@ -49,7 +49,7 @@ async def _watch(state: BotState, chat: Chat, binding: Binding) -> None:
                 if refusal.code == Code.NO_SUCH_SESSION:
                     chat.binding = None
                     said = f"The session {binding.session} is gone. Send /sessions or /new."
-                state.post(formatting.saying(chat.place, said))
+                state.post(formatting.text_messages(chat.place, said))
                 await state.save()
             await clock.pause(next(pauses))
 

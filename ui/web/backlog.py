@@ -7,7 +7,7 @@ import msgspec
 from protocol.states import ATTEMPT_MOVES, OPEN_TURN_STATES, TurnState
 from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
 from ui.decisions import current_turn, open_conflict
-from ui.web.markdown import Growing
+from ui.web.markdown import StreamingMarkdown
 from ui.web.rendering import macro
 
 _DETAIL_CHARACTERS = 300
@@ -50,7 +50,7 @@ class Backlog:
         self._changed_turns: dict[str, TurnView] = {}
         self._steps: dict[str, Speech | Action | Remark] = {}
         self._shown_turns: set[str] = set()
-        self._growing: dict[str, Growing] = {}
+        self._growing: dict[str, StreamingMarkdown] = {}
         self.add(first)
 
     def add(self, update: Update) -> None:
@@ -121,7 +121,9 @@ class Backlog:
         is_whole = step.state not in ATTEMPT_MOVES
         if is_whole and step.id not in self._growing:
             return [Fragment(macro("steps", "speech", step, False), parent)]
-        growing = self._growing.pop(step.id) if is_whole else self._growing.setdefault(step.id, Growing())
+        growing = (
+            self._growing.pop(step.id) if is_whole else self._growing.setdefault(step.id, StreamingMarkdown())
+        )
         kept, html = growing.rest(step.text, is_whole)
         return [
             Fragment(macro("steps", "speech", step, True), parent),

@@ -85,10 +85,10 @@ for _name, _rule in _RULES.items():
 
 
 def markdown(text: str) -> Markup:
-    return Markup(Growing().rest(text, is_whole=True)[1])
+    return Markup(StreamingMarkdown().rest(text, is_whole=True)[1])
 
 
-class Growing:
+class StreamingMarkdown:
     """Markdown that arrives in pieces. A group of blocks is settled once two more blocks have begun."""
 
     def __init__(self, blocks_in_a_group: int = BLOCKS_IN_A_GROUP) -> None:

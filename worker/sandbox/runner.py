@@ -47,7 +47,7 @@ def live(channel: BlockingChannel) -> None:
         confine.prepare_for_commands(policy)
         alive, held_by_inner = os.pipe()
         if inner := os.fork():
-            for descriptor in (held_by_inner, *policy.handed_on):
+            for descriptor in (held_by_inner, *policy.passed_descriptors):
                 os.close(descriptor)
             return _keep(channel.socket, alive, inner)
         confine.confine_commands(policy)

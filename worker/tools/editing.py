@@ -87,7 +87,7 @@ def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line]) -> l
         (quote.indent, found.indent) for quote, found in zip(quoted, matched, strict=True) if quote.text
     }
     indents = dict(levels)
-    in_order = [len(indents[level]) for level in sorted(indents, key=len)]
+    in_order = [len(indents[level]) for level in sorted(indents, key=lambda level: (len(level), level))]
     if len(indents) < len(levels) or in_order != sorted(set(in_order)):
         raise _unclear_indentation(matched)
     old_keys = [line.indent + line.text for line in quoted]

@@ -39,7 +39,7 @@ async def conclude(context: TurnContext) -> list[str]:
     await workspace.break_hard_links(checkpoint)
     await context.advance(r.CheckpointTaken(context.id, "before", checkpoint))
     confinement = await workspace.confinement()
-    await confinement.with_the_sessions_git(await confinement.for_command(network=False), with_refs=True)
+    await confinement.with_session_view(await confinement.for_command(network=False), with_refs=True)
     takeover = Takeover(context, confinement)
     await takeover.begin()
     problems = []

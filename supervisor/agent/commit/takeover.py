@@ -67,7 +67,7 @@ class Takeover:
 
     async def git_in_view(self, *, writing: bool) -> ConfinedGit:
         workspace = self._context.workspace
-        sandbox = await self._confinement.for_the_sessions_view(workspace.readable(), writing=writing)
+        sandbox = await self._confinement.for_session_view(workspace.readable(), writing=writing)
         return ConfinedGit(workspace.service.children, self._worktree, *sandbox)
 
     async def _take(
@@ -195,7 +195,7 @@ class Takeover:
             if commit.id in contents and not by_user:
                 await commit_checks.require_fit_content(worktree, commit, contents[commit.id])
         has_programs = await worktree.runs_programs()
-        signs = await history.signs(worktree.in_entry)
+        signs = await history.signs(worktree.admin_git)
         if (has_programs or signs) and not runs_programs:
             raise GitFailed(takeover_rules.CUT_OFF)
         if not by_user:

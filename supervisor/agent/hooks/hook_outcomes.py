@@ -17,7 +17,7 @@ BATCH_CHARACTERS = 8000
 _GUARDS = ("PreToolUse", "PermissionRequest")
 
 
-class Said(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
+class HookAnswer(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     """What a hook may print. With a warning, it is also the operation's result."""
 
     decision: str | None = None
@@ -37,18 +37,18 @@ class Outcome(msgspec.Struct, frozen=True):
     notices: tuple[str, ...] = ()
 
 
-def interpret(event: str, done: Finished) -> Said:
+def interpret(event: str, done: Finished) -> HookAnswer:
     if done.timed_out or done.exit_code in (126, 127):
         why = "timed out" if done.timed_out else f"could not run: {one_line(done.errors or done.output, 400)}"
         return _failed(event, f"A {event} hook {why}")
     warning = None
     try:
-        answer = decode_shallow(done.output.removeprefix("\ufeff").strip() or "{}", Said)
+        answer = decode_shallow(done.output.removeprefix("\ufeff").strip() or "{}", HookAnswer)
     except msgspec.DecodeError as error:
         # The model can bring these about, through a hook that repeats its input.
         if isinstance(error, TooDeep) or (done.truncated and done.output.lstrip().startswith("{")):
             return _failed(event, f"A {event} hook's answer is too long, or nested too deeply, to be read.")
-        answer = Said()
+        answer = HookAnswer()
         warning = f"A {event} hook printed something other than its JSON: {one_line(done.output, 200)}"
     decision = answer.decision if answer.decision in ("allow", "deny", "block", "stop") else None
     if done.exit_code == 2 and decision is None:
@@ -62,9 +62,9 @@ def interpret(event: str, done: Finished) -> Said:
     return msgspec.structs.replace(answer, decision=decision, warning=warning)
 
 
-def _failed(event: str, problem: str) -> Said:
+def _failed(event: str, problem: str) -> HookAnswer:
     """A guard that gave no answer has not allowed anything."""
-    return Said("block", problem) if event in _GUARDS else Said(warning=problem)
+    return HookAnswer("block", problem) if event in _GUARDS else HookAnswer(warning=problem)
 
 
 def runs(turn: Turn, occasion: str) -> dict[str, Operation]:
@@ -77,7 +77,7 @@ def outcome(turn: Turn, occasion: str) -> Outcome:
     answers = [
         _failed(event, f"A {event} hook was cut off, and its answer is not known.")
         if run.state is OperationState.UNKNOWN
-        else msgspec.json.decode(run.result, type=Said)
+        else msgspec.json.decode(run.result, type=HookAnswer)
         for run in runs(turn, occasion).values()
     ]
 

@@ -198,7 +198,7 @@ class Model:
         order = ask_order(self._known, endpoint, self._settings, request, request.within or state.id)
         return replace(
             order,
-            messages=history_images.without_these(order.messages, refused.union(retries.images.left_out)),
+            messages=history_images.without_refused(order.messages, refused.union(retries.images.left_out)),
             server_tools=tuple(
                 tool for tool in order.server_tools if tool.name not in retries.tools.left_out
             ),

@@ -8,7 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from protocol.conversation import Message, Prompt, Reply, ToolResult
-from protocol.history import Step, seen_through, steps
+from protocol.history import Step, apply_compaction, steps
 from protocol.records import Compacted
 from protocol.session import Session, Turn
 from supervisor.agent.model import model_request, prompts
@@ -45,7 +45,7 @@ def plan(session: Session, turn: Turn, target: int, *, summarize: bool = False) 
     now = session.compaction
     everything = steps(session, turn.settings)
     fixed = model_request.next_step(session, turn.settings).tokens - model_request.tokens(
-        seen_through(now, everything)
+        apply_compaction(now, everything)
     )
     live = [step for step in everything if step.number >= now.summarized]
     recent = _recent(live, turn.settings.context.max_messages or RECENT_MESSAGES)
@@ -53,7 +53,7 @@ def plan(session: Session, turn: Turn, target: int, *, summarize: bool = False) 
         return Plan(now, [], 0, fixed)
 
     def size(record: Compacted) -> int:
-        return fixed + model_request.tokens(seen_through(record, everything))
+        return fixed + model_request.tokens(apply_compaction(record, everything))
 
     pruned = replace(now, pruned=max(now.pruned, recent[0].number))
     if size(pruned) <= target and not summarize:

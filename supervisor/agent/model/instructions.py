@@ -19,7 +19,7 @@ from supervisor.config.notes import Notes
 from supervisor.config.resolve import Resolved
 from supervisor.policy import permissions
 from supervisor.processes.workers import Worker
-from supervisor.service import NOBODY, Service
+from supervisor.service import NO_CALLER, Service
 
 FILE_CHARACTERS = 32 * 1024
 _NAMES = ("agents.md", "claude.md")
@@ -80,7 +80,7 @@ def _skills_and_subagents(resolved: Resolved) -> tuple[dict[str, str], tuple[r.S
 def gather(service: Service, session: Session, resolved: Resolved) -> r.InstructionsLoaded:
     worktree = Path(session.folder)
     project = Path(session.origin.project)
-    environment = service.environment_of(NOBODY)
+    environment = service.environment_of(NO_CALLER)
     agent = resolved.settings.agent
     folders = [service.home.profile(), *instruction_files.user_folders(resolved.config.inherit, environment)]
     own = next(filter(None, (_instruction_file(folder, Path("/")) for folder in folders)), None)
@@ -130,7 +130,7 @@ async def load(
         # At about four bytes a token, that is an eighth of the window.
         size = min(memory.max_injected_bytes, window // 2) if window else memory.max_injected_bytes
         order = j.AskMap("map", turn.task[:2000], _INDEX_AHEAD_SECONDS, size)
-        lines = (await worker.ask(order, j.Mapped)).text[:size].split("\n")
+        lines = (await worker.ask(order, j.MapText)).text[:size].split("\n")
         if outline := "\n".join(line for line in lines if not is_guarded(line.partition(": ")[0])):
             await context.advance(
                 r.Interjected(turn.id, "map", f"Files that may matter, with what they define:\n{outline}")

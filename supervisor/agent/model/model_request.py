@@ -36,7 +36,7 @@ class Request:
         return (
             text_tokens(self.system)
             + sum(map(_tool_tokens, self.tools))
-            + served_tokens(self.server_tools)
+            + mcp_tool_tokens(self.server_tools)
             + tokens(self.messages)
         )
 
@@ -61,7 +61,7 @@ def _tool_tokens(name: str) -> int:
     return estimate_tokens(len(msgspec.json.encode(describe(name))))
 
 
-def served_tokens(tools: Sequence[McpTool]) -> int:
+def mcp_tool_tokens(tools: Sequence[McpTool]) -> int:
     return estimate_tokens(len(msgspec.json.encode(described((), tools)))) if tools else 0
 
 
@@ -121,7 +121,7 @@ def breakdown(session: Session, settings: Settings) -> dict[str, int]:
             "system prompt": text_tokens(request.system) - standing,
             "instructions and goal": standing,
             "tool descriptions": sum(map(_tool_tokens, request.tools)),
-            "MCP tools": served_tokens(request.server_tools),
+            "MCP tools": mcp_tool_tokens(request.server_tools),
         }
     )
     names = {Prompt: "prompts", Reply: "replies and calls", ToolResult: "tool output"}

@@ -28,7 +28,7 @@ def ask_order(
         info=known.info,
         model_settings=settings.model_settings,
         system=request.system,
-        messages=history_images.without_unseen(request.messages, left_out),
+        messages=history_images.without_unsupported(request.messages, left_out),
         tools=request.tools,
         server_tools=tuple(tool for tool in request.server_tools if tool.name not in refused_tools),
         effort=settings.effort if is_main_work else "default",

@@ -57,9 +57,7 @@ class ShellRunner(Runners):
         ]
         sandbox = await self._confinement.for_command(network=tool.network, reads=reads)
         try:
-            sandbox = await self._confinement.with_the_sessions_git(
-                sandbox, with_refs=self._mentions_git(tool)
-            )
+            sandbox = await self._confinement.with_session_view(sandbox, with_refs=self._mentions_git(tool))
         except GitFailed as error:
             raise RunnerLost(f"Git's state could not be read, so nothing ran. {error.message}") from None
         policy, environment = sandbox

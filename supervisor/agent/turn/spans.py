@@ -138,7 +138,7 @@ class Spans:
         activity = Activity(self._context.turn)
         if watch is None or activity.has_processes:
             return False
-        return await self._context.workspace.read(lambda store: watch.shows_others(store, activity))
+        return await self._context.workspace.read(lambda store: watch.shows_outside_changes(store, activity))
 
     def _overwrites_others(self, writes: Sequence[r.FileEvidence], store: Store) -> bool:
         activity = Activity(self._context.turn)

@@ -76,7 +76,7 @@ def install(role, address):
         wrap(Projections, "rebuild", lambda *_: "projection rebuild")
         wrap(live, "mark_open", lambda _: "mark open")
         wrap(Children, "spawn", lambda _, command, *__: f"spawn {_program(command)}")
-        wrap(Children, "hatch", lambda _, module, *__: f"spawn python {module}")
+        wrap(Children, "fork", lambda _, module, *__: f"spawn python {module}")
         wrap(Runner, "run", lambda _, order, *__: f"effect {_effect(order)}")
         wrap(Server, "call", lambda *_: "effect mcp")
         wrap(Capture, "take", lambda *_: "effect checkpoint")

@@ -24,7 +24,7 @@ export function startPickers(session, run) {
   document.addEventListener("click", ({ target }) => {
     const what = target.closest("[data-pick]")?.dataset.pick;
     if (what === "model") choose("Find a model", [models], (name) => entry(name, `/model ${name}`, "as typed"));
-    else if (what === "approvals") choose("How much may run unasked?", [policies]);
+    else if (what === "approvals") choose("How much may run without asking?", [policies]);
     else if (what) choose(`Choose the ${what}`, [() => choices(what)]);
   });
 }

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from protocol.home import Home
-from protocol.settings import Permit
+from protocol.settings import PermissionRule
 from protocol.views import Inherited
 from supervisor.base.wording import name_some
 from supervisor.config.compat import accepted, templates
@@ -25,7 +25,7 @@ from supervisor.config.files import JsonFile, mistake
 from supervisor.policy.permissions import RESTRICTING
 
 BUILT_IN_AGENTS = ("build", "plan")
-DENY_ALL = (Permit("*", "*", "deny"),)
+DENY_ALL = (PermissionRule("*", "*", "deny"),)
 ONLY_AT_THE_ROOT = "It needs trust, which only the files at the project's root can have."
 _BY_NAME = ("provider", "mcp", "formatter", "command", "agent")
 _WHOLE = ("model", "small_model", "default_agent", "skills")

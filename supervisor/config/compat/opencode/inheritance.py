@@ -12,7 +12,7 @@ import msgspec
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.preferences import McpServer
-from protocol.settings import Permissions, Permit
+from protocol.settings import PermissionRule, Permissions
 from protocol.views import Inherited
 from supervisor.config.compat.opencode import schema, sources, version2
 from supervisor.config.compat.opencode.admission import (
@@ -38,7 +38,7 @@ _BUILT_IN = {
     "build": {"description": "Every tool", "mode": "primary"},
     "plan": {"description": "Plans, and edits nothing", "mode": "primary", "prompt": _PLANNING},
 }
-_NO_EDITS = (Permit("edit", "*", "deny"),)
+_NO_EDITS = (PermissionRule("edit", "*", "deny"),)
 _PLUGIN_FOLDERS = ("plugin", "plugins", "tool", "tools")
 _UNREAD_FOLDERS = (*_PLUGIN_FOLDERS, "themes")
 _MOVED = "OpenCode 2's `providers` gives it an address, and that key is not read."
@@ -194,7 +194,7 @@ class Inheritance:
             # Without its rules, such an agent would run as an ordinary subagent.
             disabled = [name for name, found in self.config.agent.items() if found.disable]
             broken = [name.removeprefix("agent.") for name in self.unusable if name.startswith("agent.")]
-            lists.append(tuple(Permit("task", name, "deny") for name in (*disabled, *broken)))
+            lists.append(tuple(PermissionRule("task", name, "deny") for name in (*disabled, *broken)))
         return tuple(self.skills.with_skill_names(rules) for rules in lists if rules)
 
     def restrictions(self, agent: str) -> Permissions:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from msgspec.structs import replace
 
 from protocol.preferences import Config
-from protocol.settings import Candidate, Permit
+from protocol.settings import Candidate, PermissionRule
 from supervisor.config.compat.opencode.providers import Providers
 from supervisor.config.compat.opencode.rule_syntax import Rules, Statement
 from supervisor.policy.permissions import matches
@@ -36,7 +36,7 @@ class Policies:
     def skill_rules(self) -> Iterator[Rules]:
         for statements in self._lists:
             yield tuple(
-                Permit("skill", statement.resource, "deny" if statement.denies else "default")
+                PermissionRule("skill", statement.resource, "deny" if statement.denies else "default")
                 for statement in statements
                 if statement.action == "skill.use"
             )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from protocol.settings import Permit
+from protocol.settings import PermissionRule
 from protocol.tools import TOOLS
 from supervisor.config.compat.opencode.rule_syntax import Rules, without_allowing
 from supervisor.policy.permissions import RESTRICTING, governs
@@ -24,7 +24,7 @@ class Places(NamedTuple):
     def everywhere(self, rules: Rules, folder: str) -> Rules:
         """Rewrites rules that hold everywhere. A relative path counts from both `folder` and `start`."""
         return tuple(
-            Permit(rule.tool, pattern, rule.action)
+            PermissionRule(rule.tool, pattern, rule.action)
             for rule in rules
             for pattern in dict.fromkeys(self._patterns(rule, folder))
         )
@@ -32,7 +32,7 @@ class Places(NamedTuple):
     def below(self, rules: Rules, folder: str) -> list[Rules]:
         """Rewrites rules so that they hold below one subfolder only, in the worktree and the checkout."""
         kept = [
-            Permit(
+            PermissionRule(
                 rule.tool,
                 self._path(rule.pattern, folder) if _is_on_paths(rule) else rule.pattern,
                 rule.action,
@@ -41,12 +41,12 @@ class Places(NamedTuple):
             if _is_on_paths(rule) or any(governs(rule.tool, tool) for tool in _ON_PATHS_AND_COMMANDS)
         ]
         return [
-            tuple(Permit(f"{place}/{rule.tool}", rule.pattern, rule.action) for rule in kept)
+            tuple(PermissionRule(f"{place}/{rule.tool}", rule.pattern, rule.action) for rule in kept)
             for place in (folder, f"{self.project}/{folder}")
             if any(rule.action in RESTRICTING for rule in kept)
         ]
 
-    def _patterns(self, rule: Permit, folder: str) -> Iterator[str]:
+    def _patterns(self, rule: PermissionRule, folder: str) -> Iterator[str]:
         if not _is_on_paths(rule):
             yield rule.pattern
             yield self._from_the_root(rule.pattern, "")
@@ -76,6 +76,6 @@ class Places(NamedTuple):
         return pattern.removeprefix(f"{self.project / folder}/") if self.project else pattern
 
 
-def _is_on_paths(rule: Permit) -> bool:
+def _is_on_paths(rule: PermissionRule) -> bool:
     names = TOOLS[rule.tool].permission_names if rule.tool in TOOLS else ()
     return any(name in _ON_PATHS for name in (rule.tool, *names))

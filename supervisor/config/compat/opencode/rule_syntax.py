@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple, cast
 
 from protocol.errors import Refusal
-from protocol.settings import Permit
+from protocol.settings import PermissionRule
 from protocol.tools import TOOLS
 from supervisor.config.compat.opencode.positions import KeyPath, spelled
 from supervisor.config.compat.opencode.sources import AGENT_KEYS, Source, in_any_case
 from supervisor.config.files import mistake
 from supervisor.policy import permissions
 
-Rules = tuple[Permit, ...]
+Rules = tuple[PermissionRule, ...]
 Effect = Literal["allow", "ask", "deny"]
 
 PERMISSION_KEYS = ("tools", "permission", "permissions")
@@ -161,8 +161,8 @@ class BlockRules:
         """`given` is the block with its placeholders filled. With plugins, an action may have any name."""
         self._block = block
         self._has_plugins = has_plugins
-        self.permissions: list[Permit] = []
-        self.tool_policies: list[Permit] = []
+        self.permissions: list[PermissionRule] = []
+        self.tool_policies: list[PermissionRule] = []
         """An `allow` among policies only lifts an earlier `deny`, so it is recorded as `default`."""
         self.statements: list[Statement] = []
         self.unknown_allowed: list[KeyPath] = []
@@ -189,7 +189,7 @@ class BlockRules:
             for pattern, inner_key, effect in _by_pattern(key, rules):
                 self.permissions += self._permit(key, action, pattern, self._effect(inner_key, effect))
 
-    def _rules(self, key: KeyPath, given: Any) -> Iterator[Permit]:
+    def _rules(self, key: KeyPath, given: Any) -> Iterator[PermissionRule]:
         for number, rule in enumerate(self._list(key, given)):
             action, resource, effect = self._fields((*key, number), rule)
             # Version 2 ignores the older names, so one of them must not lift a denial here.
@@ -260,12 +260,12 @@ class BlockRules:
 
     def _permit(
         self, key: KeyPath, action: str, pattern: str, effect: Effect | Literal["default"]
-    ) -> Iterator[Permit]:
+    ) -> Iterator[PermissionRule]:
         action = action.strip().lower()
         action = "edit" if action in _EDITING else action
         problem = self._problem_with(action)
         if problem is None:
-            yield Permit(action, pattern, effect)
+            yield PermissionRule(action, pattern, effect)
         elif effect in permissions.RESTRICTING:
             raise self._block.refusal(key, problem)
         else:
@@ -288,7 +288,8 @@ class BlockRules:
 def without_allowing(rules: Rules) -> Rules:
     """Each `allow` still lifts an earlier rule of its list, but leaves the call to our own policy."""
     return tuple(
-        Permit(rule.tool, rule.pattern, "default") if rule.action == "allow" else rule for rule in rules
+        PermissionRule(rule.tool, rule.pattern, "default") if rule.action == "allow" else rule
+        for rule in rules
     )
 
 

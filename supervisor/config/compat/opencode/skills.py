@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from protocol.errors import Refusal
 from protocol.home import Home
-from protocol.settings import Permit
+from protocol.settings import PermissionRule
 from protocol.tools.outcome import ToolError
 from protocol.tools.skill import Skill
 from supervisor.base.wording import one_line
@@ -99,14 +99,14 @@ class Skills:
                 self.problems.append(refusal.message)
         return known
 
-    def with_skill_names(self, rules: tuple[Permit, ...]) -> tuple[Permit, ...]:
+    def with_skill_names(self, rules: tuple[PermissionRule, ...]) -> tuple[PermissionRule, ...]:
         """Adds a skill's name to each rule on its folder. OpenCode 2 uses the folder; the model, the name."""
         extended = []
         for rule in rules:
             extended.append(rule)
             if rule.pattern != "*" and "/" not in rule.tool and governs(rule.tool, Skill.name):
                 extended += [
-                    Permit(Skill.name, name, rule.action)
+                    PermissionRule(Skill.name, name, rule.action)
                     for name, skill in self.by_name.items()
                     if matches(skill.id, rule.pattern) and not matches(name, rule.pattern)
                 ]
