@@ -11,12 +11,15 @@ import pytest
 
 from protocol import requests as q
 from protocol.settings import CheckpointSettings
+from protocol.tools import TOOLS
+from protocol.tools.display import CallDisplay
 from supervisor.base.layout import SessionFiles
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.store import Store
 from supervisor.journal.migrations import decode_record
 from supervisor.journal.store import read_journal
+from supervisor.sessions.views import step_view
 from tests.support.streams import body_of, order
 
 DATA = Path(__file__).parents[2] / "data"
@@ -50,6 +53,25 @@ def test_every_field_of_every_record_is_read(tmp_path, name, records, types):
     reading = read_journal(journal, thorough=True)
     assert (reading.damage, len(stored), len({record["type"] for record in stored})) == (None, records, types)
     assert holds([with_a_flat_reply(entry.record) for entry in reading.entries], stored)
+
+
+@pytest.fixture(params=["format-1/journal.db", "format-1/agent-journal.db", "format-2/journal.db"])
+def old_calls(request, tmp_path):
+    """Every tool call of a journal that stored no effects, each with its turn."""
+    turns = read_journal(Path(shutil.copy(DATA / request.param, tmp_path))).session.turns.values()
+    calls = [(turn, operation) for turn in turns for operation in turn.operations.values() if operation.call]
+    assert calls
+    return calls
+
+
+def test_an_old_call_has_the_effect_that_its_tool_declares(old_calls):
+    for _, operation in old_calls:
+        assert operation.effect is TOOLS[operation.call.name].effect, operation.id
+
+
+def test_an_old_call_can_be_displayed(old_calls):
+    for turn, operation in old_calls:
+        assert isinstance(step_view(turn, operation, None).display, CallDisplay), operation.id
 
 
 def with_a_flat_reply(record):
