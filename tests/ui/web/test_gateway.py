@@ -111,9 +111,24 @@ def test_a_page_key_is_useless_once_the_service_has_another_port(desk, visitor):
     key = page_key(visitor.request("GET", f"/?{visitor.link.query}", {}).body)
     signed_in = visitor.own | {"Authorization": f"Bearer {key}"}
     assert visitor.request("POST", "/api/sessions", signed_in).status == 200
-    desk.stop()
-    with socket.create_server(("127.0.0.1", visitor.link.port)):
-        assert Visitor(desk).request("POST", "/api/sessions", signed_in).status == 401
+    # The next port is reserved while the service still has its own, so the two differ. The old one is not
+    # ours to bind: the dying supervisor may still hold it, and then any process may be given it.
+    with socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        desk.stop()
+        put(desk.home.run / "port", str(reserved.getsockname()[1]))
+        moved = Visitor(desk)
+    assert moved.link.port != visitor.link.port
+    assert moved.request("POST", "/api/sessions", signed_in).status == 401
+
+
+def test_the_service_takes_another_port_if_its_last_one_is_in_use(desk):
+    desk.home.create()
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        taken = other.getsockname()[1]
+        put(desk.home.run / "port", str(taken))
+        assert Visitor(desk).link.port != taken
 
 
 def test_the_token_that_an_old_cookie_holds_is_replaced(desk):
