@@ -56,13 +56,16 @@ def test_an_explicit_choice_of_model_wins_over_routing(desk):
     assert asked(desk) == ["once", "low", "high", "mine"]
 
 
-def test_route_counts_each_tiers_routed_turns_and_not_the_pinned_ones(desk):
+def test_route_counts_each_tiers_routed_turns_and_not_the_users_own_choices(desk):
     routed(desk)
     for prompt in (HARD, "yes, do it", EASY, "That didn't work"):
         desk.turn(prompt=prompt)
+    desk.turn(prompt=HARD, model="openai/once")
     desk.command("/route pin low")
     desk.turn(prompt=HARD)
     desk.command("/route auto")
+    desk.turn(prompt=HARD)
+    desk.env["AGENT_MODEL"] = "mine"
     desk.turn(prompt=HARD)
     rows = {row[0]: row[2:] for row in desk.json("command", desk.id, "/route")["table"]["rows"]}
     assert rows["coders.low"] == ["1", "$0.0000", "1 completed, 1 escalated"]

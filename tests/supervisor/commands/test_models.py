@@ -208,6 +208,7 @@ def probe_deeply(desk):
 def test_doctor_probes_models_only_when_asked_and_saves_what_it_found(desk):
     assert ["ok", "Git"] in [row[:2] for row in rows(with_local_models(desk), "/doctor")]
     assert "Nothing has been probed" in desk.command("/doctor caps")
+    assert desk.command("/bench") == "That is now /doctor bench."
     deep = probe_deeply(desk)
     assert [row[:6] for row in deep.table.rows] == [
         ["openai", "scripted", "yes", "yes", "yes", "no"],
@@ -217,21 +218,16 @@ def test_doctor_probes_models_only_when_asked_and_saves_what_it_found(desk):
     assert json.loads(Path(deep.heading.rpartition("Saved as ")[2][:-1]).read_text())[0]["toolCalls"]["ok"]
 
 
-def test_doctor_chooses_among_the_probed_models(desk):
+def test_doctor_chooses_among_the_probed_models_and_counts_what_that_used(desk):
     probe_deeply(with_local_models(desk))
     assert "coder:3b on ollama" in desk.command("/doctor autotune")
     assert "scripted" in desk.command("/doctor autotune cloud")
+    assert "tokens/s" in desk.command("/doctor bench ollama:coder:3b")
+    assert rows(desk, "/doctor models")[0][6]
     best = rows(desk, "/doctor recommend --apply")
     assert best[0] == ["ollama", "coder:3b", "fits", "yes"]
     assert "giant:900b" not in str(best)
     assert desk.ask(q.GetSettings(desk.id)).model == "coder:3b"
-
-
-def test_doctor_times_a_model_and_counts_what_its_probes_used(desk):
-    probe_deeply(with_local_models(desk))
-    assert desk.command("/bench") == "That is now /doctor bench."
-    assert "tokens/s" in desk.command("/doctor bench ollama:coder:3b")
-    assert rows(desk, "/doctor models")[0][6]
     assert sum(usage.requests for usage in desk.ask(q.GetUsage()) if usage.purpose == "probe") == 8
 
 

@@ -72,7 +72,8 @@ def test_each_kind_of_text_in_a_turn_is_found_and_cited(desk):
 
 
 def test_a_projects_notes_are_found_only_from_it_and_the_users_from_any(desk):
-    desk.open().command("/remember Water the medlar.")
+    desk.open().turn()
+    desk.command("/remember Water the medlar.")
     assert [(hit.turn, hit.snippet) for hit in desk.ask(q.Recall("medlar", "Orchard"))] == [
         (None, "Water the medlar.")
     ]
@@ -80,7 +81,7 @@ def test_a_projects_notes_are_found_only_from_it_and_the_users_from_any(desk):
     put(desk.home.config / "notes/orchard.md", "- Mulch the pears.\n")
     assert "Mulch the pears." in desk.command("/recall mulch")
     desk.repo = desk.root / "vineyard"
-    desk.open()
+    desk.open().turn()
     assert [hit.snippet for hit in desk.ask(q.Recall("mulch", "vineyard"))] == ["Mulch in May."]
     assert len(desk.ask(q.Recall("mulch"))) == 2
 

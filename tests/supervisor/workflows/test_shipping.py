@@ -208,7 +208,7 @@ def test_closing_a_unit_moves_its_turns_to_the_scorecard(desk):
 def test_a_torn_ledger_is_diagnosed_exported_and_backed_up_on_reset(desk):
     ledger = with_a_torn_ledger(desk)
     desk.turn(writes("f", "good"))
-    desk.flow(f"/scorecard close Mend f --url {URL}")
+    desk.flow(f"/scorecard close Mend f --url {URL} --tests")
     desk.command("/scorecard verify --all")
     assert desk.command("/scorecard doctor").endswith(f"skipped: {ledger}:3.")
     desk.command(f"/scorecard export {desk.root}/copy")

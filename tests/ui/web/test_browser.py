@@ -45,7 +45,7 @@ def test_a_denial_with_a_note_reaches_the_model_and_the_next_call_asks_again(pag
     assert "Keep it." in desk.model.results()[0]["error"]
 
 
-def test_a_new_sessions_first_turn_shows_its_answer_and_its_commit(page, desk):
+def test_a_session_started_in_the_page_shows_its_answer_and_its_commit(page, desk):
     desk.env["APPROVAL_POLICY"] = "always"
     desk.commit_files({"README.md": "Apples.\n"})
     desk.model.plays(writes("pear.txt", "Conference\n"), says("It is **done**."))

@@ -99,6 +99,7 @@ def test_a_running_commands_output_is_live_whether_its_step_is_folded_or_open(pa
     page.get_by_text("echo begun").click()
     expect(page.locator(".tail")).to_be_hidden()
     expect(page.locator(".output")).to_have_text("BEGUN")
+    put(desk.work / "go", "")
 
 
 def test_scrolling_follows_new_text_only_at_the_end(page, desk):
