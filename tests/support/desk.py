@@ -22,6 +22,7 @@ from protocol.frames import BlockingChannel
 from protocol.home import Home
 from protocol.settings import client_variables
 from supervisor.journal.store import read_journal
+from tests.support import measuring
 from tests.support.forkserver import Forked
 from tests.support.model import Model, runs
 from tests.support.needs import need
@@ -114,6 +115,7 @@ class Desk:
             "OPENAI_API_KEY": KEY,
             "AGENT_MODEL": "scripted",
             "APPROVAL_POLICY": "never",
+            **measuring.VARIABLES,
         }
         put(root / "user/.gitconfig", "[user]\nname = Test\nemail = test@example.invalid\n")
 
@@ -210,7 +212,8 @@ class Desk:
         with ours:
             with theirs, self.home.log_file.open("ab") as log:
                 descriptors = {1: log.fileno(), 2: log.fileno(), 3: theirs.fileno()}
-                Forked(self.forks.address, "supervisor", self.env, descriptors, self.instruments)
+                instruments = [*self.instruments, *measuring.instruments()]
+                Forked(self.forks.address, "supervisor", self.env, descriptors, instruments)
             started = BlockingChannel(ours).receive(q.Response[None])
         if started.error and started.error.code == "already_running":  # An attached terminal was quicker.
             eventually(self.client().is_running)

@@ -21,6 +21,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
+from tests.support import measuring
 from worker import forkserver
 
 MAINS = {
@@ -52,7 +53,7 @@ class ForkServer:
             return subprocess.Popen(
                 [sys.executable, "-m", "tests.support.forkserver", str(listener.fileno()), *modules],
                 cwd=Path(__file__).parents[2],
-                env={"PATH": os.environ["PATH"], "LANG": "C.UTF-8"},
+                env={"PATH": os.environ["PATH"], "LANG": "C.UTF-8", **measuring.VARIABLES},
                 stdin=subprocess.PIPE,
                 pass_fds=[listener.fileno()],
             )
@@ -187,6 +188,7 @@ def _serve(listener):
     live = _do_what_is_done_once(role)
     for module in ("tests.supervisor.scheduler.points", *sys.argv[2:]):
         importlib.import_module(module)
+    measuring.save_the_imports()
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
