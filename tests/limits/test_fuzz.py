@@ -277,7 +277,9 @@ def test_a_glob(pattern):
 )
 def test_a_shell_command(command, network):
     worktree, rules = Path("/work/tree"), Rules(allow=("shell:cp",), deny=("shell:git push",))
-    chosen = Settings(rules=rules, permissions=((PermissionRule(tool="bash", pattern="sed *", action="deny"),),))
+    chosen = Settings(
+        rules=rules, permissions=((PermissionRule(tool="bash", pattern="sed *", action="deny"),),)
+    )
     judge = policy.Judge(
         chosen, policy.Bounds("full", worktree, (), ()), (), lambda name: resolve(worktree, name)
     )

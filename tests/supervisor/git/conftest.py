@@ -1,8 +1,6 @@
 import pytest
 
-from tests.supervisor.sandbox.conftest import (
-    level,  # noqa: F401
-)
+from tests.supervisor.sandbox.conftest import confined, desk_at, level  # noqa: F401
 
 FILES = {".gitignore": "*.local\n", "a": "a\n", "b": "b\n"}
 
