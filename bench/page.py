@@ -43,7 +43,7 @@ def opening(page, desk, turns, runs, is_cold=False, start="/"):
             desk.start()
             halt(desk)
         page.goto(desk.ask(q.GetStatus()).url.replace("/?", f"{start}?"))
-        page.wait_for_timeout(1500)  # For the workers' hatchery, which takes a core while it starts.
+        page.wait_for_timeout(1500)  # For the workers' forkserver, which takes a core while it starts.
         visit(page, desk)
         yield page.evaluate("seen('The end.')")["since"]
 

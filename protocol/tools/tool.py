@@ -77,8 +77,10 @@ class Tool(
         return Found(str(result["content"])) if "content" in result else None
 
 
-def changed(result: Data, content: str | None = None) -> Changed:
+def changed(result: Data, content: str | None = None) -> CallDisplay:
     """The display of a tool that writes files."""
+    if "output" in result and content is None:
+        return Printed(str(result["output"]))
     return Changed(str(result.get("diff", "")), content, tuple(result.get("syntaxErrors", ())))
 
 

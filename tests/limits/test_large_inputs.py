@@ -146,7 +146,7 @@ def test_a_very_long_reply_is_shown_as_plain_text():
 
 @pytest.mark.parametrize("text", [" " * 70_000, "Found: " + "x" * 70_000, "word " * 14_000])
 def test_most_of_the_room_for_a_servers_long_result_is_used(text):
-    output = server_tools.result({"content": [{"type": "text", "text": text}]})["output"]
+    output = server_tools.result({"content": [{"type": "text", "text": text}]}).data["output"]
     kept, _, note = output.rpartition("\n")
     assert text.startswith(kept)
     assert 55_000 < len(kept) <= 60_000

@@ -27,7 +27,8 @@ class Row(NamedTuple):
 
 def writing(result, real, content=None, **fields):
     without_a_diff = Changed("", content)
-    return Row(result, real, without_a_diff, without_a_diff, without_a_diff, **fields)
+    imported = Printed(OUTPUT) if content is None else without_a_diff
+    return Row(result, real, imported, without_a_diff, without_a_diff, **fields)
 
 
 ROWS = {

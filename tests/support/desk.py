@@ -17,7 +17,7 @@ import pytest
 from protocol import requests as q
 from protocol.backends import URL_VARIABLES
 from protocol.client import Client, unwrap
-from protocol.errors import Refusal
+from protocol.errors import Failure
 from protocol.frames import BlockingChannel
 from protocol.home import Home
 from protocol.settings import client_variables
@@ -82,7 +82,7 @@ def kill(process):
 
 @contextlib.contextmanager
 def refused(code):
-    with pytest.raises(Refusal) as caught:
+    with pytest.raises(Failure) as caught:
         yield caught
     assert caught.value.code == code, caught.value.message
 

@@ -1,7 +1,7 @@
 """Forks supervisors, workers and gateways from processes that have already imported them.
 
 They are the real code in real processes; this only saves the second that each spends on imports,
-and so stands in for each supervisor's own hatcheries. It is also the only way in for the tests'
+and so stands in for each supervisor's own forkservers. It is also the only way in for the tests'
 own instruments, so a released build has no switch for any.
 """
 
@@ -161,7 +161,7 @@ def _probe_once():
 
 
 def _do_what_is_done_once(role):
-    """What a process caches on first use. Returns the life of a role that is hatched."""
+    """What a process caches on first use. Returns the life of a role that is forked."""
     import msgspec
 
     main = importlib.import_module(MAINS[role])

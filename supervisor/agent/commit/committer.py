@@ -6,6 +6,7 @@ way after a commit as after a crash, so none is made twice and none is claimed t
 
 import contextlib
 import dataclasses
+from collections.abc import AsyncIterator
 from typing import NoReturn, Self
 
 import msgspec
@@ -93,13 +94,36 @@ class Committer:
                 if staged.on_disk or staged.from_index:
                     staged.parent = await self._worktree.read_commit(self._worktree.ref)
                     staging = await self._confined()
-                    staged.tree = await staging.stage(
-                        staged.parent.id, sorted(staged.on_disk), staged.from_index
-                    )
+                    async with self._recording_what_filters_write(staging, staged):
+                        staged.tree = await staging.stage(
+                            staged.parent.id, sorted(staged.on_disk), staged.from_index
+                        )
             except (CheckpointError, GitFailed) as error:
                 staged.problem = str(error)
             self._staged = staged
         return self._staged
+
+    @contextlib.asynccontextmanager
+    async def _recording_what_filters_write(self, staging: Staging, staged: Staged) -> AsyncIterator[None]:
+        """A filter can change the worktree, and undo must take that back with the turn."""
+        context = self._context
+        if not (staging.git.config.has_other_filters and context.turn.is_open):
+            yield
+            return
+        checkpoint = staged.checkpoint or await self._workspace.capture()
+        await self._workspace.break_hard_links(checkpoint)
+        await context.advance(r.CheckpointTaken(context.id, "before", checkpoint))
+        takeover = Takeover(context, await self._workspace.confinement())
+        await takeover.begin()
+        try:
+            yield
+        except GitFailed as error:
+            await takeover.end_open_operation(OperationState.FAILED, error.message)
+            await self._workspace.close_span(context.id)
+            raise
+        await takeover.end_open_operation(OperationState.SUCCEEDED, "")
+        await self._workspace.close_span(context.id)
+        staged.checkpoint = context.turn.spans[-1].after
 
     async def _is_free_to_commit(self, staged: Staged) -> bool:
         """A commit of some files in the middle of a merge would drop the rest, so that must end first."""

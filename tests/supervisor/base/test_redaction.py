@@ -2,6 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from supervisor.base.redaction import MARKER, Redactor
+from supervisor.sessions.project_redaction import OUTSIDE_TEXT
 
 SECRET = "sk-sk-0123456789abcdef"
 
@@ -35,3 +36,8 @@ def test_fields_named_like_secrets_go_and_code_that_mentions_them_stays():
         "headers": [{"Authorization": MARKER}],
         "api_key": MARKER,
     }
+
+
+def test_every_field_that_is_redacted_by_name_exists():
+    for kind, names in OUTSIDE_TEXT.items():
+        assert set(names) <= set(kind.__struct_fields__), kind

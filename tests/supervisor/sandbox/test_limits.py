@@ -51,6 +51,8 @@ def test_a_process_in_the_background_is_ended_and_the_model_and_the_user_are_tol
     tight.await_text("Waiting.")
     (tight.work / "go").touch()
     eventually(lambda: not tight.commands("held"))
+    # The script starts again after each message, and must not start the process again.
+    tight.model.script = []
     ended.set()
     assert "of memory" in tight.wait("completed").asides[0].text
     assert "of memory" in tight.model.heard()

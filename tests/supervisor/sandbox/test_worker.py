@@ -31,16 +31,16 @@ def test_a_subverted_worker_can_neither_write_outside_nor_read_our_state(desk_at
     assert desk.open().turn().answer == outcome
 
 
-def test_hatcheries_share_nothing_with_a_turn_and_may_be_killed_under_it(plain_desk):
+def test_forkservers_share_nothing_with_a_turn_and_may_be_killed_under_it(plain_desk):
     desk = plain_desk.open()
     desk.begin(runs("touch began; until [ -e go ]; do sleep 0.01; done"), writes("a"))
     eventually((desk.work / "began").exists)
-    hatcheries, worker = desk.process("supervisor").children(), desk.process("worker")
-    assert sorted(server.cmdline()[-1] for server in hatcheries) == ["worker", "worker.sandbox.runner"]
+    forkservers, worker = desk.process("supervisor").children(), desk.process("worker")
+    assert sorted(server.cmdline()[-1] for server in forkservers) == ["worker", "worker.sandbox.runner"]
     assert {file.path for file in worker.open_files()} & {
-        file.path for server in hatcheries for file in server.open_files()
+        file.path for server in forkservers for file in server.open_files()
     } == {str(desk.home.log_file)}
-    for server in hatcheries:
+    for server in forkservers:
         kill(server)
     (desk.work / "go").touch()
     desk.wait("completed")

@@ -178,12 +178,16 @@ def test_a_kill_inside_a_commit_hook_leaves_no_lock_and_no_claim(desk):
     assert desk.git("status", "--porcelain", cwd=desk.work) == ""
 
 
-def test_a_commit_that_was_made_before_the_kill_is_found_and_not_made_again(desk):
-    desk.open().hook("post-commit", "sleep 607")
+def test_a_commit_whose_last_hook_is_cut_off_reaches_the_branch_only_once(desk):
+    hook = desk.open().hook("post-commit", "sleep 607")
     desk.begin(writes("a.txt"))
     eventually(lambda: desk.commands("sleep 607"))
     desk.kill("supervisor")
-    assert [desk.wait("completed").commit] == desk.git("rev-list", desk.branch, "^trunk").split()
+    assert "No commit was made" in desk.wait("completed_uncommitted").reason
+    assert desk.git("rev-list", desk.branch, "^trunk") == ""
+    hook.unlink()
+    retried = desk.change(q.RetryCommit, state="completed")
+    assert [retried.commit] == desk.git("rev-list", desk.branch, "^trunk").split()
 
 
 def test_a_session_whose_creation_is_cut_off_leaves_nothing_behind(desk):

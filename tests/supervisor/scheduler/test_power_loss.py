@@ -75,7 +75,7 @@ def check(trace, desk):
             assert str(desk.work) in disk.synced, "the rename was not synced before its success"
         if ("operation_ended", "o3") in disk.records:
             assert disk.holds(r"\.git/objects/../tmp_obj")
-            assert disk.holds(rf"{desk.branch}\.lock$")
+            assert disk.holds(rf"\.git/refs/heads/{desk.branch}\.lock$")
     assert effects == ["o1", "o2", "o3"]
     assert ("turn_ended", "") in disk.records
 

@@ -71,7 +71,7 @@ class Service(RuleBasedStateMachine):
     def send(self, name, key):
         turn = f"{name}-{len(self.states[name].turns) + 1}"
         accepted = r.TurnAccepted(turn, str(key), f"Prompt {key}", "terminal", Settings(max_steps=4))
-        self.request(name, user_actions.accept, accepted)
+        self.request(name, user_actions.enqueue, accepted)
 
     @rule(name=sessions, allow=st.booleans())
     def answer(self, name, allow):

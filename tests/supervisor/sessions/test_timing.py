@@ -3,12 +3,13 @@ from protocol.conversation import ToolCall
 from protocol.fold import fold
 from protocol.settings import Settings
 from protocol.states import OperationState
+from supervisor.base.tool_calls import proposed
 from supervisor.sessions.spending import timing
 
 
 def begins(at, operation, tool):
     return [
-        (at, r.OperationProposed("t", operation, "tool", call=ToolCall(operation, tool))),
+        (at, proposed("t", operation, "tool", None, ToolCall(operation, tool))),
         (at, r.IntentCommitted("t", operation)),
     ]
 
