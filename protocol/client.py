@@ -40,7 +40,7 @@ def response_type(request: Request[Any]) -> Any:
 
 def unwrap(response: Response[Result]) -> Result:
     if response.error:
-        raise Refusal(response.error.code, response.error.message)
+        raise Refusal(response.error.code, response.error.message, response.error.remedy)
     return cast(Result, response.result)
 
 

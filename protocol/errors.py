@@ -1,6 +1,10 @@
 """Expected outcomes carry a stable code. Defects raise anything else."""
 
 from enum import StrEnum, auto
+from typing import Literal
+
+Remedy = Literal["resolve"]
+"""A way on that a client can offer, where the code alone does not tell."""
 
 
 class Code(StrEnum):
@@ -35,10 +39,11 @@ class Code(StrEnum):
 class Failure(Exception):
     """An expected outcome. The message says why it happened, and what to do next."""
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, remedy: Remedy | None = None) -> None:
         super().__init__(message)
         self.code = code
         self.message = message
+        self.remedy = remedy
 
 
 class Refusal(Failure):

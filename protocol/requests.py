@@ -8,6 +8,7 @@ import msgspec
 from protocol import views as v
 from protocol.conflicts import ConflictChoice
 from protocol.conversation import Image, Usage
+from protocol.errors import Remedy
 from protocol.levels import ApprovalPolicy
 from protocol.preferences import MergeStyle
 from protocol.records import ClientKind, RecoveryChoice, Scope
@@ -639,9 +640,10 @@ class Envelope(msgspec.Struct, frozen=True):
     """The client's whole environment, for hooks and for other tools' files. It stays in memory."""
 
 
-class Problem(msgspec.Struct, frozen=True):
+class Problem(msgspec.Struct, frozen=True, omit_defaults=True):
     code: str
     message: str
+    remedy: Remedy | None = None
 
 
 class Response(msgspec.Struct, Generic[Result], frozen=True):

@@ -403,6 +403,11 @@ class Session(msgspec.Struct, frozen=True):
         return self.origin.project if self.origin.in_place else self.origin.worktree
 
     @property
+    def has_worktree(self) -> bool:
+        """A one-shot run in a folder that cannot have a worktree only reads that folder."""
+        return not self.origin.in_place
+
+    @property
     def is_created(self) -> bool:
         return self._has_succeeded("create")
 

@@ -43,6 +43,8 @@ class OutgoingMessage(msgspec.Struct, frozen=True, omit_defaults=True):
     spans: tuple[Span, ...] = ()
     buttons: tuple[Button, ...] = ()
     document: Document | None = None
+    reports_a_failure: bool = False
+    """If Telegram refuses this one too, nothing is sent in its place."""
 
 
 class Upload(msgspec.Struct, frozen=True):

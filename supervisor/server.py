@@ -11,7 +11,7 @@ import msgspec
 import trio
 
 from protocol.channel import Channel
-from protocol.errors import Code, Failure, Refusal
+from protocol.errors import Code, Failure, Refusal, Remedy
 from protocol.frames import INBOUND_LIMIT
 from protocol.home import Home
 from protocol.requests import (
@@ -78,7 +78,7 @@ async def _serve_one(service: Service, stream: trio.SocketStream) -> None:
             return service.stopping.set()
         await channel.send(Response(await _answer(service, channel, envelope)))
     except Failure as refusal:
-        await _refuse(channel, refusal.code, service.redactor.text(refusal.message))
+        await _refuse(channel, refusal.code, service.redactor.text(refusal.message), refusal.remedy)
     except trio.Cancelled:
         await _refuse(
             channel, Code.SERVICE_STOPPED, "The service was stopped. An open turn goes on at the next start."
@@ -123,6 +123,6 @@ async def _answer(service: Service, channel: Channel, envelope: Envelope) -> obj
     return await handler(context, request)
 
 
-async def _refuse(channel: Channel, code: str, message: str) -> None:
+async def _refuse(channel: Channel, code: str, message: str, remedy: Remedy | None = None) -> None:
     with trio.move_on_after(1, shield=True), contextlib.suppress(EOFError):
-        await channel.send(Response(error=Problem(code, message)))
+        await channel.send(Response(error=Problem(code, message, remedy)))

@@ -9,6 +9,7 @@ import msgspec
 
 from protocol import __version__, conflicts
 from protocol.conversation import Usage
+from protocol.errors import Refusal
 from protocol.levels import LEVELS as LEVELS
 from protocol.records import CommitEvidence, Conflict, FileEvidence
 from protocol.settings import Tier
@@ -360,3 +361,8 @@ def failure(action: Action) -> str:
 def workflow(running: WorkflowView) -> str:
     spent = dollars(running.known_usd) if running.known_usd else ""
     return " · ".join(filter(None, (running.line.split()[0], running.progress, spent)))
+
+
+def with_advice(refusal: Refusal, advice: Mapping[str, str]) -> str:
+    """`advice` says, for some codes, how to go on in this client."""
+    return f"{refusal.message} {advice.get(refusal.code, '')}".rstrip()

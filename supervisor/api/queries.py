@@ -169,7 +169,7 @@ async def diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
 async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
     async with context.session(request.session) as session:
         workspace = Workspace(context.service, session)
-        if request.whole and not session.state.origin.in_place:
+        if request.whole and session.state.has_worktree:
             _require_source(session)
             return await changes.unmerged(workspace, DIFF_BYTES)
         ended = [turn for turn in session.state.started_turns if not turn.is_open or turn.changes.total]
@@ -196,8 +196,7 @@ def _require_source(session: LiveSession) -> None:
 @handles(q.PreviewMerge)
 async def preview_merge(context: RequestContext, request: q.PreviewMerge) -> v.MergePreview:
     async with context.session(request.session) as session:
-        if session.state.origin.in_place:
-            raise operations.without_a_worktree()
+        operations.require_worktree(session.state)
         _require_source(session)
         return await changes.preview(Workspace(context.service, session))
 

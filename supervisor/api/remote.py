@@ -49,8 +49,7 @@ async def attach(context: RequestContext, request: q.Attach) -> str:
 @handles(q.FetchFile)
 async def fetch_file(context: RequestContext, request: q.FetchFile) -> bytes:
     async with context.session(request.session) as session:
-        if session.state.origin.in_place:
-            raise operations.without_a_worktree()
+        operations.require_worktree(session.state)
         content = await trio.to_thread.run_sync(transfers.fetch, Path(session.state.folder), request.path)
         await session.learn_secrets()
     if session.redactor.spans(decode(content).text):

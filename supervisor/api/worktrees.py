@@ -102,7 +102,7 @@ async def relocate(context: RequestContext, request: q.Relocate) -> v.SessionVie
 @handles(q.GetPreparation)
 async def get_preparation(context: RequestContext, request: q.GetPreparation) -> v.Preparation:
     async with context.session(request.session) as session:
-        if session.damage or session.trouble or session.state.origin.in_place:
+        if session.damage or session.trouble or not session.state.has_worktree:
             return v.Preparation(install=None, env_files=[], copy_env=False, offered=False)
         return await install.preparation(Workspace(context.service, session))
 

@@ -28,7 +28,7 @@ async def complete(context: RequestContext, request: q.Complete) -> list[Complet
     async with context.service.sessions.use(request.session) as session:
         if not request.text.startswith("@"):
             return _slash_commands(context, session.state, request.text)
-        if session.state.origin.in_place or session.state.cleaned:
+        if not session.state.has_worktree or session.state.cleaned:
             return []
         paths = await Workspace(context.service, session).worktree.visible_paths()
     best = await trio.to_thread.run_sync(_best_files, paths, request.text[1:MAX_TYPED_CHARACTERS].lower())

@@ -133,7 +133,7 @@ def resolve(
     if whole:
         settings, url_variable = _with_server_url(settings, variables)
         settings = _with_earlier_model(settings, session)
-    if session and session.origin.in_place:
+    if session and not session.has_worktree:
         read_only = tuple(name for name in settings.tools if name in (*READ_ONLY_TOOLS, "task", "skill"))
         unmapped = ProjectMemory(enabled=False)
         settings = msgspec.structs.replace(

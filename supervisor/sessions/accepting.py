@@ -46,8 +46,8 @@ def accept(
     state = session.state
     if refusal := session.trouble or operations.obstacle(state):
         raise refusal
-    if state.origin.in_place and any(call.name not in READ_ONLY_TOOLS for call in new.calls):
-        raise operations.without_a_worktree()
+    if any(call.name not in READ_ONLY_TOOLS for call in new.calls):
+        operations.require_worktree(state)
     if new.kind != "command":
         require_allowed(settings, settings.backend)
     accepted = r.TurnAccepted(

@@ -11,13 +11,13 @@ from protocol.states import OperationState, TurnState
 from protocol.tools.mcp import MCP_PREFIX
 
 
-def without_a_worktree() -> Refusal:
-    return Refusal(Code.READ_ONLY, "This session has no worktree, and can only read. Start a new one.")
+def require_worktree(session: Session) -> None:
+    if not session.has_worktree:
+        raise Refusal(Code.READ_ONLY, "This session has no worktree, and can only read. Start a new one.")
 
 
 def require_idle(session: Session) -> None:
-    if session.origin.in_place:
-        raise without_a_worktree()
+    require_worktree(session)
     if session.open_turn_ids or session.open_commit:
         raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
     if session.open_workflow:

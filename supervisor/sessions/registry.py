@@ -74,9 +74,7 @@ class Sessions:
         matches = [name for name in session_ids(self.home) if prefix and name.startswith(prefix)]
         if len(matches) != 1:
             problem = f"{len(matches)} sessions begin with" if matches else "There is no session"
-            raise Refusal(
-                Code.NO_SUCH_SESSION, f"{problem} {prefix[:40]!r}. List them with `tinyharness sessions`."
-            )
+            raise Refusal(Code.NO_SUCH_SESSION, f"{problem} {prefix[:40]!r}.")
         return matches[0]
 
     def _changed(self, session: LiveSession) -> None:

@@ -28,7 +28,7 @@ def control(session: Session, client: r.ClientKind, take: bool) -> list[r.Record
         return [r.ControlTaken(client)]
     raise Refusal(
         Code.NOT_IN_CONTROL,
-        f"The {session.controller} controls this turn. Take control first (--take-control).",
+        f"The {session.controller} controls this turn. Take control first.",
     )
 
 

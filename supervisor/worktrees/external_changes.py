@@ -35,7 +35,7 @@ async def look(workspace: Workspace) -> None:
     """
     session = workspace.session
     state = workspace.session.state
-    if state.is_created and not state.origin.in_place and not session.effects.locked():
+    if state.is_created and state.has_worktree and not session.effects.locked():
         trouble = await _trouble(workspace.worktree, state)
         if session.state is state and not session.effects.locked() and str(trouble) != str(session.trouble):
             session.trouble = trouble
@@ -55,7 +55,7 @@ async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
     """Checks the worktree before use, and recreates it if it is missing. The caller holds `effects`."""
     session = workspace.session
     worktree = workspace.worktree
-    if session.state.origin.in_place:
+    if not session.state.has_worktree:
         if not os.path.isdir(session.state.folder):
             raise Refusal(Code.READ_ONLY, f"The folder {session.state.folder} is gone.")
         return

@@ -95,6 +95,7 @@ async def _checked_tree(workspace: Workspace, source: Source, work: OwnWork, *, 
             f"Both sides changed {name_paths(in_conflict)}, so your checkout was not touched. "
             f"The agent can resolve it: `/update --resolve`, or `tinyharness update {session} --resolve`. "
             "To resolve it yourself, use `--by-hand` instead.",
+            remedy="resolve",
         )
     marked = set() if allow_markers else await conflict_markers.added_between(source.git, work.target, tree)
     if marked:

@@ -39,6 +39,7 @@ async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
             Code.CONFLICT,
             f"Both sides changed {name_paths(result.unmerged)}, so nothing was changed. "
             "Update with --resolve to hand the conflict to the agent, or with --by-hand to do it yourself.",
+            remedy="resolve",
         )
     moves = await entries.tree_moves(source.git, old, result.files)
     await _require_free(workspace, moves)

@@ -50,7 +50,7 @@ def _check_worktree(session: LiveSession) -> list[str]:
 
 async def _check_objects(children: Children, state: Session) -> list[str]:
     """Checks that Git has every object of the user's branches, tags and stash, and of the session's."""
-    if state.origin.in_place:
+    if not state.has_worktree:
         return []
     repository = Worktree(children, state.origin).repository
     walking = ("rev-list", "--objects", "--all", "--quiet", "--missing=allow-promisor")

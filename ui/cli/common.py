@@ -14,7 +14,7 @@ import msgspec
 
 from protocol import __version__
 from protocol.client import Client, ConnectionLost, NotRunning
-from protocol.errors import Refusal
+from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.paths import printable
 from protocol.records import ClientKind
@@ -22,6 +22,10 @@ from protocol.requests import ListSessions, Ping
 from protocol.settings import client_variables
 from ui import words
 
+_ADVICE: dict[str, str] = {
+    Code.NO_SUCH_SESSION: "List them with `tinyharness sessions`.",
+    Code.NOT_IN_CONTROL: "To do so, add --take-control.",
+}
 FAILED = 1
 USAGE = 2
 WAITS_FOR_A_PERSON = 3
@@ -142,7 +146,7 @@ def command(name: str, *, hidden: bool = False) -> Callable[[Callable[..., None]
             try:
                 function(**arguments)
             except Refusal as refusal:
-                refuse(refusal.code, refusal.message, as_json)
+                refuse(refusal.code, words.with_advice(refusal, _ADVICE), as_json)
             except (KeyboardInterrupt, click.Abort):
                 refuse("interrupted", "Interrupted.", as_json, INTERRUPTED)
 

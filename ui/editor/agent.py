@@ -43,7 +43,7 @@ def _refusals_as_errors() -> Iterator[None]:
         yield
     except Refusal as refusal:
         code = _ERROR_CODES.get(refusal.code, _INTERNAL_ERROR)
-        raise acp.RequestError(code, service.explained(refusal), {"code": refusal.code}) from None
+        raise acp.RequestError(code, refusal.message, {"code": refusal.code}) from None
 
 
 class Agent:

@@ -113,7 +113,7 @@ class Conversation:
                 await self.follower.catch_up()
             except Refusal as refusal:
                 if refusal.code != Code.NOTHING_PENDING:
-                    await self.follower.say(service.explained(refusal))
+                    await self.follower.say(refusal.message)
 
     def _cancel_prompts(self) -> None:
         self._query = None
@@ -201,7 +201,7 @@ class Conversation:
                     return await self._perform(request, cancelled)
             if not isinstance(request, q.RunCommand):
                 raise
-            return await follower.say(service.explained(refusal))
+            return await follower.say(refusal.message)
         if isinstance(request, q.RunCommand):
             await self._report(request, answer, cancelled)
 

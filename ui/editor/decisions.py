@@ -62,7 +62,7 @@ class DecisionPrompter:
                     await self._resolve(decision)
                 except Refusal as refusal:
                     self.postponed = decision.id
-                    await self._follower.say(service.explained(refusal))
+                    await self._follower.say(refusal.message)
                 self._is_asking = False
             changes.announce()
 

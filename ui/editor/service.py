@@ -4,7 +4,6 @@ import asyncio
 
 from protocol import requests as q
 from protocol.client import ConnectionLost
-from protocol.errors import Refusal
 from ui.link import Supervisor
 
 # Each names what it is about by a key or an id, so a second one does nothing.
@@ -25,7 +24,3 @@ async def ask(link: Supervisor, request: q.Request[q.Result]) -> q.Result:
             raise
     await start(link)
     return await link.ask(request)
-
-
-def explained(refusal: Refusal) -> str:
-    return refusal.message.replace(" (--take-control)", "")

@@ -134,8 +134,8 @@ class Sender:
             return [replace(outgoing, spans=(Span(text.unstyled(outgoing.spans)),))]
         problem = f"A message was not delivered. {self._api.explained(failure)}"
         log.warning("%s", problem)
-        is_failure_notice = text.unstyled(outgoing.spans).startswith(problem.partition(".")[0])
-        return [] if is_failure_notice else formatting.text_messages(outgoing.place, problem)
+        notices = [] if outgoing.reports_a_failure else formatting.text_messages(outgoing.place, problem)
+        return [replace(notice, reports_a_failure=True) for notice in notices]
 
     async def _begin_progress(self, chat: Chat, status: Status) -> None:
         try:

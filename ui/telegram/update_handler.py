@@ -62,7 +62,7 @@ class UpdateHandler:
             )
             self.offer(said, offers.control(session, turns))
         else:
-            self.say(refusal.message.replace("`tinyharness sessions`", "/sessions"))
+            self.say(words.with_advice(refusal, {Code.NO_SUCH_SESSION: "List them with /sessions."}))
 
     async def perform(self, request: q.Request[Any], *, typed: bool = False) -> None:
         """Sends a request and replies. A `typed` answer is never repeated: it would be taken for a prompt."""

@@ -91,7 +91,7 @@ class Follower:
             self.surface.print(kept)
 
     def print_refusal(self, refusal: Refusal) -> None:
-        self.print(self.ansi.text(refusal.message.replace(" (--take-control)", ""), "red"))
+        self.print(self.ansi.text(refusal.message, "red"))
 
     # What comes in
 

@@ -7,6 +7,7 @@ from protocol.client import Client
 from protocol.errors import Code, Refusal
 from protocol.frames import INBOUND_LIMIT, MIB
 from protocol.home import Home
+from protocol.requests import Problem
 from ui.link import Supervisor
 from ui.web import api, assets, desktop, events, guards, pages, parts
 from ui.web.credentials import Credentials
@@ -74,7 +75,9 @@ async def show_refusals(request: web.Request, handler: Handler) -> web.StreamRes
     except Refusal as refusal:
         status = refusal.status if isinstance(refusal, guards.Forbidden) else _STATUSES.get(refusal.code, 409)
         if request.path.startswith(guards.DATA_PREFIXES):
-            return api.json_response({"error": {"code": refusal.code, "message": refusal.message}}, status)
+            return api.json_response(
+                {"error": Problem(refusal.code, refusal.message, refusal.remedy)}, status
+            )
         if isinstance(refusal, guards.Forbidden):
             return web.Response(text=refusal.message, status=status)
         return pages.page("refusal.html", status, message=refusal.message)

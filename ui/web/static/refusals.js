@@ -2,9 +2,6 @@
 
 import { make } from "./api.js";
 
-// Other refusals share the code `conflict`, and an update would not help with them.
-const DIVERGED = /^Both sides changed /;
-
 function button(label, dataset) {
   const made = make("button", { type: "button" }, label);
   Object.assign(made.dataset, dataset);
@@ -13,11 +10,11 @@ function button(label, dataset) {
 
 const asking = (label, request, fields, more) => button(label, { request, fields: JSON.stringify(fields), ...more });
 
-function offered(name, fields, { code, message }) {
+function offered(name, fields, { code, remedy }) {
   if (code === "conflict" && (name === "undo" || name === "redo") && !fields.skip_conflicts) {
     return [asking(name === "undo" ? "Undo the rest" : "Redo the rest", name, { ...fields, skip_conflicts: true })];
   }
-  if (code === "conflict" && (name === "merge" || name === "update") && DIVERGED.test(message)) {
+  if (remedy === "resolve") {
     return [asking("Hand it to the agent", "update", { resolve: true }), asking("Resolve by hand", "update", { by_hand: true })];
   }
   if (code === "no_target") {
