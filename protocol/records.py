@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from protocol.approval_levels import ApprovalPolicy
 from protocol.conversation import Image, Reply, ToolCall, Usage
-from protocol.levels import ApprovalPolicy
 from protocol.models import Price
 from protocol.settings import Effort, OutsideWorkspace, Permissions, Rules, Settings, Tier
 from protocol.states import AttemptState, Effect, OperationState, TurnState

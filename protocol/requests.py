@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 import msgspec
 
 from protocol import views as v
+from protocol.approval_levels import ApprovalPolicy
 from protocol.conflicts import ConflictChoice
 from protocol.conversation import Image, Usage
 from protocol.errors import Remedy
-from protocol.levels import ApprovalPolicy
 from protocol.preferences import MergeStyle
 from protocol.records import ClientKind, RecoveryChoice, Scope
 from protocol.settings import Effort, Tier

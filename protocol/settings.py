@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import Meta
 
+from protocol.approval_levels import ApprovalPolicy
 from protocol.backends import (
     BACKEND_NAMES,
     BACKENDS,
@@ -16,7 +17,6 @@ from protocol.backends import (
     custom_key_variable,
     is_key_variable,
 )
-from protocol.levels import ApprovalPolicy
 from protocol.models import Price
 from protocol.tools import DEFAULT_TOOLS
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import msgspec
 
 from protocol import __version__, conflicts
+from protocol.approval_levels import LEVELS as LEVELS
 from protocol.conversation import Usage
 from protocol.errors import Refusal
-from protocol.levels import LEVELS as LEVELS
 from protocol.records import CommitEvidence, Conflict, FileEvidence
 from protocol.settings import Tier
 from protocol.states import OperationState, SessionState

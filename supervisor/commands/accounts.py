@@ -8,9 +8,9 @@ import trio
 
 from protocol import records as r
 from protocol import requests as q
+from protocol.approval_levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.backends import BACKEND_NAMES, BACKENDS, Backend
-from protocol.errors import Refusal
-from protocol.levels import LEVELS, ApprovalPolicy, guarantee
+from protocol.errors import Failure, Refusal
 from protocol.views import CommandResult
 from supervisor.base.wording import one_line
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
@@ -136,7 +136,7 @@ async def login(invocation: Invocation) -> CommandResult:
     _require_subscription(invocation)
     url = _url(invocation, _SUBSCRIPTION)
     shown = trio.Event()
-    outcome: list[CommandResult | Refusal] = []
+    outcome: list[CommandResult | Failure] = []
 
     async def show(address: str, code: str) -> None:
         outcome.append(
@@ -147,13 +147,13 @@ async def login(invocation: Invocation) -> CommandResult:
     async def sign_in() -> None:
         try:
             invocation.service.keys.store_login(url, await subscription.with_device(show))
-        except Refusal as refusal:
-            outcome.append(refusal)
+        except Failure as failure:
+            outcome.append(failure)
         shown.set()
 
     invocation.service.nursery.start_soon(sign_in)
     await shown.wait()
-    if isinstance(outcome[0], Refusal):
+    if isinstance(outcome[0], Failure):
         raise outcome[0]
     return outcome[0]
 

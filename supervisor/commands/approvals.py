@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from protocol.levels import LEVELS, ApprovalPolicy, guarantee
+from protocol.approval_levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.records import GrantRevoked, SettingsChanged
 from protocol.views import CommandResult
 from supervisor.api.request import local_only

@@ -2,7 +2,7 @@
 
 import secrets
 
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.jobs import AskMap, MapText
 from protocol.views import CommandResult
 from supervisor.commands.display import ON_OFF, switch
@@ -46,8 +46,8 @@ async def index(invocation: Invocation) -> CommandResult:
 async def index_status(invocation: Invocation) -> str:
     try:
         return (await _ask_map(invocation, AskMap("status", seconds=0))).text
-    except Refusal as refusal:
-        return refusal.message
+    except Failure as failure:
+        return failure.message
 
 
 async def show_map(invocation: Invocation) -> CommandResult:

@@ -7,7 +7,7 @@ import trio
 
 from protocol import records as r
 from protocol import requests as q
-from protocol.errors import Code, Refusal
+from protocol.errors import Code, Failure, Refusal
 from protocol.images import IMAGE_LIMIT, IMAGES_IN_A_PROMPT, as_image
 from protocol.views import CommandResult, SessionView
 from supervisor.base import wording
@@ -113,10 +113,10 @@ async def _delete(invocation: Invocation, view: SessionView, *, strict: bool) ->
             shutil.rmtree(attached, ignore_errors=True)
             service.sessions.written.add(view.id)
             await service.index.catch_up()
-    except Refusal as refusal:
+    except Failure as failure:
         if strict:
             raise
-        return f"Kept {view.id}. {refusal.message}"
+        return f"Kept {view.id}. {failure.message}"
     return f"Deleted {view.id}."
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from protocol.levels import ApprovalPolicy
+from protocol.approval_levels import ApprovalPolicy
 from protocol.settings import Mode
 from protocol.tools import READ_ONLY_TOOLS
 

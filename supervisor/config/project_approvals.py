@@ -2,8 +2,8 @@
 
 import msgspec
 
+from protocol.approval_levels import ApprovalPolicy
 from protocol.home import Home
-from protocol.levels import ApprovalPolicy
 from protocol.records import Grant
 from supervisor.config.files import read_json, write_json
 

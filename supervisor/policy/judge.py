@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from protocol.levels import LEVELS, Unasked
+from protocol.approval_levels import LEVELS, Unasked
 from protocol.records import Grant, McpTool
 from protocol.sandbox import Level
 from protocol.settings import Permissions, Settings

@@ -1,4 +1,4 @@
-"""Starts every child process, each with a ticket by which the next supervisor can find it."""
+"""Starts every child process, each with a pid file by which the next supervisor can find it."""
 
 import contextlib
 import dataclasses
@@ -18,7 +18,7 @@ import trio
 from protocol.channel import Channel
 from protocol.frames import INBOUND_LIMIT
 from protocol.home import Home
-from supervisor.processes import tickets
+from supervisor.processes import pid_files
 from supervisor.processes.watchdog import Watchdog
 
 START_SECONDS = 60
@@ -67,7 +67,7 @@ class Forked:
 @dataclasses.dataclass
 class Child:
     process: trio.Process | Forked
-    ticket: Path
+    pid_file: Path
 
     def kill(self) -> None:
         # Until the process has a return code, its id cannot have been reused.
@@ -81,7 +81,7 @@ class Child:
                 await self.process.wait()
             self.kill()
             await self.process.wait()
-        self.ticket.unlink(missing_ok=True)
+        self.pid_file.unlink(missing_ok=True)
 
 
 Input = bytes | IO[bytes]
@@ -110,17 +110,17 @@ class Children:
         pass_fds: Sequence[int] = (),
         **streams: Any,
     ) -> Child:
-        with tickets.issue(self._folder) as ticket:
+        with pid_files.create(self._folder) as pid_file:
             process = await trio.lowlevel.open_process(
                 command,
                 env=environment,
-                pass_fds=[ticket.lock, *pass_fds],
+                pass_fds=[pid_file.lock, *pass_fds],
                 start_new_session=True,
                 cwd="/",
                 **streams,
             )
-            ticket.write_pid(process.pid)
-            return Child(process, ticket.path)
+            pid_file.write_pid(process.pid)
+            return Child(process, pid_file.path)
 
     async def spawn_linked(
         self, command: Sequence[str], environment: Mapping[str, str], pass_fds: Sequence[int] = ()
@@ -146,11 +146,11 @@ class Children:
     ) -> tuple[Child, Channel]:
         parent_end, child_end = socket.socketpair()
         channel = Channel.over(parent_end, INBOUND_LIMIT)
-        with child_end, tickets.issue(self._folder) as ticket, contextlib.ExitStack() as on_failure:
+        with child_end, pid_files.create(self._folder) as pid_file, contextlib.ExitStack() as on_failure:
             on_failure.callback(channel.close)
             try:
                 with trio.fail_after(START_SECONDS):
-                    inherited = [ticket.lock, *pass_fds]
+                    inherited = [pid_file.lock, *pass_fds]
                     await channel.send(inherited)
                     await self._request_fork(module, environment, [child_end.fileno(), *inherited])
                     child_end.close()
@@ -158,9 +158,9 @@ class Children:
             except (EOFError, ConnectionError, trio.TooSlowError, psutil.NoSuchProcess) as error:
                 await self._end_forkserver(module)
                 raise EOFError(f"{module} did not start") from error
-            ticket.write_pid(process.pid)
+            pid_file.write_pid(process.pid)
             on_failure.pop_all()
-            return Child(process, ticket.path), channel
+            return Child(process, pid_file.path), channel
 
     async def _request_fork(
         self, module: str, environment: Mapping[str, str], descriptors: list[int]
@@ -215,8 +215,8 @@ class Children:
 
     async def end_earlier_generation(self) -> None:
         async with trio.open_nursery() as nursery:
-            for ticket in self._folder.iterdir():
-                nursery.start_soon(tickets.end_holder, ticket)
+            for pid_file in self._folder.iterdir():
+                nursery.start_soon(pid_files.end_holder, pid_file)
 
 
 def _scratch_file(content: bytes) -> IO[bytes]:

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from protocol.approval_levels import is_looser
 from protocol.backends import BACKENDS
-from protocol.levels import is_looser
 from protocol.preferences import Config
 
 # A list of what is harmless, so that a setting added later waits until someone says otherwise.

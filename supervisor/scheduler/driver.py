@@ -18,7 +18,7 @@ from protocol.paths import staging_name
 from protocol.states import WAITING_FOR_A_PERSON, OperationState, TurnState
 from supervisor import workflows
 from supervisor.agent.commit.committer import Committer
-from supervisor.agent.commit.takeover import Takeover
+from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.loop.conversation import converse
 from supervisor.agent.turn.context import Stopped, TurnContext
 from supervisor.agent.turn.extensions import Extensions, extensions_of

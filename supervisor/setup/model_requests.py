@@ -14,8 +14,8 @@ from protocol.models import ModelInfo
 from protocol.settings import Settings
 from supervisor.agent.model import prompts
 from supervisor.agent.model.model_request import Request
-from supervisor.agent.model.orders import ask_order, describe_order
 from supervisor.agent.model.retries import MOST_CHANGES
+from supervisor.agent.model.worker_orders import ask_order, describe_order
 from supervisor.base.wording import one_line
 from supervisor.config.hidden_paths import probe_policy
 from supervisor.service import Service

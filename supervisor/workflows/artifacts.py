@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from protocol.errors import Refusal
+from protocol.errors import Failure, Refusal
 from protocol.home import Home
 from protocol.session import Session
 from supervisor.base import destinations
@@ -62,9 +62,9 @@ async def keep(run: Run, kind: str, suffix: str, content: str | bytes, prefix: s
             return destinations.write(
                 run.service.home, Path(named), content, replacing=run.options.get("replacing")
             )
-        except Refusal as refusal:
+        except Failure as failure:
             raise Refusal(
-                refusal.code, f"{refusal.message} The text is in {save(default_path, content)}."
+                failure.code, f"{failure.message} The text is in {save(default_path, content)}."
             ) from None
 
     return await run.sync_step(write_it)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from protocol import records as r
 from protocol.errors import Code, Failure, Refusal
 from protocol.session import Session
-from supervisor.git import history, pins
+from supervisor.git import gc_pins, history
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
 from supervisor.sessions import operations
@@ -76,7 +76,7 @@ async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
 async def _keep_if_rewritten(worktree: Worktree, known: str, tip: str) -> None:
     """Undo needs the commits that the turns made, also after the user has amended or rebased them."""
     if await worktree.find_commit(known) and not await history.is_ancestor(worktree.repository, known, tip):
-        await pins.pin(worktree, "tips", [known])
+        await gc_pins.pin(worktree, "tips", [known])
 
 
 def _is_missing(worktree: Worktree) -> bool:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from supervisor.checkpoints.store import Manifest
-from supervisor.git import entries, pins
+from supervisor.git import entries, gc_pins
 from supervisor.git.entries import Moves
 from supervisor.git.unfinished import Unfinished
 from supervisor.git.worktree import Worktree
@@ -46,11 +46,11 @@ class GitState(NamedTuple):
     async def pin(self, worktree: Worktree) -> None:
         """Keeps `git gc` from deleting these objects, which a checkpoint only names."""
         staged = entries.index_moves({}, {}, self.staged_moves)
-        await pins.pin_blobs(
+        await gc_pins.pin_blobs(
             worktree, (blob for move in staged.values() for blob in entries.objects_of(move.after))
         )
         existing = [commit for commit in self.unfinished.commits if await worktree.find_commit(commit)]
-        await pins.pin(worktree, "aside", existing)
+        await gc_pins.pin(worktree, "aside", existing)
 
     def _decoded(self) -> _Stopped:
         return msgspec.msgpack.decode(self.stopped, type=_Stopped) if self.stopped else _Stopped()

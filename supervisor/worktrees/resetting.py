@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from protocol.errors import Code, Refusal
-from supervisor.git import commits, history, pins
+from supervisor.git import commits, gc_pins, history
 from supervisor.git.unfinished import Unfinished
 from supervisor.sessions import conflict_messages
 from supervisor.worktrees import own_commits
@@ -75,5 +75,5 @@ async def carry_out(workspace: Workspace, tip: str, reset: Reset, why: str) -> N
     worktree = workspace.worktree
     await worktree.set_unfinished(reset.unfinished)
     if tip != reset.tip:
-        await pins.pin(worktree, "tips", [tip])
+        await gc_pins.pin(worktree, "tips", [tip])
         await history.move_ref(worktree.git, worktree.ref, tip, reset.tip, why)

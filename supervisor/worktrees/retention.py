@@ -17,7 +17,7 @@ from protocol.states import WAITING_FOR_A_PERSON
 from protocol.views import Collected
 from supervisor.base.layout import SessionFiles, checkpointed_projects, session_ids
 from supervisor.checkpoints.compare import Reach
-from supervisor.checkpoints.holdings import Holding, expire, holdings
+from supervisor.checkpoints.still_needed import Holding, expire, holdings
 from supervisor.checkpoints.store import Store
 from supervisor.checkpoints.sweep import sweep
 from supervisor.config.resolve import checkpoint_settings

@@ -7,7 +7,7 @@ import trio
 from protocol.session import Session
 from protocol.views import Verification
 from supervisor.checkpoints.compare import Reach
-from supervisor.checkpoints.holdings import holdings
+from supervisor.checkpoints.still_needed import holdings
 from supervisor.checkpoints.store import CheckpointError, Store
 from supervisor.git.worktree import Worktree
 from supervisor.processes.children import Children

@@ -8,11 +8,11 @@ from typing import cast
 import click
 
 from protocol import requests as q
+from protocol.approval_levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.backends import BACKENDS, Backend
 from protocol.client import Client
 from protocol.conversation import Usage
 from protocol.errors import Code, Refusal
-from protocol.levels import LEVELS, ApprovalPolicy, guarantee
 from protocol.settings import CustomProvider, Tier
 from protocol.views import TrustView
 from ui import words

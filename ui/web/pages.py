@@ -7,9 +7,9 @@ import msgspec
 from aiohttp import web
 
 from protocol import requests as q
+from protocol.approval_levels import guarantee
 from protocol.backends import BACKENDS
 from protocol.errors import Code, Refusal
-from protocol.levels import guarantee
 from ui.web import desktop
 from ui.web.rendering import render
 from ui.web.supervisor import SUPERVISOR

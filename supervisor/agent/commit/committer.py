@@ -15,8 +15,8 @@ from protocol import records as r
 from protocol.session import Operation, Turn
 from protocol.settings import CommitSettings
 from protocol.states import OperationState, TurnState
-from supervisor.agent.commit import commit_notes, left_by_git, stopped_operations
-from supervisor.agent.commit.takeover import Takeover
+from supervisor.agent.commit import commit_notes, stopped_operations, uncommitted_git_work
+from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.turn.context import Stopped, TurnContext
 from supervisor.base.concurrency import all_of, first_of
 from supervisor.base.wording import name_paths, name_some
@@ -164,7 +164,7 @@ class Committer:
         # What the user's own Git commands stage or reset stays as they want it.
         by_the_model = [turn for turn in (*self._carried(), self._context.turn) if turn.kind == "prompt"]
         if staged.files or turn.kind == "prompt":
-            left = await left_by_git.find(self._workspace, by_the_model)
+            left = await uncommitted_git_work.find(self._workspace, by_the_model)
             staged.on_disk |= left.on_disk
             staged.from_index = left.staged
         if staged.on_disk or staged.from_index:

@@ -7,7 +7,7 @@ from protocol.conflicts import RESOLVE
 from protocol.paths import printable
 from protocol.session import Operation, Turn
 from protocol.states import OperationState
-from supervisor.agent.commit.takeover import Takeover
+from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.turn.context import TurnContext
 from supervisor.git import conflict_markers, entries, staging
 from supervisor.git.confined import ConfinedGit, is_plain_file

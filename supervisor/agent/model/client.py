@@ -17,9 +17,9 @@ from protocol.settings import Settings
 from protocol.states import TurnState
 from supervisor.agent.model import attempts
 from supervisor.agent.model.model_request import Request
-from supervisor.agent.model.orders import ask_order, describe_order
 from supervisor.agent.model.retries import Retries
 from supervisor.agent.model.streaming import Stream
+from supervisor.agent.model.worker_orders import ask_order, describe_order
 from supervisor.agent.turn.context import TurnContext
 from supervisor.base.wording import name_some
 from supervisor.config.known_models import KnownModel

@@ -48,7 +48,7 @@ def findings(operation: Operation, result: dict[str, Any], has_changed_the_file:
     if operation.kind != "check" or check is None:
         return ()
     if checked_file(operation) is None:
-        if not result.get("exitCode"):
+        if not (result.get("exitCode") and "outputExcerpt" in result):  # A stopped run has no report.
             return ()
         return (f"After that turn, tests failed:\n{result['outputExcerpt']}",)
     command = check.arguments["command"]

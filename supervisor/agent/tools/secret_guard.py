@@ -12,7 +12,7 @@ from protocol.session import Operation
 from protocol.tools.file_edit import FileEdit
 from protocol.tools.file_write import FileWrite
 from protocol.tools.outcome import ToolError
-from supervisor.agent.tools import markers
+from supervisor.agent.tools import secret_markers
 from supervisor.base.storage import text_of
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.secret_files import is_secret_file, is_template
@@ -26,7 +26,7 @@ async def learn_secrets_for(session: LiveSession, call: ToolCall, path: Path | N
     if path and is_secret_file(path.name) and not path.is_relative_to(session.state.folder):
         # The user has let the model read another project's file.
         await trio.to_thread.run_sync(session.secret_files.read, [path])
-    if markers.has_marker(call):
+    if secret_markers.has_marker(call):
         await session.learn_secrets()
 
 
@@ -34,27 +34,27 @@ async def with_secrets(
     session: LiveSession, call: ToolCall, tool: FileWrite | FileEdit, path: Path
 ) -> ToolCall | None:
     """Returns the call with the real values put back, if it needs that. Raises `ToolError` if it cannot."""
-    if not markers.has_marker(call):
+    if not secret_markers.has_marker(call):
         return None
     content = await trio.to_thread.run_sync(text_of, path, _LARGEST_FILE)
     spans = session.redactor.spans(content)
-    return markers.restored_call(call, tool, content, spans) if spans else None
+    return secret_markers.restored_call(call, tool, content, spans) if spans else None
 
 
 async def refuse_markers_in_named_files(session: LiveSession, operation: Operation) -> None:
     """Guards a program's call, since the program could write to any file that the call names."""
-    if operation.call and markers.has_marker(operation.call):
+    if operation.call and secret_markers.has_marker(operation.call):
         await refuse_markers(session, operation, _files_named(session, operation.call))
 
 
 async def refuse_markers(session: LiveSession, operation: Operation, paths: Iterable[Path]) -> None:
     """Refuses a call with a marker if one of `paths` holds secrets. Use it where they cannot be put back."""
     assert operation.call
-    if not (operation.attempt and markers.has_marker(operation.call)):
+    if not (operation.attempt and secret_markers.has_marker(operation.call)):
         return
     if path := await trio.to_thread.run_sync(_first_with_secrets, session, paths):
         raise ToolError(
-            f"{markers.EXPLANATION}, and this call could write it into {path.name}. Nothing was done. "
+            f"{secret_markers.EXPLANATION}, and this call could write it into {path.name}. Nothing was done. "
             "file_edit and file_write keep a file's own secrets. To move one to another file, use cp or grep."
         )
 

@@ -10,8 +10,8 @@ import trio
 
 from protocol.sandbox import Policy, Run
 from protocol.tools.shell import NO_OUTPUT, Shell
-from supervisor.agent.commit.takeover import Takeover
-from supervisor.agent.commit.takeover_rules import OTHER_REFS
+from supervisor.agent.commit.git_takeover import Takeover
+from supervisor.agent.commit.git_takeover_rules import OTHER_REFS
 from supervisor.agent.turn.context import TurnContext
 from supervisor.git.program import GitFailed
 from supervisor.policy import sandbox_denials

@@ -2,7 +2,7 @@
 
 import pytest
 
-from supervisor.agent.commit.takeover_rules import Position, after_a_refusal
+from supervisor.agent.commit.git_takeover_rules import Position, after_a_refusal
 from supervisor.git.commit_graph import LoggedCommit, Person
 
 AUTHOR = Person("Test", "test@example.invalid", "0 +0000")

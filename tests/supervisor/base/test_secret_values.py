@@ -6,7 +6,7 @@ from protocol import records as r
 from protocol.conversation import ToolCall
 from protocol.tools.file_write import FileWrite
 from protocol.tools.outcome import ToolError
-from supervisor.agent.tools import markers
+from supervisor.agent.tools import secret_markers
 from supervisor.base.redaction import MARKER, Redactor
 from supervisor.base.secret_values import secrets_in
 from supervisor.sessions.project_redaction import OUTSIDE_TEXT, ProjectRedactor
@@ -136,7 +136,9 @@ def test_every_field_that_is_named_like_text_is_redacted_or_is_the_models_own():
 
 def written_back(content, new):
     call = ToolCall("1", "file_write", {"path": ".env", "content": new})
-    restored = markers.restored_call(call, FileWrite(".env", new), content, knowing(content).spans(content))
+    restored = secret_markers.restored_call(
+        call, FileWrite(".env", new), content, knowing(content).spans(content)
+    )
     return restored.arguments["content"]
 
 

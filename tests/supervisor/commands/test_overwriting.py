@@ -62,6 +62,18 @@ def test_a_file_that_appears_while_a_handoff_is_drafted_is_kept_and_so_is_the_dr
         assert "Add pears" in draft.read()
 
 
+def test_a_handoff_that_cannot_be_written_where_it_was_asked_for_is_kept_elsewhere(desk):
+    desk.open().shell("echo Pears > README.md")
+    may_finish = threading.Event()
+    desk.model.queries = [says("## Commit Message\n", may_finish, "Add pears")]
+    (desk.root / "out").mkdir()
+    desk.command(f"/handoff export {desk.root}/out/notes.md --cloud")
+    (desk.root / "out").rmdir()
+    put(desk.root / "out", "A file, where the folder was.")
+    may_finish.set()
+    assert "The text is in" in desk.report("failed")
+
+
 def test_a_plan_asks_before_it_replaces_a_file_and_follows_no_link(desk):
     with refused("bad_request"):
         desk.open().command("/plan Sell plums --export README.md")

@@ -1,8 +1,8 @@
 import json
 
 from protocol import requests as q
-from tests.support.desk import put, refused
-from tests.support.model import edits, says
+from tests.support.desk import eventually, put, refused
+from tests.support.model import edits, says, writes
 
 PROJECT = {
     ".gitignore": "__pycache__\n.pytest_cache\n",
@@ -81,3 +81,11 @@ def test_tests_run_on_request_and_in_ship_mode_after_an_edit(desk):
     assert "assert 4 == 3" in desk.model.latest()
     assert ran("/test smart")["selectedTests"] == ["test_crates.py"]
     assert "0 passed, 1 failed" in desk.cli("wait", desk.id).stdout
+
+
+def test_the_test_run_after_an_edit_can_be_stopped(desk):
+    desk.open(PROJECT).configure(mode="ship")
+    waits = "import pathlib, time\npathlib.Path('begun').touch()\ntime.sleep(600)\n"
+    desk.begin(writes("test_crates.py", waits), says("Changed."))
+    eventually((desk.work / "begun").exists)
+    assert desk.change(q.Cancel, state="interrupted").operations[-1].state == "cancelled"

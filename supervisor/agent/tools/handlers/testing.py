@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
+from protocol.approval_levels import LEVELS
 from protocol.errors import Refusal
-from protocol.levels import LEVELS
 from protocol.paths import printable, resolve
 from protocol.session import Span
 from protocol.tools.outcome import Outcome, ToolError

@@ -11,7 +11,7 @@ from protocol.views import Inherited
 from supervisor.base.wording import name_some
 from supervisor.config.compat import accepted, templates
 from supervisor.config.compat.opencode import policies, rule_syntax, schema, version2
-from supervisor.config.compat.opencode.positions import spelled
+from supervisor.config.compat.opencode.key_lines import spelled
 from supervisor.config.compat.opencode.rule_paths import Places
 from supervisor.config.compat.opencode.rule_syntax import (
     PERMISSION_KEYS,

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, cast
 from protocol.errors import Refusal
 from protocol.settings import PermissionRule
 from protocol.tools import TOOLS
-from supervisor.config.compat.opencode.positions import KeyPath, spelled
+from supervisor.config.compat.opencode.key_lines import KeyPath, spelled
 from supervisor.config.compat.opencode.sources import AGENT_KEYS, Source, in_any_case
 from supervisor.config.files import mistake
 from supervisor.policy import permissions

@@ -13,7 +13,7 @@ from xml.parsers.expat import ExpatError
 
 from protocol.errors import Refusal
 from supervisor.config.compat.opencode import subfolders
-from supervisor.config.compat.opencode.positions import KeyPath, Position, in_json, in_yaml, line_of, spelled
+from supervisor.config.compat.opencode.key_lines import KeyPath, Position, in_json, in_yaml, line_of, spelled
 from supervisor.config.compat.places import config_folder, user_folder
 from supervisor.config.files import JsonFile, mistake, read_inside, read_text
 

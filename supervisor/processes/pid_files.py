@@ -1,6 +1,6 @@
 """How the next supervisor finds this one's processes.
 
-Each process inherits a lock on its ticket, a file that holds its id. While the file is locked, the
+Each process inherits a lock on its pid file, which holds its id. While the file is locked, the
 process lives and the id is still its own. Once it is unlocked, the process is certainly gone.
 """
 
@@ -22,7 +22,7 @@ GRACE_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-class Ticket(NamedTuple):
+class PidFile(NamedTuple):
     path: Path
     lock: int
 
@@ -33,15 +33,15 @@ class Ticket(NamedTuple):
 
 
 @contextlib.contextmanager
-def issue(folder: Path) -> Iterator[Ticket]:
-    """Makes a locked ticket. Start the process inside the block; afterwards it alone holds the lock."""
+def create(folder: Path) -> Iterator[PidFile]:
+    """Makes a locked pid file. Start the process inside the block; afterwards it alone holds the lock."""
     with writing_to(folder):
         writable, name = tempfile.mkstemp(dir=folder)
         os.close(writable)
         lock = os.open(name, os.O_RDONLY)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        yield Ticket(Path(name), lock)
+        yield PidFile(Path(name), lock)
     except BaseException:
         os.unlink(name)
         raise
@@ -49,8 +49,8 @@ def issue(folder: Path) -> Iterator[Ticket]:
         os.close(lock)
 
 
-async def end_holder(ticket: Path) -> None:
-    with ticket.open() as file:
+async def end_holder(pid_file: Path) -> None:
+    with pid_file.open() as file:
         # Let it exit by itself first: a runner must outlive its commands, and Git should drop its locks.
         if not await _is_released(file, GRACE_SECONDS):
             pid = file.read()
@@ -59,7 +59,7 @@ async def end_holder(ticket: Path) -> None:
                     os.killpg(int(pid), signal.SIGKILL)
             if not await _is_released(file, GRACE_SECONDS * 5):
                 log.warning("Process %s of an earlier generation does not end.", pid)
-    ticket.unlink()
+    pid_file.unlink()
 
 
 async def _is_released(file: IO[str], seconds: float) -> bool:

@@ -12,11 +12,11 @@ from protocol import records as r
 from protocol.session import Operation
 from protocol.states import OperationState
 from protocol.tools.outcome import error_result
-from supervisor.agent.commit import takeover_rules
-from supervisor.agent.commit.takeover_rules import Position
+from supervisor.agent.commit import git_takeover_rules
+from supervisor.agent.commit.git_takeover_rules import Position
 from supervisor.agent.turn.context import TurnContext
 from supervisor.base.wording import name_paths
-from supervisor.git import commits, entries, history, pins, signing, view_changes
+from supervisor.git import commits, entries, gc_pins, history, signing, view_changes
 from supervisor.git.commit_graph import LoggedCommit
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
@@ -52,7 +52,7 @@ class Takeover:
                 offered = await view_changes.collect(session_git, seed)
             except GitFailed as error:
                 self._view.discard()
-                return Outcome([takeover_rules.LOST.format(error.message)], refused=True)
+                return Outcome([git_takeover_rules.LOST.format(error.message)], refused=True)
             outcome = Outcome()
             try:
                 await self._take(
@@ -88,13 +88,13 @@ class Takeover:
             return await self._view.agree(head=not is_as_offered, index=self._view.real_index_has_changed())
 
         await self.begin(r.RefEvidence(worktree.ref, before.tip, wanted.tip))
-        await pins.pin(worktree, "aside", offered.stashes)
+        await gc_pins.pin(worktree, "aside", offered.stashes)
         if await worktree.tip() != seed.tip:
-            await pins.pin(worktree, "aside", filter(None, (offered.tip, offered.head)))
+            await gc_pins.pin(worktree, "aside", filter(None, (offered.tip, offered.head)))
             await self._view.agree(head=True, index=True)
-            outcome.notes = [takeover_rules.OVERTAKEN]
+            outcome.notes = [git_takeover_rules.OVERTAKEN]
             outcome.refused = True
-            return await self.end_open_operation(OperationState.CANCELLED, takeover_rules.OVERTAKEN)
+            return await self.end_open_operation(OperationState.CANCELLED, git_takeover_rules.OVERTAKEN)
 
         taken = wanted
         if wanted.tip != before.tip:
@@ -117,7 +117,7 @@ class Takeover:
             offered.head_ref
         )
         if is_new_branch and await history.is_ancestor(worktree.repository, tip, offered.head):
-            outcome.notes.append(takeover_rules.ONE_BRANCH.format(worktree.origin.branch))
+            outcome.notes.append(git_takeover_rules.ONE_BRANCH.format(worktree.origin.branch))
             return Position(offered.head, None, offered.files)
         return Position(tip, offered.head, offered.files)
 
@@ -142,13 +142,13 @@ class Takeover:
                 session_git, new, before.tip, by_user=by_user, runs_programs=runs_programs
             )
         except GitFailed as error:
-            position, advice = takeover_rules.after_a_refusal(before, wanted, new, appends=appends)
+            position, advice = git_takeover_rules.after_a_refusal(before, wanted, new, appends=appends)
             next_step = advice.format(branch=self._worktree.origin.branch)
             outcome.notes = [f"{error.message}\n{next_step}"]
             outcome.refused = True
             return position
         if tip not in (None, wanted.tip):
-            outcome.notes.append(takeover_rules.SIGNED)
+            outcome.notes.append(git_takeover_rules.SIGNED)
         return dataclasses.replace(wanted, tip=tip or wanted.tip)
 
     async def _new_commits(self, old: str, new: str) -> tuple[list[LoggedCommit], bool]:
@@ -156,9 +156,9 @@ class Takeover:
         origin = self._worktree.origin
         # The branch itself is left out, since after a crash it may already have moved.
         known = [old, f"--exclude={origin.branch}", "--branches", "--remotes", "--tags"]
-        known.append(f"--glob={pins.folder(origin.session, 'tips')}")
+        known.append(f"--glob={gc_pins.folder(origin.session, 'tips')}")
         found = await commits.not_among(
-            self._worktree.repository, new, known, limit=takeover_rules.MOST_COMMITS + 1
+            self._worktree.repository, new, known, limit=git_takeover_rules.MOST_COMMITS + 1
         )
         chain = [old, *(commit.id for commit in found)]
         is_a_chain = all(commit.parents == (parent,) for commit, parent in zip(found, chain, strict=False))
@@ -167,14 +167,14 @@ class Takeover:
     async def _require_a_possible_move(
         self, old: str, tip: str, new: list[LoggedCommit], *, appends: bool
     ) -> None:
-        if len(new) > takeover_rules.MOST_COMMITS:
-            raise GitFailed(takeover_rules.TOO_MANY)
+        if len(new) > git_takeover_rules.MOST_COMMITS:
+            raise GitFailed(git_takeover_rules.TOO_MANY)
         if appends:
             return
         if self._context.session.state.paths:
-            raise GitFailed(takeover_rules.SEVERAL_PATHS)
+            raise GitFailed(git_takeover_rules.SEVERAL_PATHS)
         if (await self._worktree.repository.attempt("merge-base", old, tip)).code != 0:
-            raise GitFailed(takeover_rules.UNRELATED)
+            raise GitFailed(git_takeover_rules.UNRELATED)
 
     async def _check_and_sign(
         self,
@@ -197,7 +197,7 @@ class Takeover:
         has_programs = await worktree.runs_programs()
         signs = await history.signs(worktree.admin_git)
         if (has_programs or signs) and not runs_programs:
-            raise GitFailed(takeover_rules.CUT_OFF)
+            raise GitFailed(git_takeover_rules.CUT_OFF)
         if not by_user:
             await require_hooks(worktree)
         if not (has_programs or signs or session_git.config.filters):
@@ -224,13 +224,13 @@ class Takeover:
         ignored = await commit_checks.unasked_ignored(worktree, set(staged) - committed.keys())
         if not ignored:
             return index
-        outcome.notes.append(takeover_rules.NOT_STAGED.format(name_paths(ignored)))
+        outcome.notes.append(git_takeover_rules.NOT_STAGED.format(name_paths(ignored)))
         return dataclasses.replace(index, entries={**index.entries, **dict.fromkeys(ignored)})
 
     async def _carry_out(self, before: Position, taken: Position, index: IndexChanges) -> None:
         worktree = self._worktree
         if not await history.is_ancestor(worktree.repository, before.tip, taken.tip):
-            await pins.pin(worktree, "tips", [before.tip])
+            await gc_pins.pin(worktree, "tips", [before.tip])
         await view_changes.apply_index(worktree, index)
         if (taken.detached_at, taken.files) != (before.detached_at, before.files):
             await worktree.set_unfinished(Unfinished(taken.detached_at, taken.files))
