@@ -52,7 +52,8 @@ def _marked_among(conflict: Conflict, paths: Sequence[str]) -> list[str]:
 
 
 def _for_each_unmerged(paths: Sequence[str], script: str) -> str:
-    listing = f"git diff --name-only --diff-filter=U -z -- {shlex.join(paths)}"
+    # Not `git diff`, which may lock the index after it has printed, just when the script needs it.
+    listing = f"git diff-files --name-only --diff-filter=U -z -- {shlex.join(paths)}"
     return f"export GIT_LITERAL_PATHSPECS=1; {listing} | xargs -0 -r -n1 sh -c {shlex.quote(script)} -"
 
 
