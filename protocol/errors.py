@@ -3,7 +3,7 @@
 from enum import StrEnum, auto
 from typing import Literal
 
-Remedy = Literal["resolve"]
+Remedy = Literal["resolve", "apply", "init"]
 """A way on that a client can offer, where the code alone does not tell."""
 
 
@@ -13,7 +13,6 @@ class Code(StrEnum):
     BAD_REQUEST = auto()
     CONFLICT = auto()
     CONFLICT_MARKERS = auto()
-    DIRTY_SOURCE = auto()
     GIT_FAILED = auto()
     INTERNAL_ERROR = auto()
     KEY_CONFLICT = auto()

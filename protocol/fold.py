@@ -9,10 +9,11 @@ from collections.abc import Iterable
 from msgspec.structs import asdict, replace
 
 from protocol import records as r
+from protocol.checkout import APPLIES_KEPT, TransferEvidence
 from protocol.fold_turn import apply_to_operations, apply_to_turn
 from protocol.lineage import SavedPath
-from protocol.session import Interjection, Probe, Session, Turn, Workflow
-from protocol.states import IllegalTransition, TurnState, require
+from protocol.session import Interjection, Operation, Probe, Session, Turn, Workflow
+from protocol.states import IllegalTransition, OperationState, TurnState, require
 
 
 def fold(entries: Iterable[r.Entry], session: Session | None = None) -> Session:
@@ -52,12 +53,20 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
             return replace(session, conflict=record.conflict)
         case r.TargetChosen():
             return replace(session, origin=replace(session.origin, source_branch=record.branch))
+        case r.FilesShared():
+            return replace(session, shared=record.shared, borrowed=(*session.borrowed, *record.borrowed))
+        case r.LiveChosen():
+            return replace(
+                session, live=record.live, paused=None, apply_is_due=record.live and bool(session.turns)
+            )
+        case r.LiveApplyEnded():
+            return replace(session, paused=record.paused, apply_is_due=False)
         case r.StatusChanged():
             return replace(session, abandoned=record.abandoned, cleaned=record.cleaned)
         case r.CheckpointsExpired():
             expired = {turn: replace(session.turns[turn], expired=True) for turn in record.turns}
-            checkpoint = None if record.latest else session.checkpoint
-            return replace(session, turns={**session.turns, **expired}, checkpoint=checkpoint)
+            session = replace(session, turns={**session.turns, **expired})
+            return replace(session, checkpoint=None, applied=()) if record.latest else session
         case r.ControlTaken():
             return replace(session, last_controller=record.client)
         case r.SettingsChanged():
@@ -146,13 +155,35 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
                 images=() if record.images else session.images,
             )
         case r.OperationFact(turn=None):
-            return replace(session, operations=apply_to_operations(session.operations, record, entry))
+            session = replace(session, operations=apply_to_operations(session.operations, record, entry))
+            operation = session.operations[record.operation]
+            has_succeeded = operation.state is OperationState.SUCCEEDED
+            return _after_success(session, operation) if has_succeeded else session
         case _:
             assert record.turn is not None
             before = session.turns[record.turn]
             turn = apply_to_turn(before, entry)
             session = _with_turn(session, turn, record)
             return _close(session, turn) if before.is_open and not turn.is_open else session
+
+
+def _after_success(session: Session, operation: Operation) -> Session:
+    """Keeps track of what the checkout has been given, and of what a live session owes it."""
+    evidence = operation.evidence
+    if operation.kind in ("undo", "redo", "switch", "pick"):
+        return replace(session, apply_is_due=session.live)
+    if operation.kind == "merge":  # What was applied is committed now.
+        return replace(session, applied=())
+    if not isinstance(evidence, TransferEvidence):
+        return session
+    if operation.kind == "apply":
+        # An undo that was cut off and then given up leaves its apply as it was.
+        is_known = any(evidence.has_the_files_of(latest) for latest in session.applied[-1:])
+        applied = session.applied if is_known else (*session.applied, evidence)
+        return replace(session, applied=applied[-APPLIES_KEPT:], paused=None)
+    if operation.kind == "unapply" and session.applied and evidence.reverses(session.applied[-1]):
+        return replace(session, applied=session.applied[:-1])
+    return session
 
 
 def _with_a_picked_level(session: Session) -> Session:

@@ -14,7 +14,7 @@ from protocol.states import ApprovalState, OperationState
 from protocol.tools.outcome import Result
 
 CLIPPED_CHARACTERS = 1500
-_FILE_CHANGING_KINDS = ("undo", "redo", "update", "pick")
+_FILE_CHANGING_KINDS = ("undo", "redo", "update", "pick", "refresh")
 _LEFT_OUT = '{"omitted":"Old output. Call again if you need it."}'
 _SHORT_OUTPUT = 200
 _CUT_OFF = (
@@ -51,10 +51,15 @@ def steps(session: Session, reader: Settings | None = None) -> list[Step]:
     if session.lineage.seed:
         found.append(Step(session.lineage.cleared, None, "user", (Prompt(session.lineage.seed),)))
     for operation in session.operations.values():
-        is_visible = operation.kind in _FILE_CHANGING_KINDS and session.lineage.remembers(operation.number)
-        if is_visible and operation.state is OperationState.SUCCEEDED:
+        if _concerns_the_model(operation) and session.lineage.remembers(operation.number):
             found.append(Step(operation.number, None, "notice", (_notice(" ".join(operation.notes)),)))
     return sorted(found, key=lambda step: step.number)
+
+
+def _concerns_the_model(operation: Operation) -> bool:
+    if operation.kind == "install":  # A failed one explains why the tests cannot run.
+        return bool(operation.notes)
+    return operation.kind in _FILE_CHANGING_KINDS and operation.state is OperationState.SUCCEEDED
 
 
 def apply_compaction(compaction: Compacted, all_steps: list[Step]) -> list[Message]:

@@ -133,6 +133,8 @@ class WorktreeJob(Tagged, frozen=True):
     worktree: str
     index_file: str
     largest_indexed: int
+    subfolder: str = ""
+    """Relative paths in calls and results start there."""
 
 
 class ListModelsJob(Tagged, frozen=True):

@@ -4,9 +4,14 @@ import os
 from pathlib import Path
 
 
-def resolve(worktree: Path, name: str) -> Path:
+def resolve(start: Path, name: str) -> Path:
     """Makes a path absolute, following `~`, `..` and every symbolic link."""
-    return Path(os.path.realpath(worktree / os.path.expanduser(name)))
+    return Path(os.path.realpath(start / os.path.expanduser(name)))
+
+
+def seen_from(subfolder: str, name: str) -> str:
+    """Spells a path of the repository as a call from the subfolder must name it."""
+    return os.path.relpath(f"/{name}", f"/{subfolder}") if subfolder and not os.path.isabs(name) else name
 
 
 def printable(name: str | bytes) -> str:

@@ -196,6 +196,7 @@ class Config(Settings, frozen=True, rename="camel"):
     inherit: Inherit = Inherit()
     telegram: Telegram = Telegram()
     limits: Limits = Limits()
+    live_projects: tuple[str, ...] = ()
     hooks: dict[str, Any] = {}
     mcp_servers: dict[str, McpServer] = {}
     grants: dict[str, tuple[str, ...]] = {}

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from protocol.approval_levels import ApprovalPolicy
+from protocol.checkout import Borrowed, CheckoutTrees, SharedFiles, TransferEvidence
 from protocol.conversation import Image, Reply, ToolCall, Usage
 from protocol.models import Price
 from protocol.settings import Effort, OutsideWorkspace, Permissions, Rules, Settings, Tier
@@ -33,6 +34,9 @@ OperationKind = Literal[
     "redo",
     "merge",
     "update",
+    "apply",
+    "unapply",
+    "refresh",
     "abandon",
     "cleanup",
     "switch",
@@ -96,9 +100,19 @@ class RefEvidence(msgspec.Struct, frozen=True, tag="ref"):
     checkpoint: str | None = None
     notes: tuple[str, ...] = ()
     """What to tell the user if it succeeds."""
+    uncommitted: CheckoutTrees | None = None
+    """The checkout before a merge, if the merge changes a file with uncommitted work."""
 
 
-Evidence = FileEvidence | FilesEvidence | CommitEvidence | RestoreEvidence | PathEvidence | RefEvidence
+Evidence = (
+    FileEvidence
+    | FilesEvidence
+    | CommitEvidence
+    | RestoreEvidence
+    | PathEvidence
+    | RefEvidence
+    | TransferEvidence
+)
 
 
 class Change(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -255,7 +269,11 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     """The session only reads `project`, which need not be a repository. It has no worktree or branch."""
     imported: bool = False
     subfolder: str = ""
-    """The folder of the project in which the user started. Other tools' settings there apply."""
+    """The folder of the project in which the user started, and in which the model works."""
+    follows_checkout: bool = False
+    """The session began from the checkout as it stood, so `update` also brings uncommitted work."""
+    unborn: bool = False
+    """The repository had no commit, so `base` is an empty one that is never merged."""
 
 
 class Relocated(Fact, frozen=True, tag="located"):
@@ -288,6 +306,22 @@ class TargetChosen(Fact, frozen=True, tag="target_chosen"):
     """The branch that the session is merged into from now on."""
 
     branch: str
+
+
+class FilesShared(Fact, frozen=True, tag="files_shared"):
+    """Files went from the checkout to the worktree, or the other way."""
+
+    shared: SharedFiles | None
+    borrowed: tuple[Borrowed, ...] = ()
+
+
+class LiveChosen(Fact, frozen=True, tag="live_chosen"):
+    live: bool
+
+
+class LiveApplyEnded(Fact, frozen=True, tag="live_apply_ended"):
+    paused: str | None = None
+    """Why the session's changes could not be applied."""
 
 
 class StatusChanged(Fact, frozen=True, tag="standing_changed"):
@@ -701,6 +735,9 @@ Record = (
     | WorktreeSeen
     | ConflictSeen
     | TargetChosen
+    | FilesShared
+    | LiveChosen
+    | LiveApplyEnded
     | StatusChanged
     | CheckpointsExpired
     | ControlTaken

@@ -93,7 +93,15 @@ class NewSession(Request[v.SessionView], frozen=True):
     answer = v.SessionView
     repository: str
     or_in_place: bool = False
-    """Where there can be no worktree, make a session that only reads the folder."""
+    """Outside a repository, make a session that only reads the folder."""
+    clean: bool = False
+    """Start from HEAD, without the checkout's uncommitted work."""
+    start: str | None = msgspec.field(default=None, name="from")
+    """The branch, tag or commit to start from."""
+    live: bool | None = None
+    """None takes the user's default for the project."""
+    init: bool = False
+    """Make the folder a Git repository if it is not one."""
 
 
 class Import(Request[v.Imported], frozen=True):
@@ -404,6 +412,20 @@ class Merge(WorktreeChange, frozen=True):
     """Also bring the commits of undone turns, and their reverts."""
     allow_markers: bool = False
     """Merge even if files have lines that look like conflict markers."""
+    include: tuple[str, ...] = ()
+    """The files or folders in which the user's own uncommitted work may be merged too."""
+
+
+class Apply(SessionChange[v.Applied], frozen=True):
+    """Writes the session's changes into the checkout, uncommitted."""
+
+    answer = v.Applied
+    undo: bool = False
+    """Take back the latest apply."""
+
+
+class SetLive(WorktreeChange, frozen=True):
+    live: bool
 
 
 class ChooseTarget(WorktreeChange, frozen=True):
@@ -417,6 +439,8 @@ class UpdateFromSource(WorktreeChange, frozen=True):
     """Hand any conflict to the agent, as a turn."""
     by_hand: bool = False
     """Leave any conflict in the worktree, as `git merge` would."""
+    uncommitted: bool | None = None
+    """Also bring the checkout's uncommitted work. None does so if the session began with it."""
 
 
 class ResolveConflict(SessionChange[v.TurnView], frozen=True):
@@ -592,6 +616,8 @@ AnyRequest = (
     | Undo
     | Redo
     | Merge
+    | Apply
+    | SetLive
     | PreviewMerge
     | ChooseTarget
     | UpdateFromSource

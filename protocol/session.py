@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from protocol.checkout import Borrowed, SharedFiles, TransferEvidence
 from protocol.conflicts import RESOLVE
 from protocol.conversation import Image, Reply, ToolCall, Usage, estimated_usage
 from protocol.lineage import Lineage, SavedPath
@@ -368,6 +369,15 @@ class Session(msgspec.Struct, frozen=True):
     redoable: tuple[str, ...] = ()
     """The turns undone since a turn last changed anything, the latest undo last."""
     conflict: Conflict | None = None
+    shared: SharedFiles | None = None
+    """None while only commits have gone between the checkout and the worktree."""
+    borrowed: tuple[Borrowed, ...] = ()
+    applied: tuple[TransferEvidence, ...] = ()
+    """The applies that can be taken back, the latest last."""
+    live: bool = False
+    paused: str | None = None
+    """Why a live session's changes are not in the checkout."""
+    apply_is_due: bool = False
     abandoned: bool = False
     cleaned: bool = False
     instructions: tuple[Instruction, ...] = ()
@@ -401,6 +411,11 @@ class Session(msgspec.Struct, frozen=True):
     def folder(self) -> str:
         """The folder in which the session's tools work."""
         return self.origin.project if self.origin.in_place else self.origin.worktree
+
+    @property
+    def working_folder(self) -> str:
+        """The folder from which relative paths are read, and in which commands start."""
+        return f"{self.folder}/{self.origin.subfolder}" if self.origin.subfolder else self.folder
 
     @property
     def has_worktree(self) -> bool:
@@ -468,8 +483,9 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def has_open_work(self) -> bool:
+        is_due = self.workflow_is_due or self.apply_is_due
         return not self.is_created or bool(
-            self.current_turn or self.open_commit or self.open_operation or self.workflow_is_due
+            self.current_turn or self.open_commit or self.open_operation or is_due
         )
 
     @property

@@ -249,6 +249,16 @@ class SessionView(View, frozen=True):
     """While there is a conflict, nothing is committed or merged."""
     target: str | None = None
     """The branch that the session is merged into and updated from."""
+    subfolder: str = ""
+    """The folder of the project in which the model works. Relative paths in its calls start there."""
+    live: bool = False
+    """Each turn starts from the checkout's files, and is applied to them."""
+    paused: str | None = None
+    """Why a live session's changes are not in the checkout."""
+    applied: bool = False
+    """There is an apply that can be taken back."""
+    half_applied: bool = False
+    """An apply was cut off, and can be finished or taken back."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property
@@ -348,6 +358,8 @@ class MergePreview(View, frozen=True):
     undone_count: int
     """The commits of undone turns and their reverts, which are left out unless they are asked for."""
     notes: list[str]
+    uncommitted: list[str] = []
+    """The files in which the commits hold uncommitted work of the user's. It is merged only if included."""
 
     @property
     def account(self) -> str:
@@ -369,6 +381,11 @@ class Restored(View, frozen=True):
     paths: list[str]
     skipped: list[str]
     """The paths that were in conflict, and were left as they were."""
+    notes: list[str]
+
+
+class Applied(View, frozen=True):
+    paths: list[str]
     notes: list[str]
 
 

@@ -64,7 +64,7 @@ class Service:
         self.collecting = trio.Lock()
         self.importing = trio.Lock()
         self.merging: dict[Path, trio.Lock] = collections.defaultdict(trio.Lock)
-        """One lock per Git directory, so that merges into a repository run one at a time."""
+        """One lock per Git directory, so that merges and applies in a repository run one at a time."""
         self.busy_workers: dict[str, Worker] = {}
         self.servers: dict[str, dict[str, Server]] = {}
         """The running MCP servers, by session id and then by name."""

@@ -17,7 +17,7 @@ from worker.tools.dispatch import Tools
 
 async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLContext) -> NoReturn:
     index = Index(Path(job.worktree), Path(job.index_file), job.largest_indexed)
-    tools = Tools(Path(job.worktree), index, certificates)
+    tools = Tools(Path(job.worktree), job.subfolder, index, certificates)
     providers: dict[Endpoint, Provider] = {}
 
     def provider(endpoint: Endpoint) -> Provider:
@@ -36,4 +36,6 @@ async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLConte
             case j.Act():
                 await link.tell(await tools.act(order))
             case j.AskMap():
-                await link.tell(j.MapText(await trio.to_thread.run_sync(answers.answer, index, order)))
+                await link.tell(
+                    j.MapText(await trio.to_thread.run_sync(answers.answer, index, order, job.subfolder))
+                )

@@ -12,6 +12,7 @@ from supervisor.sessions import conflict_messages
 from supervisor.sessions.accepting import NewTurn
 from supervisor.sessions.views import session_view
 from supervisor.worktrees import resolution, updating
+from supervisor.worktrees.checkout import refreshing
 from supervisor.worktrees.external_changes import make_ready
 
 
@@ -31,7 +32,13 @@ async def update(context: RequestContext, request: q.UpdateFromSource) -> v.Sess
         if is_cut_off or not (request.resolve and session.state.conflict):
             if not is_cut_off:
                 conflict_messages.require_none(session.state, "update")
-            await updating.update(workspace, leaves_conflicts=request.resolve or request.by_hand)
+            leaves_conflicts = request.resolve or request.by_hand
+            marked = await updating.update(
+                workspace, leaves_conflicts=leaves_conflicts, uncommitted=request.uncommitted
+            )
+            if request.resolve and marked:
+                prompt = refreshing.prompt_to_resolve(workspace, marked)
+                await session.decide(lambda state: context.accept(state, NewTurn(prompt)))
         if request.resolve and session.state.conflict:
             await session.decide(lambda state: _resolving_turn(context, state, "agent", ()))
         return session_view(session)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from protocol.conversation import ToolCall
 from protocol.errors import Code, Refusal
-from protocol.paths import resolve
+from protocol.paths import resolve, seen_from
 from protocol.session import Session
 from supervisor.config.compat import templates
 from supervisor.config.resolve import Resolved
@@ -49,11 +49,13 @@ def prepare(resolved: Resolved, state: Session, typed: str, arguments: str) -> P
     for mention in mentions[:MAX_MENTIONS]:
         if "\0" in mention:
             continue
-        path = resolve(folder, mention)
+        # A command of the project's names files from its root, wherever the session was started.
+        from_here = resolve(folder / state.origin.subfolder, mention)
+        path = from_here if os.path.exists(from_here) else resolve(folder, mention)
         # The user's own calls need no approval, so the model must ask for a file outside the worktree.
         if path.is_relative_to(folder) and os.path.exists(path):
             tool = "list_dir" if path.is_dir() else "file_read"
-            calls.append((tool, {"path": str(path.relative_to(folder))}))
+            calls.append((tool, {"path": seen_from(state.origin.subfolder, str(path.relative_to(folder)))}))
     overrides = resolved.model_named(command.model) if command.model else {}
     return Prepared(
         prompt,

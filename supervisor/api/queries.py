@@ -178,7 +178,7 @@ async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
             return v.DiffView(diff="")
         _require_source(session)
         if turn.commit:
-            old = turn.commit.since or f"{turn.commit.id}^"
+            old = await changes.own_base(workspace, turn.commit.since or f"{turn.commit.id}^", turn.commit.id)
             git = workspace.worktree.repository
             return v.DiffView(diff=await diff_naming_every_file(git, old, turn.commit.id, DIFF_BYTES))
         if turn.expired:

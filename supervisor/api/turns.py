@@ -35,9 +35,9 @@ _IMAGES_ALLOWED = f"A prompt may have {IMAGES_IN_A_PROMPT} images of {IMAGE_LIMI
 @handles(q.NewSession)
 async def new_session(context: RequestContext, request: q.NewSession) -> v.SessionView:
     try:
-        return await create.create(context.service, request.repository, context.variables)
+        return await create.create(context.service, request, context.variables)
     except Refusal as refusal:
-        if request.or_in_place and refusal.code in (Code.DIRTY_SOURCE, Code.NOT_A_REPOSITORY):
+        if request.or_in_place and not request.live and refusal.code == Code.NOT_A_REPOSITORY:
             return await create.create_in_place(context.service, request.repository)
         raise
 

@@ -1,5 +1,7 @@
 """The requests about a session's worktree and branch."""
 
+from msgspec.structs import replace
+
 from protocol import records as r
 from protocol import requests as q
 from protocol import views as v
@@ -20,6 +22,7 @@ from supervisor.worktrees import (
     target,
     undo,
 )
+from supervisor.worktrees.checkout import applying, live
 from supervisor.worktrees.external_changes import make_ready
 from supervisor.worktrees.workspace import Workspace
 
@@ -34,7 +37,9 @@ async def _restore(context: RequestContext, request: q.Undo, direction: undo.Dir
             raise Refusal(
                 Code.NOTHING_TO_UNDO, f"The next {direction} is of turn {turn.id}, and not of that one."
             )
-        return await undo.restore(workspace, direction, turn, skip_conflicts=request.skip_conflicts)
+        restored = await undo.restore(workspace, direction, turn, skip_conflicts=request.skip_conflicts)
+        applied = await live.apply(workspace) if state.live else []
+        return replace(restored, notes=[*restored.notes, *applied])
 
 
 @handles(q.Undo)
@@ -55,6 +60,30 @@ async def merge(context: RequestContext, request: q.Merge) -> v.SessionView:
         return session_view(workspace.session)
 
 
+@handles(q.Apply)
+async def apply(context: RequestContext, request: q.Apply) -> v.Applied:
+    async with context.between_turns(request) as workspace:
+        await make_ready(workspace, despite=("apply", "unapply"))
+        if request.undo:
+            return await applying.undo(workspace)
+        applied = await applying.apply(workspace)
+        if workspace.session.state.paused:
+            await workspace.session.record(r.LiveApplyEnded())
+        return applied
+
+
+@handles(q.SetLive)
+async def set_live(context: RequestContext, request: q.SetLive) -> v.SessionView:
+    async with context.between_turns(request) as workspace:
+        session = workspace.session
+        notes = []
+        if request.live != session.state.live:
+            await make_ready(workspace)
+            await session.record(r.LiveChosen(request.live))
+            notes = await live.apply(workspace) if session.state.apply_is_due else []
+        return replace(session_view(session), notes=notes)
+
+
 @handles(q.ChooseTarget)
 async def choose_target(context: RequestContext, request: q.ChooseTarget) -> v.SessionView:
     async with context.between_turns(request) as workspace:
@@ -68,7 +97,8 @@ async def abandon(context: RequestContext, request: q.Abandon) -> v.SessionView:
     async with context.between_turns(request) as workspace:
         if not (workspace.session.state.abandoned and workspace.session.state.cleaned):
             await make_ready(
-                workspace, despite=("abandon", "undo", "redo", "update", "merge", "switch", "pick")
+                workspace,
+                despite=("abandon", "undo", "redo", "update", "merge", "switch", "pick", "apply", "unapply"),
             )
             await removal.abandon(workspace)
         return session_view(workspace.session)

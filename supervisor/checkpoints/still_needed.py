@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from protocol import records as r
+from protocol.checkout import TransferEvidence
 from protocol.session import Session
 
 
@@ -29,9 +30,13 @@ def holdings(session: Session) -> list[Holding]:
         for evidence in unsettled
         if isinstance(evidence, r.RestoreEvidence | r.RefEvidence | r.PathEvidence)
     )
+    transfers = [evidence for evidence in unsettled if isinstance(evidence, TransferEvidence)]
+    touched = (
+        edge for transfer in (*session.applied, *transfers) for edge in (transfer.before, transfer.after)
+    )
     if saved := tuple(path.checkpoint for path in session.paths.values()):
         found.append(Holding(session.last_activity, session.id, None, saved, essential=True))
-    if latest := tuple(filter(None, (session.checkpoint, *in_evidence))):
+    if latest := tuple(filter(None, (session.checkpoint, *in_evidence, *touched))):
         # Only a session that was merged and cleaned up can lose its latest checkpoint.
         is_essential = session.abandoned or not session.cleaned or bool(unsettled)
         found.append(Holding(session.last_activity, session.id, None, latest, is_essential))

@@ -23,7 +23,9 @@ def session_result(view: SessionView) -> CommandResult:
 
 
 async def merge(invocation: Invocation) -> CommandResult:
-    flags = _flags(invocation, "--squash", "--style=", "--into=", "--keep-undone", "--allow-markers")
+    flags = _flags(
+        invocation, "--squash", "--style=", "--into=", "--keep-undone", "--allow-markers", "--include="
+    )
     style = flags.text("--style")
     if style not in (None, *MERGE_STYLES):
         raise invocation.usage_error(f"The styles are {', '.join(MERGE_STYLES)}.")
@@ -34,8 +36,29 @@ async def merge(invocation: Invocation) -> CommandResult:
         flags.text("--into"),
         flags.has("--keep-undone"),
         flags.has("--allow-markers"),
+        tuple(flags.texts("--include")),
     )
     return session_result(view)
+
+
+async def apply(invocation: Invocation) -> CommandResult:
+    applied = await invocation.request(q.Apply, _flags(invocation, "--undo").has("--undo"))
+    return text_result(*applied.notes)
+
+
+async def live(invocation: Invocation) -> CommandResult:
+    if invocation.argument.lower() not in ("", "on", "off"):
+        raise invocation.usage_error()
+    notes = []
+    if invocation.argument:
+        notes = (await invocation.request(q.SetLive, invocation.verb == "on")).notes
+    state = invocation.state
+    if not state.live:
+        return text_result("The session is not live: your checkout changes only with /apply or /merge.")
+    paused = [f"Applying is paused. {state.paused}"] if state.paused else []
+    return text_result(
+        "The session is live: what each turn changes is written into your checkout.", *notes or paused
+    )
 
 
 async def target(invocation: Invocation) -> CommandResult:
@@ -46,11 +69,14 @@ async def target(invocation: Invocation) -> CommandResult:
 
 
 async def update(invocation: Invocation) -> CommandResult:
-    flags = _flags(invocation, "--resolve", "--by-hand")
+    flags = _flags(invocation, "--resolve", "--by-hand", "--uncommitted", "--no-uncommitted")
     if flags.has("--resolve") and flags.has("--by-hand"):
         raise invocation.usage_error()
+    uncommitted = flags.has("--uncommitted") if flags.has("--uncommitted", "--no-uncommitted") else None
     return session_result(
-        await invocation.request(q.UpdateFromSource, flags.has("--resolve"), flags.has("--by-hand"))
+        await invocation.request(
+            q.UpdateFromSource, flags.has("--resolve"), flags.has("--by-hand"), uncommitted
+        )
     )
 
 
@@ -79,14 +105,33 @@ COMMANDS = (
         "/merge",
         "Bring the session's commits into your branch",
         merge,
-        "[--squash] [--style STYLE] [--into BRANCH] [--keep-undone] [--allow-markers]",
+        "[--squash] [--style STYLE] [--into BRANCH] [--include PATH] [--keep-undone] [--allow-markers]",
         {
             "--squash": "As one commit, this time",
             **{f"--style {style}": f"{effect}. It is remembered" for style, effect in MERGE_STYLES.items()},
             "--into": "Into another branch, from now on",
+            "--include": "Also commit your own uncommitted work in this file or folder",
             "--keep-undone": "Also bring undone turns and their reverts",
             "--allow-markers": "Even if a file gets lines that look like conflict markers",
         },
+        remote=True,
+    ),
+    SlashCommand(
+        "/apply",
+        "Write the session's changes into your checkout, uncommitted",
+        apply,
+        "[--undo]",
+        {"--undo": "Take the latest apply back"},
+        overridable=True,
+        remote=True,
+    ),
+    SlashCommand(
+        "/live",
+        "Start each turn from your checkout's files, and apply it to them",
+        live,
+        "[on|off]",
+        {"on": "From now on", "off": "Change the checkout only when asked"},
+        overridable=True,
         remote=True,
     ),
     SlashCommand(
@@ -99,10 +144,15 @@ COMMANDS = (
     ),
     SlashCommand(
         "/update",
-        "Bring your branch's new commits into the session",
+        "Bring your new commits and uncommitted edits into the session",
         update,
-        "[--resolve|--by-hand]",
-        {"--resolve": "Hand any conflict to the agent", "--by-hand": "Leave any conflict in the worktree"},
+        "[--resolve|--by-hand] [--uncommitted|--no-uncommitted]",
+        {
+            "--resolve": "Hand any conflict to the agent",
+            "--by-hand": "Leave any conflict in the worktree",
+            "--uncommitted": "Also if the session began without uncommitted work",
+            "--no-uncommitted": "Only commits",
+        },
         remote=True,
     ),
     SlashCommand(

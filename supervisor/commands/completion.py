@@ -8,7 +8,7 @@ import trio
 
 from protocol import requests as q
 from protocol.errors import Failure
-from protocol.paths import printable
+from protocol.paths import printable, seen_from
 from protocol.session import Session
 from protocol.views import Completion
 from supervisor.api.request import RequestContext, handles
@@ -32,7 +32,8 @@ async def complete(context: RequestContext, request: q.Complete) -> list[Complet
             return []
         paths = await Workspace(context.service, session).worktree.visible_paths()
     best = await trio.to_thread.run_sync(_best_files, paths, request.text[1:MAX_TYPED_CHARACTERS].lower())
-    return [Completion(text=f'@"{path}"' if " " in path else f"@{path}") for path in best]
+    names = (seen_from(session.state.origin.subfolder, path) for path in best)
+    return [Completion(text=f'@"{name}"' if " " in name else f"@{name}") for name in names]
 
 
 def _slash_commands(context: RequestContext, state: Session, text: str) -> list[Completion]:

@@ -22,6 +22,7 @@ class Flags:
     def __init__(self, text: str, names: Sequence[str]) -> None:
         kinds = {name.rstrip("=…"): name[-1] for name in names}
         self._given: dict[str, str] = {}
+        self._every: list[tuple[str, str]] = []
         prose = []
         words = list(_WORD.finditer(text))
         while words:
@@ -42,6 +43,8 @@ class Flags:
                 self._given[name] = value
             if kind in ("=", "…") and not self._given[name]:
                 raise ValueError(f"{name} needs a value.")
+            if kind:
+                self._every.append((name, self._given[name]))
         self.prose = "".join(prose).strip()
 
     def has(self, *names: str) -> bool:
@@ -49,6 +52,10 @@ class Flags:
 
     def text(self, *names: str) -> str | None:
         return next((self._given[name] for name in names if name in self._given), None)
+
+    def texts(self, name: str) -> list[str]:
+        """Returns each value of a flag that may be repeated."""
+        return [value for given, value in self._every if given == name]
 
     def number(self, name: str, least: float, most: float) -> float | None:
         if (given := self.text(name)) is None:

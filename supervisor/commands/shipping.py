@@ -21,7 +21,7 @@ from supervisor.worktrees.workspace import Workspace
 
 _SHIP_FLAGS = (
     *("--tests", "--no-tests", "--allow-behind", "--cloud", "--yes", "-y", "--dry-run"),
-    *("--all", "--staged-only", "-m…", "--message…"),
+    *("--all", "--staged-only", "--include=", "-m…", "--message…"),
     *("--base=", "--ready", "--draft", "--title…"),
 )
 _SHIP = {
@@ -108,7 +108,10 @@ async def _commit(
     may_draft = not message and (flags.has("--cloud") or invocation.settings().settings.server.local)
     uncommitted = f", with the uncommitted {name_some(also)}," if also else ""
     question = f"Squash the session{uncommitted} onto {branch}?"
-    return question, {"include": include, "message": message, "may_draft": may_draft}
+    confirmed = flags.texts("--include")
+    if confirmed:
+        question += f" It will hold your own uncommitted work in {name_some(confirmed)}."
+    return question, {"include": include, "confirmed": confirmed, "message": message, "may_draft": may_draft}
 
 
 async def _push(
@@ -200,7 +203,8 @@ COMMANDS = (
         "/ship",
         "Squash, push, and open a pull request",
         ship,
-        "[commit [--all|--staged-only] [-m TEXT]|push|pr [--base B] [--ready] [--title TEXT]|status] [--yes]",
+        "[commit [--all|--staged-only] [--include PATH] [-m TEXT]|push|"
+        "pr [--base B] [--ready] [--title TEXT]|status] [--yes]",
         _SHIP,
         remote=True,
     ),

@@ -12,6 +12,7 @@ DESCRIPTIONS = {
     "systemPrompt": "Replaces ours. `{cwd}` and `{tools}` are filled in",
     "rules": "Lasting [rules](settings.md#approvals). Only in your own file",
     "commit": "Projects whose [commits](security.md#commits) get more. Only in your own file",
+    "liveProjects": "Projects whose sessions are [live](checkout.md#live-sessions). Only in your own file",
     "limits": "[When commands are ended](security.md#limits-on-a-command). Only in your own file",
     "checkpoints": "[Retention and limits](sessions.md#checkpoints). Only in your own file",
     "provider": "[Deadline and retries](providers.md)",

@@ -208,6 +208,12 @@ def checkpoint_settings(home: Home) -> CheckpointSettings:
     return msgspec.convert(user_layer(home).values.get("checkpoints", {}), CheckpointSettings)
 
 
+def is_live_by_default(home: Home, project: Path) -> bool:
+    """Reads only the user's own file, since a project must not give the agent a way into its checkout."""
+    listed = user_layer(home).values.get("liveProjects", ())
+    return any(os.path.realpath(os.path.expanduser(name)) == str(project) for name in listed)
+
+
 def user_rules(home: Home) -> Rules:
     return msgspec.convert(user_layer(home).values.get("rules", {}), Rules)
 

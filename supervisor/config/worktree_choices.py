@@ -9,6 +9,8 @@ from supervisor.config.files import read_json, write_json
 class Choice(msgspec.Struct, frozen=True, rename="camel"):
     install: str | None = None
     copy_env: bool = False
+    failed: bool = False
+    """The install failed when it last ran, so it runs again only if the user asks."""
 
 
 class _Stored(msgspec.Struct):

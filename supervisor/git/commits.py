@@ -76,6 +76,14 @@ async def tree_of(git: Git, commit: str) -> str:
     return await git.text("rev-parse", f"{commit}^{{tree}}")
 
 
+async def empty_tree(git: Git) -> str:
+    return await git.text("mktree")
+
+
+async def merge_bases(git: Git, one: str, other: str) -> list[str]:
+    return (await git.attempt("merge-base", "--all", one, other)).output.decode().split()
+
+
 async def merge_base(git: Git, one: str, other: str) -> str | None:
     return (await git.attempt("merge-base", one, other)).output.decode().strip() or None
 
@@ -90,6 +98,16 @@ async def copy(git: Git, commit: LoggedCommit, tree: str, parent: str) -> str:
     """Copies a commit onto another tree and parent, with the same author, date and message."""
     author = variables_for("AUTHOR", commit.author)
     return await history.commit_tree(git.given(author), tree, [parent], commit.message, sign=True)
+
+
+async def without_root(git: Git, root: str, tip: str) -> str:
+    """Copies the commits after an empty root commit, so that their history begins with the first of them."""
+    copies: dict[str, str] = {}
+    for commit in await between(git, root, tip):
+        parents = [copies[parent] for parent in commit.parents if parent != root]
+        author = git.given(variables_for("AUTHOR", commit.author))
+        copies[commit.id] = await history.commit_tree(author, commit.tree, parents, commit.message, sign=True)
+    return copies[tip]
 
 
 async def lines_changed(git: Git, commits: Sequence[LoggedCommit]) -> list[int]:

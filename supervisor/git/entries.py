@@ -32,6 +32,10 @@ def is_unmerged(entry: Entry) -> bool:
     return entry is not None and entry.count(b" ") > 1
 
 
+def is_submodule(move: Move) -> bool:
+    return any(side.startswith(GITLINK) for side in move if side)
+
+
 def objects_of(entry: Entry) -> list[bytes]:
     sides = (entry or b"").splitlines()
     return [side.split()[1] for side in sides if not side.startswith(GITLINK)]

@@ -5,8 +5,8 @@ from typing import Literal
 
 from supervisor.git.worktree import Worktree
 
-Kind = Literal["tips", "aside", "staged"]
-"""A former tip of the branch, a commit that never was on it, or a tree of staged files."""
+Kind = Literal["tips", "aside", "staged", "files"]
+"""A former tip of the branch, a commit that never was on it, or a tree of staged or uncommitted files."""
 
 
 def folder(session: str, kind: Kind) -> str:

@@ -43,7 +43,8 @@ async def move_ref(git: Git, ref: str, old: str | None, new: str, why: str) -> N
 
 async def merged_entries(git: Git, ours: str, theirs: str) -> tuple[str, dict[bytes, bytes]]:
     """Returns the merged tree, with conflict markers, and the sides of each conflicted path."""
-    done = await git.attempt("merge-tree", "--write-tree", "-z", "--no-messages", ours, theirs)
+    merging = ("merge-tree", "--write-tree", "-z", "--no-messages", "--allow-unrelated-histories")
+    done = await git.attempt(*merging, ours, theirs)
     if done.code not in (0, 1) or not done.output:
         raise GitFailed(f"git merge-tree failed: {done.errors}")
     tree, *rows = filter(None, done.output.split(b"\0"))

@@ -63,6 +63,11 @@ class Git:
         other._environment = self._environment | dict(environment)
         return other
 
+    def configured(self, *settings: str) -> "Git":
+        other = copy.copy(self)
+        other._command = [*self._command, *options(*settings)]
+        return other
+
     async def filter_names(self) -> set[str]:
         found = await self.attempt("config", "-z", "--name-only", "--get-regexp", r"^filter\..+\.")
         return {

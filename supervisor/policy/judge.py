@@ -41,6 +41,11 @@ class Bounds:
     """The turn's temporary folder and the project's cache."""
     hidden: tuple[Path, ...]
     home: Path = Path("/")
+    subfolder: str = ""
+
+    @property
+    def working_folder(self) -> Path:
+        return self.worktree / self.subfolder
 
     def is_in_workspace(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in (self.worktree, *self.own))

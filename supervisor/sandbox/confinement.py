@@ -75,6 +75,7 @@ class Confinement:
             (self.temporary, self._cache),
             hidden,
             Path.home().resolve(),
+            origin.subfolder,
         )
         with writing_to(home.data):
             make_folder(self._cache)
@@ -87,9 +88,8 @@ class Confinement:
             # Otherwise the private /tmp would hide the home folder.
             policy = replace(policy, read_only=(*policy.read_only, str(self.bounds.home)))
         index = self._cache / "repository-map-1.msgpack"
-        return WorktreeJob(
-            policy, str(self.bounds.worktree), str(index), settings.project_memory.max_file_bytes
-        )
+        largest = settings.project_memory.max_file_bytes
+        return WorktreeJob(policy, str(self.bounds.worktree), str(index), largest, self.bounds.subfolder)
 
     async def for_command(
         self, *, network: bool, reads: Iterable[Path] = (), writing: bool = True

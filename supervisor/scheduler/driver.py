@@ -30,6 +30,7 @@ from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.worktrees import create
 from supervisor.worktrees import recovery as settling
+from supervisor.worktrees.checkout import live
 from supervisor.worktrees.external_changes import make_ready
 from supervisor.worktrees.workspace import Workspace
 
@@ -83,6 +84,9 @@ class Driver:
         if state.open_operation:
             return await settling.advance(self._workspace, state.open_operation)
         turn = state.current_turn
+        if state.apply_is_due:
+            await live.apply(self._workspace)
+            return None
         if turn is None:
             return await workflows.advance(self._workspace) if state.workflow_is_due else None
         context = self._context(turn.id)
@@ -109,6 +113,9 @@ class Driver:
             await make_ready(self._workspace)
         except Refusal as refusal:
             await context.fail(refusal.message)
+        is_live = self._session.state.live and context.turn.can_commit
+        if is_live and not (context.turn.attempts or context.turn.spans):
+            await self._start_from_the_checkout(context)
         async with Committer(context) as committer:
             try:
                 chosen = self._require_extensions_and_key(context)
@@ -119,11 +126,30 @@ class Driver:
             if (chosen.hooks and context.turn.kind != "query") or not context.turn.is_finished:
                 await converse(context, committer, chosen)
             await self._settle(context)
-            if context.turn.can_commit:
+            if is_live:
+                await self._commit_and_apply(context, committer)
+            elif context.turn.can_commit:
                 await committer.commit()
             else:
                 await context.advance(r.TurnEnded(context.id, TurnState.COMPLETED))
         await self._workspace.clear_temporary()
+
+    async def _start_from_the_checkout(self, context: TurnContext) -> None:
+        if problem := await live.before_a_turn(self._workspace):
+            text = f"This turn works without the user's latest edits. {problem}"
+            await context.advance(r.Interjected(context.id, "hook", text))
+
+    async def _commit_and_apply(self, context: TurnContext, committer: Committer) -> None:
+        """Applies first, so that whoever sees the turn end finds its changes in the checkout."""
+        state = self._session.state
+        if context.turn.spans or state.paused or state.carried_by(context.id):
+            await context.advance(
+                *(r.Interjected(context.id, "notice", note) for note in await live.apply(self._workspace))
+            )
+        await committer.commit()
+        # A hook may have changed files, and the commit may have ended a conflict.
+        if context.turn.commit and (state.conflict or await self._workspace.worktree.runs_programs()):
+            await live.apply(self._workspace)
 
     def _require_extensions_and_key(self, context: TurnContext) -> Extensions:
         """Checks again for the key and managed hooks, which live only in memory and may have been lost."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import trio
 
+from protocol.checkout import Borrowed
 from protocol.errors import Code, Failure, Refusal
 from protocol.fold import fold
 from protocol.records import Conflict, Entry, IntentCommitted, Record, SessionCreated
@@ -17,6 +18,7 @@ from supervisor.base.redaction import Redactor
 from supervisor.base.storage import StorageFailed, make_folder, sync_folder, writing_to
 from supervisor.checkpoints.capture import Walk
 from supervisor.checkpoints.folder_watch import FolderWatch
+from supervisor.git.entries import Moves
 from supervisor.journal import snapshot
 from supervisor.journal.projections import Projections
 from supervisor.journal.store import Journal, Reading, read_journal
@@ -88,6 +90,10 @@ class LiveSession:
         """The Git state whose objects were last kept from `git gc`."""
         self.conflict_found: tuple[object, Conflict | None] | None = None
         """Git's state when it was last read, and the conflict in it. Reading it again takes a process."""
+        self.checkout_seen: bytes | None = None
+        """The fingerprint of the user's checkout when the model was last told how it stands."""
+        self.borrowed_moves: dict[Borrowed, Moves] = {}
+        """What each copy of the user's uncommitted work changed. Reading it again takes a process."""
         self.progress: str | None = None
         self.walk: Walk | None = None
         """What the latest checkpoint's walk noticed."""

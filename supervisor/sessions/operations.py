@@ -10,6 +10,12 @@ from protocol.settings import Settings
 from protocol.states import OperationState, TurnState
 from protocol.tools.mcp import MCP_PREFIX
 
+_NAMES = {"pull_request": "pull request", "unapply": "undo of the apply", "refresh": "copy from the checkout"}
+
+
+def name_of(operation: Operation) -> str:
+    return _NAMES.get(operation.kind, operation.kind)
+
 
 def require_worktree(session: Session) -> None:
     if not session.has_worktree:
@@ -26,7 +32,7 @@ def require_idle(session: Session) -> None:
         )
     if session.open_operation:
         raise Refusal(
-            Code.SESSION_BUSY, f"The session's {session.open_operation.kind} is under way. Wait for it."
+            Code.SESSION_BUSY, f"The session's {name_of(session.open_operation)} is under way. Wait for it."
         )
 
 

@@ -35,7 +35,7 @@ def summarize(
     state, reason = _state(session, turn, damage, fault, trouble)
     last = session.last_operation
     last_start = max((earlier.started or 0 for earlier in session.turns.values()), default=0)
-    is_news = last and last.number > last_start
+    is_news = last and last.number > last_start and not _is_part_of_a_turn(session, last)
     may_restore = not (
         damage
         or trouble
@@ -84,7 +84,24 @@ def summarize(
         workflow=_workflow(session),
         conflict=session.conflict,
         target=session.origin.source_branch,
+        subfolder=session.origin.subfolder,
+        live=session.live,
+        paused=session.paused,
+        applied=bool(session.applied),
+        half_applied=_has_a_cut_off_apply(session),
     )
+
+
+def _is_part_of_a_turn(session: Session, operation: Operation) -> bool:
+    """A live turn itself tells what it has applied."""
+    turn = session.latest_turn
+    is_within = turn is not None and (turn.is_open or operation.at <= turn.changed_at)
+    return operation.kind == "apply" and is_within
+
+
+def _has_a_cut_off_apply(session: Session) -> bool:
+    uncertain = session.uncertain_operation
+    return uncertain is not None and uncertain.kind in ("apply", "unapply")
 
 
 def _workflow(session: Session) -> v.WorkflowView | None:
@@ -112,7 +129,7 @@ def _state(
     if trouble:
         return SessionState(trouble.code), trouble.message
     if session.open_operation:
-        return SessionState.ACTIVE, f"The {session.open_operation.kind} is under way."
+        return SessionState.ACTIVE, f"The {operations.name_of(session.open_operation)} is under way."
     if obstacle := operations.obstacle(session):
         return SessionState.ABANDONED if session.abandoned else SessionState.NEEDS_ATTENTION, obstacle.message
     if turn and turn.is_open:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from protocol import records as r
+from protocol import requests as q
 from protocol.conversation import total_usage
 from protocol.errors import Code, Refusal
 from protocol.session import Turn
@@ -40,7 +41,7 @@ async def begin_trial(
 ) -> str:
     """Starts a trial of the fixture in a new session, and returns that session's id."""
     repository = await eval_fixtures.make_repository(service.home, service.children, fixture)
-    view = await create.create(service, str(repository), variables)
+    view = await create.create(service, q.NewSession(str(repository), clean=True), variables)
     options = {"fixture": msgspec.to_builtins(fixture), "from": played_from, "turn": True}
     source = "play" if played_from else "eval"
     async with service.sessions.use(view.id) as session:

@@ -85,7 +85,9 @@ async def _commit(run: Run, ready: Readiness) -> Report:
             if message
             else commit_messages.squash_message(run.state, 0)
         )
-        return await shipping.squashed(run.workspace, ready, run.options["include"], full_message)
+        return await shipping.squashed(
+            run.workspace, ready, run.options["include"], full_message, run.options.get("confirmed", ())
+        )
 
     evidence = msgspec.convert(await run.step(prepare), r.RefEvidence)
     return _outcome(await run.effect("ship", evidence, functools.partial(shipping.commit, run.workspace)))

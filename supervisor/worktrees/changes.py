@@ -8,11 +8,12 @@ from protocol.paths import printable
 from supervisor.base import wording
 from supervisor.base.wording import name_paths, name_some
 from supervisor.config import merge_styles
-from supervisor.git import commits, history
+from supervisor.git import commits
 from supervisor.git.whole_diff import diff_naming_every_file
 from supervisor.sessions import conflict_messages
-from supervisor.worktrees import commit_messages, own_commits, submodules, target, unsaved_work
-from supervisor.worktrees.own_work import OwnWork, own_work
+from supervisor.worktrees import commit_messages, merge_plan, own_commits, submodules, target, unsaved_work
+from supervisor.worktrees.checkout.borrowed import UsersWork
+from supervisor.worktrees.merge_plan import MergePlan
 from supervisor.worktrees.workspace import Workspace
 
 COMMITS_LISTED = 200
@@ -23,7 +24,7 @@ class _Comparison:
     old: str
     new: str
     notes: list[str]
-    work: OwnWork | None = None
+    plan: MergePlan | None = None
 
 
 async def unmerged_diff(workspace: Workspace, limit: int) -> str:
@@ -40,7 +41,7 @@ async def unmerged(workspace: Workspace, limit: int) -> v.DiffView:
 async def preview(workspace: Workspace) -> v.MergePreview:
     state = workspace.session.state
     comparison = await _comparison(workspace)
-    own = comparison.work.commits if comparison.work else []
+    own = comparison.plan.work.commits if comparison.plan else []
     cancelling = own_commits.cancelling(state, own)
     subjects = [commit.subject for commit in own if not (commit.is_merge or commit.id in cancelling)]
     branch = state.origin.source_branch
@@ -53,6 +54,7 @@ async def preview(workspace: Workspace) -> v.MergePreview:
         commit_count=len(subjects),
         undone_count=len(cancelling),
         notes=await _warnings(workspace, comparison),
+        uncommitted=sorted(map(printable, comparison.plan.held if comparison.plan else ())),
     )
 
 
@@ -69,14 +71,26 @@ async def _comparison(workspace: Workspace) -> _Comparison:
     except Refusal as refusal:
         if refusal.code != Code.NO_TARGET:
             raise
-        return _Comparison(base, tip, [refusal.message])
-    work = await own_work(source.git, state, target_tip, tip)
-    notes = commit_messages.foreign_commits(branch, [commit.subject for commit in work.foreign])
-    tree, in_conflict = await history.merged_tree(source.git, work.against, tip)
-    if not in_conflict:
-        return _Comparison(target_tip, tree, notes, work)
-    notes.append(f"{branch} has also changed {name_paths(in_conflict)}. Update the session before you merge.")
-    return _Comparison(await commits.merge_base(source.git, work.against, tip) or base, tip, notes, work)
+        return _Comparison(await own_base(workspace, base, tip), tip, [refusal.message])
+    plan = await merge_plan.plan_for(workspace, target_tip, tip)
+    notes = commit_messages.foreign_commits(branch, [commit.subject for commit in plan.work.foreign])
+    if not (plan.conflicts or plan.needed):
+        return _Comparison(target_tip, plan.tree, notes + merge_plan.left_out(plan), plan)
+    if plan.needed:
+        notes.append(f"{merge_plan.dependence(plan)} Apply them instead, or include that work in the merge.")
+    if plan.conflicts:
+        notes.append(
+            f"{branch} has also changed {name_paths(plan.conflicts)}. Update the session before you merge."
+        )
+    old = plan.base or await commits.merge_base(source.git, plan.work.against, tip) or base
+    return _Comparison(old, tip, notes, plan)
+
+
+async def own_base(workspace: Workspace, parent: str, commit: str) -> str:
+    """Returns what to compare a commit with, so that the user's own work does not show."""
+    if not workspace.session.state.borrowed:
+        return parent
+    return (await (await UsersWork.of(workspace)).base_for(parent, commit, commit)).tree
 
 
 async def _warnings(workspace: Workspace, comparison: _Comparison) -> list[str]:

@@ -1,6 +1,5 @@
 """Making a session. Until its `create` operation has succeeded, nobody has been told of it."""
 
-import contextlib
 import os
 import secrets
 import shutil
@@ -12,6 +11,7 @@ import msgspec
 import trio
 
 from protocol import records as r
+from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.paths import printable
@@ -20,9 +20,7 @@ from protocol.views import SessionView
 from supervisor.base.layout import SessionFiles, project_key, worktree_folder
 from supervisor.base.storage import make_folder, sync_folder, writing_to
 from supervisor.config.hidden_paths import hidden_paths
-from supervisor.config.resolve import without_keys
-from supervisor.config.worktree_choices import remembered
-from supervisor.git.source import Source, existing_folder, find_source
+from supervisor.git.source import Source, existing_folder
 from supervisor.git.worktree import Worktree, branch_name
 from supervisor.journal.store import Journal
 from supervisor.processes.children import Children
@@ -30,8 +28,11 @@ from supervisor.service import Service
 from supervisor.sessions.live import LiveSession, mark_open
 from supervisor.sessions.registry import Sessions
 from supervisor.sessions.views import session_view
-from supervisor.worktrees import install
+from supervisor.worktrees import install, starting_point
+from supervisor.worktrees.checkout import copying
 from supervisor.worktrees.populate import populate
+from supervisor.worktrees.starting_point import Start
+from supervisor.worktrees.workspace import Workspace
 
 
 def origin_of(home: Home, source: Source, head: tuple[str, str | None], name: str) -> r.SessionCreated:
@@ -50,13 +51,18 @@ def origin_of(home: Home, source: Source, head: tuple[str, str | None], name: st
     )
 
 
-async def create(service: Service, folder: str, variables: Mapping[str, str] | None) -> SessionView:
-    source = await find_source(service.children, folder)
+async def create(service: Service, request: q.NewSession, variables: Mapping[str, str] | None) -> SessionView:
+    source = await starting_point.find_or_make(
+        service.children, service.home, request.repository, init=request.init
+    )
+    start = await starting_point.choose(service.home, source, request)
     name = secrets.token_hex(6)
-    origin = origin_of(service.home, source, await source.head(), name)
-    origin = msgspec.structs.replace(origin, subfolder=_subfolder(source.root, folder))
-    await source.require_clean(service.home)
-    choice = remembered(service.home, str(source.root))
+    origin = msgspec.structs.replace(
+        origin_of(service.home, source, (start.commit, start.branch), name),
+        subfolder=_subfolder(source.root, request.repository),
+        follows_checkout=start.status is not None,
+        unborn=start.unborn,
+    )
     path = Path(origin.worktree)
     operation = f"{name}-o1"
     opening: list[r.Record] = [
@@ -75,15 +81,10 @@ async def create(service: Service, folder: str, variables: Mapping[str, str] | N
             try:
                 with writing_to(path.parent):
                     make_folder(path.parent)
-                worktree = Worktree(service.children, origin)
-                await worktree.create()
-                notes = await populate(service.children, service.home, worktree)
-                then: list[r.Record] = []
-                if choice and choice.install and (await service.sandbox()).level == "none":
-                    notes.append("With no sandbox, the install runs only if you ask: `tinyharness prepare`.")
-                elif choice and choice.install:
-                    then += [r.VariablesChanged(without_keys(variables))] if variables else []
-                    then.append(install.propose(f"{name}-o2", choice.install))
+                notes, then = await _fill(Workspace(service, session), source, start)
+                installing = await install.for_a_new_session(Workspace(service, session), variables)
+                notes += installing.notes
+                then += installing.records
                 ended = r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=tuple(notes))
                 await session.record(ended, *then)
             except Exception:
@@ -96,12 +97,28 @@ async def create(service: Service, folder: str, variables: Mapping[str, str] | N
         service.creating.discard(name)
 
 
+async def _fill(workspace: Workspace, source: Source, start: Start) -> tuple[list[str], list[r.Record]]:
+    """Makes the worktree. Returns what to tell the user, and what to record with its creation."""
+    service = workspace.service
+    await workspace.worktree.create()
+    notes = await populate(service.children, service.home, workspace.worktree)
+    records: list[r.Record] = []
+    if start.status:
+        records += await copying.copy_uncommitted(workspace, source, start.status)
+        notes += copying.notes(start.status)
+        workspace.session.checkout_seen = start.status.fingerprint
+    with writing_to(workspace.worktree.path):  # Git brings no folder that is empty or ignored.
+        Path(workspace.session.state.working_folder).mkdir(parents=True, exist_ok=True)
+    if start.live:
+        records.append(r.LiveChosen(live=True))
+        notes.append("It is live: what each turn changes is written into your checkout.")
+    return notes, records
+
+
 async def create_in_place(service: Service, folder: str) -> SessionView:
     home = service.home
     name = secrets.token_hex(6)
     root = Path(os.path.realpath(existing_folder(folder)))
-    with contextlib.suppress(Refusal):
-        root = (await find_source(service.children, folder)).root
     if root == root.parent or any(map(root.is_relative_to, hidden_paths(home))):
         raise Refusal(Code.NOT_A_REPOSITORY, f"No session can read {root}. Change to a project's folder.")
     # Whatever writes to a worktree or a Git directory finds only this path of our own, which is never made.
@@ -117,9 +134,8 @@ async def create_in_place(service: Service, folder: str) -> SessionView:
         "",
         project_key(root),
         in_place=True,
-        subfolder=_subfolder(root, folder),
     )
-    note = f"{root} is not a clean Git checkout, so this session has no worktree and can only read."
+    note = f"{root} is not a Git checkout, so this session has no worktree and can only read."
     operation = f"{name}-o1"
     opening: list[r.Record] = [
         origin,

@@ -2,9 +2,15 @@
 
 import contextlib
 import os
+import shutil
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.conversation import ToolCall
+from protocol.errors import Failure
 from protocol.paths import printable
 from protocol.sandbox import Finished, Run
 from protocol.session import Operation, Session
@@ -12,7 +18,8 @@ from protocol.states import OperationState
 from protocol.views import Preparation
 from supervisor.base.concurrency import first_of
 from supervisor.checkpoints.store import CheckpointError
-from supervisor.config.worktree_choices import remembered
+from supervisor.config.resolve import without_keys
+from supervisor.config.worktree_choices import remember, remembered
 from supervisor.policy import sandbox_denials
 from supervisor.processes.runner import Runner, RunnerLost, shell_command
 from supervisor.sessions import operations
@@ -32,8 +39,31 @@ async def preparation(workspace: Workspace) -> Preparation:
     names = list(map(printable, await env_files(workspace.worktree)))
     if choice:
         return Preparation(install=choice.install, env_files=names, copy_env=choice.copy_env, offered=False)
-    command = install_command(os.listdir(project))
+    command = install_command(
+        os.listdir(project), lambda name: bool(shutil.which(name, path=workspace.session.search_path))
+    )
     return Preparation(install=command, env_files=names, copy_env=bool(names), offered=bool(command or names))
+
+
+class Installing(NamedTuple):
+    notes: list[str]
+    records: list[r.Record]
+
+
+async def for_a_new_session(workspace: Workspace, variables: Mapping[str, str] | None) -> Installing:
+    """Proposes the install that the user chose for the project, or says why it does not run."""
+    state = workspace.session.state
+    choice = remembered(workspace.service.home, state.origin.project)
+    records: list[r.Record] = [r.VariablesChanged(without_keys(variables))] if variables else []
+    if not (choice and choice.install):
+        return Installing([], records)
+    if choice.failed:
+        return Installing([f"`{choice.install}` failed last time, so it was not run. {_AGAIN}"], records)
+    if (await workspace.service.sandbox()).level == "none":
+        return Installing(
+            ["With no sandbox, the install runs only if you ask: `tinyharness prepare`."], records
+        )
+    return Installing([], [*records, propose(state.next_operation_id(), choice.install)])
 
 
 def propose(operation: str, command: str) -> r.Record:
@@ -79,7 +109,18 @@ async def run(workspace: Workspace, operation: Operation) -> None:
     with contextlib.suppress(OSError):
         workspace.worktree.repair_pointers()
     await workspace.clear_temporary()
+    if not is_stopped(session.state):
+        _remember_the_outcome(workspace, command, failed=done.exit_code != 0)
     await session.decide(lambda state: [] if is_stopped(state) else [_result(operation, command, done)])
+
+
+def _remember_the_outcome(workspace: Workspace, command: str, *, failed: bool) -> None:
+    home = workspace.service.home
+    project = workspace.worktree.origin.project
+    with contextlib.suppress(Failure):  # The install's own outcome must still be recorded.
+        choice = remembered(home, project)
+        if choice and choice.install == command and choice.failed != failed:
+            remember(home, project, replace(choice, failed=failed))
 
 
 def _result(operation: Operation, command: str, done: Finished) -> r.Record:

@@ -1,9 +1,9 @@
 """The command that installs a project's dependencies, judging by the files at its top."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 _VENV = "python3 -m venv .venv && echo '*' > .venv/.gitignore && .venv/bin/pip install"
-# One command for each language: that of the first file found.
+# One command for each language: that of the first file that is there, and whose program is too.
 _LANGUAGES = (
     {
         "uv.lock": "uv sync --frozen",
@@ -27,9 +27,15 @@ _LANGUAGES = (
 )
 
 
-def install_command(names: Collection[str]) -> str | None:
+def install_command(names: Collection[str], is_installed: Callable[[str], bool]) -> str | None:
     commands = []
     for language in _LANGUAGES:
-        found = [command for name, command in language.items() if name in names]
+        found = [
+            command for name, command in language.items() if name in names and is_installed(_program(command))
+        ]
         commands += found[:1]
     return " && ".join(commands) or None
+
+
+def _program(command: str) -> str:
+    return next(word for word in command.split() if "=" not in word)

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 from protocol.preferences import MergeStyle
 from protocol.session import Session
-from supervisor.git import commits, history
+from supervisor.git import commits, history, three_way
 from supervisor.git.commit_graph import LoggedCommit, with_ancestors
 from supervisor.git.program import Git
 from supervisor.worktrees import commit_messages, own_commits
-from supervisor.worktrees.own_work import OwnWork
+from supervisor.worktrees.merge_plan import MergePlan
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,11 +30,12 @@ class _Step:
 
 
 class Landing:
-    def __init__(self, git: Git, session: Session, work: OwnWork, tree: str) -> None:
+    def __init__(self, git: Git, session: Session, plan: MergePlan) -> None:
         self._git = git
         self._session = session
-        self._work = work
-        self._tree = tree
+        self._work = plan.work
+        self._tree = plan.tree
+        self._users_work = plan.users_work
 
     async def commit(self, style: MergeStyle, *, keep_undone: bool) -> Landed:
         work = self._work
@@ -112,8 +113,8 @@ class Landing:
         joined = with_ancestors(self._work.commits, [merges[-1].id])
         earlier = [commit for commit in wanted if commit.id in joined]
         steps = await self._picked(start, earlier)
-        resolved, conflicts = await history.merged_tree(self._git, against, merges[-1].id)
-        if steps is None and conflicts:
+        resolved, conflicts = await self._up_to(against, merges[-1].id)
+        if conflicts and (steps is None or self._users_work):
             return None
         if steps is None:
             steps = [_Step(earlier, resolved)] if resolved != start else []
@@ -122,6 +123,15 @@ class Landing:
         later = [commit for commit in wanted if commit.id not in joined]
         rest = await self._picked(_last_tree(steps, start), later)
         return None if rest is None else steps + rest
+
+    async def _up_to(self, against: str, commit: str) -> tuple[str, list[bytes]]:
+        if self._users_work is None:
+            return await history.merged_tree(self._git, against, commit)
+        ancestor = await three_way.common_ancestor(self._git, against, commit)
+        merged, base = await self._users_work.merge(
+            ancestor, await commits.tree_of(self._git, against), commit
+        )
+        return merged.tree, [*merged.unmerged, *base.tangled]
 
     async def _picked(self, tree: str, wanted: Sequence[LoggedCommit]) -> list[_Step] | None:
         """Applies commits as `git cherry-pick` would, skipping those already there. None means a conflict."""
@@ -134,7 +144,12 @@ class Landing:
                 return None
             parent = commit.parents[0]
             picked = commit.tree
-            if (trees.get(parent) or await commits.tree_of(self._git, parent)) != tree:
+            if self._users_work:
+                merged, base = await self._users_work.merge(parent, tree, commit.id)
+                if merged.unmerged or base.tangled:
+                    return None
+                picked = merged.tree
+            elif (trees.get(parent) or await commits.tree_of(self._git, parent)) != tree:
                 ours = await commits.stand_in(self._git, tree, [parent])
                 picked, conflicts = await history.merged_tree(self._git, ours, commit.id)
                 if conflicts:

@@ -56,13 +56,14 @@ async def own_work(git: Git, session: Session, target: str, tip: str | None = No
         shared = await commits.merge_base(git, kept.merged, tip)
         merged_before = with_ancestors(lacking, filter(None, (shared, kept.new)))
     foreign = await _from_the_source(git, session, target, lacking, log, taken_back)
+    placeholder = {session.origin.base} if session.origin.unborn else set()
     settled = merged_before | foreign
     bases = own_commits.merge_bases(lacking, settled, _updates(session))
     return OwnWork(
         tip,
         target,
         [commit for commit in lacking if commit.id not in settled],
-        [commit for commit in lacking if commit.id in foreign - merged_before],
+        [commit for commit in lacking if commit.id in foreign - merged_before - placeholder],
         not settled,
         await commits.stand_in(git, f"{target}^{{tree}}", [target, *bases]) if bases else target,
     )

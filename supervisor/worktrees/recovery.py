@@ -6,7 +6,8 @@ from protocol.errors import Refusal
 from protocol.session import Operation
 from protocol.states import OperationState
 from supervisor.sessions import operations
-from supervisor.worktrees import install, merging, paths, recreate, removal, shipping, undo, updating
+from supervisor.worktrees import advancing, install, paths, recreate, removal, shipping, undo, updating
+from supervisor.worktrees.checkout import transfer
 from supervisor.worktrees.workspace import Workspace
 
 # Each looks at refs and files to find out what happened. It is also how the operation normally ends.
@@ -18,8 +19,11 @@ _SETTLE: dict[str, Callable[[Workspace, Operation, str], Awaitable[None]]] = {
     "ship": shipping.settle_commit,
     "push": shipping.settle_remote,
     "pull_request": shipping.settle_remote,
-    "merge": merging.settle_merge,
+    "merge": advancing.settle_merge,
     "update": updating.settle_update,
+    "apply": transfer.settle,
+    "unapply": transfer.settle,
+    "refresh": transfer.settle,
     "abandon": removal.settle_abandon,
     "cleanup": removal.settle_cleanup,
     "recreate": recreate.settle,
@@ -33,7 +37,7 @@ async def advance(workspace: Workspace, operation: Operation) -> None:
         return await install.run(workspace, operation)
     if operation.kind in _LOCKING_THE_WORKTREE:
         workspace.worktree.remove_our_locks()
-    cause = f"The {operation.kind.replace('_', ' ')} was cut off."
+    cause = f"The {operations.name_of(operation)} was cut off."
     try:
         await _SETTLE[operation.kind](workspace, operation, cause)
     except Refusal as refusal:

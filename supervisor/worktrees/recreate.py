@@ -56,6 +56,8 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
         await _restore_latest(workspace, aside, state.checkpoint)
     else:
         await populate(children, workspace.service.home, aside)
+        if state.shared:  # The copy of the user's work is gone, and `apply` must not take that for a change.
+            await workspace.session.record(r.FilesShared(None))
     with writing_to(worktree.path):
         await trio.to_thread.run_sync(os.sync)
         (worktree.git_dir / "gitdir").write_bytes(b"%s/.git\n" % bytes(worktree.path))

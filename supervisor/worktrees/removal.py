@@ -11,11 +11,11 @@ from protocol.session import Operation
 from supervisor.base.storage import remove_tree, sync_folder, writing_to
 from supervisor.base.wording import name_paths, name_some
 from supervisor.checkpoints import compare
-from supervisor.git import history
+from supervisor.git import entries, history
 from supervisor.git.source import Source, find_source
 from supervisor.sessions import conflict_messages, operations
-from supervisor.worktrees import commit_messages, unsaved_work
-from supervisor.worktrees.own_work import own_work
+from supervisor.worktrees import commit_messages, merge_plan, unsaved_work
+from supervisor.worktrees.checkout import sides
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
 
@@ -99,11 +99,14 @@ async def _check_merged(workspace: Workspace, *, force: bool) -> list[str]:
     """Returns what to tell the user once the worktree is gone."""
     found = await unsaved_work.find(workspace)
     uncommitted = sorted({name for names in await workspace.uncommitted() for name in names})
+    only_here = await _not_in_the_checkout(workspace)
+    if only_here is not None:
+        uncommitted = [name for name in uncommitted if _covers(name, only_here)]
     lost = [f"the uncommitted {name_some(uncommitted)}"] if uncommitted else []
     lost += _described(found)
-    unmerged = [] if force else await _unmerged_commits(workspace)
+    unmerged = [] if force or only_here == [] else await _unmerged_commits(workspace)
     if (lost or unmerged) and not force:
-        advice = "Merge the session" if unmerged else "Move what you need out of the worktree"
+        advice = "Merge or apply the session" if unmerged else "Move what you need out of the worktree"
         raise _would_lose(
             workspace.session.state.id, lost + unmerged, f"{advice}, or abandon it to save it all"
         )
@@ -111,6 +114,24 @@ async def _check_merged(workspace: Workspace, *, force: bool) -> list[str]:
     if found.rebuildable:
         notes.append(f"Removed, since they can be built again: {_named(found.rebuildable)}.")
     return notes
+
+
+async def _not_in_the_checkout(workspace: Workspace) -> list[str] | None:
+    """Lists the files that neither came from the checkout nor went there. None if no file ever did."""
+    if workspace.session.state.shared is None:
+        return None
+    source = await sides.source_of(workspace)
+    base = await sides.base(workspace, source)
+    worktree = await sides.of_the_worktree(workspace, base.tree)
+    return [
+        path.decode(errors="replace")
+        for path in await entries.tree_moves(source.git, base.tree, worktree.tree)
+    ]
+
+
+def _covers(name: str, paths: list[str]) -> bool:
+    """`git status` names an untracked folder in place of its files."""
+    return any(f"{path}/".startswith(name.removesuffix("/") + "/") for path in paths)
 
 
 def _described(found: unsaved_work.Leftovers) -> list[str]:
@@ -139,13 +160,14 @@ async def _unmerged_commits(workspace: Workspace) -> list[str]:
     state = workspace.session.state
     if state.tip == state.origin.base:
         return []
-    source, branch, target_tip = await _branch_to_compare(workspace)
-    work = await own_work(source.git, state, target_tip)
+    _, branch, target_tip = await _branch_to_compare(workspace)
+    plan = await merge_plan.plan_for(workspace, target_tip, state.tip)
     # However it got there, the source has the work if merging it again would change nothing.
-    merged = await history.merged_tree(source.git, work.against, state.tip)
-    if merged == ((await workspace.worktree.read_commit(target_tip)).tree, []):
+    if plan.tree == (await workspace.worktree.read_commit(target_tip)).tree and not (
+        plan.conflicts or plan.needed
+    ):
         return []
-    subjects = [f'"{commit.subject}"' for commit in reversed(work.commits)]
+    subjects = [f'"{commit.subject}"' for commit in reversed(plan.work.commits)]
     return [f"the commits that {branch} lacks, {name_some(subjects)}"]
 
 

@@ -12,9 +12,13 @@ from protocol.paths import printable
 from protocol.session import Operation, Session
 from protocol.states import OperationState
 from supervisor.base.layout import slug
-from supervisor.git import history
+from supervisor.base.wording import name_paths
+from supervisor.git import commits, history
 from supervisor.processes.children import Completed
 from supervisor.sessions import operations, titles
+from supervisor.worktrees import merge_plan
+from supervisor.worktrees.changes import own_base
+from supervisor.worktrees.checkout import borrowed
 from supervisor.worktrees.readiness import Readiness, known_tests
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
@@ -44,9 +48,14 @@ async def readiness(workspace: Workspace) -> Readiness:
     state = workspace.session.state
     git = workspace.worktree.repository
     _, branch, target_tip = await source_branch(workspace)
-    fork = await git.text("merge-base", target_tip, state.tip)
-    staged, unstaged = await workspace.uncommitted()
-    committed = await workspace.worktree.paths_between(fork, state.tip)
+    shared = await commits.merge_base(git, target_tip, state.tip)
+    # A session that began before the repository's first commit shares none with it.
+    fork = shared or target_tip
+    staged, unstaged = [
+        await borrowed.without_the_users(workspace, names) for names in await workspace.uncommitted()
+    ]
+    base = await own_base(workspace, shared or state.origin.base, state.tip)
+    committed = await workspace.worktree.paths_between(fork if shared else state.origin.base, state.tip)
     changed = {*(path.decode(errors="replace") for path in committed), *staged, *unstaged}
     marked = (await workspace.worktree.git.attempt("grep", "-lzI", "-E", "^(<{7}|>{7}) ")).output.split(b"\0")
     url = await git.attempt("config", f"remote.{REMOTE}.url")
@@ -56,7 +65,7 @@ async def readiness(workspace: Workspace) -> Readiness:
         state.tip,
         int(await git.text("rev-list", "--count", f"{state.tip}..{target_tip}")),
         len(committed),
-        (await git.text("diff-tree", "-r", "--shortstat", fork, state.tip)).strip(),
+        (await git.text("diff-tree", "-r", "--shortstat", base, state.tip)).strip(),
         staged,
         unstaged,
         [printable(path) for path in marked if path.decode(errors="replace") in changed],
@@ -71,9 +80,12 @@ def _without_a_password(url: str) -> str:
 
 
 async def squashed(
-    workspace: Workspace, ready: Readiness, include: str | None, message: str
+    workspace: Workspace, ready: Readiness, include: str | None, message: str, confirmed: Sequence[str]
 ) -> r.RefEvidence:
-    """Makes the commit and moves no ref. It goes on top of any earlier one, so no force-push is needed."""
+    """Makes the commit and moves no ref. It goes on top of any earlier one, so no force-push is needed.
+
+    Of the user's own uncommitted work, it holds only what is in the `confirmed` paths.
+    """
     worktree = workspace.worktree
     ref = ref_of(workspace.session.state)
     tree = (await worktree.read_commit(ready.tip)).tree
@@ -82,6 +94,18 @@ async def squashed(
             tree = await confined.stage_everything()
     elif include == "staged":
         tree = await worktree.git.text("write-tree")
+    notes: list[str] = []
+    if workspace.session.state.borrowed:
+        whole = await commits.stand_in(worktree.repository, tree, [ready.tip])
+        plan = await merge_plan.plan_for(workspace, ready.fork, whole, confirmed)
+        merge_plan.require_independent(plan, workspace.session.state.id, "/ship commit")
+        if plan.conflicts:
+            raise Refusal(
+                Code.CONFLICT,
+                f"{name_paths(plan.conflicts)} conflict with {ready.source_branch}. Update first.",
+            )
+        tree = plan.tree
+        notes = merge_plan.left_out(plan)
     old = await worktree.find_commit(ref)
     if tree == (await worktree.read_commit(old or ready.fork)).tree:
         raise Refusal(Code.NOTHING_PENDING, "There is nothing new to commit.")
@@ -91,9 +115,8 @@ async def squashed(
         else [*filter(None, [old]), ready.fork]
     )
     new = await history.commit_tree(worktree.source, tree, parents, message, sign=True)
-    return r.RefEvidence(
-        ref, old, new, ready.tip, notes=(f"Committed {new[:10]} on {ref.removeprefix('refs/heads/')}.",)
-    )
+    done = f"Committed {new[:10]} on {ref.removeprefix('refs/heads/')}."
+    return r.RefEvidence(ref, old, new, ready.tip, notes=(done, *notes))
 
 
 async def commit(workspace: Workspace, operation: Operation) -> None:

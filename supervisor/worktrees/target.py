@@ -12,13 +12,15 @@ BRANCHES_LISTED = 50
 
 
 async def source_branch(workspace: Workspace) -> tuple[Source, str, str]:
-    """The source, the session's target branch, and that branch's tip."""
+    """The source, the session's target branch, and its tip. Before a first commit, that is the base."""
     origin = workspace.worktree.origin
     source = await find_source(workspace.service.children, origin.project)
     name = origin.source_branch
     tip = await workspace.worktree.find_commit(f"refs/heads/{name}") if name else None
     if name and tip:
         return source, name, tip
+    if name and origin.unborn and await source.position() == (None, name):
+        return source, name, origin.base
     renamed = await _renamed_to(source.git, name) if name else None
     if renamed:
         found = f"The branch {name} was renamed to {renamed}."
@@ -28,7 +30,7 @@ async def source_branch(workspace: Workspace) -> tuple[Source, str, str]:
     raise Refusal(
         Code.NO_TARGET,
         f"{found} Choose the session's branch with `/target {choice}`, "
-        f"or `tinyharness merge {origin.session} --into {choice}`.",
+        f"or `tinyharness merge {origin.session} --into {choice}`. `/apply` needs no branch.",
     )
 
 

@@ -8,12 +8,15 @@ from protocol.errors import Code, Refusal
 from protocol.session import Operation
 from supervisor.base.wording import name_paths, name_some
 from supervisor.checkpoints import compare
-from supervisor.git import entries, history, view_changes
+from supervisor.git import commits, entries, history, three_way, view_changes
 from supervisor.git.confined import ConfinedGit, is_plain_file
 from supervisor.git.program import Git, GitFailed
+from supervisor.git.three_way import Merged
 from supervisor.git.unfinished import Unfinished
 from supervisor.sessions import operations
 from supervisor.worktrees import commit_messages, conflicts
+from supervisor.worktrees.checkout import borrowed, in_the_way, refreshing, sides
+from supervisor.worktrees.checkout.borrowed import UsersWork
 from supervisor.worktrees.own_work import with_squashes
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
@@ -28,7 +31,24 @@ class Result:
     unfinished: Unfinished | None = None
 
 
-async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
+async def update(workspace: Workspace, *, leaves_conflicts: bool, uncommitted: bool | None) -> list[bytes]:
+    """Brings the target's commits, then the checkout's uncommitted work. Returns where that conflicts."""
+    state = workspace.session.state
+    _, checked_out = await (await sides.source_of(workspace)).position()
+    is_usual = state.live or (state.origin.follows_checkout and checked_out == state.origin.source_branch)
+    is_wanted = is_usual if uncommitted is None else uncommitted
+    notes: tuple[str, ...] = ()
+    if state.origin.source_branch or not is_wanted:
+        notes = await _bring_commits(workspace, leaves_conflicts=leaves_conflicts)
+    if not is_wanted or workspace.session.state.conflict:
+        return []
+    try:
+        return await refreshing.refresh(workspace, leaves_conflicts=leaves_conflicts, notes=notes)
+    except Refusal as refusal:
+        raise Refusal(refusal.code, " ".join((*notes, refusal.message)), refusal.remedy) from None
+
+
+async def _bring_commits(workspace: Workspace, *, leaves_conflicts: bool) -> tuple[str, ...]:
     state = workspace.session.state
     worktree = workspace.worktree
     source, branch, source_tip = await source_branch(workspace)
@@ -42,9 +62,16 @@ async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
             remedy="resolve",
         )
     moves = await entries.tree_moves(source.git, old, result.files)
-    await _require_free(workspace, moves)
+    copied = await borrowed.paths(workspace) - result.unmerged.keys()
+    await _require_free(workspace, {path: move for path, move in moves.items() if path not in copied})
     if not state.uncertain_operation:  # An update that was cut off has left its own changes.
-        await _require_no_edits_in_the_way(workspace, {*moves, *result.unmerged}, stops=bool(result.unmerged))
+        await _require_no_edits_in_the_way(
+            workspace, {*moves, *result.unmerged}, copied, stops=bool(result.unmerged)
+        )
+        if result.unmerged:  # What the user had staged would go into the merge's commit.
+            await _unstage(workspace, copied)
+        if overlap := {path: moves[path] for path in copied & moves.keys()}:
+            await in_the_way.of_an_update(workspace, source, overlap)
 
     notes = _notes(branch, moves, result)
     evidence = r.RefEvidence(worktree.ref, old, result.tip, source_tip, await workspace.capture(), notes)
@@ -55,7 +82,16 @@ async def update(workspace: Workspace, *, leaves_conflicts: bool) -> None:
     except GitFailed as error:
         problem = error.message
     await settle_update(workspace, operation, problem)
-    workspace.outcome_of(operation, Code.CONFLICT)
+    return workspace.outcome_of(operation, Code.CONFLICT)
+
+
+async def _unstage(workspace: Workspace, paths: set[bytes]) -> None:
+    git = workspace.worktree.git
+    staged = entries.parse_raw_diff(
+        await git.output("diff-index", "--cached", "-z", "--no-renames", "HEAD", "--")
+    )
+    committed = {path: move.before for path, move in staged.items() if path in paths}
+    await entries.set_and_refresh(git, committed, workspace.session.state.tip)
 
 
 def _notes(branch: str, moves: entries.Moves, result: Result) -> tuple[str, ...]:
@@ -79,31 +115,32 @@ async def _work_out(workspace: Workspace, git: Git, branch: str, source_tip: str
     if await history.is_ancestor(git, state.tip, source_tip):
         return Result(source_tip, source_tip)
     stand_in = await with_squashes(git, state, source_tip)
-    tree, unmerged = await history.merged_entries(git, state.tip, stand_in)
+    if state.borrowed and stand_in != source_tip:
+        ancestor = await three_way.common_ancestor(git, state.tip, stand_in)
+        files_there = await (await UsersWork.of(workspace)).put_back(source_tip, ancestor)
+        stand_in = await commits.stand_in(git, files_there, [stand_in])
+    merged = Merged(*await history.merged_entries(git, state.tip, stand_in), (state.tip, stand_in))
+    if merged.unmerged and state.borrowed:
+        merged = await _merged_on_the_users_work(workspace, git, stand_in) or merged
     message = commit_messages.merge_message(state, f"Merge branch '{branch}' into the session")
-    if not unmerged:
-        return Result(await history.commit_tree(git, tree, [state.tip, source_tip], message, sign=True), tree)
-    labels = {state.tip: state.origin.branch, stand_in: branch}
-    tree = await _with_labels(workspace, git, tree, unmerged, labels)
+    if not merged.unmerged:
+        parents = [state.tip, source_tip]
+        return Result(await history.commit_tree(git, merged.tree, parents, message, sign=True), merged.tree)
+    tree = await three_way.labelled(git, workspace.service.scratch, merged, state.origin.branch, branch)
     files = {"MERGE_HEAD": f"{source_tip}\n".encode(), "MERGE_MSG": message.encode(), "MERGE_MODE": b"no-ff"}
-    return Result(state.tip, tree, unmerged, Unfinished(None, files))
+    return Result(state.tip, tree, merged.unmerged, Unfinished(None, files))
 
 
-async def _with_labels(
-    workspace: Workspace, git: Git, tree: str, unmerged: dict[bytes, bytes], labels: dict[str, str]
-) -> str:
-    """Git labels each marker with a commit's id, where a person wants a branch's name."""
-    relabelled = {}
-    for path, entry in (await entries.tree_entries(git, tree, unmerged)).items():
-        mode, blob = entry.split()
-        if path in unmerged and mode.startswith(b"100") and blob not in unmerged[path]:
-            content = await git.output("cat-file", "blob", blob.decode())
-            for commit, name in labels.items():
-                for marker in ("<<<", ">>>"):
-                    content = content.replace(f"{marker} {commit}".encode(), f"{marker} {name}".encode())
-            written = await git.output("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
-            relabelled[path] = b"%s %s" % (mode, written.strip())
-    return await entries.edited_tree(git, workspace.service.scratch, tree, relabelled)
+async def _merged_on_the_users_work(workspace: Workspace, git: Git, target: str) -> Merged | None:
+    """Work that the session built on, and that the user has since committed, is no conflict."""
+    tip = workspace.session.state.tip
+    ancestor = await three_way.common_ancestor(git, tip, target)
+    committed = await (await UsersWork.of(workspace)).committed_on(target)
+    own = await commits.tree_of(git, tip)
+    base = await committed.base_for(ancestor, own, tip)
+    return (
+        await three_way.trees(git, base.tree, own, await commits.tree_of(git, target)) if base.held else None
+    )
 
 
 async def _carry_out(workspace: Workspace, old: str, result: Result) -> None:
@@ -142,17 +179,19 @@ async def _stage_what_was_written(git: ConfinedGit, old: str, new: str) -> None:
     await stage({path: moves[path].before for path in not_written})
 
 
-async def _require_no_edits_in_the_way(workspace: Workspace, paths: set[bytes], *, stops: bool) -> None:
+async def _require_no_edits_in_the_way(
+    workspace: Workspace, paths: set[bytes], copied: set[bytes], *, stops: bool
+) -> None:
     """A merge that stops would take whatever is staged into its commit, and an abort would lose it."""
     if not paths:
         return
     staged, unstaged = await workspace.uncommitted()
     names = {path.decode(errors="replace") for path in paths}
-    in_the_way = sorted(names.intersection([*staged, *unstaged]).union(staged if stops else ()))
-    if in_the_way:
+    edited = names.intersection([*staged, *unstaged]).union(staged if stops else ())
+    if blocking := sorted(edited - {path.decode(errors="replace") for path in copied}):
         raise Refusal(
             Code.CONFLICT,
-            f"The worktree has uncommitted changes in {name_some(in_the_way)}, so nothing was changed. "
+            f"The worktree has uncommitted changes in {name_some(blocking)}, so nothing was changed. "
             "Commit them (`!git commit -a`) or set them aside (`!git stash`), then update again.",
         )
 
@@ -161,7 +200,7 @@ async def _require_free(workspace: Workspace, moves: entries.Moves) -> None:
     """Git guards uncommitted changes, but would overwrite an ignored file, or a folder of them."""
     root = bytes(workspace.worktree.path)
     tracked = await entries.index_entries(workspace.worktree.git)
-    in_the_way: set[bytes] = set()
+    blocking: set[bytes] = set()
     for path in (path for path, move in moves.items() if move.before is None):
         parts = path.split(b"/")
         around = (b"/".join(parts[:depth]) for depth in range(1, len(parts) + 1))
@@ -170,13 +209,13 @@ async def _require_free(workspace: Workspace, moves: entries.Moves) -> None:
             for folder, _, names in os.walk(os.path.join(root, path))
             for name in names
         )
-        in_the_way.update(
+        blocking.update(
             name for name in (*around, *inside) if name not in tracked and is_plain_file(root, name)
         )
-    in_the_way -= await _written_by_an_unfinished_update(workspace)
-    if in_the_way:
+    blocking -= await _written_by_an_unfinished_update(workspace)
+    if blocking:
         raise Refusal(
-            Code.CONFLICT, f"The update would overwrite {name_paths(in_the_way)}. Move them away first."
+            Code.CONFLICT, f"The update would overwrite {name_paths(blocking)}. Move them away first."
         )
 
 

@@ -56,6 +56,11 @@ class Workspace:
     def worktree(self) -> Worktree:
         return Worktree(self.service.children, self.session.state.origin)
 
+    @property
+    def checkout_lock(self) -> trio.Lock:
+        """Held by whatever changes the user's checkout or branches, so that sessions take turns."""
+        return self.service.merging[self.worktree.common_dir]
+
     async def confinement(self) -> Confinement:
         level = (await self.service.sandbox()).level
         return Confinement(
@@ -190,6 +195,13 @@ class Workspace:
         def locked() -> T:
             with self._store.reading():
                 return look(self._store)
+
+        return await trio.to_thread.run_sync(locked)
+
+    async def write(self, change: Callable[[Store], T]) -> T:
+        def locked() -> T:
+            with self._store.writing():
+                return change(self._store)
 
         return await trio.to_thread.run_sync(locked)
 

@@ -12,6 +12,7 @@ from protocol.errors import Code, Refusal
 from protocol.views import SessionView
 from ui.cli import common, display, settings
 from ui.cli.common import command, say
+from ui.cli.starting import live_option, new_session, with_live
 
 _SESSIONS_OFFERED = 9
 
@@ -27,7 +28,7 @@ def sessions_here(everywhere: list[SessionView]) -> list[SessionView]:
     ]
 
 
-def _choose(client: Client, latest: bool) -> str:
+def _choose(client: Client, latest: bool, live: bool | None) -> str:
     everywhere = client.ask(q.ListSessions())
     known = [session for session in sessions_here(everywhere) if not session.in_place]
     if latest and known:
@@ -39,7 +40,7 @@ def _choose(client: Client, latest: bool) -> str:
         if chosen:
             return chosen
     try:
-        return client.ask(q.NewSession(os.getcwd())).id
+        return new_session(client, q.NewSession(os.getcwd(), live=live)).id
     except Refusal as refusal:
         if refusal.code != Code.NOT_A_REPOSITORY or latest or not (everywhere and common.can_prompt()):
             raise
@@ -56,11 +57,14 @@ def _pick(sessions: list[SessionView], question: str, first: int) -> str | None:
 @command("attach")
 @click.argument("session", required=False)
 @click.option("-c", "--continue", "latest", is_flag=True, help="Take this project's latest session.")
-def attach(session: str | None, latest: bool) -> None:
+@live_option
+def attach(session: str | None, latest: bool, live: bool | None) -> None:
     """Work in the terminal. With no SESSION, choose one or start one for this repository."""
     client = common.client()
     has_wizard = os.environ.get("SMALL_HARNESS_NO_WIZARD", "").lower() not in ("1", "true", "yes", "on")
-    session = session or _choose(client, latest)
+    session = session or _choose(client, latest, live)
+    if live is not None:
+        with_live(client, client.ask(q.Show(session, turns=False)), live)
     if common.wants_json():
         common.report(client.ask(q.Show(session, turns=False)), print)
     if has_wizard and common.can_prompt() and _lacks_a_model(client, session):

@@ -14,7 +14,7 @@ _SECTIONS = {
     "Sessions": {"sessions": "new sessions show path diff verify command"},
     "Turns": {"turns": "send wait approve deny answer cancel release recover rerun commit"},
     "Files and branch": {
-        "merging": "merge target update resolve",
+        "merging": "apply merge target update resolve",
         "worktrees": "undo redo abandon cleanup adopt relocate prepare",
     },
     "The past": {"insights": "recall why proposals"},

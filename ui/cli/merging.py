@@ -1,4 +1,4 @@
-"""The subcommands that move commits between a session and its target branch, and settle conflicts."""
+"""The subcommands that move work between a session and your checkout or branch, and settle conflicts."""
 
 from typing import get_args
 
@@ -24,11 +24,22 @@ def _exit_code(view: SessionView) -> int:
     return common.WAITS_FOR_A_PERSON if view.conflict else 0
 
 
+@command("apply")
+@session_argument
+@click.option("--undo", is_flag=True, help="Take the latest apply back.")
+@take_control_option
+def apply(session: str, undo: bool, take_control: bool) -> None:
+    """Write the session's changes into your checkout, uncommitted."""
+    applied = client().ask(q.Apply(undo, session=session, take_control=take_control))
+    report(applied, lambda _: say("\n".join(applied.notes)))
+
+
 @command("merge")
 @session_argument
 @click.option("--squash", is_flag=True, help="As one commit, this time.")
 @click.option("--style", type=click.Choice(list(MERGE_STYLES)), help="It is remembered for the project.")
-@click.option("--into", metavar="BRANCH", help="The session's branch from now on. It must be checked out.")
+@click.option("--into", metavar="BRANCH", help="The session's branch from now on.")
+@click.option("--include", multiple=True, metavar="PATH", help="Also commit your own uncommitted work there.")
 @click.option("--keep-undone", is_flag=True, help="Also bring undone turns and their reverts.")
 @click.option("--allow-markers", is_flag=True, help="Even if it adds lines that look like conflict markers.")
 @take_control_option
@@ -37,13 +48,14 @@ def merge(
     squash: bool,
     style: MergeStyle | None,
     into: str | None,
+    include: tuple[str, ...],
     keep_undone: bool,
     allow_markers: bool,
     take_control: bool,
 ) -> None:
     """Bring the session's own commits into its target, the branch that it began on."""
     request = q.Merge(
-        squash, style, into, keep_undone, allow_markers, session=session, take_control=take_control
+        squash, style, into, keep_undone, allow_markers, include, session=session, take_control=take_control
     )
     report(client().ask(request), _say_outcome)
 
@@ -64,13 +76,20 @@ def target(session: str, branch: str | None, take_control: bool) -> None:
 @session_argument
 @click.option("--resolve", is_flag=True, help="Hand any conflict to the agent, and wait for its turn.")
 @click.option("--by-hand", is_flag=True, help="Leave any conflict in the worktree, as `git merge` would.")
+@click.option(
+    "--uncommitted/--no-uncommitted",
+    default=None,
+    help="Whether to bring your uncommitted edits too. By default, if the session began with them.",
+)
 @take_control_option
-def update(session: str, resolve: bool, by_hand: bool, take_control: bool) -> None:
-    """Bring the source's new commits into the session."""
+def update(session: str, resolve: bool, by_hand: bool, uncommitted: bool | None, take_control: bool) -> None:
+    """Bring your new commits and uncommitted edits into the session."""
     if resolve and by_hand:
         raise click.UsageError("Give either --resolve or --by-hand.")
     connected = client()
-    view = connected.ask(q.UpdateFromSource(resolve, by_hand, session=session, take_control=take_control))
+    view = connected.ask(
+        q.UpdateFromSource(resolve, by_hand, uncommitted, session=session, take_control=take_control)
+    )
     if view.state is not SessionState.ACTIVE:
         report(view, _say_outcome, _exit_code(view))
     if common.wants_json():

@@ -72,10 +72,11 @@ def run_once(
     if merge and turn.commit:
         for note in client.ask(q.Merge(session=session.id)).notes:
             say(note, stderr=True)
-    elif turn.change_count:
+    elif turn.change_count and not session.live:
         where = f"on the branch {session.branch}" if turn.commit else f"uncommitted, in {session.worktree}"
         how = f" To merge: tinyharness merge {session.id}" if turn.commit else ""
         say(f"{words.count(turn.change_count, 'file')} changed, {where}.{how}", stderr=True)
+        say(f"To try it in your checkout, uncommitted: tinyharness apply {session.id}", stderr=True)
     return turn
 
 

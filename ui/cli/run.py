@@ -20,6 +20,7 @@ from ui.cli.common import command, report
 from ui.cli.events import Events
 from ui.cli.one_shot import run_once
 from ui.cli.progress import Progress
+from ui.cli.starting import live_option, with_live
 from ui.cli.turns import exit_code_of, read_prompt
 
 
@@ -62,6 +63,7 @@ def _attached(file: BinaryIO) -> Image | str:
     help="Run edits and offline commands without asking.",
 )
 @click.option("--merge", is_flag=True, help="Bring the commit into your branch.")
+@live_option
 def run(
     message: tuple[str, ...],
     model: str | None,
@@ -76,6 +78,7 @@ def run(
     folder: str,
     unasked: bool,
     merge: bool,
+    live: bool | None,
 ) -> None:
     """Run one turn here, and print its answer.
 
@@ -98,7 +101,11 @@ def run(
         known = [client.ask(q.Show(session, turns=False))]
     elif latest:
         known = sessions_here(client.ask(q.ListSessions()))
-    view = known[0] if known else client.ask(q.NewSession(os.getcwd(), or_in_place=True))
+    view = (
+        with_live(client, known[0], live)
+        if known
+        else client.ask(q.NewSession(os.getcwd(), or_in_place=True, live=live))
+    )
     if title:
         client.ask(q.RunCommand(f"/session title {title}", session=view.id))
     request = q.Send(

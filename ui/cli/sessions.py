@@ -7,13 +7,18 @@ from protocol import requests as q
 from protocol.views import CommandResult, DiffView, SessionView, Verification
 from ui.cli import common, display
 from ui.cli.common import client, command, report, say, session_argument, take_control_option
+from ui.cli.starting import live_option, new_session
 from ui.cli.worktrees import offer_preparation
 
 
 @command("new")
 @click.argument("repository", default=".")
-def new(repository: str) -> None:
-    """Start a session on a clean Git checkout, and print its id."""
+@click.option("--clean", is_flag=True, help="Start from HEAD, without your uncommitted work.")
+@click.option("--from", "start", metavar="REF", help="Start from this branch, tag or commit.")
+@live_option
+@click.option("--init", is_flag=True, help="Run `git init` first, if the folder is no repository.")
+def new(repository: str, clean: bool, start: str | None, live: bool | None, init: bool) -> None:
+    """Start a session on a checkout as it stands, and print its id."""
 
     def print_text(session: SessionView) -> None:
         say(f"Branch {session.branch}, in {session.worktree}", stderr=True, dim=True)
@@ -23,7 +28,8 @@ def new(repository: str) -> None:
         offer_preparation(connected, session)
 
     connected = client()
-    report(connected.ask(q.NewSession(common.absolute(repository))), print_text)
+    request = q.NewSession(common.absolute(repository), clean=clean, start=start, live=live, init=init)
+    report(new_session(connected, request), print_text)
 
 
 @command("sessions")

@@ -11,9 +11,12 @@ from ui import words
 def worktree_notice(session: SessionView) -> str:
     if session.in_place or session.cleaned:
         return ""
+    place = f"This session works on the branch `{session.branch}`, in the worktree `{session.worktree}`."
+    if session.live:
+        return f"{place} It is live: what each turn changes is written into your own checkout."
     return (
-        f"This session works on the branch `{session.branch}`, in the worktree `{session.worktree}`. "
-        "Your own checkout stays as it is until you send /merge. /diff all shows what that would bring."
+        f"{place} Your own checkout stays as it is until you send /apply or /merge. "
+        "/diff all shows what that would bring, and /live on applies every turn."
     )
 
 

@@ -12,6 +12,7 @@ from acp import schema as s
 from protocol.conversation import Image
 from protocol.errors import Code, Refusal
 from protocol.images import as_image
+from protocol.paths import seen_from
 from protocol.text import decode
 from protocol.views import SessionView
 from ui.editor import markup
@@ -105,4 +106,5 @@ def _name(uri: str, session: SessionView) -> str:
     except ValueError:
         return uri
     root = next(filter(path.is_relative_to, (session.worktree, session.project)), None)
-    return f"{path.relative_to(root) if root else path}{'#' if parts.fragment else ''}{parts.fragment}"
+    name = seen_from(session.subfolder, str(path.relative_to(root))) if root else path
+    return f"{name}{'#' if parts.fragment else ''}{parts.fragment}"

@@ -30,13 +30,13 @@ def text(markdown: str) -> s.ContentToolCallContent:
     return s.ContentToolCallContent(content=s.TextContentBlock(text=markdown))
 
 
-def fields(action: Action, turn: TurnView, worktree: str) -> dict[str, Any]:
+def fields(action: Action, turn: TurnView, worktree: str, subfolder: str) -> dict[str, Any]:
     """The fields that a tool call and its updates share."""
     display = action.display
     status = _STATUSES.get(action.state, "failed")
     diff = display.diff if isinstance(display, Changed) else ""
     changed = hunks(diff)
-    content = _changes(diff, worktree) or _written(action, turn, worktree)
+    content = _changes(diff, worktree) or _written(action, turn, os.path.join(worktree, subfolder))
     output = words.output(action)
     if status == "in_progress":
         output = output[-LIVE_CHARACTERS:]
@@ -50,7 +50,7 @@ def fields(action: Action, turn: TurnView, worktree: str) -> dict[str, Any]:
         "kind": action.kind,
         "status": status,
         "content": content,
-        "locations": _locations(action, changed, worktree),
+        "locations": _locations(action, changed, worktree, subfolder),
         "raw_input": action.input,
         "raw_output": action.result if status in ("completed", "failed") and not content else None,
     }
@@ -72,25 +72,27 @@ def _changes(diff: str, worktree: str) -> list[Content]:
     return drawn or ([text(markup.fenced(diff, "diff"))] if diff else [])
 
 
-def _written(action: Action, turn: TurnView, worktree: str) -> list[Content]:
+def _written(action: Action, turn: TurnView, folder: str) -> list[Content]:
     """Shows a write that needed no approval. It has no diff: only the old content's hash is known."""
     display = action.display
     content = display.content if isinstance(display, Changed) else None
     if content is None or action.location is None or action.state is not OperationState.SUCCEEDED:
         return []
-    path = os.path.join(worktree, action.location[0])
+    path = os.path.join(folder, action.location[0])
     evidence = next((operation.evidence for operation in turn.operations if operation.id == action.id), None)
     if isinstance(evidence, FileEvidence) and evidence.before is None:
         return [s.FileEditToolCallContent(path=path, new_text=content)]
     return [text(markup.fenced(content))]
 
 
-def _locations(action: Action, changed: list[Hunk], worktree: str) -> list[s.ToolCallLocation]:
+def _locations(
+    action: Action, changed: list[Hunk], worktree: str, subfolder: str
+) -> list[s.ToolCallLocation]:
     lines: dict[str, int | None] = {}
     for hunk in changed:
         lines.setdefault(hunk.path, hunk.line)
     if not lines and action.location:
-        lines = dict([action.location])
+        lines = {os.path.join(subfolder, action.location[0]): action.location[1]}
     return [s.ToolCallLocation(path=os.path.join(worktree, path), line=line) for path, line in lines.items()]
 
 

@@ -145,7 +145,7 @@ class Transcript:
             if has_ended:
                 yield tool_calls.plan(display)
         else:
-            now = tool_calls.fields(action, turn, session.worktree)
+            now = tool_calls.fields(action, turn, session.worktree, session.subfolder)
             before = self._open_calls.pop(action.id, None)
             if not has_ended:
                 self._open_calls[action.id] = now

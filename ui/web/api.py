@@ -31,6 +31,8 @@ REQUESTS: dict[str, type[q.Request[Any]]] = {
     "diff": q.GetDiff,
     "undo": q.Undo,
     "redo": q.Redo,
+    "apply": q.Apply,
+    "live": q.SetLive,
     "merge": q.Merge,
     "preview-merge": q.PreviewMerge,
     "target": q.ChooseTarget,

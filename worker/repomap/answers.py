@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from protocol.jobs import AskMap
+from protocol.paths import seen_from
 from protocol.tools.outcome import ToolError
 from protocol.tools.repo_search import RepoSearch
 from worker.repomap import ranking
@@ -20,7 +21,7 @@ _SNIPPET_CHARACTERS = 360
 _REFERENCES = 100
 
 
-def search(index: Index, tool: RepoSearch) -> dict[str, Any]:
+def search(index: Index, tool: RepoSearch, subfolder: str = "") -> dict[str, Any]:
     files, unread = index.files(SEARCH_SECONDS)
     wanted = set(terms(tool.query))
     popularity = _popularity(files)
@@ -42,7 +43,7 @@ def search(index: Index, tool: RepoSearch) -> dict[str, Any]:
         lines = text.split("\n")
         start = max(range(len(lines)), key=lambda n: (len(wanted & terms(lines[n][:300]).keys()), -n))
         return {
-            "path": path,
+            "path": seen_from(subfolder, path),
             "language": language_of(path),
             "score": round(100 * score),
             "reasons": reasons or ["used by files that match"],
@@ -64,7 +65,7 @@ def search(index: Index, tool: RepoSearch) -> dict[str, Any]:
     }
 
 
-def answer(index: Index, order: AskMap) -> str:
+def answer(index: Index, order: AskMap, subfolder: str = "") -> str:
     try:
         if order.about == "clear":
             index.clear()
@@ -73,7 +74,7 @@ def answer(index: Index, order: AskMap) -> str:
     except ToolError as error:
         return str(error)
     if order.about == "map":
-        return _within(order.limit_bytes, _outline(files, order.text))
+        return _within(order.limit_bytes, _outline(files, order.text, subfolder))
     if order.about in ("references", "related"):
         return _references(index, files, os.path.normpath(order.text), with_lines=order.about == "references")
     definitions = sum(len(facts.definitions) for facts in files.values())
@@ -93,12 +94,13 @@ def _best(facts: Facts, wanted: set[str], popularity: Mapping[str, int]) -> list
     )
 
 
-def _outline(files: Mapping[str, Facts], question: str) -> Iterable[str]:
+def _outline(files: Mapping[str, Facts], question: str, subfolder: str) -> Iterable[str]:
     wanted = set(terms(question))
     popularity = _popularity(files)
     for path in ranking.rank(files, question):
         names = ", ".join(dict.fromkeys(symbol.name for symbol in _best(files[path], wanted, popularity)))
-        yield f"{path}: {names}" if names else path
+        shown = seen_from(subfolder, path)
+        yield f"{shown}: {names}" if names else shown
 
 
 def _within(limit: int, lines: Iterable[str]) -> str:

@@ -28,7 +28,8 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
 
 
 class Tools:
-    def __init__(self, worktree: Path, index: Index, certificates: ssl.SSLContext) -> None:
+    def __init__(self, worktree: Path, subfolder: str, index: Index, certificates: ssl.SSLContext) -> None:
+        self._subfolder = subfolder
         self._worktree = worktree
         self._index = index
         self._certificates = certificates
@@ -42,7 +43,7 @@ class Tools:
         self._planned = self._planned if assumed else {}
         assert isinstance(tool, WritingTool)
         try:
-            self._plan = plans.plan(tool, self._worktree, assumed)
+            self._plan = plans.plan(tool, self._worktree, assumed, self._subfolder)
             preview = plans.diff(self._plan)
         except (ToolError, OSError) as error:
             unapplied = {} if tool.has_path else {"applied": False}
@@ -54,7 +55,7 @@ class Tools:
 
     async def act(self, order: Act) -> Report:
         tool = parse_call(order.call, (order.call.name,))
-        context = ToolContext(order, self._worktree, self._index, self._certificates)
+        context = ToolContext(order, self._worktree, self._subfolder, self._index, self._certificates)
         try:
             outcome = await self._run(tool, context)
         except trio.TooSlowError:

@@ -40,8 +40,8 @@ class Draft:
     """The new permissions, or None to keep the file's own."""
 
 
-def drafts(tool: WritingTool, worktree: Path, assumed: Assumed) -> list[Draft]:
-    unchanged = functools.cache(functools.partial(_unchanged, worktree, assumed))
+def drafts(tool: WritingTool, worktree: Path, start: Path, assumed: Assumed) -> list[Draft]:
+    unchanged = functools.cache(functools.partial(_unchanged, worktree, start, assumed))
     match tool:
         case FileWrite():
             return [dataclasses.replace(unchanged(tool.path), new_text=tool.content)]
@@ -50,13 +50,13 @@ def drafts(tool: WritingTool, worktree: Path, assumed: Assumed) -> list[Draft]:
         case BatchEdit():
             return _batch_edited(tool, unchanged)
         case ApplyPatch():
-            return _patched(tool, worktree, unchanged)
+            return _patched(tool, start, unchanged)
 
 
-def _unchanged(worktree: Path, assumed: Assumed, name: str) -> Draft:
+def _unchanged(worktree: Path, start: Path, assumed: Assumed, name: str) -> Draft:
     if "\0" in name:
         raise ToolError("A path cannot contain a NUL character.")
-    path = resolve(worktree, name)
+    path = resolve(start, name)
     if not path.is_relative_to(worktree):
         raise ToolError(f"{name} is outside the workspace. No approval or setting allows a write there.")
     if printable(bytes(path)) != str(path):
@@ -105,9 +105,9 @@ def _batch_edited(tool: BatchEdit, unchanged: Callable[[str], Draft]) -> list[Dr
     return list(planned.values())
 
 
-def _patched(tool: ApplyPatch, worktree: Path, from_the_top: Callable[[str], Draft]) -> list[Draft]:
+def _patched(tool: ApplyPatch, start: Path, from_the_start: Callable[[str], Draft]) -> list[Draft]:
     def unchanged(name: str) -> Draft:
-        return from_the_top(f"{tool.path}/{name}")
+        return from_the_start(f"{tool.path}/{name}")
 
     def read(name: str) -> patching.File | None:
         file = unchanged(name)
@@ -122,7 +122,7 @@ def _patched(tool: ApplyPatch, worktree: Path, from_the_top: Callable[[str], Dra
             file = dataclasses.replace(
                 unchanged(name), new_text=result.text, original=original, mode=result.mode
             )
-        elif os.path.islink(worktree / tool.path / name):
+        elif os.path.islink(start / tool.path / name):
             raise ToolError(f"{name} is a link. Remove it with the shell.")
         else:
             file = dataclasses.replace(unchanged(name), new_text=None)

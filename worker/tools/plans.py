@@ -60,8 +60,10 @@ class FilePlan:
         return [f"{self.name}:{error}" for error in new_syntax_errors(self.name, old, new)]
 
 
-def plan(tool: WritingTool, worktree: Path, assumed: Assumed | None = None) -> list[FilePlan]:
-    return [_encoded(draft) for draft in drafts(tool, worktree, assumed or {})]
+def plan(
+    tool: WritingTool, worktree: Path, assumed: Assumed | None = None, subfolder: str = ""
+) -> list[FilePlan]:
+    return [_encoded(draft) for draft in drafts(tool, worktree, worktree / subfolder, assumed or {})]
 
 
 def _sha256(content: bytes | None) -> str | None:

@@ -19,6 +19,8 @@ class ToolContext:
 
     order: Act
     worktree: Path
+    subfolder: str
+    """Relative paths in calls and results start there."""
     index: Index
     certificates: ssl.SSLContext
     read_hash: str | None = None

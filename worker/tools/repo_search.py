@@ -9,4 +9,4 @@ from worker.tools.registry import ToolContext, runs
 
 @runs(RepoSearch)
 def repo_search(tool: RepoSearch, context: ToolContext) -> dict[str, Any]:
-    return answers.search(context.index, tool)
+    return answers.search(context.index, tool, context.subfolder)

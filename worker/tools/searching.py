@@ -11,7 +11,7 @@ from typing import IO, Any, NamedTuple
 
 from wcmatch import glob as globs
 
-from protocol.paths import printable
+from protocol.paths import printable, seen_from
 from protocol.text import BOM
 from protocol.tools.glob import Glob
 from protocol.tools.grep import Grep
@@ -75,13 +75,17 @@ def _files(root: Path, left_out: set[str]) -> Iterator[str]:
         yield from (os.path.relpath(f"{folder}/{name}", root) for name in kept)
 
 
-def grep(tool: Grep, path: Path, worktree: Path) -> Result:
+def grep(tool: Grep, path: Path, worktree: Path, subfolder: str = "") -> Result:
     if not path.exists():
         raise ToolError(f"There is no file or folder {tool.path}.")
     # From the top, so that the ignore files above the path apply.
     folder = path if path.is_dir() else path.parent
     root = worktree if path.is_relative_to(worktree) else folder
-    wanted = _matcher(tool.glob or "*", globs.MATCHBASE | globs.NEGATE | globs.NEGATEALL)
+    matches_the_glob = _matcher(tool.glob or "*", globs.MATCHBASE | globs.NEGATE | globs.NEGATEALL)
+
+    def wanted(name: str) -> bool:
+        return matches_the_glob(name.removeprefix(f"{subfolder}/"))
+
     place = str(path.relative_to(root))
     searcher = _searcher(obeys_ignore_files=path.is_dir())
     only_wide = path.is_dir() and not _BEYOND_ASCII.search(tool.pattern)
@@ -92,7 +96,11 @@ def grep(tool: Grep, path: Path, worktree: Path) -> Result:
     if misread:
         found = _searched_again(tool, found, sorted(misread), root, worktree)
     matches = [
-        {"file": file if root == worktree else str(root / file), "line": line, "content": content}
+        {
+            "file": seen_from(subfolder, file) if root == worktree else str(root / file),
+            "line": line,
+            "content": content,
+        }
         for file, line, content in sorted(found)[:MATCH_LIMIT]
     ]
     return {"matches": matches, "count": len(matches)} | ({"truncated": True} if found[MATCH_LIMIT:] else {})
@@ -172,4 +180,4 @@ def _line_options(tool: Grep) -> list[str]:
 
 
 runs(Glob)(lambda tool, context: glob(tool, context.path, context.worktree))
-runs(Grep)(lambda tool, context: grep(tool, context.path, context.worktree))
+runs(Grep)(lambda tool, context: grep(tool, context.path, context.worktree, context.subfolder))

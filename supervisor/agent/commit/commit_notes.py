@@ -15,6 +15,7 @@ from supervisor.git.entries import Moves
 from supervisor.git.untrusted_folder import UntrustedFolder
 from supervisor.sessions import conflict_messages
 from supervisor.sessions.live import LiveSession
+from supervisor.worktrees.checkout import borrowed
 from supervisor.worktrees.workspace import Workspace
 
 # Each costs a run of Git, and is only needed where a filter or the user made the bytes differ.
@@ -32,10 +33,13 @@ async def about_users_changes(
         if not (committed[path].before or b"").endswith(blob.encode()):
             mixed.add(path)
     staged, unstaged = await git.uncommitted()
+    # What was copied from the checkout is expected to be there, and no merge brings it unasked.
     templates = {
-        "It includes what was already uncommitted in {}.": name_paths(mixed),
-        "Still staged, and not in it: {}.": name_some(staged),
-        "Left uncommitted: {}.": name_some(unstaged),
+        "It includes what was already uncommitted in {}.": name_paths(
+            mixed - await borrowed.paths(workspace)
+        ),
+        "Still staged, and not in it: {}.": name_some(await borrowed.without_the_users(workspace, staged)),
+        "Left uncommitted: {}.": name_some(await borrowed.without_the_users(workspace, unstaged)),
     }
     notes = [sentence.format(names) for sentence, names in templates.items() if names]
     return notes + await other_repositories(workspace, spans)

@@ -29,6 +29,7 @@ from supervisor.git.staging import Staging
 from supervisor.git.worktree import CommitObject
 from supervisor.sessions import conflict_messages
 from supervisor.worktrees import commit_messages, conflicts
+from supervisor.worktrees.checkout.borrowed import UsersWork
 from supervisor.worktrees.populate import require_hooks
 from supervisor.worktrees.workspace import listed, spans_to_commit
 
@@ -187,7 +188,10 @@ class Committer:
         if not (staged.differs and staged.parent and staged.tree):
             return None
         try:
-            diff = await self._worktree.diff(staged.parent.id, staged.tree, DRAFT_DIFF_BYTES)
+            base = staged.parent.id
+            if self._context.session.state.borrowed:  # The message must not describe the user's own work.
+                base = (await (await UsersWork.of(self._workspace)).base_for(base, staged.tree)).tree
+            diff = await self._worktree.diff(base, staged.tree, DRAFT_DIFF_BYTES)
             return diff, await self._worktree.recent_subjects()
         except GitFailed:
             return None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import posixpath
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -17,9 +18,11 @@ from supervisor.config.compat import instruction_files
 from supervisor.config.files import read_inside
 from supervisor.config.notes import Notes
 from supervisor.config.resolve import Resolved
+from supervisor.git.source import is_ignored
 from supervisor.policy import permissions
 from supervisor.processes.workers import Worker
 from supervisor.service import NO_CALLER, Service
+from supervisor.worktrees.checkout import moved_on
 
 FILE_CHARACTERS = 32 * 1024
 _NAMES = ("agents.md", "claude.md")
@@ -33,7 +36,9 @@ def read_clipped(path: Path, root: Path) -> str:
     return f"{text[:FILE_CHARACTERS]}\n[Cut off. Read the file for the rest.]"
 
 
-def _instruction_file(folder: Path, root: Path) -> tuple[Path, str] | None:
+def _instruction_file(
+    folder: Path, root: Path, counts: Callable[[Path], bool] = lambda _: True
+) -> tuple[Path, str] | None:
     try:
         present = sorted(
             (_NAMES.index(name.lower()), name) for name in os.listdir(folder) if name.lower() in _NAMES
@@ -41,9 +46,32 @@ def _instruction_file(folder: Path, root: Path) -> tuple[Path, str] | None:
     except OSError:
         return None
     for _, name in present:
-        if text := read_clipped(folder / name, root):
+        if counts(folder / name) and (text := read_clipped(folder / name, root)):
             return folder / name, text
     return None
+
+
+def _project_instructions(session: Session, folder: str) -> tuple[Path, str] | None:
+    """Reads a folder's instruction file. One that Git ignores is only in the checkout, and applies too."""
+    worktree = Path(session.folder)
+    project = Path(session.origin.project)
+
+    def is_only_in_the_checkout(path: Path) -> bool:
+        """A link may lead to another instruction file, and never to an ignored file such as `.env`."""
+        return path.resolve().suffix.lower() == ".md" and is_ignored(project, path)
+
+    copied = _instruction_file(worktree / folder, worktree)
+    own = _instruction_file(project / folder, project, is_only_in_the_checkout)
+    found = [file for file in (copied, own) if file]
+    return min(found, key=lambda file: _NAMES.index(file[0].name.lower()), default=None)
+
+
+def _on_the_way(session: Session) -> dict[str, str]:
+    """Returns the instructions of the root, and of each folder down to the one in which the user started."""
+    parts = Path(session.origin.subfolder).parts
+    folders = ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
+    found = ((folder, _project_instructions(session, folder)) for folder in folders)
+    return {posixpath.join(folder, file[0].name): file[1] for folder, file in found if file}
 
 
 def _skills_and_subagents(resolved: Resolved) -> tuple[dict[str, str], tuple[r.Subagent, ...]]:
@@ -84,14 +112,13 @@ def gather(service: Service, session: Session, resolved: Resolved) -> r.Instruct
     agent = resolved.settings.agent
     folders = [service.home.profile(), *instruction_files.user_folders(resolved.config.inherit, environment)]
     own = next(filter(None, (_instruction_file(folder, Path("/")) for folder in folders)), None)
-    root = _instruction_file(worktree, worktree)
     lists, subagents = _skills_and_subagents(resolved)
     named = instruction_files.matching(resolved.inherited.instructions, worktree, project, environment)
     notes = Notes(service.home, session.origin.project_key, resolved.smallharness)
     found = {
         f"the agent {agent}, which you are": resolved.inherited.agents[agent].prompt,
         "the user's own instructions": own[1] if own else "",
-        root[0].name if root else "": root[1] if root else "",
+        **_on_the_way(session),
         **{file.name: read_clipped(file.path, file.root) for file in named},
         ".small-harness/prompt.md": read_clipped(project / ".small-harness/prompt.md", project),
         "the user's notes": "\n".join(f"- {text}" for text in notes.by_id.values()),
@@ -119,6 +146,8 @@ async def load(
         await context.advance(found)
     if failure := _failed_commit(state, turn):
         await context.advance(failure)
+    if state.has_worktree and not state.live and (news := await moved_on.notice(context.workspace)):
+        await context.advance(r.Interjected(turn.id, "rules", news))
     memory = turn.settings.project_memory
     is_wanted = memory.enabled and memory.auto_inject and turn.settings.shares_context
     is_first = not any(
@@ -164,11 +193,12 @@ def rules_near(session: Session, turn: Turn, paths: list[Path]) -> Iterator[r.Re
     for folder in sorted(
         {folder for path in paths for folder in (path, *path.parents) if worktree in folder.parents}
     ):
+        name = str(folder.relative_to(worktree))
+        if Path(session.origin.subfolder).is_relative_to(name):  # It is in the system prompt.
+            continue
         try:
-            file, text = _instruction_file(folder, worktree) or (folder, "")
-            message = (
-                text and f"Instructions for {folder.relative_to(worktree)}/, from its {file.name}:\n{text}"
-            )
+            file, text = _project_instructions(session, name) or (folder, "")
+            message = text and f"Instructions for {name}/, from its {file.name}:\n{text}"
         except Refusal as refusal:
             message = refusal.message
         key = hashlib.sha256(message.encode()).hexdigest()

@@ -50,7 +50,7 @@ class Toolbox:
         if subagent:
             settings = replace(settings, permissions=(*settings.permissions, *subagent.permissions))
         grants = self.context.workspace.grants() if with_grants else []
-        place = functools.partial(resolve, self.bounds.worktree)
+        place = functools.partial(resolve, self.bounds.working_folder)
         return Judge(settings, self.bounds, grants, place, state.server_tools, is_shared)
 
 
@@ -115,7 +115,7 @@ class Handler(Generic[T]):
     async def prepare(self) -> Prepared:
         """Works out what the call would do, and changes nothing. Raises `ToolError` if it cannot run."""
         name = self.tool.named_path
-        path = None if name is None else resolve(self.toolbox.bounds.worktree, name)
+        path = None if name is None else resolve(self.toolbox.bounds.working_folder, name)
         verdict = await self.verdict_on(self.tool, path, routine=self.operation.kind == "check")
         if isinstance(verdict, Deny):
             return Prepared(self.tool, verdict, path)

@@ -29,9 +29,9 @@ class ShellRunner(Runners):
         self._is_confined = confinement.bounds.level != "none"
         self._takeover = Takeover(context, confinement)
 
-    async def run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
+    async def run(self, tool: Shell, folder: Path, show: Callable[[str], None]) -> dict[str, Any]:
         earlier = await self._takeover.take()
-        result = await self._run(tool, show)
+        result = await self._run(tool, folder, show)
         if self._mentions_git(tool) and self._confinement.view.has_other_refs_changed():
             earlier.notes.append(OTHER_REFS)
         outcome = await self._takeover.take(by_user=self._is_the_users_git(tool))
@@ -49,11 +49,12 @@ class ShellRunner(Runners):
         is_typed = turn.kind == "command" and turn.prompt.startswith("!")
         return is_typed and tool.command.split()[:1] == ["git"]
 
-    async def _run(self, tool: Shell, show: Callable[[str], None]) -> dict[str, Any]:
-        worktree = self._confinement.bounds.worktree
+    async def _run(self, tool: Shell, folder: Path, show: Callable[[str], None]) -> dict[str, Any]:
+        if not os.path.isdir(folder):
+            raise RunnerLost(f"The working folder {folder} is gone. Write a file into it to make it again.")
         reads = [
             *self._context.workspace.readable(),
-            *(worktree / os.path.expanduser(name) for name in tool.reads),
+            *(folder / os.path.expanduser(name) for name in tool.reads),
         ]
         sandbox = await self._confinement.for_command(network=tool.network, reads=reads)
         try:
@@ -64,7 +65,7 @@ class ShellRunner(Runners):
         await trio.to_thread.run_sync(self._context.session.secret_files.search_too, reads)
         runner = self._runners.setdefault(policy, Runner(self._context.service.children, policy))
         seconds = min(tool.timeout, LONGEST_TIMEOUT_SECONDS)
-        done = await runner.run(Run(shell_command(tool.command), str(worktree), environment, seconds), show)
+        done = await runner.run(Run(shell_command(tool.command), str(folder), environment, seconds), show)
         flags = {"timedOut": done.timed_out, "truncated": done.truncated}
         result: dict[str, Any] = {"output": done.output or NO_OUTPUT, "exitCode": done.exit_code}
         result |= {name: True for name, is_set in flags.items() if is_set}

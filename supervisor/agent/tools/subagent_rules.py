@@ -67,8 +67,10 @@ def next_request(
     if isinstance(tool, Task):
         subagent = subagent_of(session, operation)
         system = f"{prompts.SUBAGENT}\n\n{subagent.prompt}" if subagent else prompts.SUBAGENT
-        return Request("task", system, messages, tools, operation.id)
-    return Request("critique", f"{prompts.CRITIC}\n\n{rubric}", messages, tools, operation.id)
+        return Request("task", system + prompts.situation(session), messages, tools, operation.id)
+    return Request(
+        "critique", f"{prompts.CRITIC}\n\n{rubric}{prompts.situation(session)}", messages, tools, operation.id
+    )
 
 
 def _replies(turn: Turn, operation: Operation) -> list[Reply]:

@@ -9,6 +9,7 @@ from wcmatch import glob
 
 from protocol.preferences import Inherit
 from supervisor.config.compat.places import config_folder
+from supervisor.git.source import is_ignored
 
 FILES_OF_A_PATTERN = 50
 
@@ -34,6 +35,7 @@ def matching(
     """Yields the files that inherited patterns name. Each pattern comes with its scope.
 
     A project's own patterns are looked for in the worktree, where the model could read the files anyway.
+    Markdown files that Git ignores are only in the checkout, so those are taken from there.
     """
     user = glob.escape(str(Path(environment["HOME"])))
     for pattern, scope in patterns:
@@ -43,3 +45,13 @@ def matching(
         names = glob.iglob(expanded, flags=glob.GLOBSTAR | glob.BRACE, root_dir=base)
         for name in sorted(itertools.islice(names, FILES_OF_A_PATTERN)):
             yield NamedFile(name, base / name, root)
+        if root == worktree:
+            names = glob.iglob(expanded, flags=glob.GLOBSTAR | glob.BRACE, root_dir=project)
+            for name in sorted(itertools.islice(names, FILES_OF_A_PATTERN)):
+                is_only_there = name.lower().endswith(".md") and not (worktree / name).exists()
+                if (
+                    is_only_there
+                    and not (project / name).is_symlink()
+                    and is_ignored(project, project / name)
+                ):
+                    yield NamedFile(name, project / name, project)

@@ -89,6 +89,29 @@ def update(desk):
     return diverging(desk, q.UpdateFromSource, desk.work, desk.branch)
 
 
+def applying(desk, *, undo):
+    put(desk.repo / "mine", "The user's.")
+    ends = {True: snapshot(desk.repo)}
+    desk.turn(runs(CHANGES))
+    desk.do(q.Apply)
+    ends[False] = snapshot(desk.repo)
+    if not undo:
+        desk.do(q.Apply, undo=True)
+    while True:
+        yield Round(q.Apply(undo, session=desk.id), lambda: snapshot(desk.repo) == ends[undo])
+        assert list((desk.repo / ".git").glob("*staging")) == []
+        desk.do(q.Apply, undo=not undo)
+        assert snapshot(desk.repo) == ends[not undo], "lost: what the apply replaced"
+
+
+def apply(desk):
+    return applying(desk, undo=False)
+
+
+def undo_of_an_apply(desk):
+    return applying(desk, undo=True)
+
+
 def conflicting_update(desk):
     desk.turn(runs("echo ours > edited"))
     desk.commit_files({"edited": "theirs\n", "added": "1\n"})
@@ -180,7 +203,7 @@ def ask_through_a_crash(desk, request, is_done):
 
 
 SCENARIOS = [undo, redo, undo_of_a_merge, switch, merge, update, conflicting_update]
-SCENARIOS += [abandon, cleanup, recreate, collect]
+SCENARIOS += [apply, undo_of_an_apply, abandon, cleanup, recreate, collect]
 
 
 @pytest.mark.timeout(600)

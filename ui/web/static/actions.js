@@ -50,7 +50,9 @@ export function startActions(session, onDone) {
 
 function entered(card) {
   const inputs = [...(card?.querySelectorAll("input[name]:not([type=radio]), input[name]:checked, select[name]") ?? [])];
-  return Object.fromEntries(inputs.map((input) => [input.name, input.type === "checkbox" ? input.checked : input.value]));
+  const fields = Object.fromEntries(inputs.map((input) => [input.name, input.type === "checkbox" ? input.checked : input.value]));
+  for (const box of card?.querySelectorAll("[data-list]:checked") ?? []) (fields[box.dataset.list] ??= []).push(box.value);
+  return fields;
 }
 
 function closePopovers() {

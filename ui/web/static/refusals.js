@@ -15,8 +15,10 @@ function offered(name, fields, { code, remedy }) {
     return [asking(name === "undo" ? "Undo the rest" : "Redo the rest", name, { ...fields, skip_conflicts: true })];
   }
   if (remedy === "resolve") {
-    return [asking("Hand it to the agent", "update", { resolve: true }), asking("Resolve by hand", "update", { by_hand: true })];
+    const what = name === "apply" || fields.uncommitted ? { uncommitted: true } : {};
+    return [asking("Hand it to the agent", "update", { ...what, resolve: true }), asking("Resolve by hand", "update", { ...what, by_hand: true })];
   }
+  if (remedy === "apply") return [asking("Apply instead", "apply", {})];
   if (code === "no_target") {
     return [button("Choose a branch", { panel: `/parts/sessions/${fields.session}/target`, title: "Choose a branch", form: "" })];
   }

@@ -1,8 +1,10 @@
 """The `shell` tool, and what it shares with other tools that run commands."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from protocol.conflicts import RESOLVE
 from protocol.tools.outcome import Outcome
 from protocol.tools.shell import Shell
 from supervisor.agent.tools import secret_guard
@@ -15,6 +17,10 @@ class CommandHandler(Handler[T]):
     def commands(self) -> Sequence[Shell]:
         raise NotImplementedError
 
+    def folder(self) -> Path:
+        """Where the commands start."""
+        raise NotImplementedError
+
     def result(self, results: list[dict[str, Any]]) -> dict[str, Any]:
         """Combines the commands' results into the call's result."""
         return results[0]
@@ -23,7 +29,10 @@ class CommandHandler(Handler[T]):
         self._show("")
         try:
             async with self.toolbox.spans.while_programs_run():
-                results = [await self.toolbox.shell.run(command, self._show) for command in self.commands()]
+                results = [
+                    await self.toolbox.shell.run(command, self.folder(), self._show)
+                    for command in self.commands()
+                ]
         except RunnerLost as lost:
             printed = {"output": self._output_so_far} if self._output_so_far else {}
             return Finished(Outcome.failure(str(lost), **printed))
@@ -53,3 +62,9 @@ class ShellHandler(CommandHandler[Shell]):
 
     def commands(self) -> Sequence[Shell]:
         return [self.tool]
+
+    def folder(self) -> Path:
+        """A formatter's command and that of `/resolve` are ours, and name paths from the root."""
+        is_ours = self.operation.kind == "check" or self.context.turn.options.source == RESOLVE
+        bounds = self.toolbox.bounds
+        return bounds.worktree if is_ours else bounds.working_folder

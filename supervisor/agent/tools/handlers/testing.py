@@ -3,7 +3,8 @@
 import contextlib
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -25,6 +26,7 @@ from supervisor.agent.turn.context import TurnContext
 from supervisor.config.files import read_text
 from supervisor.git.worktree import Worktree
 from supervisor.policy.verdicts import strictest
+from supervisor.worktrees.checkout import borrowed
 from supervisor.worktrees.workspace import spans_to_commit
 
 TIMEOUT_SECONDS = 600
@@ -44,6 +46,7 @@ class TestRun:
     result: Callable[[list[Result]], Result]
     """Combines the commands' results into the call's result."""
     framework: Framework | None = None
+    subfolder: str = ""
 
 
 @handles(RunTests, Verify, ShipStatus)
@@ -74,13 +77,21 @@ class TestHandler(CommandHandler[RunTests | Verify | ShipStatus]):
     def commands(self) -> list[Shell]:
         return self._tests.commands
 
+    def folder(self) -> Path:
+        return self.toolbox.bounds.worktree / self._tests.subfolder
+
     def result(self, results: list[Result]) -> Result:
         return self._tests.result(results)
 
 
-async def known_paths(worktree: Worktree) -> set[str]:
-    paths = set(map(printable, await worktree.visible_paths()))
-    package = resolve(worktree.path, "package.json")
+def _below(subfolder: str, paths: Iterable[str]) -> list[str]:
+    prefix = f"{subfolder}/" if subfolder else ""
+    return [path.removeprefix(prefix) for path in paths if path.startswith(prefix)]
+
+
+async def known_paths(worktree: Worktree, subfolder: str = "") -> set[str]:
+    paths = set(_below(subfolder, map(printable, await worktree.visible_paths())))
+    package = resolve(worktree.path / subfolder, "package.json")
     has_script = False
     with contextlib.suppress(Refusal, msgspec.DecodeError):
         if package.is_relative_to(worktree.path):
@@ -89,20 +100,26 @@ async def known_paths(worktree: Worktree) -> set[str]:
 
 
 async def _changed(context: TurnContext) -> list[str]:
-    """Returns the paths that have changed since the session began."""
+    """Returns the paths that have changed since the commit on which the session began."""
     state = context.session.state
     workspace = context.workspace
     spans = spans_to_commit(state, context.turn)
     if context.turn.in_span:
         spans[-1] = Span(spans[-1].before, await workspace.capture())
     committed = await workspace.worktree.paths_between(state.origin.base, state.tip)
-    return list(map(printable, [*committed, *await workspace.changed_files(spans)]))
+    uncommitted = [*await borrowed.paths(workspace), *await workspace.changed_files(spans)]
+    return list(map(printable, [*committed, *uncommitted]))
 
 
 async def _tests(context: TurnContext, mode: str, pattern: str) -> TestRun:
     if mode == "pattern" and not pattern:
         raise ToolError("The mode pattern needs a pattern.")
-    paths = await known_paths(context.workspace.worktree)
+    # The package in which the user started has its own tests, or else is tested from the root.
+    subfolder = context.session.state.origin.subfolder
+    paths = await known_paths(context.workspace.worktree, subfolder)
+    if subfolder and not test_frameworks.detect(paths):
+        subfolder = ""
+        paths = await known_paths(context.workspace.worktree)
     if (framework := test_frameworks.detect(paths)) is None:
         raise ToolError("No test framework was found. Run the tests with the shell.")
     files = test_frameworks.test_files(framework, paths)
@@ -114,7 +131,9 @@ async def _tests(context: TurnContext, mode: str, pattern: str) -> TestRun:
         }
         return TestRun([], lambda _: found)
     chosen = (
-        test_frameworks.related(files, await _changed(context)) if mode == "smart" and not pattern else None
+        test_frameworks.related(files, _below(subfolder, await _changed(context)))
+        if mode == "smart" and not pattern
+        else None
     )
     selected = {} if chosen is None else {"selectedTests": chosen[: test_frameworks.FILES_NAMED]}
     if chosen == []:
@@ -130,7 +149,7 @@ async def _tests(context: TurnContext, mode: str, pattern: str) -> TestRun:
 
     command = test_frameworks.command(framework, pattern, () if chosen in (None, files) else chosen or ())
     seconds = context.turn.settings.rubric.verify_timeout_secs or TIMEOUT_SECONDS
-    return TestRun([Shell(command, seconds)], result, framework)
+    return TestRun([Shell(command, seconds)], result, framework, subfolder)
 
 
 async def _ship_status(context: TurnContext, tool: ShipStatus) -> TestRun:
@@ -158,4 +177,4 @@ async def _ship_status(context: TurnContext, tool: ShipStatus) -> TestRun:
             "readyToShip": not conflicts and not (ran and ran["exitCode"]),
         }
 
-    return TestRun([*map(Shell, _STATUS), *tests.commands], result, tests.framework)
+    return TestRun([*map(Shell, _STATUS), *tests.commands], result, tests.framework, tests.subfolder)
