@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import random
 import sqlite3
 import statistics
@@ -23,6 +24,7 @@ from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.store import Store
 from supervisor.recall import store as recall_store
 from supervisor.recall.search import Filters, search
+from tests.support.desk import put
 from tests.support.model import runs
 
 SIZES, IDLE_SECONDS = (100, 1000), 60
@@ -137,6 +139,32 @@ def big_repository(count):
         row("Undo of ten files, big, ms", "", spread(list(map(undo, range(count)))), "", "1,500")
 
 
+def dirty_start(count):
+    def start(*, dirty):
+        desk.git("reset", "-q", "--hard")
+        desk.git("clean", "-qfd")
+        for name in (
+            ("README.md", "src/a0/b0/file0.py", "src/a9/b900/file9000.py", "notes.txt") if dirty else ()
+        ):
+            put(desk.repo / name, "Half done.\n")
+        desk.git("add", "README.md")
+        os.sync()
+        return timed(product.open)
+
+    with _product(big=True) as product:
+        desk = product.desk
+        product.start()
+        start(dirty=False)
+        clean, dirty = _in_turn(lambda is_dirty: start(dirty=is_dirty), (False, True), count)
+    row(
+        "`new`, big, ms: clean, and with four dirty files",
+        spread(clean),
+        spread(dirty),
+        f"{statistics.median(dirty) / statistics.median(clean):.2f}",
+        "1.2",
+    )
+
+
 def idle(_):
     def seconds_used():
         return sum(
@@ -177,6 +205,6 @@ def recall(_):
 
 def main(options):
     heading("Median (range)", "Small", "Large", "Ratio", "Aim")
-    for case in (history, sessions, long_use, many_sessions, big_repository, idle, recall):
+    for case in (history, sessions, long_use, many_sessions, big_repository, dirty_start, idle, recall):
         if options.only in case.__name__:
             case(options.runs)

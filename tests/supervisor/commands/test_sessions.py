@@ -116,9 +116,8 @@ def test_prune_keeps_the_latest_twenty_and_any_with_unmerged_work(desk):
     worked = desk.open().session
     desk.turn(writes("pear"))
     idle = desk.open().session
-    put(desk.repo / "dirt", "")
     for _ in range(20):
-        desk.attend(desk.ask(q.NewSession(str(desk.repo), or_in_place=True)))
+        desk.open()
     assert re.fullmatch(
         f"Deleted {idle.id}.\nKept {worked.id}. Cleaning up would lose.*",
         desk.command("/sessions prune --yes"),

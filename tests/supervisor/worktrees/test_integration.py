@@ -58,14 +58,9 @@ def both_change_a(desk):
     return "conflict", "changed a,"
 
 
-def leave_it_dirty(desk):
-    put(desk.repo / "b", "mine\n")
-    return "dirty_source", "in b."
-
-
-def switch_branches(desk):
-    desk.git("switch", "-qc", "other")
-    return "bad_request", "git switch trunk"
+def leave_an_edit_in_the_way(desk):
+    put(desk.repo / "a", "mine\n")
+    return "conflict", "uncommitted changes in a,"
 
 
 def keep_an_ignored_file_in_the_way(desk):
@@ -75,7 +70,7 @@ def keep_an_ignored_file_in_the_way(desk):
 
 
 @pytest.mark.parametrize(
-    "obstacle", [both_change_a, leave_it_dirty, switch_branches, keep_an_ignored_file_in_the_way]
+    "obstacle", [both_change_a, leave_an_edit_in_the_way, keep_an_ignored_file_in_the_way]
 )
 def test_a_merge_that_is_refused_leaves_the_checkout_untouched(desk, obstacle):
     desk.turn(writes("a", "1\n"), writes("c"))

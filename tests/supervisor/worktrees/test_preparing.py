@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from protocol import requests as q
+from supervisor.worktrees import installers
 from tests.support.desk import eventually, put, refused
 from tests.support.model import runs, writes
 from tests.support.needs import program
@@ -229,3 +230,32 @@ def test_the_offer_can_be_declined_while_a_turn_is_open(desk):
     desk.do(q.Prepare, None)
     assert not desk.ask(q.GetPreparation(desk.id)).offered
     desk.allow("completed")
+
+
+@pytest.mark.parametrize(
+    ("installed", "command"),
+    [
+        (
+            {"pnpm", "npm", "poetry"},
+            "POETRY_VIRTUALENVS_IN_PROJECT=true poetry install && pnpm install --frozen-lockfile",
+        ),
+        ({"npm"}, "npm install --no-package-lock"),
+        (set(), None),
+    ],
+)
+def test_only_a_command_whose_program_exists_is_offered(installed, command):
+    names = ["poetry.lock", "pnpm-lock.yaml", "package.json"]
+    assert installers.install_command(names, installed.__contains__) == command
+
+
+def test_an_install_that_failed_is_told_to_the_model_and_runs_again_only_when_asked(desk):
+    desk.open()
+    desk.json("prepare", desk.id, "--install", "echo no such wheel; test -e fixed", exit_code=1)
+    desk.turn(runs("true"))
+    assert "failed with exit code 1" in desk.model.heard()
+
+    desk.commit_files({"fixed": ""})
+    assert "failed last time" in desk.open().session.notes[0]
+    assert desk.session.installing is None
+    desk.json("prepare", desk.id)
+    assert desk.open().session.installing is not None

@@ -162,16 +162,9 @@ def no_such_folder(desk):
     return ["new", "absent"], "not_a_repository", "There is no folder"
 
 
-def no_commit(desk):
-    desk.git("init", "-q", "empty", cwd=desk.root)
-    return ["new", "empty"], "not_a_repository", "has no commit yet"
-
-
-def dirty(desk):
+def unknown_start(desk):
     desk.commit_files({"a": ""})
-    for name in ("a", "new é", "agent.config.json", ".sessions/x"):
-        put(desk.repo / name, "{}")
-    return ["new", desk.repo], "dirty_source", "changes in a, new é. Commit"
+    return ["new", desk.repo, "--from", "nowhere"], "bad_request", "no branch, tag or commit 'nowhere'"
 
 
 def failing_filter(desk):
@@ -200,8 +193,7 @@ def home_is_a_file(desk):
     [
         not_a_repository,
         no_such_folder,
-        no_commit,
-        dirty,
+        unknown_start,
         failing_filter,
         unknown_session,
         bad_port,

@@ -42,9 +42,33 @@ def test_what_would_ask_is_denied_and_an_unused_worktree_goes_until_it_is_contin
     assert len(desk.ask(q.ListSessions())) == 1
 
 
-@pytest.mark.parametrize("place", ["dirty", "no repository"])
-def test_with_no_clean_checkout_it_reads_the_folder_as_it_is_and_can_change_nothing(desk, place):
-    desk.cwd = desk.repo if place == "dirty" else desk.root / "user"
+def test_on_a_dirty_checkout_it_has_every_tool_and_says_how_to_apply(desk):
+    put(desk.repo / "notes", "Unsaved plums.")
+    desk.model.plays(runs("cp notes copy"))
+    done = desk.cli("run", "--auto", "Copy.")
+    assert f"tinyharness apply {latest(desk).id}" in done.stderr
+    assert desk.json("apply", desk.id)["paths"] == ["copy"]
+    assert (desk.repo / "copy").read_text() == "Unsaved plums."
+    desk.json("apply", desk.id, "--undo")
+    assert not (desk.repo / "copy").exists()
+
+
+def test_a_question_about_a_dirty_checkout_leaves_no_worktree(desk):
+    put(desk.repo / "notes", "Unsaved plums.")
+    desk.model.plays(uses("file_read", path="notes"), says("Plums."))
+    assert desk.cli("-p", "What?").stdout == "Plums.\n"
+    assert latest(desk).cleaned
+
+
+def test_a_live_run_edits_the_checkout(desk):
+    desk.model.plays(writes("pear"))
+    done = desk.cli("run", "--auto", "--live", "Pick.")
+    assert "Applied to your checkout: pear." in done.stderr
+    assert (desk.repo / "pear").exists()
+
+
+def test_outside_a_repository_it_reads_the_folder_as_it_is_and_can_change_nothing(desk):
+    desk.cwd = desk.root / "user"
     put(desk.cwd / "notes", "Unsaved plums.")
     put(desk.root / "user/.ssh/id", "Unsaved secret.")
     before = snapshot(desk.cwd)
@@ -53,6 +77,7 @@ def test_with_no_clean_checkout_it_reads_the_folder_as_it_is_and_can_change_noth
     done = desk.cli("--allow-tools", stdin="Explain.")
     assert (done.returncode, done.stdout) == (0, "Read.\n")
     assert "can only read" in done.stderr
+    assert "no Git repository, so you can only read" in desk.model.heard()
     notes, *others = desk.model.results()
     assert "Unsaved plums." in notes["content"]
     assert all("error" in result for result in others)
