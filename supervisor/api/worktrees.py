@@ -65,7 +65,8 @@ async def apply(context: RequestContext, request: q.Apply) -> v.Applied:
     async with context.between_turns(request) as workspace:
         await make_ready(workspace, despite=("apply", "unapply"))
         if request.undo:
-            return await applying.undo(workspace)
+            undone = await applying.undo(workspace)
+            return replace(undone, notes=[*undone.notes, *await live.end_after_an_undo(workspace)])
         applied = await applying.apply(workspace)
         if workspace.session.state.paused:
             await workspace.session.record(r.LiveApplyEnded())

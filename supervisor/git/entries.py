@@ -144,6 +144,21 @@ async def set_and_refresh(git: Git, entries: Mapping[bytes, Entry], like: str) -
         await git.attempt("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
 
+async def flags_of(git: Git, paths: Collection[bytes]) -> dict[str, list[bytes]]:
+    """Lists the paths with each flag that hides a file from Git. Setting an entry clears its flags."""
+    rows = [row for row in await git.names("ls-files", "-z", "-v", *only(paths)) if row[2:] in paths]
+    return {
+        "--skip-worktree": [row[2:] for row in rows if row[:1] in b"Ss"],
+        "--assume-unchanged": [row[2:] for row in rows if row[:1].islower()],
+    }
+
+
+async def set_flags(git: Git, flags: Mapping[str, list[bytes]]) -> None:
+    for flag, paths in flags.items():
+        for path in paths:  # One that has left the index would fail them all.
+            await git.attempt("update-index", flag, "-z", "--stdin", stdin=path + b"\0")
+
+
 async def edited_tree(git: Git, scratch: Path, base: str, entries: Mapping[bytes, Entry]) -> str:
     with tempfile.TemporaryDirectory(dir=scratch) as folder:
         apart = git.given({"GIT_INDEX_FILE": f"{folder}/index"})

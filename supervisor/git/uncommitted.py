@@ -47,6 +47,8 @@ class Status:
     unmerged: set[bytes] = dataclasses.field(default_factory=set)
     unwatched: set[bytes] = dataclasses.field(default_factory=set)
     """The files that are there, and that Git was told not to look at."""
+    absent: set[bytes] = dataclasses.field(default_factory=set)
+    """The tracked files that a sparse checkout leaves out."""
     left_out: set[bytes] = dataclasses.field(default_factory=set)
     """Untracked paths that are too large, cannot be read, or are repositories of their own."""
     fingerprint: bytes = b""
@@ -105,6 +107,7 @@ async def _crowded_folders(git: Git, untracked: set[bytes]) -> set[bytes]:
 
 def _look_at_files(found: Status, root: bytes, untracked: set[bytes], flagged: list[bytes]) -> None:
     found.unwatched = {path for path in flagged if os.path.lexists(os.path.join(root, path))}
+    found.absent = set(flagged) - found.unwatched
     found.changed |= found.unwatched
     fingerprint = hashlib.sha256(f"{found.head}".encode())
     for path in sorted(found.changed | untracked):

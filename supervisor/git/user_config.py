@@ -22,6 +22,7 @@ _NAMES_A_COMMAND = re.compile(
 _NOT_FOR_A_VIEW = re.compile(
     r"(include|includeif)\..*|core\.(worktree|bare)|extensions\.(worktreeconfig|refstorage|relativeworktrees)"
 )
+_INCLUDE = re.compile(r"(include|includeif\..*)\.path")
 _FILTER = re.compile(r"filter\.(.+)\.(clean|smudge|process)")
 _IN_EVERY_VIEW = {
     "core.bare": "false",
@@ -43,6 +44,8 @@ class UserConfig:
     """The global settings without credentials, with every include resolved."""
     files: list[Path] = dataclasses.field(default_factory=list)
     commands: list[str] = dataclasses.field(default_factory=list)
+    includes: list[str] = dataclasses.field(default_factory=list)
+    """The paths of included config files, as they are written."""
     hook_folders: list[Path] = dataclasses.field(default_factory=list)
     local_text: bytes = b""
     """The repository's own settings, with every include resolved."""
@@ -91,6 +94,8 @@ async def read(worktree: Worktree) -> UserConfig:
                 found.hook_folders += _full_path(value)
         if _NAMES_A_COMMAND.fullmatch(key):
             found.commands.append(value)
+        if _INCLUDE.fullmatch(key):
+            found.includes.append(value)
     return found
 
 

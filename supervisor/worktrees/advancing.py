@@ -30,7 +30,9 @@ async def advance(
     checkout = await _checkout_on(workspace, evidence.ref)
     overlap = await _overlap(workspace, checkout, evidence) if checkout else {}
     still_staged: dict[bytes, Entry] = {}
+    flags: dict[str, list[bytes]] = {}
     if checkout and overlap:
+        flags = await entries.flags_of(checkout.git, overlap)
         trees, still_staged = await in_the_way.of_a_merge(workspace, checkout, overlap)
         evidence = replace(evidence, uncommitted=trees)
     operation = await workspace.begin("merge", evidence)
@@ -46,7 +48,9 @@ async def advance(
     if checkout and outcome is OperationState.SUCCEEDED:
         with contextlib.suppress(GitFailed):  # The files have the work, staged or not.
             await entries.set_and_refresh(checkout.git, still_staged, evidence.new)
-    elif outcome is OperationState.FAILED and session.state.applied != applied:
+    if checkout:
+        await entries.set_flags(checkout.git, flags)
+    if outcome is OperationState.FAILED and session.state.applied != applied:
         await applying.take_back_the_latest(workspace)
     workspace.outcome_of(operation, Code.CONFLICT)
 

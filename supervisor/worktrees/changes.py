@@ -12,7 +12,7 @@ from supervisor.git import commits
 from supervisor.git.whole_diff import diff_naming_every_file
 from supervisor.sessions import conflict_messages
 from supervisor.worktrees import commit_messages, merge_plan, own_commits, submodules, target, unsaved_work
-from supervisor.worktrees.checkout.borrowed import UsersWork
+from supervisor.worktrees.checkout.users_work import UsersWork
 from supervisor.worktrees.merge_plan import MergePlan
 from supervisor.worktrees.workspace import Workspace
 

@@ -10,7 +10,7 @@ from supervisor.config import merge_styles
 from supervisor.git import commits, conflict_markers
 from supervisor.git.source import Source
 from supervisor.sessions import conflict_messages
-from supervisor.worktrees import advancing, commit_messages, merge_plan, submodules, target
+from supervisor.worktrees import advancing, commit_messages, included_work, merge_plan, submodules, target
 from supervisor.worktrees.checkout import borrowed
 from supervisor.worktrees.merge_plan import MergePlan
 from supervisor.worktrees.merge_styles import Landing
@@ -21,6 +21,7 @@ from supervisor.worktrees.workspace import Workspace
 async def merge(workspace: Workspace, request: q.Merge) -> None:
     conflict_messages.require_none(workspace.session.state, "merge")
     style = _style(workspace, request)
+    await included_work.require_known(workspace, request.include)
     listed = {name for names in await workspace.uncommitted() for name in names}
     uncommitted = await borrowed.without_the_users(workspace, listed)
     async with workspace.checkout_lock:
@@ -33,6 +34,7 @@ async def merge(workspace: Workspace, request: q.Merge) -> None:
         handovers = await submodules.handovers(workspace, old, plan.tree)
         landed = await Landing(source.git, state, plan).commit(style, keep_undone=request.keep_undone)
         new = landed.commit
+        await included_work.require_no_ignored_files(workspace, old, new, request.include, "merge")
         is_first = state.origin.unborn and old == state.origin.base
         if is_first and new == old:
             raise Refusal(Code.NOTHING_PENDING, "The session has no commit to merge.")
@@ -46,6 +48,7 @@ async def merge(workspace: Workspace, request: q.Merge) -> None:
         ]
         notes += [f"Not committed, and so not merged: {name_some(uncommitted)}."] if uncommitted else []
         notes += merge_plan.left_out(plan)
+        notes += await included_work.notes(workspace, plan, request.include)
         notes += commit_messages.foreign_commits(branch, [commit.subject for commit in plan.work.foreign])
         notes += landed.notes
         notes += await _submodule_notes(source, old, new, handovers)
@@ -96,7 +99,7 @@ async def _check(workspace: Workspace, source: Source, plan: MergePlan, *, allow
 async def _require_something_of_its_own(workspace: Workspace, plan: MergePlan) -> None:
     """Whoever had the agent commit their work does not want a merge that brings nothing."""
     work = plan.work
-    whole = await merge_plan.plan_for(workspace, work.target, work.tip, ["."])
+    whole = await merge_plan.plan_for(workspace, work.target, work.tip, [included_work.EVERYTHING])
     if whole.tree != plan.tree and not whole.conflicts:
         raise Refusal(
             Code.CONFLICT,

@@ -69,9 +69,23 @@ async def own_work(git: Git, session: Session, target: str, tip: str | None = No
     )
 
 
-async def with_squashes(git: Git, session: Session, source_tip: str) -> str:
-    """Returns the commit to merge the session's tip with. Its files are those of the source's tip."""
-    return (await own_work(git, session, source_tip)).against
+async def work_to_merge(git: Git, session: Session, target: str, tip: str | None = None) -> OwnWork:
+    """Also counts as merged what was applied and then committed by the user, if that would conflict."""
+    work = await own_work(git, session, target, tip)
+    has_shared_files = session.shared is not None and work.commits
+    if not (has_shared_files and (await history.merged_tree(git, work.against, work.tip))[1]):
+        return work
+    files = await commits.tree_of(git, target)
+    for commit in reversed(work.commits):
+        if await history.merged_tree(git, work.against, commit.id) == (files, []):
+            there = with_ancestors(work.commits, [commit.id])
+            return dataclasses.replace(
+                work,
+                commits=[own for own in work.commits if own.id not in there],
+                is_whole_branch=False,
+                against=await commits.stand_in(git, files, [work.against, commit.id]),
+            )
+    return work
 
 
 def _evidence(session: Session, kind: str) -> Iterator[r.RefEvidence]:

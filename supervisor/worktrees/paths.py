@@ -8,6 +8,7 @@ from protocol.session import Operation, Session, Span
 from supervisor.base.wording import name_paths
 from supervisor.sessions import conflict_messages, operations
 from supervisor.worktrees import busy_files, commit_messages, restoring
+from supervisor.worktrees.checkout import removed_work
 from supervisor.worktrees.restoring import Change
 from supervisor.worktrees.workspace import Workspace, listed
 
@@ -61,6 +62,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
     files = await workspace.changed_files([Span(evidence.checkpoint, now)])
     tip = await workspace.worktree.read_commit(left.tip)
     commit = r.Commit(tip.id, tip.message) if tip.id != await workspace.head_at(evidence.checkpoint) else None
+    shared = await removed_work.after_changing_the_path(workspace)
 
     def done(state: Session) -> list[r.Record]:
         did = (
@@ -83,6 +85,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
             *operations.give_up(state),
             operations.succeeded(operation, did, *busy_files.notes(left.busy | left.conflicts)),
             r.WorktreeSeen(left.tip, now),
+            *shared,
             *then,
         ]
 

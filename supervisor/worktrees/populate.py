@@ -76,8 +76,7 @@ async def require_hooks(worktree: Worktree) -> None:
         )
 
 
-async def copy_ignored(home: Home, worktree: Worktree) -> list[str]:
-    """Only what Git ignores is copied, so no copy is ever committed. Nothing is overwritten."""
+async def ignored_to_copy(home: Home, worktree: Worktree) -> set[bytes]:
     source = Path(worktree.origin.project)
     wanted = set(await ignored_hooks(worktree))
     if (source / ".worktreeinclude").is_file():
@@ -87,7 +86,13 @@ async def copy_ignored(home: Home, worktree: Worktree) -> list[str]:
     if choice and choice.copy_env:
         wanted |= set(await env_files(worktree))
     private = tuple(bytes(folder) + b"/" for folder in (home.config, home.state, home.data))
-    paths = sorted(path for path in wanted if not os.path.join(bytes(source), path).startswith(private))
+    return {path for path in wanted if not os.path.join(bytes(source), path).startswith(private)}
+
+
+async def copy_ignored(home: Home, worktree: Worktree) -> list[str]:
+    """Only what Git ignores is copied, so that no turn commits a copy. Nothing is overwritten."""
+    source = Path(worktree.origin.project)
+    paths = sorted(await ignored_to_copy(home, worktree))
     with writing_to(worktree.path):
         return await trio.to_thread.run_sync(_copy, bytes(source), bytes(worktree.path), paths)
 

@@ -16,7 +16,7 @@ from supervisor.base.wording import name_paths
 from supervisor.git import commits, history
 from supervisor.processes.children import Completed
 from supervisor.sessions import operations, titles
-from supervisor.worktrees import merge_plan
+from supervisor.worktrees import included_work, merge_plan
 from supervisor.worktrees.changes import own_base
 from supervisor.worktrees.checkout import borrowed
 from supervisor.worktrees.readiness import Readiness, known_tests
@@ -87,6 +87,7 @@ async def squashed(
     Of the user's own uncommitted work, it holds only what is in the `confirmed` paths.
     """
     worktree = workspace.worktree
+    await included_work.require_known(workspace, confirmed)
     ref = ref_of(workspace.session.state)
     tree = (await worktree.read_commit(ready.tip)).tree
     if include == "all":
@@ -105,7 +106,7 @@ async def squashed(
                 f"{name_paths(plan.conflicts)} conflict with {ready.source_branch}. Update first.",
             )
         tree = plan.tree
-        notes = merge_plan.left_out(plan)
+        notes = merge_plan.left_out(plan) + await included_work.notes(workspace, plan, confirmed)
     old = await worktree.find_commit(ref)
     if tree == (await worktree.read_commit(old or ready.fork)).tree:
         raise Refusal(Code.NOTHING_PENDING, "There is nothing new to commit.")
@@ -115,6 +116,7 @@ async def squashed(
         else [*filter(None, [old]), ready.fork]
     )
     new = await history.commit_tree(worktree.source, tree, parents, message, sign=True)
+    await included_work.require_no_ignored_files(workspace, old or ready.fork, new, confirmed, "/ship commit")
     done = f"Committed {new[:10]} on {ref.removeprefix('refs/heads/')}."
     return r.RefEvidence(ref, old, new, ready.tip, notes=(done, *notes))
 

@@ -16,8 +16,8 @@ from supervisor.git.unfinished import Unfinished
 from supervisor.sessions import operations
 from supervisor.worktrees import commit_messages, conflicts
 from supervisor.worktrees.checkout import borrowed, in_the_way, refreshing, sides
-from supervisor.worktrees.checkout.borrowed import UsersWork
-from supervisor.worktrees.own_work import with_squashes
+from supervisor.worktrees.checkout.users_work import UsersWork
+from supervisor.worktrees.own_work import work_to_merge
 from supervisor.worktrees.target import source_branch
 from supervisor.worktrees.workspace import Workspace
 
@@ -114,7 +114,7 @@ async def _work_out(workspace: Workspace, git: Git, branch: str, source_tip: str
         return Result(state.tip, state.tip)
     if await history.is_ancestor(git, state.tip, source_tip):
         return Result(source_tip, source_tip)
-    stand_in = await with_squashes(git, state, source_tip)
+    stand_in = (await work_to_merge(git, state, source_tip)).against
     if state.borrowed and stand_in != source_tip:
         ancestor = await three_way.common_ancestor(git, state.tip, stand_in)
         files_there = await (await UsersWork.of(workspace)).put_back(source_tip, ancestor)

@@ -183,6 +183,8 @@ class Runner:
 
 
 def _start(order: Run | Serve, stdin: int, stdout: int, stderr: int) -> int | Finished:
+    with contextlib.suppress(OSError):  # An earlier command may have moved the session's subfolder.
+        os.makedirs(order.cwd, exist_ok=True)
     try:
         # A session of its own: no terminal to prompt on, and `kill 0` stops at the command.
         command = subprocess.Popen(

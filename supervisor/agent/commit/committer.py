@@ -29,7 +29,7 @@ from supervisor.git.staging import Staging
 from supervisor.git.worktree import CommitObject
 from supervisor.sessions import conflict_messages
 from supervisor.worktrees import commit_messages, conflicts
-from supervisor.worktrees.checkout.borrowed import UsersWork
+from supervisor.worktrees.checkout.users_work import UsersWork
 from supervisor.worktrees.populate import require_hooks
 from supervisor.worktrees.workspace import listed, spans_to_commit
 

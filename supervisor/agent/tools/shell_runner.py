@@ -50,8 +50,6 @@ class ShellRunner(Runners):
         return is_typed and tool.command.split()[:1] == ["git"]
 
     async def _run(self, tool: Shell, folder: Path, show: Callable[[str], None]) -> dict[str, Any]:
-        if not os.path.isdir(folder):
-            raise RunnerLost(f"The working folder {folder} is gone. Write a file into it to make it again.")
         reads = [
             *self._context.workspace.readable(),
             *(folder / os.path.expanduser(name) for name in tool.reads),

@@ -14,17 +14,18 @@ from supervisor.checkpoints import compare
 from supervisor.git import entries, gc_pins, three_way
 from supervisor.git.entries import Moves
 from supervisor.git.program import Git, only
-from supervisor.git.uncommitted import Status
 from supervisor.sessions import conflict_messages
-from supervisor.worktrees.checkout import sides, transfer
+from supervisor.worktrees.checkout import removed_work, sides, transfer
 from supervisor.worktrees.workspace import Workspace
 
 THE_SESSION = "this session"
 THE_CHECKOUT = "your checkout"
 """With `THE_SESSION`, the names on conflict markers."""
+LiveCheck = Callable[[Moves, set[bytes]], None]
+"""It is given the changes, and the paths in which they remove the user's work."""
 
 
-async def apply(workspace: Workspace, live_check: Callable[[Moves], None] | None = None) -> Applied:
+async def apply(workspace: Workspace, live_check: LiveCheck | None = None) -> Applied:
     """A live session gives `live_check`, which may refuse the changes before any is made."""
     async with workspace.checkout_lock:
         if cut_off := _cut_off(workspace, "apply"):
@@ -32,7 +33,7 @@ async def apply(workspace: Workspace, live_check: Callable[[Moves], None] | None
         return await _apply(workspace, live_check)
 
 
-async def _apply(workspace: Workspace, live_check: Callable[[Moves], None] | None) -> Applied:
+async def _apply(workspace: Workspace, live_check: LiveCheck | None) -> Applied:
     state = workspace.session.state
     conflict_messages.require_none(state, "apply")
     source = await sides.source_of(workspace)
@@ -55,18 +56,27 @@ async def _apply(workspace: Workspace, live_check: Callable[[Moves], None] | Non
             remedy="resolve",
         )
     moves = await sides.file_moves(git, checkout.tree, merged.tree)
+    if outside := status.absent & moves.keys():
+        raise Refusal(
+            Code.CONFLICT,
+            f"Your sparse checkout leaves out {name_paths(outside)}, so nothing was changed. "
+            "Widen it with `git sparse-checkout add`, or merge instead.",
+        )
+    removed = await removed_work.in_an_apply(workspace, status, moves)
     if live_check:
-        live_check(moves)
+        live_check(moves, removed)
     prepared = await transfer.prepare(workspace, git, moves, worktree, checkout)
     notes = [
         f"Applied to your checkout: {name_paths(prepared.files)}."
         if prepared.files
         else "Your checkout already has the session's changes."
     ]
-    notes += await _about_lost_work(git, status, moves)
-    notes += [f"Not applied, since each is a repository of its own: {name_paths(submodules)}."] * bool(
-        submodules
-    )
+    if removed:
+        notes.append(
+            f"That removed your own changes in {name_paths(removed)}. `/apply --undo` brings them back."
+        )
+    if submodules:
+        notes.append(f"Not applied, since each is a repository of its own: {name_paths(submodules)}.")
     shared = await sides.after_sharing(git, base, worktree.tree, state.tip)
     if not prepared.files:
         await gc_pins.pin(workspace.worktree, "files", [shared.tree])
@@ -96,17 +106,6 @@ async def _require_no_markers(git: Git, tree: str, paths: Collection[bytes]) -> 
             f"There are conflict markers in {name_paths(marked)}, so nothing was applied. "
             "Remove them in the session, or ask the agent to.",
         )
-
-
-async def _about_lost_work(git: Git, status: Status, moves: Moves) -> list[str]:
-    """A `git clean` or `git stash` in the session takes away the user's work, which they must notice."""
-    touched = status.changed & moves.keys()
-    committed = await entries.tree_entries(git, status.head, touched) if touched and status.head else {}
-    if lost := [path for path in touched if moves[path].after in (None, committed.get(path))]:
-        return [
-            f"That removed the uncommitted changes in {name_paths(lost)}. `/apply --undo` brings them back."
-        ]
-    return []
 
 
 async def undo(workspace: Workspace) -> Applied:

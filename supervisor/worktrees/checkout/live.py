@@ -2,12 +2,14 @@
 
 import os
 import re
+from pathlib import Path
 
 from protocol import records as r
 from protocol.errors import Code, Refusal
 from supervisor.base.wording import name_paths
 from supervisor.git import uncommitted, user_config
 from supervisor.git.entries import Moves
+from supervisor.git.user_config import UserConfig
 from supervisor.worktrees.checkout import applying, refreshing
 from supervisor.worktrees.workspace import Workspace
 
@@ -31,9 +33,16 @@ async def before_a_turn(workspace: Workspace) -> str | None:
 async def apply(workspace: Workspace) -> list[str]:
     """Applies what is new, or pauses. Each later turn tries again. Returns what to tell the user."""
     session = workspace.session
-    commands = (await user_config.read(workspace.worktree)).commands
+    config = await user_config.read(workspace.worktree)
+    places = await _places_that_git_obeys(workspace, config)
+
+    def check(moves: Moves, removed: set[bytes]) -> None:
+        _require_no_settings(moves, config.commands, places)
+        if removed:
+            raise _waits(f"The session removed your own changes in {name_paths(removed)}.")
+
     try:
-        applied = await applying.apply(workspace, lambda moves: _require_no_settings(moves, commands))
+        applied = await applying.apply(workspace, check)
     except Refusal as refusal:
         await session.record(r.LiveApplyEnded(refusal.message))
         return [f"Applying is paused. {refusal.message}"]
@@ -42,20 +51,44 @@ async def apply(workspace: Workspace) -> list[str]:
     return applied.notes if applied.paths else []
 
 
-def _require_no_settings(moves: Moves, commands: list[str]) -> None:
+async def end_after_an_undo(workspace: Workspace) -> list[str]:
+    """Otherwise the next turn would apply again what the user has just taken back."""
+    if not workspace.session.state.live:
+        return []
+    await workspace.session.record(r.LiveChosen(live=False))
+    return ["The session is no longer live. `/live on` applies these changes again."]
+
+
+async def _places_that_git_obeys(workspace: Workspace, config: UserConfig) -> list[bytes]:
+    """Finds the hooks and the included config files that lie in the checkout."""
+    worktree = workspace.worktree
+    root = Path(worktree.origin.project)
+    named = [worktree.common_dir / os.path.expanduser(name) for name in config.includes]
+    if hooks := os.fsdecode(await worktree.source.configured_hooks_path()):
+        # Husky's hooks are in `.husky/_`, and run the scripts next to that folder.
+        named.append(root / os.path.expanduser(hooks.removesuffix("/_")))
+    return uncommitted.inside(root, [Path(os.path.realpath(path)) for path in named])
+
+
+def _require_no_settings(moves: Moves, commands: list[str], places: list[bytes]) -> None:
     """Otherwise the agent could loosen its own rules, or have Git run its code outside the sandbox."""
-    programs = {os.path.basename(word) for command in commands for word in re.findall(r"[\w./-]+", command)}
+    words = {word for command in commands for word in re.findall(r"[\w./-]+", command)}
+    scripts = {os.path.basename(word) for word in words if "/" in word}
     guarded = [
         path
         for path in moves
         if _READ_AS_SETTINGS.fullmatch(path)
-        or uncommitted.is_among(path, uncommitted.SETTINGS_FILES)
-        or os.path.basename(os.fsdecode(path)) in programs
+        or uncommitted.is_among(path, [*uncommitted.SETTINGS_FILES, *places])
+        or os.fsdecode(path) in words
+        or os.path.basename(os.fsdecode(path)) in scripts
     ]
     if guarded:
-        raise Refusal(
-            Code.NEEDS_ATTENTION,
-            f"The session changed {name_paths(guarded)}, which TinyHarness or Git obeys in your checkout. "
-            "Look at the change, then run `/apply`.",
-            remedy="apply",
+        raise _waits(
+            f"The session changed {name_paths(guarded)}, which TinyHarness or Git obeys in your checkout."
         )
+
+
+def _waits(cause: str) -> Refusal:
+    return Refusal(
+        Code.NEEDS_ATTENTION, f"{cause} Look at the change. If you want it, run `/apply`.", remedy="apply"
+    )

@@ -11,7 +11,7 @@ from supervisor.git import commits, entries, history, staging, three_way, uncomm
 from supervisor.git.entries import Moves
 from supervisor.git.program import Git
 from supervisor.git.source import Source, find_source
-from supervisor.worktrees.checkout.borrowed import UsersWork
+from supervisor.worktrees.checkout.users_work import UsersWork
 from supervisor.worktrees.own_work import own_work
 from supervisor.worktrees.workspace import Workspace
 
@@ -115,16 +115,14 @@ async def _with_commit(
 
 
 async def _common_commits(workspace: Workspace, source: Source) -> list[str]:
+    """Goes by the checkout's HEAD, which lacks what was merged into a branch that is not checked out."""
     state = workspace.session.state
-    branch = state.origin.source_branch
-    target = await workspace.worktree.find_commit(f"refs/heads/{branch}") if branch else None
-    if target == state.origin.base:
+    head, branch = await source.position()
+    if head is None or (head, branch) == (state.origin.base, state.origin.source_branch):
         return []
-    if target:
-        work = await own_work(source.git, state, target)
-        return await commits.merge_bases(source.git, work.against, state.tip)
-    head, _ = await source.position()
-    return await commits.merge_bases(source.git, head, state.tip) if head else []
+    if state.origin.source_branch:
+        head = (await own_work(source.git, state, head)).against
+    return await commits.merge_bases(source.git, head, state.tip)
 
 
 async def after_sharing(git: Git, earlier: SharedFiles, tree: str, commit: str | None) -> SharedFiles:

@@ -134,7 +134,7 @@ def test_the_user_is_told_if_the_session_removed_their_own_work(desk):
     sh(desk, "echo mine | tee notes >> a")
     before = checkout(desk)
     start(desk).shell("git stash -u")
-    assert "removed the uncommitted changes in a, notes" in desk.do(q.Apply).notes[1]
+    assert "removed your own changes in a, notes" in desk.do(q.Apply).notes[1]
     desk.do(q.Apply, undo=True)
     assert checkout(desk) == before
 
@@ -182,3 +182,19 @@ def test_cleanup_refuses_until_the_work_is_applied(desk):
     assert "notes" not in refusal.value.message
     desk.do(q.Apply)
     assert desk.branch in desk.do(q.Cleanup).notes[0]
+
+
+def test_what_was_merged_into_another_branch_is_still_new_to_the_checkout(desk):
+    start(desk).turn(writes("c"))
+    desk.git("switch", "-c", "other")
+    desk.do(q.Merge)
+    assert desk.do(q.Apply).paths == ["c"]
+
+
+def test_a_change_outside_a_sparse_checkout_is_refused_with_its_cause(desk):
+    desk.commit_files({"far/c": "c\n"})
+    start(desk).shell("echo more >> far/c")
+    desk.git("sparse-checkout", "set", "near")
+    with refused("conflict") as refusal:
+        desk.do(q.Apply)
+    assert "sparse checkout leaves out far/c," in refusal.value.message

@@ -193,3 +193,97 @@ def test_the_model_is_told_once_when_the_checkout_has_moved_on(desk):
     desk.turn(says("Still."))
     assert str(desk.model.requests[-1]).count("changes that your copy lacks, in notes.") == 1
     assert desk.git("count-objects") == objects
+
+
+NOTES = "".join(f"mine, private {number}\n" for number in range(10))
+
+
+@pytest.mark.parametrize(
+    "scripts",
+    [
+        ["mv notes docs; seq 500 >> docs"],
+        ["mv notes docs", "sed -i '3,$d' docs; seq 50 >> docs"],
+        ["cp notes docs"],
+    ],
+)
+def test_a_new_file_of_the_users_is_theirs_under_any_name(desk, scripts):
+    put(desk.repo / "notes", NOTES)
+    start(desk)
+    for script in scripts:
+        desk.shell(script)
+    with refused("conflict") as refusal:
+        desk.do(q.Merge)
+    assert "depend on your uncommitted work in notes." in refusal.value.message
+    assert "Included: what you had not committed in notes." in desk.do(q.Merge, include=("notes",)).notes
+
+
+@pytest.mark.parametrize("way_back", ["rename", "undo"])
+def test_a_rename_that_was_taken_back_is_in_no_merged_commit(desk, way_back):
+    put(desk.repo / "notes", NOTES)
+    start(desk).shell("mv notes docs")
+    desk.shell("mv docs notes") if way_back == "rename" else desk.do(q.Undo)
+    desk.turn(agent_edits(5, "one"))
+    desk.do(q.Merge, keep_undone=True)
+    assert ("one" in history(desk), "mine" in history(desk)) == (True, False)
+
+
+def test_the_users_copy_of_a_file_of_the_agents_is_no_dependence(desk):
+    start(desk, live=True).turn(writes("c"))
+    sh(desk, "cp c d")
+    desk.turn(says("Looking."))
+    desk.do(q.Merge)
+    assert status(desk) == ["?? d"]
+
+
+def test_a_path_to_include_must_hold_work_of_the_users(desk):
+    leave_a_mess(desk)
+    start(desk).turn(writes("c"))
+    with refused("bad_request") as refusal:
+        desk.do(q.Merge, include=("notes", "nots"))
+    assert "no work of yours in nots," in refusal.value.message
+
+
+def test_an_ignored_file_that_was_copied_is_committed_only_by_name(desk):
+    desk.commit_files({".worktreeinclude": "keys.local\n"})
+    put(desk.repo / "keys.local", "mine\n")
+    start(desk).shell("echo > .gitignore; git add -A; git commit -qm Keys")
+    desk.flow("/ship commit --no-tests --yes --include . -m Ship", state="failed")
+    assert desk.git("branch", "--list", "ship/*") == ""
+    desk.shell("git rm -q keys.local; git commit -qm Less")
+    with refused("conflict") as refusal:
+        desk.do(q.Merge)
+    assert "hold your keys.local, which Git ignores" in refusal.value.message
+    desk.do(q.Merge, include=("keys.local",))
+    assert "+mine" in history(desk)
+
+
+@pytest.mark.parametrize("updates_first", [False, True])
+def test_applied_work_that_the_user_committed_is_no_conflict_with_a_later_edit(desk, updates_first):
+    start(desk).turn(agent_edits(5, "one"))
+    desk.do(q.Apply)
+    user_edits(desk, 20, "mine")
+    desk.commit_files({})
+    desk.turn(edits("a", "one\n", "two\n"))
+    if updates_first:
+        desk.do(q.UpdateFromSource)
+    desk.do(q.Merge)
+    assert ((desk.repo / "a").read_text(), status(desk)) == (lines(two=5, mine=20), [])
+
+
+def test_work_that_the_user_has_committed_since_is_not_said_to_be_left_out(desk):
+    user_edits(desk, 2, "mine")
+    start(desk).turn(agent_edits(15, "theirs"))
+    desk.commit_files({})
+    assert not [note for note in desk.do(q.Merge).notes if "Left out" in note]
+
+
+@pytest.mark.parametrize(("flag", "tag"), [("--skip-worktree", "S"), ("--assume-unchanged", "h")])
+def test_a_file_that_git_was_told_not_to_look_at_stays_so(desk, flag, tag):
+    start(desk).turn(agent_edits(15, "theirs"))
+    desk.git("update-index", flag, "a")
+    user_edits(desk, 2, "mine")
+    desk.do(q.Merge)
+    assert (desk.git("ls-files", "-v", "a"), (desk.repo / "a").read_text()) == (
+        f"{tag} a",
+        lines(mine=2, theirs=15),
+    )

@@ -241,3 +241,11 @@ def test_ignored_instructions_apply_as_in_the_checkout_and_lead_to_no_secret(des
     heard = desk.model.heard()
     assert [text in heard for text in ("At the top.", "Further down.", "Named.")] == [True] * 3
     assert [text in heard for text in ("Outranked.", "hunter2")] == [False] * 2
+
+
+def test_commands_still_run_after_the_subfolder_was_moved(desk):
+    desk.commit_files({"old/c": "c\n"})
+    start(desk, "old")
+    assert desk.shell("mv ../old ../new", "cat ../new/c")[1]["output"] == "c\n"
+    desk.do(q.Undo)
+    assert (desk.work / "old/c").exists()
