@@ -59,6 +59,20 @@ def variables_for(role: Literal["AUTHOR", "COMMITTER"], person: Person) -> dict[
     }
 
 
+async def ancestors_among(git: Git, candidates: set[str], commit: str) -> set[str]:
+    """Returns the candidates that the commit descends from, or is."""
+    listed = await git.text("rev-list", "--ignore-missing", *candidates, f"^{commit}", "--")
+    return candidates - set(listed.split())
+
+
+async def descendants_among(git: Git, candidates: set[str], commit: str) -> set[str]:
+    """Returns the candidates that descend from the commit, or are it."""
+    listed = await git.text(
+        "rev-list", "--ignore-missing", "--ancestry-path", *candidates, f"^{commit}", "--"
+    )
+    return candidates & {commit, *listed.split()}
+
+
 async def reachable(git: Git, tip: str, but_not_from: Iterable[str]) -> set[str]:
     """Returns the ids that only `tip` reaches. A commit that Git has pruned is skipped."""
     lines = "".join(f"{line}\n" for line in (tip, *(f"^{commit}" for commit in but_not_from)))

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from supervisor.git import commits, entries
 from supervisor.git.program import Git
 
+SHARE_KEPT_BY_A_RENAME = 0.5
+
 
 class Match(NamedTuple):
     old: bytes

@@ -40,6 +40,13 @@ def paths_in(copies: Copies) -> set[bytes]:
     return {path for moves in copies.values() for path in moves}
 
 
+def of_paths(copies: Copies, wanted: Collection[bytes]) -> Copies:
+    narrowed = {
+        copy: {path: moves[path] for path in moves if path in wanted} for copy, moves in copies.items()
+    }
+    return {copy: moves for copy, moves in narrowed.items() if moves}
+
+
 async def paths(workspace: Workspace) -> set[bytes]:
     return paths_in(await all_copies(workspace))
 

@@ -1,5 +1,6 @@
 """Noticing when the worktree has lost the user's work, as after `git stash`. An apply would remove it too."""
 
+import collections
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,16 +11,18 @@ from supervisor.git import entries, gc_pins, similar_files
 from supervisor.git.entries import Moves
 from supervisor.git.uncommitted import Status
 from supervisor.worktrees.checkout import borrowed, sides
+from supervisor.worktrees.checkout.borrowed import Copies
 from supervisor.worktrees.workspace import Workspace
 
-_SIMILARITY_OF_A_RENAME = 0.5
+_EDITS_CHECKED = 5
+"""For each file. A command that puts an older version back removes the latest edits with any others."""
 
 
 async def in_an_apply(workspace: Workspace, status: Status, moves: Moves) -> set[bytes]:
     """Returns the paths in which the moves take out a change that the user made, committed since or not."""
     git = workspace.worktree.source
-    copies = await borrowed.all_copies(workspace)
-    paths = borrowed.paths_in(copies) & moves.keys()
+    copies = _latest(borrowed.of_paths(await borrowed.all_copies(workspace), moves))
+    paths = borrowed.paths_in(copies)
     had = await borrowed.take_out(git, copies, {path: moves[path].before for path in paths})
     has = await borrowed.take_out(git, copies, {path: moves[path].after for path in paths})
     removed = {path for copy, held in had.held.items() for path in held.keys() - has.held[copy].keys()}
@@ -28,8 +31,17 @@ async def in_an_apply(workspace: Workspace, status: Status, moves: Moves) -> set
     deleted = {path: old for path, (old, new) in moves.items() if path in removed and old and not new}
     added = {path: new for path, (old, new) in moves.items() if new and not old}
     matches = await similar_files.find(git, workspace.service.scratch, deleted, added)
-    removed -= {match.old for match in matches if match.share_kept >= _SIMILARITY_OF_A_RENAME}
+    removed -= {match.old for match in matches if match.share_kept >= similar_files.SHARE_KEPT_BY_A_RENAME}
     return {path for path in removed if not await _was_edited_on_purpose(workspace, path)}
+
+
+def _latest(copies: Copies) -> Copies:
+    seen: collections.Counter[bytes] = collections.Counter()
+    latest: Copies = {}
+    for copy, moves in reversed(copies.items()):
+        seen.update(moves.keys())
+        latest = {copy: {path: moves[path] for path in moves if seen[path] <= _EDITS_CHECKED}, **latest}
+    return latest
 
 
 async def _was_edited_on_purpose(workspace: Workspace, path: bytes) -> bool:

@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 
 from protocol.checkout import Borrowed
-from supervisor.git import commits, entries, history, similar_files, three_way
+from supervisor.git import commits, entries, similar_files, three_way
 from supervisor.git.commit_graph import LoggedCommit
 from supervisor.git.entries import Entry, Move, Moves
 from supervisor.git.three_way import Merged
@@ -18,7 +18,6 @@ from supervisor.worktrees.checkout.borrowed import Copies
 from supervisor.worktrees.workspace import Workspace
 
 _SIMILARITY_OF_A_COPY = 0.9
-_SHARE_KEPT_BY_A_RENAME = 0.5
 
 
 @dataclasses.dataclass
@@ -94,12 +93,10 @@ class UsersWork:
         base = Base(await commits.tree_of(git, parent))
         changed = await entries.tree_moves(git, parent, tree) if self._copies else {}
         adds_files = any(move.before is None for move in changed.values())
-        copies = {
-            copy: moves
-            for copy, moves in self._copies.items()
-            if (adds_files or moves.keys() & changed.keys())
-            and not (commit and await history.is_ancestor(git, commit, copy.tip))
-        }
+        copies = self._copies if adds_files else borrowed.of_paths(self._copies, changed)
+        if commit and copies:  # A commit holds nothing that was copied after it.
+            newer = await commits.descendants_among(git, {copy.tip for copy in copies}, commit)
+            copies = {copy: moves for copy, moves in copies.items() if copy.tip not in newer}
         files = await self._with_the_users_edits(base, parent, changed, copies)
         wanted = {path: entry for path, entry in files.items() if entry != changed[path].before}
         if adds_files:
@@ -114,18 +111,17 @@ class UsersWork:
     ) -> dict[bytes, Entry]:
         """Returns the parent's version of each changed file, with the edits that the new version holds."""
         git = self._git
-        copies = {copy: moves for copy, moves in copies.items() if moves.keys() & changed.keys()}
-        earlier = {
-            copy: moves
-            for copy, moves in copies.items()
-            if copy.tip != parent and await history.is_ancestor(git, copy.tip, parent)
-        }
-        later = {copy: moves for copy, moves in copies.items() if copy not in earlier}
-        ends = {path: changed[path].after for path in borrowed.paths_in(copies) & changed.keys()}
-        without_later = await borrowed.take_out(git, later, ends)
-        without_any = await borrowed.take_out(git, earlier, without_later.files)
-
+        copies = borrowed.of_paths(copies, changed)
+        if not copies:
+            return {}
+        older = await commits.ancestors_among(git, {copy.tip for copy in copies}, parent) - {parent}
+        earlier = {copy: moves for copy, moves in copies.items() if copy.tip in older}
+        later = {copy: moves for copy, moves in copies.items() if copy.tip not in older}
+        ends = {path: changed[path].after for path in borrowed.paths_in(copies)}
         files = {path: changed[path].before for path in ends}
+        without_later = await borrowed.take_out(git, later, ends)
+        without_any = await borrowed.take_out(git, await self._lacking(earlier, files), without_later.files)
+
         for copy, moves in without_any.held.items():
             added = await borrowed.put_in(git, moves, files)
             files |= added
@@ -141,6 +137,20 @@ class UsersWork:
             files |= added
             base.tangled |= rest.keys() - added.keys()
         return files | done
+
+    async def _lacking(self, copies: Copies, files: dict[bytes, Entry]) -> Copies:
+        """Drops the edits that these committed files have. A commit that took one took all before it."""
+        undecided = set(files)
+        lacking: Copies = {}
+        for copy, moves in reversed(copies.items()):
+            if not (paths := moves.keys() & undecided):
+                continue
+            then = await entries.tree_entries(self._git, copy.tip, paths)
+            committed = {path: moves[path] for path in paths if then.get(path) != files[path]}
+            added = await borrowed.put_in(self._git, committed, files)
+            undecided -= {path for path in committed if added.get(path, files[path]) == files[path]}
+            lacking = {copy: {path: moves[path] for path in paths & undecided}, **lacking}
+        return lacking
 
     async def _not_settled(self, copy: Borrowed, parent: str, unfitting: set[bytes]) -> set[bytes]:
         """The user's change does not fit the parent's file if a later commit took it in and changed it."""
@@ -173,7 +183,7 @@ class UsersWork:
         renamed: dict[bytes, Entry] = {}
         for match in await similar_files.find(git, self._workspace.service.scratch, sources, added):
             is_gone = not os.path.lexists(os.path.join(root, match.old))
-            is_renamed = is_gone and match.share_kept >= _SHARE_KEPT_BY_A_RENAME
+            is_renamed = is_gone and match.share_kept >= similar_files.SHARE_KEPT_BY_A_RENAME
             if not (is_renamed or match.similarity >= _SIMILARITY_OF_A_COPY):
                 continue
             # If the session had its file first, the user's is the copy.

@@ -116,6 +116,6 @@ def test_without_the_intent_commit_the_matrix_fails(play):
 
 
 def test_without_the_key_check_the_matrix_fails(play):
-    crash = Crash("supervisor", Point("journal variables_changed+turn_accepted", "after", 1))
+    crash = Crash("supervisor", Point("journal turn_accepted", "after", 1))
     with pytest.raises(AssertionError, match="repeated: a prompt became two turns"):
         play(crash, sabotage="ignore_idempotency_keys")

@@ -155,7 +155,7 @@ def test_a_waiting_command_outlasts_a_crash_but_respects_a_stop(desk):
 
 
 def not_a_repository(desk):
-    return ["new", desk.root / "user"], "not_a_repository", "run `git init`"
+    return ["new", desk.root / "user"], "not_a_repository", "Choose a project's own folder"
 
 
 def no_such_folder(desk):

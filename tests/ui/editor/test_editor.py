@@ -12,7 +12,7 @@ from acp import schema as s
 
 from protocol import requests as q
 from tests.supervisor.scheduler.director import Crash, Director, Point
-from tests.support.desk import KEY, put
+from tests.support.desk import KEY
 from tests.support.model import Answer, delta, edits, ending, fails, hangs, runs, says, uses, writes
 from tests.ui.stand_in_editor import drawn
 from ui.decisions import ARMING_SECONDS
@@ -45,10 +45,11 @@ def blob(path, content):
 
 
 def test_a_session_that_cannot_be_opened_is_refused_with_the_reason(desk, editor):
-    desk.commit_files({"README.md": "Apples.\n"})
-    put(desk.repo / "litter", "")
+    desk.commit_files({".gitattributes": "a filter=crypt\n", "a": ""})
+    for key, value in {"smudge": "false", "clean": "cat", "required": "true"}.items():
+        desk.git("config", f"filter.crypt.{key}", value)
     zed = editor()
-    with pytest.raises(acp.RequestError, match="Commit or stash"):  # It has started the service.
+    with pytest.raises(acp.RequestError, match="filter crypt failed"):  # It has started the service.
         zed.new_session()
     with pytest.raises(acp.RequestError) as unknown:
         zed.load("feedbeef")

@@ -75,7 +75,8 @@ def test_a_conflicting_apply_can_be_handed_to_the_agent(page, desk):
     from_the_branch_menu(page, "Apply")
     desk.model.plays(runs("sed -i '/^[<=>]/d' draft"))
     button(page, "Hand it to the agent").click()
-    desk.watch(lambda update: [turn.state for turn in update.turns] == ["completed"] * 2)
+    desk.watch(lambda update: any(turn.id.endswith("-2") for turn in update.turns))
+    desk.wait("completed", f"{desk.id}-2")
     from_the_branch_menu(page, "Apply")
     expect(page.locator("#notices")).to_contain_text("Applied to your checkout: draft.")
     assert (desk.repo / "draft").read_text() == "Mine.\nTheirs.\nLater.\n"
