@@ -1,9 +1,7 @@
 """Trees and the index as tables of entries. Nothing here reads the worktree's files or runs a filter."""
 
 import itertools
-import tempfile
 from collections.abc import Collection, Iterable, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
 from protocol.paths import printable
@@ -157,11 +155,3 @@ async def set_flags(git: Git, flags: Mapping[str, list[bytes]]) -> None:
     for flag, paths in flags.items():
         for path in paths:  # One that has left the index would fail them all.
             await git.attempt("update-index", flag, "-z", "--stdin", stdin=path + b"\0")
-
-
-async def edited_tree(git: Git, scratch: Path, base: str, entries: Mapping[bytes, Entry]) -> str:
-    with tempfile.TemporaryDirectory(dir=scratch) as folder:
-        apart = git.given({"GIT_INDEX_FILE": f"{folder}/index"})
-        await apart.output("read-tree", base)
-        await set_entries(apart, entries, base)
-        return await apart.text("write-tree")

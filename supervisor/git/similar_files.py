@@ -1,10 +1,9 @@
 """Finding the files that were made from others, with Git's detection of renames and copies."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-from supervisor.git import commits, entries
+from supervisor.git import commits, tree_edits
 from supervisor.git.program import Git
 
 SHARE_KEPT_BY_A_RENAME = 0.5
@@ -19,14 +18,12 @@ class Match(NamedTuple):
     """The same, as a share of the old one. It is rounded up."""
 
 
-async def find(
-    git: Git, scratch: Path, old: Mapping[bytes, bytes], new: Mapping[bytes, bytes]
-) -> list[Match]:
+async def find(git: Git, old: Mapping[bytes, bytes], new: Mapping[bytes, bytes]) -> list[Match]:
     """Pairs each new file with the old one that is most like it, if any. An empty file is like no other."""
     if not (old and new):
         return []
     empty = await commits.empty_tree(git)
-    trees = [await entries.edited_tree(git, scratch, empty, files) for files in (old, new)]
+    trees = [await tree_edits.edited_tree(git, empty, files) for files in (old, new)]
     words = await git.names("diff-tree", "-r", "-z", "-C01", "--name-status", "--diff-filter=RC", *trees)
     if not words:
         return []

@@ -1,10 +1,9 @@
 """Three-way merges of trees and of single files, on any base. Only objects are added."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-from supervisor.git import commits, entries, history
+from supervisor.git import commits, entries, history, tree_edits
 from supervisor.git.entries import Entry
 from supervisor.git.program import Git
 
@@ -74,7 +73,7 @@ async def common_ancestor(git: Git, one: str, other: str) -> str:
     return ancestor
 
 
-async def labelled(git: Git, scratch: Path, merged: Merged, ours: str, theirs: str) -> str:
+async def labelled(git: Git, merged: Merged, ours: str, theirs: str) -> str:
     """Git labels each marker with a commit's id, where a person wants a name. Returns the new tree."""
     relabelled = {}
     for path, entry in (await entries.tree_entries(git, merged.tree, merged.unmerged)).items():
@@ -86,4 +85,4 @@ async def labelled(git: Git, scratch: Path, merged: Merged, ours: str, theirs: s
                     content = content.replace(f"{marker} {commit}".encode(), f"{marker} {name}".encode())
             written = await git.output("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
             relabelled[path] = b"%s %s" % (mode, written.strip())
-    return await entries.edited_tree(git, scratch, merged.tree, relabelled)
+    return await tree_edits.edited_tree(git, merged.tree, relabelled)

@@ -10,7 +10,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import trio
@@ -19,7 +19,7 @@ from protocol.checkout import CheckoutTrees
 from protocol.frames import MIB
 from supervisor.base.concurrency import all_of
 from supervisor.base.storage import writing_to
-from supervisor.git import commits, entries
+from supervisor.git import commits, entries, tree_edits
 from supervisor.git.confined import is_plain_file, joined
 from supervisor.git.program import Git
 from supervisor.git.source import Source
@@ -125,11 +125,7 @@ def _look_at_files(found: Status, root: bytes, untracked: set[bytes], flagged: l
 async def trees(source: Source, found: Status, scratch: Path, known: str | None = None) -> CheckoutTrees:
     """Returns the index and the files as trees. A path of `known` counts even if it is ignored now."""
     root = bytes(source.root)
-    with writing_to(scratch), tempfile.TemporaryDirectory(dir=scratch) as folder:
-        with contextlib.suppress(FileNotFoundError):  # A new repository has no index.
-            shutil.copy2(source.own_git_dir / "index", f"{folder}/index")
-        git = source.git.given({"GIT_INDEX_FILE": f"{folder}/index"})
-        git = git.configured("core.safecrlf=false", "core.splitIndex=false")
+    with _own_index(source.git, scratch, source.own_git_dir / "index") as git:
         if found.unmerged:
             head = found.head or await commits.empty_tree(git)
             committed = await entries.tree_entries(git, head, found.unmerged)
@@ -137,10 +133,33 @@ async def trees(source: Source, found: Status, scratch: Path, known: str | None 
         staged = await git.text("write-tree")
         for flag in ("--no-assume-unchanged", "--no-skip-worktree") if found.unwatched else ():
             await git.output("update-index", flag, "-z", "--stdin", stdin=joined(list(found.unwatched)))
-        files = await _with_files(git, root, found.changed) if found.changed else staged
+        await _add_files(git, root, found.changed)
+        files = await git.text("write-tree") if found.changed else staged
         if known and (overlooked := await overlooked_files(git, root, known, files)):
-            files = await _with_files(git, root, overlooked)
+            await _add_files(git, root, overlooked)
+            files = await git.text("write-tree")
     return CheckoutTrees(staged, files)
+
+
+async def with_files(git: Git, root: Path, tree: str, paths: Collection[bytes], scratch: Path) -> str:
+    """Returns the tree with these paths as they are on disk. The index holds only them, to stay small."""
+    in_tree = await entries.tree_entries(git, tree, paths)
+    with _own_index(git, scratch) as apart:
+        # Git needs the old entry to keep a mode or line endings that it is told not to look at.
+        await entries.set_entries(apart, {path: in_tree[path] for path in paths if path in in_tree}, tree)
+        await _add_files(apart, bytes(root), paths)
+        on_disk = await entries.index_entries(apart)
+    return await tree_edits.edited_tree(git, tree, {path: on_disk.get(path) for path in paths})
+
+
+@contextlib.contextmanager
+def _own_index(git: Git, scratch: Path, copy_of: Path | None = None) -> Iterator[Git]:
+    with writing_to(scratch), tempfile.TemporaryDirectory(dir=scratch) as folder:
+        if copy_of:
+            with contextlib.suppress(FileNotFoundError):  # A new repository has no index.
+                shutil.copy2(copy_of, f"{folder}/index")
+        git = git.given({"GIT_INDEX_FILE": f"{folder}/index"})
+        yield git.configured("core.safecrlf=false", "core.splitIndex=false")
 
 
 async def overlooked_files(git: Git, root: bytes, known: str, tree: str) -> list[bytes]:
@@ -149,11 +168,10 @@ async def overlooked_files(git: Git, root: bytes, known: str, tree: str) -> list
     return [path for path, move in moves.items() if move.after is None and is_plain_file(root, path)]
 
 
-async def _with_files(git: Git, root: bytes, paths: Collection[bytes]) -> str:
+async def _add_files(git: Git, root: bytes, paths: Collection[bytes]) -> None:
     present = sorted(path for path in paths if is_plain_file(root, path))
     if absent := sorted(set(paths).difference(present)):
         await git.output("update-index", "--force-remove", "-z", "--stdin", stdin=joined(absent))
     if present:
         adding = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
         await git.output(*adding, stdin=joined(present))
-    return await git.text("write-tree")

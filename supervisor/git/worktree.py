@@ -75,14 +75,15 @@ class Worktree:
             environment={"GIT_COMMON_DIR": str(self.common_dir)},
         )
 
-    async def create(self) -> None:
-        await self.check_out("-b", self.origin.branch, str(self.path), self.origin.base)
+    async def create(self, staged: str) -> None:
+        """The index and the files start as the tree `staged`."""
+        await self.check_out("-b", self.origin.branch, str(self.path), self.origin.base, tree=staged)
 
-    async def check_out(self, *arguments: str, with_filters: bool = True) -> None:
+    async def check_out(self, *arguments: str, tree: str = "HEAD", with_filters: bool = True) -> None:
         """Adds the worktree and then its files, since a filter may need its data before it can run."""
         await self.add_without_files(*arguments)
         git = self.git if with_filters else await self.git.without_filters()
-        await git.output("reset", "-q", "--hard", "--no-recurse-submodules")
+        await git.output("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
 
     async def add_without_files(self, *arguments: str) -> None:
         await self.source.output("worktree", "add", "-q", "--lock", "--no-checkout", *arguments)

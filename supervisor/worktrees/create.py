@@ -100,11 +100,12 @@ async def create(service: Service, request: q.NewSession, variables: Mapping[str
 async def _fill(workspace: Workspace, source: Source, start: Start) -> tuple[list[str], list[r.Record]]:
     """Makes the worktree. Returns what to tell the user, and what to record with its creation."""
     service = workspace.service
-    await workspace.worktree.create()
+    staged = await copying.staged_tree(workspace.worktree, source, start.status)
+    await workspace.worktree.create(staged)
     notes = await populate(service.children, service.home, workspace.worktree)
     records: list[r.Record] = []
     if start.status:
-        records += await copying.copy_uncommitted(workspace, source, start.status)
+        records += await copying.copy_uncommitted(workspace, source, start.status, staged)
         notes += copying.notes(start.status)
         workspace.session.checkout_seen = start.status.fingerprint
     with writing_to(workspace.worktree.path):  # Git brings no folder that is empty or ignored.

@@ -13,7 +13,7 @@ from supervisor.checkpoints.compare import Delta, Difference
 from supervisor.checkpoints.plan import plan_files
 from supervisor.checkpoints.restore import Restore, require_objects
 from supervisor.checkpoints.store import CheckpointError, Store
-from supervisor.git import entries, history
+from supervisor.git import entries, history, tree_edits
 from supervisor.git.entries import Entry, Move, Moves
 from supervisor.git.program import GitFailed
 from supervisor.worktrees import resetting
@@ -137,7 +137,7 @@ async def prepare(workspace: Workspace, plan: Plan, message: str) -> str | None:
         raise GitFailed(f"Git is at work in the worktree. Wait for it; if it has died, delete {lock}.")
     if not plan.branch:
         return None
-    tree = await entries.edited_tree(git, workspace.service.scratch, plan.tip, plan.branch)
+    tree = await tree_edits.edited_tree(git, plan.tip, plan.branch)
     return await history.commit_tree(git, tree, [plan.tip], message)
 
 

@@ -126,7 +126,7 @@ async def _work_out(workspace: Workspace, git: Git, branch: str, source_tip: str
     if not merged.unmerged:
         parents = [state.tip, source_tip]
         return Result(await history.commit_tree(git, merged.tree, parents, message, sign=True), merged.tree)
-    tree = await three_way.labelled(git, workspace.service.scratch, merged, state.origin.branch, branch)
+    tree = await three_way.labelled(git, merged, state.origin.branch, branch)
     files = {"MERGE_HEAD": f"{source_tip}\n".encode(), "MERGE_MSG": message.encode(), "MERGE_MODE": b"no-ff"}
     return Result(state.tip, tree, merged.unmerged, Unfinished(None, files))
 

@@ -11,7 +11,7 @@ from protocol.paths import printable
 from protocol.views import Applied
 from supervisor.base.wording import name_paths
 from supervisor.checkpoints import compare
-from supervisor.git import entries, gc_pins, three_way
+from supervisor.git import entries, gc_pins, three_way, tree_edits
 from supervisor.git.entries import Moves
 from supervisor.git.program import Git, only
 from supervisor.sessions import conflict_messages
@@ -142,9 +142,7 @@ async def _shared_without(
         for tree in (shared.tree, applied.shared.tree, applied.shared_before.tree, applied.replaced)
     ]
     wanted = {path: (earlier if now.get(path) == then.get(path) else users).get(path) for path in files}
-    return replace(
-        shared, tree=await entries.edited_tree(git, workspace.service.scratch, shared.tree, wanted)
-    )
+    return replace(shared, tree=await tree_edits.edited_tree(git, shared.tree, wanted))
 
 
 def _cut_off(workspace: Workspace, direction: transfer.Direction) -> TransferEvidence | None:

@@ -12,14 +12,33 @@ from protocol import records as r
 from protocol.checkout import Borrowed, SharedFiles
 from supervisor.base.storage import sync_folder, writing_to
 from supervisor.base.wording import name_paths
-from supervisor.git import commits, entries, gc_pins, uncommitted
+from supervisor.git import entries, gc_pins, tree_edits, uncommitted
 from supervisor.git.confined import is_plain_file
 from supervisor.git.source import Source
 from supervisor.git.uncommitted import Status
+from supervisor.git.worktree import Worktree
 from supervisor.worktrees.workspace import Workspace
 
 
-async def copy_uncommitted(workspace: Workspace, source: Source, status: Status) -> list[r.Record]:
+async def staged_tree(worktree: Worktree, source: Source, status: Status | None) -> str:
+    """Returns the tree to check out. To edit the new index later, Git would read every file again."""
+    committed = (await worktree.read_commit(worktree.origin.base)).tree
+    if not (status and status.changed):
+        return committed
+    raw = await source.git.output(
+        "diff-index", "--cached", "--ita-invisible-in-index", "-z", "--no-renames", committed, "--"
+    )
+    staged = {
+        path: move.after
+        for path, move in entries.parse_raw_diff(raw).items()
+        if path not in status.unmerged and not entries.is_submodule(move)
+    }
+    return await tree_edits.edited_tree(source.git, committed, staged)
+
+
+async def copy_uncommitted(
+    workspace: Workspace, source: Source, status: Status, staged: str
+) -> list[r.Record]:
     """Nothing of a model's may have run in the worktree yet, since filters run there unconfined."""
     if not status.changed:
         return []
@@ -27,24 +46,15 @@ async def copy_uncommitted(workspace: Workspace, source: Source, status: Status)
     base = worktree.origin.base
     with writing_to(worktree.path):
         await trio.to_thread.run_sync(_copy, bytes(source.root), bytes(worktree.path), status.changed)
-    raw = await source.git.output(
-        "diff-index", "--cached", "--ita-invisible-in-index", "-z", "--no-renames", base, "--"
-    )
-    staged = {
-        path: move.after
-        for path, move in entries.parse_raw_diff(raw).items()
-        if path not in status.unmerged and not entries.is_submodule(move)
-    }
-    await entries.set_entries(worktree.git, staged, base)
 
     # The copy is read and not the checkout, where the user may be saving a file.
-    copy = Source(worktree.path, worktree.common_dir, worktree.git_dir, worktree.git)
-    trees = await uncommitted.trees(copy, Status(base, changed=status.changed), workspace.service.scratch)
-    committed = await commits.tree_of(worktree.repository, base)
-    await gc_pins.pin(worktree, "files", [trees.staged, trees.files])
-    steps = Borrowed(base, committed, trees.staged), Borrowed(base, trees.staged, trees.files)
+    scratch = workspace.service.scratch
+    files = await uncommitted.with_files(worktree.git, worktree.path, staged, status.changed, scratch)
+    committed = (await worktree.read_commit(base)).tree
+    await gc_pins.pin(worktree, "files", [staged, files])
+    steps = Borrowed(base, committed, staged), Borrowed(base, staged, files)
     borrowed = tuple(step for step in steps if step.before != step.after)
-    return [r.FilesShared(SharedFiles(trees.files, (base,)), borrowed)]
+    return [r.FilesShared(SharedFiles(files, (base,)), borrowed)]
 
 
 def _copy(source: bytes, target: bytes, paths: Collection[bytes]) -> None:

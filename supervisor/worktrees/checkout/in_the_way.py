@@ -5,7 +5,7 @@ from collections.abc import Collection
 from protocol.checkout import CheckoutTrees, SharedFiles, TransferEvidence
 from protocol.errors import Code, Refusal
 from supervisor.base.wording import name_paths
-from supervisor.git import entries, three_way, uncommitted
+from supervisor.git import entries, three_way, tree_edits, uncommitted
 from supervisor.git.entries import Entry, Moves
 from supervisor.git.source import Source
 from supervisor.git.three_way import Versions
@@ -97,9 +97,7 @@ async def of_an_update(workspace: Workspace, source: Source, moves: Moves) -> No
     }
     prepared = await transfer.prepare(workspace, git, wanted, worktree, worktree)
     if prepared.files:
-        shared = SharedFiles(
-            await entries.edited_tree(git, workspace.service.scratch, base.tree, replaced), base.commits
-        )
+        shared = SharedFiles(await tree_edits.edited_tree(git, base.tree, replaced), base.commits)
         notes = (f"Brought from the user's new commits: {name_paths(prepared.files)}.",)
         evidence = TransferEvidence(
             prepared.before, prepared.after, shared, state.shared, worktree.tree, notes, finishes_itself=True

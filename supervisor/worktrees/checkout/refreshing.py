@@ -6,7 +6,7 @@ from protocol import records as r
 from protocol.checkout import Borrowed, TransferEvidence
 from protocol.errors import Code, Refusal
 from supervisor.base.wording import name_paths
-from supervisor.git import entries, gc_pins, three_way
+from supervisor.git import entries, gc_pins, three_way, tree_edits
 from supervisor.git.program import Git
 from supervisor.git.three_way import Merged
 from supervisor.worktrees.checkout import sides, transfer
@@ -74,8 +74,7 @@ async def _with_conflicts(
 
     A conflict that no marker can show, as in a binary file, stays one until both sides agree.
     """
-    scratch = workspace.service.scratch
-    result = await three_way.labelled(git, scratch, merged, THE_SESSION, THE_CHECKOUT)
+    result = await three_way.labelled(git, merged, THE_SESSION, THE_CHECKOUT)
     written = await entries.tree_entries(git, result, merged.unmerged)
     unmarked = [
         path for path, stages in merged.unmerged.items() if written.get(path, b" ").split(b" ")[1] in stages
@@ -83,8 +82,8 @@ async def _with_conflicts(
     own = await entries.tree_entries(git, worktree.tree, unmarked)
     common = await entries.tree_entries(git, base, unmarked)
     return (
-        await entries.edited_tree(git, scratch, result, {path: own.get(path) for path in unmarked}),
-        await entries.edited_tree(git, scratch, checkout.tree, {path: common.get(path) for path in unmarked}),
+        await tree_edits.edited_tree(git, result, {path: own.get(path) for path in unmarked}),
+        await tree_edits.edited_tree(git, checkout.tree, {path: common.get(path) for path in unmarked}),
     )
 
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.paths import printable
-from supervisor.git import entries, gc_pins, similar_files
+from supervisor.git import entries, gc_pins, similar_files, tree_edits
 from supervisor.git.entries import Moves
 from supervisor.git.uncommitted import Status
 from supervisor.worktrees.checkout import borrowed, sides
@@ -30,7 +30,7 @@ async def in_an_apply(workspace: Workspace, status: Status, moves: Moves) -> set
 
     deleted = {path: old for path, (old, new) in moves.items() if path in removed and old and not new}
     added = {path: new for path, (old, new) in moves.items() if new and not old}
-    matches = await similar_files.find(git, workspace.service.scratch, deleted, added)
+    matches = await similar_files.find(git, deleted, added)
     removed -= {match.old for match in matches if match.share_kept >= similar_files.SHARE_KEPT_BY_A_RENAME}
     return {path for path in removed if not await _was_edited_on_purpose(workspace, path)}
 
@@ -72,6 +72,6 @@ async def after_changing_the_path(workspace: Workspace) -> list[r.Record]:
     files = (await borrowed.take_out(git, copies, {path: common.get(path) for path in paths})).files
     for moves in held.values():
         files |= await borrowed.put_in(git, moves, files)
-    tree = await entries.edited_tree(git, workspace.service.scratch, shared.tree, files)
+    tree = await tree_edits.edited_tree(git, shared.tree, files)
     await gc_pins.pin(workspace.worktree, "files", [tree])
     return [r.FilesShared(replace(shared, tree=tree))]

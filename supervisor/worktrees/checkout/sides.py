@@ -7,7 +7,7 @@ from protocol.checkout import SharedFiles
 from protocol.records import RefEvidence
 from supervisor.checkpoints.activity import file_clock, wait_for_the_file_clock
 from supervisor.config.hidden_paths import hidden_paths
-from supervisor.git import commits, entries, history, staging, three_way, uncommitted
+from supervisor.git import commits, entries, history, staging, three_way, tree_edits, uncommitted
 from supervisor.git.entries import Moves
 from supervisor.git.program import Git
 from supervisor.git.source import Source, find_source
@@ -110,7 +110,7 @@ async def _with_commit(
     if result.unmerged:  # The commit is the later of the two.
         committed = await entries.tree_entries(git, commit, result.unmerged)
         settled = {path: committed.get(path) for path in result.unmerged}
-        tree = await entries.edited_tree(git, workspace.service.scratch, tree, settled)
+        tree = await tree_edits.edited_tree(git, tree, settled)
     return SharedFiles(tree, (*shared.commits, commit))
 
 

@@ -9,7 +9,7 @@ import os
 from collections.abc import Sequence
 
 from protocol.checkout import Borrowed
-from supervisor.git import commits, entries, similar_files, three_way
+from supervisor.git import commits, entries, similar_files, three_way, tree_edits
 from supervisor.git.commit_graph import LoggedCommit
 from supervisor.git.entries import Entry, Move, Moves
 from supervisor.git.three_way import Merged
@@ -103,7 +103,7 @@ class UsersWork:
             wanted |= await self._under_other_names(base, parent, changed, copies)
         base.held = wanted.keys() | base.tangled | {old for old, _ in base.new_names}
         if wanted:
-            base.tree = await entries.edited_tree(git, self._workspace.service.scratch, base.tree, wanted)
+            base.tree = await tree_edits.edited_tree(git, base.tree, wanted)
         return base
 
     async def _with_the_users_edits(
@@ -181,7 +181,7 @@ class UsersWork:
         committed = await entries.tree_entries(git, parent, originals)
         sources = {path: entry for path, (_, entry) in originals.items() if path not in committed}
         renamed: dict[bytes, Entry] = {}
-        for match in await similar_files.find(git, self._workspace.service.scratch, sources, added):
+        for match in await similar_files.find(git, sources, added):
             is_gone = not os.path.lexists(os.path.join(root, match.old))
             is_renamed = is_gone and match.share_kept >= similar_files.SHARE_KEPT_BY_A_RENAME
             if not (is_renamed or match.similarity >= _SIMILARITY_OF_A_COPY):
