@@ -7,6 +7,7 @@ from typing import TypeVar
 import trio
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
 class Signal:
@@ -42,6 +43,19 @@ async def all_of(*tasks: Callable[[], Awaitable[object]]) -> None:
     async with _nursery() as nursery:
         for task in tasks:
             nursery.start_soon(task)
+
+
+async def both(first: Callable[[], Awaitable[T]], second: Callable[[], Awaitable[U]]) -> tuple[T, U]:
+    """Runs two tasks at once, and returns their results."""
+    results: list[U] = []
+
+    async def run_the_second() -> None:
+        results.append(await second())
+
+    async with _nursery() as nursery:
+        nursery.start_soon(run_the_second)
+        result = await first()
+    return result, results[0]
 
 
 @contextlib.asynccontextmanager

@@ -17,7 +17,7 @@ import trio
 
 from protocol.checkout import CheckoutTrees
 from protocol.frames import MIB
-from supervisor.base.concurrency import all_of
+from supervisor.base.concurrency import both
 from supervisor.base.storage import writing_to
 from supervisor.git import commits, entries, tree_edits
 from supervisor.git.confined import is_plain_file, joined
@@ -69,22 +69,15 @@ def inside(root: Path, paths: Collection[Path]) -> list[bytes]:
 async def status(source: Source, private: Collection[Path]) -> Status:
     """Lists the uncommitted work. Nothing untracked counts below a `private` path or in a home folder."""
     found = Status()
-    rows: list[bytes] = []
-    flagged: list[bytes] = []
+    depth = "-uno" if Path.home().resolve().is_relative_to(source.root) else "-uall"
+    listing = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", depth)
 
-    async def read_the_status() -> None:
-        untracked = "-uno" if Path.home().resolve().is_relative_to(source.root) else "-uall"
-        listing = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", untracked)
-        rows.extend(await source.git.names(*listing))
-
-    async def read_the_rest() -> None:
+    async def read_the_flagged() -> list[bytes]:
         found.head, found.branch = await source.position()
         # The tag is S for skip-worktree, and in lower case for assume-unchanged.
-        flagged.extend(
-            row[2:] for row in await source.git.names("ls-files", "-z", "-v") if row[:1] not in b"HM"
-        )
+        return [row[2:] for row in await source.git.names("ls-files", "-z", "-v") if row[:1] not in b"HM"]
 
-    await all_of(read_the_status, read_the_rest)
+    rows, flagged = await both(lambda: source.git.names(*listing), read_the_flagged)
     skipped = (*SETTINGS_FILES, *inside(source.root, private))
     untracked = {row[3:] for row in rows if row[:2] == b"??" and not is_among(row[3:], skipped)}
     found.changed = {row[3:] for row in rows if row[:2] != b"??"}

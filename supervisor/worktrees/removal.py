@@ -8,6 +8,7 @@ from protocol import records as r
 from protocol.errors import Code, Failure, Refusal
 from protocol.paths import printable
 from protocol.session import Operation
+from supervisor.base.concurrency import both
 from supervisor.base.storage import remove_tree, sync_folder, writing_to
 from supervisor.base.wording import name_paths, name_some
 from supervisor.checkpoints import compare
@@ -97,8 +98,8 @@ async def _check_abandoned(workspace: Workspace, now: str, *, force: bool) -> li
 
 async def _check_merged(workspace: Workspace, *, force: bool) -> list[str]:
     """Returns what to tell the user once the worktree is gone."""
-    found = await unsaved_work.find(workspace)
-    uncommitted = sorted({name for names in await workspace.uncommitted() for name in names})
+    found, in_status = await both(lambda: unsaved_work.find(workspace), workspace.uncommitted)
+    uncommitted = sorted({name for names in in_status for name in names})
     only_here = await _not_in_the_checkout(workspace)
     if only_here is not None:
         uncommitted = [name for name in uncommitted if _covers(name, only_here)]
@@ -194,11 +195,14 @@ async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str)
     with writing_to(worktree.staging):
         for folder in (worktree.staging, worktree.git_dir, session.files.temporary, session.files.git_view):
             await trio.to_thread.run_sync(remove_tree, folder)
+    is_deleted = False
     with contextlib.suppress(Failure):
         source, _, target_tip = await _branch_to_compare(workspace)
         if not session.state.abandoned and await history.is_ancestor(source.git, evidence.new, target_tip):
             await source.git.output("update-ref", "-d", evidence.ref, evidence.new)
-    stays = f"The branch {worktree.origin.branch} stays." if await worktree.find_commit(evidence.ref) else ""
+            is_deleted = True
+    has_branch = not is_deleted and await worktree.find_commit(evidence.ref)
+    stays = f"The branch {worktree.origin.branch} stays." if has_branch else ""
     await session.record(
         operations.succeeded(operation, f"The worktree was removed. {stays}".strip(), *evidence.notes),
         r.WorktreeSeen(evidence.new, evidence.checkpoint),

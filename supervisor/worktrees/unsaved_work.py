@@ -33,10 +33,11 @@ async def find(workspace: Workspace) -> Leftovers:
     worktree = workspace.worktree
     git = worktree.git
     ignored = await git.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    rows = await git.names("ls-files", "-z", "-v", "--stage")
     # Git does not look at a file that is marked skip-worktree (S) or assume-unchanged (lower case).
-    marked = [row[2:] for row in await git.names("ls-files", "-z", "-v") if row[:1] not in b"HM"]
+    marked = [row.partition(b"\t")[2] for row in rows if row[:1] not in b"HM"]
     search = _Search(worktree)
-    submodules = await _submodules(worktree)
+    submodules = _submodules(entries.parse_index(row[2:] for row in rows))
     await trio.to_thread.run_sync(search.run, map(os.fsdecode, ignored), map(os.fsdecode, marked), submodules)
     return search.found
 
@@ -61,11 +62,10 @@ async def uncommitted_in_submodules(workspace: Workspace) -> list[str]:
                     found += (f"{path}/{name}" for name in nested.changed_and_ignored(repository)[0])
         return found
 
-    return await trio.to_thread.run_sync(look, await _submodules(worktree))
+    return await trio.to_thread.run_sync(look, _submodules(await entries.index_entries(worktree.git)))
 
 
-async def _submodules(worktree: Worktree) -> list[str]:
-    index = await entries.index_entries(worktree.git)
+def _submodules(index: dict[bytes, bytes]) -> list[str]:
     return [os.fsdecode(path) for path, entry in index.items() if entry.startswith(entries.GITLINK)]
 
 

@@ -51,10 +51,14 @@ class Workspace:
         self.service = service
         self.session = session
         self._store = service.store(session.state.origin.project_key)
+        self._worktree: Worktree | None = None
 
     @property
     def worktree(self) -> Worktree:
-        return Worktree(self.service.children, self.session.state.origin)
+        origin = self.session.state.origin
+        if self._worktree is None or self._worktree.origin is not origin:
+            self._worktree = Worktree(self.service.children, origin)
+        return self._worktree
 
     @property
     def checkout_lock(self) -> trio.Lock:

@@ -6,6 +6,7 @@ way after a commit as after a crash, so none is made twice and none is claimed t
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import AsyncIterator
 from typing import NoReturn, Self
 
@@ -18,7 +19,7 @@ from protocol.states import OperationState, TurnState
 from supervisor.agent.commit import commit_notes, stopped_operations, uncommitted_git_work
 from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.turn.context import Stopped, TurnContext
-from supervisor.base.concurrency import all_of, first_of
+from supervisor.base.concurrency import all_of, both, first_of
 from supervisor.base.wording import name_paths, name_some
 from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import CheckpointError
@@ -191,8 +192,8 @@ class Committer:
             base = staged.parent.id
             if self._context.session.state.borrowed:  # The message must not describe the user's own work.
                 base = (await (await UsersWork.of(self._workspace)).base_for(base, staged.tree)).tree
-            diff = await self._worktree.diff(base, staged.tree, DRAFT_DIFF_BYTES)
-            return diff, await self._worktree.recent_subjects()
+            diff = functools.partial(self._worktree.diff, base, staged.tree, DRAFT_DIFF_BYTES)
+            return await both(diff, self._worktree.recent_subjects)
         except GitFailed:
             return None
 

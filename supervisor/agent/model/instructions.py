@@ -14,6 +14,7 @@ from protocol.errors import Refusal
 from protocol.session import Session, Turn
 from protocol.states import TurnState
 from supervisor.agent.turn.context import TurnContext
+from supervisor.base.concurrency import both
 from supervisor.config.compat import instruction_files
 from supervisor.config.files import read_inside
 from supervisor.config.notes import Notes
@@ -139,14 +140,17 @@ async def load(
     state = context.session.state
     turn = context.turn
     try:
-        found = await trio.to_thread.run_sync(gather, context.service, state, context.resolved)
+        found, news = await both(
+            lambda: trio.to_thread.run_sync(gather, context.service, state, context.resolved),
+            lambda: moved_on.notice(context.workspace, turn),
+        )
     except Refusal as refusal:
         await context.fail(refusal.message)
     if context.session.redactor.record(found) != r.InstructionsLoaded(state.instructions, state.subagents):
         await context.advance(found)
     if failure := _failed_commit(state, turn):
         await context.advance(failure)
-    if state.has_worktree and not state.live and (news := await moved_on.notice(context.workspace)):
+    if news:
         await context.advance(r.Interjected(turn.id, "rules", news))
     memory = turn.settings.project_memory
     is_wanted = memory.enabled and memory.auto_inject and turn.settings.shares_context

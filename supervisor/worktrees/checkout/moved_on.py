@@ -4,15 +4,20 @@ import dataclasses
 import tempfile
 
 from protocol.errors import Refusal
+from protocol.session import Session, Turn
 from supervisor.base.wording import name_paths
 from supervisor.git.source import Source
 from supervisor.worktrees.checkout import sides
 from supervisor.worktrees.workspace import Workspace
 
+_A_MOMENT_SECONDS = 0.1
 
-async def notice(workspace: Workspace) -> str | None:
+
+async def notice(workspace: Workspace, turn: Turn) -> str | None:
     """Returns None if the checkout is as it was at the last look, which then costs one `git status`."""
     session = workspace.session
+    if not session.state.has_worktree or session.state.live or _began_with_the_session(session.state, turn):
+        return None
     try:
         source = await sides.source_of(workspace)
         status = await sides.status_of(workspace, source)
@@ -30,6 +35,14 @@ async def notice(workspace: Workspace) -> str | None:
         f"The user's checkout has changes that your copy lacks, in {name_paths(changed)}. "
         "If the task needs them, ask the user to run /update."
     )
+
+
+def _began_with_the_session(session: Session, turn: Turn) -> bool:
+    """A one-shot run has only just copied the checkout, so a second look would only delay its answer."""
+    creation = next(iter(session.operations.values()), None)
+    if turn.options.source != "one-shot" or creation is None or creation.ended_at is None:
+        return False
+    return turn.accepted_at - creation.ended_at < _A_MOMENT_SECONDS
 
 
 def _writing_to(source: Source, folder: str) -> Source:
