@@ -173,6 +173,12 @@ class Worktree:
         settings = [name for name in found.output.splitlines()[:-1] if not name.startswith(b"filter.lfs.")]
         return bool(settings) or any(hook.suffix != ".sample" for hook in self.common_dir.glob("hooks/*"))
 
+    async def is_surely_clean(self) -> bool:
+        """Runs no filter and no Git in a submodule, so it needs no sandbox. False may only mean a filter."""
+        git = await self.git.without_filters()
+        found = await git.attempt("status", "--porcelain", "-unormal", "--ignore-submodules=dirty")
+        return found.code == 0 and not found.output
+
     async def visible_paths(self, at_least: Collection[bytes] = ()) -> set[bytes]:
         """Returns the paths that Git tracks or does not ignore."""
         listing = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")

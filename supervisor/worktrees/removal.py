@@ -98,7 +98,8 @@ async def _check_abandoned(workspace: Workspace, now: str, *, force: bool) -> li
 
 async def _check_merged(workspace: Workspace, *, force: bool) -> list[str]:
     """Returns what to tell the user once the worktree is gone."""
-    found, in_status = await both(lambda: unsaved_work.find(workspace), workspace.uncommitted)
+    found, is_clean = await both(lambda: unsaved_work.find(workspace), workspace.worktree.is_surely_clean)
+    in_status = () if is_clean else await workspace.uncommitted()
     uncommitted = sorted({name for names in in_status for name in names})
     only_here = await _not_in_the_checkout(workspace)
     if only_here is not None:
