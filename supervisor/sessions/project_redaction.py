@@ -14,6 +14,7 @@ import msgspec
 from msgspec.structs import replace
 
 from protocol import records as r
+from protocol.tools.outcome import Result
 from supervisor.base.redaction import MARKER, Redactor
 from supervisor.base.secret_values import Secret
 
@@ -111,8 +112,10 @@ class ProjectRedactor:
         """Redacts a result. JSON is decoded first, since its escapes would hide a value."""
         with contextlib.suppress(msgspec.DecodeError):
             decoded = msgspec.json.decode(result)
-            is_image = isinstance(decoded, dict) and decoded.get("type") == "image"
-            return result if is_image else msgspec.json.encode(self.data(decoded)).decode()
+            redacted = self.data(decoded)
+            if Result.read(result).has_image:  # A marker in its bytes would break it.
+                redacted["data"] = decoded.get("data")
+            return msgspec.json.encode(redacted).decode()
         return self.text(result)
 
 

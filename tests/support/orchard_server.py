@@ -2,6 +2,7 @@
 
 import json
 import os
+import pathlib
 import subprocess
 import sys
 import time
@@ -17,9 +18,10 @@ def call(name, arguments):
         text = (done.stdout + done.stderr).strip()
         return {"content": [{"type": "text", "text": text}], "isError": bool(done.returncode)}
     if name == "photo":
+        caption = pathlib.Path(arguments["of"]).read_text() if "of" in arguments else "A pear."
         return {
             "content": [
-                {"type": "text", "text": "A pear."},
+                {"type": "text", "text": caption},
                 {"type": "image", "data": PNG, "mimeType": "image/png"},
             ]
         }

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from protocol import requests as q
-from tests.support.desk import KEY, eventually, is_gone, snapshot
+from tests.support.desk import KEY, eventually, is_gone, put, snapshot
 from tests.support.extensions import notices, orchard
 from tests.support.model import fails, says, uses
 from tests.support.needs import need, program
@@ -207,3 +207,13 @@ def test_an_argument_that_is_named_like_a_secret_reaches_the_server(desk):
     desk.open().turn()
     desk.turn(uses(offered(desk)[-1], token="plum", password="pear"))
     assert "plum" in desk.model.results()[0]["output"]
+
+
+def test_the_text_beside_an_image_is_redacted_and_the_image_is_not(desk):
+    desk.configure(mcpServers={"o": orchard("modern")}, rules=ALLOWED)
+    desk.open({".gitignore": ".env\n"})
+    put(desk.work / ".env", "PAYMENT_SECRET=pw-4c1d9e7a2b6f8035\nOTHER_SECRET=iVBORw0KGgoAAAAN\n")
+    desk.model.first(uses("mcp__o__photo", of=".env"))
+    desk.turn()
+    assert desk.model.results()[0]["output"] == "PAYMENT_SECRET=(redacted)\nOTHER_SECRET=(redacted)\n"
+    assert "data:image/png;base64,iVBORw0KGgoAAAAN" in desk.model.latest()
