@@ -37,6 +37,7 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
     r.ResultWithheld: ("instead",),
     r.AttentionNeeded: ("reason",),
     r.StopOrdered: ("reason",),
+    r.LiveApplyEnded: ("paused",),
     r.TurnEnded: ("reason", "notes"),
     r.ApprovalRequested: ("preview", "later"),
     r.LaterEdit: ("preview",),
