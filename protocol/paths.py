@@ -14,6 +14,11 @@ def seen_from(subfolder: str, name: str) -> str:
     return os.path.relpath(f"/{name}", f"/{subfolder}") if subfolder and not os.path.isabs(name) else name
 
 
+def folders_around(path: bytes) -> list[bytes]:
+    """Returns the folders that lead to a path, the outermost first."""
+    return [path[:end] for end, byte in enumerate(path) if byte == ord("/")]
+
+
 def printable(name: str | bytes) -> str:
     """Escapes a file name that is not UTF-8, so that it can go into JSON."""
     return os.fsencode(name).decode(errors="backslashreplace")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from protocol.paths import printable
+from protocol.paths import folders_around, printable
 from supervisor.checkpoints.compare import Delta, Tree, is_folder
 from supervisor.checkpoints.plan import FilePlan, plan_files
 from supervisor.checkpoints.store import PART_BYTES, CheckpointError, Folder, Kind, Manifest, Node, Store
@@ -24,11 +24,6 @@ _SOMETHING = Node(Kind.SPECIAL, 0, b"")
 
 Nodes = dict[bytes, Node]
 """What is at each path. A folder's node says nothing about what is in it."""
-
-
-def folders_around(path: bytes) -> list[bytes]:
-    """Returns the folders that lead to a path, the outermost first."""
-    return [path[:end] for end, byte in enumerate(path) if byte == ord("/")]
 
 
 def read(store: Store, root: Path, paths: Collection[bytes]) -> Nodes:

@@ -46,8 +46,7 @@ class Staging:
         made = checked_id(await git.output("rev-parse", "--verify", worktree.ref))
         await git.hand_over([made], [parent])
         await git.keep_filter_data()
-        is_its_child = (await worktree.read_commit(made)).parents == [parent]
-        if not (is_its_child or await history.is_ancestor(worktree.repository, parent, made)):
+        if not await history.is_ancestor(worktree.repository, parent, made):
             raise GitFailed(f"The commit does not follow {parent[:12]}, so the branch was left as it is.")
         if await history.signs(worktree.admin_git):
             unsigned = await commits.not_among(worktree.repository, made, [parent])

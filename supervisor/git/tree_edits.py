@@ -1,8 +1,9 @@
 """Making a tree from another. Only the folders above an edit are read, so a big repository is cheap."""
 
 import posixpath
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
+from protocol.paths import folders_around
 from supervisor.git.entries import GITLINK, Entry
 from supervisor.git.program import Git, only
 
@@ -14,7 +15,8 @@ _Listing = dict[bytes, bytes]
 
 async def edited_tree(git: Git, base: str, edits: Mapping[bytes, Entry]) -> str:
     """Returns `base` with these files set or removed. A file may replace a folder, and a folder a file."""
-    listings = await _read(git, base, _folders_above(edits))
+    folders = {_ROOT} | {folder for path in edits for folder in folders_around(path)}
+    listings = await _read(git, base, folders)
     for path, entry in edits.items():
         folder, name = posixpath.split(path)
         if entry is not None:
@@ -40,10 +42,6 @@ async def edited_tree(git: Git, base: str, edits: Mapping[bytes, Entry]) -> str:
 
 def _is_folder(entry: Entry) -> bool:
     return entry is not None and entry.startswith(_FOLDER)
-
-
-def _folders_above(paths: Collection[bytes]) -> set[bytes]:
-    return {_ROOT} | {path[:end] for path in paths for end, byte in enumerate(path) if byte == ord("/")}
 
 
 async def _read(git: Git, tree: str, folders: set[bytes]) -> dict[bytes, _Listing]:

@@ -17,6 +17,7 @@ import trio
 
 from protocol.checkout import CheckoutTrees
 from protocol.frames import MIB
+from protocol.paths import folders_around
 from supervisor.base.concurrency import both
 from supervisor.base.storage import writing_to
 from supervisor.git import commits, entries, tree_edits
@@ -92,9 +93,7 @@ async def status(source: Source, private: Collection[Path]) -> Status:
 async def _crowded_folders(git: Git, untracked: set[bytes]) -> set[bytes]:
     """Finds folders such as a `node_modules` that nothing ignores yet."""
     folders = set(await git.names("ls-files", "-z", "--others", "--exclude-standard", "--directory"))
-    sizes = collections.Counter(
-        path[: end + 1] for path in untracked for end, byte in enumerate(path) if byte == ord("/")
-    )
+    sizes = collections.Counter(folder + b"/" for path in untracked for folder in folders_around(path))
     return {folder for folder in folders if sizes[folder] > MOST_FILES_IN_AN_UNTRACKED_FOLDER}
 
 

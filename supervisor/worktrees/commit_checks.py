@@ -44,7 +44,7 @@ async def with_new_content(
     found = {}
     for commit in new:
         if commit.id in differing:
-            parents = commit.parents or [await git.text("mktree")]
+            parents = commit.parents or [await commits.empty_tree(git)]
             first, *others = [await entries.tree_moves(git, parent, commit.id) for parent in parents]
             found[commit.id] = {
                 path: move.after
@@ -62,7 +62,7 @@ async def require_fit_content(worktree: Worktree, commit: LoggedCommit, content:
             f"It adds {name_paths(ignored)}, which Git ignores. Only the user can add such a file."
         )
     marked = set(content)
-    for parent in commit.parents or [await git.text("mktree")]:
+    for parent in commit.parents or [await commits.empty_tree(git)]:
         marked &= await conflict_markers.added_between(git, parent, commit.id)
     if marked:
         raise GitFailed(f"It adds conflict markers to {name_paths(marked)}.")

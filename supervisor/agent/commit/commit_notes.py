@@ -5,7 +5,7 @@ import operator
 import os
 
 from protocol.frames import MIB
-from protocol.paths import printable
+from protocol.paths import folders_around, printable
 from protocol.session import Span, Turn
 from supervisor.base.wording import count, name_paths, name_some
 from supervisor.checkpoints import compare
@@ -68,7 +68,7 @@ def _with_earlier_edits(
 
 async def other_repositories(workspace: Workspace, spans: list[Span]) -> list[str]:
     changed = await workspace.read(lambda store: compare.across(store, spans)) if spans else {}
-    folders = {path[:end] for path in changed for end, byte in enumerate(path) if byte == ord("/")}
+    folders = {folder for path in changed for folder in folders_around(path)}
     root = bytes(workspace.worktree.path)
     nested = {folder for folder in folders if os.path.lexists(os.path.join(root, folder, b".git"))}
     if not nested:

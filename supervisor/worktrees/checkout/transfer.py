@@ -13,12 +13,13 @@ from typing import Literal
 from protocol import records as r
 from protocol.checkout import TransferEvidence
 from protocol.errors import Code, Refusal
+from protocol.paths import folders_around
 from protocol.session import Operation
 from supervisor.base.wording import name_paths
 from supervisor.checkpoints import compare, partial
 from supervisor.checkpoints.activity import change_time
 from supervisor.checkpoints.compare import Delta, Difference, is_content, is_folder
-from supervisor.checkpoints.partial import Nodes, folders_around
+from supervisor.checkpoints.partial import Nodes
 from supervisor.checkpoints.plan import FilePlan
 from supervisor.checkpoints.restore import Restore, require_objects
 from supervisor.checkpoints.store import CheckpointError, Kind, Node, Store
