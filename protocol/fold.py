@@ -140,7 +140,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
                 record.images,
                 record.kind,
                 record.options,
-                session.origin.in_place,
+                session.has_worktree and record.options.source != "import",
                 record.side_query,
                 variables=session.variables,
             )

@@ -213,8 +213,8 @@ def _turn_with_operation(turn: Turn, record: r.OperationFact, entry: r.Entry) ->
             require(turn.is_open and turn.in_span, f"{operation.id} has no checkpoint")
         case r.IntentCommitted():
             require(turn.state is TurnState.RUNNING and not turn.stop, f"{turn.id} is not running")
-            is_harmless = operation.effect.is_harmless or turn.in_place or turn.is_imported
-            require(is_harmless or turn.in_span, f"{operation.id} has no checkpoint")
+            needs_a_checkpoint = turn.has_checkpoints and not operation.effect.is_harmless
+            require(turn.in_span or not needs_a_checkpoint, f"{operation.id} has no checkpoint")
     return turn
 
 

@@ -275,6 +275,11 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     unborn: bool = False
     """The repository had no commit, so `base` is an empty one that is never merged."""
 
+    @property
+    def folder(self) -> str:
+        """The folder in which the session's tools work. Only a worktree is ever written."""
+        return self.project if self.in_place else self.worktree
+
 
 class Relocated(Fact, frozen=True, tag="located"):
     """The user said where the source or the worktree now is."""

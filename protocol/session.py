@@ -168,7 +168,8 @@ class Turn(msgspec.Struct, frozen=True):
     images: tuple[Image, ...] = ()
     kind: TurnKind = "prompt"
     options: TurnOptions = TurnOptions()
-    in_place: bool = False
+    has_checkpoints: bool = True
+    """False if nothing that the turn does here can change a worktree."""
     side_query: SideQuery | None = None
     interjections: tuple[Interjection, ...] = ()
     asking: str | None = None
@@ -278,7 +279,7 @@ class Turn(msgspec.Struct, frozen=True):
     @property
     def can_commit(self) -> bool:
         """Only such a turn can change a worktree, and so needs checkpoints."""
-        return self.kind in ("prompt", "command") and not self.in_place
+        return self.kind in ("prompt", "command") and self.has_checkpoints
 
     @property
     def takes_up_earlier_work(self) -> bool:
@@ -409,8 +410,7 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def folder(self) -> str:
-        """The folder in which the session's tools work."""
-        return self.origin.project if self.origin.in_place else self.origin.worktree
+        return self.origin.folder
 
     @property
     def working_folder(self) -> str:
@@ -420,7 +420,7 @@ class Session(msgspec.Struct, frozen=True):
     @property
     def has_worktree(self) -> bool:
         """A one-shot run in a folder that cannot have a worktree only reads that folder."""
-        return not self.origin.in_place
+        return self.folder == self.origin.worktree
 
     @property
     def is_created(self) -> bool:

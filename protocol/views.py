@@ -262,6 +262,10 @@ class SessionView(View, frozen=True):
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property
+    def has_worktree(self) -> bool:
+        return bool(self.branch) and not self.cleaned
+
+    @property
     def running_workflow(self) -> WorkflowView | None:
         return self.workflow if self.workflow and self.workflow.state == "running" else None
 

@@ -39,7 +39,7 @@ async def list_sessions(context: RequestContext, _: q.ListSessions) -> list[v.Se
 
 def _check_source(view: v.SessionView) -> v.SessionView:
     """Marks a session read-only if its source is gone. Other checks cost too much for a listing."""
-    if view.state is SessionState.READ_ONLY or view.in_place or os.path.exists(f"{view.project}/.git"):
+    if view.state is SessionState.READ_ONLY or not view.branch or os.path.exists(f"{view.project}/.git"):
         return view
     return msgspec.structs.replace(
         view, state=SessionState.READ_ONLY, reason=missing_source(view.id, view.project).message

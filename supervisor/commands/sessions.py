@@ -97,7 +97,7 @@ async def _delete(invocation: Invocation, view: SessionView, *, strict: bool) ->
     try:
         if view.id == invocation.state.id:
             raise Refusal(Code.BAD_REQUEST, "A session cannot delete itself. Do it from another.")
-        if not (view.in_place or view.cleaned):
+        if view.has_worktree:
             await invocation.perform(q.Cleanup(session=view.id))
         async with service.sessions.use(view.id) as other, other.effects:
             if other.state.has_open_work or other.state.open_turn_ids:

@@ -71,7 +71,7 @@ class Confinement:
         self.temporary = files.temporary
         self.bounds = Bounds(
             level,
-            Path(origin.project) if origin.in_place else worktree.path,
+            Path(origin.folder),
             (self.temporary, self._cache),
             hidden,
             Path.home().resolve(),
@@ -203,7 +203,7 @@ class Confinement:
         origin = self._worktree.origin
         read_only = [self._worktree.path / ".git", self._worktree.common_dir]
         writable = list(self.bounds.own)
-        if not origin.in_place:
+        if self.bounds.worktree == self._worktree.path:
             worktree_access = writable if writing else read_only
             worktree_access.append(self._worktree.path)
         if not self.bounds.home.is_relative_to(origin.project):

@@ -30,7 +30,7 @@ def sessions_here(everywhere: list[SessionView]) -> list[SessionView]:
 
 def _choose(client: Client, latest: bool, live: bool | None) -> str:
     everywhere = client.ask(q.ListSessions())
-    known = [session for session in sessions_here(everywhere) if not session.in_place]
+    known = [session for session in sessions_here(everywhere) if session.branch]
     if latest and known:
         return known[0].id
     if latest:

@@ -64,7 +64,7 @@ def run_once(
             shown_by=shown_by,
         )
     finally:
-        if is_new and not session.in_place and not (turn and turn.change_count):
+        if is_new and session.has_worktree and not (turn and turn.change_count):
             with contextlib.suppress(Refusal):
                 client.ask(q.Cleanup(session=session.id))
     if not common.wants_json() and (turn.commit or turn.state is not TurnState.COMPLETED):

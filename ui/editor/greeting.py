@@ -9,7 +9,7 @@ from ui import words
 
 
 def worktree_notice(session: SessionView) -> str:
-    if session.in_place or session.cleaned:
+    if not session.has_worktree:
         return ""
     place = f"This session works on the branch `{session.branch}`, in the worktree `{session.worktree}`."
     if session.live:

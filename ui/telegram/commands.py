@@ -64,7 +64,7 @@ async def recent_projects(handler: UpdateHandler) -> list[SessionView]:
     """The latest session of each project. A phone may open only a project that the user has opened before."""
     latest: dict[str, SessionView] = {}
     for session in await handler.state.ask(q.ListSessions()):
-        if not session.in_place and session.state != "read_only":
+        if session.branch and session.state != "read_only":
             latest.setdefault(session.project, session)
     return list(latest.values())
 

@@ -49,7 +49,7 @@ class Spans:
 
     async def open(self, writes: Sequence[r.FileEvidence] = ()) -> None:
         context = self._context
-        if context.turn.in_place:
+        if not context.turn.has_checkpoints:
             return
         if context.turn.in_span:
             if not writes or not await context.workspace.read(partial(self._overwrites_others, writes)):
@@ -79,9 +79,9 @@ class Spans:
     async def open_for_programs(self) -> None:
         """A program can change any file, so what the user has done meanwhile is saved first."""
         context = self._context
-        if context.turn.in_place:
-            return
         await self.open()
+        if not context.turn.in_span:
+            return
         has_others_work = await self._others_used_git() or await self._others_changed_a_folder()
         if has_others_work and await self._try_to_close():
             await self.open()
