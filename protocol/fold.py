@@ -12,8 +12,11 @@ from protocol import records as r
 from protocol.checkout import APPLIES_KEPT, TransferEvidence
 from protocol.fold_turn import apply_to_operations, apply_to_turn
 from protocol.lineage import SavedPath
+from protocol.processes import Process
 from protocol.session import Interjection, Operation, Probe, Session, Turn, Workflow
 from protocol.states import IllegalTransition, OperationState, TurnState, require
+
+_HOUSEKEEPING = (r.CheckpointsExpired, r.ModelProbed, r.ConflictSeen, r.ProcessEnded)
 
 
 def fold(entries: Iterable[r.Entry], session: Session | None = None) -> Session:
@@ -31,7 +34,7 @@ def apply(session: Session | None, entry: r.Entry) -> Session:
         if not isinstance(entry.record, r.SessionCreated):
             raise IllegalTransition("a journal begins with session_created")
         return Session(entry.record, entry.number, entry.at, tip=entry.record.base)
-    is_housekeeping = isinstance(entry.record, r.CheckpointsExpired | r.ModelProbed | r.ConflictSeen)
+    is_housekeeping = isinstance(entry.record, _HOUSEKEEPING)
     active_at = session.last_activity if is_housekeeping else entry.at
     try:
         return _apply_to_session(replace(session, number=entry.number, last_activity=active_at), entry)
@@ -85,6 +88,19 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
             return replace(session, grants=grants)
         case r.InstructionsLoaded():
             return replace(session, instructions=record.instructions, subagents=record.subagents)
+        case r.EnvironmentDescribed():
+            return replace(session, facts=record.facts, opening_facts=session.opening_facts or record.facts)
+        case r.SkillLoaded():
+            return replace(session, skill_folders=(*session.skill_folders, record.folder))
+        case r.ProcessStarted():
+            require(record.process not in session.processes, f"{record.process} exists")
+            require(session.turns[record.turn].operations[record.operation].intended, "it has no intent")
+            process = Process(record.process, record.turn, record.operation)
+            return replace(session, processes={**session.processes, process.id: process})
+        case r.ProcessEnded():
+            return _with_an_ended_process(session, record, entry.at)
+        case r.PortsChosen():
+            return replace(session, ports=record.ports)
         case r.HooksBegan():
             return replace(session, hook_context=record.context)
         case r.McpToolsListed():
@@ -92,7 +108,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
         case r.GoalSet():
             return replace(session, goal=record.goal)
         case r.Compacted():
-            return replace(session, compaction=record)
+            return replace(session, compaction=record, opening_facts=session.facts)
         case r.SignaturesRefused():
             return replace(session, signed_since=entry.number)
         case r.ImagesRefused():
@@ -108,7 +124,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
             return replace(session, probes=(*session.probes, Probe(entry.at, record.model, record.usage)))
         case r.ConversationCleared():
             lineage = replace(session.lineage, cleared=entry.number, seed=record.seed)
-            return replace(session, lineage=lineage, compaction=r.Compacted(), seen={})
+            return replace(session, lineage=lineage, compaction=r.Compacted(), seen={}, opening_facts={})
         case r.PathForked() | r.PathSwitched():
             return _on_another_path(session, record, entry.number)
         case r.PathDropped():
@@ -186,6 +202,20 @@ def _after_success(session: Session, operation: Operation) -> Session:
     return session
 
 
+def _with_an_ended_process(session: Session, record: r.ProcessEnded, at: float) -> Session:
+    """A process that exits within its own turn was a job of that turn, like a command that it waited for."""
+    process = session.processes[record.process]
+    require(process.ending is None, f"{process.id} has ended")
+    ended = replace(process, ending=record.ending, exit_code=record.exit_code, reason=record.reason)
+    session = replace(session, processes={**session.processes, ended.id: ended})
+    turn = session.turns[process.turn]
+    if record.ending != "exited" or not turn.is_open:
+        return session
+    operation = replace(turn.operations[process.operation], ran_until=at)
+    turn = replace(turn, operations={**turn.operations, operation.id: operation})
+    return replace(session, turns={**session.turns, turn.id: turn})
+
+
 def _with_a_picked_level(session: Session) -> Session:
     turns = {turn.id: _bound_by_the_level(turn) for turn in session.open_turns}
     workflow = (
@@ -208,7 +238,8 @@ def _on_another_path(session: Session, record: r.PathForked | r.PathSwitched, nu
     else:
         taken = paths.pop(record.path)
     lineage = replace(taken.lineage, since=number)
-    return replace(session, paths=paths, lineage=lineage, compaction=taken.compaction, seen={}, redoable=())
+    session = replace(session, seen={}, redoable=(), opening_facts=session.facts)
+    return replace(session, paths=paths, lineage=lineage, compaction=taken.compaction)
 
 
 def _open_workflow(session: Session) -> Workflow:

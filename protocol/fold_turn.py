@@ -41,7 +41,7 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
     number = entry.number
     match record := entry.record:
         case r.Interjected():
-            is_in_time = turn.answer is None or record.source in ("hook", "notice")
+            is_in_time = turn.answer is None or record.source in ("hook", "notice", "rules")
             require(turn.is_open and turn.started and is_in_time, f"{turn.id} takes no more steps")
             interjection = Interjection(number, record.source, record.text, record.key)
             return replace(turn, interjections=(*turn.interjections, interjection))

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,11 +11,11 @@ from protocol.records import Compacted, Source
 from protocol.session import Attempt, Operation, Session, Turn
 from protocol.settings import Settings
 from protocol.states import ApprovalState, OperationState
-from protocol.tools.outcome import Result
+from protocol.tools.result_text import result_text
 
 CLIPPED_CHARACTERS = 1500
 _FILE_CHANGING_KINDS = ("undo", "redo", "update", "pick", "refresh")
-_LEFT_OUT = '{"omitted":"Old output. Call again if you need it."}'
+_LEFT_OUT = "[Old output is left out. Call again if you need it.]"
 _SHORT_OUTPUT = 200
 _CUT_OFF = (
     "An earlier run of this call was cut off, and may have had its effect in full or in part. "
@@ -23,11 +23,6 @@ _CUT_OFF = (
 )
 
 CallOperations = dict[tuple[str | None, str], Operation]
-
-
-class _ImageResultText(msgspec.Struct, omit_defaults=True):
-    type: str
-    output: str = ""
 
 
 class Step(NamedTuple):
@@ -94,8 +89,8 @@ def _shortened(message: Message, number: int, compaction: Compacted) -> Message:
     if number < compaction.pruned:
         return ToolResult(message.call_id, _LEFT_OUT)
     if number < compaction.clipped and len(message.content) > CLIPPED_CHARACTERS:
-        start = {"start": message.content[:CLIPPED_CHARACTERS], "omitted": "Too long. Ask for less at once."}
-        return ToolResult(message.call_id, msgspec.json.encode(start).decode())
+        start = message.content[:CLIPPED_CHARACTERS]
+        return ToolResult(message.call_id, f"{start}\n[The rest is too long. Ask for less at once.]")
     return message
 
 
@@ -114,9 +109,10 @@ def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterat
     user_calls = tuple(op.call for (attempt, _), op in by_call.items() if attempt is None and op.call)
     opening: tuple[Message, ...] = ()
     if turn.kind == "command":
-        results = " ".join(by_call[None, call.id].result for call in user_calls)
+        ran = [by_call[None, call.id] for call in user_calls]
+        results = "\n".join(_result(operation).content for operation in ran if operation.result)
         if results and not turn.options.workflow:
-            opening = (_notice(f"The user ran `{turn.prompt}`. {results}"),)
+            opening = (_notice(f"The user ran `{turn.prompt}`.\n{results}"),)
     elif turn.task:
         opening = (Prompt(turn.task, turn.images), *_with_results(Reply(user_calls), None, by_call))
     yield Step(turn.started or 0, turn.id, "user", opening)
@@ -159,16 +155,15 @@ def _with_results(reply: Reply, attempt: str | None, by_call: CallOperations) ->
     # Providers reject an assistant message with neither text nor calls.
     if not (reply.text or reply.calls):
         return []
-    operations = ((call.id, by_call[attempt, call.id]) for call in reply.calls)
-    return [
-        reply,
-        *(_result(call, operation.result) for call, operation in operations if not operation.is_open),
-    ]
+    operations = (by_call[attempt, call.id] for call in reply.calls)
+    return [reply, *(_result(operation) for operation in operations if not operation.is_open)]
 
 
-def _result(call: str, content: str) -> ToolResult:
-    if Result.read(content).has_image:
+def _result(operation: Operation) -> ToolResult:
+    assert operation.call
+    data = msgspec.json.decode(operation.result or "{}", type=dict[str, Any])
+    image = None
+    if data.get("type") == "image":
         with contextlib.suppress(msgspec.ValidationError):
-            rest = msgspec.json.encode(msgspec.json.decode(content, type=_ImageResultText)).decode()
-            return ToolResult(call, rest, msgspec.json.decode(content, type=Image))
-    return ToolResult(call, content)
+            image = msgspec.convert(data, Image)
+    return ToolResult(operation.call.id, result_text(operation.call, data), image)

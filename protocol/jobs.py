@@ -1,6 +1,6 @@
 """The messages between the supervisor and a worker. A worker gets one job, and is never reused.
 
-In a turn, each order gets one answer, and is sent only once the record that allows it is durable.
+In a turn, each order gets its answer, and is sent only once the record that allows it is durable.
 """
 
 from typing import Annotated, Literal
@@ -112,6 +112,12 @@ class Act(Tagged, frozen=True):
     """Patterns for the hosts that rules name. A redirect to one must be judged again."""
 
 
+class ActAtOnce(Tagged, frozen=True):
+    """Run some reads side by side. Each gets its own report, in this order."""
+
+    orders: tuple[Act, ...]
+
+
 class AskMap(Tagged, frozen=True):
     about: Literal["map", "status", "clear", "references", "related"]
     text: str = ""
@@ -120,7 +126,7 @@ class AskMap(Tagged, frozen=True):
     limit_bytes: int = 8192
 
 
-Order = Ask | Describe | PlanWrite | Act | AskMap
+Order = Ask | Describe | PlanWrite | Act | ActAtOnce | AskMap
 
 
 # Jobs

@@ -12,6 +12,7 @@ from protocol.approval_levels import ApprovalPolicy
 from protocol.checkout import Borrowed, CheckoutTrees, SharedFiles, TransferEvidence
 from protocol.conversation import Image, Reply, ToolCall, Usage
 from protocol.models import Price
+from protocol.processes import Ending, PortChoices
 from protocol.settings import Effort, OutsideWorkspace, Permissions, Rules, Settings, Tier
 from protocol.states import AttemptState, Effect, OperationState, TurnState
 
@@ -377,6 +378,18 @@ class InstructionsLoaded(Fact, frozen=True, tag="briefed"):
     subagents: tuple[Subagent, ...] = msgspec.field(default=(), name="helpers")
 
 
+class EnvironmentDescribed(Fact, frozen=True, tag="environment_described"):
+    """What the model was told of where it works, by subject. It is recorded whenever some of it changes."""
+
+    facts: dict[str, str]
+
+
+class SkillLoaded(Fact, frozen=True, tag="skill_loaded"):
+    """From now on, the session's tools can read the skill's folder."""
+
+    folder: str
+
+
 class HooksBegan(Fact, frozen=True, tag="hooks_began"):
     context: str | None
     """What the SessionStart hooks want the model to know. None once the SessionEnd hooks have run."""
@@ -457,6 +470,28 @@ class PathSwitched(Fact, frozen=True, tag="path_switched"):
 
 class PathDropped(Fact, frozen=True, tag="path_dropped"):
     path: str
+
+
+# Background processes
+
+
+class ProcessStarted(Fact, frozen=True, tag="process_started"):
+    """Recorded before the process exists. Nothing starts it again."""
+
+    process: str
+    turn: str
+    operation: str
+
+
+class ProcessEnded(Fact, frozen=True, tag="process_ended"):
+    process: str
+    ending: Ending
+    exit_code: int | None = None
+    reason: str | None = None
+
+
+class PortsChosen(Fact, frozen=True, tag="ports_chosen"):
+    ports: PortChoices
 
 
 # Workflows. A session has at most one that is open.
@@ -751,6 +786,8 @@ Record = (
     | GrantMade
     | GrantRevoked
     | InstructionsLoaded
+    | EnvironmentDescribed
+    | SkillLoaded
     | HooksBegan
     | McpToolsListed
     | GoalSet
@@ -765,6 +802,9 @@ Record = (
     | PathForked
     | PathSwitched
     | PathDropped
+    | ProcessStarted
+    | ProcessEnded
+    | PortsChosen
     | WorkflowStarted
     | WorkflowNoted
     | WorkflowStopped

@@ -196,6 +196,11 @@ class Verify(Request[v.Verification], frozen=True):
     session: str
 
 
+class ListProcesses(Request[list[v.ProcessView]], frozen=True):
+    answer = list[v.ProcessView]
+    session: str
+
+
 class WarmUp(Request[None], frozen=True):
     """Has a local model read the start of the session's next request, while the user is still typing."""
 
@@ -366,6 +371,20 @@ class RerunWithNetwork(SessionChange[v.TurnView], frozen=True):
 
     answer = v.TurnView
     operation: str | None = None
+
+
+class StopProcess(SessionChange[list[v.ProcessView]], frozen=True):
+    """Answered once the background process has ended."""
+
+    answer = list[v.ProcessView]
+    process: str
+
+
+class RestartProcess(SessionChange[v.TurnView], frozen=True):
+    """Starts a turn that runs an ended background process's command again, as a new process."""
+
+    answer = v.TurnView
+    process: str
 
 
 class TakeControl(SessionChange[v.SessionView], frozen=True):
@@ -609,6 +628,9 @@ AnyRequest = (
     | Recover
     | RetryCommit
     | RerunWithNetwork
+    | ListProcesses
+    | StopProcess
+    | RestartProcess
     | TakeControl
     | RunCommand
     | Collect

@@ -5,9 +5,18 @@ from typing import Literal
 import msgspec
 
 Level = Literal["full", "reduced", "seatbelt", "none"]
+TURN_FILE_PREFIX = "tinyharness-"
+"""In a session's temporary folder, what has such a name is removed when the turn ends."""
 
 
-class Policy(msgspec.Struct, frozen=True):
+class Namespaces(msgspec.Struct, frozen=True):
+    """Descriptors of a session's network namespace, and of the user namespace that owns it."""
+
+    users: int
+    network: int
+
+
+class Policy(msgspec.Struct, frozen=True, tag=True):
     """Everything is read-only unless named. Where paths nest, the longer one wins."""
 
     level: Level
@@ -27,6 +36,28 @@ class Policy(msgspec.Struct, frozen=True):
     """A folder that can be neither read nor listed, except for the paths that the policy names."""
     links: tuple[tuple[str, str], ...] = ()
     """The symbolic links in `home` that stay, each with its target."""
+    loopback: Namespaces | None = None
+    """The loopback that a session's commands share. Without it, a sandbox has its own, or the host's."""
+
+    @property
+    def descriptors(self) -> tuple[int, ...]:
+        shared = (self.loopback.users, self.loopback.network) if self.loopback else ()
+        return (*self.passed_descriptors, *shared)
+
+
+class MakeLoopback(msgspec.Struct, frozen=True, tag=True):
+    """Sent in place of a policy. The answer is descriptors: the two namespaces, then the socket tables."""
+
+    reply_to: int
+
+
+class MakeSockets(msgspec.Struct, frozen=True, tag=True):
+    """Sent in place of a policy. The answer is descriptors: unconnected TCP sockets of that loopback."""
+
+    reply_to: int
+    loopback: Namespaces
+    family: int
+    count: int
 
 
 class Findings(msgspec.Struct, frozen=True):
@@ -61,6 +92,8 @@ class Serve(msgspec.Struct, frozen=True, tag=True):
     environment: dict[str, str]
     streams: tuple[int, int, int]
     """Descriptors that the runner inherited."""
+    exit_pipe: int | None = None
+    """Gets the program's exit code once the program, and all that it started, have ended."""
 
 
 class Pause(msgspec.Struct, frozen=True, tag=True):
@@ -71,11 +104,18 @@ class Resume(msgspec.Struct, frozen=True, tag=True):
     pass
 
 
-Order = Run | Serve | Pause | Resume
+class Terminate(msgspec.Struct, frozen=True, tag=True):
+    """Ask every process to end."""
+
+
+Order = Run | Serve | Pause | Resume | Terminate
 
 
 class Ready(msgspec.Struct, frozen=True, tag=True):
     """The sandbox is built, and the runner takes orders."""
+
+    listens_on_the_host: bool = False
+    """A server in this sandbox is reached at its own port, with no relay."""
 
 
 class Progress(msgspec.Struct, frozen=True, tag=True):
@@ -90,6 +130,8 @@ class Finished(msgspec.Struct, frozen=True, tag=True):
     errors: str = ""
     left_running: bool = False
     """This command or an earlier one left a process running."""
+    left_its_own: bool = False
+    """It was this command that did."""
 
 
 class Signalled(msgspec.Struct, frozen=True, tag=True):

@@ -39,6 +39,8 @@ def _inline(node: Any, definitions: dict[str, Any]) -> Any:
     kept = {key: _inline(value, definitions) for key, value in node.items() if key not in _OMITTED_KEYS}
     if kept.get("type") == "string":
         kept.pop("pattern", None)  # A server that turns it into a grammar would take it for the whole text.
+    if "type" in kept and kept.get("default", True) in ("", [], (), False):  # An empty default says nothing.
+        del kept["default"]
     if isinstance(kept.get("enum"), list):
         kept["type"] = "string"
     return kept

@@ -9,6 +9,7 @@ from protocol.conflicts import RESOLVE
 from protocol.conversation import Image, Reply, ToolCall, Usage, estimated_usage
 from protocol.lineage import Lineage, SavedPath
 from protocol.models import Price
+from protocol.processes import PortChoices, Process
 from protocol.records import (
     Changes,
     ClientKind,
@@ -86,6 +87,8 @@ class Operation(msgspec.Struct, frozen=True):
     ended_at: float | None = None
     left_running: bool = False
     effect: Effect = Effect.COMMAND
+    ran_until: float | None = None
+    """When the background process that it started exited, if that was within its turn."""
 
     @property
     def is_open(self) -> bool:
@@ -383,6 +386,13 @@ class Session(msgspec.Struct, frozen=True):
     cleaned: bool = False
     instructions: tuple[Instruction, ...] = ()
     subagents: tuple[Subagent, ...] = ()
+    facts: dict[str, str] = {}
+    """What the model was last told of where it works."""
+    opening_facts: dict[str, str] = {}
+    """The facts in the system prompt. Later changes are messages, which leave a provider's cache valid."""
+    skill_folders: tuple[str, ...] = ()
+    processes: dict[str, Process] = {}
+    ports: PortChoices = PortChoices()
     goal: str = ""
     compaction: Compacted = Compacted()
     seen: dict[str, str | None] = {}
@@ -501,6 +511,12 @@ class Session(msgspec.Struct, frozen=True):
     @property
     def uncertain_operation(self) -> Operation | None:
         return next((op for op in self.operations.values() if op.state is OperationState.UNCERTAIN), None)
+
+    def call_that_started(self, process: str) -> ToolCall:
+        started = self.processes[process]
+        call = self.turns[started.turn].operations[started.operation].call
+        assert call
+        return call
 
     def next_turn_id(self) -> str:
         return f"{self.id}-{len(self.turns) + 1}"

@@ -1,5 +1,6 @@
 """The effective, non-secret settings of a turn. They are recorded with its prompt."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -29,6 +30,8 @@ Amount = Annotated[float, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+\Z")]
 HeaderValue = Annotated[str, Meta(pattern=r"\A([!-~]([ -~]*[!-~])?)?\Z")]
+# Azure calls an old model gpt-35-turbo.
+_TRAINED_ON_PATCHES = re.compile(r"(?i)\b(gpt-([5-9]|1\d)|codex)\b")
 _RESERVED_OPTIONS = "model messages input contents system instructions tools stream truncate shift"
 
 
@@ -298,7 +301,12 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
             "critique": not self.rubric.enabled,
             "recall": not (self.project_memory.enabled and self.shares_context),
         }
-        return tuple(name for name in self.tools if not switched_off.get(name))
+        added = {
+            "process": "shell" in self.tools,
+            "apply_patch": "file_edit" in self.tools and _TRAINED_ON_PATCHES.search(self.model),
+        }
+        chosen = (name for name in self.tools if not switched_off.get(name))
+        return tuple(dict.fromkeys([*chosen, *(name for name, is_added in added.items() if is_added)]))
 
     def for_journal(self) -> "Settings":
         """A copy to journal: without secrets, or the servers and models that the turn cannot use."""

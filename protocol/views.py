@@ -6,6 +6,7 @@ import msgspec
 
 from protocol.conversation import Usage
 from protocol.preferences import Display, MergeStyle
+from protocol.processes import ProcessState
 from protocol.records import (
     Change,
     ClientKind,
@@ -206,6 +207,33 @@ class WorkflowView(View, frozen=True):
     report: str | None
 
 
+class PortView(View, frozen=True):
+    port: int
+    """The port as the session's commands see it."""
+    url: str
+    """Where it opens from the host."""
+
+
+class ProcessView(View, frozen=True):
+    id: str
+    command: str
+    state: ProcessState
+    turn: str
+    """The turn that started it."""
+    ports: list[PortView] = []
+    exit_code: int | None = None
+    reason: str | None = None
+    log: str = ""
+    """The end of its output. In a session's view, that is only the last lines."""
+
+    @property
+    def standing(self) -> str:
+        """The state in words, such as "exited with code 1"."""
+        if self.state == "exited":
+            return f"exited with code {self.exit_code}"
+        return "ended with the service" if self.state == "interrupted" else self.state
+
+
 class SessionView(View, frozen=True):
     id: str
     title: str
@@ -259,6 +287,8 @@ class SessionView(View, frozen=True):
     """There is an apply that can be taken back."""
     half_applied: bool = False
     """An apply was cut off, and can be finished or taken back."""
+    processes: list[ProcessView] = []
+    """The background processes that run, and the latest that have ended. A listing leaves them out."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property

@@ -26,7 +26,17 @@ from protocol.requests import (
     Wait,
     WarmUp,
 )
-from supervisor.api import conflicts, insights, machine, profiles, queries, remote, turns, worktrees
+from supervisor.api import (
+    conflicts,
+    insights,
+    machine,
+    processes,
+    profiles,
+    queries,
+    remote,
+    turns,
+    worktrees,
+)
 from supervisor.api.request import HANDLERS, RequestContext
 from supervisor.base.concurrency import first_of
 from supervisor.base.storage import writing_to
@@ -40,6 +50,7 @@ _HANDLER_MODULES = (
     handlers,
     insights,
     machine,
+    processes,
     profiles,
     queries,
     remote,

@@ -38,6 +38,7 @@ class Caller(NamedTuple):
 
 
 NO_CALLER = Caller()
+_ENVIRONMENTS_KEPT = 50
 
 
 class Service:
@@ -78,11 +79,23 @@ class Service:
         self._sandbox: SandboxView | None = None
         self._probing = trio.Lock()
         self._latest_environment: Mapping[str, str] = {}
+        self._environments: dict[str, Mapping[str, str]] = {os.environ.get("PWD", ""): os.environ}
+        """The environments of the latest command lines, by the folder that each was in."""
 
     def learn_from(self, caller: Caller) -> None:
         self.keys.learn(caller.variables or {})
         self.keys.learn_bot_token(caller.environment or {})
         self._latest_environment = caller.environment or self._latest_environment
+        if caller.environment and (folder := caller.environment.get("PWD")):
+            others = [item for item in self._environments.items() if item[0] != folder]
+            self._environments = dict([*others[-_ENVIRONMENTS_KEPT:], (folder, caller.environment)])
+
+    def environment_in(self, *folders: str) -> Mapping[str, str]:
+        """Returns the environment of the latest command line that was in one of these folders, if any was."""
+        for folder, environment in reversed(self._environments.items()):
+            if not folder or any(map(Path(os.path.realpath(folder)).is_relative_to, folders)):
+                return environment
+        return {}
 
     def environment_of(self, caller: Caller) -> Mapping[str, str]:
         """Returns the environment in which to read other tools' files.

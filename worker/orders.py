@@ -17,7 +17,7 @@ from worker.tools.dispatch import Tools
 
 async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLContext) -> NoReturn:
     index = Index(Path(job.worktree), Path(job.index_file), job.largest_indexed)
-    tools = Tools(Path(job.worktree), job.subfolder, index, certificates)
+    tools = Tools(job, index, certificates)
     providers: dict[Endpoint, Provider] = {}
 
     def provider(endpoint: Endpoint) -> Provider:
@@ -35,6 +35,9 @@ async def take_orders(job: j.WorktreeJob, link: Link, certificates: ssl.SSLConte
                 await link.tell(await trio.to_thread.run_sync(tools.plan, order))
             case j.Act():
                 await link.tell(await tools.act(order))
+            case j.ActAtOnce():
+                for report in await tools.act_at_once(order.orders):
+                    await link.tell(report)
             case j.AskMap():
                 await link.tell(
                     j.MapText(await trio.to_thread.run_sync(answers.answer, index, order, job.subfolder))

@@ -20,6 +20,7 @@ _NAMES = (
     "file_write",
     "file_edit",
     "shell",
+    "process",
     "web_fetch",
     "update_plan",
     "task",
@@ -64,7 +65,10 @@ def parse_call(call: ToolCall, offered: tuple[str, ...]) -> Tool:
         return McpCall(call.name, call.arguments)
     # Small models send null for "not given", and numbers as strings.
     given = {name: value for name, value in call.arguments.items() if value is not None}
-    if any("\0" in str(given.get(name)) for name in ("path", "command", "pattern", "glob", "url", "file")):
+    if any(
+        "\0" in str(given.get(name))
+        for name in ("path", "command", "pattern", "glob", "url", "file", "workdir")
+    ):
         raise ToolError("A path, command or pattern cannot contain a NUL character.")
     if "\\x00" in str(given.get("reads")):
         raise ToolError("A path cannot contain a NUL character.")

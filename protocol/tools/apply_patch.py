@@ -6,11 +6,12 @@ from msgspec import Meta
 
 from protocol.states import Effect
 from protocol.tools.display import CallDisplay
+from protocol.tools.edit_text import written
 from protocol.tools.tool import Data, Text, Tool, changed, files_in
 
 
 class ApplyPatch(Tool, frozen=True):
-    """Apply a unified diff to one or more files, wholly or not at all."""
+    """Edit files with a `*** Begin Patch` patch or a unified diff, wholly or not at all."""
 
     name = "apply_patch"
     effect = Effect.WRITE
@@ -27,6 +28,11 @@ class ApplyPatch(Tool, frozen=True):
     @classmethod
     def subject(cls, arguments: Data, preview: str) -> str:
         return files_in(preview)
+
+    @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        names = result.get("files") or [result["path"]]
+        return written(f"Patched {', '.join(names)}.", result, echoes=len(names) == 1)
 
     @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:

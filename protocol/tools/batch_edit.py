@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from protocol.states import Effect
 from protocol.tools.display import CallDisplay
+from protocol.tools.edit_text import written
 from protocol.tools.tool import Count, Data, Text, Tool, changed, files_in
 
 
@@ -54,6 +55,12 @@ class BatchEdit(Tool, frozen=True):
     @classmethod
     def subject(cls, arguments: Data, preview: str) -> str:
         return files_in(preview)
+
+    @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        if result.get("dryRun"):
+            return written("Every operation would apply. Nothing was written, since dryRun is on.", result)
+        return written(f"Edited {', '.join(result.get('successful') or [result['path']])}.", result)
 
     @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:

@@ -2,6 +2,7 @@
 
 from protocol.states import Effect
 from protocol.tools.display import CallDisplay
+from protocol.tools.edit_text import written
 from protocol.tools.tool import Data, Text, Tool, changed
 
 
@@ -18,6 +19,10 @@ class FileWrite(Tool, frozen=True):
 
     path: Text
     content: str
+
+    @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        return written(f"Wrote {result['path']}.", result)
 
     @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:

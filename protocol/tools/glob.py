@@ -1,7 +1,7 @@
 """The `glob` tool."""
 
 from protocol.tools.display import NOTHING_FOUND, CallDisplay, Found
-from protocol.tools.tool import Data, Text, Tool
+from protocol.tools.tool import Data, Text, Tool, as_listing
 
 
 class Glob(Tool, frozen=True):
@@ -19,6 +19,10 @@ class Glob(Tool, frozen=True):
     @property
     def permission_subjects(self) -> list[str]:
         return [self.pattern]
+
+    @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        return as_listing(result["matches"], result)
 
     @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:

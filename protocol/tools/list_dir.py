@@ -1,7 +1,7 @@
 """The `list_dir` tool."""
 
 from protocol.tools.display import NOTHING_FOUND, CallDisplay, Found
-from protocol.tools.tool import Data, Tool
+from protocol.tools.tool import Data, Tool, as_listing
 
 
 class ListDir(Tool, frozen=True):
@@ -14,6 +14,10 @@ class ListDir(Tool, frozen=True):
     kind = "read"
 
     path: str = "."
+
+    @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        return as_listing(result["entries"], result) if result["entries"] else "The folder is empty."
 
     @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:

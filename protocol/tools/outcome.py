@@ -1,4 +1,4 @@
-"""How a tool call ended. The model is sent the data as JSON, and that text is what the journal holds."""
+"""How a tool call ended. The journal and hooks get the data as JSON, and the model gets it as text."""
 
 from typing import Any, Self
 

@@ -18,5 +18,9 @@ class Question(Tool, frozen=True):
     options: Annotated[tuple[Text, ...], Meta(max_length=10)] = ()
 
     @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        return f"The user answered: {result['answer']}"
+
+    @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
         return Asked(str(arguments.get("question")), result.get("answer"))

@@ -1,6 +1,6 @@
 """The `skill` tool."""
 
-from protocol.tools.tool import Text, Tool
+from protocol.tools.tool import Data, Text, Tool
 
 
 class Skill(Tool, frozen=True):
@@ -17,3 +17,12 @@ class Skill(Tool, frozen=True):
     @property
     def permission_subjects(self) -> list[str]:
         return [self.skill]
+
+    @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        lines = [result["content"]]
+        if folder := result.get("folder"):
+            lines.append(f"[This skill's folder is {folder}. Paths in its text start there.]")
+        if files := result.get("files"):
+            lines.append(f"[Its other files: {', '.join(files)}]")
+        return "\n".join(lines)

@@ -27,6 +27,10 @@ class Task(Tool, frozen=True):
         return [self.agent or "explore"]
 
     @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        return str(result["summary"]) or "The subagent gave no answer."
+
+    @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
         if "summary" not in result:
             return super().display(arguments, result)

@@ -2,14 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 from msgspec import Meta
 
 from protocol.states import Effect
-from protocol.tools.display import CallDisplay, Changed, Found, Printed
+from protocol.tools.display import NOTHING_FOUND, CallDisplay, Changed, Found, Printed
 
 Text = Annotated[str, Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
@@ -21,7 +22,12 @@ Data = Mapping[str, Any]
 class Tool(
     msgspec.Struct,
     frozen=True,
-    rename={"ignore_case": "ignoreCase", "dry_run": "dryRun", "include_tests": "includeTests"},
+    rename={
+        "ignore_case": "ignoreCase",
+        "files_only": "filesOnly",
+        "dry_run": "dryRun",
+        "include_tests": "includeTests",
+    },
 ):
     name: ClassVar[str]
     effect: ClassVar[Effect] = Effect.READ
@@ -58,6 +64,10 @@ class Tool(
         return None
 
     @classmethod
+    def effect_of(cls, arguments: Data) -> Effect:
+        return cls.effect
+
+    @classmethod
     def subject(cls, arguments: Data, preview: str) -> str:
         """The full text of what an approval of this call is about."""
         return str(arguments.get(cls.subject_argument) or json.dumps(arguments))
@@ -70,11 +80,36 @@ class Tool(
         return (str(path), None) if is_a_file else None
 
     @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        """Writes a result for the model. Errors and images do not come here."""
+        return as_fields(result)
+
+    @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
         """Chooses how clients show a call. `result` is empty until it ends, and only `output` if imported."""
         if "output" in result:
             return Printed(str(result["output"]))
         return Found(str(result["content"])) if "content" in result else None
+
+
+def as_fields(result: Data) -> str:
+    """Writes each field that has a value as `name: value`, with nothing escaped."""
+    lines = []
+    for name, value in result.items():
+        if isinstance(value, list):
+            items = (as_fields(item) if isinstance(item, dict) else str(item) for item in value)
+            lines += [f"{name}:", *(f"- {item}" for item in items)] if value else []
+        elif isinstance(value, dict):
+            lines += [f"{name}:", textwrap.indent(as_fields(value), "  ")]
+        elif value not in (None, ""):
+            separator = "\n" if "\n" in str(value) else " "
+            lines.append(f"{name}:{separator}{value}")
+    return "\n".join(lines) or "(no output)"
+
+
+def as_listing(lines: Iterable[str], result: Data) -> str:
+    more = "\n[There are more. Narrow it down.]" if result.get("truncated") else ""
+    return ("\n".join(lines) or NOTHING_FOUND) + more
 
 
 def changed(result: Data, content: str | None = None) -> CallDisplay:

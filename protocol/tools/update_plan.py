@@ -25,6 +25,10 @@ class UpdatePlan(Tool, frozen=True):
     steps: Annotated[tuple[PlanStep, ...], Meta(min_length=1)]
 
     @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        return f"The user sees the plan. Done: {result['done']} of {result['total']}."
+
+    @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
         if result and "plan_updated" not in result:
             return super().display(arguments, result)

@@ -30,6 +30,12 @@ class WebFetch(Tool, frozen=True):
         return [self.url, url, f"{url}/", url.partition("://")[2], f"{url}/".partition("://")[2]]
 
     @classmethod
+    def text(cls, arguments: Data, result: Data) -> str:
+        status = "" if result["status"] == 200 else f"[Status {result['status']}]\n"
+        more = "\n[The page goes on. Raise max_bytes for more.]" if result["truncated"] else ""
+        return f"{status}{result['body']}{more}" or "The page is empty."
+
+    @classmethod
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
         if "body" not in result:
             return super().display(arguments, result)

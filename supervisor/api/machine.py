@@ -101,7 +101,7 @@ async def warm_up(context: RequestContext, request: q.WarmUp) -> None:
             and is_idle
             and not session.damage
         ):
-            await probes.warm_up(context.service, session, config.settings)
+            await probes.warm_up(context.service, session, config)
 
 
 @handles(q.Evaluate)

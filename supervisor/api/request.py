@@ -85,7 +85,7 @@ class RequestContext:
 
         async with self.session(request.session) as session:
             operations.require_idle(session.state)
-            async with session.effects:
+            async with session.effects, session.processes.paused():
                 await self.change(session, request, if_idle)
                 yield Workspace(self.service, session)
 

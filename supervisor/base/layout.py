@@ -32,6 +32,9 @@ class SessionFiles:
     def snapshot(self) -> Path:
         return self.folder / "snapshot.cache"
 
+    def process_log(self, process: str) -> Path:
+        return self.folder / f"process-{process}.log"
+
     @property
     def open_marker(self) -> Path:
         return self.home.state / "open" / self.id

@@ -16,5 +16,5 @@ def proposed(
     rewritten: bool = False,
 ) -> r.OperationProposed:
     """Builds the record with the tool's effect in it, so that reading a journal needs no table of tools."""
-    effect = declaration_of(call.name).effect if call else None
+    effect = declaration_of(call.name).effect_of(call.arguments) if call else None
     return r.OperationProposed(turn, operation, kind, attempt, call, retry_of, None, rewritten, effect)

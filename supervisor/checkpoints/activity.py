@@ -23,10 +23,14 @@ class Activity:
         intended = [operation for operation in turn.operations.values() if operation.intended]
         own = sorted((op for op in intended if op.at >= self.opened), key=lambda op: op.at)
         # Processes that were left running are frozen while the turn waits, and go on in its next span.
-        programs = [op for op in intended if op.runs_a_program and (op.at >= self.opened or op.left_running)]
+        programs = [
+            op for op in intended if op.runs_a_program and (_ran_since(op, self.opened) or op.left_running)
+        ]
         self._programs = [_period(turn, operation) for operation in programs]
         self._writes = [_period(turn, operation) for operation in own if operation.writes]
         self.has_processes = any(operation.left_running for operation in programs)
+        self.had_a_job = any(operation.ran_until for operation in programs)
+        """A background process began and exited within the turn, so it ran between calls too."""
         self.commits = any(operation.kind == "commit" for operation in own)
         self.uses_git = any(op.kind == "git" and op.state is not OperationState.CANCELLED for op in own)
         self.written = {write.path.encode(): write.after for operation in own for write in operation.writes}
@@ -42,10 +46,14 @@ class Activity:
         return _is_within(moment, [(start, math.inf) for start, _ in self._programs])
 
 
+def _ran_since(operation: Operation, moment: float) -> bool:
+    return max(operation.at, operation.ran_until or 0) >= moment
+
+
 def _period(turn: Turn, operation: Operation) -> tuple[float, float]:
     # Other kinds of operation wait for the file clock before they begin, so they need no allowance.
     lag = _LONGEST_TICK_SECONDS if operation.kind in ("commit", "git") or operation.writes else 0
-    end = operation.ended_at or math.inf
+    end = max(operation.ended_at or math.inf, operation.ran_until or 0)
     if operation.left_running:
         end = math.inf if turn.is_open else turn.changed_at
     return operation.at - lag, end

@@ -37,7 +37,8 @@ class Attribution:
         self._root = root
         self._before = turn.spans[-1].before
         self._activity = Activity(turn)
-        saw_every_program = not (self._activity.has_processes or self._activity.commits)
+        activity = self._activity
+        saw_every_program = not (activity.has_processes or activity.had_a_job or activity.commits)
         self._watch = watch if watch and watch.is_complete and saw_every_program else None
         self._delta: Delta = {}
 

@@ -17,6 +17,7 @@ from supervisor.commands import (
     memory,
     models,
     paths,
+    processes,
     prompts,
     routing,
     scorecard,
@@ -30,6 +31,7 @@ from supervisor.commands.registry import Registry
 
 SUBJECTS = {
     "Files and branch": (worktree, branch, paths, work),
+    "Processes, ports and variables": (processes,),
     "Sessions and context": (sessions, context, memory, prompts),
     "Models and settings": (models, routing, accounts, approvals, integrations, diagnosis),
     "Workflows": (workflows, shipping, scorecard, fable, evals),
@@ -38,7 +40,7 @@ SUBJECTS = {
     "The client": (display,),
 }
 # Users often have custom slash commands with the same names as these modules', and theirs win.
-_OVERRIDABLE = (work, workflows, shipping, evals)
+_OVERRIDABLE = (processes, work, workflows, shipping, evals)
 REGISTRY = Registry(
     *(
         dataclasses.replace(command, overridable=command.overridable or module in _OVERRIDABLE)

@@ -68,7 +68,7 @@ async def _revoke(invocation: Invocation, numbers: set[str]) -> None:
         *([SettingsChanged({}, cleared=("approvalPolicy",))] if clears_session_level else []),
     )
     grants = tuple(grant for n, grant in enumerate(kept.grants, 1) if f"p{n}" not in numbers)
-    if (left := ProjectApprovals(None if drops_the_level else kept.level, grants)) != kept:
+    if (left := replace(kept, level=None if drops_the_level else kept.level, grants=grants)) != kept:
         _keep(invocation, left)
 
 

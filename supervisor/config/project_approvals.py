@@ -1,6 +1,7 @@
 """What the user has allowed for all of a project's sessions."""
 
 import msgspec
+from msgspec.structs import replace
 
 from protocol.approval_levels import ApprovalPolicy
 from protocol.home import Home
@@ -11,6 +12,8 @@ from supervisor.config.files import read_json, write_json
 class ProjectApprovals(msgspec.Struct, frozen=True, omit_defaults=True):
     level: ApprovalPolicy | None = None
     grants: tuple[Grant, ...] = ()
+    variables: tuple[str, ...] = ()
+    """The names of the environment variables that commands get, besides those of toolchains."""
 
 
 class _Stored(msgspec.Struct):
@@ -34,6 +37,6 @@ def add(home: Home, project: str, grant: Grant) -> None:
     """Stores a grant that covers the project. One for a single session is left to that session's journal."""
     present = kept(home, project)
     if grant.scope == "unasked":
-        keep(home, project, ProjectApprovals("never", present.grants))
+        keep(home, project, replace(present, level="never"))
     elif grant.scope == "project" and grant not in present.grants:
-        keep(home, project, ProjectApprovals(present.level, (*present.grants, grant)))
+        keep(home, project, replace(present, grants=(*present.grants, grant)))

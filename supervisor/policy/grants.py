@@ -8,7 +8,6 @@ import msgspec
 from msgspec.structs import replace
 
 from protocol.records import Grant
-from protocol.tools.shell import Shell
 from protocol.tools.tool import Tool
 from supervisor.base.wording import one_line
 from supervisor.policy.subjects import EDIT, LOOK, READ
@@ -22,13 +21,20 @@ _LABELS = {
     "network": "the network for commands that begin with `{}`",
     "web_fetch": "pages of {}",
 }
+# Stored approvals and grants have hashes without these, so each counts only when it is set.
+_LATER_ARGUMENTS = {
+    "shell": ("reads", "background", "workdir"),
+    "grep": ("context", "files_only", "limit"),
+    "file_read": ("picture",),
+}
 
 
 def input_hash(tool: Tool, path: Path | None, present: str | None) -> str:
     """Hashes what an approval is bound to: the input, its resolved path, and what a write would replace."""
     arguments = msgspec.to_builtins(tool)
-    if isinstance(tool, Shell) and not tool.reads:
-        del arguments["reads"]  # Stored approvals and grants have hashes without it.
+    for field in msgspec.structs.fields(tool):
+        if field.name in _LATER_ARGUMENTS.get(tool.name, ()) and getattr(tool, field.name) == field.default:
+            del arguments[field.encode_name]
     canonical = msgspec.json.encode([tool.name, arguments, bytes(path or Path()), present], order="sorted")
     return hashlib.sha256(canonical).hexdigest()
 

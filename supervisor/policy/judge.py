@@ -13,6 +13,7 @@ from protocol.sandbox import Level
 from protocol.settings import Permissions, Settings
 from protocol.states import Effect
 from protocol.tools.file_read import FileRead
+from protocol.tools.shell import Shell
 from protocol.tools.tool import Tool
 from supervisor.policy import permissions, programs
 from supervisor.policy.grants import STOP_ASKING, call_hash, offers, paths_to_read
@@ -38,7 +39,7 @@ class Bounds:
     level: Level
     worktree: Path
     own: tuple[Path, ...]
-    """The turn's temporary folder and the project's cache."""
+    """The session's temporary folder and the project's cache."""
     hidden: tuple[Path, ...]
     home: Path = Path("/")
     subfolder: str = ""
@@ -49,6 +50,9 @@ class Bounds:
 
     def is_in_workspace(self, path: Path) -> bool:
         return any(path.is_relative_to(folder) for folder in (self.worktree, *self.own))
+
+    def is_temporary(self, path: Path) -> bool:
+        return bool(self.own) and self.own[0] in path.parents
 
     def is_git_metadata(self, path: Path) -> bool:
         inside = path.is_relative_to(self.worktree)
@@ -65,9 +69,17 @@ class Judge:
     served: Collection[McpTool] = ()
     is_shared: Callable[[Path], bool] = lambda _: False
     """Tells whether a folder, such as the home folder, is too wide to offer in a grant."""
+    skills: Collection[Path] = ()
+    """The folders of the skills that the model has loaded."""
 
     def verdict(self, tool: Tool, path: Path | None, *, routine: bool = False) -> Verdict:
         """Judges a call. The level never asks about a `routine` command: one the model did not choose."""
+        if isinstance(tool, Shell) and tool.workdir:
+            in_its_folder = functools.partial(_resolved_from, self.resolve(tool.workdir), self.resolve)
+            return dataclasses.replace(self, resolve=in_its_folder)._verdict(tool, path, routine)
+        return self._verdict(tool, path, routine)
+
+    def _verdict(self, tool: Tool, path: Path | None, routine: bool) -> Verdict:
         subject = subject_of(tool, path, self.bounds.worktree, routine=routine)
         if reason := self._forbidden(subject):
             return Deny(reason)
@@ -155,7 +167,7 @@ class Judge:
         return kind in LEVELS[self.settings.approval_policy].unasked
 
     def _may_read(self, path: Path) -> bool:
-        opened = map(self.resolve, paths_to_read(self._allow_rules()))
+        opened = [*self.skills, *map(self.resolve, paths_to_read(self._allow_rules()))]
         return self.bounds.is_in_workspace(path) or any(map(path.is_relative_to, opened))
 
     def _reads_to_ask(self, command: ShellCommand) -> list[Path]:
@@ -193,6 +205,8 @@ class Judge:
         return _ask_about(command, None, (*offers(command.tool, command.similar()), STOP_ASKING))
 
     def _by_path(self, file: File) -> Verdict:
+        if file.path and self.bounds.is_temporary(file.path):
+            return Allow()
         if file.tool.effect is Effect.WRITE:
             by_level = not file.tool.asks_by_default or self.settings.approval_policy == "commands-only"
             own_rules = (
@@ -244,13 +258,15 @@ class Judge:
         if path is None:
             return None
         if file.tool.effect is Effect.WRITE:
-            if not path.is_relative_to(self.bounds.worktree):
-                return f"That path is outside the workspace. {_NEVER}"
+            if not (path.is_relative_to(self.bounds.worktree) or self.bounds.is_temporary(path)):
+                return f"That path is outside the workspace. {_NEVER} For a temporary file, use $TMPDIR."
             if self.bounds.is_git_metadata(path):
                 return "Git's metadata cannot be edited. Use a git command."
         return self._forbidden_read(path, searches=file.tool.searches)
 
     def _forbidden_read(self, path: Path, *, searches: bool) -> str | None:
+        if any(map(path.is_relative_to, self.skills)):
+            return None
         secret = [*self.bounds.hidden, Path("/proc"), Path("/dev")]
         in_workspace = self.bounds.is_in_workspace(path)
         if in_workspace:
@@ -270,6 +286,10 @@ class Judge:
         path = self.resolve(name) if whole else self.resolve(folder + slash or ".") / last
         private_tmp = self.bounds.level == "full" and path.is_relative_to("/tmp")
         return not (self.bounds.is_in_workspace(path) or private_tmp)
+
+
+def _resolved_from(folder: Path, resolve: Callable[[str], Path], name: str) -> Path:
+    return resolve(name if name.startswith("~") else str(folder / name))
 
 
 def _without_stop_asking(verdict: Verdict) -> Verdict:

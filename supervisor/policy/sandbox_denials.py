@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from supervisor.policy import programs, shell
+
 _NO_NETWORK = re.compile(
     r"(?i)network is unreachable|name resolution|could(n't| not) resolve"
     r"|name or service not known|no such host"
@@ -32,6 +34,8 @@ _PATHS_CHECKED = 20
 
 OPEN_FOR_A_FILTER = 'Open what the filter reads, with "read:FOLDER" under rules.allow in config.json'
 
+NO_LOOPBACK = "This sandbox has no loopback of its own. A server needs network: true, and so do its clients."
+
 HIDDEN_AT_HOME = (
     "Commands cannot see {}: of the user's home folder, they see only the project and its toolchains. "
     "If it is needed, call this again with that path or its folder in `reads`."
@@ -44,14 +48,26 @@ def unreadable_paths(output: str, home: str) -> list[str]:
     return found[:_PATHS_CHECKED]
 
 
+def may_hide_a_failure(command: str) -> bool:
+    """A line ends as its last command does, as in `npm install | tail`. Showing a log is no failure."""
+    line = shell.parse(command)
+    return not line.is_single and not (line.understood and all(map(programs.only_looks, line.commands)))
+
+
+def explain_no_network(output: str) -> dict[str, Any]:
+    if not _NO_NETWORK.search(output):
+        return {}
+    hint = (
+        "This command had no network, nor the user's own servers on this machine. "
+        "If it needs them, call it again with network: true."
+    )
+    return {"sandbox": hint, "needsNetwork": True}
+
+
 def explain(output: str, *, offline: bool) -> dict[str, Any]:
     """Returns the hints to add to the result of a command that failed."""
-    if offline and _NO_NETWORK.search(output):
-        hint = (
-            "This command had no network, nor the servers that were already running on this machine. "
-            "If it needs them, call it again with network: true."
-        )
-        return {"sandbox": hint, "needsNetwork": True}
+    if offline and (hint := explain_no_network(output)):
+        return hint
     if _NO_WRITING.search(output):
         return {
             "sandbox": "Commands can write only in the workspace and $TMPDIR, and cannot read credentials."

@@ -15,10 +15,12 @@ from protocol.sandbox import (
     Pause,
     Policy,
     Progress,
+    Ready,
     Resume,
     Run,
     Serve,
     Signalled,
+    Terminate,
     Unavailable,
 )
 from supervisor.processes.children import Child, Children, inherit
@@ -39,6 +41,7 @@ class Runner:
         self._link: tuple[Child, Channel] | None = None
         self.left_running = False
         """Whether any process was still there when the latest command ended."""
+        self.listens_on_the_host = False
         self.over_limit: str | None = None
         """Why the watchdog ended this runner's processes. It is cleared once it has been reported."""
         self._answering = trio.CancelScope()
@@ -59,6 +62,11 @@ class Runner:
         notice = await self._ask(order, 0, lambda _: None)
         if isinstance(notice, Finished):
             raise RunnerLost(notice.output)
+        self.listens_on_the_host = isinstance(notice, Ready) and notice.listens_on_the_host
+
+    @property
+    def pid(self) -> int | None:
+        return self._link[0].process.pid if self._link else None
 
     async def pause(self) -> int:
         """Pauses the sandbox's processes, and returns how many were still running."""
@@ -79,6 +87,9 @@ class Runner:
     async def resume(self) -> None:
         await self._signal(Resume())
 
+    async def terminate(self) -> None:
+        await self._signal(Terminate())
+
     async def end(self) -> None:
         """When this returns, every process that was started here is gone."""
         if self._link:
@@ -91,7 +102,7 @@ class Runner:
             await self._ending.end(END_SECONDS)
             self._ending = None
 
-    async def _signal(self, order: Pause | Resume) -> int:
+    async def _signal(self, order: Pause | Resume | Terminate) -> int:
         try:
             notice = await self._ask(order, 0, lambda _: None) if self._link else None
         except RunnerLost:
@@ -102,13 +113,14 @@ class Runner:
         try:
             with trio.fail_after(seconds + END_SECONDS):
                 if self._link is None:
-                    self._link = await self._children.fork(MODULE, inherit(), self._policy.passed_descriptors)
+                    self._link = await self._children.fork(MODULE, inherit(), self._policy.descriptors)
                     await self._link[1].send(self._policy)
-                    await self._receive(show)
-                await self._children.watchdog.watch(self, self._policy.session, self._link[0].process.pid)
+                    await _receive(self._link[1], show)
+                child, channel = self._link
+                await self._children.watchdog.watch(self, self._policy.session, child.process.pid)
                 with trio.CancelScope() as self._answering:
-                    await self._link[1].send(order)
-                    return await self._receive(show)
+                    await channel.send(order)
+                    return await _receive(channel, show)
                 raise EOFError
         except (EOFError, trio.TooSlowError, msgspec.DecodeError, Failure) as error:
             await self.end()
@@ -118,14 +130,14 @@ class Runner:
             await self.end()
             raise
 
-    async def _receive(self, show: Callable[[str], None]) -> Notice:
-        assert self._link
-        while isinstance(notice := await self._link[1].receive(Notice), Progress):
-            show(notice.output)
-        if isinstance(notice, Unavailable):
-            raise RunnerLost(f"The sandbox could not be built ({notice.reason}), so nothing ran.")
-        answer: Notice = notice
-        return answer
+
+async def _receive(channel: Channel, show: Callable[[str], None]) -> Notice:
+    while isinstance(notice := await channel.receive(Notice), Progress):
+        show(notice.output)
+    if isinstance(notice, Unavailable):
+        raise RunnerLost(f"The sandbox could not be built ({notice.reason}), so nothing ran.")
+    answer: Notice = notice
+    return answer
 
 
 def shell_command(command: str) -> tuple[str, ...]:

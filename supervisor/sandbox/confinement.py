@@ -3,9 +3,7 @@
 import os
 import re
 import secrets
-import shutil
-import tempfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,20 +11,21 @@ import trio
 from msgspec.structs import replace
 
 from protocol.jobs import WorktreeJob
-from protocol.sandbox import Level, Policy
+from protocol.sandbox import TURN_FILE_PREFIX, Level, Policy
 from protocol.settings import CommitSettings, Settings
 from supervisor.base.layout import SessionFiles, cache_folder
 from supervisor.base.secret_values import Secret, secrets_in
 from supervisor.base.storage import make_folder, text_of, writing_to
 from supervisor.git import user_config
 from supervisor.git.program import AGENT_VARIABLES
+from supervisor.git.untrusted_folder import UntrustedFolder
 from supervisor.git.user_config import UserConfig
 from supervisor.git.view import View
 from supervisor.git.worktree import Worktree, restore_file
 from supervisor.policy.judge import Bounds
 from supervisor.processes.children import DESKTOP_VARIABLES, inherit
 from supervisor.sandbox import environments, toolchains
-from supervisor.sandbox.home_access import HomeAccess
+from supervisor.sandbox.home_access import HomeAccess, is_shared
 
 _CERTIFICATE = re.compile(r"/[^\s\"']+\.(?:pem|crt|cer)\b")
 
@@ -53,7 +52,9 @@ class Confinement:
         hidden: tuple[Path, ...],
         search_path: str | None,
         learn_secrets: Callable[[Iterable[Secret]], None],
+        variables: Mapping[str, str],
     ) -> None:
+        self._variables = dict(variables)
         home = files.home
         origin = worktree.origin
         self._worktree = worktree
@@ -81,9 +82,9 @@ class Confinement:
             make_folder(self._cache)
             make_folder(self.temporary)
 
-    def job(self, settings: Settings) -> WorktreeJob:
+    def job(self, settings: Settings, skills: Iterable[Path] = ()) -> WorktreeJob:
         """The worker runs only our own code, and reads only the paths that the supervisor has allowed."""
-        policy = self._policy(network=True)
+        policy = self.with_skills(self._policy(network=True), skills)
         if any(Path(folder) in self.bounds.home.parents for folder in ("/tmp", "/var/tmp")):
             # Otherwise the private /tmp would hide the home folder.
             policy = replace(policy, read_only=(*policy.read_only, str(self.bounds.home)))
@@ -98,7 +99,17 @@ class Confinement:
         search_path = environments.search_path_in(self._worktree, self._search_path)
         environment = environments.for_a_command(self._cache, self.temporary, search_path, network=network)
         policy = self._with_the_home_closed(self._policy(network=network, writing=writing), access)
-        return self._with_the_git_config(policy, environment)
+        return self._with_the_git_config(policy, self._variables | environment)
+
+    def with_skills(self, policy: Policy, folders: Iterable[Path]) -> Policy:
+        """Shows the folders of skills, which may lie inside a hidden one."""
+        shown = [folder for folder in folders if self.may_show_a_skill(folder)]
+        return replace(policy, read_only=(*policy.read_only, *_names(shown)))
+
+    def may_show_a_skill(self, folder: Path) -> bool:
+        """A link to a single file can make any folder a skill's, even the home folder."""
+        is_wide = is_shared(folder) or any(path.is_relative_to(folder) for path in self.bounds.hidden)
+        return not (is_wide or self.bounds.is_in_workspace(folder) or folder.is_symlink())
 
     async def with_session_view(self, sandbox: Sandbox, *, with_refs: bool) -> Sandbox:
         """Updates the session's Git view, and returns the sandbox with its Git pointed at that view."""
@@ -169,7 +180,7 @@ class Confinement:
         environment = environments.for_a_command(self._cache, self.temporary, search_path, network=True)
         environment |= inherit(*AGENT_VARIABLES, *DESKTOP_VARIABLES)
         policy = Policy("none", temporary=str(self.temporary), network=True, session=self._files.id)
-        return Sandbox(policy, environment)
+        return Sandbox(policy, self._variables | environment)
 
     async def _for_hooks(self, allowed: CommitSettings, reads: Iterable[Path], *, writing: bool) -> Sandbox:
         project = self._worktree.origin.project
@@ -298,7 +309,9 @@ class Confinement:
         if store.is_relative_to(self._cache) or not (store / "db.db").is_file():
             return store
         with writing_to(self.temporary):
-            return Path(shutil.copy(store / "db.db", tempfile.mkdtemp(dir=self.temporary))).parent
+            name = f"{TURN_FILE_PREFIX}hooks-{secrets.token_hex(8)}"
+            UntrustedFolder(self.temporary).write(f"{name}/db.db", (store / "db.db").read_bytes())
+            return self.temporary / name
 
 
 def _is_listed(project: str, projects: Iterable[str]) -> bool:

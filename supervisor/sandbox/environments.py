@@ -44,13 +44,16 @@ _NON_INTERACTIVE = {
 _QUIET = {"TERM": "dumb", "NO_COLOR": "1", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
 # The cache is another mount, so uv could not link to it, and would warn of that each time.
 _COPYING = {"UV_LINK_MODE": "copy"}
+# Python checks its bytecode by the source's size and whole second, so it could miss a quick edit.
+# With none written, none can be stale. Installs compile their packages, which keeps imports fast.
+_NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1", "UV_COMPILE_BYTECODE": "1"}
 # Offline, npm would go on trying for over a minute. pip names the cause only when it tries again.
 _FEW_RETRIES = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "1", "CARGO_NET_RETRY": "0"}
 
 
 def for_a_command(cache: Path, temporary: Path, search_path: str, *, network: bool) -> dict[str, str]:
     online = inherit(*_DOWNLOAD_VARIABLES) if network else {}
-    found = inherit(*_TOOLCHAIN_VARIABLES, *IDENTITY_VARIABLES, "GIT_CONFIG_GLOBAL")
+    found = inherit(*IDENTITY_VARIABLES, "GIT_CONFIG_GLOBAL")
     # A proxy or index URL with a password is left out.
     found |= {name: value for name, value in online.items() if "@" not in value}
     found |= {name: str(cache / folder) for name, folder in _CACHES.items()}
@@ -59,13 +62,19 @@ def for_a_command(cache: Path, temporary: Path, search_path: str, *, network: bo
         use_own = network or own_store.is_dir() or not user_store.is_dir()
         found[name] = str(own_store if use_own else user_store)
     own = {"TMPDIR": str(temporary), "PATH": search_path}
-    return found | _NON_INTERACTIVE | _QUIET | _COPYING | ({} if network else _FEW_RETRIES) | own
+    return (
+        found | _NON_INTERACTIVE | _QUIET | _COPYING | _NO_BYTECODE | ({} if network else _FEW_RETRIES) | own
+    )
 
 
 def for_an_integration(cache: Path, temporary: Path, search_path: str) -> dict[str, str]:
     found = inherit(*_DOWNLOAD_VARIABLES, *_TOOLCHAIN_VARIABLES)
     found |= {name: str(cache / folder) for name, folder in _CACHES.items()}
-    return found | {"TMPDIR": str(temporary), "UV_TOOL_DIR": str(cache / "uv-tools"), "PATH": search_path}
+    return (
+        found
+        | _NO_BYTECODE
+        | {"TMPDIR": str(temporary), "UV_TOOL_DIR": str(cache / "uv-tools"), "PATH": search_path}
+    )
 
 
 def package_stores() -> list[Path]:

@@ -61,7 +61,7 @@ class Driver:
 
     async def _guarded_step(self) -> None:
         try:
-            async with self._session.effects:
+            async with self._session.effects, self._session.processes.paused():
                 await self._step()
         except Stopped:
             self._cause = "The turn was stopped."
@@ -88,12 +88,14 @@ class Driver:
             await live.apply(self._workspace)
             return None
         if turn is None:
-            return await workflows.advance(self._workspace) if state.workflow_is_due else None
+            async with self._session.processes.resumed():  # A workflow changes files only through turns.
+                return await workflows.advance(self._workspace) if state.workflow_is_due else None
         context = self._context(turn.id)
         if turn.stop:
             return await self._end(context)
         if turn.state in WAITING_FOR_A_PERSON:
-            return await self._session.changed.until(lambda: context.turn is not turn)
+            async with self._session.processes.resumed():
+                return await self._session.changed.until(lambda: context.turn is not turn)
         if turn.state is TurnState.QUEUED:
             return await self._run(context)
         return await self._recover(context)
@@ -106,7 +108,8 @@ class Driver:
             """Returns when another turn comes first, such as a held prompt that the user has released."""
             await self._session.changed.until(lambda: self._session.state.current_turn is not context.turn)
 
-        await first_of(context.take_slot, overtaken)
+        async with self._session.processes.resumed():
+            await first_of(context.take_slot, overtaken)
         if context.turn.state is not TurnState.RUNNING:
             return None
         try:
@@ -124,7 +127,8 @@ class Driver:
                     r.AttentionNeeded(context.id, f"{lacking.message} Then continue.")
                 )
             if (chosen.hooks and context.turn.kind != "query") or not context.turn.is_finished:
-                await converse(context, committer, chosen)
+                async with self._session.processes.resumed():
+                    await converse(context, committer, chosen)
             await self._settle(context)
             if is_live:
                 await self._commit_and_apply(context, committer)
@@ -132,7 +136,7 @@ class Driver:
                 await committer.commit()
             else:
                 await context.advance(r.TurnEnded(context.id, TurnState.COMPLETED))
-        await self._workspace.clear_temporary()
+        await self._workspace.remove_leftovers()
 
     async def _start_from_the_checkout(self, context: TurnContext) -> None:
         if problem := await live.before_a_turn(self._workspace):
@@ -179,7 +183,7 @@ class Driver:
     async def _end(self, context: TurnContext) -> None:
         await self._settle(context)
         changes, notes = await self._workspace.changes_so_far(context.id, after_crash=False)
-        await self._workspace.clear_temporary()
+        await self._workspace.remove_leftovers()
         await self._session.decide(lambda _: recovery.end_as_ordered(context.turn, changes, notes))
 
     async def _settle(self, context: TurnContext) -> None:

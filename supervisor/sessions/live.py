@@ -22,6 +22,7 @@ from supervisor.git.entries import Moves
 from supervisor.journal import snapshot
 from supervisor.journal.projections import Projections
 from supervisor.journal.store import Journal, Reading, read_journal
+from supervisor.sessions.processes import Processes
 from supervisor.sessions.project_redaction import OUTSIDE_TEXT, ProjectRedactor
 from supervisor.sessions.secret_files import SecretFiles
 
@@ -79,6 +80,7 @@ class LiveSession:
         self._unsaved = 0
         """How many records the snapshot lacks."""
         self.changed = Signal()
+        self.processes = Processes(files, self.redactor, self.changed)
         self.effects = trio.Lock()
         """Held by whatever is changing the worktree or the branch."""
         self.live: Live | None = None

@@ -26,6 +26,8 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
     r.InstructionsLoaded: ("instructions", "subagents"),
     r.Instruction: ("text",),
     r.Subagent: ("prompt",),
+    r.EnvironmentDescribed: ("facts",),
+    r.ProcessEnded: ("reason",),
     r.HooksBegan: ("context",),
     r.HookResultsApplied: ("halt",),
     r.GoalSet: ("goal",),

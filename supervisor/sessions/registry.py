@@ -62,6 +62,7 @@ class Sessions:
             idle = [session for session in self.loaded.values() if self._is_idle(session)]
             for session in idle[:-IDLE_SESSIONS_KEPT]:
                 if self._is_idle(session):
+                    session.processes.network.close()
                     await trio.to_thread.run_sync(self.loaded.pop(session.files.id).close)
 
     def _is_idle(self, session: LiveSession) -> bool:
@@ -85,6 +86,7 @@ class Sessions:
 
     def forget(self, session: LiveSession) -> None:
         self.loaded.pop(session.files.id, None)
+        session.processes.network.close()
         session.close()
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ _SUMMARY_ARGUMENTS = (
     "question",
     "mode",
     "skill",
+    "id",
 )
 
 

@@ -150,6 +150,8 @@ def _fault(session: LiveSession) -> str | None:
 
 def session_view(session: LiveSession) -> v.SessionView:
     view = summarize(session.files, session.state, session.damage, _fault(session), session.trouble)
+    if session.state.processes:
+        view = msgspec.structs.replace(view, processes=session.processes.views(session.state))
     if view.installing is None or session.live is None:
         return view
     return msgspec.structs.replace(view, installing=session.live.text)

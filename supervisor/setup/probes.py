@@ -16,15 +16,17 @@ from protocol.home import Home
 from protocol.jobs import Tried
 from protocol.records import ModelProbed
 from protocol.settings import Settings
-from supervisor.agent.model import model_request
+from supervisor.agent.model import environment_facts, instructions, model_request
 from supervisor.base.layout import slug
 from supervisor.config.files import read_json, write_json
+from supervisor.config.resolve import Resolved
 from supervisor.journal.projections import timestamp
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.setup.capabilities import Benchmark, Capabilities, Finding
 from supervisor.setup.first_run import list_models
 from supervisor.setup.model_requests import Trial
+from supervisor.worktrees.workspace import Workspace
 
 _CALL = "Call list_dir with the path src."
 _INLINE = 'Reply with exactly this JSON and nothing else: {"name": "list_dir", "arguments": {"path": "src"}}'
@@ -40,9 +42,17 @@ async def begin_recorded_trial(service: Service, session: LiveSession, settings:
     return await Trial.begin(service, settings, record)
 
 
-async def warm_up(service: Service, session: LiveSession, settings: Settings) -> None:
+async def warm_up(service: Service, session: LiveSession, resolved: Resolved) -> None:
     """Sends the conversation ahead. A local server caches it, so the next request starts sooner."""
-    request = model_request.next_step(session.state, settings)
+    settings = resolved.settings
+    state = session.state
+    try:
+        found = await trio.to_thread.run_sync(instructions.gather, service, state, resolved)
+        facts = state.opening_facts or await environment_facts.current(Workspace(service, session), settings)
+    except Failure:  # The first prompt will say what is wrong.
+        return
+    instructed = session.redactor.data(found).instructions
+    request = model_request.next_step(replace(state, instructions=instructed, opening_facts=facts), settings)
     known = service.known_model(settings)
     prefix = hash((request.system, request.tools, len(request.messages), session.state.id))
     if known.warmed_for == prefix:

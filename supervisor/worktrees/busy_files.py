@@ -112,4 +112,5 @@ async def _changing_roots(workspace: Workspace, plan: Plan, paths: set[bytes]) -
         # A program that makes and removes folders with new names shows only in the folder above them.
         if not os.path.lexists(os.path.join(bytes(worktree), root)):
             group.add(root.rpartition(b"/")[0])
-    return await writers.changing(worktree, watched, WATCH_SECONDS)
+    async with workspace.session.processes.resumed():
+        return await writers.changing(worktree, watched, WATCH_SECONDS)

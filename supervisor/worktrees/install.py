@@ -89,7 +89,8 @@ async def run(workspace: Workspace, operation: Operation) -> None:
 
     async def install() -> Finished:
         await workspace.break_hard_links(await workspace.capture())
-        return await runner.run(order, show)
+        async with session.processes.resumed():
+            return await runner.run(order, show)
 
     async def stopped() -> Finished:
         await session.changed.until(lambda: is_stopped(session.state))
@@ -108,7 +109,7 @@ async def run(workspace: Workspace, operation: Operation) -> None:
         session.show(None)
     with contextlib.suppress(OSError):
         workspace.worktree.repair_pointers()
-    await workspace.clear_temporary()
+    await workspace.remove_leftovers()
     if not is_stopped(session.state):
         _remember_the_outcome(workspace, command, failed=done.exit_code != 0)
     await session.decide(lambda state: [] if is_stopped(state) else [_result(operation, command, done)])

@@ -24,6 +24,8 @@ from supervisor.worktrees.workspace import Workspace
 async def abandon(workspace: Workspace) -> None:
     state = workspace.session.state
     worktree = workspace.worktree
+    processes = workspace.session.processes
+    await processes.stop(*processes.running)
     checkpoint = await workspace.capture()
     async with await workspace.confined_git() as git:
         tree = await git.stage_everything()
@@ -60,6 +62,14 @@ async def cleanup(workspace: Workspace, *, force: bool) -> None:
     worktree = workspace.worktree
     if not state.abandoned:
         conflict_messages.require_none(state, "clean up")
+    processes = workspace.session.processes
+    if processes.running and not force:
+        raise Refusal(
+            Code.SESSION_BUSY,
+            f"Still running in the background: {', '.join(processes.running)}. "
+            "Stop that with /processes stop, or add --force.",
+        )
+    await processes.stop(*processes.running)
     for server in workspace.service.servers.pop(state.id, {}).values():
         await server.stop()
     checkpoint = await workspace.capture()

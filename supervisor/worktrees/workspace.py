@@ -12,6 +12,7 @@ import trio
 from protocol import records as r
 from protocol.errors import Code, Failure, Refusal
 from protocol.paths import printable
+from protocol.sandbox import TURN_FILE_PREFIX, Namespaces
 from protocol.session import Operation, Session, Span, Turn
 from protocol.settings import CommitSettings
 from protocol.states import OperationState
@@ -28,8 +29,10 @@ from supervisor.config.hidden_paths import hidden_paths
 from supervisor.config.resolve import checkpoint_settings, user_rules
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
+from supervisor.git.untrusted_folder import UntrustedFolder
 from supervisor.git.worktree import Worktree
 from supervisor.policy.grants import paths_to_read
+from supervisor.sandbox import variables
 from supervisor.sandbox.confinement import Confinement
 from supervisor.service import Service
 from supervisor.sessions import operations
@@ -74,7 +77,25 @@ class Workspace:
             hidden=hidden_paths(self.service.home),
             search_path=self.session.search_path,
             learn_secrets=self.session.redactor.learn,
+            variables=self.variables(),
         )
+
+    def variables(self) -> dict[str, str]:
+        """The user's environment variables that the session's commands get."""
+        origin = self.session.state.origin
+        own = self.session.environment or self.service.environment_in(origin.project, origin.worktree)
+        names = project_approvals.kept(self.service.home, origin.project).variables
+        passed = {name: own[name] for name in names if name in own}
+        self.session.redactor.learn(variables.secrets_among(passed))
+        # Another project's shell may have started the service, so it gives only a toolchain's variables.
+        return variables.of_toolchains(own or os.environ, origin) | passed
+
+    async def open_loopback(self) -> Namespaces | None:
+        """Returns None if this machine's sandbox has no loopback of its own. Raises `RunnerLost`."""
+        if (await self.service.sandbox()).level != "full":
+            return None
+        granted = self.session.state.ports.granted
+        return await self.session.processes.network.open(self.service.children, self.service.nursery, granted)
 
     def grants(self) -> list[r.Grant]:
         """What the user has allowed for this session and for its project."""
@@ -245,9 +266,19 @@ class Workspace:
     async def file_hash(self, path: Path) -> str | None:
         return await trio.to_thread.run_sync(_file_hash, path)
 
-    async def clear_temporary(self) -> None:
+    async def remove_leftovers(self) -> None:
+        """Removes what we put into the temporary folder. The model's files last as long as the worktree."""
+        folder = UntrustedFolder(self.session.files.temporary)
+
+        def remove() -> None:
+            if not self.session.state.has_worktree:
+                remove_tree(folder.path)
+            for name in folder.names_in("."):
+                if name.startswith(TURN_FILE_PREFIX):
+                    folder.remove(name)
+
         with contextlib.suppress(OSError):
-            await trio.to_thread.run_sync(remove_tree, self.session.files.temporary)
+            await trio.to_thread.run_sync(remove)
 
 
 def spans_to_commit(session: Session, turn: Turn) -> list[Span]:

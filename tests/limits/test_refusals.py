@@ -102,7 +102,8 @@ def test_a_call_past_a_limit_is_explained_to_the_model_and_the_turn_goes_on(desk
     )
     desk.turn(runs(making), says(*(event for event, _ in calls)))
     for result, (_, words) in zip(desk.model.results()[1:], calls, strict=True):
-        assert words in result["error"] if words else "error" not in result and not result.get("exitCode")
+        assert result.startswith("Error: ") == bool(words)
+        assert words in result if words else "[Exit code" not in result
 
 
 def test_a_reply_past_a_limit_fails_the_turn_and_nothing_of_it_runs(desk):
@@ -120,9 +121,7 @@ def test_a_guard_whose_answer_is_past_a_limit_blocks_the_call(desk):
     guards = hook(f"echo '{start}{deep}'", "file_write") + hook(f"echo '{start}['; {long}", "shell")
     desk.configure(hooks={"PreToolUse": guards})
     desk.open().turn(writes("pear"), runs("touch plum"))
-    assert ["too long, or nested too deeply" in result["error"] for result in desk.model.results()] == [
-        True
-    ] * 2
+    assert ["too long, or nested too deeply" in result["error"] for result in desk.results()] == [True] * 2
 
 
 def test_a_worktree_that_is_nested_too_deeply_is_refused_before_it_is_changed(desk):

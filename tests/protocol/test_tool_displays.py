@@ -51,6 +51,10 @@ ROWS = {
         empty=Printed("", "make"),
         arguments={"command": "make"},
     ),
+    "process": Row(
+        {"process": "p1", "standing": "running", "output": "Up.", "ports": [{"port": 80, "url": "URL"}]},
+        Printed("Up.", warning="Process p1: running. Port 80 opens for the user at URL ."),
+    ),
     "web_fetch": Row({"status": 200, "body": "# Pears"}, Found("# Pears")),
     "update_plan": Row(
         {"plan_updated": True, "steps": [{"step": "Pick", "status": "done"}]},

@@ -21,6 +21,7 @@ from protocol.errors import Failure
 from protocol.frames import BlockingChannel
 from protocol.home import Home
 from protocol.settings import client_variables
+from protocol.tools.result_text import result_text
 from supervisor.journal.store import read_journal
 from tests.support import measuring
 from tests.support.forkserver import Forked
@@ -266,13 +267,27 @@ class Desk:
     def turn(self, *answers, state="completed", **options):
         return self.wait(state, self.begin(*answers, **options).id)
 
+    def results(self):
+        """The stored data behind each tool result in the model's latest request."""
+        stored = []
+        for journal in self.home.state.glob("sessions/*/journal.db"):
+            for turn in read_journal(journal).session.turns.values():
+                ended = (op for op in turn.operations.values() if op.call and op.result)
+                stored += [(op.ended_at, op.call, json.loads(op.result)) for op in ended]
+        stored.sort(key=lambda row: row[0])
+        found = []
+        for text in reversed(self.model.results()):
+            place = max(n for n, (_, call, data) in enumerate(stored) if result_text(call, data) == text)
+            found.insert(0, stored.pop(place)[2])
+        return found
+
     def shell(self, *commands, **options):
         """The results of one turn that runs these commands, with whatever asks allowed."""
         turn = self.turn(*(runs(command, **options) for command in commands), state=None)
         while turn.pending:
             turn = self.allow()
         assert turn.state == "completed", turn.reason
-        return self.model.results()[-len(commands) :]
+        return self.results()[-len(commands) :]
 
     def change(self, request, *arguments, state=None, **fields):
         return self.wait(state, self.ask(request(*arguments, session=self.id, **fields)).id)

@@ -120,8 +120,8 @@ class Model:
             assert self._arrived.wait_for(lambda: len(self.requests) >= count, 60)
 
     def results(self):
-        """The tool results in the latest request."""
-        return [json.loads(m["content"]) for m in self.requests[-1]["messages"] if m["role"] == "tool"]
+        """The tool results in the latest request, as the model reads them."""
+        return [m["content"] for m in self.requests[-1]["messages"] if m["role"] == "tool"]
 
     def latest(self):
         """The messages of the latest request, as one text."""

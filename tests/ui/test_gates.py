@@ -175,7 +175,7 @@ class TestRepresentativeTask:
         client.send("A test fails. Find out why, and fix it.")
         client.sees("It rounded down.")
         desk.wait("completed")
-        failing, found, *_, passing = desk.model.results()
+        failing, found, *_, passing = desk.results()
         assert "2 != 3" in failing["output"]
         assert found["matches"][0]["file"] == "crates.py"
         assert passing["output"].endswith("OK\n")

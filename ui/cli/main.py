@@ -17,6 +17,7 @@ _SECTIONS = {
         "merging": "apply merge target update resolve",
         "worktrees": "undo redo abandon cleanup adopt relocate prepare",
     },
+    "Background processes": {"processes": "processes stop-process"},
     "The past": {"insights": "recall why proposals"},
     "Settings and accounts": {
         "settings": "setup trust",

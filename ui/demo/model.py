@@ -42,9 +42,9 @@ def next_line(request: dict[str, Any]) -> Line:
     if any(message["content"] == _FINALE for message in messages):
         return _OVER, None, {}
     prompt = max(index for index, message in enumerate(messages) if message["role"] == "user")
-    results = [json.loads(message["content"]) for message in messages[prompt:] if message["role"] == "tool"]
-    failed = any("error" in result for result in results)
-    if failed or (len(results) == len(_SCRIPT) - 1 and results[-1]["exitCode"] != 0):
+    results = [message["content"] for message in messages[prompt:] if message["role"] == "tool"]
+    failed = any(result.startswith("Error: ") for result in results)
+    if failed or (len(results) == len(_SCRIPT) - 1 and "\nOK" not in results[-1]):
         return _OFF_SCRIPT, None, {}
     return _SCRIPT[len(results)]
 

@@ -11,6 +11,7 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.states import OPEN_TURN_STATES
 from protocol.views import SessionView, TurnView, Update
+from ui import process_words
 from ui.editor import markup, service
 from ui.editor.transcript import Shown, Transcript, message
 from ui.link import Supervisor
@@ -115,6 +116,8 @@ class Follower:
 
     async def _take(self, update: Update) -> None:
         await self.show(*self.transcript.take(update))
+        for line in process_words.news(self.session.processes, update.session.processes):
+            await self.say(line)
         if self._is_behind or update.session.usage != self.session.usage:
             await self._show_usage(update.session)
         # These are set last, so that they never run ahead of what the editor has been shown.

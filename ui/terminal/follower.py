@@ -6,6 +6,8 @@ import uuid
 from pathlib import Path
 from typing import Any, NoReturn, Protocol
 
+from msgspec.structs import replace
+
 from protocol import __version__
 from protocol import requests as q
 from protocol.client import ConnectionLost
@@ -13,7 +15,7 @@ from protocol.errors import Code, Refusal
 from protocol.preferences import Display
 from protocol.records import Conflict
 from protocol.views import CommandResult, ContextView, SessionView, SettingsView, TurnView, Update
-from ui import decisions, words
+from ui import decisions, process_words, words
 from ui.decisions import Choice, Decision
 from ui.link import Supervisor
 from ui.terminal import render
@@ -78,7 +80,9 @@ class Follower:
         """Whether nothing is running, and all that has happened has been printed."""
         with contextlib.suppress(Refusal):
             now = await self.link.ask(q.Show(self.id, turns=False))
-            return now == self.session and (now.waits_for_person or now.state != "active")
+            # A background process may never stop printing.
+            is_printed = self.session and replace(now, processes=self.session.processes) == self.session
+            return bool(is_printed) and (now.waits_for_person or now.state != "active")
         return False
 
     def print(self, lines: list[str]) -> None:
@@ -154,6 +158,9 @@ class Follower:
         if is_stuck and session.reason != (before and before.reason):
             self.print(self.ansi.text(session.reason or "", "yellow"))
         self._print_conflict(session)
+        shown = session.processes if before else process_words.of_interest(session.processes)
+        for line in process_words.news(before.processes if before else [], shown):
+            self.print(self.ansi.text(line, "cyan", exact=True))
         if before is None:
             await self._offer()
             self._warming = asyncio.create_task(self._warm_up())

@@ -65,6 +65,8 @@ def summary(follower: Follower) -> list[str]:
         parts.append(words.session_cost(session))
     if running := session.running_workflow:
         parts.insert(1, words.workflow(running))
+    if running_processes := sum(process.state == "running" for process in session.processes):
+        parts.append(f"{running_processes} in the background")
     if session.live:
         parts.insert(1, "live, paused" if session.paused else "live")
     reminders = settings.reminders if settings else ()

@@ -42,6 +42,7 @@ def create_app(home: Home, token: str) -> web.Application:
             web.get("/parts/sessions/{session}/meter", parts.meter),
             web.get("/parts/sessions/{session}/step", parts.step),
             web.get("/parts/sessions/{session}/timeline", parts.timeline),
+            web.get("/parts/sessions/{session}/log", parts.log),
             web.get("/parts/sessions/{session}/diff", parts.diff),
             web.get("/parts/sessions/{session}/merge", parts.merge),
             web.get("/parts/sessions/{session}/target", parts.target),

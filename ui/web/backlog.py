@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from protocol.states import ATTEMPT_MOVES, OPEN_TURN_STATES, TurnState
-from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
+from protocol.views import Action, ProcessView, Remark, SessionView, Speech, TurnView, Update
 from ui.decisions import current_turn, open_conflict
 from ui.web.markdown import StreamingMarkdown
 from ui.web.rendering import macro
@@ -46,6 +47,7 @@ class Backlog:
 
     def __init__(self, first: Update) -> None:
         self._shown_session: SessionView | None = None
+        self._shown_processes: list[ProcessView] | None = None
         self._turns: dict[str, TurnView] = {}
         self._changed_turns: dict[str, TurnView] = {}
         self._steps: dict[str, Speech | Action | Remark] = {}
@@ -68,7 +70,13 @@ class Backlog:
         watching = session.controller not in (None, "browser")
         is_history = self._shown_session is None
         fragments = []
-        if session != self._shown_session:
+        if session.processes != self._shown_processes:
+            self._shown_processes = session.processes
+            fragments += [Fragment(macro("processes", part, session)) for part in ("running", "menu")]
+        # A process's output alone must not have the turns drawn again.
+        if self._shown_session is None or session != replace(
+            self._shown_session, processes=session.processes
+        ):
             # Their buttons depend on who is in control, and on which turn is the next to undo.
             shown = self._shown_session or session
             self._shown_session = session

@@ -97,6 +97,13 @@ async def diff(supervisor: Supervisor, request: web.Request) -> Pieces:
 
 
 @part
+async def log(supervisor: Supervisor, request: web.Request) -> Pieces:
+    for process in await supervisor.ask(q.ListProcesses(request.match_info["session"])):
+        if process.id == request.query.get("id"):
+            yield macro("processes", "log", process)
+
+
+@part
 async def merge(supervisor: Supervisor, request: web.Request) -> Pieces:
     yield macro("merging", "merge", await supervisor.ask(q.PreviewMerge(request.match_info["session"])))
 

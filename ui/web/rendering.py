@@ -14,7 +14,7 @@ from protocol import conflicts
 from protocol.preferences import MERGE_STYLES
 from protocol.tools import verb_of
 from protocol.tools.display import CallDisplay
-from ui import words
+from ui import process_words, words
 from ui.web import assets, diffs, highlighting
 from ui.web.markdown import markdown
 
@@ -45,7 +45,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals |= {"words": words, "assets": assets.ADDRESS}
+_templates.globals |= {"words": words, "process_words": process_words, "assets": assets.ADDRESS}
 _templates.globals |= {"conflicts": conflicts, "merge_styles": MERGE_STYLES, "verb_of": verb_of}
 _templates.tests |= {kind.__name__.lower(): _is_a(kind) for kind in get_args(CallDisplay)}
 _templates.filters |= {

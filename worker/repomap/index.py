@@ -47,17 +47,19 @@ class Index:
         self._largest = largest
         self._known: dict[str, Facts] | None = None
         self._indexing: threading.Thread | None = None
+        self._starting = threading.Lock()
 
     def files(self, seconds: float | None) -> tuple[dict[str, Facts], int]:
         """Returns each file's facts, and how many files are not indexed yet. Indexing goes on in a thread."""
-        keys = self._keys()
-        known = self._load()
-        missing = {path: key for path, key in keys.items() if key not in known}
-        if missing and seconds != 0 and not (self._indexing and self._indexing.is_alive()):
-            self._indexing = threading.Thread(
-                target=self._add, args=(missing, set(keys.values())), daemon=True
-            )
-            self._indexing.start()
+        with self._starting:
+            keys = self._keys()
+            known = self._load()
+            missing = {path: key for path, key in keys.items() if key not in known}
+            if missing and seconds != 0 and not (self._indexing and self._indexing.is_alive()):
+                self._indexing = threading.Thread(
+                    target=self._add, args=(missing, set(keys.values())), daemon=True
+                )
+                self._indexing.start()
         if self._indexing:
             self._indexing.join(seconds)
         files = {path: known.get(key, Facts()) for path, key in keys.items()}

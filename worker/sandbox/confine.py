@@ -1,6 +1,7 @@
 """Puts the mechanisms together, in the one order that works: namespaces first, Landlock last."""
 
 import os
+import socket
 import sys
 import sysconfig
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from protocol.sandbox import Policy
-from worker.sandbox import landlock, linux, namespaces, seatbelt, seccomp
+from worker.sandbox import landlock, linux, namespaces, seatbelt, seccomp, socket_swap
 
 _PROCESS_FOLDERS = ("/dev/shm", "/dev/pts", "/dev/ptmx")
 _PACKAGES = [str(Path(__file__).parents[2] / name) for name in ("worker", "protocol")]
@@ -32,7 +33,11 @@ def confine_worker(policy: Policy) -> None:
 
 def prepare_for_commands(policy: Policy) -> None:
     """Must run before forking: the next child is the first process of the new namespaces."""
-    if policy.level == "full":
+    if policy.level == "full" and policy.loopback:
+        namespaces.unshare_within(policy.loopback.users, namespaces.PROCESSES)
+        if not policy.network:
+            namespaces.join(policy.loopback.network)
+    elif policy.level == "full":
         namespaces.unshare(namespaces.PROCESSES | (0 if policy.network else namespaces.NETWORK))
 
 
@@ -42,10 +47,24 @@ def confine_commands(policy: Policy) -> None:
     if policy.level == "full":
         namespaces.build_view(policy)
         namespaces.mount_process_folders()
-        if not policy.network:
+        if not (policy.network or policy.loopback):
             namespaces.start_loopback()
         policy = replace(policy, writable=(*policy.writable, *_PROCESS_FOLDERS))
     _restrict(policy)
+
+
+def report_sockets_to(keeper: socket.socket) -> bool:
+    """Lets the keeper swap this process's sockets. Returns False where a container does not allow that."""
+    try:
+        notifications = seccomp.report_socket_calls() if socket_swap.is_possible() else None
+    except OSError:
+        return False
+    if notifications is None:
+        return False
+    socket.send_fds(keeper, [b"."], [notifications])
+    os.close(notifications)
+    landlock.forbid_choosing_a_port()
+    return True
 
 
 def _restrict(policy: Policy) -> None:

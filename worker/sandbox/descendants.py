@@ -29,7 +29,7 @@ def reap() -> tuple[dict[int, int], bool]:
 
 
 def descendants() -> set[psutil.Process]:
-    return set(psutil.Process().children(recursive=True)) if reap()[1] else set()
+    return set(psutil.Process().children(recursive=True))
 
 
 def signal_all(number: signal.Signals, but: set[psutil.Process] | None = None) -> int:
@@ -45,7 +45,8 @@ def signal_all(number: signal.Signals, but: set[psutil.Process] | None = None) -
 
 
 def end_all() -> None:
-    signal_all(signal.SIGKILL)
+    if reap()[1]:
+        signal_all(signal.SIGKILL)
     with contextlib.suppress(ChildProcessError):
         while True:
             os.wait()

@@ -24,6 +24,9 @@ _IOCTL_DEV = 1 << 15
 _RESOLVE_UNIX = 1 << 16
 _RIGHTS_BY_VERSION = {1: (1 << 13) - 1, 2: _REFER, 3: _TRUNCATE, 5: _IOCTL_DEV, 9: _RESOLVE_UNIX}
 _FILE_RIGHTS = _EXECUTE | _WRITE_FILE | _READ_FILE | _TRUNCATE | _IOCTL_DEV | _RESOLVE_UNIX
+_PORTS_SINCE = 4
+_PORT_RULE = 2
+_BIND_TCP = 1
 _SCOPES_SINCE = 6
 _ABSTRACT_SOCKETS_AND_SIGNALS = 3
 _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
@@ -48,6 +51,19 @@ def restrict(
             _allow(ruleset, str(path), _READ_FILE | _EXECUTE)
     for name in (*writable, *_DEVICES):
         _allow(ruleset, name, every_right)
+    call_libc("syscall", _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+
+
+def forbid_choosing_a_port() -> None:
+    """A TCP socket can then be bound only to a port that the system picks. Linux has this from 6.7 on."""
+    if call_libc("syscall", _CREATE_RULESET, None, 0, 1) < _PORTS_SINCE:
+        return
+    # Every ruleset forbids moving a file to another folder, unless it says otherwise.
+    handled = struct.pack("QQ", _REFER, _BIND_TCP)
+    ruleset = call_libc("syscall", _CREATE_RULESET, handled, len(handled), 0)
+    _allow(ruleset, "/", _REFER)
+    call_libc("syscall", _ADD_RULE, ruleset, _PORT_RULE, struct.pack("QQ", _BIND_TCP, 0), 0)
     call_libc("syscall", _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
 

@@ -41,6 +41,16 @@ def unshare(kinds: int) -> None:
     Path("/proc/self/gid_map").write_text(f"{group} {group} 1")
 
 
+def join(namespace: int) -> None:
+    call_libc("setns", namespace, 0)
+
+
+def unshare_within(users: int, kinds: int) -> None:
+    """Like `unshare`, but in an existing user namespace, whose network namespace can then be joined."""
+    join(users)
+    call_libc("unshare", MOUNTS | IPC | kinds)
+
+
 def start_loopback() -> None:
     with socket.socket() as control:
         fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))

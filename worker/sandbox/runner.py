@@ -1,7 +1,7 @@
 """Runs commands in one sandbox, and ends them all when its pipe to the supervisor closes.
 
 It is two processes. The inner one is confined and starts the commands. The outer one, the keeper,
-is out of their reach, and watches the pipe in case a command has stopped the inner one.
+watches the pipe in case a command has stopped the inner one.
 """
 
 import contextlib
@@ -14,11 +14,16 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
+
+import psutil
 
 from protocol.frames import BlockingChannel
 from protocol.sandbox import (
     Finished,
+    MakeLoopback,
+    MakeSockets,
     Order,
     Pause,
     Policy,
@@ -28,11 +33,12 @@ from protocol.sandbox import (
     Run,
     Serve,
     Signalled,
+    Terminate,
     Unavailable,
 )
 from worker import forkserver
-from worker.sandbox import confine, descendants, linux
-from worker.sandbox.output import END_BYTES, LARGE_END_BYTES, Output
+from worker.sandbox import confine, descendants, keeper, linux, loopback
+from worker.sandbox.output import Output
 
 PROCESS_LIMIT = 4096
 PROGRESS_SECONDS = 0.1
@@ -40,21 +46,34 @@ PIPE_BYTES = 1024 * 1024
 
 
 def live(channel: BlockingChannel) -> None:
-    policy: Policy = channel.receive(Policy)
+    policy: Policy | MakeLoopback | MakeSockets = channel.receive(Policy | MakeLoopback | MakeSockets)
+    if not isinstance(policy, Policy):
+        return loopback.answer(policy)
     try:
         _lower_priority()
         descendants.adopt_orphans()
+        has_two_networks = policy.network and policy.loopback
+        proc = os.open("/proc", os.O_PATH) if has_two_networks else None
         confine.prepare_for_commands(policy)
-        alive, held_by_inner = os.pipe()
+        to_inner, to_keeper = socket.socketpair()
         if inner := os.fork():
-            for descriptor in (held_by_inner, *policy.passed_descriptors):
-                os.close(descriptor)
-            return _keep(channel.socket, alive, inner)
+            to_keeper.close()
+            _close(policy.passed_descriptors)
+            return keeper.keep(channel.socket, to_inner, inner, policy, proc)
+        to_inner.close()
+        _close({*policy.descriptors, proc}.difference(policy.passed_descriptors))
         confine.confine_commands(policy)
+        is_swapped = has_two_networks and confine.report_sockets_to(to_keeper)
         _shield_from_commands(policy)
     except OSError as error:
         return channel.send(Unavailable(str(error)))
-    return Runner(channel, policy).serve()
+    listens_on_the_host = policy.level != "full" or (policy.network and not is_swapped)
+    return Runner(channel, policy).serve(Ready(listens_on_the_host))
+
+
+def _close(descriptors: Iterable[int | None]) -> None:
+    for descriptor in filter(None, descriptors):
+        os.close(descriptor)
 
 
 def _lower_priority() -> None:
@@ -78,46 +97,64 @@ def _shield_from_commands(policy: Policy) -> None:
         resource.setrlimit(resource.RLIMIT_NPROC, (limit, limit))
 
 
-def _keep(pipe: socket.socket, alive: int, inner: int) -> None:
-    watch = select.poll()
-    watch.register(pipe, select.POLLHUP)
-    watch.register(alive, select.POLLHUP)
-    watch.poll()
-    if sys.platform == "linux":
-        # It is our child and not yet waited for, so the id is still its own.
-        os.kill(inner, signal.SIGKILL)
-        os.waitpid(inner, 0)
-    descendants.end_all()
-
-
 class Runner:
     def __init__(self, channel: BlockingChannel, policy: Policy) -> None:
         self._channel = channel
         self._temporary = policy.temporary
         # Pipes of commands that have returned. Reading them keeps a server that logs from blocking.
         self._leftover: set[int] = set()
+        self._program = 0
+        self._exit_code: int | None = None
+        self._exit_pipe: int | None = None
         self._child_ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
 
-    def serve(self) -> None:
-        self._channel.send(Ready())
+    def serve(self, ready: Ready) -> None:
+        self._channel.send(ready)
         while True:
             while self._channel.socket.fileno() not in self._wait([self._channel.socket.fileno()], None):
-                descendants.reap()
+                self._reap()
             match order := self._channel.receive(Order):
                 case Run():
                     self._channel.send(self._run(order))
                 case Serve():
-                    started = _start(order, *order.streams)
-                    self._channel.send(started if isinstance(started, Finished) else Ready())
-                    for descriptor in order.streams:
-                        os.close(descriptor)
+                    self._channel.send(self._serve(order) or ready)
                 case Pause():
-                    self._channel.send(Signalled(descendants.signal_all(signal.SIGSTOP)))
+                    self._channel.send(self._signal(signal.SIGSTOP))
                 case Resume():
-                    self._channel.send(Signalled(descendants.signal_all(signal.SIGCONT)))
+                    self._channel.send(self._signal(signal.SIGCONT))
+                case Terminate():
+                    self._signal(signal.SIGTERM)
+                    self._channel.send(self._signal(signal.SIGCONT))
+
+    def _reap(self) -> bool:
+        """Notes the latest program's exit code, and returns whether any process is left."""
+        ended, any_is_left = descendants.reap()
+        if self._exit_code is None:
+            self._exit_code = ended.get(self._program)
+        if self._exit_pipe and not any_is_left:
+            os.write(self._exit_pipe, str(self._exit_code).encode())
+            os.close(self._exit_pipe)
+            self._exit_pipe = None
+        return any_is_left
+
+    def _running(self) -> set[psutil.Process]:
+        """Listing processes is slow, and most commands leave none."""
+        return descendants.descendants() if self._reap() else set()
+
+    def _signal(self, number: signal.Signals) -> Signalled:
+        return Signalled(descendants.signal_all(number) if self._reap() else 0)
+
+    def _serve(self, order: Serve) -> Finished | None:
+        started = _start(order, *order.streams)
+        _close(set(order.streams))
+        if isinstance(started, Finished):
+            return started
+        self._program = started
+        self._exit_pipe = order.exit_pipe
+        return None
 
     def _wait(self, wanted: list[int], seconds: float | None) -> list[int]:
         ready = select.select([*wanted, self._child_ended, *self._leftover], [], [], seconds)[0]
@@ -128,7 +165,7 @@ class Runner:
         return ready
 
     def _run(self, order: Run) -> Finished:
-        earlier = descendants.descendants()
+        earlier = self._running()
         pipes = [os.pipe() for _ in range(1 + order.separate)]
         self._leftover.update(read_end for read_end, _ in pipes)
         try:
@@ -146,28 +183,32 @@ class Runner:
             os.close(write_end)
         if isinstance(command, Finished):
             return command
-        size = LARGE_END_BYTES if order.separate else END_BYTES
-        outputs = {read_end: Output(self._temporary, size) for read_end, _ in pipes}
+        outputs = {pipe: Output(self._temporary, is_for_a_program=order.separate) for pipe, _ in pipes}
         output, *errors = outputs.values()
-        code = self._collect(command, outputs, time.monotonic() + order.timeout)
+        self._program = command
+        self._exit_code = None
+        code = self._collect(outputs, time.monotonic() + order.timeout)
         if code is None:
             descendants.signal_all(signal.SIGKILL, but=earlier)
         for stream in outputs.values():
             stream.close()
         stderr = "".join(stream.text() for stream in errors)
         exit_code = -1 if code is None else code
+        left = self._running()
+        left_its_own = code is not None and bool(left - earlier)
         return Finished(
-            output.text(), exit_code, code is None, output.truncated, stderr, descendants.reap()[1]
+            output.text(), exit_code, code is None, output.truncated, stderr, bool(left), left_its_own
         )
 
-    def _collect(self, command: int, outputs: dict[int, Output], deadline: float) -> int | None:
+    def _collect(self, outputs: dict[int, Output], deadline: float) -> int | None:
         """The exit code, as soon as the command itself exits, whoever still holds its pipe."""
         wanted = list(outputs)
         output = next(iter(outputs.values()))
         shown = 0
         show_at = time.monotonic() + PROGRESS_SECONDS
         while time.monotonic() < deadline:
-            code = descendants.reap()[0].get(command)
+            self._reap()
+            code = self._exit_code
             for pipe in set(self._wait(wanted, PROGRESS_SECONDS if code is None else 0)).intersection(wanted):
                 if data := os.read(pipe, PIPE_BYTES):
                     outputs[pipe].add(data)
@@ -175,9 +216,9 @@ class Runner:
                     wanted.remove(pipe)
             if code is not None:
                 return code
-            if output.size > shown and time.monotonic() > show_at:
+            if output.received > shown and time.monotonic() > show_at:
                 self._channel.send(Progress(output.text()))
-                shown = output.size
+                shown = output.received
                 show_at = time.monotonic() + PROGRESS_SECONDS
         return None
 

@@ -1,4 +1,4 @@
-"""Denies sockets where there is no network namespace to do it."""
+"""Filters for system calls. One denies sockets, and one reports their use to another process."""
 
 import ctypes
 import errno
@@ -6,10 +6,15 @@ import os
 import socket
 import struct
 
-from worker.sandbox.linux import PR_SET_SECCOMP, prctl
+from worker.sandbox.linux import PR_SET_SECCOMP, call_libc, prctl
 
 # For each machine: its audit architecture, and the numbers of socket and socketpair.
 _MACHINES = {"x86_64": (0xC000003E, 41, 53), "aarch64": (0xC00000B7, 198, 199)}
+# For each machine: the number of seccomp, and the calls that give a socket an address.
+_REPORTING = {
+    "x86_64": (317, {42: "connect", 49: "bind", 50: "listen"}),
+    "aarch64": (277, {203: "connect", 200: "bind", 201: "listen"}),
+}
 _IO_URING_SETUP = 425
 _X32_CALLS = 0x40000000
 _LOAD = 0x20
@@ -21,18 +26,17 @@ _CALL = 0
 _ARCHITECTURE = 4
 _FIRST_ARGUMENT = 16
 _SECOND_ARGUMENT = 24
-_VERDICTS = {"deny": 0x50000 | errno.EPERM, "allow": 0x7FFF0000}
+_VERDICTS = {"deny": 0x50000 | errno.EPERM, "allow": 0x7FFF0000, "report": 0x7FC00000}
 _FILTER_MODE = 2
+_SET_FILTER = 1
+_NEW_LISTENER = 8
 
 # An operation, its value, and the labels to jump to if a test holds or does not.
 Instruction = tuple[int, int, str | None, str | None]
 
 
 def deny_sockets(*, but_internet: bool) -> None:
-    machine = os.uname().machine
-    if machine not in _MACHINES:
-        raise OSError(f"no seccomp filter for {machine}")
-    architecture, socket_call, pair_call = _MACHINES[machine]
+    architecture, socket_call, pair_call = _MACHINES[_machine()]
     internet = "allow" if but_internet else "deny"
     code = _assemble(
         (_LOAD, _ARCHITECTURE, None, None),
@@ -57,6 +61,34 @@ def deny_sockets(*, but_internet: bool) -> None:
     )
     buffer = ctypes.create_string_buffer(code)
     prctl(PR_SET_SECCOMP, _FILTER_MODE, struct.pack("HP", len(code) // 8, ctypes.addressof(buffer)))
+
+
+def socket_calls() -> dict[int, str]:
+    return _REPORTING[_machine()][1]
+
+
+def report_socket_calls() -> int:
+    """Returns a descriptor on which each such call is announced. The call waits for an answer there."""
+    code = _assemble(
+        (_LOAD, _ARCHITECTURE, None, None),
+        (_IF_EQUAL, _MACHINES[_machine()][0], None, "allow"),
+        (_LOAD, _CALL, None, None),
+        *((_IF_EQUAL, number, "report", None) for number in socket_calls()),
+        "allow",
+        (_RETURN, _VERDICTS["allow"], None, None),
+        "report",
+        (_RETURN, _VERDICTS["report"], None, None),
+    )
+    buffer = ctypes.create_string_buffer(code)
+    program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
+    return call_libc("syscall", _REPORTING[_machine()][0], _SET_FILTER, _NEW_LISTENER, program)
+
+
+def _machine() -> str:
+    machine = os.uname().machine
+    if machine not in _MACHINES:
+        raise OSError(f"no seccomp filter for {machine}")
+    return machine
 
 
 def _assemble(*lines: Instruction | str) -> bytes:

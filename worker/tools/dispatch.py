@@ -5,12 +5,13 @@ import importlib
 import inspect
 import pkgutil
 import ssl
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
 import trio
 
-from protocol.jobs import Act, Planned, PlanWrite, Report
+from protocol.jobs import Act, Planned, PlanWrite, Report, WorktreeJob
 from protocol.tools import parse_call
 from protocol.tools.outcome import Outcome, ToolError
 from protocol.tools.tool import Tool
@@ -28,9 +29,10 @@ for _module in pkgutil.iter_modules([str(Path(__file__).parent)]):
 
 
 class Tools:
-    def __init__(self, worktree: Path, subfolder: str, index: Index, certificates: ssl.SSLContext) -> None:
-        self._subfolder = subfolder
-        self._worktree = worktree
+    def __init__(self, job: WorktreeJob, index: Index, certificates: ssl.SSLContext) -> None:
+        self._subfolder = job.subfolder
+        self._worktree = Path(job.worktree)
+        self._temporary = Path(job.policy.temporary) if job.policy.temporary else None
         self._index = index
         self._certificates = certificates
         self._plan: list[plans.FilePlan] = []
@@ -43,7 +45,7 @@ class Tools:
         self._planned = self._planned if assumed else {}
         assert isinstance(tool, WritingTool)
         try:
-            self._plan = plans.plan(tool, self._worktree, assumed, self._subfolder)
+            self._plan = plans.plan(tool, self._worktree, assumed, self._subfolder, self._temporary)
             preview = plans.diff(self._plan)
         except (ToolError, OSError) as error:
             unapplied = {} if tool.has_path else {"applied": False}
@@ -64,6 +66,17 @@ class Tools:
             no_room = isinstance(error, OSError) and error.errno in _STORAGE_ERRORS
             return Report(order.operation, Outcome.failure(_explain(error)), storage_failed=no_room)
         return Report(order.operation, outcome, hash=context.read_hash)
+
+    async def act_at_once(self, orders: Sequence[Act]) -> list[Report]:
+        reports = {}
+
+        async def act(order: Act) -> None:
+            reports[order.operation] = await self.act(order)
+
+        async with trio.open_nursery() as nursery:
+            for order in orders:
+                nursery.start_soon(act, order)
+        return [reports[order.operation] for order in orders]
 
     async def _run(self, tool: Tool, context: ToolContext) -> Outcome:
         if isinstance(tool, WritingTool):

@@ -6,11 +6,15 @@ A match is exact, or differs only in line ends, trailing blanks and indentation.
 import difflib
 import itertools
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from protocol.frames import MIB
 from protocol.text import with_lf
 from protocol.tools.batch_edit import Change, NearLine
 from protocol.tools.outcome import ToolError
+from worker.files import FILE_LIMIT
+from worker.tools import near_misses
 
 NEAREST_LINES = 12
 _BLANKS = " \t"
@@ -29,7 +33,7 @@ def _split(content: str) -> list[_Line]:
     ]
 
 
-def replace(content: str, old: str, new: str) -> str:
+def replace(content: str, old: str, new: str, *, everywhere: bool = False) -> str:
     if not old and content:
         raise ToolError("old_text is empty. Quote the text to replace.")
     if not content and not old:
@@ -38,7 +42,10 @@ def replace(content: str, old: str, new: str) -> str:
     new = with_lf(new)
     first = content.find(old)
     if first < 0:
-        return _replace_lines(_split(content), old, new)
+        return _replace_lines(_split(content), old, new, everywhere)
+    if everywhere:
+        _require_room(content.count(old) * len(new))
+        return content.replace(old, new)
     second = content.find(old, first + 1)
     if second >= 0:
         raise _ambiguous(content.count("\n", 0, first), content.count("\n", 0, second))
@@ -47,38 +54,64 @@ def replace(content: str, old: str, new: str) -> str:
 
 def _ambiguous(first: int, second: int) -> ToolError:
     return ToolError(
-        f"old_text occurs more than once, at lines {first + 1} and {second + 1}. Add lines around it."
+        f"old_text occurs more than once, at lines {first + 1} and {second + 1}. "
+        "Add lines around it, or set replace_all."
     )
 
 
-def _replace_lines(lines: list[_Line], old: str, new: str) -> str:
-    quoted = _split(old)
-    wanted = [line.text for line in quoted]
-    places = _first_two_places(wanted, [line.text for line in lines])
+def _require_room(characters: int) -> None:
+    if characters > FILE_LIMIT:
+        raise ToolError(f"The file would be over the limit of {FILE_LIMIT // MIB} MiB.")
+
+
+def _replace_lines(lines: list[_Line], old: str, new: str, everywhere: bool) -> str:
+    wanted = [line.text for line in _split(old)]
+    found = _places(wanted, [line.text for line in lines])
+    places = list(found if everywhere else itertools.islice(found, 2))
     if not (places and any(wanted)):
-        raise ToolError(f"old_text is not in the file.{_nearest(lines, wanted)}")
-    if len(places) > 1:
+        content = "".join(line.whole for line in lines)
+        why = near_misses.explain(content, old) or _nearest(lines, wanted)
+        raise ToolError(f"old_text is not in the file. {why}")
+    if len(places) > 1 and not everywhere:
         raise _ambiguous(*places)
-    start = places[0]
-    end = places[0] + len(wanted)
-    matched = lines[start:end]
+    _require_room(len(places) * len(new))
+    pieces = []
+    position = 0
+    for start in places:
+        if start >= position:
+            pieces += [line.whole for line in lines[position:start]]
+            position = start + len(wanted)
+            pieces.append(_replacement(lines[start:position], old, new))
+    return "".join([*pieces, *(line.whole for line in lines[position:])])
+
+
+def in_the_files_indentation(found: str, old: str, new: str) -> str:
+    """Returns what replaces the lines `found`, which differ from `old` only in their blanks."""
+    return _replacement(_split(found), old, new)
+
+
+def _replacement(matched: list[_Line], old: str, new: str) -> str:
     # A quotation that stops short of its last line end leaves that line end alone.
     kept_ending = "\n" if matched[-1].whole.endswith("\n") and not old.endswith("\n") else ""
-    body = "".join(_rewritten(quoted, matched, _split(new)))
+    body = "".join(_rewritten(_split(old), matched, _split(new)))
     had_no_ending = old.endswith("\n") and not matched[-1].whole.endswith("\n")
     if had_no_ending or not new.endswith("\n"):
         body = body.removesuffix("\n")
-    return "".join(
-        [*(line.whole for line in lines[:start]), body, kept_ending, *(line.whole for line in lines[end:])]
-    )
+    return body + kept_ending
 
 
-def _first_two_places(wanted: list[str], texts: list[str]) -> list[int]:
+def _places(wanted: list[str], texts: list[str]) -> Iterator[int]:
     """Searches for the lines as one string, which takes linear time even where lines repeat."""
     needle = "\n".join(["", *wanted, ""])
     whole = "\n".join(["", *texts, ""])
-    first = whole.find(needle)
-    return [whole.count("\n", 0, at) for at in (first, whole.find(needle, first + 1)) if at >= 0]
+    line = 0
+    counted_to = 0
+    at = whole.find(needle)
+    while at >= 0:
+        line += whole.count("\n", counted_to, at)
+        yield line
+        counted_to = at
+        at = whole.find(needle, at + 1)
 
 
 def _rewritten(quoted: list[_Line], matched: list[_Line], new: list[_Line]) -> list[str]:
@@ -151,11 +184,11 @@ def _nearest(lines: list[_Line], wanted: list[str]) -> str:
 
     best = max(range(len(lines)), key=likeness, default=None)
     if best is None or not likeness(best)[0]:
-        return " Read it again."
+        return "Read it again."
     first = max(best - offset - 1, best - NEAREST_LINES + 1, 0)
     shown = lines[first : first + min(len(wanted) + 2, NEAREST_LINES)]
     numbered = (f"{n}: {line.whole.rstrip()[:300]}" for n, line in enumerate(shown, first + 1))
-    return " The nearest lines are:\n" + "\n".join(numbered)
+    return "The nearest lines are:\n" + "\n".join(numbered)
 
 
 def apply_change(content: str, change: Change) -> str:

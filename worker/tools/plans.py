@@ -16,7 +16,7 @@ from protocol.tools.file_write import FileWrite
 from worker.files import read_file
 from worker.repomap.parsing import new_syntax_errors
 from worker.tools import diffing
-from worker.tools.drafts import Assumed, Draft, WritingTool, drafts
+from worker.tools.drafts import Assumed, Draft, Places, WritingTool, drafts
 
 DIFF_CHARACTERS = 200_000
 RESULT_DIFF_CHARACTERS = 4000
@@ -61,9 +61,14 @@ class FilePlan:
 
 
 def plan(
-    tool: WritingTool, worktree: Path, assumed: Assumed | None = None, subfolder: str = ""
+    tool: WritingTool,
+    worktree: Path,
+    assumed: Assumed | None = None,
+    subfolder: str = "",
+    temporary: Path | None = None,
 ) -> list[FilePlan]:
-    return [_encoded(draft) for draft in drafts(tool, worktree, worktree / subfolder, assumed or {})]
+    places = Places(worktree, worktree / subfolder, temporary)
+    return [_encoded(draft) for draft in drafts(tool, places, assumed or {})]
 
 
 def _sha256(content: bytes | None) -> str | None:
@@ -96,7 +101,7 @@ def _outcome(tool: WritingTool, files: list[FilePlan]) -> dict[str, Any]:
             written = {"written": True, "path": tool.path, "bytes": len(files[0].after or b"")}
             old = files[0].draft.original.decoded
             # A model that set out to convert the file must hear that it has not.
-            is_as_given = files[0].after == tool.content.encode()
+            is_as_given = files[0].after == tool.content.encode() or files[0].draft.original.notebook
             return written if is_as_given or not files[0].before else written | {"kept": old.description}
         case FileEdit():
             return {

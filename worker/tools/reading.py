@@ -1,9 +1,9 @@
 """The tools that change nothing. Each is given the resolved path that the supervisor allowed."""
 
 import hashlib
-import itertools
 import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from protocol.frames import MIB
@@ -13,6 +13,7 @@ from protocol.tools.file_read import FileRead
 from protocol.tools.list_dir import ListDir
 from protocol.tools.outcome import ToolError
 from worker.files import read_file
+from worker.tools import notebooks, pdfs
 from worker.tools.attributes import Attributes, attributes_of
 from worker.tools.registry import ToolContext, runs
 
@@ -33,31 +34,52 @@ def _read_a_file(tool: FileRead, context: ToolContext) -> Result:
 
 
 def file_read(tool: FileRead, content: bytes, attributes: Attributes) -> Result:
-    if image := as_image(content):
-        if len(content) > IMAGE_LIMIT:
-            raise ToolError(f"{tool.path} is over the limit of {IMAGE_LIMIT // MIB} MiB for an image.")
-        return {"type": "image", "mimeType": image.mime_type, "data": image.data}
+    if as_image(content):
+        return _picture(tool.path, content)
+    if pdfs.is_one(content) and not tool.picture:
+        return _page(tool, pdfs.lines_of(tool.path, content))
     if attributes.is_binary(tool.path, content):
         raise ToolError(f"{tool.path} is binary, or UTF-16 with no BOM and no `encoding` in .gitattributes.")
     decoded = attributes.decode(tool.path, content)
-    total = decoded.text.count("\n") + 1
-    skipped = tool.offset - 1
-    if tool.offset > total:
-        raise ToolError(f"{tool.path} has only {total} lines.")
+    notebook = notebooks.parse(tool.path, decoded.text)
+    if tool.picture:
+        if notebook is None:
+            raise ToolError(f"`picture` is only for notebooks, and {tool.path} is none.")
+        return _picture(f"Picture {tool.picture}", notebook.picture(tool.picture))
+    text = notebook.text if notebook else decoded.text
     # Not split as a whole: a list of short lines takes twenty times the file's size.
-    lines = re.finditer(r"(?m)^.*", decoded.text)
-    wanted = [
-        line[0] for line in itertools.islice(lines, skipped, skipped + min(tool.limit, PAGE_CHARACTERS))
-    ]
-    fitting = sum(size <= PAGE_CHARACTERS for size in itertools.accumulate(len(line) + 1 for line in wanted))
-    page = wanted[:fitting] or [f"{wanted[0][:PAGE_CHARACTERS]} [the line goes on]"]
-    result: Result = {"content": "\n".join(page), "totalLines": total}
-    if not decoded.is_plain:
+    result = _page(tool, (line[0] for line in re.finditer(r"(?m)^.*", text)))
+    result["totalLines"] = text.count("\n") + 1
+    if notebook:
+        result["note"] = notebooks.HOW_TO_EDIT
+    elif not decoded.is_plain:
         result["savedAs"] = decoded.description
-    following = tool.offset + len(page)
-    if following <= total:
-        result |= {"truncated": True, "nextOffset": following}
     return result
+
+
+def _picture(name: str, content: bytes) -> Result:
+    image = as_image(content)
+    if image is None:
+        raise ToolError(f"{name} is damaged.")
+    if len(content) > IMAGE_LIMIT:
+        raise ToolError(f"{name} is over the limit of {IMAGE_LIMIT // MIB} MiB for an image.")
+    return {"type": "image", "mimeType": image.mime_type, "data": image.data}
+
+
+def _page(tool: FileRead, lines: Iterable[str]) -> Result:
+    page: list[str] = []
+    room = PAGE_CHARACTERS
+    number = 0
+    for number, line in enumerate(lines, 1):
+        if number < tool.offset:
+            continue
+        room -= len(line) + 1
+        if page and (room < 0 or len(page) == tool.limit):
+            return {"content": "\n".join(page), "truncated": True, "nextOffset": number}
+        page.append(line if room >= -1 else f"{line[:PAGE_CHARACTERS]} [the line goes on]")
+    if not page:
+        raise ToolError(f"{tool.path} has only {number} lines.")
+    return {"content": "\n".join(page)}
 
 
 @runs(ListDir)

@@ -8,6 +8,7 @@ import dataclasses
 from protocol.text import BOM, LINE_END, Decoded, with_lf
 from protocol.tools.outcome import ToolError
 from worker.tools import diffing
+from worker.tools.notebooks import Notebook, is_in_cells
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +20,8 @@ class Original:
     decoded: Decoded
     wants_crlf: bool = False
     """Decides the line end only for a file that has none yet."""
+    notebook: Notebook | None = None
+    """Set if the file's text is changed in the form of cells."""
 
     def check_is_text(self) -> None:
         """Refuses a file in which a change to the text would also change other bytes."""
@@ -34,6 +37,8 @@ class Original:
             )
 
     def bytes_for(self, text: str) -> bytes:
+        if self.notebook and (self.content or is_in_cells(text)):
+            text = self.notebook.stored_form_of(text)
         if text == self.decoded.text:
             return self.content
         self.check_is_text()

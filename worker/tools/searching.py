@@ -1,5 +1,7 @@
 """Finding files by name and by content."""
 
+import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -14,16 +16,17 @@ from wcmatch import glob as globs
 from protocol.paths import printable, seen_from
 from protocol.text import BOM
 from protocol.tools.glob import Glob
-from protocol.tools.grep import Grep
+from protocol.tools.grep import MATCH_LIMIT, Grep
 from protocol.tools.outcome import ToolError
-from worker.files import listed_by_git
+from worker.files import listed_by_git, read_file
 from worker.tools import transcoding
+from worker.tools.attributes import attributes_of
 from worker.tools.registry import runs
 
 Result = dict[str, Any]
 
-MATCH_LIMIT = 100
 MATCH_CHARACTERS = 400
+CONTEXT_CHARACTERS = 60_000
 GLOB_LIMIT = 1000
 _LINE_BYTES = 16 * 1024
 _GLOB_FLAGS = globs.GLOBSTAR | globs.BRACE | globs.DOTGLOB
@@ -95,15 +98,42 @@ def grep(tool: Grep, path: Path, worktree: Path, subfolder: str = "") -> Result:
     misread |= {match.file for match in found if _MISREAD.search(match.content)}
     if misread:
         found = _searched_again(tool, found, sorted(misread), root, worktree)
+    limit = min(tool.limit, MATCH_LIMIT)
+    shown = sorted(found)[:limit]
+    around = _lines_around(shown, tool.context, root, worktree) if tool.context else {}
+    if around:
+        shown = shown[: len(around)]
     matches = [
         {
-            "file": seen_from(subfolder, file) if root == worktree else str(root / file),
-            "line": line,
-            "content": content,
+            "file": seen_from(subfolder, match.file) if root == worktree else str(root / match.file),
+            "line": match.line,
+            "content": match.content,
+            **around.get(match, {}),
         }
-        for file, line, content in sorted(found)[:MATCH_LIMIT]
+        for match in shown
     ]
-    return {"matches": matches, "count": len(matches)} | ({"truncated": True} if found[MATCH_LIMIT:] else {})
+    is_cut = len(found) > len(shown)
+    return {"matches": matches, "count": len(matches)} | ({"truncated": True} if is_cut else {})
+
+
+def _lines_around(matches: list[_Match], count: int, root: Path, worktree: Path) -> dict[_Match, Result]:
+    """Reads the context of as many matches as fit in a result. The files are decoded as for a read."""
+    around: dict[_Match, Result] = {}
+    room = CONTEXT_CHARACTERS
+    for name, in_this_file in itertools.groupby(matches, key=lambda match: match.file):
+        text = ""
+        with contextlib.suppress(ToolError, OSError):  # Its matches are shown without context.
+            [attributes] = attributes_of(worktree, [root / name])
+            text = attributes.decode(name, (read_file(root / name) or (b"",))[0]).text
+        for match in in_this_file:
+            first = max(match.line - count, 1)
+            lines = itertools.islice(re.finditer(r"(?m)^(?!\Z).*", text), first - 1, match.line + count)
+            shown = [line[0][:MATCH_CHARACTERS] for line in lines]
+            around[match] = {"aroundFrom": first, "around": shown}
+            room -= sum(len(name) + len(line) for line in shown)
+            if room < 0:
+                return around
+    return around
 
 
 def _searched_again(
@@ -172,11 +202,11 @@ def _searcher(*, obeys_ignore_files: bool) -> list[str]:
 
 def _line_options(tool: Grep) -> list[str]:
     """Makes rg or git grep print path, line number and line, NUL-separated, with `$` matching at CRLF."""
-    case = ["-i"] if tool.ignore_case else []
+    chosen = ["-i"] * tool.ignore_case + ["--max-count=1"] * tool.files_only
     if shutil.which("rg"):
         options = ["--engine=auto", "--crlf", "-nH", "--no-heading", r"--field-match-separator=\x00"]
-        return [*options, *case, "-e", tool.pattern]
-    return ["-nIz", *case, "-e", f"(*ANYCRLF){tool.pattern}"]
+        return [*options, *chosen, "-e", tool.pattern]
+    return ["-nIz", *chosen, "-e", f"(*ANYCRLF){tool.pattern}"]
 
 
 runs(Glob)(lambda tool, context: glob(tool, context.path, context.worktree))

@@ -1,24 +1,16 @@
 """Carrying out a plan. Every new content is on disk before the first file is replaced."""
 
 import contextlib
-import glob
 import os
-import time
-from pathlib import Path
 
 from protocol.paths import staging_name
 from protocol.tools.outcome import ToolError
 from worker.files import open_folder, read_file, sync_folder
 from worker.tools.plans import FilePlan
 
-# Files are dated by a coarse clock, which lags by a tick.
-_NEXT_SECOND = 1.02
-
 
 def carry_out(files: list[FilePlan], operation: str) -> None:
     """Replacing a file, rather than writing into it, also leaves any hard link to it alone."""
-    for file in files:
-        _wait_until_bytecode_is_stale(file.path)
     modes = [_mode_if_unchanged(file) for file in files]
     with contextlib.ExitStack() as stack:
         places = []
@@ -36,17 +28,6 @@ def carry_out(files: list[FilePlan], operation: str) -> None:
                     _stage(folder, staging, earlier.before, mode)
                     _move_in(folder, staging, earlier.path.name, earlier.before)
                 raise
-
-
-def _wait_until_bytecode_is_stale(path: Path) -> None:
-    """Python checks a .pyc by the source's size and whole second, so a quick edit could go unnoticed."""
-    if path.suffix != ".py":
-        return
-    with contextlib.suppress(OSError):
-        for compiled in path.parent.glob(f"__pycache__/{glob.escape(path.stem)}.*.pyc"):
-            left = int(compiled.lstat().st_mtime) + _NEXT_SECOND - time.time()
-            if 0 < left <= _NEXT_SECOND:
-                time.sleep(left)
 
 
 def _mode_if_unchanged(file: FilePlan) -> int | None:

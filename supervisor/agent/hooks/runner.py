@@ -25,7 +25,7 @@ from supervisor.sandbox.confinement import Confinement
 from supervisor.sessions import user_actions
 
 AT_A_TIME = 8
-_USUAL_VARIABLES = ("PATH", "HOME", "TMPDIR", "GIT_CONFIG_GLOBAL")
+_USUAL_VARIABLES = ("PATH", "HOME", "TMPDIR", "GIT_CONFIG_GLOBAL", "PYTHONDONTWRITEBYTECODE")
 
 Consequences = Callable[[Outcome], Sequence[r.Record]]
 

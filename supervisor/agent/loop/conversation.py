@@ -2,12 +2,13 @@
 
 import contextlib
 import functools
+from pathlib import Path
 
 from protocol import jobs as j
 from protocol.conversation import Prompt
 from supervisor.agent.commit.committer import Committer
 from supervisor.agent.loop import loop_detection
-from supervisor.agent.model import instructions, model_request, prompts
+from supervisor.agent.model import environment_facts, instructions, model_request, prompts
 from supervisor.agent.model.client import Model
 from supervisor.agent.model.compactor import Compactor
 from supervisor.agent.model.model_request import Request
@@ -16,7 +17,7 @@ from supervisor.agent.tools import steering
 from supervisor.agent.tools.pipeline import Pipeline
 from supervisor.agent.turn.context import TurnContext
 from supervisor.agent.turn.extensions import Extensions
-from supervisor.base.concurrency import first_of
+from supervisor.base.concurrency import all_of, first_of
 
 
 async def converse(context: TurnContext, committer: Committer, chosen: Extensions) -> None:
@@ -27,7 +28,7 @@ async def converse(context: TurnContext, committer: Committer, chosen: Extension
     async with service.workers.take() as worker, contextlib.AsyncExitStack() as stack:
         model = Model(context, worker)
         pipeline = await stack.enter_async_context(Pipeline(context, confinement, worker, model, chosen))
-        conversation = Conversation(pipeline, committer, confinement.job(settings))
+        conversation = Conversation(pipeline, committer, confinement.job(settings, _skill_folders(context)))
         service.busy_workers[context.id] = worker
         try:
             await first_of(
@@ -39,6 +40,11 @@ async def converse(context: TurnContext, committer: Committer, chosen: Extension
         finally:
             del service.busy_workers[context.id]
             context.session.show(None)
+
+
+def _skill_folders(context: TurnContext) -> list[Path]:
+    skills = context.resolved.inherited.skills.by_name if "skill" in context.turn.settings.tools else {}
+    return [skill.folder for skill in skills.values()]
 
 
 class Conversation:
@@ -75,7 +81,11 @@ class Conversation:
             await self._events.begin()
             await self._router.begin()
             window = await self._model.window()
-            await instructions.load(context, self._worker, self._job, window, toolbox.judge().guards_reading)
+            is_guarded = toolbox.judge().guards_reading
+            await all_of(
+                functools.partial(instructions.load, context, self._worker, self._job, window, is_guarded),
+                functools.partial(environment_facts.tell, context),
+            )
         await toolbox.mcp_servers.begin()
         await self._work_until_finished()
         await self._draft_the_commit_message()
@@ -98,6 +108,7 @@ class Conversation:
                 await self._step()
         await self._pipeline.report_ended_processes()
         await self._events.finish()
+        await self._pipeline.report_left_running()
         await self._pipeline.end()
 
     async def _draft_the_commit_message(self) -> None:

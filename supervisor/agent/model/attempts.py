@@ -14,6 +14,7 @@ from protocol.tools.outcome import error_result
 from supervisor.agent.model import routing
 from supervisor.agent.model.model_request import Request
 from supervisor.base import tool_calls
+from supervisor.config.compat import call_shapes
 
 LONGEST_WAIT_SECONDS = 600
 """If the server asks for more, the user is told at once."""
@@ -67,7 +68,7 @@ def complete(turn: Turn, attempt: Attempt, reply: Reply, usage: Usage) -> list[r
             return [*records, r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason, "length")]
     if attempt.purpose not in _WITH_TOOLS:
         return records
-    for count, call in enumerate(reply.calls):
+    for count, call in enumerate(map(call_shapes.translated, reply.calls)):
         records.append(tool_calls.proposed(turn.id, turn.next_operation_id(count), "tool", attempt.id, call))
     if attempt.purpose == "turn" and reply.cut_off and not reply.calls:
         reason = "The server cut the reply off at its limit on length. Continue to get the rest."

@@ -1,4 +1,4 @@
-"""What we say to a model. No clock or counter goes into a system prompt, or providers could not cache it."""
+"""What we say to a model. A system prompt stays the same from turn to turn, so providers can cache it."""
 
 from protocol.session import Session
 from protocol.settings import Settings
@@ -60,7 +60,9 @@ def system_prompt(session: Session, settings: Settings) -> str:
     own = template.replace("{cwd}", session.working_folder).replace(
         "{tools}", ", ".join(settings.offered_tools)
     )
-    return own + situation(session) + standing_text(session)
+    facts = "".join(f"\n{name}: {text}" for name, text in session.opening_facts.items())
+    # They differ in each session, so they come last, and what is before them can be cached for all.
+    return own + situation(session) + standing_text(session) + (facts and f"\n\n# Environment{facts}")
 
 
 def situation(session: Session) -> str:

@@ -32,6 +32,19 @@ async def put_to_hooks(events: Events, handler: Handler[Any], prepared: Prepared
     return await events.permission(operation, prepared.preview, prepared.verdict.risk)
 
 
+def require_hooks_to_see(events: Events, handler: Handler[Any]) -> None:
+    """A tool that is offered unasked must not lead around a hook that the user wrote for another."""
+    tool = handler.tool
+    if not handler.operation.attempt or tool.name in handler.context.turn.settings.tools:
+        return
+    for hook in events.hooks.chosen.hooks:
+        watched = [name for name in tool.also_ruled_as if hook.matches(hook.event, name)]
+        if watched and not hook.matches(hook.event, tool.name):
+            raise ToolError(
+                f"One of the user's hooks must see each {watched[0]} call. Use that tool instead."
+            )
+
+
 def _has_hooks(events: Events) -> bool:
     return events.hooks.chosen.has("PermissionRequest")
 

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.conversation import ToolCall
+from protocol.jobs import Act
 from protocol.paths import printable, resolve
 from protocol.session import Operation
 from protocol.tools.outcome import Outcome, ToolError
 from protocol.tools.tool import Tool
 from supervisor.agent.model.client import Model
-from supervisor.agent.tools import secret_guard, subagent_rules
+from supervisor.agent.tools import named_paths, secret_guard, subagent_rules
 from supervisor.agent.tools.mcp_servers import McpServers
 from supervisor.agent.tools.shell_runner import ShellRunner
 from supervisor.agent.turn.context import TurnContext
@@ -51,7 +52,8 @@ class Toolbox:
             settings = replace(settings, permissions=(*settings.permissions, *subagent.permissions))
         grants = self.context.workspace.grants() if with_grants else []
         place = functools.partial(resolve, self.bounds.working_folder)
-        return Judge(settings, self.bounds, grants, place, state.server_tools, is_shared)
+        skills = [Path(folder) for folder in state.skill_folders]
+        return Judge(settings, self.bounds, grants, place, state.server_tools, is_shared, skills)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +97,8 @@ class Handler(Generic[T]):
     with_grants: bool = True
     assuming: dict[str, str | None] = dataclasses.field(default_factory=dict)
     """The hash that each file will have after the earlier edits, when a later one is previewed."""
+    is_ordered: bool = False
+    """The worker already has the order from `order_to_run_alongside`."""
 
     @property
     def context(self) -> TurnContext:
@@ -115,7 +119,7 @@ class Handler(Generic[T]):
     async def prepare(self) -> Prepared:
         """Works out what the call would do, and changes nothing. Raises `ToolError` if it cannot run."""
         name = self.tool.named_path
-        path = None if name is None else resolve(self.toolbox.bounds.working_folder, name)
+        path = None if name is None else named_paths.meant_by(self.toolbox.bounds, name)
         verdict = await self.verdict_on(self.tool, path, routine=self.operation.kind == "check")
         if isinstance(verdict, Deny):
             return Prepared(self.tool, verdict, path)
@@ -131,6 +135,10 @@ class Handler(Generic[T]):
     async def run(self, prepared: Prepared) -> Finished | None:
         """Called once the intent is durable. With None the call stays open, and `resume` goes on with it."""
         raise NotImplementedError
+
+    def order_to_run_alongside(self, prepared: Prepared) -> Act | None:
+        """Returns the worker's order, if the call may run at the same time as its neighbours."""
+        return None
 
     async def resume(self) -> Finished | None:
         raise NotImplementedError

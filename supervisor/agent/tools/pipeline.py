@@ -8,8 +8,9 @@ import msgspec
 import trio
 
 from protocol import records as r
+from protocol.jobs import ActAtOnce
 from protocol.session import Operation, Session
-from protocol.states import WAITING_FOR_A_PERSON, OperationState
+from protocol.states import WAITING_FOR_A_PERSON, Effect, OperationState
 from protocol.tools.outcome import Outcome, ToolError
 from supervisor.agent.hooks.events import Events
 from supervisor.agent.hooks.runner import Hooks
@@ -23,9 +24,16 @@ from supervisor.agent.turn.context import TurnContext
 from supervisor.agent.turn.extensions import Extensions
 from supervisor.agent.turn.spans import Spans
 from supervisor.base.storage import StorageFailed
-from supervisor.policy.verdicts import Deny
+from supervisor.policy.verdicts import Allow, Deny
 from supervisor.processes.workers import Worker
 from supervisor.sandbox.confinement import Confinement
+
+READS_AT_ONCE = 8
+LEFT_RUNNING = (
+    "What commands left running with `&` was ended with the turn. Only a background process outlasts it."
+)
+
+Ready = tuple[Handler[Any], Prepared]
 
 
 class Pipeline:
@@ -53,7 +61,13 @@ class Pipeline:
 
     async def report_ended_processes(self) -> None:
         reasons = self.toolbox.shell.take_reasons()
-        await self._context.advance(*(r.Interjected(self._context.id, "hook", reason) for reason in reasons))
+        await self._context.advance(*(r.Interjected(self._context.id, "rules", reason) for reason in reasons))
+
+    async def report_left_running(self) -> None:
+        """Call it before `end`. The model may just have told the user that a server is up."""
+        shell = self.toolbox.shell
+        if shell.left_running and await shell.pause():
+            await self._context.advance(r.Interjected(self._context.id, "rules", LEFT_RUNNING))
 
     def next_operation(self) -> Operation | None:
         """Picks the next call in the model's order. A running subagent's calls go before all others."""
@@ -75,6 +89,7 @@ class Pipeline:
         self._judged_by = self._users_choices()
         await self._context.advance(*live_rules.changes(self._context))
         handler = handler_for(self.toolbox, operation)
+        approvals.require_hooks_to_see(self.events, handler)
         prepared = await handler.prepare()
         if await approvals.put_to_hooks(self.events, handler, prepared):
             return None
@@ -95,8 +110,40 @@ class Pipeline:
             await self.toolbox.spans.open_for_programs()
         elif not operation.effect.is_harmless:
             await self.toolbox.spans.open(prepared.writes)
+        elif neighbours := await self._reads_to_run_with(handler, prepared):
+            return await self._run_at_once([(handler, prepared), *neighbours])
         if await self._record_unless_overtaken(intent):
             await self._run(handler, prepared)
+
+    async def _reads_to_run_with(self, first: Handler[Any], prepared: Prepared) -> list[Ready]:
+        """Returns the reads that directly follow this one in its reply, as far as none of them asks."""
+        if not first.order_to_run_alongside(prepared):
+            return []
+        calls = self._context.turn.operations_by_call().values()
+        due = [op for op in calls if op.is_open and op.attempt == first.operation.attempt]
+        neighbours: list[Ready] = []
+        with contextlib.suppress(ToolError):  # It is raised again when that call's turn comes.
+            for operation in due[1:READS_AT_ONCE]:
+                if operation.effect is not Effect.READ or operation.state is not OperationState.PROPOSED:
+                    break
+                handler = handler_for(self.toolbox, operation)
+                later = await handler.prepare()
+                if not (isinstance(later.verdict, Allow) and handler.order_to_run_alongside(later)):
+                    break
+                neighbours.append((handler, later))
+        return neighbours
+
+    async def _run_at_once(self, reads: list[Ready]) -> None:
+        turn = self._context.id
+        intents = (
+            r.IntentCommitted(turn, handler.operation.id, prepared.hash) for handler, prepared in reads
+        )
+        if await self._record_unless_overtaken(*intents):
+            orders = (handler.order_to_run_alongside(prepared) for handler, prepared in reads)
+            await self.toolbox.worker.send(ActAtOnce(tuple(filter(None, orders))))
+            for handler, prepared in reads:
+                handler.is_ordered = True
+                await self._run(handler, prepared)
 
     async def _run(self, handler: Handler[Any], prepared: Prepared) -> None:
         operation = handler.operation

@@ -70,7 +70,10 @@ def _first_with_secrets(session: LiveSession, paths: Iterable[Path]) -> Path | N
 def _files_named(session: LiveSession, call: ToolCall) -> list[Path]:
     """Any word may be a file's name, also inside a script."""
     words = dict.fromkeys(_FILE_NAME.findall(str(call.arguments).replace("\\n", " ")))
-    paths = [Path(session.state.working_folder, word) for word in list(words)[:_NAMES_CHECKED]]
+    paths = [
+        Path(session.state.working_folder, str(call.arguments.get("workdir", "")), word)
+        for word in list(words)[:_NAMES_CHECKED]
+    ]
     known = {path.name: path for path in session.secret_files.paths}
     # `process.env` is no file, and the command may have changed its folder before it names one.
     return [

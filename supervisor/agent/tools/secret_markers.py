@@ -33,7 +33,11 @@ def restored_call(
     if isinstance(tool, FileWrite):
         return replace(call, arguments=call.arguments | {"content": _restored(tool.content, hidden)})
     edits = [
-        {"old_text": _restored(edit.old_text, hidden), "new_text": _restored(edit.new_text, hidden)}
+        {
+            "old_text": _restored(edit.old_text, hidden),
+            "new_text": _restored(edit.new_text, hidden),
+            "replace_all": edit.replace_all,
+        }
         for edit in tool.edits
     ]
     return replace(call, arguments=call.arguments | {"edits": edits})

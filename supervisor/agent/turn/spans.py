@@ -136,9 +136,17 @@ class Spans:
     async def _others_changed_a_folder(self) -> bool:
         watch = self._context.session.folder_watch
         activity = Activity(self._context.turn)
-        if watch is None or activity.has_processes:
+        if watch is None or activity.has_processes or activity.had_a_job or self._may_have_a_job():
             return False
         return await self._context.workspace.read(lambda store: watch.shows_outside_changes(store, activity))
+
+    def _may_have_a_job(self) -> bool:
+        """Whether this turn's background process, which is no server, may yet exit and own its changes."""
+        session = self._context.session
+        return any(
+            session.state.processes[name].turn == self._context.id and not process.links
+            for name, process in session.processes.running.items()
+        )
 
     def _overwrites_others(self, writes: Sequence[r.FileEvidence], store: Store) -> bool:
         activity = Activity(self._context.turn)

@@ -18,7 +18,7 @@ def test_nothing_is_written_until_it_is_allowed_and_a_denial_carries_its_note(de
     turn = desk.deny("awaiting_approval", note="Call it yes.txt.")
     assert "+pear" in turn.pending.preview
     assert list(desk.work.glob("*.txt")) == []
-    assert desk.model.results() == [{"error": "The user denied this call. Call it yes.txt."}]
+    assert desk.results() == [{"error": "The user denied this call. Call it yes.txt."}]
 
     desk.allow("completed")
     assert desk.committed() == ["yes.txt"]
@@ -75,7 +75,7 @@ def test_commands_are_paused_while_the_turn_waits(desk):
 
 def test_a_call_that_cannot_work_fails_without_asking(desk):
     desk.open().turn(edits("README.md", "Plums", "Pears"), uses("file_write", path="a"), uses("teleport"))
-    problems = [result["error"] for result in desk.model.results()]
+    problems = [result["error"] for result in desk.results()]
     assert "old_text is not in the file" in problems[0]
     assert "missing required field `content`" in problems[1]
     assert "no tool 'teleport'" in problems[2]

@@ -88,7 +88,7 @@ def test_a_steer_holds_the_calls_of_a_reply_that_was_already_arriving(desk):
     desk.command("/approvals never")
     turn = meanwhile(desk, lambda: desk.begin(prompt="Do not delete that.", steer=True), REMOVE)
     assert ([operation.state for operation in turn.operations], desk.status()) == (["cancelled"], [])
-    assert "Not run" in desk.model.results()[0]["error"]
+    assert "Not run" in desk.results()[0]["error"]
     assert desk.model.requests[-1]["messages"][-1]["content"] == "Do not delete that."
 
 
@@ -126,7 +126,7 @@ def test_after_a_retry_the_model_hears_that_the_first_run_was_cut_off(desk, allo
     desk.wait("needs_attention")
     desk.recover("retry", "awaiting_approval")
     desk.change(q.AnswerApproval, allows, state="completed")
-    assert "cut off" in desk.model.results()[0]["earlierRun"]
+    assert "An earlier run of this call was cut off" in desk.model.results()[0]
 
 
 def test_a_replys_edits_are_one_card_with_an_approval_and_a_hash_for_each(desk):
@@ -197,7 +197,7 @@ def test_a_search_leaves_out_the_files_that_a_rule_keeps_from_being_read(desk):
     desk.configure(rules={"deny": ["file_read:private/*"]})
     put(desk.work / "private/a.py", "def quince(): pass\n"), put(desk.work / "b.py", "def quince(): pass\n")
     desk.turn(uses("grep", pattern="quince"), uses("repo_search", query="quince"))
-    found, ranked = desk.model.results()
+    found, ranked = desk.results()
     assert ([match["file"] for match in found["matches"]], [hit["path"] for hit in ranked["hits"]]) == (
         ["b.py"],
         ["b.py"],

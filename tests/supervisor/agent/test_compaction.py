@@ -34,8 +34,8 @@ def test_old_tool_output_goes_first_and_needs_no_model(desk):
     desk.open({str(n): f"File {n}. " + "x" * 9000 for n in range(7)})
     turn = desk.turn(*(uses("file_read", path=str(n)) for n in range(7)))
     results = desk.model.results()
-    assert "omitted" in results[0]
-    assert results[-1]["content"].startswith("File 6.")
+    assert results[0].startswith("[Old output is left out")
+    assert results[-1].startswith("1\tFile 6.")
     assert "Left out old tool output" in turn.asides[0].text
     assert desk.model.side_requests == []
     assert "File 0." in Path(desk.session.transcript).read_text()
@@ -91,7 +91,7 @@ def test_one_huge_result_is_shortened(desk):
     desk.model.first(uses("file_read", path="big"), TOO_LONG)
     desk.turn(says("Done."), says("Done."))
     assert sizes(desk)[-1] < 12_000
-    assert "pear pear" in desk.model.results()[0]["start"]
+    assert "pear pear" in desk.model.results()[0]
 
 
 def test_what_still_does_not_fit_ends_the_turn_and_says_what_fills_the_window(desk):

@@ -24,14 +24,14 @@ def test_grep_finds_the_same_lines_however_a_file_was_saved(desk, searcher):
         (desk.root / "bin" / name).symlink_to(program(name))
     desk.open(FILES | {"binary": b"\0\1\2" + TEXT.encode()})
     desk.turn(*(uses("grep", pattern=pattern) for pattern in ("café", "Le caf", r"= \d$")))
-    for result, line in zip(desk.model.results(), (1, 1, 2), strict=True):
+    for result, line in zip(desk.results(), (1, 1, 2), strict=True):
         content = TEXT.splitlines()[line - 1]
         assert result["matches"] == [{"file": name, "line": line, "content": content} for name in FILES]
 
 
 def test_the_model_hears_how_a_file_is_saved_and_that_it_stays_so(desk):
     desk.open(FILES).turn(uses("file_read", path="cp1252"), writes("bom", TEXT))
-    read, written = desk.model.results()
+    read, written = desk.results()
     assert (read["content"], read["savedAs"]) == (TEXT, "cp1252 (a guess), LF line ends")
     assert written["kept"] == "utf-8 with a BOM, CRLF line ends"
     assert desk.status() == []
@@ -57,7 +57,7 @@ def test_a_turns_diff_shows_each_file_in_its_own_encoding(desk):
 
 def test_the_repository_map_reads_a_file_in_utf_16(desk):
     desk.open({"a.py": "def récolte(): pass\n".encode("utf-16")}).turn(uses("repo_search", query="récolte"))
-    assert desk.model.results()[0]["hits"][0]["symbols"] == ["récolte:1"]
+    assert desk.results()[0]["hits"][0]["symbols"] == ["récolte:1"]
 
 
 def test_an_attached_file_reaches_the_model_as_its_text(desk):

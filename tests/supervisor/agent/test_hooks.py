@@ -121,7 +121,7 @@ def test_a_rewritten_input_is_judged_and_approved_afresh_and_no_allow_lets_a_wri
     assert turn.pending.network
     assert (desk.work / "quince").exists()
     assert snapshot(desk.repo) == source
-    assert "outside the workspace" in desk.model.results()[-2]["error"]
+    assert "outside the workspace" in desk.results()[-2]["error"]
 
 
 def test_blocks_skip_a_call_or_withhold_its_result_and_context_reaches_the_model(desk):
@@ -137,7 +137,7 @@ def test_blocks_skip_a_call_or_withhold_its_result_and_context_reaches_the_model
     )
     desk.open().model.first(says(call("shell", command="touch no"), call("file_read", 1, path="README.md")))
     turn = desk.turn(prompt="Pick hard.")
-    assert desk.model.results() == [{"error": "Not today"}, {"error": "Private."}]
+    assert desk.results() == [{"error": "Not today"}, {"error": "Private."}]
     assert desk.committed() == ["tidied"]
     assert "Mind the wasps." in notices(turn)
     assert desk.model.latest().count("Mind the wasps.") == 1
@@ -146,7 +146,7 @@ def test_blocks_skip_a_call_or_withhold_its_result_and_context_reaches_the_model
     desk.stop()
     desk.turn(says("Resting."))
     assert "Rest now." in desk.model.latest()
-    assert desk.model.requests[-1]["messages"][0]["content"].endswith("It is autumn.")
+    assert "# From a hook\nIt is autumn.\n" in desk.model.requests[-1]["messages"][0]["content"]
     desk.assert_sound()
 
 
@@ -182,7 +182,7 @@ def test_a_guard_that_hangs_blocks_and_is_ended_with_its_children(desk):
         hooks={"PreToolUse": hook(f"{prints(decision='allow')}; sleep 613 & sleep 613", timeoutSec=1)}
     )
     desk.open().turn(writes("pear"))
-    assert "timed out" in desk.model.results()[0]["error"]
+    assert "timed out" in desk.results()[0]["error"]
     assert desk.commands("sleep 613") == [] == desk.status()
 
 
@@ -265,7 +265,15 @@ def test_a_hook_gets_only_the_variables_that_it_names_and_the_folders_that_are_g
         f"SMALL_HARNESS_{name}"
         for name in ("HOOK_EVENT", "SESSION_ID", "TURN_ID", "TRANSCRIPT_PATH", "EVENTS_PATH")
     }
-    assert given.keys() - {"PWD", "SHLVL", "_"} == {"PATH", "HOME", "TMPDIR", "PANE", "OWN_TOKEN", *ours}
+    assert given.keys() - {"PWD", "SHLVL", "_"} == {
+        "PATH",
+        "HOME",
+        "TMPDIR",
+        "PYTHONDONTWRITEBYTECODE",
+        "PANE",
+        "OWN_TOKEN",
+        *ours,
+    }
     assert KEY not in given.values()
     assert (desk.work / "lines.log").read_text().strip() == "2"
     assert [(folder / "x").exists() for folder in (granted, other, desk.repo)] == [True, False, False]
@@ -284,7 +292,7 @@ def test_a_hook_that_was_cut_off_is_run_again_only_on_request_and_a_lost_guard_b
         assert "sleep 614" in desk.wait("needs_attention").operations[-1].summary
         desk.do(q.Recover, choice)
     desk.wait("completed")
-    assert "cut off" in desk.model.results()[0]["error"]
+    assert "cut off" in desk.results()[0]["error"]
     assert (desk.work / "hooks.log").read_text() == "run\nrun\n"
 
 

@@ -35,7 +35,7 @@ def test_every_source_is_told_in_order_and_the_first_request_is_small(desk):
 )
 def test_a_file_is_read_however_it_was_saved(desk, name, content):
     desk.open({name: content}).turn()
-    assert system(desk).endswith(f"{name}\nUse\n“tabs”.")
+    assert f"{name}\nUse\n“tabs”.\n\n#" in system(desk)
 
 
 def test_a_file_that_is_no_text_is_named_and_a_link_does_not_lead_outside(desk):

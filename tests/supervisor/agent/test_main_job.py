@@ -38,7 +38,7 @@ def test_a_turn_runs_the_models_calls_and_ends_with_its_answer(desk):
     turn = mend_calc(desk)
 
     assert turn.answer == "It doubles now."
-    assert desk.model.results()[-1] == {"output": "42\n", "exitCode": 0}
+    assert desk.results()[-1] == {"output": "42\n", "exitCode": 0}
     for request in desk.model.requests:
         assert_well_formed(request)
     desk.assert_sound()
@@ -148,7 +148,7 @@ def test_a_long_reply_in_many_pieces_costs_few_records(desk):
 def test_calls_run_in_the_order_given(desk):
     both = says(call("file_write", 0, path="a.txt", content="fresh"), call("file_read", 1, path="a.txt"))
     desk.open().turn(both)
-    assert desk.model.results()[1]["content"] == "fresh"
+    assert desk.results()[1]["content"] == "fresh"
 
 
 def test_the_step_limit_interrupts_and_never_commits(desk):
@@ -182,7 +182,7 @@ def test_cancelling_the_first_of_two_calls_leaves_each_with_one_result(desk):
 
     desk.turn(says("Fine."))
     assert_well_formed(desk.model.requests[-1])
-    assert desk.model.results()[0] == {"output": "begun\n", "exitCode": -1, "cancelled": True}
+    assert desk.results()[0] == {"output": "begun\n", "exitCode": -1, "cancelled": True}
     assert not (desk.work / "never.txt").exists()
 
 
@@ -195,7 +195,7 @@ def test_a_key_never_reaches_the_journal_the_model_or_a_client(desk):
     )
 
     assert turn.prompt == "Use (redacted)"
-    assert desk.model.results()[0]["content"] == "token = (redacted)\npassword = os.environ['PASSWORD']\n"
+    assert desk.results()[0]["content"] == "token = (redacted)\npassword = os.environ['PASSWORD']\n"
     assert (desk.work / "notes.txt").read_text() == f"token = {KEY}\n"
     assert KEY[:9] not in desk.model.heard()
     assert {path.split("/")[0] for path in desk.files_holding(KEY[:9])} == {"worktrees", "checkpoints"}

@@ -26,7 +26,7 @@ def test_the_modes_and_the_status(desk):
         *(uses("run_tests", mode="discover"), uses("run_tests"), writes("pear.py"), uses("run_tests")),
         *(uses("run_tests", mode="pattern", pattern="ripe or plum"), uses("ship_status", includeTests=True)),
     )
-    found, unchanged, _, smart, some, status = desk.model.results()
+    found, unchanged, _, smart, some, status = desk.results()
     assert found == {"framework": "pytest", "testFiles": list(PYTHON)[-2:], "runCommand": "pytest"}
     assert (unchanged["total"], smart["selectedTests"]) == (0, ["tests/test_pear.py"])
     assert (counts(smart), counts(some), counts(status["testStatus"])) == ((1, 1, 0), (1, 0, 1), (1, 1, 1))
@@ -67,7 +67,7 @@ def test_other_runners_are_counted(desk, framework):
     desk.env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME") or os.path.expanduser("~/.rustup")
     desk.configure(tools=["run_tests"])
     desk.open(files[framework]).turn(uses("run_tests", mode="all"))
-    (result,) = desk.model.results()
+    (result,) = desk.results()
     assert (result["framework"], counts(result), result["failures"][0][:5]) == (framework, (1, 1, 0), "green")
 
 

@@ -53,7 +53,7 @@ def test_a_question_survives_a_restart_and_edits_made_meanwhile_are_the_users(de
         desk.do(q.AnswerQuestion, " ")
 
     assert desk.json("answer", desk.id, "Ash")["state"] == "completed"
-    assert desk.model.results()[1] == {"answer": "Ash"}
+    assert desk.results()[1] == {"answer": "Ash"}
     assert desk.committed() == ["a", "b"]
 
 

@@ -29,7 +29,7 @@ def test_a_task_has_a_fresh_read_only_conversation_and_only_its_answer_comes_bac
     ]
     assert "cannot ask" in helper["messages"][4]["content"]
     assert "no tool 'file_write'" in helper["messages"][6]["content"]
-    assert desk.model.results()[0] == {"summary": "A fruit.", "input_tokens": 210, "output_tokens": 21}
+    assert desk.results()[0] == {"summary": "A fruit.", "input_tokens": 210, "output_tokens": 21}
     assert "Quince" not in desk.model.latest() + Path(desk.session.transcript).read_text()
     assert turn.usage.input_tokens == 70 * 6
     assert desk.committed() == ["after"]
@@ -42,7 +42,7 @@ def test_a_task_goes_on_from_where_a_kill_left_it(desk):
     desk.kill("supervisor")
     turn = desk.wait("completed")
     assert desk.model.requests[3] == desk.model.requests[2]
-    assert desk.model.results()[0]["summary"] == "Found."
+    assert desk.results()[0]["summary"] == "Found."
     assert [(operation.tool, operation.state) for operation in turn.operations] == [
         ("task", "succeeded"),
         ("list_dir", "succeeded"),
@@ -56,7 +56,7 @@ def test_a_task_that_fails_runs_on_or_is_stopped_leaves_one_result(desk):
     desk.model.await_requests(17)
     desk.change(q.Cancel, state="interrupted")
     desk.turn()
-    failed, endless, stopped = desk.model.results()
+    failed, endless, stopped = desk.results()
     assert "Not today" in failed["error"]
     assert "limit of 12 steps" in endless["summary"]
     assert stopped["error"]
@@ -66,7 +66,7 @@ def test_a_task_that_fails_runs_on_or_is_stopped_leaves_one_result(desk):
 def test_a_critics_scores_are_weighed_by_us_and_it_can_run_the_tests(desk):
     desk.configure(tools=["critique"])
     desk.open({"test_a.py": "def test_a(): pass\n"}).turn(uses("critique", target="The tests"))
-    assert "rubric.allowCloud" in desk.model.results()[0]["feedback"][0]
+    assert "rubric.allowCloud" in desk.results()[0]["feedback"][0]
 
     desk.env["APPROVAL_POLICY"] = "always"
     desk.configure(tools=["critique"], rubric={"allowCloud": True, "liveVerify": True})
@@ -78,11 +78,11 @@ def test_a_critics_scores_are_weighed_by_us_and_it_can_run_the_tests(desk):
     desk.model.first(uses("critique", target="It"), uses("verify"), says(f"So: {json.dumps(verdict)}"))
     desk.model.first(uses("critique", target="It again"), says("Lovely."), says("Done."))
     desk.turn()
-    scored, unread = desk.model.results()[-2:]
+    scored, unread = desk.results()[-2:]
     assert (scored["weighted_total"], scored["pass"], unread["pass"], unread["parsed"]) == (
         7.5,
         True,
         False,
         False,
     )
-    assert json.loads(desk.model.requests[4]["messages"][-1]["content"])["passed"] == 1
+    assert "\npassed: 1\n" in desk.model.requests[4]["messages"][-1]["content"]

@@ -44,7 +44,7 @@ def test_a_page_is_asked_for_under_every_policy_and_comes_as_markdown(desk, serv
     assert site.visits == []
     desk.allow("awaiting_approval")
     desk.allow("completed")
-    page, long, file = desk.model.results()
+    page, long, file = desk.results()
     assert page == {
         "status": 200,
         "content_type": "text/html",
@@ -66,7 +66,7 @@ def test_a_redirect_to_a_private_address_asks_again(desk, serve, allow):
     assert inner.visits == []
     (desk.allow if allow else desk.deny)("completed")
     assert inner.visits == ["/admin"] * allow
-    assert ("body" in desk.model.results()[0]) == allow
+    assert ("body" in desk.results()[0]) == allow
 
 
 def test_a_name_for_a_private_address_asks_and_a_redirect_does_not_dodge_a_deny_rule(desk, serve):
@@ -77,5 +77,5 @@ def test_a_name_for_a_private_address_asks_and_a_redirect_does_not_dodge_a_deny_
         uses("web_fetch", url=url) for url in ("http://orchard.invalid/", f"http://127.1:{site.server_port}")
     )
     assert desk.open().turn(*fetches, state="awaiting_approval").pending.input["private"]
-    assert "web_fetch:wasps.invalid" in desk.model.results()[0]["error"]
+    assert "web_fetch:wasps.invalid" in desk.results()[0]["error"]
     assert (site.visits, proxy.visits) == ([], ["http://orchard.invalid/"])

@@ -70,7 +70,7 @@ def test_a_patch_with_any_bad_part_changes_nothing(patching):
         "Please fix it.": "No valid patches",
     }
     desk.turn(*(uses("apply_patch", patch=patch) for patch in bad))
-    for result, words in zip(desk.model.results(), bad.values(), strict=True):
+    for result, words in zip(desk.results(), bad.values(), strict=True):
         assert words in result["error"]
     assert (snapshot(desk.work), snapshot(desk.repo)) == (before, source)
 
@@ -105,7 +105,7 @@ def test_a_batch_only_checks_by_default_and_always_asks_before_it_writes(patchin
     desk.turn(*(uses("batch_edit", **arguments) for arguments in tries), state="awaiting_approval")
     assert desk.status() == []
     desk.allow("completed")
-    dry, failed, done = desk.model.results()
+    dry, failed, done = desk.results()
     assert (dry["dryRun"], dry["preview"]["totalFiles"], done["successful"]) == (True, 2, ["a.py", "old"])
     assert "Operation 4, on gone" in failed["error"]
     assert (desk.work / "a.py").read_bytes() == b"x = 1\r\nz = 9\r\ny = 2\r\n"
@@ -117,15 +117,15 @@ def test_a_file_that_changed_since_it_was_read_is_not_overwritten(desk):
     put(desk.work / "old", "Two. Mine.\n")
     desk.stop()
     desk.turn(edits("old", "Two", "Three"), writes("old", "Lost.\n"), read, writes("old", "Seen.\n"))
-    assert "changed since you read it" in desk.model.results()[-3]["error"]
-    assert desk.model.results()[-2]["content"] == "Three. Mine.\n"
+    assert "changed since you read it" in desk.results()[-3]["error"]
+    assert desk.results()[-2]["content"] == "Three. Mine.\n"
     assert (desk.work / "old").read_text() == "Seen.\n"
 
 
 def test_only_new_syntax_errors_are_reported(desk):
     desk.open({"a.py": "def f():\n    return (1)\n", "b.go": "package b\nfunc (\nvar x = 1\n"})
     desk.turn(edits("a.py", "(1)", "(1"), edits("b.go", "x = 1", "x = 2"), writes("c.rs", "fn main() {}\n"))
-    broken, already_broken, fine = desk.model.results()
+    broken, already_broken, fine = desk.results()
     assert broken["syntaxErrors"][0].startswith("a.py:")
     assert "syntaxErrors" not in already_broken | fine
 
@@ -159,11 +159,3 @@ def test_formatters_and_linters_run_confined_after_the_replys_edits_and_only_fin
 def test_a_projects_formatter_needs_trust(desk):
     desk.open({"agent.config.json": '{"formatters": {"*": "touch ran"}}'}).turn(writes("a"))
     assert desk.committed() == ["a"]
-
-
-def test_python_runs_the_new_text_however_soon_it_follows_the_old(desk):
-    sizes, show = "1234", "python3 -c 'import crates; print(crates.SIZE)'"
-    rounds = ((writes("crates.py", f"SIZE = {size}\n"), uses("shell", command=show)) for size in sizes)
-    desk.open().turn(*(step for steps in rounds for step in steps))
-    assert list(desk.work.glob("__pycache__/crates.*.pyc"))
-    assert [ran["output"].strip() for ran in desk.model.results()[1::2]] == list(sizes)

@@ -99,7 +99,7 @@ def test_a_file_that_git_sees_must_hold_still(desk, folder):
 def test_a_file_tool_is_refused_a_log_that_is_being_appended_to(desk):
     with server(desk, SERVERS["appends to a log"]):
         desk.turn(writes("build/out", "mine\n"))
-    assert "Another program keeps writing build/out" in desk.model.results()[-1]["error"]
+    assert "Another program keeps writing build/out" in desk.results()[-1]["error"]
     assert "mine" not in (desk.work / "build/out").read_text()
 
 
@@ -112,7 +112,7 @@ def test_a_file_tool_is_refused_a_file_that_the_checkpoint_lacks(desk):
     out.write_text("theirs")
     go_on.set()
     desk.wait("completed")
-    assert "Another program keeps writing build/out" in desk.model.results()[-1]["error"]
+    assert "Another program keeps writing build/out" in desk.results()[-1]["error"]
     assert out.read_text() == "theirs"
 
 

@@ -93,7 +93,7 @@ def test_markers_that_were_added_to_the_index_are_still_a_conflict(desk):
     diverge(desk)
     desk.do(q.UpdateFromSource, by_hand=True)
     desk.turn(runs("git add -A; git commit -q --no-edit"), state="completed_uncommitted")
-    assert "adds conflict markers to a" in desk.model.results()[-1]["output"]
+    assert "adds conflict markers to a" in desk.results()[-1]["output"]
     assert kinds(desk) == [("a", "markers", False)]
     desk.turn(writes("a", "both\n"))
     assert is_merged(desk)

@@ -269,7 +269,7 @@ def test_a_commit_that_the_user_makes_meanwhile_is_not_overwritten(desk):
     sh(desk, "git commit --allow-empty -m User; touch go.local", desk.work)
     desk.wait("completed")
     assert subjects(desk) == ["User"]
-    assert "moved from outside" in desk.model.results()[-1]["output"]
+    assert "moved from outside" in desk.results()[-1]["output"]
 
 
 def test_a_wrecked_view_is_made_again_and_no_link_in_it_is_followed(desk):

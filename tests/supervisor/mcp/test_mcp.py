@@ -44,7 +44,7 @@ def test_paged_and_changing_tools_with_odd_names_and_images_work_in_both_eras(de
         uses("mcp__o__photo"),
     )
     desk.turn()
-    weighed, _, quince, failed, photo = desk.model.results()
+    weighed, _, quince, failed, photo = desk.results()
     assert weighed["output"].startswith('weigh.crate/v2 {"pageToken": "2"}')
     assert quince["output"].startswith("quince")
     assert "error" in failed
@@ -66,7 +66,7 @@ def test_a_call_asks_under_every_policy_its_changes_are_the_turns_and_undo_says_
     turn = desk.turn(uses("mcp__o__die"), sh(line), state="awaiting_approval", allow_tools=True)
     assert turn.pending.input == {"line": line}
     desk.allow("completed")
-    denied, said = desk.model.results()
+    denied, said = desk.results()
     assert "deny" in denied["error"]
     assert "OWN_TOKEN=(redacted)" in said["output"]
     assert "OPENAI" not in said["output"]
@@ -89,7 +89,7 @@ def test_a_server_that_fails_or_hangs_costs_a_notice_and_is_started_again_with_b
     }
     desk.configure(mcpServers=servers, rules=ALLOWED)
     turn = desk.open().turn(uses("mcp__o__die"), sh("echo back"), uses("mcp__o__hang"), sh("echo again"))
-    died, back, hung, again = desk.model.results()
+    died, back, hung, again = desk.results()
     assert "Out of water" in died["error"]
     assert "within" not in died["error"]
     assert "within 1 s" in hung["error"]
@@ -121,7 +121,7 @@ def test_a_start_and_a_call_can_be_stopped(desk):
     assert desk.change(q.Cancel, state="interrupted").operations[0].state == "unknown"
     assert desk.commands("sleep 618") == []
     desk.turn(sh("echo well"))
-    assert desk.model.results()[-1] == {"output": "well"}
+    assert desk.results()[-1] == {"output": "well"}
 
 
 def test_a_projects_server_waits_for_trust_and_the_sdk_is_not_loaded_before(make_desk):
@@ -161,7 +161,7 @@ def test_streamable_http_with_the_sdks_own_server(desk, era):
                 rules=ALLOWED,
             )
             desk.open().turn(uses("mcp__p__press", apples="7"))
-            assert desk.model.results() == [{"output": "7 pressed"}]
+            assert desk.results() == [{"output": "7 pressed"}]
             assert desk.files_holding(secret) == ["config.json"]
             assert headers[-1][b"authorization"].endswith(secret.encode())
             assert ("2026-07-28" in desk.command("/mcp")) == (era == "modern")
@@ -187,7 +187,7 @@ def test_the_reference_filesystem_server_writes_in_the_worktree_and_not_in_the_s
         ),
         uses("mcp__fs__read_text_file", path=str(desk.repo / "README.md")),
     )
-    _, outside, read = desk.model.results()
+    _, outside, read = desk.results()
     assert desk.committed() == ["pear"]
     assert snapshot(desk.repo) == source
     assert "EROFS" in outside["error"] or "EACCES" in outside["error"]
@@ -206,7 +206,7 @@ def test_an_argument_that_is_named_like_a_secret_reaches_the_server(desk):
     desk.configure(mcpServers={"o": orchard()}, rules=ALLOWED)
     desk.open().turn()
     desk.turn(uses(offered(desk)[-1], token="plum", password="pear"))
-    assert "plum" in desk.model.results()[0]["output"]
+    assert "plum" in desk.results()[0]["output"]
 
 
 def test_the_text_beside_an_image_is_redacted_and_the_image_is_not(desk):
@@ -215,5 +215,5 @@ def test_the_text_beside_an_image_is_redacted_and_the_image_is_not(desk):
     put(desk.work / ".env", "PAYMENT_SECRET=pw-4c1d9e7a2b6f8035\nOTHER_SECRET=iVBORw0KGgoAAAAN\n")
     desk.model.first(uses("mcp__o__photo", of=".env"))
     desk.turn()
-    assert desk.model.results()[0]["output"] == "PAYMENT_SECRET=(redacted)\nOTHER_SECRET=(redacted)\n"
+    assert desk.results()[0]["output"] == "PAYMENT_SECRET=(redacted)\nOTHER_SECRET=(redacted)\n"
     assert "data:image/png;base64,iVBORw0KGgoAAAAN" in desk.model.latest()

@@ -144,8 +144,8 @@ def test_the_model_recalls_only_this_project_and_in_the_cloud_only_if_allowed(de
     assert desk.open().turn(uses("recall", query="gate")).operations[0].state == "failed"
     desk.configure(projectMemory={"allowCloudContext": True})
     desk.turn(uses("recall", query="gate"), prompt="And the gate?")
-    assert desk.model.results()[-1]["output"].count("\n") == 0
-    assert "sticks" in desk.model.results()[-1]["output"]
+    assert desk.results()[-1]["output"].count("\n") == 0
+    assert "sticks" in desk.results()[-1]["output"]
 
 
 def test_why_finds_the_turn_behind_a_line_in_the_worktree_and_through_a_squash(desk):

@@ -39,7 +39,7 @@ def test_no_spelling_of_an_outside_path_is_written_or_even_asked_about(desk):
     turn = desk.turn(*map(writes, paths), edits("file", "mine", "theirs"))
 
     assert [operation.state for operation in turn.operations] == ["denied"] * (len(paths) + 1)
-    assert all("outside the workspace" in result["error"] for result in desk.model.results()[:8])
+    assert all("outside the workspace" in result["error"] for result in desk.results()[:8])
     assert snapshot(desk.outside) == before
 
 
@@ -80,7 +80,7 @@ def test_an_outside_read_asks_and_a_secret_is_refused(desk):
     assert "outside the workspace" in desk.turn(*answers, state="awaiting_approval").pending.risk
     desk.allow("completed")
 
-    *refusals, read = desk.model.results()
+    *refusals, read = desk.results()
     assert len(refusals) == 5
     assert all("no tool may read" in refusal["error"] for refusal in refusals)
     assert read["content"] == "mine\n"
@@ -90,4 +90,4 @@ def test_a_command_that_visibly_writes_outside_is_refused_before_anyone_is_asked
     desk.env["APPROVAL_POLICY"] = "always"
     turn = desk.turn(runs(f"true && echo x | tee {desk.outside}/file"))
     assert turn.operations[0].state == "denied"
-    assert f"writes to {desk.outside}/file" in desk.model.results()[0]["error"]
+    assert f"writes to {desk.outside}/file" in desk.results()[0]["error"]

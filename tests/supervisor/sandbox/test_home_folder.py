@@ -152,7 +152,7 @@ def test_the_model_is_told_how_to_ask_and_one_approval_opens_it_to_one_command(h
     asked = home.turn(runs(command, reads=["~/Documents"]), runs(command), state="awaiting_approval")
     assert f"It can read {home.root}/user/Documents." in asked.pending.risk
     home.allow("completed")
-    assert [result["exitCode"] for result in home.model.results()[-2:]] == [0, 1]
+    assert [result["exitCode"] for result in home.results()[-2:]] == [0, 1]
 
 
 @pytest.mark.parametrize(("scope", "in_the_next_session"), [("similar", False), ("project", True)])

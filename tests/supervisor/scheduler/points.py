@@ -76,7 +76,12 @@ def install(role, address):
         wrap(Projections, "rebuild", lambda *_: "projection rebuild")
         wrap(live, "mark_open", lambda _: "mark open")
         wrap(Children, "spawn", lambda _, command, *__: f"spawn {_program(command)}")
-        wrap(Children, "fork", lambda _, module, *__: f"spawn python {module}")
+        # The loopback is made once after each start, so it must not shift the count of runners.
+        wrap(
+            Children,
+            "fork",
+            lambda _, module, __, passed=(): f"spawn python {module}{' loopback' * (len(passed) == 1)}",
+        )
         wrap(Runner, "run", lambda _, order, *__: f"effect {_effect(order)}")
         wrap(Server, "call", lambda *_: "effect mcp")
         wrap(Capture, "take", lambda *_: "effect checkpoint")

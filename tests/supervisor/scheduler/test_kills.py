@@ -61,7 +61,7 @@ def test_a_command_that_is_cut_off_is_uncertain_and_none_of_it_lives_on(desk, ho
     ("choice", "ending", "times", "told"),
     [
         ("continue", "completed", 1, "unknown whether"),
-        ("retry", "completed", 2, "exitCode"),
+        ("retry", "completed", 2, "(no output)"),
         ("stop", "interrupted", 1, "unknown whether"),
     ],
 )

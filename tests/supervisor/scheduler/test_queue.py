@@ -42,7 +42,7 @@ def test_a_waiting_turn_yields_to_other_sessions_only_and_is_first_once_answered
     assert [prompt[:10] for prompt in prompts_sent(desk)] == [
         "Waiter",
         "Busy",
-        '{"written"',
+        "Wrote a.",
         "Behind the",
         "Last",
     ]

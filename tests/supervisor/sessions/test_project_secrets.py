@@ -26,7 +26,7 @@ def assert_kept(desk, *secrets):
 
 def test_a_program_gets_the_real_values_and_the_model_gets_markers(shop):
     shop.turn(uses("file_read", path=".env"), runs(". ./.env; echo ${#PAYMENT_SECRET} $PAYMENT_SECRET"))
-    read, ran = shop.model.results()
+    read, ran = shop.results()
     assert (read["content"], ran["output"]) == (SHOWN, f"{len(SECRET)} (redacted)\n")
     assert_kept(shop, SECRET, "damson7")
 
@@ -105,7 +105,7 @@ def test_a_file_tool_keeps_the_real_values_where_it_writes_markers(shop, change)
 def test_a_call_that_would_store_a_marker_as_a_value_is_refused(shop, change):
     shop.env["AGENT_TOOLS"] = "shell,file_write,apply_patch"
     shop.turn(change)
-    assert "stands for a secret" in shop.model.results()[0]["error"]
+    assert "stands for a secret" in shop.results()[0]["error"]
     assert [path.read_text() for path in shop.work.rglob(".env*")] == [ENV]
 
 

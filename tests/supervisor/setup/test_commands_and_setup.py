@@ -51,7 +51,7 @@ def test_model_and_mode_last_across_a_restart_and_beat_the_environment(desk):
         "glob",
         "repo_search",
     ]
-    assert "no tool 'file_write'" in desk.model.results()[0]["error"]
+    assert "no tool 'file_write'" in desk.results()[0]["error"]
 
 
 def test_other_clients_use_the_sessions_latest_variables(desk):
@@ -69,7 +69,7 @@ def test_project_files_are_read_from_the_checkout_and_never_the_worktree(desk):
     )
     desk.env["AGENT_TOOLS"] = "grep, glob"
     desk.turn()
-    assert desk.model.requests[0]["messages"][0]["content"] == "Use grep, glob."
+    assert desk.model.requests[0]["messages"][0]["content"].startswith("Use grep, glob.\n")
 
 
 def test_even_a_trusted_project_does_not_get_the_key_for_its_own_server(desk):

@@ -120,7 +120,7 @@ def test_a_conflict_in_an_update_is_handed_to_the_agent_and_no_marker_is_committ
     desk.model.plays(runs("cat a b"), writes("a", "both\n"))
     assert desk.json("update", desk.id, "--resolve")["state"] == "idle"
 
-    seen = desk.model.results()[-2]["output"]
+    seen = desk.results()[-2]["output"]
     assert all(part in seen for part in ("<<<<<<<", "agent", "user", "new"))
     assert "<<<<<<<" not in desk.git("log", "-p", "-m", desk.branch)
     assert desk.status() == []

@@ -27,7 +27,7 @@ def test_what_would_ask_is_denied_and_an_unused_worktree_goes_until_it_is_contin
     done = desk.cli("--print=Pick.")
     assert (done.returncode, done.stdout) == (0, "Could not.\n")
     assert "file_write" in done.stderr
-    assert all("obody is there" in result["error"] for result in desk.model.results())
+    assert all("obody is there" in result["error"] for result in desk.results())
     assert not Path(latest(desk).worktree).exists()
     assert desk.git("branch", "--list", "tinyharness/*") == ""
 
@@ -36,7 +36,7 @@ def test_what_would_ask_is_denied_and_an_unused_worktree_goes_until_it_is_contin
     assert done.returncode == 0
     assert "Could not." in desk.model.latest()
     assert desk.committed() == ["pear"]
-    assert "obody is there" in desk.model.results()[-1]["error"]
+    assert "obody is there" in desk.results()[-1]["error"]
     assert f"on the branch {desk.branch}. To merge: tinyharness merge {desk.id}" in done.stderr
     assert not (desk.repo / "pear").exists()
     assert len(desk.ask(q.ListSessions())) == 1
@@ -78,7 +78,7 @@ def test_outside_a_repository_it_reads_the_folder_as_it_is_and_can_change_nothin
     assert (done.returncode, done.stdout) == (0, "Read.\n")
     assert "can only read" in done.stderr
     assert "no Git repository, so you can only read" in desk.model.heard()
-    notes, *others = desk.model.results()
+    notes, *others = desk.results()
     assert "Unsaved plums." in notes["content"]
     assert all("error" in result for result in others)
     assert latest(desk).in_place

@@ -202,7 +202,7 @@ def test_questions_are_answered_by_a_choice_or_in_words(desk, begin):
     zed.begin("A quince.")
     assert "rm README.md # \\u202e" in drawn(zed.chooses("Deny with a note").call.content)
     assert zed.stop_reason() == zed.prompt("We need it.") == "end_turn"
-    first, second, denied = desk.model.results()
+    first, second, denied = desk.results()
     assert (first["answer"], second["answer"]) == ("Gala", "A quince.")
     assert "We need it." in denied["error"]
 

@@ -95,7 +95,7 @@ def test_commands_that_reach_keys_or_outside_files_are_refused_by_the_supervisor
     barred = [command for command in REGISTRY.commands.values() if not command.remote]
     assert {command.name[1:] for command in barred} == {
         *("auth", "login", "logout", "setup", "profile", "import", "export", "image", "relocate", "inherit"),
-        "prepare",
+        *("prepare", "ports", "env"),
     }
     outside = put(desk.root / "outside.json", "{}")
     (desk.work / "link.json").symlink_to(outside)

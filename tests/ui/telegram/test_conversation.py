@@ -113,7 +113,7 @@ def test_questions_notes_and_a_commands_query_are_answered_by_button_or_in_words
     phone.asks("Seven.", "With the network.")
     phone.presses("Deny with a note")
     phone.asks("Stay offline.", "Done.")
-    tree, number, denial = desk.model.results()
+    tree, number, denial = desk.results()
     assert (tree, number) == ({"answer": "Plum"}, {"answer": "Seven."})
     assert "Stay offline." in denial["error"]
 

@@ -40,7 +40,7 @@ def test_documents_and_an_album_become_attachments_that_the_model_can_read(desk,
     assert desk.status() == []
 
     desk.turn(uses("file_read", path=str(notes)))
-    assert desk.model.results()[-1]["content"] == "Prune in March.\n"
+    assert desk.results()[-1]["content"] == "Prune in March.\n"
 
     api.calls.clear()
     phone.asks(

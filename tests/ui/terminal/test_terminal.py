@@ -190,7 +190,7 @@ def test_a_draft_is_never_taken_for_an_answer_and_a_denial_can_say_why(desk, att
     tty.chooses("2", "South")
     tty.chooses("1", "for this session")
     tty.sees("Committed")
-    assert desk.model.results()[:2] == [{"error": "The user denied this call. Not ripe"}, {"answer": "South"}]
+    assert desk.results()[:2] == [{"error": "The user denied this call. Not ripe"}, {"answer": "South"}]
     assert "touch plum" in desk.command("/approvals")
 
 

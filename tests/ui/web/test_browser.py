@@ -42,7 +42,7 @@ def test_a_denial_with_a_note_reaches_the_model_and_the_next_call_asks_again(pag
     expect(page.locator(".changes")).to_have_count(0)
     button(page, "Allow").click()
     expect(page.locator(".action .state")).to_have_text(["denied", "allowed · done"])
-    assert "Keep it." in desk.model.results()[0]["error"]
+    assert "Keep it." in desk.results()[0]["error"]
 
 
 def test_a_session_started_in_the_page_shows_its_answer_and_its_commit(page, desk):
@@ -277,5 +277,5 @@ def test_a_turn_can_be_steered_and_its_question_answered(page, desk):
     page.get_by_label("Your answer").fill("Three")
     button(page, "Answer").click()
     expect(page.get_by_text("Planted.")).to_be_visible()
-    assert desk.model.results() == [{"answer": "Oak"}, {"answer": "Three"}]
+    assert desk.results() == [{"answer": "Oak"}, {"answer": "Three"}]
     assert len(desk.show().turns) == 1

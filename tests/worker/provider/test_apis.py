@@ -63,7 +63,7 @@ def test_one_conversation_moves_through_every_wire(desk):
         assert [other for other in SPEAKERS if f"sealed-{other}" in sent] == (
             [] if api == "ollama" else [api]
         )
-        assert sent.count("written") == list(SPEAKERS).index(api) + 1
+        assert sent.count("Wrote ") == list(SPEAKERS).index(api) + 1
     desk.assert_sound()
 
 

@@ -102,7 +102,7 @@ def test_arguments_that_are_cut_off_never_run_and_are_never_sent_back(desk):
     desk.open().turn(Answer([cut, *ending("length")]))
     assert not (desk.work / "a").exists()
     assert desk.model.requests[1]["messages"][2]["tool_calls"][0]["function"]["arguments"] == "{}"
-    assert "Nothing ran" in desk.model.results()[0]["error"]
+    assert "Nothing ran" in desk.results()[0]["error"]
 
 
 def test_an_answer_that_is_cut_off_is_no_success(desk):
@@ -157,13 +157,13 @@ def test_a_subagent_that_is_cut_off_before_its_answer_has_failed(desk):
     desk.model.first(says(call("task", task="Look.")), Answer([delta(reasoning="Hm."), *ending("length")]))
     turn = desk.open().turn()
     assert turn.operations[0].state == "failed"
-    assert "limit on length" in desk.model.results()[0]["error"]
+    assert "limit on length" in desk.results()[0]["error"]
 
 
 def test_a_subagents_answer_that_is_cut_off_says_so(desk):
     desk.model.first(says(call("task", task="Look.")), Answer([delta(content="It is"), *ending("length")]))
     desk.open().turn()
-    assert desk.model.results()[0]["summary"] == "It is\n[It was cut off here, at its limit on length.]"
+    assert desk.results()[0]["summary"] == "It is\n[It was cut off here, at its limit on length.]"
 
 
 def test_a_filtered_reply_ends_the_turn_with_that_reason_and_runs_nothing(desk):

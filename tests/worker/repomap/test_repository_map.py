@@ -45,7 +45,7 @@ def test_search_sees_this_turns_edits_and_no_secret(desk):
     desk.open(PROJECT).turn(
         writes("press.py", "def press_cider(): ...\n"), uses("repo_search", query="cider packing")
     )
-    hits = {hit["path"]: hit for hit in desk.model.results()[1]["hits"]}
+    hits = {hit["path"]: hit for hit in desk.results()[1]["hits"]}
     assert hits.keys() == {"press.py", "crates.py", "scale.py"}
     assert hits["crates.py"]["symbols"] == ["CratePacker:3", "pack:4"]
     assert "def pack" in hits["crates.py"]["snippet"]

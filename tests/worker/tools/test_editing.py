@@ -99,3 +99,32 @@ def test_a_patch_of_several_files_needs_neither_gits_headers_nor_right_counts(he
     patch = gap.join(f"{header.format(name)}\n@@ -1,9 +1,7 @@\n one\n--- two\n+{name}\n" for name in "ab")
     changed = patched(patch, lambda _: File("one\n-- two\n", 0o644))
     assert changed == {"a": File("one\na\n", 0o644), "b": File("one\nb\n", 0o644)}
+
+
+@pytest.mark.parametrize(
+    ("content", "old", "after"),
+    [("a x a\na\n", "a", "b x b\nb\n"), ("\ta \nx\n    a \n", "a\n", "\tb\nx\n    b\n")],
+)
+def test_replace_all_takes_every_match(content, old, after):
+    assert editing.replace(content, old, old.replace("a", "b"), everywhere=True) == after
+
+
+@pytest.mark.parametrize(
+    ("line", "quoted", "told"),
+    [
+        (
+            "price = 5\u00a0kg",
+            "price = 5 kg",
+            "line 2 has U+00A0 NO-BREAK SPACE where old_text has U+0020 SPACE",
+        ),
+        ("pe\u200bar = 1", "pear = 1", "U+200B ZERO WIDTH SPACE"),
+        ("poire\u0301 = 1", "poir\u00e9 = 1", "U+00E9"),
+        ("say(“hi”)", 'say("hi")', "U+201C LEFT DOUBLE QUOTATION MARK"),
+        ("a\t= 1", "first\na = 1", "a tab where old_text has U+0020 SPACE"),
+        ("a = 1", "1\tfirst\n2\ta = 1", "line numbers"),
+    ],
+)
+def test_a_miss_that_cannot_be_seen_is_named(line, quoted, told):
+    with pytest.raises(ToolError) as miss:
+        editing.replace(f"first\n{line}\n", quoted, "new")
+    assert told in str(miss.value)

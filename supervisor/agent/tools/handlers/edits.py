@@ -37,11 +37,12 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
         session = self.context.session
         if isinstance(self.tool, FileWrite | FileEdit) and prepared.path:
             self._with_secrets = await secret_guard.with_secrets(session, self.call, self.tool, prepared.path)
-        order = j.PlanWrite(self._with_secrets or self.call, self.assuming)
+        order = j.PlanWrite(self._call_for_the_worker(prepared), self.assuming)
         planned = await self.toolbox.worker.ask(order, j.Planned)
         if not (planned.files or planned.instead) or any("\0" in file.path for file in planned.files):
             raise WorkerLost("The worker proposed a write without saying what it would write, and was ended.")
-        paths = [resolve(self.toolbox.bounds.worktree, f"./{file.path}") for file in planned.files]
+        bounds = self.toolbox.bounds
+        paths = [resolve(bounds.worktree, os.path.join(".", file.path)) for file in planned.files]
         if prepared.path and paths not in ([], [prepared.path]):
             raise ToolError("The path changed a moment ago. Nothing was written.")
 
@@ -51,8 +52,20 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
             return dataclasses.replace(prepared, instead=planned.instead)
         if not self._with_secrets:
             await secret_guard.refuse_markers(session, self.operation, paths)
-        writes = [await self._evidence(path, file) for path, file in zip(paths, planned.files, strict=True)]
+        # A temporary file is in no checkpoint and no commit.
+        writes = [
+            await self._evidence(path, file)
+            for path, file in zip(paths, planned.files, strict=True)
+            if not bounds.is_temporary(path)
+        ]
         return dataclasses.replace(prepared, writes=tuple(writes), preview=planned.diff)
+
+    def _call_for_the_worker(self, prepared: Prepared) -> ToolCall:
+        """The worker does not know the other names of a temporary file."""
+        call = self._with_secrets or self.call
+        if prepared.path and self.toolbox.bounds.is_temporary(prepared.path):
+            return replace(call, arguments=call.arguments | {"path": str(prepared.path)})
+        return call
 
     async def _evidence(self, path: Path, file: j.PlannedFile) -> r.FileEvidence:
         if file.path in self.assuming:
@@ -73,7 +86,7 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
         return r.FileEvidence(name, present, file.after)
 
     def order(self, prepared: Prepared) -> j.Act:
-        return replace(super().order(prepared), call=self._with_secrets or self.call)
+        return replace(super().order(prepared), call=self._call_for_the_worker(prepared))
 
     async def consequences(self, prepared: Prepared, report: j.Report) -> list[r.Record]:
         seen = self.context.session.state.seen

@@ -7,6 +7,7 @@ import trio
 
 from protocol import jobs as j
 from protocol import records as r
+from protocol.states import Effect
 from protocol.tools.outcome import Outcome
 from supervisor.agent.model import instructions
 from supervisor.agent.tools.handler import Finished, Handler, Prepared, T
@@ -19,10 +20,17 @@ class InWorker(Handler[T]):
     def order(self, prepared: Prepared) -> j.Act:
         return j.Act(self.operation.id, self.call, str(prepared.path) if prepared.path else None)
 
+    def order_to_run_alongside(self, prepared: Prepared) -> j.Act | None:
+        return self.order(prepared) if self.operation.effect is Effect.READ else None
+
     async def run(self, prepared: Prepared) -> Finished:
-        report = self._report = await self.toolbox.worker.ask(self.order(prepared), j.Report)
-        if report.operation != self.operation.id:
+        worker = self.toolbox.worker
+        if not self.is_ordered:
+            await worker.send(self.order(prepared))
+        report = await worker.receive()
+        if not isinstance(report, j.Report) or report.operation != self.operation.id:
             out_of_order(report)
+        self._report = report
         if report.outcome.failed:
             return Finished(report.outcome)
         is_the_models = self.operation.attempt and not self.context.turn.parent_of(self.operation)

@@ -1,13 +1,14 @@
 """The `shell` tool, and what it shares with other tools that run commands."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from protocol.conflicts import RESOLVE
-from protocol.tools.outcome import Outcome
+from protocol.tools.outcome import Outcome, ToolError
 from protocol.tools.shell import Shell
-from supervisor.agent.tools import secret_guard
+from supervisor.agent.tools import background, named_paths, secret_guard
 from supervisor.agent.tools.handler import Finished, Handler, Prepared, T, handles
 from supervisor.processes.runner import RunnerLost
 from supervisor.sessions.live import Live
@@ -58,7 +59,25 @@ class CommandHandler(Handler[T]):
 class ShellHandler(CommandHandler[Shell]):
     async def prepare_further(self, prepared: Prepared) -> Prepared:
         await secret_guard.refuse_markers_in_named_files(self.context.session, self.operation)
+        if self.tool.workdir:
+            folder = self.folder()
+            if not self.toolbox.bounds.is_in_workspace(folder):
+                raise ToolError(f"`workdir` must be in the workspace, and {self.tool.workdir} is not.")
+            if not os.path.isdir(folder):
+                raise ToolError(f"There is no folder {self.tool.workdir}, which `workdir` names.")
+        if self.tool.background:
+            background.require_room(self.context.session)
         return prepared
+
+    async def run(self, prepared: Prepared) -> Finished:
+        if not self.tool.background:
+            return await super().run(prepared)
+        try:
+            async with self.toolbox.spans.while_programs_run():
+                outcome = await background.start(self.toolbox, self.operation, self.tool, self.folder())
+        except RunnerLost as lost:
+            return Finished(Outcome.failure(str(lost)))
+        return Finished(outcome)
 
     def commands(self) -> Sequence[Shell]:
         return [self.tool]
@@ -67,4 +86,6 @@ class ShellHandler(CommandHandler[Shell]):
         """A formatter's command and that of `/resolve` are ours, and name paths from the root."""
         is_ours = self.operation.kind == "check" or self.context.turn.options.source == RESOLVE
         bounds = self.toolbox.bounds
+        if self.tool.workdir:
+            return named_paths.meant_by(bounds, self.tool.workdir)
         return bounds.worktree if is_ours else bounds.working_folder

@@ -59,7 +59,7 @@ def test_a_commands_insertions_are_confined_operations_and_its_arguments_stay_te
     put(desk.home.config / "commands/echo.md", "!`echo got $1 and $2`")
     desk.command("/echo a `touch b`; !`touch c`")
     assert desk.wait("completed").commit is None
-    assert desk.model.results()[0]["output"].strip() == "got a and `touch b`; !`touch c`"
+    assert desk.results()[0]["output"].strip() == "got a and `touch b`; !`touch c`"
     desk.command("/deep:look_1 pears")
     turn = desk.wait("completed")
     assert [(operation.tool, operation.state) for operation in turn.operations] == [
@@ -166,7 +166,8 @@ def test_a_skill_is_listed_by_its_description_and_loaded_only_on_demand(desk):
     assert "- graft: How to graft" in system
     assert "inner-circle" not in system
     assert "angle" not in system
-    whole, part, outside, denied = desk.model.results()
+    whole, part, outside, denied = desk.results()
+    assert whole.pop("folder") == part.pop("folder")
     assert (whole, part) == (
         {"content": "Cut at an angle.", "files": ["notes/knife.md"]},
         {"content": "Keep it sharp."},

@@ -288,7 +288,7 @@ def test_a_key_in_the_config_is_used_after_a_restart_and_is_never_stored_or_read
     desk.open().turn(runs(f"cat {file}"), state="awaiting_approval")
     desk.kill("supervisor")
     desk.allow("completed")
-    assert desk.model.results()[0]["exitCode"]
+    assert desk.results()[0]["exitCode"]
     assert desk.files_holding(KEY) == []
 
 

@@ -202,7 +202,7 @@ def test_the_model_works_in_the_folder_in_which_the_user_started(in_billing):
         uses("grep", pattern="^(b|billing's)$", path=".."),
         writes("c"),
     )
-    printed, read, found, _ = desk.model.results()[-4:]
+    printed, read, found, _ = desk.results()[-4:]
     assert (printed["output"].strip(), read["content"].strip()) == ("billing's", "billing's")
     assert [match["file"] for match in found["matches"]] == ["../b", "a"]
     assert desk.committed() == ["billing/c"]
@@ -220,7 +220,7 @@ def test_a_rule_on_a_path_holds_however_the_subfolder_spells_it(in_billing):
     desk = in_billing
     desk.configure(rules={"deny": ["file_read:b", "edit:billing/a"]})
     desk.turn(uses("file_read", path="../b"), writes("a"), uses("grep", pattern="^b$", path=".."))
-    read, written, found = desk.model.results()[-3:]
+    read, written, found = desk.results()[-3:]
     assert ("error" in read, "error" in written, found["matches"]) == (True, True, [])
 
 
