@@ -83,7 +83,7 @@ def test_a_full_queue_refuses_the_next_prompt(desk):
 def test_a_call_past_a_limit_is_explained_to_the_model_and_the_turn_goes_on(desk):
     desk.open({".gitignore": "huge\nlong\n"})
     calls = [
-        (nested_call(NESTING_LIMIT), None),
+        (nested_call(NESTING_LIMIT), "no argument `a`"),
         (nested_call(NESTING_LIMIT + 1, 1), "nested more than 100 deep"),
         (nested_call(600, 2), "nested more than 100 deep"),
         (nested_call(100_000, 3), "nested more than 100 deep"),
