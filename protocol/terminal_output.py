@@ -26,6 +26,7 @@ class Screen:
         self._lines = [""]
         self._row = 0
         self._column = 0
+        self._saved = (0, 0)
 
     def feed(self, data: bytes) -> str:
         """Returns the text that can no longer change."""
@@ -70,7 +71,12 @@ class Screen:
         amount = min(int(number[:9]), REDRAWN_LINES) if number.isdigit() else 0
         steps = max(amount, 1)
         command = control["command"] or control[0]
-        if command in ("A", "F"):
+        if command in ("\x1b7", "s"):
+            self._saved = (self._row, self._column)
+        elif command in ("\x1b8", "u") and not control["numbers"]:
+            self._row = min(self._saved[0], len(self._lines) - 1)
+            self._column = self._saved[1]
+        elif command in ("A", "F"):
             self._row = max(self._row - steps, 0)
         elif command in ("B", "E"):
             self._row = min(self._row + steps, len(self._lines) - 1)
@@ -106,6 +112,7 @@ class Screen:
         final = "\n".join(self._lines[:count]) + "\n"
         del self._lines[:count]
         self._row = max(self._row - count, 0)
+        self._saved = (max(self._saved[0] - count, 0), self._saved[1])
         return final
 
 

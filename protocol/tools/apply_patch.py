@@ -1,6 +1,9 @@
 """The `apply_patch` tool."""
 
-from typing import Annotated
+import os
+import re
+from collections.abc import Callable
+from typing import Annotated, Any
 
 from msgspec import Meta
 
@@ -8,6 +11,8 @@ from protocol.states import Effect
 from protocol.tools.display import CallDisplay
 from protocol.tools.edit_text import written
 from protocol.tools.tool import Data, Text, Tool, changed, files_in
+
+_NAMED_FILE = re.compile(r"(?m)^(\*\*\* (?:(?:Add|Update|Delete) File|Move to): *)(\S.*?)(?= *\r?$)")
 
 
 class ApplyPatch(Tool, frozen=True):
@@ -24,6 +29,13 @@ class ApplyPatch(Tool, frozen=True):
 
     patch: Text
     path: Annotated[str, Meta(description="The folder that its paths start from")] = "."
+
+    def with_paths(self, renamed: Callable[[str], str]) -> dict[str, Any]:
+        def header(found: re.Match[str]) -> str:
+            name = found[2] if self.path == "." else os.path.join(self.path, found[2])
+            return found[0] if renamed(name) == name else found[1] + renamed(name)
+
+        return {"patch": _NAMED_FILE.sub(header, self.patch)}
 
     @classmethod
     def subject(cls, arguments: Data, preview: str) -> str:

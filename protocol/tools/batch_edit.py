@@ -1,6 +1,7 @@
 """The `batch_edit` tool."""
 
-from typing import Annotated, Literal
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -51,6 +52,10 @@ class BatchEdit(Tool, frozen=True):
 
     operations: Annotated[tuple[FileChange, ...], Meta(min_length=1)]
     dry_run: bool = True
+
+    def with_paths(self, renamed: Callable[[str], str]) -> dict[str, Any]:
+        changes = [FileChange(renamed(change.file_path), change.operation) for change in self.operations]
+        return {"operations": msgspec.to_builtins(changes)}
 
     @classmethod
     def subject(cls, arguments: Data, preview: str) -> str:

@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -57,6 +57,10 @@ class Tool(
     @property
     def named_path(self) -> str | None:
         return getattr(self, "path", None) if self.has_path else None
+
+    def with_paths(self, renamed: Callable[[str], str]) -> dict[str, Any]:
+        """Returns the arguments that name files, with each file under its other name."""
+        return {} if self.named_path is None else {"path": renamed(self.named_path)}
 
     @property
     def permission_subjects(self) -> list[str] | None:

@@ -29,8 +29,6 @@ class Activity:
         self._programs = [_period(turn, operation) for operation in programs]
         self._writes = [_period(turn, operation) for operation in own if operation.writes]
         self.has_processes = any(operation.left_running for operation in programs)
-        self.had_a_job = any(operation.ran_until for operation in programs)
-        """A background process began and exited within the turn, so it ran between calls too."""
         self.commits = any(operation.kind == "commit" for operation in own)
         self.uses_git = any(op.kind == "git" and op.state is not OperationState.CANCELLED for op in own)
         self.written = {write.path.encode(): write.after for operation in own for write in operation.writes}

@@ -38,7 +38,7 @@ class Attribution:
         self._before = turn.spans[-1].before
         self._activity = Activity(turn)
         activity = self._activity
-        saw_every_program = not (activity.has_processes or activity.had_a_job or activity.commits)
+        saw_every_program = not (activity.has_processes or activity.commits)
         self._watch = watch if watch and watch.is_complete and saw_every_program else None
         self._delta: Delta = {}
 

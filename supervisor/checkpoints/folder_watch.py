@@ -35,7 +35,6 @@ class FolderWatch:
             self.changed |= paths
         self._since = since
         self._scanned_at = time.time()
-        self.is_complete = True
 
     def shows_outside_changes(self, store: Store, activity: Activity) -> bool:
         """Whether someone else has changed a folder since the last scan. Many editors do when they save."""

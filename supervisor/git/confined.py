@@ -7,7 +7,8 @@ only through `hand_over`.
 import os
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Self
 
 import trio
@@ -38,7 +39,9 @@ class ConfinedGit:
         environment: dict[str, str],
         view: View,
         config: UserConfig,
+        while_hooks_run: Callable[[], AbstractAsyncContextManager[None]] = nullcontext,
     ) -> None:
+        self._while_hooks_run = while_hooks_run
         self.worktree = worktree
         self.view = view
         self.config = config
@@ -81,7 +84,9 @@ class ConfinedGit:
         order = Run(
             self._command(arguments, hooks=hooks), str(self.worktree.path), environment, seconds, stdin
         )
-        return (await self._finish(arguments[0], order, tolerate=tolerate)).output.rstrip()
+        # A hook may wait for a lock that a paused background process holds.
+        async with self._while_hooks_run() if hooks and not self.cannot_write else nullcontext():
+            return (await self._finish(arguments[0], order, tolerate=tolerate)).output.rstrip()
 
     async def output(self, *arguments: str, stdin: bytes = b"", tolerate: bool = False) -> bytes:
         """Runs Git and returns its standard output alone, byte for byte."""

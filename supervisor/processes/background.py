@@ -24,6 +24,7 @@ STOP_SECONDS = 3
 _SHORTEST_PAUSE_SECONDS = 0.05
 _USUAL_PAUSE_SECONDS = 0.5
 _QUIET_PAUSE_SECONDS = 1.5
+_REST_PER_WORK = 9
 _PIPE_BYTES = 1024 * 1024
 
 
@@ -127,10 +128,12 @@ class BackgroundProcess:
 
     async def _read(self, output: trio.lowlevel.FdStream) -> None:
         while data := await output.receive_some(_PIPE_BYTES):
+            began = trio.current_time()
             self.log.add(data)
+            spent = trio.current_time() - began
             self.changed.fire()
             # A process that floods its output is slowed down, and the supervisor is not.
-            await trio.sleep(len(data) / _PIPE_BYTES / 4)
+            await trio.sleep(max(len(data) / _PIPE_BYTES / 4, spent * _REST_PER_WORK))
 
     async def _watch_ports(self) -> NoReturn:
         """Nothing announces a new port. A server mostly prints when it has one, so output prompts a look."""

@@ -49,6 +49,20 @@ _COPYING = {"UV_LINK_MODE": "copy"}
 _NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1", "UV_COMPILE_BYTECODE": "1"}
 # Offline, npm would go on trying for over a minute. pip names the cause only when it tries again.
 _FEW_RETRIES = {"npm_config_fetch_retries": "0", "PIP_RETRIES": "1", "CARGO_NET_RETRY": "0"}
+ALWAYS_SET = frozenset(
+    (
+        "PATH",
+        "HOME",
+        "TMPDIR",
+        "PWD",
+        *_CACHES,
+        *_STORES,
+        *_NON_INTERACTIVE,
+        *_QUIET,
+        *_COPYING,
+        *_NO_BYTECODE,
+    )
+)
 
 
 def for_a_command(cache: Path, temporary: Path, search_path: str, *, network: bool) -> dict[str, str]:

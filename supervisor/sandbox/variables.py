@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from protocol.records import SessionCreated
 from supervisor.base.secret_values import Secret, secrets_in
+from supervisor.sandbox import environments
 
 # None of these names a folder to write to, since that would be outside the sandbox.
 _OF_TOOLCHAINS = """
@@ -30,7 +31,6 @@ _OF_TOOLCHAINS = """
 """
 _IS_OF_A_TOOLCHAIN = re.compile("|".join(map(fnmatch.translate, _OF_TOOLCHAINS.split()))).match
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
-_SET_BY_US = re.compile(r"PATH|HOME|TMPDIR|PWD|GIT_\w*")
 
 
 def of_toolchains(environment: Mapping[str, str], origin: SessionCreated) -> dict[str, str]:
@@ -57,4 +57,5 @@ def secrets_among(variables: Mapping[str, str]) -> set[Secret]:
 def why_not_passable(name: str) -> str | None:
     if not _NAME.fullmatch(name):
         return "Give only a variable's name. Its value comes from your shell."
-    return f"TinyHarness sets {name} for each command." if _SET_BY_US.fullmatch(name) else None
+    is_ours = name in environments.ALWAYS_SET or name.startswith("GIT_")
+    return f"TinyHarness sets {name} for each command." if is_ours else None

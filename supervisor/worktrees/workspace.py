@@ -119,7 +119,7 @@ class Workspace:
             limits = await confinement.for_commit(
                 allowed or CommitSettings(), self.readable(), confined=confined, writing=writing
             )
-        return ConfinedGit(self.service.children, worktree, *limits)
+        return ConfinedGit(self.service.children, worktree, *limits, self.session.processes.resumed)
 
     async def uncommitted(self) -> tuple[list[str], list[str]]:
         """The names of what is staged and of what is not."""

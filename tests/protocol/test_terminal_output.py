@@ -12,6 +12,7 @@ CASES = {
     "a long line\rshort\n": "shortg line\n",
     "a long line\r\x1b[Kshort\n": "short\n",
     "a long line\x1b[2K\x1b[1Gshort": "short",
+    "at \x1b710%\x1b820%\n": "at 20%\n",
     "one\r\ntwo\r\n": "one\ntwo\n",
     "a: 1\nb: 1\n\x1b[2A\x1b[Ka: 2\n\x1b[Kb: 2\n": "a: 2\nb: 2\n",
     "kept\nold\nold\n\x1b[2F\x1b[Jnew\n": "kept\nnew\n",

@@ -1,5 +1,6 @@
 """Filters for system calls. One denies sockets, and one reports their use to another process."""
 
+import contextlib
 import ctypes
 import errno
 import os
@@ -30,6 +31,7 @@ _VERDICTS = {"deny": 0x50000 | errno.EPERM, "allow": 0x7FFF0000, "report": 0x7FC
 _FILTER_MODE = 2
 _SET_FILTER = 1
 _NEW_LISTENER = 8
+_WAIT_KILLABLE = 32
 
 # An operation, its value, and the labels to jump to if a test holds or does not.
 Instruction = tuple[int, int, str | None, str | None]
@@ -81,7 +83,10 @@ def report_socket_calls() -> int:
     )
     buffer = ctypes.create_string_buffer(code)
     program = struct.pack("HP", len(code) // 8, ctypes.addressof(buffer))
-    return call_libc("syscall", _REPORTING[_machine()][0], _SET_FILTER, _NEW_LISTENER, program)
+    number = _REPORTING[_machine()][0]
+    with contextlib.suppress(OSError):  # From Linux 5.19 on, a signal need not interrupt the wait.
+        return call_libc("syscall", number, _SET_FILTER, _NEW_LISTENER | _WAIT_KILLABLE, program)
+    return call_libc("syscall", number, _SET_FILTER, _NEW_LISTENER, program)
 
 
 def _machine() -> str:

@@ -68,6 +68,8 @@ def _unchanged(places: Places, assumed: Assumed, name: str) -> Draft:
     worktree = places.worktree
     if "\0" in name:
         raise ToolError("A path cannot contain a NUL character.")
+    if os.path.normpath(name).startswith(("$TMPDIR/", "${TMPDIR}/")):
+        raise ToolError("Write a temporary file with file_write.")
     path = resolve(places.start, name)
     if not (path.is_relative_to(worktree) or places.temporary in path.parents):
         raise ToolError(f"{name} is outside the workspace. No approval or setting allows a write there.")

@@ -27,8 +27,9 @@ _OUTPUT_CHARACTERS = 2000
 _PICTURE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 _MARKER = re.compile(r"(?m)^<<(?:cell ?(\d{0,9}): (code|markdown|raw)|output of cell (\d{1,9}))>>$\n?")
 # Such a line within a section gets one more backslash, so that it is never taken for a marker.
-_LIKE_A_MARKER = re.compile(r"(?m)^(\\*<<(?:cell|output of cell).*>>)$")
-_ESCAPED_MARKER = re.compile(r"(?m)^\\(\\*<<(?:cell|output of cell).*>>)$")
+_LIKE_A_MARKER = re.compile(r"(?m)^(\\*<<(?:cell|output of cell).*>>[ \t]*)$")
+_ESCAPED_MARKER = re.compile(r"(?m)^\\(\\*<<(?:cell|output of cell).*>>[ \t]*)$")
+_WRONG_MARKER = re.compile(r"(?m)^<<(?:cell|output of cell).*>>[ \t]*$")
 _EMPTY = '{\n "cells": [],\n "metadata": {},\n "nbformat": 4,\n "nbformat_minor": 5\n}\n'
 
 
@@ -110,6 +111,7 @@ class Notebook:
         if stray.strip():
             raise ToolError(f"A notebook's text must begin with a cell's marker. {HOW_TO_EDIT}")
         sections = list(zip(fields[::4], fields[1::4], fields[2::4], fields[3::4], strict=True))
+        _require_clear_markers(sections)
         outputs = {int(number): body for _, kind, number, body in sections if not kind}
         unused = dict(enumerate(self._json["cells"], 1))
         cells: list[Cell] = []
@@ -161,6 +163,16 @@ class Notebook:
             ensure_ascii=self._stored.isascii() and re.search(r"\\u(?!00[01])", self._stored) is not None,
         )
         return dumped + "\n" * self._stored.endswith("\n")
+
+
+def _require_clear_markers(sections: list[tuple[str, str, str, str]]) -> None:
+    """Either mistake would quietly give a cell the wrong text or the wrong output."""
+    numbers = [int(number) for number, kind, _, _ in sections if kind and number]
+    if len(numbers) != len(set(numbers)):
+        raise ToolError(f"Two cells have the same number. Give a new cell none. {HOW_TO_EDIT}")
+    for *_, body in sections:
+        if wrong := _WRONG_MARKER.search(body):
+            raise ToolError(f"{wrong[0][:80]!r} is no cell's marker. {HOW_TO_EDIT}")
 
 
 def _joined(value: object) -> str:

@@ -1,4 +1,4 @@
-"""The `*** Begin Patch` format, which OpenAI's models are trained on. Its hunks have no line numbers.
+"""The `*** Begin Patch` format, which OpenAI's models are trained on. Its hunks need no line numbers.
 
 A hunk goes to the first place that fits, after the hunk before it and after each of its `@@` lines.
 """
@@ -16,6 +16,7 @@ _HEADER = re.compile(r"(?m)^\*\*\* (Add|Update|Delete) File: *(.*?) *$\n?")
 _ENVELOPE = re.compile(
     r"(?ms)\A\s*(?:[^\n]*<<[^\n]*\n)?\*\*\* Begin Patch *\n(.*)^\*\*\* End Patch\s*\w*\s*\Z"
 )
+_HUNK_HEADER = re.compile(r"@@(?: -(?P<line>\d{1,9})(?:,\d+)? \+[\d,]+ @@.*| ?(?P<anchor>.*))")
 _MOVE = "*** Move to:"
 _END_OF_FILE = "*** End of File"
 _NEW_FILE_MODE = 0o644
@@ -28,6 +29,8 @@ class _Hunk:
     old: list[str] = dataclasses.field(default_factory=list)
     new: list[str] = dataclasses.field(default_factory=list)
     ends_the_file: bool = False
+    line: int | None = None
+    """Where it begins, if the model wrote a unified diff's numbers. They choose between equal places."""
 
 
 def is_one(patch: str) -> bool:
@@ -79,12 +82,13 @@ def _hunks(name: str, lines: list[str]) -> list[_Hunk]:
     hunks = [_Hunk()]
     for line in lines:
         hunk = hunks[-1]
-        if line.startswith("@@"):
+        if header := _HUNK_HEADER.fullmatch(line):
             if hunk.old or hunk.new:
                 hunks.append(_Hunk())
-            # Some models write a unified diff's line numbers here.
-            if anchor := re.sub(r"^@@( -[\d,]+ \+[\d,]+ @@.*)?", "", line).strip():
-                hunks[-1].after.append(anchor)
+            if header["line"]:
+                hunks[-1].line = int(header["line"])
+            elif header["anchor"].strip():
+                hunks[-1].after.append(header["anchor"].rstrip())
         elif line.strip() == _END_OF_FILE:
             hunk.ends_the_file = True
         elif line[:1] in ("", " ", "-", "+"):
@@ -94,34 +98,54 @@ def _hunks(name: str, lines: list[str]) -> list[_Hunk]:
             raise ToolError(
                 f"In {name}, a hunk's line must begin with a space, - or +, unlike {line[:80]!r}."
             )
-    return [hunk for hunk in hunks if hunk.old or hunk.new]
+    # A blank line before the first `@@` is no hunk.
+    return [hunk for hunk in hunks if hunk.old != hunk.new or any(hunk.old)]
 
 
 def _updated(name: str, text: str, hunks: list[_Hunk]) -> str:
     lines = text.removesuffix("\n").split("\n") if text else []
     done: list[str] = []
     position = 0
+    anchors_passed: set[str] = set()
     for number, hunk in enumerate(hunks, 1):
         try:
-            start = _place_of(hunk, lines, position)
+            start = _place_of(hunk, lines, _below_its_anchors(hunk, lines, position, anchors_passed))
             end = start + len(hunk.old)
             done += [*lines[position:start], *_rewritten(hunk, lines[start:end])]
         except ToolError as error:
             raise ToolError(f"Nothing was written. Hunk {number} of {name}: {error}") from None
         position = end
+        anchors_passed = set(hunk.after) or anchors_passed
     whole = "".join(f"{line}\n" for line in (*done, *lines[position:]))
     return whole if text.endswith("\n") or not text else whole.removesuffix("\n")
 
 
-def _place_of(hunk: _Hunk, lines: list[str], position: int) -> int:
+def _below_its_anchors(hunk: _Hunk, lines: list[str], position: int, passed: set[str]) -> int:
+    """Two hunks in one class or function both name it, so an anchor in `passed` may be further up."""
     for anchor in hunk.after:
-        below = range(position, len(lines))
-        found = _find([anchor], lines, position)
-        if found is None:
-            found = next((at for at in below if lines[at].strip().startswith(anchor)), None)
-        if found is None and not any(line.strip().startswith(anchor) for line in lines[:position]):
-            raise ToolError(f"The file has no line {anchor[:200]!r}.")
-        position = position if found is None else found
+        found = _find_anchor(anchor, lines, position)
+        if found is not None:
+            position = found
+        elif _find_anchor(anchor, lines, 0) is None:
+            raise ToolError(f"The file has no line {anchor.strip()[:200]!r}.")
+        elif anchor not in passed:
+            raise ToolError(f"{anchor.strip()[:200]!r} is above the hunk before. Put the hunks in order.")
+    return position
+
+
+def _find_anchor(anchor: str, lines: list[str], position: int) -> int | None:
+    found = _find([anchor], lines, position)
+    beginning_with_it = (
+        at for at in range(position, len(lines)) if lines[at].strip().startswith(anchor.strip())
+    )
+    return next(beginning_with_it, None) if found is None else found
+
+
+def _place_of(hunk: _Hunk, lines: list[str], position: int) -> int:
+    if not hunk.old and hunk.line is not None:
+        if not position <= hunk.line <= len(lines):
+            raise ToolError(f"Nothing can be added after line {hunk.line}. Give some lines around it.")
+        return hunk.line
     if not hunk.old:
         return min(position + 1, len(lines)) if hunk.after and not hunk.ends_the_file else len(lines)
     if hunk.ends_the_file:
@@ -133,7 +157,11 @@ def _place_of(hunk: _Hunk, lines: list[str], position: int) -> int:
     if start is None:
         why = near_misses.explain("\n".join(lines), "\n".join(hunk.old)) or "Read the file again."
         raise ToolError(f"Its lines are not in the file from line {position + 1} on. {why}")
-    return start
+    if hunk.line is None or _find(hunk.old, lines, start + 1) is None:
+        return start
+    if hunk.line > position and _find(hunk.old, lines, hunk.line - 1) == hunk.line - 1:
+        return hunk.line - 1
+    raise ToolError(f"Its lines are in several places, and not at line {hunk.line}. Give more lines.")
 
 
 def _find(wanted: list[str], lines: list[str], position: int) -> int | None:

@@ -207,7 +207,8 @@ class Takeover:
         sandbox = await self._confinement.for_commit(
             self._context.turn.settings.commit, reads, confined=True, writing=has_programs, sees=self._view
         )
-        async with ConfinedGit(workspace.service.children, worktree, *sandbox) as commit_git:
+        resumed = workspace.session.processes.resumed
+        async with ConfinedGit(workspace.service.children, worktree, *sandbox, resumed) as commit_git:
             for content in contents.values():
                 await commit_checks.require_filtered(commit_git, session_git, content)
             if has_programs and not by_user:

@@ -14,6 +14,7 @@ from supervisor.policy import verdicts
 from supervisor.policy.verdicts import Allow, Ask, Deny, Verdict
 
 CARD_CHARACTERS = 200_000
+_DECIDING_EVENTS = ("PreToolUse", "PermissionRequest")
 
 
 async def put_to_hooks(events: Events, handler: Handler[Any], prepared: Prepared) -> bool:
@@ -35,10 +36,14 @@ async def put_to_hooks(events: Events, handler: Handler[Any], prepared: Prepared
 def require_hooks_to_see(events: Events, handler: Handler[Any]) -> None:
     """A tool that is offered unasked must not lead around a hook that the user wrote for another."""
     tool = handler.tool
-    if not handler.operation.attempt or tool.name in handler.context.turn.settings.tools:
+    if not handler.operation.attempt:
         return
+    is_unasked = tool.name not in handler.context.turn.settings.tools
     for hook in events.hooks.chosen.hooks:
-        watched = [name for name in tool.also_ruled_as if hook.matches(hook.event, name)]
+        stands_for = tool.also_ruled_as if is_unasked else ()
+        if hook.event in _DECIDING_EVENTS:
+            stands_for += handler.acts_like()
+        watched = [name for name in stands_for if hook.matches(hook.event, name)]
         if watched and not hook.matches(hook.event, tool.name):
             raise ToolError(
                 f"One of the user's hooks must see each {watched[0]} call. Use that tool instead."

@@ -20,10 +20,10 @@ from supervisor.processes.background import BackgroundProcess, Exit, Launch
 from supervisor.processes.log import end_of
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.processes import MOST_RUNNING
-from supervisor.sessions.registry import Sessions
 
 FIRST_OUTPUT_SECONDS = 1
 READ_CHARACTERS = 24_000
+NO_TIMEOUT = "`timeout` does not apply in the background. End it with the process tool."
 _SHOW_EVERY_SECONDS = 0.25
 # Python holds back what it prints to a pipe, such as a server's address.
 _UNBUFFERED = {"PYTHONUNBUFFERED": "1"}
@@ -53,7 +53,7 @@ async def start(toolbox: Toolbox, operation: Operation, tool: Shell, folder: Pat
     except BaseException:
         session.processes.remove(name, session.state)
         raise
-    service.nursery.start_soon(_keep, service.sessions, session, name, process, launch)
+    service.nursery.start_soon(_keep, toolbox, name, process, launch)
     try:
         with trio.move_on_after(FIRST_OUTPUT_SECONDS):
             await session.changed.until(lambda: process.links or name not in session.processes.running)
@@ -65,6 +65,8 @@ async def start(toolbox: Toolbox, operation: Operation, tool: Shell, folder: Pat
     has_failed = name not in session.processes.running and result.get("exitCode") != 0
     if has_failed:
         result |= await toolbox.shell.hints(tool, policy, result["output"], has_failed=True)
+    if "timeout" in (operation.call.arguments if operation.call else {}):
+        result.setdefault("note", NO_TIMEOUT)
     if policy.level in ("reduced", "seatbelt") and not tool.network:
         result["sandbox"] = NO_LOOPBACK
     return Outcome(result, failed=has_failed)
@@ -93,10 +95,9 @@ async def standing(session: LiveSession, name: str) -> dict[str, Any]:
     return result | {field: value for field, value in optional.items() if value is not None}
 
 
-async def _keep(
-    sessions: Sessions, session: LiveSession, name: str, process: BackgroundProcess, launch: Launch
-) -> None:
+async def _keep(toolbox: Toolbox, name: str, process: BackgroundProcess, launch: Launch) -> None:
     """Runs in the service's nursery, and keeps the session in memory for as long as the process runs."""
+    session = toolbox.context.session
 
     async def show_output() -> NoReturn:
         while True:
@@ -107,12 +108,14 @@ async def _keep(
             await news.wait()
 
     try:
-        async with sessions.use(session.files.id):
+        async with toolbox.context.service.sessions.use(session.files.id):
             try:
                 ended = await first_of(lambda: process.run(launch), show_output)
             except Exception:
                 log.exception("A background process hit a defect.")
                 ended = Exit("killed", reason="TinyHarness hit an internal error.")
+            if ended.ending == "exited":
+                await toolbox.spans.note_the_exit_of_a_job()
             await session.learn_secrets()
             await session.processes.show_output(name, is_final=True)
             with contextlib.suppress(Failure):  # It is then shown as one that ended with the service.

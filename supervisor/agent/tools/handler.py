@@ -136,6 +136,10 @@ class Handler(Generic[T]):
         """Called once the intent is durable. With None the call stays open, and `resume` goes on with it."""
         raise NotImplementedError
 
+    def acts_like(self) -> tuple[str, ...]:
+        """Names the tools whose work this call could do, out of the sight of their hooks."""
+        return ()
+
     def order_to_run_alongside(self, prepared: Prepared) -> Act | None:
         """Returns the worker's order, if the call may run at the same time as its neighbours."""
         return None

@@ -100,9 +100,14 @@ class Spans:
         try:
             yield
         except RunnerLost:  # Its processes are gone. After a cancellation they may not be yet.
-            await self._look_at_folders()
+            await self._look_after_programs()
             raise
-        await self._look_at_folders()
+        await self._look_after_programs()
+
+    async def note_the_exit_of_a_job(self) -> None:
+        """Whatever came or went since the last scan did so while the job ran."""
+        if self._context.turn.is_open:
+            await self._look_at_folders()
 
     async def close_if_git_was_used(self) -> None:
         """A checkpoint cannot tell the turn's Git work from the user's, so the two never share a span."""
@@ -128,25 +133,25 @@ class Spans:
             await self._context.workspace.close_span(self._context.id)
         return not self._context.turn.in_span
 
-    async def _look_at_folders(self) -> None:
+    async def _look_after_programs(self) -> None:
+        watch = self._context.session.folder_watch
+        if watch and await self._look_at_folders():
+            watch.is_complete = True
+
+    async def _look_at_folders(self) -> bool:
+        """Returns whether it could."""
         if watch := self._context.session.folder_watch:
             with trio.CancelScope(shield=True), contextlib.suppress(CheckpointError):
                 await self._context.workspace.read(watch.note_changes)
+                return True
+        return False
 
     async def _others_changed_a_folder(self) -> bool:
         watch = self._context.session.folder_watch
         activity = Activity(self._context.turn)
-        if watch is None or activity.has_processes or activity.had_a_job or self._may_have_a_job():
+        if watch is None or activity.has_processes:
             return False
         return await self._context.workspace.read(lambda store: watch.shows_outside_changes(store, activity))
-
-    def _may_have_a_job(self) -> bool:
-        """Whether this turn's background process, which is no server, may yet exit and own its changes."""
-        session = self._context.session
-        return any(
-            session.state.processes[name].turn == self._context.id and not process.links
-            for name, process in session.processes.running.items()
-        )
 
     def _overwrites_others(self, writes: Sequence[r.FileEvidence], store: Store) -> bool:
         activity = Activity(self._context.turn)

@@ -62,7 +62,9 @@ _PATCH_IN_A_COMMAND = re.compile(
     r"(?s)\s*apply_patch\s+(?:<<\s*(['\"]?)(\w+)\1\n|')"
     r"(\*\*\* Begin Patch\n.*\n\*\*\* End Patch)\s*(?:\2|')\s*"
 )
+_SHELLS_IN_SECONDS = ("shell", "executebash", "executecommand")
 _A_DAY_IN_SECONDS = 86_400
+_TOO_LONG = _A_DAY_IN_SECONDS * 1000
 _type_of = functools.cache(inspect.type_info)
 
 
@@ -82,7 +84,7 @@ def translated(call: ToolCall) -> ToolCall:
     if name is None or call.problem:
         return call
     if name == "shell":
-        _reshape_shell(given, is_foreign=call.name != name)
+        _reshape_shell(given, _plain(call.name))
         if given.keys() <= {"command", "workdir"} and (patch := _patch_in(given.get("command"))):
             name = "apply_patch"
             given = {"patch": patch, "path": given.get("workdir", ".")}
@@ -139,17 +141,26 @@ def _take(given: Arguments, *names: str, of: type | tuple[type, ...]) -> Any:
     return None if name is None else given.pop(name)
 
 
-def _reshape_shell(given: Arguments, *, is_foreign: bool) -> None:
-    if words := _take(given, "command", "cmd", of=list):
+def _reshape_shell(given: Arguments, called: str) -> None:
+    lists = [name for name, value in given.items() if name in ("command", "cmd") and isinstance(value, list)]
+    for name in lists:
+        words = given[name]
         is_a_script = len(words) == 3 and words[0] in ("bash", "/bin/bash") and words[1] in ("-c", "-lc")
-        given["command"] = words[2] if is_a_script else shlex.join(map(str, words))
-    milliseconds = _take(given, "timeoutms", of=(int, float)) if "timeout" not in given else None
-    timeout = given.get("timeout")
-    # Most tools that are named `bash` count in milliseconds, and one in seconds.
-    if isinstance(timeout, int) and timeout >= (1000 if is_foreign else _A_DAY_IN_SECONDS + 1):
-        milliseconds = timeout
-    if milliseconds:
-        given["timeout"] = max(round(milliseconds / 1000), 1)
+        given[name] = words[2] if is_a_script else shlex.join(map(str, words))
+    if "cmd" in given and "command" not in given:
+        given["command"] = given.pop("cmd")
+    if "timeout" not in given and (milliseconds := _take(given, "timeoutms", of=(int, float))):
+        given["timeout"] = _seconds(min(milliseconds, _TOO_LONG) / 1000)
+    elif re.fullmatch(r"[0-9]+(\.[0-9]+)?", str(given.get("timeout"))):
+        timeout = min(float(str(given["timeout"])), _TOO_LONG)
+        # A small number means seconds to any tool, and more than a day means milliseconds.
+        counts_milliseconds = bool(lists) or called not in _SHELLS_IN_SECONDS
+        is_milliseconds = timeout >= 1000 if counts_milliseconds else timeout > _A_DAY_IN_SECONDS
+        given["timeout"] = _seconds(timeout / 1000 if is_milliseconds else timeout) if timeout else 0
+
+
+def _seconds(timeout: float) -> int:
+    return max(round(timeout), 1)
 
 
 def _patch_in(command: object) -> str | None:

@@ -117,3 +117,14 @@ def test_a_read_that_asks_does_not_run_with_its_neighbours(desk):
     )
     desk.change(q.AnswerApproval, False, state="completed")
     assert desk.model.results() == ["1\tA", "1\tA", "Error: The user denied this call.", "1\tC"]
+
+
+def test_a_patch_and_a_batch_reach_temporary_files(desk):
+    desk.configure(tools=["apply_patch", "batch_edit", "shell"])
+    change = {"type": "replace", "old_string": "pear", "new_string": "plum"}
+    turn = desk.open().turn(
+        uses("apply_patch", patch="*** Begin Patch\n*** Add File: $TMPDIR/note\n+pear\n*** End Patch"),
+        uses("batch_edit", operations=[{"filePath": "$TMPDIR/note", "operation": change}], dryRun=False),
+        runs("cat $TMPDIR/note"),
+    )
+    assert (desk.model.results()[-1], turn.commit) == ("plum\n", None)

@@ -8,6 +8,7 @@ from protocol import requests as q
 from supervisor.agent.tools.pipeline import LEFT_RUNNING
 from supervisor.sessions.processes import MOST_RUNNING
 from tests.support.desk import eventually, kill, put, refused
+from tests.support.extensions import hook
 from tests.support.model import call, hangs, runs, says, uses, writes
 from tests.support.servers import fetch, link, page_at, processes, serves
 
@@ -151,6 +152,38 @@ def test_a_job_that_exits_within_its_turn_is_part_of_that_turn(desk):
     assert desk.committed() == ["README.md", "made"]
     desk.do(q.Undo)
     assert desk.everything() == before
+
+
+@pytest.mark.parametrize("command", ["sleep 900", "exit 1"], ids=["with no port", "that has ended"])
+def test_the_users_edits_stay_theirs_beside_a_process_of_the_same_turn(desk, command):
+    edited = threading.Event()
+    desk.begin(runs(command, background=True), says(edited, call("shell", command="echo > theirs")))
+    desk.model.await_requests(2)
+    put(desk.work / "mine", "Mine.\n")
+    (desk.work / "README.md").unlink()
+    edited.set()
+    desk.wait("completed")
+    assert desk.committed() == ["theirs"]
+    desk.do(q.Undo)
+    assert desk.status() == ["D", "README.md", "??", "mine"]
+
+
+def test_a_git_hook_gets_a_lock_that_a_process_keeps_taking(desk):
+    desk.hook("pre-commit", "flock --timeout 20 build.log true")
+    desk.turn(runs(f"{LISTEN} while :; do flock build.log sleep .5; done", background=True), writes("pear"))
+    assert desk.committed() == ["pear"]
+
+
+def test_input_does_not_lead_around_a_hook_for_commands(desk):
+    desk.configure(hooks={"PreToolUse": hook("true", "shell")})
+    desk.turn(serves(), uses("process", id="p1", input="publish"), uses("process", id="p1"))
+    assert ["hooks must see" in result for result in desk.model.results()] == [False, True, False]
+
+
+@pytest.mark.parametrize("until", ["(serving|error)", "^serving", "on 5173$"])
+def test_a_wait_takes_a_group_and_the_ends_of_a_line(desk, until):
+    desk.turn(serves(), uses("process", id="p1", until=until, wait=5))
+    assert "note" not in desk.results()[1]
 
 
 def test_undo_works_beside_a_process_that_keeps_writing(desk):

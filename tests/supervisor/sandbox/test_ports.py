@@ -1,5 +1,6 @@
 """A session's loopback: who reaches its servers, and what its commands reach."""
 
+import shlex
 import socket
 from urllib.parse import urlsplit
 
@@ -129,3 +130,21 @@ def test_under_reduced_a_server_needs_the_network_and_says_so(desk_at):
     assert page_at(link(desk)) == "Apples.\n"
     with refused("bad_request"):
         desk.command("/ports allow 5432")
+
+
+def test_a_signal_does_not_break_a_connection_of_a_command_with_the_network(desk):
+    script = """
+import signal, socket
+signal.signal(signal.SIGALRM, lambda *_: None)
+for _ in range(20):
+    with socket.socket() as client:
+        signal.setitimer(signal.ITIMER_REAL, 0.004)
+        client.connect(("127.0.0.1", 5173))
+        try:
+            client.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
+            print(client.makefile().read())
+        except OSError:
+            print("Broken.")
+"""
+    allowing(desk, serves(), runs(f"python -ISc {shlex.quote(script)}", network=True))
+    assert desk.model.results()[1].count("Apples.") == 20

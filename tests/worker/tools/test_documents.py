@@ -61,6 +61,12 @@ def test_an_edit_changes_one_cell_clears_its_output_and_keeps_the_files_style(ed
     assert edited("x = 1", "x = 2", json.dumps(BOOK, **style)) == expected
 
 
+@pytest.mark.parametrize("marker", ["<<cell 1: markdown>>", "<<cell: python>>", "<<cell: code>> "])
+def test_a_marker_that_could_be_misread_is_refused(edited, marker):
+    with pytest.raises(ToolError, match=r"same number|no cell's marker"):
+        edited("<<cell 2: code>>", f"{marker}\nNew.\n<<cell 2: code>>")
+
+
 def test_a_notebook_saved_on_windows_stays_so(edited):
     plain = edited("x = 1", "x = 2")
     assert edited("x = 1", "x = 2", "\ufeff" + STORED.replace("\n", "\r\n")) == "\ufeff" + plain.replace(

@@ -30,6 +30,11 @@ def applied(body, **files):
         ("a\n\nb\n", " a\n\n-b\n+B", "a\n\nB\n"),
         ("if a:\n\tb \n", " if a:\n-    b\n+    c", "if a:\n\tc\n"),
         ("a\nb\n", "@@ -1,2 +1,2 @@\n-a\n+A\n\n@@\n-b", "A\n"),
+        (TWINS, "\n@@ def a():\n-    x = 1\n+    x = 2", TWINS.replace("1", "2", 1)),
+        ("def f():\n y\n def f():\n y\n", "@@  def f():\n- y\n+ z", "def f():\n y\n def f():\n z\n"),
+        ("x\nx\nx\n", "@@ -2,1 +2,1 @@ def c():\n-x\n+y", "x\ny\nx\n"),
+        ("a\n", "@@ -0,0 +1 @@\n+z", "z\na\n"),
+        ("def f():\n a\n b\n", "@@ def f():\n- a\n+ A\n@@ def f():\n- b\n+ B", "def f():\n A\n B\n"),
     ],
 )
 def test_a_hunk_goes_where_its_lines_are(before, hunks, after):
@@ -67,6 +72,18 @@ def test_a_bad_patch_is_refused_with_its_cause(body, told):
     with pytest.raises(ToolError) as refusal:
         applied(body, f="a b\n")
     assert told in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("hunks", "told"),
+    [
+        ("@@ def b():\n-    x = 1\n+    x = 2\n@@ def a():\n-    x = 1\n+    x = 3", "in order"),
+        ("@@ -4,1 +4,1 @@\n-    x = 1\n+    x = 2", "several places"),
+    ],
+)
+def test_a_hunk_is_never_put_at_a_place_that_was_not_meant(hunks, told):
+    with pytest.raises(ToolError, match=told):
+        applied(f"*** Update File: f\n{hunks}", f=f"{TWINS}\ndef c():\n    x = 1\n")
 
 
 def test_a_patch_that_was_cut_off_is_refused():

@@ -15,7 +15,7 @@ from protocol.tools.batch_edit import BatchEdit
 from protocol.tools.file_edit import FileEdit
 from protocol.tools.file_write import FileWrite
 from protocol.tools.outcome import ToolError
-from supervisor.agent.tools import formatters, secret_guard
+from supervisor.agent.tools import formatters, named_paths, secret_guard
 from supervisor.agent.tools.handler import Prepared, handles
 from supervisor.agent.tools.handlers.in_worker import InWorker
 from supervisor.policy.verdicts import Allow, Deny, strictest
@@ -37,7 +37,7 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
         session = self.context.session
         if isinstance(self.tool, FileWrite | FileEdit) and prepared.path:
             self._with_secrets = await secret_guard.with_secrets(session, self.call, self.tool, prepared.path)
-        order = j.PlanWrite(self._call_for_the_worker(prepared), self.assuming)
+        order = j.PlanWrite(self._call_for_the_worker(), self.assuming)
         planned = await self.toolbox.worker.ask(order, j.Planned)
         if not (planned.files or planned.instead) or any("\0" in file.path for file in planned.files):
             raise WorkerLost("The worker proposed a write without saying what it would write, and was ended.")
@@ -60,12 +60,17 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
         ]
         return dataclasses.replace(prepared, writes=tuple(writes), preview=planned.diff)
 
-    def _call_for_the_worker(self, prepared: Prepared) -> ToolCall:
+    def _call_for_the_worker(self) -> ToolCall:
         """The worker does not know the other names of a temporary file."""
         call = self._with_secrets or self.call
-        if prepared.path and self.toolbox.bounds.is_temporary(prepared.path):
-            return replace(call, arguments=call.arguments | {"path": str(prepared.path)})
-        return call
+
+        def real(name: str) -> str:
+            if "\0" in name:  # The worker says what is wrong with it.
+                return name
+            path = named_paths.meant_by(self.toolbox.bounds, name)
+            return str(path) if self.toolbox.bounds.is_temporary(path) else name
+
+        return replace(call, arguments=call.arguments | self.tool.with_paths(real))
 
     async def _evidence(self, path: Path, file: j.PlannedFile) -> r.FileEvidence:
         if file.path in self.assuming:
@@ -86,7 +91,7 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
         return r.FileEvidence(name, present, file.after)
 
     def order(self, prepared: Prepared) -> j.Act:
-        return replace(super().order(prepared), call=self._call_for_the_worker(prepared))
+        return replace(super().order(prepared), call=self._call_for_the_worker())
 
     async def consequences(self, prepared: Prepared, report: j.Report) -> list[r.Record]:
         seen = self.context.session.state.seen

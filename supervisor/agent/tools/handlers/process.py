@@ -27,6 +27,9 @@ _QUIET_SECONDS = 0.1
 class ProcessHandler(Handler[Process]):
     _name: str
 
+    def acts_like(self) -> tuple[str, ...]:
+        return (Shell.name,) if self.tool.input else ()
+
     async def prepare_further(self, prepared: Prepared) -> Prepared:
         session = self.context.session
         try:
@@ -103,13 +106,15 @@ class ProcessHandler(Handler[Process]):
 
 
 def _matcher(pattern: str) -> Callable[[str], bool]:
-    """Takes only `|` and `.*`, since a whole regular expression could keep the supervisor busy for ever."""
-    if re.search(r"(?<!\\)\\[A-Za-z]|\[\w-\w|\(\?|\.\+", pattern):
+    """Takes only `|`, `.*`, `^` and `$`. A whole regular expression could hang the supervisor."""
+    if "|" in pattern and (group := re.fullmatch(r"\(([^()]*)\)", pattern)):
+        pattern = group[1]
+    if re.search(r"(?<!\\)\\[A-Za-z]|\[\w-\w|\(\?|\.\+|(?<!\\)\([^)]*\|", pattern):
         raise ToolError("`until` is plain text, with | between alternatives and .* for any text.")
     alternatives = []
     for alternative in filter(None, pattern.lower().split("|")):
-        parts = (re.sub(r"\\(.)", r"\1", part) for part in alternative.split(".*"))
-        alternatives.append(list(parts))
+        in_lines = re.sub(r"\A\^|(?<![\\ ])(?<!\A)\$\Z", "\n", alternative)
+        alternatives.append([re.sub(r"\\(.)", r"\1", part) for part in in_lines.split(".*")])
 
     def has_in_order(text: str, parts: list[str]) -> bool:
         position = 0
@@ -120,4 +125,4 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
             position += len(part)
         return True
 
-    return lambda text: any(has_in_order(text.lower(), parts) for parts in alternatives)
+    return lambda text: any(has_in_order(f"\n{text.lower()}\n", parts) for parts in alternatives)

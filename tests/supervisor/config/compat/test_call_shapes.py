@@ -14,6 +14,11 @@ EDIT = {"old_text": "a", "new_text": "b"}
     ("name", "given", "our_name", "ours"),
     [
         ("Bash", {"command": "ls", "timeout": 120000}, "shell", {"command": "ls", "timeout": 120}),
+        ("Bash", {"command": "ls", "timeout": "120000"}, "shell", {"command": "ls", "timeout": 120}),
+        ("Bash", {"command": "ls", "timeout": 120000.0}, "shell", {"command": "ls", "timeout": 120}),
+        ("execute_bash", {"command": "ls", "timeout": 1200}, "shell", {"command": "ls", "timeout": 1200}),
+        ("shell", {"command": ["ls"], "timeout": 10000}, "shell", {"command": "ls", "timeout": 10}),
+        ("shell", {"command": "ls", "timeout": 10**400}, "shell", {"command": "ls", "timeout": 86_400}),
         ("bash", {"command": "ls", "timeout": 30}, "shell", {"command": "ls", "timeout": 30}),
         ("shell", {"command": "ls", "timeout": 3600}, "shell", {"command": "ls", "timeout": 3600}),
         ("shell", {"command": "x", "run_in_background": True}, "shell", {"command": "x", "background": True}),
@@ -85,6 +90,7 @@ def test_a_call_whose_meaning_is_plain_is_taken(name, given, our_name, ours):
     [
         ("shell", {"command": "x", "env": {"A": "1"}}, "env"),
         ("shell", {"command": "x", "cmd": "y"}, "command"),
+        ("shell", {"command": "x", "cmd": ["y"]}, "command"),
         ("shell", {"command": "x", "timeout": 5, "timeout_ms": 9000}, "timeout_ms"),
         ("file_write", {"path": "f", "content": "", "append": True}, "append"),
         ("file_edit", {"path": "f", "edits": [EDIT | {"count": 2}]}, "count"),
