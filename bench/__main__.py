@@ -3,7 +3,7 @@ import importlib
 
 from worker.sandbox.namespaces import start_loopback
 
-PARTS = ("peers", "failures", "scale", "page", "quality")
+PARTS = ("peers", "failures", "scale", "parallel", "page", "quality")
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
 parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), help="all of them, unless some are named")

@@ -1,7 +1,8 @@
 """From records to state. It reads no clock, disk or random source, so live and recovered state agree.
 
 The supervisor folds a record before it writes it: what this module rejects never reaches a journal.
-The records of turns, attempts and operations are folded in `fold_turn`.
+The records of turns, attempts and operations are folded in `fold_turn`, and those of forks, paths
+and rewinds in `fold_lineage`.
 """
 
 from collections.abc import Iterable
@@ -10,8 +11,8 @@ from msgspec.structs import asdict, replace
 
 from protocol import records as r
 from protocol.checkout import APPLIES_KEPT, TransferEvidence
+from protocol.fold_lineage import as_a_fork, on_another_path, rewound
 from protocol.fold_turn import apply_to_operations, apply_to_turn
-from protocol.lineage import SavedPath
 from protocol.processes import Process
 from protocol.session import Interjection, Operation, Probe, Session, Turn, Workflow
 from protocol.states import IllegalTransition, OperationState, TurnState, require
@@ -126,7 +127,15 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
             lineage = replace(session.lineage, cleared=entry.number, seed=record.seed)
             return replace(session, lineage=lineage, compaction=r.Compacted(), seen={}, opening_facts={})
         case r.PathForked() | r.PathSwitched():
-            return _on_another_path(session, record, entry.number)
+            return on_another_path(session, record, entry.number)
+        case r.RewindBegan():
+            return replace(session, rewind_began=session.rewind_began or entry.number)
+        case r.Rewound():
+            return rewound(session, record, entry.number)
+        case r.Forked():
+            return as_a_fork(session, record)
+        case r.Compared():
+            return replace(session, comparison=record)
         case r.PathDropped():
             return replace(
                 session, paths={name: path for name, path in session.paths.items() if name != record.path}
@@ -168,6 +177,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
                 turns={**session.turns, turn.id: turn},
                 open_turn_ids=(*session.open_turn_ids, turn.id),
                 last_controller=record.client,
+                rewind_began=None,
                 images=() if record.images else session.images,
             )
         case r.OperationFact(turn=None):
@@ -229,19 +239,6 @@ def _bound_by_the_level(turn: Turn) -> Turn:
     return replace(turn, level_picked=True, options=replace(turn.options, auto_approves=False))
 
 
-def _on_another_path(session: Session, record: r.PathForked | r.PathSwitched, number: int) -> Session:
-    left = SavedPath(session.lineage.left_at(number), session.compaction, record.checkpoint)
-    paths = {**session.paths, left.lineage.name: left}
-    if isinstance(record, r.PathForked):
-        require(record.path not in paths, f"the path {record.path} exists")
-        taken = replace(left, lineage=replace(left.lineage, name=record.path, parent=left.lineage.name))
-    else:
-        taken = paths.pop(record.path)
-    lineage = replace(taken.lineage, since=number)
-    session = replace(session, seen={}, redoable=(), opening_facts=session.facts)
-    return replace(session, paths=paths, lineage=lineage, compaction=taken.compaction)
-
-
 def _open_workflow(session: Session) -> Workflow:
     if session.open_workflow is None:
         raise IllegalTransition("no workflow is open")
@@ -272,6 +269,8 @@ def _with_turn(session: Session, turn: Turn, record: r.Record) -> Session:
         case r.CheckpointTaken():
             changed = record.edge == "after" and turn.changed_anything
             return replace(session, checkpoint=record.manifest, redoable=() if changed else session.redoable)
+        case r.CheckpointKept():
+            return replace(session, checkpoint=record.manifest)
         case r.TurnEnded(commit=r.Commit(id=tip)) | r.CommitsTaken(new=tip):
             return replace(session, tip=tip)
         case r.TurnUndone():

@@ -101,6 +101,17 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
             closed = Span(record.start or last.before, record.manifest, record.mixed, last.at)
             busy = tuple(dict.fromkeys(turn.busy + record.busy))
             return replace(turn, spans=(*turn.spans[:-1], closed), busy=busy)
+        case r.CheckpointKept():
+            return replace(turn, checkpoint=record.manifest)
+        case r.SubagentStarted():
+            task = turn.operations[record.operation]
+            require(task.intended and task.is_open and not task.subagent, f"{task.id} cannot start one")
+            return replace(
+                turn, operations={**turn.operations, task.id: replace(task, subagent=record.session)}
+            )
+        case r.SubagentCounted():
+            task = replace(turn.operations[record.operation], used=record.used)
+            return replace(turn, operations={**turn.operations, task.id: task})
         case r.CommitsTaken():
             return replace(turn, taken=(*turn.taken, record))
         case r.TurnEnded():
@@ -146,8 +157,10 @@ def _attempt(turn: Turn, record: r.AttemptFact, entry: r.Entry) -> Attempt:
         require(record.attempt not in turn.attempts, f"{record.attempt} exists")
         parent = turn.operations[record.within] if record.within else None
         require(not parent or (parent.intended and parent.is_open), f"{record.within} is not under way")
-        parts: list[Attempt | Operation] = [*turn.attempts.values()]
-        parts += [op for op in turn.operations.values() if op.is_open and (not parent or turn.parent_of(op))]
+        parts: list[Attempt | Operation] = [*turn.attempts.values(), *turn.operations.values()]
+        if parent:  # Subagents work side by side, each one step at a time.
+            parts = [attempt for attempt in turn.attempts.values() if attempt.within in (None, parent.id)]
+            parts += [op for op in turn.operations.values() if op.is_open and turn.parent_of(op) is parent]
         require(not any(part.is_open for part in parts), f"{turn.id} has open work")
         return Attempt(
             record.attempt,

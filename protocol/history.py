@@ -110,7 +110,7 @@ def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterat
     opening: tuple[Message, ...] = ()
     if turn.kind == "command":
         ran = [by_call[None, call.id] for call in user_calls]
-        results = "\n".join(_result(operation).content for operation in ran if operation.result)
+        results = "\n".join(result_of(operation).content for operation in ran if operation.result)
         if results and not turn.options.workflow:
             opening = (_notice(f"The user ran `{turn.prompt}`.\n{results}"),)
     elif turn.task:
@@ -156,10 +156,10 @@ def _with_results(reply: Reply, attempt: str | None, by_call: CallOperations) ->
     if not (reply.text or reply.calls):
         return []
     operations = (by_call[attempt, call.id] for call in reply.calls)
-    return [reply, *(_result(operation) for operation in operations if not operation.is_open)]
+    return [reply, *(result_of(operation) for operation in operations if not operation.is_open)]
 
 
-def _result(operation: Operation) -> ToolResult:
+def result_of(operation: Operation) -> ToolResult:
     assert operation.call
     data = msgspec.json.decode(operation.result or "{}", type=dict[str, Any])
     image = None

@@ -3,8 +3,6 @@
 import msgspec
 from msgspec.structs import replace
 
-from protocol.records import Compacted
-
 FIRST_PATH = "main"
 
 
@@ -26,9 +24,3 @@ class Lineage(msgspec.Struct, frozen=True):
 
     def left_at(self, number: int) -> "Lineage":
         return replace(self, earlier=(*self.earlier, (self.since, number)), since=number)
-
-
-class SavedPath(msgspec.Struct, frozen=True):
-    lineage: Lineage
-    compaction: Compacted
-    checkpoint: str

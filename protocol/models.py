@@ -40,5 +40,7 @@ class ModelInfo(msgspec.Struct, frozen=True, omit_defaults=True):
     """The kind of server, if it may cut a request that is too long and say nothing."""
     remote: bool = False
     """The server is local, but only forwards this model's requests to a cloud."""
+    slots: Annotated[int, msgspec.Meta(ge=1)] | None = None
+    """How many requests a local server can answer at once."""
     is_final: bool = False
     """The server answered, so asking again would tell no more."""

@@ -196,6 +196,7 @@ class Config(Settings, frozen=True, rename="camel"):
     inherit: Inherit = Inherit()
     telegram: Telegram = Telegram()
     limits: Limits = Limits()
+    max_turns: Annotated[int, msgspec.Meta(ge=1)] = 16
     live_projects: tuple[str, ...] = ()
     hooks: dict[str, Any] = {}
     mcp_servers: dict[str, McpServer] = {}

@@ -11,6 +11,7 @@ import msgspec
 from protocol.approval_levels import ApprovalPolicy
 from protocol.checkout import Borrowed, CheckoutTrees, SharedFiles, TransferEvidence
 from protocol.conversation import Image, Reply, ToolCall, Usage
+from protocol.lineage import Lineage
 from protocol.models import Price
 from protocol.processes import Ending, PortChoices
 from protocol.settings import Effort, OutsideWorkspace, Permissions, Rules, Settings, Tier
@@ -275,6 +276,12 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     """The session began from the checkout as it stood, so `update` also brings uncommitted work."""
     unborn: bool = False
     """The repository had no commit, so `base` is an empty one that is never merged."""
+    parent: str = ""
+    """The session that this one is a fork or a subagent of."""
+    task: str = ""
+    """For a subagent, the operation of the parent's `task` call."""
+    copied_from: tuple[str, ...] = ()
+    """The worktrees that its files were copied through. A virtual environment may still name them."""
 
     @property
     def folder(self) -> str:
@@ -472,6 +479,38 @@ class PathDropped(Fact, frozen=True, tag="path_dropped"):
     path: str
 
 
+class Forked(Fact, frozen=True, tag="forked"):
+    """The records before this are copies of the parent's. The session goes on from there, by itself."""
+
+    origin: SessionCreated
+    checkpoint: str | None
+    expired: tuple[str, ...] = ()
+    """The turns whose checkpoints the parent has since given up."""
+
+
+class RewindBegan(Fact, frozen=True, tag="rewind_began"):
+    """If the rewind is cut off and asked for again, taking it back still leads here."""
+
+
+class Rewound(Fact, frozen=True, tag="rewound"):
+    """The model sees the history as it was at an earlier record. Undo and redo have restored the files."""
+
+    turn: str | None
+    """The turn that it went back to before. None if it took a rewind back."""
+    left: int
+    """The number of the last record before the rewind began. Taking it back goes there."""
+    lineage: Lineage
+    compaction: Compacted
+
+
+class Compared(Fact, frozen=True, tag="compared"):
+    """One prompt was given to several models, each in a fork."""
+
+    prompt: str
+    sessions: tuple[str, ...]
+    kept: str | None = None
+
+
 # Background processes
 
 
@@ -607,7 +646,7 @@ class TurnReleased(TurnFact, frozen=True, tag="turn_released"):
 
 
 class TurnStarted(TurnFact, frozen=True, tag="turn_started"):
-    """The turn took the run slot, for the first time or again."""
+    """The turn took a slot, for the first time or again."""
 
 
 class TurnResumed(TurnFact, frozen=True, tag="turn_resumed"):
@@ -643,6 +682,26 @@ class CheckpointTaken(TurnFact, frozen=True, tag="checkpoint_taken"):
     """The paths that both the turn and someone else changed."""
     busy: tuple[str, ...] = ()
     """The first few ignored files that another program wrote within the span."""
+
+
+class CheckpointKept(TurnFact, frozen=True, tag="checkpoint_kept"):
+    """The files during a turn that changed none, so that a fork from it is exact."""
+
+    manifest: str
+
+
+class SubagentStarted(TurnFact, frozen=True, tag="subagent_started"):
+    """Recorded before the subagent's session exists, so that a crash cannot make two."""
+
+    operation: str
+    session: str
+
+
+class SubagentCounted(TurnFact, frozen=True, tag="subagent_counted"):
+    """What the subagent's requests used. It shares a transaction with the end of its call."""
+
+    operation: str
+    used: tuple[Usage, ...]
 
 
 class CommitsTaken(TurnFact, frozen=True, tag="commits_taken"):
@@ -802,6 +861,10 @@ Record = (
     | PathForked
     | PathSwitched
     | PathDropped
+    | Forked
+    | RewindBegan
+    | Rewound
+    | Compared
     | ProcessStarted
     | ProcessEnded
     | PortsChosen
@@ -826,6 +889,9 @@ Record = (
     | RecoveryChosen
     | StopOrdered
     | CheckpointTaken
+    | CheckpointKept
+    | SubagentStarted
+    | SubagentCounted
     | CommitsTaken
     | TurnEnded
     | TurnUndone

@@ -39,6 +39,8 @@ class Stop(Request[None], frozen=True):
 
 class KillWorker(Request[v.Status], frozen=True):
     answer = v.Status
+    session: str | None = None
+    """Without one, the worker of `worker_pid` is killed."""
 
 
 class Diagnose(Request[list[v.Check]], frozen=True):
@@ -416,6 +418,49 @@ class Redo(Undo, frozen=True):
     pass
 
 
+class Fork(SessionChange[v.SessionView], frozen=True):
+    """Answered with the new session."""
+
+    answer = v.SessionView
+    turn: str | None = None
+    """Fork from after this turn, and not from now."""
+
+
+class Rewind(SessionChange[v.SessionView], frozen=True):
+    answer = v.SessionView
+    turn: str | None = None
+    """Go back to before this turn. Without one, to before the latest prompt."""
+    skip_conflicts: bool = False
+    undo: bool = False
+    """Take the latest rewind back instead."""
+
+
+class Retry(SessionChange[v.TurnView], frozen=True):
+    """Rewinds, and sends the turn's prompt again."""
+
+    answer = v.TurnView
+    turn: str | None = None
+    skip_conflicts: bool = False
+
+
+class TrySeveral(SessionChange[v.Comparison], frozen=True):
+    answer = v.Comparison
+    prompt: str
+    models: tuple[str, ...]
+
+
+class Compare(Request[v.Comparison], frozen=True):
+    answer = v.Comparison
+    session: str
+
+
+class KeepVariant(SessionChange[v.SessionView], frozen=True):
+    """Ends the other variants. Answered with the session that is kept."""
+
+    answer = v.SessionView
+    variant: str
+
+
 class WorktreeChange(SessionChange[v.SessionView], frozen=True):
     answer = v.SessionView
 
@@ -637,6 +682,12 @@ AnyRequest = (
     | GetPreparation
     | Undo
     | Redo
+    | Fork
+    | Rewind
+    | Retry
+    | TrySeveral
+    | Compare
+    | KeepVariant
     | Merge
     | Apply
     | SetLive

@@ -35,7 +35,7 @@ class Policy(msgspec.Struct, frozen=True, tag=True):
     home: str | None = None
     """A folder that can be neither read nor listed, except for the paths that the policy names."""
     links: tuple[tuple[str, str], ...] = ()
-    """The symbolic links in `home` that stay, each with its target."""
+    """The symbolic links to make in `home` and in hidden folders, each with its target."""
     loopback: Namespaces | None = None
     """The loopback that a session's commands share. Without it, a sandbox has its own, or the host's."""
 

@@ -7,7 +7,7 @@ import msgspec
 from protocol.checkout import Borrowed, SharedFiles, TransferEvidence
 from protocol.conflicts import RESOLVE
 from protocol.conversation import Image, Reply, ToolCall, Usage, estimated_usage
-from protocol.lineage import Lineage, SavedPath
+from protocol.lineage import Lineage
 from protocol.models import Price
 from protocol.processes import PortChoices, Process
 from protocol.records import (
@@ -16,6 +16,7 @@ from protocol.records import (
     Commit,
     CommitsTaken,
     Compacted,
+    Compared,
     Conflict,
     Evidence,
     FileEvidence,
@@ -28,6 +29,7 @@ from protocol.records import (
     OperationKind,
     OwnCommit,
     Purpose,
+    Rewound,
     Routed,
     SessionCreated,
     SideQuery,
@@ -89,6 +91,10 @@ class Operation(msgspec.Struct, frozen=True):
     effect: Effect = Effect.COMMAND
     ran_until: float | None = None
     """When the background process that it started exited, if that was within its turn."""
+    subagent: str = ""
+    """The session of the subagent that it started, if that edits."""
+    used: tuple[Usage, ...] = ()
+    """What that subagent's requests used. It is known once the call has ended."""
 
     @property
     def is_open(self) -> bool:
@@ -209,6 +215,11 @@ class Turn(msgspec.Struct, frozen=True):
     """The session's variables when the turn was accepted. They are dropped when it ends."""
     level_picked: bool = False
     """The user has picked an approval level since the turn, or its workflow, began."""
+    inherited: bool = False
+    """The turn ran in the session that this one is a fork of."""
+    rewound: bool = False
+    checkpoint: str | None = None
+    """The files during a turn that has no spans, if they were not as in the checkpoint before."""
 
     @property
     def tier(self) -> Tier | None:
@@ -354,6 +365,12 @@ class Probe(msgspec.Struct, frozen=True):
     usage: Usage
 
 
+class SavedPath(msgspec.Struct, frozen=True):
+    lineage: Lineage
+    compaction: Compacted
+    checkpoint: str
+
+
 class Session(msgspec.Struct, frozen=True):
     origin: SessionCreated
     number: int
@@ -413,6 +430,11 @@ class Session(msgspec.Struct, frozen=True):
     """The latest workflow, open or ended."""
     trial: dict[str, Any] | None = None
     """The options of the eval that the session was made for."""
+    rewind: Rewound | None = None
+    """The latest rewind on this path."""
+    rewind_began: int | None = None
+    """The number of the record that began a rewind which has not ended."""
+    comparison: Compared | None = None
 
     @property
     def id(self) -> str:
@@ -444,6 +466,10 @@ class Session(msgspec.Struct, frozen=True):
         return any(
             op.kind == kind and op.state is OperationState.SUCCEEDED for op in self.operations.values()
         )
+
+    @property
+    def own_turns(self) -> list[Turn]:
+        return [turn for turn in self.turns.values() if not (turn.inherited or turn.is_imported)]
 
     @property
     def open_turns(self) -> list[Turn]:
@@ -479,6 +505,21 @@ class Session(msgspec.Struct, frozen=True):
         return workflow is not None and not set(workflow.turns).intersection(self.open_turn_ids)
 
     @property
+    def removal_is_due(self) -> bool:
+        """A subagent's worktree goes once its turn has ended. Its changes are in the checkpoints."""
+        if not self.origin.task or self.cleaned or self.open_turn_ids:
+            return False
+        return not any(operation.kind == "cleanup" for operation in self.operations.values())
+
+    @property
+    def turn_handed_back(self) -> Turn | None:
+        """The turn that was rewound, until another starts."""
+        if self.rewind is None or self.rewind.turn is None:
+            return None
+        has_gone_on = any((turn.started or 0) > self.lineage.since for turn in self.started_turns[-1:])
+        return None if has_gone_on or self.open_turn_ids else self.turns[self.rewind.turn]
+
+    @property
     def latest_turn(self) -> Turn | None:
         """The turn that ran last."""
         return next((turn for turn in reversed(self.started_turns) if not turn.committed_nothing), None)
@@ -493,7 +534,7 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def has_open_work(self) -> bool:
-        is_due = self.workflow_is_due or self.apply_is_due
+        is_due = self.workflow_is_due or self.apply_is_due or self.removal_is_due
         return not self.is_created or bool(
             self.current_turn or self.open_commit or self.open_operation or is_due
         )

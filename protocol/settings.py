@@ -64,13 +64,14 @@ class ModelSettings(msgspec.Struct, frozen=True, rename="camel", omit_defaults=T
 
 
 class CustomProvider(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
-    """A server of the user's own. Without a base URL, it only adds headers to a built-in backend."""
+    """A server of the user's own. Without a base URL, it only adjusts a built-in backend."""
 
     base_url: str = ""
     api: Api = "chat"
     model: str = ""
     local: bool = False
     headers: dict[HeaderName, HeaderValue] = {}
+    concurrency: Count | None = None
 
     def as_backend(self, name: str) -> Backend:
         return Backend(
@@ -131,6 +132,8 @@ class RubricSettings(msgspec.Struct, frozen=True, rename="camel"):
 class ProviderSettings(msgspec.Struct, frozen=True, rename="camel"):
     idle_timeout_sec: Seconds = 120
     max_retries: Annotated[int, Meta(ge=0)] = 3
+    concurrency: Count | None = None
+    """How many requests may be in flight at one endpoint."""
 
 
 class Rules(msgspec.Struct, frozen=True):
@@ -289,6 +292,11 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     @property
     def model_settings(self) -> ModelSettings:
         return self.models.get(self.model, ModelSettings())
+
+    @property
+    def chosen_concurrency(self) -> int | None:
+        own = self.providers.get(self.backend)
+        return (own.concurrency if own else None) or self.provider.concurrency
 
     @property
     def url(self) -> str:

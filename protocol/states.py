@@ -111,7 +111,7 @@ OPERATION_MOVES = _table(
 APPROVAL_MOVES = _table(ApprovalState, pending="allowed denied void")
 
 OPEN_TURN_STATES = frozenset(TURN_MOVES) - {TurnState.COMPLETED_UNCOMMITTED}
-HOLDING_THE_SLOT = frozenset({TurnState.RUNNING, TurnState.COMMITTING})
+HOLDING_A_SLOT = frozenset({TurnState.RUNNING, TurnState.COMMITTING})
 WAITING_FOR_A_PERSON = frozenset(
     {TurnState.AWAITING_APPROVAL, TurnState.AWAITING_ANSWER, TurnState.NEEDS_ATTENTION}
 )

@@ -38,10 +38,20 @@ class SandboxView(View, frozen=True):
     advice: str | None = None
 
 
+class WorkerView(View, frozen=True):
+    pid: int
+    session: str
+    title: str
+    turn: str
+    state: TurnState
+
+
 class Status(View, frozen=True):
     running: bool
     supervisor_pid: int | None = None
     worker_pid: int | None = None
+    """That of the first of `workers`."""
+    workers: list[WorkerView] = []
     gateway_pid: int | None = None
     telegram_pid: int | None = None
     url: str | None = None
@@ -146,7 +156,8 @@ class Timing(View, frozen=True):
     total: float = 0
 
 
-Apart = Literal["other_path", "earlier_conversation"]
+TurnAction = Literal["fork", "rewind", "retry"]
+Apart = Literal["other_path", "earlier_conversation", "rewound"]
 
 
 class TurnView(View, frozen=True):
@@ -175,7 +186,7 @@ class TurnView(View, frozen=True):
     continues: str | None
     undone: bool = False
     progress: str | None = None
-    """The progress of a slow checkpoint."""
+    """The progress of a slow checkpoint, or what a request waits for."""
     question: QuestionView | None = None
     images: int = 0
     asides: list[Remark] = []
@@ -195,6 +206,10 @@ class TurnView(View, frozen=True):
     """The later turn whose commit holds this one's changes."""
     commit_count: int = 0
     """How many commits the turn made. With none, `commit` is where its Git commands moved the branch."""
+    inherited: bool = False
+    """The turn ran in the session that this one is a fork of."""
+    allows: list[TurnAction] = []
+    """What can be done from this turn now."""
 
 
 class WorkflowView(View, frozen=True):
@@ -289,6 +304,15 @@ class SessionView(View, frozen=True):
     """An apply was cut off, and can be finished or taken back."""
     processes: list[ProcessView] = []
     """The background processes that run, and the latest that have ended. A listing leaves them out."""
+    parent: str | None = None
+    """The session that this one is a fork or a subagent of."""
+    subagent: bool = False
+    rewound: str | None = None
+    """The turn that the session was rewound to before, until another starts."""
+    draft: str = ""
+    """That turn's prompt, to be edited and sent again."""
+    variants: list[str] = []
+    """The forks in which several models try one prompt, until one is kept."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property
@@ -326,6 +350,8 @@ class Action(View, frozen=True, tag="action"):
     note: str
     within: str | None = None
     """The `task` or `critique` operation whose subagent made this call."""
+    subagent: str | None = None
+    """The session of the subagent that this call started, if that edits."""
 
     @property
     def verb(self) -> str:
@@ -408,6 +434,30 @@ class MergePreview(View, frozen=True):
         if self.undone_count:
             lines.append(f"Left out: {self.undone_count} commits of undone turns and their reverts.")
         return "\n".join([*lines, *filter(None, self.notes)])
+
+
+class Variant(View, frozen=True):
+    """One model's try at a prompt that several were given."""
+
+    session: str
+    model: str
+    state: str
+    is_done: bool
+    answer: str
+    files: int
+    added: int
+    removed: int
+    diff: str
+    tests: str
+    usage: Usage
+    known_usd: float
+    seconds: float | None
+
+
+class Comparison(View, frozen=True):
+    prompt: str
+    variants: list[Variant]
+    kept: str | None
 
 
 class Restored(View, frozen=True):
@@ -586,6 +636,8 @@ class CommandResult(View, frozen=True):
     gesture: Literal["exit", "clear"] | None = None
     turn: str | None = None
     """The turn to show in `session`."""
+    draft: str | None = None
+    """A prompt for the client to put where the user types."""
 
 
 class EvalCheck(View, frozen=True):

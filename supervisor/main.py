@@ -31,6 +31,8 @@ from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.worktrees.retention import collect_daily
 
+_THREADS = 400
+_DESCRIPTORS = 8192
 log = logging.getLogger(__name__)
 
 
@@ -69,6 +71,8 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None)
             driven.add(name)
             nursery.start_soon(Driver(service, session).run, lambda: driven.discard(name))
 
+    # Threads mostly wait for a disk or a lock, and one session's must not use up another's.
+    trio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
     children = Children(home)
     await children.end_earlier_generation()
     check_file_system(home.run)
@@ -86,10 +90,9 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None)
             nursery.start_soon(rotate_periodically, home.log_file)
             nursery.start_soon(children.watchdog.run, lambda: user_limits(home))
             nursery.start_soon(collect_daily, service)
-            # No turn starts until all are known, or the queue's order would be that of loading.
-            async with service.sessions.slot:
-                for name in open_session_ids(home):
-                    await nursery.start(_reopen, service, SessionFiles(home, name))
+            for name in open_session_ids(home):
+                await nursery.start(_reopen, service, SessionFiles(home, name))
+            service.sessions.are_known.set()
             nursery.start_soon(server.serve, service, listener)
             nursery.start_soon(service.telegram.serve)
             log.info("Generation %d started, process %d.", generation, os.getpid())
@@ -107,6 +110,10 @@ def _prepare(scratch: Path) -> None:
     with writing_to(scratch):
         shutil.rmtree(scratch, ignore_errors=True)
         scratch.mkdir(exist_ok=True)
+    # Each running turn holds some twenty descriptors, and the usual limit is 256 or 1024.
+    usual, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(usual, min(_DESCRIPTORS, most)), most))
     # A core dump would hold the keys.
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
 

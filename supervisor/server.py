@@ -27,7 +27,9 @@ from protocol.requests import (
     WarmUp,
 )
 from supervisor.api import (
+    comparing,
     conflicts,
+    forks,
     insights,
     machine,
     processes,
@@ -45,8 +47,10 @@ from supervisor.service import Service
 
 # These modules are imported for the handlers that they register.
 _HANDLER_MODULES = (
+    comparing,
     completion,
     conflicts,
+    forks,
     handlers,
     insights,
     machine,

@@ -12,6 +12,7 @@ from protocol.home import Home
 from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import SandboxView
+from supervisor.base.capacity import Capacity
 from supervisor.base.layout import checkpoint_file
 from supervisor.base.redaction import Redactor
 from supervisor.checkpoints.store import Store
@@ -67,6 +68,11 @@ class Service:
         self.merging: dict[Path, trio.Lock] = collections.defaultdict(trio.Lock)
         """One lock per Git directory, so that merges and applies in a repository run one at a time."""
         self.busy_workers: dict[str, Worker] = {}
+        """The worker of each session that has one."""
+        self.capacities: dict[str, Capacity] = collections.defaultdict(Capacity)
+        """By the endpoint's URL."""
+        self.budgeting = trio.Lock()
+        """Makes checking a shared ceiling and recording a request one step."""
         self.servers: dict[str, dict[str, Server]] = {}
         """The running MCP servers, by session id and then by name."""
         self.hook_changes = 0

@@ -92,6 +92,9 @@ def escape_controls(text: str) -> str:
     return text.replace("\r\n", "\n").translate(_CONTROLS)
 
 
+HANDED_BACK = "Its prompt, to edit and send again:"
+
+
 def state(name: str) -> str:
     return "not committed" if name == "completed_uncommitted" else name.replace("_", " ")
 

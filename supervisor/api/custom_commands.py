@@ -1,4 +1,4 @@
-"""Turning one of the user's own slash commands into a prompt."""
+"""Turning one of the user's own slash commands, or a mention of an agent, into a prompt and its calls."""
 
 import os
 import re
@@ -9,6 +9,7 @@ from protocol.conversation import ToolCall
 from protocol.errors import Code, Refusal
 from protocol.paths import resolve, seen_from
 from protocol.session import Session
+from protocol.tools.task import BUILT_IN_AGENTS, Task
 from supervisor.config.compat import templates
 from supervisor.config.resolve import Resolved
 
@@ -57,8 +58,32 @@ def prepare(resolved: Resolved, state: Session, typed: str, arguments: str) -> P
             tool = "list_dir" if path.is_dir() else "file_read"
             calls.append((tool, {"path": seen_from(state.origin.subfolder, str(path.relative_to(folder)))}))
     overrides = resolved.model_named(command.model) if command.model else {}
-    return Prepared(
-        prompt,
-        [ToolCall(f"own_{n}", tool, given) for n, (tool, given) in enumerate(calls)],
-        overrides | ({"agent": command.agent} if command.agent else {}),
-    )
+    overrides |= {"agent": command.agent} if command.agent else {}
+    is_subtask = _is_only_a_subagent(resolved, command.agent) if command.subtask is None else command.subtask
+    if is_subtask:
+        calls.append((Task.name, _task(state, prompt, command.agent or "", command.model or "")))
+        overrides = {}
+    return Prepared(prompt, [ToolCall(f"own_{n}", *call) for n, call in enumerate(calls)], overrides)
+
+
+def for_a_mention(resolved: Resolved, state: Session, prompt: str) -> Prepared:
+    """A prompt that begins with `@` and a subagent's name goes to that subagent first."""
+    mention, *task = prompt.split(None, 1)
+    name = mention.removeprefix("@")
+    agent = resolved.inherited.agents.get(name)
+    is_a_subagent = agent.mode != "primary" if agent else name in BUILT_IN_AGENTS
+    if not (is_a_subagent and task) or os.path.lexists(os.path.join(state.working_folder, name)):
+        return Prepared(prompt, [], {})
+    return Prepared(prompt, [ToolCall("own_0", Task.name, _task(state, task[0], name, ""))], {})
+
+
+def _is_only_a_subagent(resolved: Resolved, name: str | None) -> bool:
+    agent = resolved.inherited.agents.get(name or "")
+    return agent.mode == "subagent" if agent else name in BUILT_IN_AGENTS
+
+
+def _task(state: Session, task: str, agent: str, model: str) -> dict[str, Any]:
+    """The agent's own permissions decide what it may really change."""
+    edits = state.has_worktree and agent != "explore"
+    arguments = {"task": task, "agent": agent, "model": model, "edits": edits}
+    return {name: value for name, value in arguments.items() if value}

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
 
 import trio
 
@@ -13,26 +12,37 @@ from protocol.backends import BACKENDS
 from protocol.conversation import Usage
 from protocol.errors import Code, Refusal
 from protocol.settings import Tier
-from protocol.states import HOLDING_THE_SLOT
+from protocol.states import HOLDING_A_SLOT
 from supervisor.api.request import RequestContext, handles
 from supervisor.config import subscription
 from supervisor.config.layers import user_layer
 from supervisor.config.resolve import variables_for
 from supervisor.config.trust import trust
 from supervisor.git.source import find_source
-from supervisor.processes.workers import Worker
-from supervisor.sessions.registry import Sessions
+from supervisor.service import Service
+from supervisor.sessions import titles
 from supervisor.setup import doctor, first_run, inherited, probes, tier_guess
 from supervisor.setup.conformance import Conformance
 from supervisor.setup.model_requests import Trial
 from supervisor.workflows import eval_fixtures, evals
 
 
-def _current_worker(sessions: Sessions, busy: Mapping[str, Worker]) -> Worker | None:
-    """Returns the worker of the running turn, or else of a turn that waits for an approval."""
-    turns = [turn for session in sessions.in_line() for turn in session.open_turns]
-    turns.sort(key=lambda turn: turn.state not in HOLDING_THE_SLOT)
-    return next((busy[turn.id] for turn in turns if turn.id in busy), None)
+def _workers(service: Service) -> list[v.WorkerView]:
+    """Lists those of running turns first, and then those of turns that wait for a person."""
+    found = [
+        v.WorkerView(
+            pid=worker.child.process.pid,
+            session=state.id,
+            title=titles.title(state),
+            turn=turn.id,
+            state=turn.state,
+        )
+        for state in service.sessions.in_line()
+        if (turn := state.current_turn)
+        and (worker := service.busy_workers.get(state.id))
+        and worker.child.process.returncode is None
+    ]
+    return sorted(found, key=lambda view: (view.state not in HOLDING_A_SLOT, view.turn))
 
 
 @handles(q.Ping)
@@ -45,14 +55,15 @@ async def status(context: RequestContext, _: object) -> v.Status:
     service = context.service
     service.telegram.recheck_settings()
     sandbox = await service.sandbox()
-    worker = _current_worker(service.sessions, service.busy_workers)
+    workers = _workers(service)
     grants = {}
     with contextlib.suppress(Refusal):  # A broken config grants nothing, since no turn can start.
         grants = user_layer(service.home).values.get("grants", {})
     return v.Status(
         running=True,
         supervisor_pid=os.getpid(),
-        worker_pid=worker.child.process.pid if worker and worker.child.process.returncode is None else None,
+        worker_pid=workers[0].pid if workers else None,
+        workers=workers,
         gateway_pid=service.gateway.pid,
         telegram_pid=service.telegram.pid,
         url=service.gateway.url,
@@ -64,7 +75,13 @@ async def status(context: RequestContext, _: object) -> v.Status:
 
 @handles(q.KillWorker)
 async def kill_worker(context: RequestContext, request: q.KillWorker) -> v.Status:
-    if worker := _current_worker(context.service.sessions, context.service.busy_workers):
+    service = context.service
+    if request.session is None:
+        name = next((view.session for view in _workers(service)), "")
+    else:
+        async with service.sessions.use(request.session) as session:
+            name = session.state.id
+    if worker := service.busy_workers.get(name):
         await worker.child.end()
     return await status(context, request)
 

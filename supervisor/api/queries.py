@@ -18,7 +18,7 @@ from supervisor.api.request import RequestContext, handles
 from supervisor.base.concurrency import first_of
 from supervisor.checkpoints import compare
 from supervisor.git.whole_diff import diff_naming_every_file, with_remaining_names
-from supervisor.sessions import listing, operations, queue
+from supervisor.sessions import listing, operations, subagents
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.views import parts_in_order, session_view, step_view
 from supervisor.worktrees import changes
@@ -91,7 +91,7 @@ async def wait(context: RequestContext, request: q.Wait) -> v.TurnView:
 
         def waits_or_is_over() -> bool:
             now = session.state
-            waiting = (queue.waits_for_person(now, turn) for turn in now.open_turns)
+            waiting = (subagents.waits_for_person(session, turn) for turn in now.open_turns)
             return bool(session.fault or session.damage) or not now.open_workflow or any(waiting)
 
         if request.turn is None:
@@ -104,7 +104,7 @@ async def wait(context: RequestContext, request: q.Wait) -> v.TurnView:
             turn = session.state.turns[name]
             if session.state.open_commit and session.state.open_commit[0] is turn:
                 return False
-            return not turn.is_open or queue.waits_for_person(session.state, turn)
+            return not turn.is_open or subagents.waits_for_person(session, turn)
 
         await session.changed.until(lambda: session.fault or session.damage or is_at_rest())
         if not is_at_rest():
@@ -183,7 +183,7 @@ async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
             return v.DiffView(diff=await diff_naming_every_file(git, old, turn.commit.id, DIFF_BYTES))
         if turn.expired:
             raise Refusal(Code.NOTHING_PENDING, "The turn made no commit, and its checkpoints have expired.")
-        files = await workspace.changed_files(list(turn.spans))
+        files = await workspace.changes_of(turn)
         text = await workspace.read(lambda store: compare.as_diff(store, files, DIFF_BYTES))
         return v.DiffView(diff=with_remaining_names(text, list(files)))
 

@@ -111,7 +111,7 @@ class RequestContext:
         )
 
     def view(self, session: LiveSession, turn: str) -> TurnView:
-        return turn_view(session, session.state.turns[turn], self.service.sessions.in_line())
+        return turn_view(session, session.state.turns[turn], self.service.sessions)
 
 
 Handler = TypeVar("Handler", bound=Callable[[RequestContext, Any], Awaitable[object]])

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import itertools
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from supervisor.config import project_approvals
 from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.git.source import find_source
 from supervisor.importing import importer
-from supervisor.sessions import user_actions
+from supervisor.sessions import subagents, user_actions
 from supervisor.sessions.accepting import NewTurn
 from supervisor.sessions.views import session_view
 from supervisor.worktrees import create
@@ -51,17 +52,17 @@ async def import_conversations(context: RequestContext, request: q.Import) -> v.
 
 @handles(q.Send)
 async def send(context: RequestContext, request: q.Send) -> v.TurnView:
-    _check_length("A prompt", request.prompt)
+    check_prompt(request.prompt, may_be_empty=bool(request.command))
     if len(request.key) > KEY_CHARACTERS:
         raise Refusal(Code.TOO_LARGE, f"A key may have {KEY_CHARACTERS} characters.")
-    if not (request.prompt.strip() or request.command):
-        raise Refusal(Code.BAD_REQUEST, "The prompt is empty. Say what you want done.")
     _check_images(request)
     key = context.service.redactor.text(request.key)
 
     def rule(state: Session) -> list[r.Record]:
         # A hook that checks prompts must see this one too, so it waits for a turn of its own.
-        may_steer = request.steer and not context.extensions(session).has("UserPromptSubmit")
+        may_steer = (
+            request.steer and not prepared.calls and not context.extensions(session).has("UserPromptSubmit")
+        )
         steered = user_actions.steer(state, key, prompt) if may_steer else None
         if steered is not None:
             return steered
@@ -89,6 +90,9 @@ async def send(context: RequestContext, request: q.Send) -> v.TurnView:
         if request.command:
             resolved = context.resolve(session.state, whole=False)
             prepared = custom_commands.prepare(resolved, session.state, request.command, request.prompt)
+        elif request.prompt.lstrip().startswith("@"):
+            resolved = context.resolve(session.state, whole=False)
+            prepared = custom_commands.for_a_mention(resolved, session.state, request.prompt)
         # Resolving shows the redactor the settings' keys, so a repeated prompt is redacted the same way.
         with contextlib.suppress(Refusal):
             context.resolve(session.state, whole=False)
@@ -111,6 +115,12 @@ def _requested_overrides(context: RequestContext, state: Session, request: q.Sen
     if request.effort:
         overrides["effort"] = request.effort
     return overrides
+
+
+def check_prompt(prompt: str, *, may_be_empty: bool = False) -> None:
+    _check_length("A prompt", prompt)
+    if not (prompt.strip() or may_be_empty):
+        raise Refusal(Code.BAD_REQUEST, "The prompt is empty. Say what you want done.")
 
 
 def _check_length(what: str, text: str) -> None:
@@ -147,6 +157,28 @@ async def _change_turn(
         return context.view(session, last.turn)
 
 
+async def _answer(
+    context: RequestContext, request: q.SessionChange[Any], rule: Callable[[Session], Sequence[r.Record]]
+) -> v.TurnView:
+    """Answers the session's turn, or the subagent that waits within it."""
+    async with context.session(request.session) as session:
+        asker = subagents.asking(session) or session
+        parent = asker.parent
+        if parent is None:
+            return await _change_turn(context, request, rule)
+
+        def is_lasting(record: r.Record) -> bool:
+            return isinstance(record, r.GrantMade | r.SettingsChanged)
+
+        # A lasting approval is the parent's, and comes first, since the next call is judged at once.
+        await context.change(parent, request, lambda _: list(filter(is_lasting, rule(asker.state))))
+        asker.environment = parent.environment
+        await asker.decide(lambda state: list(itertools.filterfalse(is_lasting, rule(state))))
+        turn = session.state.current_turn or session.state.latest_turn
+        assert turn
+        return context.view(session, turn.id)
+
+
 @handles(q.AnswerApproval)
 async def answer_approval(context: RequestContext, request: q.AnswerApproval) -> v.TurnView:
     _check_length("A note", request.note)
@@ -159,7 +191,7 @@ async def answer_approval(context: RequestContext, request: q.AnswerApproval) ->
             project_approvals.add(context.service.home, state.origin.project, grant)
         return user_actions.answer_approval(state, request)
 
-    return await _change_turn(context, request, rule)
+    return await _answer(context, request, rule)
 
 
 @handles(q.AnswerQuestion)
@@ -190,7 +222,7 @@ async def recover(context: RequestContext, request: q.Recover) -> v.TurnView:
             return context.accept(state, NewTurn(user_actions.CONTINUE_PROMPT, continues=ended.id))
         return user_actions.recover(state, request.choice)
 
-    return await _change_turn(context, request, rule)
+    return await _answer(context, request, rule)
 
 
 @handles(q.RerunWithNetwork)

@@ -27,6 +27,7 @@ DEPTH_LIMIT = 200
 _CLOCK_TICK_NS = 50_000_000
 _COARSE_CLOCK_TICK_NS = 2_000_000_000
 _TRIES = 3
+_SESSIONS_WITH_LISTINGS = 16
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # Later versions of marshal write equal values differently, by what else refers to them.
 _WITHOUT_SHARING = 2
@@ -88,6 +89,7 @@ class Capture:
         self._store = store
         self._session = session
         self._check_cancelled = check_cancelled
+        self._earlier_listings: dict[bytes, bytes] = {}
         self._began = time.time_ns()
         self._unvisited: set[bytes] = set()
         self._listings: dict[bytes, bytes] = {}
@@ -105,7 +107,8 @@ class Capture:
         """
         store = self._store
         with store.writing():
-            writes = store.writes
+            sweeps = store.sweeps
+            self._earlier_listings = store.listings.get(self._session, {})
             if isinstance(files, Path):
                 root = self._walk(bytes(files))
                 busy = tuple(sorted(self.walk.busy))
@@ -116,16 +119,21 @@ class Capture:
             checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged, stopped, busy)))
         with store.reading():
             store.verify_all(self._written)
-            if self._listings and store.writes == writes:  # Otherwise a sweep may have run meanwhile.
-                store.listings = self._listings
+            if self._listings and store.sweeps == sweeps:
+                others = [item for item in store.listings.items() if item[0] != self._session]
+                store.listings = dict([*others[-_SESSIONS_WITH_LISTINGS:], (self._session, self._listings)])
         return checkpoint.hex()
+
+    def _pause(self) -> None:
+        self._check_cancelled()
+        self._store.let_others_in()
 
     def _walk(self, worktree: bytes) -> bytes:
         database = self._store.database
         query = "SELECT folder FROM seen WHERE session = ?"
         self._unvisited = {folder for (folder,) in database.execute(query, (self._session,))}
         if not self._unvisited:  # All of it will be read, so first find out whether that is too much.
-            self.expected = survey(worktree, self._limits, self._check_cancelled)
+            self.expected = survey(worktree, self._limits, self._pause)
         root = self._folder(None, worktree, b"")
         self._require_ignored()
         gone = [(self._session, folder) for folder in self._unvisited]
@@ -155,7 +163,7 @@ class Capture:
 
     def _folder(self, parent: int | None, name: bytes, path: bytes) -> bytes:
         """Returns an empty digest for a folder that has vanished or been replaced."""
-        self._check_cancelled()
+        self._pause()
         if path.count(b"/") > DEPTH_LIMIT:
             raise CheckpointError(
                 f"{printable(path[:200])}… is nested deeper than the limit of {DEPTH_LIMIT}."
@@ -203,7 +211,7 @@ class Capture:
         self.done.add(path, size, len(names) - len(inner) if path else 0)
         self._unvisited.discard(path)
         stat_hash = hashlib.sha256(marshal.dumps((names, signatures, inner), _WITHOUT_SHARING)).digest()
-        if digest := self._store.listings.get(stat_hash):
+        if digest := self._earlier_listings.get(stat_hash):
             self._listings[stat_hash] = digest
             return digest
         unread = self.walk.unread
@@ -255,6 +263,7 @@ class Capture:
         return changed_at < self._began - (_CLOCK_TICK_NS if changed_at % 10**9 else _COARSE_CLOCK_TICK_NS)
 
     def _file(self, folder: int, name: bytes, path: bytes) -> Known:
+        self._store.let_others_in()
         for _ in range(_TRIES):
             descriptor = os.open(name, _OPEN, dir_fd=folder)
             try:
@@ -291,7 +300,7 @@ class Capture:
         def parts(total: "hashlib._Hash") -> Iterator[bytes]:
             os.lseek(descriptor, 0, os.SEEK_SET)
             while part := os.read(descriptor, PART_BYTES):
-                self._check_cancelled()
+                self._pause()
                 _require_as_before(descriptor, facts)
                 total.update(part)
                 percent = os.lseek(descriptor, 0, os.SEEK_CUR) * 100 // (size + 1)
@@ -299,21 +308,20 @@ class Capture:
                 yield part
             _require_as_before(descriptor, facts)
 
+        def parts_as_before() -> Iterator[bytes]:
+            second = hashlib.sha256()
+            yield from parts(second)
+            if second.digest() != digest:
+                raise _Changing
+
         size = facts.st_size
         first = hashlib.sha256()
-        second = hashlib.sha256()
         for _ in parts(first):
             pass
         digest = first.digest()
         if not self._store.has(digest):
             require_room(self._store.path.parent, path, size)
-            try:
-                self._store.put_parts(digest, parts(second))
-                if second.digest() != digest:
-                    raise _Changing
-            except (_Changing, OSError):  # The walk may go on, so no part of the file may stay.
-                self._store.database.execute("DELETE FROM objects WHERE digest = ?", (digest,))
-                raise
+            self._store.put_parts(digest, parts_as_before())
             self._written.append(digest)
         return digest
 

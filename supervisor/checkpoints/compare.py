@@ -136,6 +136,22 @@ def _in_utf8(sides: list[bytes | None]) -> list[bytes | None]:
     return [content and text.stored.encode() for content, text in zip(sides, texts, strict=True)]
 
 
+def _patch(store: Store, path: bytes, sides: Difference) -> pygit2.Patch | None:
+    """Returns None for a file that is too large."""
+    name = printable(path)
+    digests = [node.digest if node and is_content(node) else None for node in sides]
+    if any(digest and store.size(digest) > _LARGEST_DIFFED_FILE for digest in digests):
+        return None
+    old, new = _in_utf8([store.get(digest) if digest else None for digest in digests])
+    return pygit2.Patch.create_from(old, new, old_as_path=name, new_as_path=name)
+
+
+def line_counts(store: Store, delta: Delta) -> tuple[int, int]:
+    """Returns how many lines were added, and how many removed."""
+    counts = [patch.line_stats for item in delta.items() if (patch := _patch(store, *item))]
+    return sum(added for _, added, _ in counts), sum(removed for _, _, removed in counts)
+
+
 def as_diff(store: Store, delta: Delta, limit: int) -> str:
     patches = []
     size = 0
@@ -143,15 +159,11 @@ def as_diff(store: Store, delta: Delta, limit: int) -> str:
         if size > limit:
             patches.append("[The rest is not shown.]\n")
             break
-        name = printable(path)
-        digests = [node.digest if node and is_content(node) else None for node in sides]
-        if any(digest and store.size(digest) > _LARGEST_DIFFED_FILE for digest in digests):
-            patches.append(f"diff --git a/{name} b/{name}\nThe file is too large to show.\n")
-            continue
-        old, new = _in_utf8([store.get(digest) if digest else None for digest in digests])
-        patch = pygit2.Patch.create_from(old, new, old_as_path=name, new_as_path=name)
-        patches.append(
-            patch.data.decode(errors="replace") or f"diff --git a/{name} b/{name}\nIts mode changed.\n"
-        )
+        heading = f"diff --git a/{printable(path)} b/{printable(path)}\n"
+        patch = _patch(store, path, sides)
+        if patch is None:
+            patches.append(f"{heading}The file is too large to show.\n")
+        else:
+            patches.append(patch.data.decode(errors="replace") or f"{heading}Its mode changed.\n")
         size += len(patches[-1])
     return "".join(patches).removesuffix("\n")

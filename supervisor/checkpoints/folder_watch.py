@@ -48,6 +48,7 @@ class FolderWatch:
     def _differences(self, store: Store) -> Iterator[tuple[float, set[bytes]]]:
         tree = Tree(store, self._checkpoint)
         for folder, inode in self._folders.items():
+            store.let_others_in()
             try:
                 facts = os.stat(self._root + folder)
                 if facts.st_ctime < self._since and not facts.st_ctime.is_integer():

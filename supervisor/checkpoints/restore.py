@@ -132,6 +132,7 @@ class Restore:
     @contextlib.contextmanager
     def _parent_of(self, path: bytes) -> Iterator[tuple[int, bytes]]:
         """Opens the path's folder, makes it writable for the block, and syncs it afterwards."""
+        self._store.let_others_in()
         *folders, name = path.split(b"/")
         try:
             with contextlib.ExitStack() as cleanup:

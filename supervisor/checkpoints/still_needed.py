@@ -23,6 +23,7 @@ def holdings(session: Session) -> list[Holding]:
     found = []
     for turn in session.turns.values():
         edges = tuple(edge for span in turn.spans for edge in (span.before, span.after) if edge)
+        edges += (turn.checkpoint,) if turn.checkpoint else ()
         if edges and (turn.id in essential or not turn.expired):
             found.append(Holding(turn.accepted_at, session.id, turn.id, edges, turn.id in essential))
     in_evidence = (

@@ -6,8 +6,11 @@ A folder is an object that lists its children, so whatever did not change costs 
 import contextlib
 import enum
 import hashlib
+import itertools
+import secrets
 import sqlite3
 import threading
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -20,6 +23,7 @@ from supervisor.base.storage import make_folder, open_database, transaction
 FORMAT = 2
 PART_BYTES = 4 * MIB
 _BATCH_SIZE = 500
+_TURN_SECONDS = 0.05
 _CACHE_KIB = 16 * 1024
 _SCHEMA = """
 CREATE TABLE objects (digest BLOB NOT NULL, part INTEGER NOT NULL, data BLOB NOT NULL, UNIQUE (digest, part));
@@ -70,16 +74,26 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Store:
-    """A project's checkpoint objects. Use it inside `reading` or `writing`, which admit one thread."""
+    """A project's checkpoint objects. Use it inside `reading` or `writing`, which admit one thread.
+
+    Long work calls `let_others_in` now and then, so that one session never stalls another.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.Lock()
+        self._next_in_line = threading.Lock()
+        """Held while waiting for `_lock`, so that a thread which lets go cannot take it straight back."""
+        self._held_since = 0.0
+        self._is_shared = True
         self._connection: sqlite3.Connection | None = None
         self.writes = 0
         """Tells the collector whether a checkpoint was taken while it read the journals."""
-        self.listings: dict[bytes, bytes] = {}
-        """The stored listing of each folder of the latest walk, by a hash of all that `stat` showed in it."""
+        self.writers = 0
+        """How many threads are within `writing`."""
+        self.sweeps = 0
+        self.listings: dict[str, dict[bytes, bytes]] = {}
+        """For each session, the listing of each folder of its latest walk, by a hash of its `stat`s."""
 
     @property
     def database(self) -> sqlite3.Connection:
@@ -92,20 +106,49 @@ class Store:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[None]:
-        with self._lock:
-            try:
-                yield
-                if self._connection:  # Otherwise every project's cache would stay full for good.
-                    self._connection.execute("PRAGMA shrink_memory")
-            except (OSError, sqlite3.Error) as error:
-                self.close()
-                raise CheckpointError(f"storage_failed: cannot use {self.path} ({error}).") from error
+        self._acquire()
+        try:
+            yield
+            if self._connection and not self._next_in_line.locked():
+                self._connection.execute("PRAGMA shrink_memory")  # Or its cache would stay full for good.
+        except (OSError, sqlite3.Error) as error:
+            self.close()
+            raise CheckpointError(f"storage_failed: cannot use {self.path} ({error}).") from error
+        finally:
+            self._lock.release()
 
     @contextlib.contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self, *, alone: bool = False) -> Iterator[None]:
+        """Only with `alone` is it sure to be one transaction."""
         with self.reading(), transaction(self.database):
             self.writes += 1
-            yield
+            self.writers += 1
+            self._is_shared = not alone
+            try:
+                yield
+            finally:
+                self.writers -= 1
+                self._is_shared = True
+
+    def _acquire(self) -> None:
+        with self._next_in_line:
+            self._lock.acquire()
+        self._held_since = time.monotonic()
+
+    def let_others_in(self) -> None:
+        """Commits what has been written so far. An object that no checkpoint names yet does no harm."""
+        if not (self._next_in_line.locked() and self._is_shared):
+            return
+        if time.monotonic() - self._held_since < _TURN_SECONDS:
+            return
+        connection = self.database
+        is_writing = connection.in_transaction
+        if is_writing:
+            connection.execute("COMMIT")
+        self._lock.release()
+        self._acquire()
+        if is_writing:
+            connection.execute("BEGIN IMMEDIATE")
 
     def close(self) -> None:
         if self._connection:
@@ -125,20 +168,29 @@ class Store:
         return self.database.execute(query, (digest, content)).rowcount > 0
 
     def put_parts(self, digest: bytes, parts: Iterable[bytes]) -> None:
-        rows = ((digest, number, part) for number, part in enumerate(parts))
-        self.database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
+        """The parts get the object's name last, since others may look, and commit, before it is whole."""
+        unnamed = secrets.token_bytes(len(digest))
+        try:
+            for number, part in enumerate(parts):
+                self.database.execute("INSERT INTO objects VALUES (?, ?, ?)", (unnamed, number, part))
+            if not self.has(digest):
+                self.database.execute("UPDATE objects SET digest = ? WHERE digest = ?", (digest, unnamed))
+        finally:
+            self.database.execute("DELETE FROM objects WHERE digest = ?", (unnamed,))
 
     def parts(self, digest: bytes) -> Iterator[bytes]:
         """Yields an object's parts. After the last, it raises if they are missing or fail the digest."""
         found = hashlib.sha256()
-        count = 0
-        query = "SELECT data FROM objects WHERE digest = ? ORDER BY part"
-        for (part,) in self.database.execute(query, (digest,)):
-            found.update(part)
-            count += 1
-            yield part
-        if not count or found.digest() != digest:
-            raise CheckpointError(f"Object {digest.hex()[:12]} in {self.path} is missing or damaged.")
+        for number in itertools.count():
+            self.let_others_in()
+            query = "SELECT data FROM objects WHERE digest = ? AND part = ?"
+            rows = self.database.execute(query, (digest, number)).fetchall()
+            if not rows:
+                raise CheckpointError(f"Object {digest.hex()[:12]} in {self.path} is missing or damaged.")
+            found.update(rows[0][0])
+            yield rows[0][0]
+            if found.digest() == digest:
+                return
 
     def verify(self, digest: bytes) -> None:
         for _ in self.parts(digest):
@@ -147,6 +199,7 @@ class Store:
     def verify_all(self, digests: list[bytes]) -> None:
         """Verifies objects. Most have one part, and those are read in batches."""
         for start in range(0, len(digests), _BATCH_SIZE):
+            self.let_others_in()
             batch = digests[start : start + _BATCH_SIZE]
             placeholders = ",".join("?" * len(batch))
             query = f"SELECT digest, data FROM objects WHERE part = 0 AND digest IN ({placeholders})"

@@ -7,8 +7,8 @@ from supervisor.checkpoints.store import Store
 
 def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
     """Deletes unneeded objects. Returns False instead if a checkpoint is newer than the `needed` list."""
-    with store.writing():
-        if store.writes != writes_when_listed + 1:
+    with store.writing(alone=True):
+        if store.writes != writes_when_listed + 1 or store.writers > 1:
             return False
         database = store.database
         kept = Reach(store).add(needed)
@@ -16,6 +16,7 @@ def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
             row for row in database.execute("SELECT DISTINCT digest FROM objects") if row[0] not in kept
         ]
         store.listings = {}
+        store.sweeps += 1
         database.executemany("DELETE FROM objects WHERE digest = ?", unneeded)
         # A capture assumes that every file in `seen` is stored, so rows with deleted objects must go.
         stale = [

@@ -12,6 +12,7 @@ from supervisor.commands import (
     display,
     evals,
     fable,
+    forks,
     insights,
     integrations,
     memory,
@@ -31,6 +32,7 @@ from supervisor.commands.registry import Registry
 
 SUBJECTS = {
     "Files and branch": (worktree, branch, paths, work),
+    "Forks and rewinds": (forks,),
     "Processes, ports and variables": (processes,),
     "Sessions and context": (sessions, context, memory, prompts),
     "Models and settings": (models, routing, accounts, approvals, integrations, diagnosis),
@@ -40,7 +42,7 @@ SUBJECTS = {
     "The client": (display,),
 }
 # Users often have custom slash commands with the same names as these modules', and theirs win.
-_OVERRIDABLE = (processes, work, workflows, shipping, evals)
+_OVERRIDABLE = (forks, processes, work, workflows, shipping, evals)
 REGISTRY = Registry(
     *(
         dataclasses.replace(command, overridable=command.overridable or module in _OVERRIDABLE)

@@ -122,7 +122,8 @@ async def _delete(invocation: Invocation, view: SessionView, *, strict: bool) ->
 
 async def resume(invocation: Invocation) -> CommandResult:
     if invocation.verb in ("", "latest"):
-        others = [other for other in await _project_sessions(invocation) if other.id != invocation.state.id]
+        known = await _project_sessions(invocation)
+        others = [other for other in known if other.id != invocation.state.id and not other.subagent]
         if not others:
             raise Refusal(Code.NO_SUCH_SESSION, "This project has no other session.")
         view = others[0]

@@ -71,9 +71,10 @@ def checked_layer(
         if provider.base_url or name not in BACKENDS:
             url = checked_url(provider.base_url, place(f"providers.{name}.baseUrl"))
             values["providers"][name]["baseUrl"] = url
-        elif provider.for_journal() != CustomProvider():
+        elif provider.for_journal() != CustomProvider(concurrency=provider.concurrency):
             raise mistake(
-                place(f"providers.{name}"), "without a baseUrl, a built-in backend takes only headers"
+                place(f"providers.{name}"),
+                "without a baseUrl, a built-in backend takes only headers and concurrency",
             )
     if "backend" in values:
         names = BACKEND_NAMES | {name.lower(): name for name in (*custom, *settings.providers)}

@@ -223,3 +223,11 @@ def user_limits(home: Home) -> Limits:
     with contextlib.suppress(Refusal, msgspec.ValidationError):
         return msgspec.convert(user_layer(home).values.get("limits", {}), Limits)
     return Limits()
+
+
+def max_turns(home: Home) -> int:
+    """Falls back to the default, because turns that were accepted must run despite a broken config."""
+    with contextlib.suppress(Refusal, msgspec.ValidationError):
+        chosen = {key: value for key, value in user_layer(home).values.items() if key == "maxTurns"}
+        return msgspec.convert(chosen, Config, strict=False).max_turns
+    return Config().max_turns

@@ -18,7 +18,7 @@ _HARMLESS_KEYS = frozenset(
 )
 _USERS_OWN_KEYS = frozenset(
     {"rules", "commit", "checkpoints", "limits", "providers", "grants", "permissions", "inherit", "telegram"}
-    | {"liveProjects"}
+    | {"liveProjects", "maxTurns"}
 )
 _STRICTEST = {"approvalPolicy": "always", "outsideWorkspace": "deny"}
 

@@ -5,10 +5,12 @@ import dataclasses
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Collection
 from pathlib import Path
 
 import pygit2
+import trio
 
 from protocol.records import SessionCreated
 from supervisor.base.layout import slug
@@ -19,6 +21,7 @@ from supervisor.git.unfinished import Unfinished
 from supervisor.git.untrusted_folder import Stamp, UntrustedFolder
 from supervisor.processes.children import Children
 
+_ADDING = weakref.WeakValueDictionary[Path, trio.Lock]()
 _THIS_FOLDER_ONLY = pygit2.enums.RepositoryOpenFlag.NO_SEARCH
 # The last match that Git lists is always our own override of `core.hooksPath`.
 _PROGRAM_SETTINGS = r"^(core\.hookspath$|hook\.|filter\.)"
@@ -86,7 +89,9 @@ class Worktree:
         await git.output("read-tree", "--reset", "-u", "--no-recurse-submodules", tree)
 
     async def add_without_files(self, *arguments: str) -> None:
-        await self.source.output("worktree", "add", "-q", "--lock", "--no-checkout", *arguments)
+        # Git fails if it finds another worktree's entry half written.
+        async with _ADDING.setdefault(self.common_dir, trio.Lock()):
+            await self.source.output("worktree", "add", "-q", "--lock", "--no-checkout", *arguments)
         await self.link_filter_data()
 
     async def link_filter_data(self) -> None:

@@ -26,6 +26,7 @@ _LATER_ARGUMENTS = {
     "shell": ("reads", "background", "workdir"),
     "grep": ("context", "files_only", "limit"),
     "file_read": ("picture",),
+    "task": ("edits", "model"),
 }
 
 

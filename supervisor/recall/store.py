@@ -71,13 +71,14 @@ class Store:
     def put_session(self, session: Session, stamp: str) -> None:
         """Only the turns that have changed are indexed again."""
         origin = session.origin
-        signatures = {turn.id: _signature(turn) for turn in session.turns.values()}
+        turns = [turn for turn in session.turns.values() if not turn.inherited]
+        signatures = {turn.id: _signature(turn) for turn in turns}
         with transaction(self.database):
             kept = self._keep_only(session.id, signatures)
             about = (session.id, stamp, origin.project, origin.project_key, titles.title(session))
             self.database.execute("REPLACE INTO sources VALUES (?, ?, ?, ?, ?)", about)
             before = None
-            for turn in session.turns.values():
+            for turn in turns:
                 if turn.id not in kept:
                     self._add(session.id, signatures[turn.id], _entry(turn, before))
                 before = turn if turn.kind == "prompt" else before

@@ -245,8 +245,14 @@ class Confinement:
             read_only=(*policy.read_only, *_names(opened), str(self._git_config)),
             hidden=(*policy.hidden, *_names(sorted(access.withheld))),
             home=str(access.home) if is_closed else None,
-            links=tuple(sorted(access.links)),
+            links=(*sorted(access.links), *self._links_from_ancestors()),
         )
+
+    def _links_from_ancestors(self) -> list[tuple[str, str]]:
+        """A copied virtual environment names the worktree that it was made in, which is hidden."""
+        origin = self._worktree.origin
+        hidden = (path for path in origin.copied_from if Path(path).is_relative_to(self._files.home.data))
+        return [(path, origin.worktree) for path in hidden]
 
     def _with_the_git_config(self, policy: Policy, environment: dict[str, str]) -> Sandbox:
         """Adds the Git config, as `~/.gitconfig` if possible: not every library reads the variable."""

@@ -20,6 +20,7 @@ from supervisor import workflows
 from supervisor.agent.commit.committer import Committer
 from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.loop.conversation import converse
+from supervisor.agent.tools import editing_subagents
 from supervisor.agent.turn.context import Stopped, TurnContext
 from supervisor.agent.turn.extensions import Extensions, extensions_of
 from supervisor.base.concurrency import first_of
@@ -28,7 +29,7 @@ from supervisor.processes.workers import WorkerLost
 from supervisor.scheduler import recovery
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
-from supervisor.worktrees import create
+from supervisor.worktrees import create, removal
 from supervisor.worktrees import recovery as settling
 from supervisor.worktrees.checkout import live
 from supervisor.worktrees.external_changes import make_ready
@@ -84,6 +85,8 @@ class Driver:
         if state.open_operation:
             return await settling.advance(self._workspace, state.open_operation)
         turn = state.current_turn
+        if state.removal_is_due:
+            return await removal.remove_a_subagents_worktree(self._workspace)
         if state.apply_is_due:
             await live.apply(self._workspace)
             return None
@@ -132,6 +135,11 @@ class Driver:
             await self._settle(context)
             if is_live:
                 await self._commit_and_apply(context, committer)
+            elif self._session.state.origin.task:  # Its parent commits what it changed.
+                changes, notes = await self._workspace.changes_so_far(context.id, after_crash=False)
+                await context.advance(
+                    r.TurnEnded(context.id, TurnState.COMPLETED, None, None, changes, notes)
+                )
             elif context.turn.can_commit:
                 await committer.commit()
             else:
@@ -181,10 +189,13 @@ class Driver:
             await context.advance(recovery.resume(context.turn, self._cause))
 
     async def _end(self, context: TurnContext) -> None:
+        counted = await editing_subagents.stop_all(context)
         await self._settle(context)
         changes, notes = await self._workspace.changes_so_far(context.id, after_crash=False)
         await self._workspace.remove_leftovers()
-        await self._session.decide(lambda _: recovery.end_as_ordered(context.turn, changes, notes))
+        await self._session.decide(
+            lambda _: [*counted, *recovery.end_as_ordered(context.turn, changes, notes)]
+        )
 
     async def _settle(self, context: TurnContext) -> None:
         """Every process of the turn is gone by now, so what is on disk is final."""

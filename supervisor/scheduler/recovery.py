@@ -90,12 +90,19 @@ def resume(turn: Turn, cause: str) -> r.Record:
 def end_as_ordered(turn: Turn, changes: r.Changes, notes: tuple[str, ...] = ()) -> list[r.Record]:
     """Ends a stopped turn, leaving each call with exactly one result. Call it after `settle`."""
     assert turn.stop
-    not_run = error_result("The turn was stopped before this call ran.")
+
+    def stopped(operation: Operation) -> str:
+        if operation.subagent:
+            return error_result(
+                "The turn was stopped, and with it this subagent. Its changes were not merged."
+            )
+        return error_result("The turn was stopped before this call ran.")
+
     return [
         *(
             give_up_on(turn, operation.id)
             if operation.state is OperationState.UNCERTAIN
-            else r.OperationEnded(turn.id, operation.id, OperationState.CANCELLED, not_run)
+            else r.OperationEnded(turn.id, operation.id, OperationState.CANCELLED, stopped(operation))
             for operation in turn.operations.values()
             if operation.is_open
         ),

@@ -44,6 +44,7 @@ def accept(
     session: LiveSession, new: NewTurn, settings: Settings, client: r.ClientKind, *, has_a_key: bool
 ) -> list[r.Record]:
     state = session.state
+    operations.require_no_subagent(state)
     if refusal := session.trouble or operations.obstacle(state):
         raise refusal
     if any(call.name not in READ_ONLY_TOOLS for call in new.calls):

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import trio
@@ -66,8 +66,10 @@ class LiveSession:
         generation: int,
         redactor: Redactor,
         on_change: Callable[["LiveSession"], None],
+        loaded: Mapping[str, "LiveSession"],
     ) -> None:
         self.files = files
+        self._loaded = loaded
         self._generation = generation
         self.redactor = ProjectRedactor(redactor)
         self.secret_files = SecretFiles(self.redactor)
@@ -97,6 +99,8 @@ class LiveSession:
         self.borrowed_moves: dict[Borrowed, Moves] = {}
         """What each copy of the user's uncommitted work changed. Reading it again takes a process."""
         self.progress: str | None = None
+        self.waits: dict[object, str] = {}
+        """What each of the running turn's requests waits for, if it cannot be sent yet."""
         self.walk: Walk | None = None
         """What the latest checkpoint's walk noticed."""
         self.folder_watch: FolderWatch | None = None
@@ -108,6 +112,37 @@ class LiveSession:
     @property
     def search_path(self) -> str | None:
         return (self.state.variables or {}).get("PATH")
+
+    @property
+    def parent(self) -> "LiveSession | None":
+        """For a subagent, the session whose turn it works for. That is in memory while the turn is open."""
+        return self._loaded.get(self.state.origin.parent) if self.state.origin.task else None
+
+    @property
+    def subagents(self) -> list["LiveSession"]:
+        """The sessions of the subagents whose results the running turn still waits for."""
+        turn = self.state.current_turn
+        names = (op.subagent for op in turn.operations.values() if op.is_open) if turn else ()
+        return [self._loaded[name] for name in names if name in self._loaded]
+
+    @property
+    def waiting_or_progress(self) -> str | None:
+        return next(iter(self.waits.values()), self.progress)
+
+    @contextlib.contextmanager
+    def showing_waits(self) -> Iterator[Callable[[str], None]]:
+        """Gives a function that tells clients what a request waits for, until the block ends."""
+
+        def show(reason: str) -> None:
+            if self.waits.get(show) != reason:
+                self.waits[show] = reason
+                self.changed.fire()
+
+        try:
+            yield show
+        finally:
+            if self.waits.pop(show, None):
+                self.changed.fire()
 
     def _load(self) -> tuple[Session, str | None]:
         self._journal.close()
@@ -185,6 +220,14 @@ class LiveSession:
         async with self._writing:
             if self._in_doubt or not (self.damage or self._projections.are_current):
                 await self._reload()
+
+    async def entries(self) -> list[Entry]:
+        """Reads the whole journal, which is not kept in memory."""
+        async with self._writing:
+            reading = await trio.to_thread.run_sync(read_journal, self.files.journal)
+        if reading.damage:
+            raise Refusal(Code.READ_ONLY, reading.damage)
+        return reading.entries
 
     async def check(self) -> list[str]:
         """Compares the state in memory and the projections with a fresh reading of the journal."""

@@ -22,8 +22,16 @@ def require_worktree(session: Session) -> None:
         raise Refusal(Code.READ_ONLY, "This session has no worktree, and can only read. Start a new one.")
 
 
+def require_no_subagent(session: Session) -> None:
+    if session.origin.task:
+        raise Refusal(
+            Code.READ_ONLY, f"This is a subagent's session. Go on in its parent, {session.origin.parent}."
+        )
+
+
 def require_idle(session: Session) -> None:
     require_worktree(session)
+    require_no_subagent(session)
     if session.open_turn_ids or session.open_commit:
         raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
     if session.open_workflow:

@@ -30,6 +30,7 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
     r.ProcessEnded: ("reason",),
     r.HooksBegan: ("context",),
     r.HookResultsApplied: ("halt",),
+    r.Compared: ("prompt",),
     r.GoalSet: ("goal",),
     r.TitleSet: ("title",),
     r.ConversationCleared: ("seed",),

@@ -1,34 +1,57 @@
-"""Who holds the run slot and who is next. It is derived from the journals, so a restart keeps the order."""
+"""Which turns hold a slot and which are next. It derives from the journals, so a restart keeps the order."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from protocol.session import Session, Turn
-from protocol.states import HOLDING_THE_SLOT, WAITING_FOR_A_PERSON, TurnState
+from protocol.states import HOLDING_A_SLOT, WAITING_FOR_A_PERSON, TurnState
+from supervisor.sessions import titles
 
 
-def line(sessions: Iterable[Session]) -> list[Turn]:
-    """Returns the queue: the slot's holder, turns that a person has answered, then the rest by age."""
-    turns = [
-        session.current_turn for session in sessions if session.current_turn and not _is_installing(session)
-    ]
-    return sorted(
-        (turn for turn in turns if turn.state not in WAITING_FOR_A_PERSON),
-        key=lambda turn: (
-            turn.state not in HOLDING_THE_SLOT,
-            turn.started is None,
-            turn.accepted_at,
-            turn.id,
-        ),
-    )
+class Queue:
+    """The turns that run or want to: those with a slot, those that a person has answered, the rest by age."""
+
+    def __init__(self, sessions: Iterable[Session], starting: Collection[str] = ()) -> None:
+        """`starting` has the turns that have been given a slot, and are recording that."""
+        ready = [
+            (session, turn)
+            for session in sessions
+            if (turn := session.current_turn)
+            and turn.state not in WAITING_FOR_A_PERSON
+            and not _is_installing(session)
+        ]
+
+        def place(entry: tuple[Session, Turn]) -> tuple[bool, bool, float, str]:
+            turn = entry[1]
+            has_a_slot = turn.state in HOLDING_A_SLOT or turn.id in starting
+            return not has_a_slot, turn.started is None, turn.accepted_at, turn.id
+
+        lenders = {session.id for session, turn in ready if turn.state in HOLDING_A_SLOT}
+        self._line: list[tuple[Session, Turn]] = []
+        self._on_a_lent_slot: set[str] = set()
+        for session, turn in sorted(ready, key=place):
+            # A turn shares its slot with one of its subagents. Otherwise they could wait for each other.
+            if session.origin.task and session.origin.parent in lenders:
+                lenders.remove(session.origin.parent)
+                self._on_a_lent_slot.add(turn.id)
+            else:
+                self._line.append((session, turn))
+
+    def may_start(self, turn: Turn, slots: int) -> bool:
+        is_due = turn.id in self._on_a_lent_slot or any(turn.id == own.id for _, own in self._line[:slots])
+        return turn.state is TurnState.QUEUED and not turn.stop and is_due
+
+    def ahead_of(self, session: Session, turn: Turn, slots: int) -> list[tuple[Session, Turn]]:
+        """Returns the turns that a queued one waits for."""
+        if turn.state is not TurnState.QUEUED or turn.held:
+            return []
+        if session.current_turn and session.current_turn is not turn:
+            return [(session, session.current_turn)]
+        is_in_line = any(turn.id == own.id for _, own in self._line[slots:])
+        return self._line[:slots] if is_in_line else []
 
 
 def _is_installing(session: Session) -> bool:
     return session.open_operation is not None and session.open_operation.kind == "install"
-
-
-def may_start(sessions: Iterable[Session], turn: Turn) -> bool:
-    waiting = line(sessions)
-    return turn.state is TurnState.QUEUED and not turn.stop and bool(waiting) and waiting[0].id == turn.id
 
 
 def waits_for_person(session: Session, turn: Turn) -> bool:
@@ -38,19 +61,16 @@ def waits_for_person(session: Session, turn: Turn) -> bool:
     return turn.awaits_commit or (turn.state in WAITING_FOR_A_PERSON and not turn.stop)
 
 
-def behind(sessions: Iterable[Session], session: Session, turn: Turn) -> Turn | None:
-    if turn.state is not TurnState.QUEUED or turn.held:
-        return None
-    first = session.current_turn if session.current_turn is not turn else next(iter(line(sessions)), None)
-    return first if first and first.id != turn.id else None
-
-
-def why_queued(session: Session, turn: Turn, ahead: Turn | None) -> str:
+def why_queued(session: Session, turn: Turn, ahead: list[tuple[Session, Turn]]) -> str:
     if turn.held:
         return "Held, because the turn before it did not complete. Release it or withdraw it."
     if _is_installing(session):
         return "Waiting for the project's dependencies to be installed."
-    if ahead is None:
+    if not ahead:
         return "Next to run."
-    whose = "this" if ahead.id in session.turns else "another"
-    return f"Waiting for turn {ahead.id} of {whose} session ({ahead.state.replace('_', ' ')})."
+    if ahead[0][0].id == session.id:
+        before = ahead[0][1]
+        state = before.state.replace("_", " ")
+        return f"Waiting for the turn before it, {titles.quoted(before.prompt)} ({state})."
+    running = titles.name_some_sessions(other for other, _ in ahead)
+    return f"Waiting for another session's turn to end (maxTurns is {len(ahead)}): {running}."

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterable
 
 import trio
 
@@ -14,6 +14,7 @@ from supervisor.base.concurrency import Signal
 from supervisor.base.layout import SessionFiles, session_ids
 from supervisor.base.redaction import Redactor
 from supervisor.sessions.live import LiveSession
+from supervisor.sessions.queue import Queue
 
 IDLE_SESSIONS_KEPT = 8
 
@@ -23,23 +24,33 @@ class Sessions:
         self, home: Home, generation: int, redactor: Redactor, on_open_work: Callable[[LiveSession], None]
     ) -> None:
         self.home = home
+        self.loaded: dict[str, LiveSession] = {}
         self._load = functools.partial(
-            LiveSession, generation=generation, redactor=redactor, on_change=self._changed
+            LiveSession, generation=generation, redactor=redactor, on_change=self._changed, loaded=self.loaded
         )
         self._on_open_work = on_open_work
-        self._loading = trio.Lock()
+        self._loading: dict[str, trio.Lock] = collections.defaultdict(trio.Lock)
         self._users: collections.Counter[str] = collections.Counter()
-        self.loaded: dict[str, LiveSession] = {}
         self.changed = Signal()
         self.cataloguing = trio.Lock()
-        self.slot = trio.Lock()
-        """Makes looking at the queue and recording a start one step."""
+        self.are_known = trio.Event()
+        """Set once every session with open work has been loaded. No turn starts before that."""
+        self.slots = 1
+        """`maxTurns`, as it was when a turn last asked for a slot."""
+        self.starting: set[str] = set()
+        """The turns that have been given a slot, and are recording that."""
         self.written: set[str] = set()
         """The ids of the sessions that have changed since the recall index last read them."""
 
     def in_line(self) -> list[Session]:
-        """Returns the sessions that may run. One that cannot go on must not hold the run slot."""
+        """Returns the sessions that may run. One that cannot go on must not hold a slot."""
         return [session.state for session in self.loaded.values() if not (session.fault or session.damage)]
+
+    def existing(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if SessionFiles(self.home, name).folder.exists()]
+
+    def queue(self) -> Queue:
+        return Queue(self.in_line(), self.starting)
 
     @contextlib.asynccontextmanager
     async def use(self, prefix: str) -> AsyncIterator[LiveSession]:
@@ -55,18 +66,21 @@ class Sessions:
             self._users -= collections.Counter([name])
 
     async def _open(self, name: str) -> None:
-        async with self._loading:
+        async with self._loading[name]:
             if name not in self.loaded:
                 self.loaded[name] = await trio.to_thread.run_sync(self._load, SessionFiles(self.home, name))
                 self._changed(self.loaded[name])
-            idle = [session for session in self.loaded.values() if self._is_idle(session)]
-            for session in idle[:-IDLE_SESSIONS_KEPT]:
-                if self._is_idle(session):
+        idle = [session for session in self.loaded.values() if self._is_idle(session)]
+        for session in idle[:-IDLE_SESSIONS_KEPT]:
+            async with self._loading[session.files.id]:
+                if self._is_idle(session) and self.loaded.get(session.files.id) is session:
                     session.processes.network.close()
                     await trio.to_thread.run_sync(self.loaded.pop(session.files.id).close)
 
     def _is_idle(self, session: LiveSession) -> bool:
-        return not self._users[session.files.id] and (bool(session.damage) or not session.state.has_open_work)
+        is_awaited = session.parent is not None and session in session.parent.subagents
+        is_in_use = self._users[session.files.id] or is_awaited
+        return not is_in_use and (bool(session.damage) or not session.state.has_open_work)
 
     def _find(self, prefix: str) -> str:
         prefix = prefix.strip().lower()
@@ -80,6 +94,8 @@ class Sessions:
 
     def _changed(self, session: LiveSession) -> None:
         self.changed.fire()
+        if session.parent:
+            session.parent.changed.fire()
         self.written.add(session.files.id)
         if session.state.has_open_work and not session.damage:
             self._on_open_work(session)

@@ -1,4 +1,4 @@
-"""What has been spent, and whether a ceiling forbids the next request. It all derives from the attempts."""
+"""What has been spent. It all derives from the attempts."""
 
 import collections
 from collections.abc import Iterable
@@ -11,19 +11,17 @@ from protocol.tools.question import Question
 from protocol.views import Spending, Timing
 
 
-def spending(session: Session, turns: Iterable[Turn] | None = None) -> list[Spending]:
+def spending(session: Session) -> list[Spending]:
+    """A subagent that edits has a session of its own, and is counted there."""
     groups: dict[tuple[str, str, Purpose], list[Usage]] = collections.defaultdict(list)
     counted: dict[tuple[str, str, Purpose], set[str]] = collections.defaultdict(set)
-    for turn in session.turns.values() if turns is None else turns:
-        if turn.is_imported:
-            continue
+    for turn in session.own_turns:
         for attempt in turn.attempts.values():
             group = date.fromtimestamp(attempt.at).isoformat(), attempt.model, attempt.purpose
             groups[group].append(attempt.usage)
             counted[group].add(turn.id)
-    if turns is None:
-        for probe in session.probes:
-            groups[date.fromtimestamp(probe.at).isoformat(), probe.model, "probe"].append(probe.usage)
+    for probe in session.probes:
+        groups[date.fromtimestamp(probe.at).isoformat(), probe.model, "probe"].append(probe.usage)
     return [
         Spending(
             day=day,
@@ -40,7 +38,11 @@ def spending(session: Session, turns: Iterable[Turn] | None = None) -> list[Spen
 
 
 def usages(turns: Iterable[Turn]) -> list[Usage]:
-    return [attempt.usage for turn in turns for attempt in turn.attempts.values()]
+    used: list[Usage] = []
+    for turn in turns:
+        used += (attempt.usage for attempt in turn.attempts.values())
+        used += (usage for operation in turn.operations.values() for usage in operation.used)
+    return used
 
 
 def timing(turn: Turn, until: float) -> Timing:
@@ -60,29 +62,3 @@ def timing(turn: Turn, until: float) -> Timing:
         approval=turn.waited,
         total=until - turn.accepted_at,
     )
-
-
-def ceiling_reached(session: Session, turn: Turn, today: list[Spending]) -> str | None:
-    budget = turn.settings.budget
-    if not budget.is_set:
-        return None
-    scopes = {
-        "turn": (spending(session, [turn]), budget.turn_tokens, budget.turn_usd),
-        "session": (spending(session), budget.session_tokens, budget.session_usd),
-        "day": (today, budget.day_tokens, budget.day_usd),
-    }
-    is_unpriced = any(attempt.reply and attempt.usage.cost_usd is None for attempt in turn.attempts.values())
-    for scope, (spent, most_tokens, most_usd) in scopes.items():
-        tokens = sum(row.usage.input_tokens + row.usage.output_tokens for row in spent)
-        usd = sum(row.known_usd for row in spent)
-        if most_tokens is not None and tokens >= most_tokens:
-            ceiling = f"{most_tokens:,.0f} (budget.{scope}Tokens)"
-            return f"This {scope} has used {tokens:,} tokens, and its ceiling is {ceiling}."
-        if most_usd is not None and usd >= most_usd:
-            return f"This {scope} has cost ${usd:.4f}, and its ceiling is ${most_usd:g} (budget.{scope}Usd)."
-        if most_usd is not None and is_unpriced:
-            return (
-                f"The price of {turn.settings.model} is unknown, so budget.{scope}Usd cannot be kept. "
-                "Give its inputUsd and outputUsd under `models`, or use a ceiling in tokens."
-            )
-    return None

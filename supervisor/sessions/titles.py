@@ -1,5 +1,7 @@
 """One-line titles for a session and for an operation."""
 
+from collections.abc import Iterable
+
 from protocol.records import FilesEvidence
 from protocol.session import Operation, Session
 from supervisor.base.wording import name_some, one_line
@@ -21,8 +23,16 @@ _SUMMARY_ARGUMENTS = (
 
 
 def title(session: Session) -> str:
-    first = next(iter(session.turns.values()), None)
+    first = next((turn for turn in session.turns.values() if not turn.rewound), None)
     return session.title or one_line(first.prompt if first else "New session", TITLE_CHARACTERS)
+
+
+def quoted(text: str) -> str:
+    return f'"{one_line(text, TITLE_CHARACTERS)}"'
+
+
+def name_some_sessions(sessions: Iterable[Session]) -> str:
+    return name_some(list(dict.fromkeys(quoted(title(session)) for session in sessions)))
 
 
 def summary(operation: Operation) -> str:

@@ -182,6 +182,11 @@ def cancel(session: Session, named: str | None) -> list[r.Record]:
     return [r.StopOrdered(turn.id, TurnState.INTERRUPTED, "Stopped by you.", by_user=True)]
 
 
+def stop_with_its_parent(subagent: Session) -> list[r.Record]:
+    reason = "The turn that started it was stopped, so none of its changes were merged."
+    return [r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason) for turn in subagent.open_turns]
+
+
 def release(session: Session, named: str | None) -> list[r.Record]:
     first_held = next((turn for turn in session.open_turns if turn.held), None)
     return [r.TurnReleased(_open_turn(session, named, first_held, "No prompt is held.").id)]
@@ -192,7 +197,7 @@ def choices(session: Session, turn: Turn) -> list[r.RecoveryChoice]:
         can_retry = any(op.call or op.hook for op in turn.operations_in(OperationState.UNCERTAIN))
         return ["continue", "retry", "stop"] if can_retry else ["continue", "stop"]
     unfinished = turn.state in (TurnState.INTERRUPTED, TurnState.FAILED) and not turn.undone
-    unfinished &= turn.kind == "prompt"
+    unfinished &= turn.kind == "prompt" and not session.origin.task
     return ["continue"] if unfinished and not session.current_turn and turn is session.latest_turn else []
 
 

@@ -1,6 +1,5 @@
 """From a session's state to what clients are shown."""
 
-from collections.abc import Iterable
 from typing import Any, Literal
 
 import msgspec
@@ -17,8 +16,9 @@ from protocol.tools.question import Question
 from protocol.tools.shell import NO_OUTPUT, Shell
 from supervisor.base.layout import SessionFiles
 from supervisor.journal.projections import timestamp
-from supervisor.sessions import conflict_messages, operations, queue, titles, user_actions
+from supervisor.sessions import conflict_messages, operations, queue, subagents, titles, user_actions
 from supervisor.sessions.live import Live, LiveSession
+from supervisor.sessions.registry import Sessions
 from supervisor.sessions.spending import timing, usages
 
 _UNDER_WAY = (OperationState.PROPOSED, OperationState.READY, OperationState.INTENT_COMMITTED)
@@ -35,17 +35,27 @@ def summarize(
     state, reason = _state(session, turn, damage, fault, trouble)
     last = session.last_operation
     last_start = max((earlier.started or 0 for earlier in session.turns.values()), default=0)
-    is_news = last and last.number > last_start and not _is_part_of_a_turn(session, last)
+    last_start = max(last_start, session.lineage.since if session.rewind else 0)
+    is_news = (
+        last
+        and not session.origin.task
+        and last.number > last_start
+        and not _is_part_of_a_turn(session, last)
+    )
     may_restore = not (
         damage
         or trouble
+        or session.origin.task
         or session.has_open_turn_or_workflow
         or operations.obstacle(session, ("undo", "redo"))
     )
     undo, redo = (
         operations.turn_to_restore(session, kind) if may_restore else None for kind in ("undo", "redo")
     )
-    used = [*usages(session.turns.values()), *(probe.usage for probe in session.probes)]
+    own = (turn for turn in session.turns.values() if not turn.inherited)
+    handed_back = session.turn_handed_back
+    comparison = session.comparison
+    used = [*usages(own), *(probe.usage for probe in session.probes)]
     needs_person = bool(
         state is SessionState.CONFLICT
         or trouble
@@ -89,6 +99,11 @@ def summarize(
         paused=session.paused,
         applied=bool(session.applied),
         half_applied=_has_a_cut_off_apply(session),
+        parent=session.origin.parent or None,
+        subagent=bool(session.origin.task),
+        rewound=handed_back.id if handed_back else None,
+        draft=handed_back.prompt if handed_back else "",
+        variants=list(comparison.sessions) if comparison and not comparison.kept else [],
     )
 
 
@@ -150,6 +165,9 @@ def _fault(session: LiveSession) -> str | None:
 
 def session_view(session: LiveSession) -> v.SessionView:
     view = summarize(session.files, session.state, session.damage, _fault(session), session.trouble)
+    if subagent := subagents.asking(session):
+        own = session_view(subagent)
+        view = msgspec.structs.replace(view, waits_for_person=True, state=own.state, reason=own.reason)
     if session.state.processes:
         view = msgspec.structs.replace(view, processes=session.processes.views(session.state))
     if view.installing is None or session.live is None:
@@ -157,9 +175,33 @@ def session_view(session: LiveSession) -> v.SessionView:
     return msgspec.structs.replace(view, installing=session.live.text)
 
 
-def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v.TurnView:
+def turn_view(session: LiveSession, turn: Turn, sessions: Sessions) -> v.TurnView:
+    view = _own_turn_view(session, turn, sessions)
+    subagent = subagents.asking(session) if turn is session.state.current_turn else None
+    if subagent is None or subagent.state.current_turn is None:
+        return view
+    own = _own_turn_view(subagent, subagent.state.current_turn, sessions)
+    who = f"From the subagent {titles.quoted(titles.title(subagent.state))}."
+    pending = own.pending and msgspec.structs.replace(
+        own.pending, risk=f"{who} {own.pending.risk or ''}".strip()
+    )
+    uncertain = [operation for operation in own.operations if operation.state is OperationState.UNCERTAIN]
+    return msgspec.structs.replace(
+        view,
+        state=own.state,
+        reason=f"{who} {own.reason}",
+        pending=pending,
+        choices=own.choices,
+        operations=[*view.operations, *uncertain],
+        changes=own.changes,
+        change_count=own.change_count,
+    )
+
+
+def _own_turn_view(session: LiveSession, turn: Turn, sessions: Sessions) -> v.TurnView:
     state = session.state
-    ahead = queue.behind(in_line, state, turn)
+    is_queued = turn.state is TurnState.QUEUED
+    ahead = sessions.queue().ahead_of(state, turn, sessions.slots) if is_queued else []
     restores = [
         operation
         for operation in state.operations.values()
@@ -196,13 +238,13 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         change_count=turn.changes.total,
         notes=list(turn.notes),
         choices=[] if has_no_choices else user_actions.choices(state, turn),
-        waits_for_person=queue.waits_for_person(state, turn),
-        behind=ahead.id if ahead else None,
+        waits_for_person=subagents.waits_for_person(session, turn),
+        behind=ahead[0][1].id if ahead else None,
         held=turn.held,
         resumes=turn.resumes,
         continues=turn.continues,
         undone=turn.undone,
-        progress=session.progress if turn is state.current_turn else None,
+        progress=session.waiting_or_progress if turn is state.current_turn else None,
         question=_question(turn.question) if not (turn.stop or session.damage) else None,
         known_usd=known_cost(used),
         images=len(turn.images),
@@ -216,7 +258,20 @@ def turn_view(session: LiveSession, turn: Turn, in_line: Iterable[Session]) -> v
         apart=_apart(state, turn),
         committed_with=turn.committed_with,
         commit_count=_commit_count(state.turns.get(turn.committed_with or "", turn)),
+        inherited=turn.inherited,
+        allows=[] if has_no_choices else _allowed_from(state, turn),
     )
+
+
+def _allowed_from(session: Session, turn: Turn) -> list[v.TurnAction]:
+    is_a_step = turn.started and turn.kind in ("prompt", "command") and not turn.is_open
+    if not is_a_step or session.origin.task or not session.has_worktree:
+        return []
+    allowed: list[v.TurnAction] = [] if turn.expired else ["fork"]
+    is_on_this_path = session.lineage.holds(turn.started or 0)
+    if is_on_this_path and turn.kind == "prompt" and not (turn.expired and turn.changed_anything):
+        allowed += ["rewind", "retry"]
+    return allowed
 
 
 def _commit_count(turn: Turn) -> int:
@@ -229,6 +284,8 @@ def _commit_count(turn: Turn) -> int:
 def _apart(session: Session, turn: Turn) -> v.Apart | None:
     if turn.started is None or session.lineage.remembers(turn.started):
         return None
+    if turn.rewound:
+        return "rewound"
     return "earlier_conversation" if session.lineage.holds(turn.started) else "other_path"
 
 
@@ -264,7 +321,7 @@ def _remark(turn: Turn, interjection: Interjection) -> v.Remark:
     )
 
 
-def _reason(session: LiveSession, turn: Turn, ahead: Turn | None) -> str | None:
+def _reason(session: LiveSession, turn: Turn, ahead: list[tuple[Session, Turn]]) -> str | None:
     if not turn.is_open:
         return turn.reason
     if stalled := session.damage or _fault(session):
@@ -382,4 +439,5 @@ def step_view(
         preview=step.approval.preview if step.approval else "",
         note=step.approval.note if step.approval else "",
         within=parent.id if parent else None,
+        subagent=step.subagent or None,
     )

@@ -8,7 +8,7 @@ from protocol import records as r
 from protocol.session import Session
 from supervisor.base.storage import StorageFailed
 from supervisor.sessions import operations
-from supervisor.workflows import drafting, evals, loops, planning, shipping
+from supervisor.workflows import drafting, evals, loops, planning, shipping, variants
 from supervisor.workflows.run import Halted, Report, Run, Suspended
 from supervisor.worktrees.workspace import Workspace
 
@@ -29,6 +29,7 @@ FLOWS: dict[str, Callable[[Run], Awaitable[Report]]] = {
     "trial": evals.trial,
     "trials": evals.trials,
     "replies": evals.replies,
+    "variant": variants.variant,
 }
 
 

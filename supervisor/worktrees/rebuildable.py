@@ -15,11 +15,11 @@ _FILES = (
     ".stylelintcache .pnp.cjs .pnp.loader.mjs .DS_Store Thumbs.db"
 )
 # A folder with one of these is a cache or a virtual environment, whatever its name.
-_TELLTALE_FILES = frozenset(("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"))
+TELLTALE_FILES = frozenset(("CACHEDIR.TAG", "pyvenv.cfg", "conda-meta"))
 
 
 def is_folder(name: str, children: Collection[str]) -> bool:
-    return _matches(name, _FOLDERS) or not _TELLTALE_FILES.isdisjoint(children)
+    return _matches(name, _FOLDERS) or not TELLTALE_FILES.isdisjoint(children)
 
 
 def is_file(name: str) -> bool:

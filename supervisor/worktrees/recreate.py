@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.errors import Code
-from protocol.session import Operation
+from protocol.session import Operation, Session
+from protocol.states import OperationState
 from supervisor.base.storage import make_folder, remove_tree, sync_folder, writing_to
 from supervisor.base.wording import name_paths
 from supervisor.checkpoints import compare
@@ -103,12 +104,18 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
             operations.failed(operation, f"The worktree could not be recreated. {cause}")
         )
     origin = "the branch and the last checkpoint" if session.state.checkpoint else "the branch"
-    notes = [] if session.state.awaits_its_first_worktree else [f"The worktree was recreated from {origin}."]
+    notes = [] if _is_the_first(session.state) else [f"The worktree was recreated from {origin}."]
     notes += await _missing(workspace)
     await session.record(
         operations.succeeded(operation, *notes),
         r.StatusChanged(session.state.abandoned, cleaned=False),
     )
+
+
+def _is_the_first(state: Session) -> bool:
+    own = (operation for operation in state.operations.values() if operation.id.startswith(state.id))
+    had_one = any(op.kind == "recreate" and op.state is OperationState.SUCCEEDED for op in own)
+    return state.awaits_its_first_worktree or bool(state.origin.parent and not had_one)
 
 
 async def _missing(workspace: Workspace) -> list[str]:

@@ -59,7 +59,6 @@ async def settle_abandon(workspace: Workspace, operation: Operation, cause: str)
 
 async def cleanup(workspace: Workspace, *, force: bool) -> None:
     state = workspace.session.state
-    worktree = workspace.worktree
     if not state.abandoned:
         conflict_messages.require_none(state, "clean up")
     processes = workspace.session.processes
@@ -69,15 +68,31 @@ async def cleanup(workspace: Workspace, *, force: bool) -> None:
             f"Still running in the background: {', '.join(processes.running)}. "
             "Stop that with /processes stop, or add --force.",
         )
-    await processes.stop(*processes.running)
-    for server in workspace.service.servers.pop(state.id, {}).values():
-        await server.stop()
+    await _end_its_programs(workspace)
     checkpoint = await workspace.capture()
     if state.abandoned:
         notes = await _check_abandoned(workspace, checkpoint, force=force)
     else:
         notes = await _check_merged(workspace, force=force)
-    evidence = r.RefEvidence(worktree.ref, state.tip, state.tip, None, checkpoint, tuple(notes))
+    workspace.outcome_of(await _remove(workspace, checkpoint, notes), Code.STORAGE_FAILED)
+
+
+async def remove_a_subagents_worktree(workspace: Workspace) -> None:
+    await _end_its_programs(workspace)
+    await _remove(workspace, workspace.session.state.checkpoint, [])
+
+
+async def _end_its_programs(workspace: Workspace) -> None:
+    session = workspace.session
+    await session.processes.stop(*session.processes.running)
+    for server in workspace.service.servers.pop(session.state.id, {}).values():
+        await server.stop()
+
+
+async def _remove(workspace: Workspace, checkpoint: str | None, notes: list[str]) -> Operation:
+    worktree = workspace.worktree
+    tip = workspace.session.state.tip
+    evidence = r.RefEvidence(worktree.ref, tip, tip, None, checkpoint, tuple(notes))
     operation = await workspace.begin("cleanup", evidence)
     problem = ""
     try:
@@ -86,7 +101,7 @@ async def cleanup(workspace: Workspace, *, force: bool) -> None:
     except OSError as error:
         problem = str(error)
     await settle_cleanup(workspace, operation, problem)
-    workspace.outcome_of(operation, Code.STORAGE_FAILED)
+    return operation
 
 
 async def _check_abandoned(workspace: Workspace, now: str, *, force: bool) -> list[str]:
@@ -206,16 +221,18 @@ async def settle_cleanup(workspace: Workspace, operation: Operation, cause: str)
     with writing_to(worktree.staging):
         for folder in (worktree.staging, worktree.git_dir, session.files.temporary, session.files.git_view):
             await trio.to_thread.run_sync(remove_tree, folder)
-    is_deleted = False
     with contextlib.suppress(Failure):
-        source, _, target_tip = await _branch_to_compare(workspace)
-        if not session.state.abandoned and await history.is_ancestor(source.git, evidence.new, target_tip):
-            await source.git.output("update-ref", "-d", evidence.ref, evidence.new)
-            is_deleted = True
-    has_branch = not is_deleted and await worktree.find_commit(evidence.ref)
+        if session.state.origin.task or await _is_merged(workspace, evidence.new):
+            await worktree.repository.output("update-ref", "-d", evidence.ref, evidence.new)
+    has_branch = await worktree.find_commit(evidence.ref)
     stays = f"The branch {worktree.origin.branch} stays." if has_branch else ""
     await session.record(
         operations.succeeded(operation, f"The worktree was removed. {stays}".strip(), *evidence.notes),
         r.WorktreeSeen(evidence.new, evidence.checkpoint),
         r.StatusChanged(session.state.abandoned, cleaned=True),
     )
+
+
+async def _is_merged(workspace: Workspace, tip: str) -> bool:
+    source, _, target_tip = await _branch_to_compare(workspace)
+    return not workspace.session.state.abandoned and await history.is_ancestor(source.git, tip, target_tip)

@@ -99,7 +99,7 @@ class Workspace:
 
     def grants(self) -> list[r.Grant]:
         """What the user has allowed for this session and for its project."""
-        state = self.session.state
+        state = (self.session.parent or self.session).state
         return [
             *state.grants.values(),
             *project_approvals.kept(self.service.home, state.origin.project).grants,
@@ -241,6 +241,14 @@ class Workspace:
         return await self._visible(
             await self.read(lambda store: compare.across(store, spans)) if spans else {}
         )
+
+    async def changes_of(self, turn: Turn) -> Delta:
+        """The files that a turn changed. Without a worktree to ask Git in, the turn's own list says which."""
+        if self.worktree.path.is_dir():
+            return await self.changed_files(list(turn.spans))
+        names = {change.path for change in turn.changes.listed}
+        delta = await self.read(lambda store: compare.across(store, turn.spans))
+        return {path: sides for path, sides in delta.items() if printable(path) in names}
 
     async def _visible(self, delta: Delta) -> Delta:
         files = {path: sides for path, sides in delta.items() if any(map(is_content, sides))}

@@ -82,6 +82,8 @@ class Model:
 
     def __init__(self, tls=None):
         self.script = []
+        self.choose = None
+        """If set, it is given each request for a step, in place of the script."""
         self.interruptions = []
         self.commit_message = says(COMMIT_SUBJECT)
         self.summary = says("They tended the orchard.")
@@ -150,6 +152,8 @@ class Model:
             self.requests.append(request)
             if self.interruptions:
                 return self.interruptions.pop(0)
+        if self.choose:
+            return self.choose(request)
         roles = [message["role"] for message in reversed(request.get("messages", [{"role": "user"}]))]
         step = roles[: roles.index("user")].count("assistant")
         return self.script[step] if step < len(self.script) else says("Done.")

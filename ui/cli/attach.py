@@ -24,7 +24,9 @@ def sessions_here(everywhere: list[SessionView]) -> list[SessionView]:
     return [
         session
         for session in everywhere
-        if root in (session.project, session.worktree) and session.state != "abandoned"
+        if root in (session.project, session.worktree)
+        and session.state != "abandoned"
+        and not session.subagent
     ]
 
 

@@ -44,8 +44,9 @@ def session_row(view: SessionView) -> list[str]:
 def status(view: Status) -> None:
     if not view.running:
         return say("TinyHarness is not running.")
-    worker = f", worker {view.worker_pid}" if view.worker_pid else ""
-    say(f"TinyHarness {view.version} is running (supervisor {view.supervisor_pid}{worker}).")
+    say(f"TinyHarness {view.version} is running (supervisor {view.supervisor_pid}).")
+    for worker in view.workers:
+        say(f"Worker {worker.pid}: {worker.title} ({worker.session}, {words.state(worker.state).lower()})")
     say(f"Browser: {view.url}")
     if view.sandbox:
         say(f"Sandbox: {view.sandbox.summary} {view.sandbox.advice or ''}".strip())

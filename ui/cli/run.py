@@ -39,6 +39,7 @@ def _attached(file: BinaryIO) -> Image | str:
 @click.option("-m", "--model", metavar="PROVIDER/MODEL")
 @click.option("-c", "--continue", "latest", is_flag=True, help="In this project's latest session.")
 @click.option("-s", "--session", help="In this session.")
+@click.option("--fork", is_flag=True, help="With -c or -s: in a fork of that session.")
 @click.option(
     "-f", "--file", "files", multiple=True, type=click.File("rb"), help="Attach a text or an image."
 )
@@ -69,6 +70,7 @@ def run(
     model: str | None,
     latest: bool,
     session: str | None,
+    fork: bool,
     files: tuple[BinaryIO, ...],
     agent: str | None,
     title: str | None,
@@ -84,6 +86,8 @@ def run(
 
     What would ask is denied. Piped text is added to the message.
     """
+    if fork and not (latest or session):
+        raise click.UsageError("--fork needs --continue or --session.")
     attached = list(map(_attached, files))
     texts = [
         " ".join(message),
@@ -101,6 +105,8 @@ def run(
         known = [client.ask(q.Show(session, turns=False))]
     elif latest:
         known = sessions_here(client.ask(q.ListSessions()))
+    if fork and known:
+        known = [client.ask(q.Fork(session=known[0].id))]
     view = (
         with_live(client, known[0], live)
         if known
@@ -121,6 +127,11 @@ def run(
         session=view.id,
     )
     turn = run_once(
-        client, view, request, is_new=not known, shown_by=Events if shape == "json" else Progress, merge=merge
+        client,
+        view,
+        request,
+        is_new=fork or not known,
+        shown_by=Events if shape == "json" else Progress,
+        merge=merge,
     )
     report(turn, lambda _: None, exit_code_of(turn))

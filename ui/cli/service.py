@@ -60,9 +60,10 @@ def status() -> None:
 
 
 @command("kill-worker")
-def kill_worker() -> None:
-    """Kill the running turn's worker, to watch the recovery."""
-    report(_status(client(start=False), q.KillWorker()), display.status)
+@click.argument("session", required=False)
+def kill_worker(session: str | None) -> None:
+    """Kill a running turn's worker, to watch the recovery."""
+    report(_status(client(start=False), q.KillWorker(session)), display.status)
 
 
 @command("doctor")

@@ -99,7 +99,7 @@ def slash_command(session: str, line: str, take_control: bool, force: bool) -> N
 
     def print_text(done: CommandResult) -> None:
         if done.text:
-            say(done.text)
+            say("\n\n".join(filter(None, (done.text, done.draft))))
         elif not done.gesture:
             say(f"Done, or under way: `tinyharness wait {session}` shows how it ends.", stderr=True)
 

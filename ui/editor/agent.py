@@ -95,7 +95,9 @@ class Agent:
                     updated_at=session.last_activity,
                 )
                 for session in await service.ask(self._link, q.ListSessions())
-                if session.state != "abandoned" and (not root or root in (session.project, session.worktree))
+                if session.state != "abandoned"
+                and not session.subagent
+                and (not root or root in (session.project, session.worktree))
             ]
             return s.ListSessionsResponse(sessions=sessions)
 

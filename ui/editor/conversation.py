@@ -217,6 +217,8 @@ class Conversation:
             await follower.say("Use your editor to close this thread or to begin another.")
         elif done.text and done.text != follower.transcript.shown_notes:  # Or an update has shown it.
             await follower.show(message(markup.result(done)))
+        if done.draft:
+            await follower.say(f"{words.HANDED_BACK}\n\n{done.draft}")
         if not done.query:
             return
         query = decisions.query(request, done.query)

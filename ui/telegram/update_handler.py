@@ -97,6 +97,9 @@ class UpdateHandler:
             self.say(text.paragraphs(text.bold(done.heading or ""), *rows, gap="\n"))
         else:
             self.say(markdown.styled(done.text) if done.markdown else done.text)
+        if done.draft:  # In a message of its own, so that it can be copied whole.
+            self.say(words.HANDED_BACK)
+            self.say(done.draft)
         if done.query:
             asking = Asking(request.line, request.answers or {}, done.query, self.update)
             self.binding.asking = asking

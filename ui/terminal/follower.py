@@ -31,6 +31,7 @@ class Surface(Protocol):
     def print(self, lines: list[str]) -> None: ...
     def refresh(self) -> None: ...
     def clear(self) -> None: ...
+    def hand_back(self, prompt: str) -> None: ...
     def leave(self, exit_code: int = 0) -> None: ...
 
 
@@ -339,6 +340,8 @@ class Follower:
             self.print(render.result(self.ansi, done))
         elif done.text:
             self._print_once(done.text, "command")
+        if done.draft:
+            self.surface.hand_back(done.draft)
         if done.query:
             self._asked.insert(0, decisions.query(request, done.query))
         if done.session and done.session != self.id:

@@ -110,6 +110,9 @@ class Plain:
     def clear(self) -> None:
         self.print([""])
 
+    def hand_back(self, prompt: str) -> None:
+        self.print(self._follower.ansi.text(f"{words.HANDED_BACK}\n{prompt}", exact=True))
+
     def leave(self, exit_code: int = 0) -> None:
         if not self._exit_code.done():
             self._exit_code.set_result(exit_code)

@@ -193,6 +193,11 @@ class Screen:
     def clear(self) -> None:
         self._app.renderer.clear()
 
+    def hand_back(self, prompt: str) -> None:
+        """What the user has typed meanwhile stays, after it."""
+        self.buffer.cursor_position = 0
+        self.buffer.insert_text(prompt)
+
     def leave(self, exit_code: int = 0) -> None:
         if not self._app.is_done:
             self._app.exit(result=exit_code)

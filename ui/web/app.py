@@ -44,6 +44,7 @@ def create_app(home: Home, token: str) -> web.Application:
             web.get("/parts/sessions/{session}/timeline", parts.timeline),
             web.get("/parts/sessions/{session}/log", parts.log),
             web.get("/parts/sessions/{session}/diff", parts.diff),
+            web.get("/parts/sessions/{session}/comparison", parts.comparison),
             web.get("/parts/sessions/{session}/merge", parts.merge),
             web.get("/parts/sessions/{session}/target", parts.target),
             web.get("/parts/sessions/{session}/hooks", parts.hook_review),

@@ -109,7 +109,7 @@ class Backlog:
             fragments,
             session.title,
             busy=current is not None or session.running_workflow is not None,
-            locked=watching or session.state == "read_only" or session.adoptable,
+            locked=watching or session.state == "read_only" or session.adoptable or session.subagent,
             news=_news(session, current or self._turns.get(last or "")),
             spent=session.usage.input_tokens,
         )

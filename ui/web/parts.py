@@ -104,6 +104,12 @@ async def log(supervisor: Supervisor, request: web.Request) -> Pieces:
 
 
 @part
+async def comparison(supervisor: Supervisor, request: web.Request) -> Pieces:
+    session = request.match_info["session"]
+    yield render("comparison.html", session=session, comparison=await supervisor.ask(q.Compare(session)))
+
+
+@part
 async def merge(supervisor: Supervisor, request: web.Request) -> Pieces:
     yield macro("merging", "merge", await supervisor.ask(q.PreviewMerge(request.match_info["session"])))
 

@@ -77,7 +77,16 @@ class Discovery:
         if backend.local and not info.window:
             # A server that names its window lets a reply fill it. mlx-lm names none, and stops at 512 tokens.
             info = replace(info, max_tokens=min(order.window or LOCAL_MAX_TOKENS, LOCAL_MAX_TOKENS))
+        if backend.local and api != "ollama":
+            info = replace(info, slots=await self._slots(self._fetcher(wire)))
         return replace(info, api=api)
+
+    async def _slots(self, fetch: Fetch) -> int | None:
+        """llama.cpp tells how many requests it answers at once."""
+        with contextlib.suppress(ProviderError):
+            properties = await fetch(f"{self._endpoint.base_url.removesuffix('/v1')}/props")
+            return fields.count(properties, "total_slots") or None
+        return None
 
     async def _as_loaded(self, fetch: Fetch, model: str) -> ModelInfo | None:
         """Ollama and LM Studio tell the window only on routes of their own, and may cut a request to it."""

@@ -35,6 +35,11 @@ class Events:
     def _turn(self) -> Turn:
         return self._context.turn
 
+    @property
+    def _is_a_subagent(self) -> bool:
+        """The events of a session and of a prompt are the parent's. A subagent has those of its calls."""
+        return bool(self._context.session.state.origin.task)
+
     def _as_notices(self, outcome: Outcome) -> list[r.Record]:
         reasons = filter(None, (outcome.blocked, outcome.stopped))
         return [r.Interjected(self._turn.id, "notice", f"A hook said: {reason}") for reason in reasons]
@@ -43,6 +48,8 @@ class Events:
 
     async def begin(self) -> None:
         name = self._turn.id
+        if self._is_a_subagent:
+            return
 
         def rejected(reason: str | None) -> list[r.Record]:
             failed = r.StopOrdered(name, TurnState.FAILED, f"A hook rejected the prompt: {reason}")
@@ -79,6 +86,8 @@ class Events:
 
     async def finish(self) -> None:
         turn = self._turn
+        if self._is_a_subagent:
+            return
 
         def fields() -> dict[str, Any]:
             took = timing(turn, self._context.session.state.last_activity)
@@ -133,7 +142,7 @@ class Events:
             "tool_name": operation.call.name,
             "tool_use_id": operation.call.id,
             "tool_input": operation.call.arguments,
-            "depth": int(self._turn.parent_of(operation) is not None),
+            "depth": int(self._turn.parent_of(operation) is not None) + self._is_a_subagent,
         }
 
     def _is_rewritten(self, operation: Operation) -> bool:

@@ -13,7 +13,7 @@ from supervisor.agent.model.client import Model
 from supervisor.agent.model.compactor import Compactor
 from supervisor.agent.model.model_request import Request
 from supervisor.agent.model.router import Router
-from supervisor.agent.tools import steering
+from supervisor.agent.tools import steering, subagent_rules
 from supervisor.agent.tools.pipeline import Pipeline
 from supervisor.agent.turn.context import TurnContext
 from supervisor.agent.turn.extensions import Extensions
@@ -29,7 +29,7 @@ async def converse(context: TurnContext, committer: Committer, chosen: Extension
         model = Model(context, worker)
         pipeline = await stack.enter_async_context(Pipeline(context, confinement, worker, model, chosen))
         conversation = Conversation(pipeline, committer, confinement.job(settings, _skill_folders(context)))
-        service.busy_workers[context.id] = worker
+        service.busy_workers[context.session.state.id] = worker
         try:
             await first_of(
                 conversation.run,
@@ -38,7 +38,7 @@ async def converse(context: TurnContext, committer: Committer, chosen: Extension
                 pipeline.toolbox.spans.capture_ahead,
             )
         finally:
-            del service.busy_workers[context.id]
+            del service.busy_workers[context.session.state.id]
             context.session.show(None)
 
 
@@ -88,6 +88,7 @@ class Conversation:
             )
         await toolbox.mcp_servers.begin()
         await self._work_until_finished()
+        await toolbox.spans.keep_ahead()
         await self._draft_the_commit_message()
 
     async def _answer_the_side_query(self) -> None:
@@ -102,7 +103,7 @@ class Conversation:
             await context.advance(*steering.held_calls(context.turn))
             if await self._events.around_calls():
                 continue
-            if operation := self._pipeline.next_operation():
+            if operation := subagent_rules.next_call(context.turn):
                 await self._pipeline.advance(operation)
             else:
                 await self._step()
@@ -113,6 +114,8 @@ class Conversation:
 
     async def _draft_the_commit_message(self) -> None:
         context = self._context
+        if context.session.state.origin.task:
+            return
         if context.turn.can_commit and (change := await self._committer.change_to_describe()):
             text = context.session.redactor.text(prompts.commit_request(context.turn.task, *change))
             request = Request("commit_message", prompts.COMMIT_MESSAGE, [Prompt(text)])

@@ -136,6 +136,11 @@ def pause_after(
     return round(max(failure.retry_after or 0, doubling), 3)
 
 
+def pause_for_everyone(rate_limit: FailAttempt) -> float:
+    """A long wait may be for one model's quota only, so other requests find out for themselves."""
+    return min(rate_limit.retry_after or _FIRST_PAUSE_SECONDS * _RATE_LIMIT_FACTOR, _LONGEST_PAUSE_SECONDS)
+
+
 def _kind(failure: FailAttempt) -> str | None:
     return failure.fault if failure.fault in _COUNTED_APART else None
 

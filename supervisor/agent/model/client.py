@@ -1,7 +1,7 @@
-"""Every request to a model passes here: the ceilings, the attempt's record, the stream, the retries."""
+"""Every request to a model passes here: its place in line, the ceilings, the record, stream and retries."""
 
-from collections.abc import Callable, Sequence
-from datetime import date
+import contextlib
+from collections.abc import AsyncIterator, Callable, Sequence
 
 import trio
 from msgspec.structs import replace
@@ -10,21 +10,25 @@ from protocol import history_images
 from protocol import jobs as j
 from protocol import records as r
 from protocol.backends import Endpoint
-from protocol.conversation import Prompt, Reply
+from protocol.conversation import Prompt, Reply, Usage
 from protocol.errors import Refusal
 from protocol.session import Attempt, Session
 from protocol.settings import Settings
 from protocol.states import TurnState
-from supervisor.agent.model import attempts
+from supervisor.agent.model import attempts, ceilings
 from supervisor.agent.model.model_request import Request
 from supervisor.agent.model.retries import Retries
 from supervisor.agent.model.streaming import Stream
 from supervisor.agent.model.worker_orders import ask_order, describe_order
 from supervisor.agent.turn.context import TurnContext
+from supervisor.base.capacity import Capacity
 from supervisor.base.wording import name_some
 from supervisor.config.known_models import KnownModel
 from supervisor.processes.workers import Worker, out_of_order
-from supervisor.sessions import listing, spending
+from supervisor.sessions import titles
+
+USUAL_CONCURRENCY = 8
+_NO_REQUEST = j.FailAttempt("No request could be made.")
 
 Compose = Callable[[Session], Request]
 Consequences = Callable[[Reply], Sequence[r.Record]]
@@ -40,11 +44,12 @@ class Model:
         self._context = context
         self._worker = worker
         self._fixed = settings
+        self._attempt_id = ""
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._described: set[tuple[str, str]] = set()
 
-    def other(self, settings: Settings) -> "Model":
-        other = Model(self._context, self._worker, settings)
+    def other(self, settings: Settings | None, worker: Worker | None = None) -> "Model":
+        other = Model(self._context, worker or self._worker, settings)
         other._described = self._described
         return other
 
@@ -111,25 +116,50 @@ class Model:
         context = self._context
         retries = Retries(context.turn.settings.provider.max_retries)
         while True:
-            if (order := await self._begin(compose, retries)) is None:
-                return j.FailAttempt("No request could be made.")
-            await self._worker.send(order)
-            message = await Stream(context, self._attempt.id).relay(self._worker)
+            if (endpoint := await self._endpoint_or_stop()) is None:
+                return _NO_REQUEST
+            await self._describe(endpoint)
+            capacity = context.service.capacities[endpoint.base_url]
+            async with self._place_in(capacity):
+                if (order := await self._begin(compose, retries)) is None:
+                    return _NO_REQUEST
+                await self._worker.send(order)
+                message = await Stream(context, self._attempt.id).relay(self._worker)
+                if isinstance(message, j.CompleteAttempt):
+                    capacity.note_a_reply()
+                elif isinstance(message, j.FailAttempt) and message.fault == "rate_limit":
+                    capacity.note_a_rate_limit(attempts.pause_for_everyone(message))
             match message:
                 case j.CompleteAttempt(reply, usage) if _has_unique_call_ids(reply):
-                    reply = context.service.redactor.struct(reply)
-                    await context.advance(
-                        *self._about_images(retries.images.left_out),
-                        *self._give_up_tools(retries.tools.left_out),
-                        *attempts.complete(context.turn, self._attempt, reply, usage),
-                        *then(reply),
-                    )
-                    return reply
+                    return await self._complete(context.service.redactor.struct(reply), usage, retries, then)
                 case j.FailAttempt():
                     if not await self._is_tried_again(message, order, retries):
                         return message
                 case _:
                     out_of_order(message)
+
+    @contextlib.asynccontextmanager
+    async def _place_in(self, capacity: Capacity) -> AsyncIterator[None]:
+        session = self._context.session
+        info = self._known.info
+        usual = (info.slots or 1) if self._settings.server.local and not info.remote else USUAL_CONCURRENCY
+        sender = titles.quoted(titles.title(session.state))
+        async with contextlib.AsyncExitStack() as held:
+            with session.showing_waits() as show:
+                place = capacity.place(sender, self._settings.chosen_concurrency or usual, show)
+                await held.enter_async_context(place)
+            yield
+
+    async def _complete(self, reply: Reply, usage: Usage, retries: Retries, then: Consequences) -> Reply:
+        await self._context.decide(
+            lambda _: [
+                *self._about_images(retries.images.left_out),
+                *self._give_up_tools(retries.tools.left_out),
+                *attempts.complete(self._context.turn, self._attempt, reply, usage),
+                *then(reply),
+            ]
+        )
+        return reply
 
     async def _is_tried_again(self, failure: j.FailAttempt, sent: j.Ask, retries: Retries) -> bool:
         context = self._context
@@ -158,7 +188,7 @@ class Model:
 
     @property
     def _attempt(self) -> Attempt:
-        return next(reversed(self._context.turn.attempts.values()))
+        return self._context.turn.attempts[self._attempt_id]
 
     async def _endpoint_or_stop(self) -> Endpoint | None:
         """Fails the turn if the key is missing, or returns None if the turn can do without the request."""
@@ -172,23 +202,22 @@ class Model:
     async def _begin(self, compose: Compose, retries: Retries) -> j.Ask | None:
         """Composes the request under the journal's lock, so it holds every message recorded before it."""
         context = self._context
+        # A sign-in may have run out while the request waited for its place.
         if (endpoint := await self._endpoint_or_stop()) is None:
             return None
-        await self._describe(endpoint)
-        budget = context.turn.settings.budget
-        is_daily = budget.day_tokens is not None or budget.day_usd is not None
-        today = await listing.spending(context.service.sessions, date.today()) if is_daily else []
         composed: list[Request] = []
 
-        def begin(state: Session) -> list[r.Record]:
-            if reason := spending.ceiling_reached(state, context.turn, today):
+        def begin(state: Session, ceiling_reached: str | None) -> list[r.Record]:
+            if ceiling_reached:
                 if context.turn.is_finished:  # The work is done, and its commit can do without a model.
                     return []
-                return [r.StopOrdered(context.id, TurnState.INTERRUPTED, reason)]
+                return [r.StopOrdered(context.id, TurnState.INTERRUPTED, ceiling_reached)]
             composed.append(compose(state))
+            self._attempt_id = context.turn.next_attempt_id()
             return [attempts.begin(context.turn, self._settings, composed[0], self._known.info.price)]
 
-        await context.decide(begin)
+        async with ceilings.checked(context) as reached:
+            await context.decide(lambda state: begin(state, reached))
         return self._order(endpoint, composed[0], retries) if composed else None
 
     def _order(self, endpoint: Endpoint, request: Request, retries: Retries) -> j.Ask:

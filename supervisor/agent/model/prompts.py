@@ -39,6 +39,11 @@ SUBAGENT = """\
 You explore a Git repository for another agent, and cannot change it. Search, read what matters, \
 then reply with what you found, with paths and line numbers. Only that last reply is passed on."""
 
+EDITING_SUBAGENT = """\
+You carry out one task for another agent, in your own copy of its files. Nobody can answer a question. \
+When you finish, what you changed is merged into its files, and your last reply is passed on. \
+Do not commit, stash or reset, and change nothing that the task does not need."""
+
 CRITIC = """\
 You are a strict critic of someone else's work in a Git repository. Read it yourself, then score it from \
 0 to 10 on each criterion of the rubric. End with this JSON alone: \
@@ -74,6 +79,7 @@ def situation(session: Session) -> str:
         "Your copy has the user's uncommitted work, as git status shows. "
         "Do not stash, reset or clean it away unless asked.": session.origin.follows_checkout
         and session.borrowed,
+        EDITING_SUBAGENT: session.origin.task,
         "When you finish, your changes are written into the user's own checkout.": session.live,
         "This folder is no Git repository, so you can only read it. "
         "To have files changed, the user can run `tinyharness new --init` in it.": not session.has_worktree,

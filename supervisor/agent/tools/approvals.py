@@ -62,7 +62,7 @@ def final_verdict(events: Events, handler: Handler[Any], verdict: Verdict) -> Ve
         return verdict
     if verdict.yields_to_a_rule and events.has_allowed(operation):
         return Allow()
-    verdict = verdicts.unasked(verdict, turn.options)
+    verdict = verdicts.unasked(verdict, handler.context.users_turn.options)
     if isinstance(verdict, Ask) and turn.parent_of(operation):
         return Deny("That needs the user's approval, which a subagent cannot ask for.")
     return verdict

@@ -69,12 +69,6 @@ class Pipeline:
         if shell.left_running and await shell.pause():
             await self._context.advance(r.Interjected(self._context.id, "rules", LEFT_RUNNING))
 
-    def next_operation(self) -> Operation | None:
-        """Picks the next call in the model's order. A running subagent's calls go before all others."""
-        turn = self._context.turn
-        waiting = [operation for operation in turn.operations_by_call().values() if operation.is_open]
-        return next(filter(turn.parent_of, waiting), None) or next(iter(waiting), None)
-
     async def advance(self, operation: Operation) -> None:
         """Returns after an approval, since the call must then be prepared afresh."""
         try:
@@ -181,8 +175,8 @@ class Pipeline:
         return is_recorded
 
     def _users_choices(self) -> object:
-        state = self._context.session.state
-        return state.overrides, state.grants, self._context.turn.options
+        state = self._context.users_session.state
+        return state.overrides, state.grants, self._context.users_turn.options
 
     async def _finish_without_acting(self, operation: Operation, outcome: Outcome) -> None:
         """The fold lets nothing succeed without an intent, and a dry run is no exception."""

@@ -1,5 +1,6 @@
 """`task` and `critique`: a fresh conversation with read-only tools, in the turn's journal and ceilings."""
 
+import itertools
 import re
 from typing import Any
 
@@ -17,6 +18,8 @@ from supervisor.agent.model import prompts
 from supervisor.agent.model.model_request import Request
 
 STEP_LIMIT = 12
+AT_ONCE = 8
+EDITING_IN_A_TURN = 32
 DEFAULT_RUBRIC = """\
 ## Quality (weight: 3)
 It is correct, and handles the cases that will occur.
@@ -39,6 +42,23 @@ class _Verdict(msgspec.Struct):
     scores: list[_Score]
     feedback: list[str] = []
     verdict: str = ""
+
+
+def next_call(turn: Turn) -> Operation | None:
+    """Picks the next call in the model's order. A subagent's own calls go first, and its neighbours start."""
+    waiting = [operation for operation in turn.operations_by_call().values() if operation.is_open]
+    if own_call := next(filter(turn.parent_of, waiting), None):
+        return own_call
+    started = running(turn)
+    if not started:
+        return next(iter(waiting), None)
+    neighbours = itertools.takewhile(lambda operation: operation.effect.is_harmless, waiting)
+    unstarted = [operation for operation in neighbours if operation.delegates and not operation.intended]
+    return unstarted[0] if unstarted and len(started) < AT_ONCE else started[0]
+
+
+def running(turn: Turn) -> list[Operation]:
+    return [op for op in turn.operations.values() if op.delegates and op.intended and op.is_open]
 
 
 def tools_within(turn: Turn, parent: Operation) -> tuple[str, ...]:

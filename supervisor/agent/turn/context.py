@@ -5,17 +5,14 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-import trio
-
 from protocol import records as r
 from protocol.backends import Endpoint
 from protocol.session import Session, Turn
 from protocol.settings import Settings
 from protocol.states import TurnState
 from supervisor.base.concurrency import first_of
-from supervisor.config.resolve import Resolved
+from supervisor.config.resolve import Resolved, max_turns
 from supervisor.service import Service
-from supervisor.sessions import queue
 from supervisor.sessions.live import LiveSession
 from supervisor.worktrees.workspace import Workspace
 
@@ -34,6 +31,16 @@ class TurnContext:
     @property
     def turn(self) -> Turn:
         return self.session.state.turns[self.id]
+
+    @property
+    def users_session(self) -> LiveSession:
+        """The session in which the user's choices are made. For a subagent, that is its parent."""
+        return self.session.parent or self.session
+
+    @property
+    def users_turn(self) -> Turn:
+        parent = self.session.parent
+        return (parent.state.current_turn if parent else None) or self.turn
 
     @functools.cached_property
     def resolved(self) -> Resolved:
@@ -77,11 +84,18 @@ class TurnContext:
     async def _take_slot(self) -> None:
         sessions = self.service.sessions
 
-        def is_next() -> bool:
-            return queue.may_start(sessions.in_line(), self.turn)
+        def start(_: Session) -> list[r.Record]:
+            return [r.TurnStarted(self.id)] if sessions.queue().may_start(self.turn, sessions.slots) else []
 
+        await sessions.are_known.wait()
+        sessions.slots = max_turns(self.service.home)
         while self.turn.state is not TurnState.RUNNING:
-            await sessions.changed.until(is_next)
-            async with sessions.slot:
-                await self.session.decide(lambda _: [r.TurnStarted(self.id)] if is_next() else [])
-            await trio.lowlevel.checkpoint()
+            if not sessions.queue().may_start(self.turn, sessions.slots):
+                await sessions.changed.next.wait()
+                continue
+            sessions.starting.add(self.id)
+            try:
+                await self.session.decide(start)
+            finally:
+                sessions.starting.discard(self.id)
+                sessions.changed.fire()

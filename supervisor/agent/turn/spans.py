@@ -43,6 +43,12 @@ class Spans:
                     self._ahead = await context.workspace.capture(), trio.current_time()
         await trio.sleep_forever()
 
+    async def keep_ahead(self) -> None:
+        """Records the checkpoint of a turn that has changed nothing, if it is ready and is a new one."""
+        context = self._context
+        if self._ahead and not context.turn.spans and self._ahead[0] != context.session.state.checkpoint:
+            await context.advance(r.CheckpointKept(context.id, self._ahead[0]))
+
     async def forget_ahead(self) -> None:
         async with self._capturing:
             self._ahead = None

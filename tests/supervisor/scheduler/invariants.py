@@ -1,11 +1,13 @@
 """What must hold after any crash. The matrix and the soak both check exactly this."""
 
+import copy
 import json
+import re
 from pathlib import Path
 
 from protocol import requests as q
 from protocol.client import ConnectionLost, NotRunning
-from tests.support.desk import KEY
+from tests.support.desk import KEY, eventually
 from tests.support.model import assert_well_formed, call, says
 
 FILES = {"tally": "marks: |\n", "secret": f"key = {KEY}\n"}
@@ -29,6 +31,26 @@ def script(name):
     ]
 
 
+def answer_any_conversation(request):
+    """For a model that several sessions ask at once. A prompt to delegate starts two subagents."""
+    roles = [message["role"] for message in reversed(request["messages"])]
+    step = roles[: roles.index("user")].count("assistant")
+    verb, name = re.findall(r"(Mark|Delegate|Plant) ([\w-]+)\.", json.dumps(request["messages"]))[-1]
+    tasks = (call("task", n, task=f"{task} {name}.", edits=True) for n, task in enumerate(("Mark", "Plant")))
+    scripts = {
+        "Mark": script(name),
+        "Delegate": [says(_LINES[2], *tasks), says(_LINES[3])],
+        "Plant": [says(_LINES[1], call("shell", command=f"echo {name} >> planted")), says(_LINES[3])],
+    }
+    return scripts[verb][min(step, len(scripts[verb]) - 1)]
+
+
+def users_of_one_service(desk, count):
+    desk.model.choose = answer_any_conversation
+    desk.commit_files(FILES)
+    return [User(copy.copy(desk).open()) for _ in range(count)]
+
+
 class User:
     """Sees a turn through whatever happens, as a careful person would: never asking for a repeat."""
 
@@ -42,14 +64,17 @@ class User:
             try:
                 return self.desk.ask(request)
             except (ConnectionLost, NotRunning, EOFError, ConnectionError):
-                if not isinstance(request, q.Send | q.Wait | q.Show | q.Verify):
+                if not isinstance(request, q.Send | q.Wait | q.Show | q.ShowTurn | q.Verify):
                     return None
 
-    def see_through(self, name):
+    def send(self, name, verb="Mark"):
         self.desk.model.plays(*script(name))
         self.accepted[name] = self.ask(
-            q.Send(f"Mark {name}. My key is {KEY}.", name, session=self.desk.id)
+            q.Send(f"{verb} {name}. My key is {KEY}.", name, session=self.desk.id)
         ).id
+
+    def see_through(self, name, verb="Mark"):
+        self.send(name, verb)
         return self.finish()
 
     def finish(self):
@@ -67,7 +92,29 @@ class User:
         return turn
 
 
-def check(user):
+def check(*users):
+    for user in users:
+        check_a_session(user)
+    _check_the_service(users)
+
+
+def _check_subagents(user, name, turn):
+    """What a subagent's command did is in the parent once, if its call says that it was merged."""
+    steps = user.ask(q.ShowTurn(user.desk.id, turn.id)).steps
+    calls = [step for step in steps if getattr(step, "subagent", None)]
+    assert len(calls) <= 2, "repeated: a subagent"
+    for step, file in zip(calls, ("runs", "planted"), strict=False):
+        path = user.desk.work / file
+        found = path.read_text().split().count(name) if path.exists() else 0
+        assert found <= 1, "repeated: a subagent's command"
+        subagent = user.ask(q.Show(step.subagent))
+        if step.state == "succeeded":
+            [own] = subagent.turns
+            has_run = any((op.tool, op.state) == ("shell", "succeeded") for op in own.operations)
+            assert found >= has_run, "lost: a subagent's change"
+
+
+def check_a_session(user):
     desk = user.desk
     turns = user.ask(q.Show(desk.id)).turns
     assert len(turns) <= len(user.accepted), "repeated: a prompt became two turns"
@@ -84,24 +131,35 @@ def check(user):
                 (operation.tool, operation.state) == (tool, "succeeded") for operation in turn.operations
             )
             assert found.count(name) >= succeeded, f"lost: the effect of {tool}"
+        _check_subagents(user, name, turn)
         assert turn.state == "completed" or turn.resumes == 3, turn.reason
         assert all(op.state in ("succeeded", "unknown", "cancelled", "failed") for op in turn.operations)
     assert {turn.commit for turn in turns if turn.commit} <= set(commits), "lost: a commit"
     assert set(commits) <= {turn.commit for turn in turns}, "repeated: a commit"
     if turns[-1].state == "completed":
         assert desk.git("status", "--porcelain", cwd=desk.work) == ""
+    assert user.ask(q.Verify(desk.id)).problems == []
 
+
+def _check_the_service(users):
+    desk = users[0].desk
     for request in desk.model.requests:
         assert_well_formed(request)
         assert {m["content"] for m in request["messages"] if m["role"] == "assistant"} <= _WHOLE
-    assert user.ask(q.Verify(desk.id)).problems == []
-    entries = desk.entries()
-    trace = Path(desk.session.trace).read_text().splitlines()
-    assert [json.loads(line)["number"] for line in trace] == [entry.number for entry in entries]
+    journals = [user.desk.entries() for user in users]
+    for user, entries in zip(users, journals, strict=True):
+        trace = Path(user.desk.session.trace).read_text().splitlines()
+        assert [json.loads(line)["number"] for line in trace] == [entry.number for entry in entries]
     assert KEY[:12] not in desk.model.heard()
+    worktrees = {user.desk.work for user in users}
+    eventually(lambda: set((desk.home.data / "worktrees").iterdir()) == worktrees)
+    eventually(
+        lambda: not any(view.subagent and view.state == "active" for view in desk.ask(q.ListSessions()))
+    )
 
     desk.stop()
     assert {path.split("/")[0] for path in desk.files_holding(KEY[:12])} <= {"worktrees", "checkpoints"}
-    user.ask(q.Show(desk.id))
-    assert desk.entries() == entries, "a second restart added records"
+    for user, entries in zip(users, journals, strict=True):
+        user.ask(q.Show(user.desk.id))
+        assert user.desk.entries() == entries, "a second restart added records"
     assert list((desk.home.state / "open").iterdir()) == []

@@ -1,4 +1,4 @@
-"""Turn after turn, while a second thread kills their processes at random.
+"""Eight sessions at once, turn after turn, while another thread kills their processes at random.
 
 The seed fixes the victims and the pauses. Where a kill lands still depends on the machine's timing.
 """
@@ -25,11 +25,13 @@ from tests.supervisor.scheduler import invariants
 from tests.support.desk import Desk, kill
 from tests.support.forkserver import ForkServer
 
-TURNS_FOR_EACH_SESSION = 5
+SESSIONS = 8
+TURNS_FOR_EACH_SESSION = 4
+SHARE_WITH_SUBAGENTS = 0.25
 VICTIMS = ["worker"] * 8 + ["supervisor"] * 8 + ["worker+supervisor"] * 2 + ["gateway", "gateway+supervisor"]
 
 
-def strike(desk, victims):
+def strike(desk, victims, dice):
     """Returns the roles that were really killed."""
     try:
         status = desk.client().ask(q.GetStatus())
@@ -40,7 +42,10 @@ def strike(desk, victims):
                 page.request("GET", "/")
                 page.getresponse()
             status = desk.client().ask(q.GetStatus())
-        found = {role: psutil.Process(pid) for role in victims if (pid := getattr(status, f"{role}_pid"))}
+        pids = {role: getattr(status, f"{role}_pid") for role in victims}
+        if "worker" in victims and status.workers:
+            pids["worker"] = dice.choice(status.workers).pid
+        found = {role: psutil.Process(pid) for role, pid in pids.items() if pid}
     except (Refusal, OSError, psutil.NoSuchProcess):
         return []
     for process in found.values():
@@ -50,43 +55,58 @@ def strike(desk, victims):
 
 def killer(desk, dice, done, wanted, tally):
     """Most of a turn is spent starting processes, so kills are timed from records and not from the clock."""
-    trace = Path(desk.session.trace)
 
     def records():
-        return trace.read_bytes().count(b"\n")
+        return sum(
+            trace.read_bytes().count(b"\n") for trace in desk.home.state.glob("sessions/*/trace.jsonl")
+        )
 
     while tally["kills"] < wanted:
-        due, pause, victims = records() + dice.randint(1, 16), dice.expovariate(50), dice.choice(VICTIMS)
+        due, pause, victims = records() + dice.randint(1, 48), dice.expovariate(50), dice.choice(VICTIMS)
         while records() < due:
-            if done.wait(0.004):
+            if done.wait(0.02):
                 return
         time.sleep(pause)
-        killed = strike(desk, victims.split("+"))
+        killed = strike(desk, victims.split("+"), dice)
         tally.update(killed + ["kills"] * bool(killed))
 
 
-def one_session(dice, wanted, tally, forks):
+def one_session(user, dice, wanted, tally):
+    counts = collections.Counter()
+    for number in range(TURNS_FOR_EACH_SESSION):
+        if tally["kills"] < wanted or not number:
+            verb = "Delegate" if dice.random() < SHARE_WITH_SUBAGENTS else "Mark"
+            turn = user.see_through(f"turn{number}", verb)
+            counts.update(["turns", f"turns {turn.state}", *["turns with subagents"] * (verb == "Delegate")])
+            counts["uncertain operations"] += sum(
+                operation.state == "unknown" for operation in turn.operations
+            )
+    return counts
+
+
+def one_service(dice, wanted, tally, forks):
     with contextlib.closing(
         Desk(Path(tempfile.mkdtemp(prefix="tinyharness-soak-")).resolve(), forks)
     ) as desk:
         desk.env["APPROVAL_POLICY"] = dice.choice(["always", "never"])
-        user, done = invariants.User(desk.open(invariants.FILES)), threading.Event()
+        users = invariants.users_of_one_service(desk, SESSIONS)
+        done = threading.Event()
         thread = threading.Thread(
             target=killer, args=(desk, random.Random(dice.random()), done, wanted, tally)
         )
         thread.start()
         try:
-            for number in range(TURNS_FOR_EACH_SESSION):
-                if tally["kills"] < wanted:
-                    turn = user.see_through(f"turn{number}")
-                    tally.update(["turns", f"turns {turn.state}"])
-                    tally["uncertain operations"] += sum(
-                        operation.state == "unknown" for operation in turn.operations
-                    )
+            with concurrent.futures.ThreadPoolExecutor(SESSIONS) as pool:
+                working = [
+                    pool.submit(one_session, user, random.Random(dice.random()), wanted, tally)
+                    for user in users
+                ]
+                counts = [future.result() for future in working]
         finally:
             done.set()
             thread.join()
-        invariants.check(user)
+        tally.update(sum(counts, collections.Counter()))
+        invariants.check(*users)
 
 
 def lane(seed, wanted, is_forked):
@@ -98,7 +118,7 @@ def sessions(seed, wanted, forks):
     dice, tally = random.Random(seed), collections.Counter()
     while tally["kills"] < wanted:
         try:
-            one_session(dice, wanted, tally, forks)
+            one_service(dice, wanted, tally, forks)
         except Exception as error:
             traceback.print_exc()
             tally[
@@ -113,7 +133,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/soak", description=__doc__)
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    parser.add_argument("--lanes", type=int, default=2, help="services that run side by side")
+    parser.add_argument("--lanes", type=int, default=1, help="services that run side by side")
     parser.add_argument("--fork", action="store_true", help="skip the imports of each new process")
     options = parser.parse_args()
     print(f"seed {options.seed}", flush=True)

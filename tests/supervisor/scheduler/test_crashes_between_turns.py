@@ -5,6 +5,7 @@ does what is done only once, its second counts the points, and each later one is
 """
 
 import contextlib
+import copy
 import itertools
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ CHANGES = "echo 2 > edited; rm -r old; mkdir new; ln -s ../edited new/link; echo
 class Round(NamedTuple):
     request: q.Request
     is_done: object
+    has_stages: bool = False
+    """It may stop between two whole operations, each of which the session shows."""
 
 
 def commits(desk, branch):
@@ -63,6 +66,40 @@ def switch(desk):
         assert commits(desk, desk.branch) == before + 1, "repeated: the commit"
         desk.command("/path switch other")
         assert desk.everything() == ends["other"], "lost: a file of the path that was left"
+
+
+def rewind(desk):
+    ends = {False: desk.everything()}
+    first = desk.turn(runs(CHANGES))
+    desk.turn(runs("echo 3 > edited"))
+    ends[True] = desk.everything()
+    while True:
+        request = q.Rewind(first.id, session=desk.id)
+        yield Round(
+            request, lambda: desk.everything() == ends[False] and desk.show().rewound, has_stages=True
+        )
+        assert [turn.apart for turn in desk.show().turns] == ["rewound"] * 2
+        desk.do(q.Rewind, undo=True)
+        assert desk.everything() == ends[True], "lost: what the rewind took back"
+
+
+def fork(desk):
+    turn = desk.turn(runs(CHANGES))
+    whole = desk.everything()
+    seen = {desk.id}
+
+    def new_sessions():
+        return [view for view in desk.ask(q.ListSessions()) if view.id not in seen]
+
+    while True:
+        yield Round(q.Fork(turn.id, session=desk.id), new_sessions)
+        [view] = new_sessions()
+        seen.add(view.id)
+        made = copy.copy(desk).attend(view)
+        made.watch(lambda update: update.session.state != "active")
+        made.do(q.Adopt)  # Like any first use, it brings the worktree if that is missing.
+        assert made.everything() == whole, "lost: a file of the fork"
+        made.assert_sound()
 
 
 def diverging(desk, request, into, branch):
@@ -187,7 +224,7 @@ def files_and_branches(desk):
     return snapshot(desk.work), snapshot(desk.repo), desk.git("show-ref", "--heads")
 
 
-def ask_through_a_crash(desk, request, is_done):
+def ask_through_a_crash(desk, request, is_done, has_stages):
     before = files_and_branches(desk)
     with contextlib.suppress(ConnectionLost):
         desk.ask(request)
@@ -196,13 +233,15 @@ def ask_through_a_crash(desk, request, is_done):
         assert "again" in view.reason
     elif is_done():
         return
+    elif has_stages:
+        assert desk.status() == [], "a stage is half done, and nobody was told"
     else:
         assert files_and_branches(desk) == before, "half done, and nobody was told"
     desk.ask(request)
     assert is_done()
 
 
-SCENARIOS = [undo, redo, undo_of_a_merge, switch, merge, update, conflicting_update]
+SCENARIOS = [undo, redo, undo_of_a_merge, switch, rewind, fork, merge, update, conflicting_update]
 SCENARIOS += [apply, undo_of_an_apply, abandon, cleanup, recreate, collect]
 
 

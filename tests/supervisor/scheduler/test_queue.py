@@ -8,14 +8,15 @@ def prompts_sent(desk):
     return [request["messages"][-1]["content"].split("\n\n")[-1] for request in desk.model.requests]
 
 
-def test_one_turn_runs_at_a_time_and_the_order_survives_a_restart(desk):
+def test_max_turns_holds_and_the_order_survives_a_restart(desk):
+    desk.configure(maxTurns=1)
     sessions = [desk.open().id for _ in range(3)]
     desk.model.first(hangs())
     turns = [desk.ask(q.Send(f"Prompt {n}", "k", session=sessions[n])) for n in (1, 2, 0)]
     desk.model.await_requests(1)
     waiting = desk.ask(q.Show(sessions[0])).turns[0]
     assert (waiting.state, waiting.behind) == ("queued", turns[0].id)
-    assert "another session" in waiting.reason
+    assert waiting.reason.endswith('(maxTurns is 1): "Prompt 1".')
 
     desk.kill("supervisor")
 
@@ -24,6 +25,7 @@ def test_one_turn_runs_at_a_time_and_the_order_survives_a_restart(desk):
 
 
 def test_a_waiting_turn_yields_to_other_sessions_only_and_is_first_once_answered(desk):
+    desk.configure(maxTurns=1)
     desk.env["APPROVAL_POLICY"] = "always"
     waiter = desk.open().id
     desk.model.first(writes("a"))

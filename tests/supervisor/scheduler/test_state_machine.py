@@ -15,12 +15,13 @@ from protocol.history import steps
 from protocol.jobs import FailAttempt
 from protocol.requests import AnswerApproval
 from protocol.settings import Settings
-from protocol.states import HOLDING_THE_SLOT, OperationState, TurnState
+from protocol.states import HOLDING_A_SLOT, OperationState, TurnState
 from supervisor.agent.model import attempts
 from supervisor.agent.model.model_request import Request
 from supervisor.scheduler import recovery
 from supervisor.sessions import queue, user_actions
 
+SLOTS = 2
 NAMES = ("a", "b", "c")
 sessions = st.sampled_from(NAMES)
 tools = st.lists(st.sampled_from(["file_read", "file_write", "shell"]), max_size=2)
@@ -57,7 +58,7 @@ class Service(RuleBasedStateMachine):
                 self.record(name, *recovery.end_as_ordered(self.states[name].current_turn, r.Changes()))
         for name, state in self.states.items():
             for turn in state.open_turns:
-                if queue.may_start(self.states.values(), turn):
+                if queue.Queue(self.states.values()).may_start(turn, SLOTS):
                     self.record(name, r.TurnStarted(turn.id))
 
     def settle(self, name, found=None):
@@ -145,10 +146,10 @@ class Service(RuleBasedStateMachine):
         self.drive()
 
     @invariant()
-    def one_turn_has_the_slot_unless_none_can_use_it(self):
-        turns = [(state, turn) for state in self.states.values() for turn in state.open_turns]
-        holders = [turn for _, turn in turns if turn.state in HOLDING_THE_SLOT]
-        assert len(holders) == any(not queue.waits_for_person(state, turn) for state, turn in turns)
+    def no_slot_is_free_while_a_turn_could_use_it(self):
+        turns = [(state, state.current_turn) for state in self.states.values() if state.current_turn]
+        holders = [turn for _, turn in turns if turn.state in HOLDING_A_SLOT]
+        assert len(holders) == min(SLOTS, sum(not queue.waits_for_person(*pair) for pair in turns))
 
     @invariant()
     def a_session_has_one_turn_under_way_and_one_turn_for_each_key(self):

@@ -18,11 +18,11 @@ export function startActions(session, onDone) {
     // A refusal is shown in the page, which a dialog would cover.
     button.closest("dialog")?.close();
     const send = async () => {
-      await api(name, fields);
+      const answer = await api(name, fields);
       // The card is about to go, and the focus must not go with it.
       if (card && (card.contains(document.activeElement) || !card.isConnected)) byId("prompt").focus();
       if (button.hasAttribute("data-stays")) openPanel(lastPanel);
-      onDone(name);
+      onDone(name, answer);
     };
     attempt(button, send, (error) => waysOn(name, fields, error));
   }

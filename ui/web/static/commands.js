@@ -11,13 +11,14 @@ export function startCommands(session, onDone) {
     result.hidden = true;
     result.replaceChildren();
     await refresh("/parts/command", { session, line, answers });
-    const { session: next, turn, gesture } = result.dataset;
+    const { session: next, turn, gesture, draft } = result.dataset;
     if (next || gesture === "exit") location.assign(next ? `/sessions/${next}${turn && `#turn-${turn}`}` : "/");
     if (gesture === "clear") for (const turn of byId("turns").children) turn.hidden = !turn.querySelector(".working, .asking");
     const asked = result.querySelector("form");
     if (!asked) answers = {}; // Forget the answers, since one may be a key.
     (asked ? (asked.querySelector("input") ?? result) : byId("prompt")).focus();
     onDone();
+    return draft;
   }
 
   result.addEventListener("submit", (event) => {

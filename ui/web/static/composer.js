@@ -50,8 +50,9 @@ export function startComposer(session, { onSent, onCommand }) {
     const [{ text, key }, items] = [draft, attachments.items];
     result.hidden = true;
     if (isCommand(text)) {
-      await command(text);
+      const handedBack = await command(text);
       onSent();
+      if (handedBack) return write(handedBack + (prompt.value === text ? "" : prompt.value));
     } else {
       const whole = [text, ...items.map((item) => item.text)].filter(Boolean).join("\n\n");
       const images = items.filter(({ data }) => data).map(({ mimeType, data }) => ({ mimeType, data }));

@@ -31,6 +31,7 @@ function show(frame, isFirst) {
   else place(fragments);
   awaitsEarlier &&= !isFirst;
   document.body.classList.add("loaded");
+  document.body.classList.toggle("at-rest", !busy && !locked);
   byId("offline").hidden = true;
   byId("steer").hidden = byId("stop").hidden = !busy || locked || Boolean(document.querySelector(".asking [data-request=recover]"));
   byId("send").disabled = locked;
@@ -77,7 +78,9 @@ setInterval(showSessions, LIST_MILLISECONDS);
 const composer = startComposer(session, { onSent: follow, onCommand: showSettings });
 startComments(composer.attachments);
 startPickers(session, composer.run);
-startActions(session, (name) => {
+startActions(session, (name, answer) => {
+  if (name === "fork" || name === "keep") return location.assign(`/sessions/${answer.id}`);
+  if (name === "rewind" && answer.draft) composer.begin(answer.draft);
   if (name !== "undo" && name !== "redo") follow();
   if (["trust", "prepare", "relocate", "adopt", "command", "answer-approval"].includes(name)) showSettings();
   else showMeter();

@@ -14,6 +14,9 @@ function offered(name, fields, { code, remedy }) {
   if (code === "conflict" && (name === "undo" || name === "redo") && !fields.skip_conflicts) {
     return [asking(name === "undo" ? "Undo the rest" : "Redo the rest", name, { ...fields, skip_conflicts: true })];
   }
+  if (code === "conflict" && (name === "rewind" || name === "retry") && !fields.skip_conflicts) {
+    return [asking("Rewind the rest", name, { ...fields, skip_conflicts: true })];
+  }
   if (remedy === "resolve") {
     const what = name === "apply" || fields.uncommitted ? { uncommitted: true } : {};
     return [asking("Hand it to the agent", "update", { ...what, resolve: true }), asking("Resolve by hand", "update", { ...what, by_hand: true })];

@@ -98,6 +98,7 @@ class Command(Shape, frozen=True):
     description: str | None = None
     agent: str | None = None
     model: str | None = None
+    subtask: bool | None = None
 
 
 class Agent(Shape, frozen=True, rename="camel"):
