@@ -439,5 +439,5 @@ def step_view(
         preview=step.approval.preview if step.approval else "",
         note=step.approval.note if step.approval else "",
         within=parent.id if parent else None,
-        subagent=step.subagent or None,
+        subagent=(step.subagent or None) if step.is_open or step.used else None,
     )
