@@ -369,6 +369,8 @@ class SavedPath(msgspec.Struct, frozen=True):
     lineage: Lineage
     compaction: Compacted
     checkpoint: str
+    undone: frozenset[str] = frozenset()
+    """Paths share their earlier turns, and one may be undone on this path and not on another."""
 
 
 class Session(msgspec.Struct, frozen=True):
@@ -430,8 +432,8 @@ class Session(msgspec.Struct, frozen=True):
     """The latest workflow, open or ended."""
     trial: dict[str, Any] | None = None
     """The options of the eval that the session was made for."""
-    rewind: Rewound | None = None
-    """The latest rewind on this path."""
+    rewinds: tuple[Rewound, ...] = ()
+    """The rewinds on this path that can be taken back, the latest last."""
     rewind_began: int | None = None
     """The number of the record that began a rewind which has not ended."""
     comparison: Compared | None = None
@@ -514,10 +516,11 @@ class Session(msgspec.Struct, frozen=True):
     @property
     def turn_handed_back(self) -> Turn | None:
         """The turn that was rewound, until another starts."""
-        if self.rewind is None or self.rewind.turn is None:
+        latest = self.rewinds[-1] if self.rewinds else None
+        if latest is None or latest.turn is None or self.open_turn_ids:
             return None
-        has_gone_on = any((turn.started or 0) > self.lineage.since for turn in self.started_turns[-1:])
-        return None if has_gone_on or self.open_turn_ids else self.turns[self.rewind.turn]
+        has_gone_on = any((turn.started or 0) > latest.left for turn in self.started_turns[-1:])
+        return None if has_gone_on else self.turns[latest.turn]
 
     @property
     def latest_turn(self) -> Turn | None:

@@ -1,4 +1,6 @@
 import collections
+import hashlib
+import math
 import os
 import signal
 import sys
@@ -34,6 +36,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--every-crash", action="store_true", help="also kill at points that equal their neighbour"
     )
+    parser.addoption("--crash-sample", metavar="SEED", help="kill at only a fifth of the points")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -53,6 +56,19 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.line(
             "Crash matrix: " + ", ".join(f"{n} {what}" for what, n in sorted(counts.items()))
         )
+
+
+@pytest.fixture
+def sampled(pytestconfig):
+    """Takes crash points, and gives those to try. The same seed gives the same ones."""
+    seed = pytestconfig.getoption("--crash-sample")
+
+    def sample(crashes):
+        ranked = sorted(crashes, key=lambda crash: hashlib.sha256(f"{seed} {crash}".encode()).digest())
+        chosen = ranked[: math.ceil(len(ranked) / 5)] if seed else ranked
+        return [crash for crash in crashes if crash in chosen]
+
+    return sample
 
 
 @pytest.fixture(scope="session")

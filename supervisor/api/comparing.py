@@ -41,6 +41,7 @@ async def try_several(context: RequestContext, request: q.TrySeveral) -> v.Compa
         await context.change(session, request, context.new_variables)
         prompt = session.redactor.text(request.prompt)
         options = marked_if_managed(session, r.TurnOptions(workflow="w0"))
+        images = list(map(r.ImagesQueued, session.state.images))
         names = []
         for model, choice in zip(request.models, choices, strict=True):
             title = r.TitleSet(one_line(f"{model}: {prompt}", titles.TITLE_CHARACTERS))
@@ -48,9 +49,9 @@ async def try_several(context: RequestContext, request: q.TrySeveral) -> v.Compa
                 "variant", f"/try {model}", context.client, {"prompt": prompt}, options
             )
             names.append(
-                await forking.fork(Workspace(context.service, session), None, choice, title, started)
+                await forking.fork(Workspace(context.service, session), None, choice, title, *images, started)
             )
-        await session.record(r.Compared(prompt, tuple(names)))
+        await session.record(r.Compared(prompt, tuple(names)), r.ImagesQueued(None))
         return await _comparison(context, session)
 
 
@@ -127,6 +128,10 @@ async def keep(context: RequestContext, request: q.KeepVariant) -> v.SessionView
         kept = by_number.get(request.variant, request.variant)
         if kept not in names:
             raise Refusal(Code.BAD_REQUEST, f"Name a variant by its number, from 1 to {len(names)}.")
+        if compared.kept not in (None, kept):
+            raise Refusal(
+                Code.BAD_REQUEST, f"Another was kept. To take this one up too, open {kept} and adopt it."
+            )
         await all_of(*(functools.partial(_give_up, context, name) for name in names if name != kept))
         await context.change(session, request, lambda _: [replace(compared, kept=kept)])
     async with sessions.use(kept) as fork:

@@ -71,6 +71,8 @@ async def retry(context: RequestContext, request: q.Retry) -> v.TurnView:
         if turn.kind != "prompt":
             raise Refusal(Code.BAD_REQUEST, f"Turn {turn.id} is no prompt. Rewind to before it instead.")
         settings = context.resolve(session.state).settings
+        if settings.agent != turn.settings.agent:  # A prompt for `plan` must not come to edit.
+            settings = context.resolve(session.state, {"agent": turn.settings.agent}).settings
         context.service.keys.endpoint_for(settings)  # What would refuse the prompt must do so first.
         await make_ready(workspace, despite=("undo", "redo"))
         await rewinding.to_before(workspace, turn, skip_conflicts=request.skip_conflicts)

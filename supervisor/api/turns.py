@@ -166,6 +166,8 @@ async def _answer(
         parent = asker.parent
         if parent is None:
             return await _change_turn(context, request, rule)
+        if parent is session and isinstance(request, q.Recover) and request.choice == "stop":
+            return await _change_turn(context, request, lambda state: user_actions.cancel(state, None)[-1:])
 
         def is_lasting(record: r.Record) -> bool:
             return isinstance(record, r.GrantMade | r.SettingsChanged)

@@ -43,6 +43,8 @@ class Bounds:
     hidden: tuple[Path, ...]
     home: Path = Path("/")
     subfolder: str = ""
+    former_names: tuple[Path, ...] = ()
+    """The worktrees that this one is a copy of. A path into one of them means this one."""
 
     @property
     def working_folder(self) -> Path:

@@ -77,6 +77,7 @@ class Confinement:
             hidden,
             Path.home().resolve(),
             origin.subfolder,
+            tuple(path for path in map(Path, origin.copied_from) if path.is_relative_to(home.data)),
         )
         with writing_to(home.data):
             make_folder(self._cache)
@@ -250,9 +251,7 @@ class Confinement:
 
     def _links_from_ancestors(self) -> list[tuple[str, str]]:
         """A copied virtual environment names the worktree that it was made in, which is hidden."""
-        origin = self._worktree.origin
-        hidden = (path for path in origin.copied_from if Path(path).is_relative_to(self._files.home.data))
-        return [(path, origin.worktree) for path in hidden]
+        return [(str(path), str(self.bounds.worktree)) for path in self.bounds.former_names]
 
     def _with_the_git_config(self, policy: Policy, environment: dict[str, str]) -> Sandbox:
         """Adds the Git config, as `~/.gitconfig` if possible: not every library reads the variable."""

@@ -1,6 +1,6 @@
 """Which turns hold a slot and which are next. It derives from the journals, so a restart keeps the order."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from protocol.session import Session, Turn
 from protocol.states import HOLDING_A_SLOT, WAITING_FOR_A_PERSON, TurnState
@@ -10,7 +10,7 @@ from supervisor.sessions import titles
 class Queue:
     """The turns that run or want to: those with a slot, those that a person has answered, the rest by age."""
 
-    def __init__(self, sessions: Iterable[Session], starting: Collection[str] = ()) -> None:
+    def __init__(self, sessions: Collection[Session], starting: Collection[str] = ()) -> None:
         """`starting` has the turns that have been given a slot, and are recording that."""
         ready = [
             (session, turn)
@@ -25,19 +25,17 @@ class Queue:
             has_a_slot = turn.state in HOLDING_A_SLOT or turn.id in starting
             return not has_a_slot, turn.started is None, turn.accepted_at, turn.id
 
-        lenders = {session.id for session, turn in ready if turn.state in HOLDING_A_SLOT}
-        self._line: list[tuple[Session, Turn]] = []
-        self._on_a_lent_slot: set[str] = set()
-        for session, turn in sorted(ready, key=place):
-            # A turn shares its slot with one of its subagents. Otherwise they could wait for each other.
-            if session.origin.task and session.origin.parent in lenders:
-                lenders.remove(session.origin.parent)
-                self._on_a_lent_slot.add(turn.id)
-            else:
-                self._line.append((session, turn))
+        # A turn leaves its slot while it has subagents. Otherwise they could wait for each other.
+        parents = {
+            session.origin.parent for session in sessions if session.origin.task and session.open_turn_ids
+        }
+        own_work = (
+            entry for entry in ready if not (entry[0].id in parents and entry[1].state in HOLDING_A_SLOT)
+        )
+        self._line = sorted(own_work, key=place)
 
     def may_start(self, turn: Turn, slots: int) -> bool:
-        is_due = turn.id in self._on_a_lent_slot or any(turn.id == own.id for _, own in self._line[:slots])
+        is_due = any(turn.id == own.id for _, own in self._line[:slots])
         return turn.state is TurnState.QUEUED and not turn.stop and is_due
 
     def ahead_of(self, session: Session, turn: Turn, slots: int) -> list[tuple[Session, Turn]]:

@@ -21,6 +21,7 @@ from supervisor.sessions.live import Live, LiveSession
 from supervisor.sessions.registry import Sessions
 from supervisor.sessions.spending import timing, usages
 
+_IN_QUESTION = (OperationState.AWAITING_APPROVAL, OperationState.UNCERTAIN)
 _UNDER_WAY = (OperationState.PROPOSED, OperationState.READY, OperationState.INTENT_COMMITTED)
 
 
@@ -35,7 +36,7 @@ def summarize(
     state, reason = _state(session, turn, damage, fault, trouble)
     last = session.last_operation
     last_start = max((earlier.started or 0 for earlier in session.turns.values()), default=0)
-    last_start = max(last_start, session.lineage.since if session.rewind else 0)
+    last_start = max(last_start, session.lineage.since if session.rewinds else 0)
     is_news = (
         last
         and not session.origin.task
@@ -185,14 +186,14 @@ def turn_view(session: LiveSession, turn: Turn, sessions: Sessions) -> v.TurnVie
     pending = own.pending and msgspec.structs.replace(
         own.pending, risk=f"{who} {own.pending.risk or ''}".strip()
     )
-    uncertain = [operation for operation in own.operations if operation.state is OperationState.UNCERTAIN]
+    in_question = [operation for operation in own.operations if operation.state in _IN_QUESTION]
     return msgspec.structs.replace(
         view,
         state=own.state,
         reason=f"{who} {own.reason}",
         pending=pending,
         choices=own.choices,
-        operations=[*view.operations, *uncertain],
+        operations=[*view.operations, *in_question],
         changes=own.changes,
         change_count=own.change_count,
     )

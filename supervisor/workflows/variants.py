@@ -7,7 +7,7 @@ from supervisor.worktrees.readiness import tests_have_passed
 
 
 async def variant(run: Run) -> Report:
-    await run.turn(NewTurn(run.options["prompt"]))
+    await run.turn(NewTurn(run.options["prompt"], images=run.state.images))
     try:
         tests = await run_tests(run)
     except Halted as halted:

@@ -35,8 +35,6 @@ async def fork(workspace: Workspace, turn: Turn | None, *opening: r.Record) -> s
     operations.require_no_subagent(session.state)
     if session.trouble and session.trouble.code == Code.READ_ONLY:
         raise session.trouble
-    if turn is None and session.state.has_open_turn_or_workflow:
-        turn = _latest_ended(session.state)
     name = secrets.token_hex(6)
     copied, checkpoint = await (_after(workspace, turn) if turn else _now(workspace))
     # The collector must not drop a checkpoint before the fork's journal holds it.
@@ -52,15 +50,21 @@ async def fork(workspace: Workspace, turn: Turn | None, *opening: r.Record) -> s
     return name
 
 
-def _latest_ended(state: Session) -> Turn:
-    ended = [turn for turn in state.started_turns if not turn.is_open]
-    if not ended:
-        raise Refusal(Code.SESSION_BUSY, "The session's first turn is still open. Fork once it has ended.")
-    return ended[-1]
+async def _before_its_open_work(workspace: Workspace) -> tuple[list[r.Entry], str | None]:
+    entries = await workspace.session.entries()
+    state = await trio.to_thread.run_sync(fold, entries)
+    if state.open_operation:
+        operations.require_idle(state)
+    turn = state.current_turn
+    if not (turn and turn.started):
+        return entries, state.checkpoint
+    return entries[: turn.started - 1], turn.spans[0].before if turn.spans else state.checkpoint
 
 
 async def _now(workspace: Workspace) -> tuple[list[r.Entry], str | None]:
     session = workspace.session
+    if session.state.has_open_work or session.state.has_open_turn_or_workflow:
+        return await _before_its_open_work(workspace)
     async with session.effects, session.processes.paused():
         checkpoint = session.state.checkpoint
         if not session.state.cleaned:
@@ -89,8 +93,7 @@ async def _after(workspace: Workspace, turn: Turn) -> tuple[list[r.Entry], str |
     for entry in entries[last:]:
         if isinstance(entry.record, r.CheckpointTaken | r.CheckpointKept):
             return copied, entry.record.manifest
-    is_busy = workspace.session.state.has_open_turn_or_workflow
-    return copied, None if is_busy else (await _now(workspace))[1]
+    return copied, (await _now(workspace))[1]
 
 
 async def for_a_subagent(

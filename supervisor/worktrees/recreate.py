@@ -76,6 +76,12 @@ async def _restore_latest(workspace: Workspace, aside: Worktree, latest: str) ->
     plan = await workspace.read(lambda store: plan_files(wanted, compare.Tree(store, fresh), newer))
     await workspace.read(lambda store: Restore(store, aside.path, aside.staging).apply(plan.changes))
     staged = {path: move.after for path, move in entries.index_moves({}, {}, saved.staged_moves).items()}
+    if await aside.git.filter_names():
+        # Git takes a file for changed if its size is not that of the unfiltered one. This drops the sizes.
+        indexed = await entries.index_entries(aside.git, plan.changes)
+        await entries.set_entries(
+            aside.git, {path: indexed[path] for path in indexed.keys() & plan.changes}, tip
+        )
     await entries.set_entries(aside.git, {path: staged[path] for path in staged.keys() - newer}, tip)
     if saved.head == tip:
         await aside.set_unfinished(saved.unfinished)

@@ -39,12 +39,12 @@ async def to_before(workspace: Workspace, turn: Turn, *, skip_conflicts: bool) -
 
 
 async def take_back(workspace: Workspace, *, skip_conflicts: bool) -> list[str]:
-    rewind = workspace.session.state.rewind
-    if rewind is None:
+    rewinds = workspace.session.state.rewinds
+    if not rewinds:
         raise Refusal(Code.NOTHING_TO_UNDO, "There is no rewind to take back.")
     return [
         "The rewind was taken back.",
-        *await _go_to(workspace, rewind.left, None, skip_conflicts=skip_conflicts),
+        *await _go_to(workspace, rewinds[-1].left, None, skip_conflicts=skip_conflicts),
     ]
 
 

@@ -4,15 +4,14 @@ import dataclasses
 import hashlib
 import os
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
 from protocol.frames import MIB
-from protocol.session import Span
+from protocol.session import Turn
 from supervisor.base.storage import writing_to
 from supervisor.base.wording import name_paths, name_places
 from supervisor.checkpoints import compare
-from supervisor.checkpoints.compare import Delta, Difference, Tree, is_content
+from supervisor.checkpoints.compare import Delta, Difference, Tree, is_content, is_folder
 from supervisor.checkpoints.folder_watch import path_and_parents
 from supervisor.checkpoints.plan import plan_files
 from supervisor.checkpoints.restore import Restore, require_objects
@@ -49,11 +48,11 @@ def failed(cause: str) -> Merged:
     return Merged([problem], problem=problem, has_failed=True)
 
 
-async def plan(workspace: Workspace, spans: Sequence[Span]) -> Plan:
-    now = await workspace.capture()
-    own = await workspace.read(lambda store: compare.across(store, spans))
+async def plan(workspace: Workspace, now: str, turn: Turn) -> Plan:
+    """`now` is a checkpoint of the parent's files, and `turn` is the subagent's."""
+    own = await workspace.read(lambda store: compare.across(store, turn.spans))
     ignored = await ignored_roots(workspace.worktree, own.keys())
-    left_out = _built_among(own, ignored)
+    left_out = _built_among(own, {*ignored.values(), *_newly_ignored(own, turn)})
     wanted = {path: sides for path, sides in own.items() if left_out.isdisjoint(path_and_parents(path))}
 
     def look(store: Store) -> dict[bytes, Node | None]:
@@ -69,10 +68,21 @@ async def plan(workspace: Workspace, spans: Sequence[Span]) -> Plan:
     return Plan(found.changes, conflicts, set(ignored), left_out)
 
 
-def _built_among(changes: Delta, ignored: dict[bytes, bytes]) -> set[bytes]:
+def _newly_ignored(changes: Delta, turn: Turn) -> set[bytes]:
+    """Finds the new folders in which the subagent's own Git saw no change. It may have added that rule."""
+    if turn.changes.total > len(turn.changes.listed):
+        return set()
+    visible = {path for change in turn.changes.listed for path in path_and_parents(change.path.encode())}
+    new = {
+        path for path, sides in changes.items() if sides.before is None and is_folder(sides.after)
+    } - visible
+    return {path for path in new if path.rpartition(b"/")[0] not in new}
+
+
+def _built_among(changes: Delta, ignored: set[bytes]) -> set[bytes]:
     """Finds dependencies and build output. They name the subagent's folder, and two builds do not mix."""
     found = set()
-    for root in set(ignored.values()):
+    for root in ignored:
         name = os.fsdecode(os.path.basename(root))
         markers = [
             marker for marker in rebuildable.TELLTALE_FILES if root + b"/" + marker.encode() in changes

@@ -94,3 +94,22 @@ def test_the_terminal_answers_a_subagent(delegating, terminal):
     tty.sees("From the subagent")
     delegating.allow("completed")
     tty.sees("Seen to.")
+
+
+def test_an_editor_answers_a_subagent(delegating, editor):
+    zed = editor()
+    zed.new_session()
+    zed.begin("Tend the orchard.")
+    zed.chooses("Allow")
+    assert zed.stop_reason() == "end_turn"
+    assert "Seen to." in zed.text
+
+
+def test_a_phone_answers_a_subagent_and_gets_a_prompt_back(delegating):
+    def ask(request):
+        return delegating.ask(request, "telegram")
+
+    ask(q.Send("Tend the orchard.", "key", session=delegating.id))
+    ask(q.AnswerApproval(True, ask(q.Wait(delegating.id)).pending.id, session=delegating.id))
+    delegating.wait("completed")
+    assert ask(q.RunCommand("/rewind", session=delegating.id)).draft == "Tend the orchard."

@@ -70,7 +70,8 @@ async def _spent(context: TurnContext) -> dict[str, Spent]:
     state = context.users_session.state
     budget = context.turn.settings.budget
     running = _family_turns(context.session)
-    earlier = [turn for turn in state.own_turns if turn is not state.current_turn]
+    # A fork counts what it inherited, or forking would get around a session's ceiling.
+    earlier = [turn for turn in state.turns.values() if not (turn is state.current_turn or turn.is_imported)]
     spent = {
         "turn": Spent.of(usages(running)),
         "session": Spent.of([*usages([*earlier, *running]), *(probe.usage for probe in state.probes)]),

@@ -27,7 +27,9 @@ from supervisor.sessions.spending import usages
 from supervisor.worktrees import forking, subagent_merge
 
 
-def require_room(context: TurnContext) -> None:
+def require_allowed(context: TurnContext, tool: Task) -> None:
+    if tool.agent_name == "explore":  # A rule that allows only this agent means to allow only reading.
+        raise ToolError("The agent explore only reads. Name another, or none.")
     if context.session.state.origin.task:
         raise ToolError("A subagent can start only subagents that read. Make the change yourself.")
     if not context.turn.has_checkpoints:
@@ -115,9 +117,9 @@ async def _merge(toolbox: Toolbox, turn: Turn) -> tuple[subagent_merge.Merged, l
         return subagent_merge.failed("No checkpoint holds them."), []
     if not turn.changed_anything:
         return subagent_merge.Merged(["It changed no file."]), []
-    await toolbox.spans.open_for_programs()
+    await toolbox.spans.open_afresh()
     try:
-        plan = await subagent_merge.plan(context.workspace, turn.spans)
+        plan = await subagent_merge.plan(context.workspace, context.turn.spans[-1].before, turn)
     except Refusal as refusal:
         return subagent_merge.failed(refusal.message), []
     name = context.turn.next_operation_id()

@@ -30,7 +30,7 @@ def of(context: TurnContext, operation: Operation, tool: Task) -> Settings:
     if agent and agent.prompt:
         settings = replace(settings, system_prompt=f"{own.system_prompt or prompts.SYSTEM}\n\n{agent.prompt}")
     if agent and (steps := agent.steps or agent.max_steps):
-        settings = replace(settings, max_steps=steps)
+        settings = replace(settings, max_steps=min(steps, own.max_steps))
     model = tool.model or (agent.model if agent else None)
     try:
         return _model_named(context, model).applied_to(settings) if model else settings

@@ -97,6 +97,12 @@ class Spans:
         except CheckpointError as error:
             await context.fail(f"A hard link that leads out of the worktree could not be replaced. {error}")
 
+    async def open_afresh(self) -> None:
+        """After a long wait, the user may have changed any file in place, which no folder shows."""
+        await self._try_to_close()
+        await self.forget_ahead()
+        await self.open_for_programs()
+
     @contextlib.asynccontextmanager
     async def while_programs_run(self) -> AsyncIterator[None]:
         """Notes the folders that programs change. Enter it after their intent is recorded."""

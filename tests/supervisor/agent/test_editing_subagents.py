@@ -1,6 +1,7 @@
 """Subagents that edit: each in a session of its own, and all within one turn of their parent's."""
 
 import json
+import threading
 from pathlib import Path
 
 import pytest
@@ -221,3 +222,57 @@ def test_a_mention_and_a_subtask_go_to_a_subagent(desk, line):
         desk.begin(prompt=line)
     assert desk.wait("completed").answer == "It has picked."
     assert (desk.committed(), [view.title for view in subagents(desk)]) == (["apple"], ["pick apples"])
+
+
+def test_what_the_user_edits_in_place_meanwhile_outlasts_the_undo(desk):
+    edited = threading.Event()
+    own = says(edited, call("shell", command="sed -i s/line.1$/A/ notes"))
+    by_prompt(desk, {"orchard": [writes("seed"), tasks("apples")], "apples": [own]})
+    desk.open().begin()
+    desk.model.await_requests(3)
+    with (desk.work / "notes").open("a") as notes:
+        notes.write("Mine.\n")
+    edited.set()
+    desk.wait("completed")
+    desk.do(q.Undo, skip_conflicts=True)
+    assert (desk.work / "notes").read_text() == f"{LINES}Mine.\n"
+
+
+def test_an_environment_that_it_makes_and_ignores_is_not_merged(desk):
+    script = "mkdir -p env/bin; touch env/pyvenv.cfg env/bin/tool; echo env/ >> .gitignore"
+    by_prompt(desk, {"orchard": [tasks("apples")], "apples": [runs(script)]})
+    desk.open().turn()
+    assert (desk.committed(), (desk.work / "env").exists()) == ([".gitignore"], False)
+
+
+def test_a_path_into_the_parents_worktree_means_its_own(desk):
+    path = str(desk.open().work / "notes")
+    own = [uses("file_read", path=path), edits(path, "line 5", "apples"), hangs()]
+    by_prompt(desk, {"orchard": [tasks("apples")], "apples": own})
+    desk.begin()
+    desk.model.await_requests(4)
+    assert "line 19" in desk.model.results()[0]
+    assert "apples" in Path(subagents(desk)[0].worktree, "notes").read_text()
+    assert (desk.work / "notes").read_text() == LINES
+
+
+def test_the_agent_that_explores_cannot_be_made_to_edit(desk):
+    desk.open().turn(tasks("apples", agent="explore"))
+    assert ("only reads" in desk.model.results()[0], subagents(desk)) == (True, [])
+
+
+def test_stop_at_a_subagents_recovery_stops_the_parent(desk):
+    by_prompt(desk, {"orchard": [tasks("apples")], "apples": [writes("apple"), hangs()]})
+    desk.open().begin()
+    desk.model.await_requests(3)
+    desk.kill("supervisor")
+    desk.wait("needs_attention")
+    desk.recover("stop", "interrupted")
+
+
+def test_a_subagent_that_waits_for_the_user_holds_no_slot(desk):
+    desk.configure(maxTurns=1)
+    desk.env["APPROVAL_POLICY"] = "always"
+    by_prompt(desk, {"orchard": [tasks("apples")], "apples": [writes("apple")]})
+    desk.open().turn(state="awaiting_approval")
+    desk.open().turn(prompt="Hello.")

@@ -62,7 +62,11 @@ def killer(desk, dice, done, wanted, tally):
         )
 
     while tally["kills"] < wanted:
-        due, pause, victims = records() + dice.randint(1, 16 * SESSIONS), dice.expovariate(50), dice.choice(VICTIMS)
+        due, pause, victims = (
+            records() + dice.randint(1, 16 * SESSIONS),
+            dice.expovariate(50),
+            dice.choice(VICTIMS),
+        )
         while records() < due:
             if done.wait(0.02):
                 return

@@ -80,7 +80,7 @@ def _is_first_of_its_kind(folder, recovery):
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
-    play, shard, tmp_path_factory, worker_id, record_property, pytestconfig
+    play, shard, tmp_path_factory, worker_id, record_property, pytestconfig, sampled
 ):
     shared = tmp_path_factory.getbasetemp()
     shared = shared if worker_id == "master" else shared.parent
@@ -92,7 +92,7 @@ def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
     mine = [crash for crash in crashes if hashlib.sha256(str(crash).encode()).digest()[0] % SHARDS == shard]
 
     single = double = 0
-    for crash in mine:
+    for crash in sampled(mine):
         director = play(crash)
         if director.crashes:
             assert crash.victim == "worker" or crash.point.label.endswith(_TIMED), f"never reached: {crash}"
@@ -103,8 +103,8 @@ def test_a_crash_anywhere_loses_nothing_and_repeats_nothing(
             seconds = [
                 candidate for candidate in recovery[:-1] if candidate.point.side == "before"
             ] + recovery[-1:]
-            double += sum(not play(crash, second).crashes for second in seconds)
-    assert single
+            double += sum(not play(crash, second).crashes for second in sampled(seconds))
+    assert single or pytestconfig.getoption("--crash-sample")
     record_property("crashes in a turn", single)
     record_property("second crashes during recovery", double)
 

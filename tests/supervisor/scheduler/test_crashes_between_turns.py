@@ -248,7 +248,7 @@ SCENARIOS += [apply, undo_of_an_apply, abandon, cleanup, recreate, collect]
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("scenario", SCENARIOS)
 def test_an_operation_is_whole_or_absent_or_asks_to_be_finished(
-    desk, scenario, record_property, pytestconfig
+    desk, scenario, record_property, pytestconfig, sampled
 ):
     with contextlib.closing(Director()) as director:
         desk.instruments = [["tests.supervisor.scheduler.points:install", director.address]]
@@ -274,6 +274,7 @@ def test_an_operation_is_whole_or_absent_or_asks_to_be_finished(
             if crash.victim == "supervisor" and not only_reads(crash)
         ]
         assert any(crash.point.label.startswith("journal") for crash in crashes)
+        crashes = sampled(crashes)
         for crash in crashes:
             this_round = play(this_round, crash)
     record_property("crashes between turns", len(crashes))

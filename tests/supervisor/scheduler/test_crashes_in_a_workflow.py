@@ -16,7 +16,7 @@ _ITS_OWN = ("workflow", "turn_accepted", "turn_ended")
 
 
 @pytest.mark.timeout(600)
-def test_no_round_is_lost_or_repeated(desk, record_property, pytestconfig):
+def test_no_round_is_lost_or_repeated(desk, record_property, pytestconfig, sampled):
     with contextlib.closing(Director()) as director:
         desk.instruments = [["tests.supervisor.scheduler.points:install", director.address]]
         user = User(with_quick_tests(desk).open(CHECKED))
@@ -52,6 +52,7 @@ def test_no_round_is_lost_or_repeated(desk, record_property, pytestconfig):
         assert {"journal workflow_noted", "journal workflow_ended"} <= {
             crash.point.label for crash in crashes
         }
+        crashes = sampled(crashes)
         for crash in crashes:
             play(crash)
         desk.assert_sound()

@@ -66,7 +66,7 @@ def around_the_checkout(crashes):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("scenario", [live_turn, merge])
-def test_both_sides_edits_end_up_in_the_checkout(desk, scenario, record_property):
+def test_both_sides_edits_end_up_in_the_checkout(desk, scenario, record_property, sampled):
     numbers = itertools.count(1)
     with contextlib.closing(Director()) as director:
         desk.instruments = [["tests.supervisor.scheduler.points:install", director.address]]
@@ -91,6 +91,7 @@ def test_both_sides_edits_end_up_in_the_checkout(desk, scenario, record_property
         play()
         crashes = list(around_the_checkout(distinct(director.acts[0])))
         assert any(crash.point.label == "effect restore" for crash in crashes)
+        crashes = sampled(crashes)
         assert all(list(map(play, crashes))), "never reached"
         desk.assert_sound()
     record_property("crashes around the checkout", len(crashes))

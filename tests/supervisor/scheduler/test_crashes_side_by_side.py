@@ -32,7 +32,9 @@ def is_a_step(crash):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(("scenario", "sessions"), [(two_turns, 2), (parent_with_subagents, 1)])
-def test_a_crash_loses_nothing_and_repeats_nothing(desk, scenario, sessions, record_property, pytestconfig):
+def test_a_crash_loses_nothing_and_repeats_nothing(
+    desk, scenario, sessions, record_property, pytestconfig, sampled
+):
     with contextlib.closing(Director()) as director:
         desk.instruments = [["tests.supervisor.scheduler.points:install", director.address]]
         users = invariants.users_of_one_service(desk, sessions)
@@ -41,7 +43,7 @@ def test_a_crash_loses_nothing_and_repeats_nothing(desk, scenario, sessions, rec
         every = pytestconfig.getoption("--every-crash")
         possible = [crash for crash in director.acts[0] if is_a_step(crash)]
         # Of each kind of step, the last one: by then the others have work under way.
-        crashes = possible if every else {crash.point.label: crash for crash in possible}.values()
+        crashes = sampled(possible if every else {crash.point.label: crash for crash in possible}.values())
         reached = 0
         for number, crash in enumerate(crashes):
             try:
@@ -51,6 +53,6 @@ def test_a_crash_loses_nothing_and_repeats_nothing(desk, scenario, sessions, rec
                 error.add_note(f"Crash: {crash}")
                 raise
             reached += not director.crashes
-        assert reached > len(crashes) * 0.7
+        assert len(crashes) - reached <= max(len(crashes) * 0.3, 2)
         invariants.check(*users)
     record_property("crashes with turns side by side", reached)

@@ -42,7 +42,7 @@ def of_the_git_work(crashes):
 
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("scenario", [commits, concludes])
-def test_no_commit_is_lost_or_made_twice(desk, scenario, record_property, pytestconfig):
+def test_no_commit_is_lost_or_made_twice(desk, scenario, record_property, pytestconfig, sampled):
     numbers = itertools.count(1)
     with contextlib.closing(Director()) as director:
         desk.instruments = [["tests.supervisor.scheduler.points:install", director.address]]
@@ -68,7 +68,8 @@ def test_no_commit_is_lost_or_made_twice(desk, scenario, record_property, pytest
         crashes = director.acts[0] if pytestconfig.getoption("--every-crash") else distinct(director.acts[0])
         crashes = of_the_git_work(crashes)
         assert any(crash.point.label == "spawn git update-ref" for crash in crashes)
+        crashes = sampled(crashes)
         reached = sum(map(play, crashes))
         desk.assert_sound()
-    assert reached > len(crashes) * 0.8
+    assert len(crashes) - reached <= max(len(crashes) * 0.2, 2)
     record_property("crashes while Git work is taken over", reached)

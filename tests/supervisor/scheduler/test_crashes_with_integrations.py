@@ -27,7 +27,7 @@ _THEIRS = (
 
 @pytest.mark.timeout(600)
 def test_no_hook_and_no_server_call_is_lost_or_repeated(
-    make_desk, forks_with_mcp, record_property, pytestconfig
+    make_desk, forks_with_mcp, record_property, pytestconfig, sampled
 ):
     desk, numbers = make_desk(forks=forks_with_mcp), itertools.count(1)
     desk.configure(
@@ -70,6 +70,7 @@ def test_no_hook_and_no_server_call_is_lost_or_repeated(
         assert {"effect mcp", "effect shell", "journal hooks_heeded"} <= {
             crash.point.label for crash in crashes
         }
+        crashes = sampled(crashes)
         for crash in crashes:
             play(crash)
         desk.assert_sound()

@@ -10,6 +10,7 @@ from protocol import requests as q
 from protocol.conversation import Image
 from tests.support.desk import eventually, put, refused, snapshot
 from tests.support.model import hangs, runs, says, writes
+from tests.support.needs import program
 
 
 @pytest.fixture
@@ -78,6 +79,8 @@ def test_a_fork_from_a_turn_that_changed_nothing_has_the_files_of_that_time(desk
 
 def test_a_fork_of_a_busy_session_leaves_its_open_turns_behind(desk):
     desk.turn(writes("a"), prompt="Plant a quince.")
+    desk.turn(writes("bad"))
+    desk.do(q.Undo)
     desk.model.first(writes("half"), hangs())
     running = desk.begin(prompt="Fell the medlar.")
     desk.begin(prompt="Burn the wood.")
@@ -85,7 +88,8 @@ def test_a_fork_of_a_busy_session_leaves_its_open_turns_behind(desk):
     with refused("session_busy"):
         desk.do(q.Fork, running.id)
     desk.attend(desk.do(q.Fork))
-    assert (remembered(desk), (desk.work / "half").exists()) == (["quince"], False)
+    assert (remembered(desk), [path.name for path in desk.work.glob("[a-z]*")]) == (["quince"], ["a"])
+    assert [turn.id.partition("-")[2] for turn in desk.show().turns] in (list("1234"), list("12345"))
 
 
 def test_a_fork_outlives_its_parent_and_brings_back_no_approval(desk):
@@ -122,6 +126,15 @@ def test_a_fork_keeps_the_users_uncommitted_work_out_of_its_merge(desk):
         "M README.md",
         "Apples.",
     )
+
+
+def test_files_of_git_lfs_are_unchanged_in_a_fork(desk):
+    program("git-lfs")
+    desk.git("lfs", "install", "--local")
+    desk.git("lfs", "track", "*.bin")
+    desk.open({"old.bin": "Old."})
+    assert desk.attend(desk.do(q.Fork)).status() == []
+    assert (desk.work / "old.bin").read_text() == "Old."
 
 
 def test_run_forks_the_latest_session(desk):
@@ -210,6 +223,30 @@ def test_a_rewind_to_nowhere_is_refused(desk, line, code):
         desk.command(line)
 
 
+def test_a_retry_keeps_the_turns_agent(desk):
+    desk.turn(writes("a"), agent="plan")
+    desk.command("/retry")
+    assert (desk.wait("completed").agent, (desk.work / "a").exists()) == ("plan", False)
+
+
+def test_a_rewind_on_one_path_leaves_the_other_as_it_was(desk):
+    turn = desk.turn(writes("a"))
+    desk.command("/path fork side")
+    desk.do(q.Rewind, turn.id)
+    desk.command("/path switch main")
+    assert ((desk.work / "a").exists(), desk.show().undo) == (True, turn.id)
+    desk.do(q.Rewind, turn.id)
+    assert not (desk.work / "a").exists()
+
+
+def test_rewinds_are_taken_back_one_by_one(desk):
+    three_turns(desk)
+    whole = desk.everything()
+    for line in ("/rewind", "/rewind", "/rewind undo", "/rewind undo"):
+        desk.command(line)
+    assert (desk.everything(), desk.show().rewound) == (whole, None)
+
+
 # Trying several
 
 
@@ -238,6 +275,8 @@ def test_several_models_are_compared_and_one_is_kept(desk):
     assert desk.ask(q.RunCommand("/try keep 1", session=desk.id)).session == first
     assert (desk.ask(q.Show(second)).state, desk.ask(q.Show(second)).cleaned) == ("abandoned", True)
     assert not (desk.work / "a").exists()
+    with refused("bad_request"):
+        desk.command("/try keep 2")
     desk.ask(q.Merge(session=first))
     assert (desk.repo / "a").read_text() == "right"
 

@@ -243,7 +243,7 @@ def test_a_prompt_behind_a_cancelled_turn_can_be_released(desk, begin):
     zed.begin("Muse.")
     zed.sees("Musing")
     zed.begin("Then this.", s.ImageContentBlock(data=PNG, mime_type="image/png"))
-    zed.sees("Waiting for turn")
+    zed.sees("Waiting for the turn before it")
     zed.call("cancel", session_id=zed.id)
     assert zed.stop_reason() == "cancelled"
     assert list(zed.chooses("Release").options) == ["Release", "Withdraw", "Not now"]

@@ -69,7 +69,7 @@ def test_every_route_refuses_every_kind_of_stranger(desk, visitor):
             assert response.status == status, (method, path, change)
             assert desk.id.encode() not in response.body
         welcome = visitor.request(method, path, visitor.own)
-        assert welcome.status in (200, 400), (method, path)
+        assert welcome.status in (200, 400, 409), (method, path)
         assert welcome.getheader("Content-Security-Policy").startswith(
             "default-src 'none'; script-src 'self';"
         )

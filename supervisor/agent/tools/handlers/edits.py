@@ -67,8 +67,9 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
         def real(name: str) -> str:
             if "\0" in name:  # The worker says what is wrong with it.
                 return name
-            path = named_paths.meant_by(self.toolbox.bounds, name)
-            return str(path) if self.toolbox.bounds.is_temporary(path) else name
+            bounds = self.toolbox.bounds
+            path = named_paths.meant_by(bounds, name)
+            return str(path) if bounds.is_temporary(path) else named_paths.in_this_worktree(bounds, name)
 
         return replace(call, arguments=call.arguments | self.tool.with_paths(real))
 

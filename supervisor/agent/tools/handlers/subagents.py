@@ -30,7 +30,7 @@ class SubagentHandler(Handler[Task | Critique]):
         if not isinstance(tool, Task):
             return prepared
         if tool.edits:
-            editing_subagents.require_room(self.context)
+            editing_subagents.require_allowed(self.context, tool)
         settings = subagent_settings.of(self.context, self.operation, tool)
         if not tool.model or settings.url == self.context.turn.settings.url:
             return prepared
