@@ -168,6 +168,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
                 session.has_worktree and record.options.source != "import",
                 record.side_query,
                 variables=session.variables,
+                accepted=entry.number,
             )
             if record.options.workflow:
                 turn = _bound_by_the_level(turn) if _open_workflow(session).level_picked else turn

@@ -42,7 +42,8 @@ def _turn(turn: Turn, entry: r.Entry) -> Turn:
     match record := entry.record:
         case r.Interjected():
             is_in_time = turn.answer is None or record.source in ("hook", "notice", "rules")
-            require(turn.is_open and turn.started and is_in_time, f"{turn.id} takes no more steps")
+            has_begun = turn.started or record.source == "user"
+            require(turn.is_open and has_begun and is_in_time, f"{turn.id} takes no more steps")
             interjection = Interjection(number, record.source, record.text, record.key)
             return replace(turn, interjections=(*turn.interjections, interjection))
         case r.Routed():
@@ -283,6 +284,9 @@ def _operation(operation: Operation, record: r.OperationFact, entry: r.Entry) ->
             return replace(
                 become(OperationState.INTENT_COMMITTED), intended=True, evidence=record.evidence, at=at
             )
+        case r.OutputSeen():
+            require(operation.state is OperationState.INTENT_COMMITTED, f"{operation.id} is not running")
+            return replace(operation, output=record.text)
         case r.OperationUncertain():
             return replace(become(OperationState.UNCERTAIN), finding=record.finding)
         case r.OperationEnded():
@@ -291,6 +295,7 @@ def _operation(operation: Operation, record: r.OperationFact, entry: r.Entry) ->
             ended = replace(
                 become(record.state), approval=final, ended_at=at, left_running=record.left_running
             )
-            return replace(ended, result=record.result, notes=record.notes)
+            output = operation.output if record.state is OperationState.UNKNOWN else ""
+            return replace(ended, result=record.result, notes=record.notes, output=output)
         case _:
             raise IllegalTransition(f"{type(record).__name__} does not belong to an operation")

@@ -119,7 +119,8 @@ def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterat
     for interjection in turn.interjections:
         if interjection.source not in ("notice", "report"):
             as_message = Prompt if interjection.source == "user" else _notice
-            yield Step(interjection.number, turn.id, interjection.source, (as_message(interjection.text),))
+            number = max(interjection.number, turn.started or 0)  # A turn can be steered before it starts.
+            yield Step(number, turn.id, interjection.source, (as_message(interjection.text),))
     findings: dict[str | None, list[Message]] = {}
     for operation in by_call.values():
         if operation.kind == "check" and operation.notes:

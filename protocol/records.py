@@ -814,6 +814,12 @@ class IntentCommitted(OperationFact, frozen=True, tag="intent_committed"):
     evidence: Evidence | None = None
 
 
+class OutputSeen(OperationFact, frozen=True, tag="output_seen"):
+    """The end of a long command's output. If the command is cut off, it is the evidence for the user."""
+
+    text: str
+
+
 class OperationUncertain(OperationFact, frozen=True, tag="operation_doubted"):
     finding: str
 
@@ -904,6 +910,7 @@ Record = (
     | ApprovalRequested
     | ApprovalAnswered
     | IntentCommitted
+    | OutputSeen
     | OperationUncertain
     | OperationEnded
 )

@@ -10,9 +10,10 @@ from protocol.approval_levels import ApprovalPolicy
 from protocol.conflicts import ConflictChoice
 from protocol.conversation import Image, Usage
 from protocol.errors import Remedy
+from protocol.page_views import FileView, TerminalOutput, UserSettings
 from protocol.preferences import MergeStyle
 from protocol.records import ClientKind, RecoveryChoice, Scope
-from protocol.settings import Effort, Tier
+from protocol.settings import Effort, Rules, Tier
 
 PROMPT_LIMIT = 2 * 1024 * 1024
 
@@ -118,6 +119,33 @@ class ListSessions(Request[list[v.SessionView]], frozen=True):
     answer = list[v.SessionView]
 
 
+class Rename(Request[v.SessionView], frozen=True):
+    answer = v.SessionView
+    session: str
+    title: str
+
+
+class Mark(Request[list[v.SessionView]], frozen=True):
+    """Sets or clears each mark that is given."""
+
+    answer = list[v.SessionView]
+    sessions: tuple[str, ...]
+    pinned: bool | None = None
+    archived: bool | None = None
+    unread: bool | None = None
+
+
+class Archive(Mark, frozen=True):
+    archived: bool | None = True
+
+
+class Delete(Request[list[str]], frozen=True):
+    """Answered with the ids. One that would lose work is kept, and the rest are deleted all the same."""
+
+    answer = list[str]
+    sessions: tuple[str, ...]
+
+
 class Show(Request[v.SessionView], frozen=True):
     answer = v.SessionView
     session: str
@@ -172,6 +200,43 @@ class FetchFile(Request[bytes], frozen=True):
     answer = bytes
     session: str
     path: str
+
+
+class ViewFile(Request[FileView], frozen=True):
+    """Shows a file or folder of the worktree. While a turn runs, it is as it was before that turn."""
+
+    answer = FileView
+    session: str
+    path: str = ""
+    side: str | None = None
+    """Read the file from this side of a diff instead."""
+    as_mentioned: bool = False
+    """The path is one that the model wrote: absolute, or from the folder in which it works."""
+
+
+class ShowImages(Request[list[Image]], frozen=True):
+    answer = list[Image]
+    session: str
+    turn: str
+
+
+Size = tuple[Annotated[int, msgspec.Meta(ge=1, le=1000)], Annotated[int, msgspec.Meta(ge=1, le=1000)]]
+"""Rows and columns."""
+
+
+class OpenTerminal(Request[TerminalOutput], frozen=True):
+    """Starts the user's own shell in the worktree, unless it runs. Answered again whenever it prints."""
+
+    answer = TerminalOutput
+    session: str
+    size: Size
+
+
+class TypeInTerminal(Request[None], frozen=True):
+    answer = None
+    session: str
+    text: str = ""
+    size: Size | None = None
 
 
 class Attach(Request[str], frozen=True):
@@ -418,6 +483,16 @@ class Redo(Undo, frozen=True):
     pass
 
 
+class Revert(SessionChange[v.TurnView], frozen=True):
+    """Starts a turn that takes back one file's part of a diff."""
+
+    answer = v.TurnView
+    sides: tuple[str, str]
+    paths: Annotated[tuple[str, ...], msgspec.Meta(min_length=1, max_length=2)]
+    """The file, and its former name if it was renamed."""
+    hunk: Annotated[int, msgspec.Meta(ge=1)] | None = None
+
+
 class Fork(SessionChange[v.SessionView], frozen=True):
     """Answered with the new session."""
 
@@ -640,6 +715,31 @@ class SaveSetup(Request[Usage], frozen=True):
     """Models of the same server, to switch routing on with."""
 
 
+class GetUserSettings(Request[UserSettings], frozen=True):
+    answer = UserSettings
+
+
+class SaveRules(Request[None], frozen=True):
+    answer = None
+    rules: Rules
+
+
+class SaveRouting(Request[None], frozen=True):
+    answer = None
+    enabled: bool
+    tiers: dict[Tier, str]
+
+
+class SaveServer(Request[None], frozen=True):
+    """Adds or changes an MCP server. What the request does not name, such as its variables, stays."""
+
+    answer = None
+    name: str
+    runs: str | None = None
+    enabled: bool | None = None
+    remove: bool = False
+
+
 AnyRequest = (
     Ping
     | GetStatus
@@ -727,6 +827,19 @@ AnyRequest = (
     | PairTelegram
     | FetchFile
     | Attach
+    | Rename
+    | Mark
+    | Archive
+    | Delete
+    | ViewFile
+    | ShowImages
+    | OpenTerminal
+    | TypeInTerminal
+    | Revert
+    | GetUserSettings
+    | SaveRules
+    | SaveRouting
+    | SaveServer
 )
 
 

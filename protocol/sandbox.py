@@ -94,6 +94,8 @@ class Serve(msgspec.Struct, frozen=True, tag=True):
     """Descriptors that the runner inherited."""
     exit_pipe: int | None = None
     """Gets the program's exit code once the program, and all that it started, have ended."""
+    is_a_terminal: bool = False
+    """Its input becomes its controlling terminal, and its exit is reported without waiting for others."""
 
 
 class Pause(msgspec.Struct, frozen=True, tag=True):

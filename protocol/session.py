@@ -91,6 +91,8 @@ class Operation(msgspec.Struct, frozen=True):
     effect: Effect = Effect.COMMAND
     ran_until: float | None = None
     """When the background process that it started exited, if that was within its turn."""
+    output: str = ""
+    """The end of what it has printed, while it has no result."""
     subagent: str = ""
     """The session of the subagent that it started, if that edits."""
     used: tuple[Usage, ...] = ()
@@ -218,6 +220,8 @@ class Turn(msgspec.Struct, frozen=True):
     inherited: bool = False
     """The turn ran in the session that this one is a fork of."""
     rewound: bool = False
+    accepted: int = 0
+    """The number of the record that accepted it."""
     checkpoint: str | None = None
     """The files during a turn that has no spans, if they were not as in the checkpoint before."""
 

@@ -132,6 +132,8 @@ class OperationView(View, frozen=True):
     """The whole command, if it seems to have failed for lack of the network."""
     finding: str | None
     """What recovery found, for an operation that was cut off."""
+    output: str = ""
+    """The end of what a command had printed, if it was cut off."""
     at: float = 0
     ended_at: float | None = None
 
@@ -156,7 +158,8 @@ class Timing(View, frozen=True):
     total: float = 0
 
 
-TurnAction = Literal["fork", "rewind", "retry"]
+Attention = Literal["working", "waiting", "conflict", "failed", "ready", "merged", "idle"]
+TurnAction = Literal["fork", "rewind", "retry", "commit", "rerun"]
 Apart = Literal["other_path", "earlier_conversation", "rewound"]
 
 
@@ -210,6 +213,8 @@ class TurnView(View, frozen=True):
     """The turn ran in the session that this one is a fork of."""
     allows: list[TurnAction] = []
     """What can be done from this turn now."""
+    order: int | None = None
+    """Sorts the turns as they ran, or were withdrawn. It is None while the turn is still to start."""
 
 
 class WorkflowView(View, frozen=True):
@@ -313,6 +318,16 @@ class SessionView(View, frozen=True):
     """That turn's prompt, to be edited and sent again."""
     variants: list[str] = []
     """The forks in which several models try one prompt, until one is kept."""
+    attention: Attention = "idle"
+    """What the session needs. `ready` means that it has work to merge or apply."""
+    unread: bool = False
+    """A turn has ended, and no client has shown that."""
+    pinned: bool = False
+    archived: bool = False
+    lines: tuple[int, int] | None = None
+    """How many lines the work that is ready adds and removes. Only a listing counts them."""
+    latest: str | None = None
+    """The turn that ran last, whatever has been queued or withdrawn since."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET
 
     @property
@@ -404,6 +419,8 @@ class DiffView(View, frozen=True):
     diff: str
     notes: list[str] = []
     """For the whole session: what a merge would leave out, or why it would be refused."""
+    sides: tuple[str, str] | None = None
+    """The two Git trees or commits that are compared, if the changes are committed."""
 
 
 class MergePreview(View, frozen=True):
@@ -558,6 +575,9 @@ class Proposal(View, frozen=True):
     """What accepting would change or, once it is accepted, what reverting would."""
     digest: str
     evidence: list[Citation]
+    change: str = ""
+    """What accepting changes, or has changed."""
+    choices: list[str] = []
 
 
 class Profile(View, frozen=True):
@@ -695,6 +715,8 @@ class SettingsView(View, frozen=True):
     agent: str = "build"
     routed: bool = False
     """Each prompt gets a tier, and `model` is only the latest one's."""
+    can_route: bool = False
+    """Routing is set up, whether or not a chosen model bypasses it."""
     overriding: list[str] = []
     """The environment variables that override the server, model or policy that setup saved."""
 

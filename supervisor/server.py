@@ -18,9 +18,11 @@ from protocol.requests import (
     Envelope,
     Evaluate,
     Follow,
+    OpenTerminal,
     PairTelegram,
     Problem,
     Response,
+    SaveSetup,
     SignIn,
     Stop,
     Wait,
@@ -29,14 +31,18 @@ from protocol.requests import (
 from supervisor.api import (
     comparing,
     conflicts,
+    files,
     forks,
+    inbox,
     insights,
     machine,
     processes,
     profiles,
     queries,
     remote,
+    terminal,
     turns,
+    user_settings,
     worktrees,
 )
 from supervisor.api.request import HANDLERS, RequestContext
@@ -50,15 +56,19 @@ _HANDLER_MODULES = (
     comparing,
     completion,
     conflicts,
+    files,
     forks,
     handlers,
+    inbox,
     insights,
     machine,
     processes,
     profiles,
     queries,
     remote,
+    terminal,
     turns,
+    user_settings,
     worktrees,
 )
 log = logging.getLogger(__name__)
@@ -133,7 +143,9 @@ async def _answer(service: Service, channel: Channel, envelope: Envelope) -> obj
     service.learn_from(context.caller)
     handler = HANDLERS[type(request)]
     # A request that waits is cancelled when its client leaves. A change always runs to its end.
-    if isinstance(request, Wait | Follow | SignIn | PairTelegram | WarmUp | Evaluate):
+    if isinstance(
+        request, Wait | Follow | SignIn | PairTelegram | WarmUp | Evaluate | OpenTerminal | SaveSetup
+    ):
         return await first_of(lambda: handler(context, request), client_leaves)
     return await handler(context, request)
 

@@ -13,9 +13,7 @@ from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import SandboxView
 from supervisor.base.capacity import Capacity
-from supervisor.base.layout import checkpoint_file
 from supervisor.base.redaction import Redactor
-from supervisor.checkpoints.store import Store
 from supervisor.config.clouds import Clouds
 from supervisor.config.keys import Keyring
 from supervisor.config.known_models import KnownModel
@@ -80,7 +78,6 @@ class Service:
         self.creating: set[str] = set()
         """The ids of the sessions that are still being created. They get no driver yet."""
         self.stopping = trio.Event()
-        self._stores: dict[Path, Store] = {}
         self._known_models: dict[tuple[str, str], KnownModel] = {}
         self._sandbox: SandboxView | None = None
         self._probing = trio.Lock()
@@ -138,12 +135,6 @@ class Service:
     def known_model(self, settings: Settings) -> KnownModel:
         return self._known_models.setdefault((settings.url, settings.model), KnownModel())
 
-    def store(self, project_key: str) -> Store:
-        path = checkpoint_file(self.home, project_key)
-        return self._stores.setdefault(path, Store(path))
-
     def close(self) -> None:
         self.sessions.close()
         self.index.close()
-        for store in self._stores.values():
-            store.close()

@@ -4,6 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Mapping
+from datetime import datetime
 
 import msgspec
 
@@ -92,6 +93,7 @@ def escape_controls(text: str) -> str:
     return text.replace("\r\n", "\n").translate(_CONTROLS)
 
 
+_ATTENTION = {"waiting": "waits for you", "ready": "ready to merge", "failed": "ended early"}
 HANDED_BACK = "Its prompt, to edit and send again:"
 
 
@@ -100,9 +102,15 @@ def state(name: str) -> str:
 
 
 def session_status(session: SessionView) -> str:
-    """The session's state, as a list of sessions shows it."""
-    is_waiting = session.waits_for_person and session.state is not SessionState.CONFLICT
-    return "waits for you" if is_waiting else state(session.state)
+    """What the session needs, as a list of sessions shows it."""
+    said = attention(session)
+    said += f" (+{session.lines[0]} -{session.lines[1]})" if session.lines else ""
+    return f"{said}, unread" if session.unread else said
+
+
+def attention(session: SessionView) -> str:
+    is_closed = session.state in (SessionState.READ_ONLY, SessionState.ABANDONED)
+    return state(session.state) if is_closed else _ATTENTION.get(session.attention, session.attention)
 
 
 def conflict_files(conflict: Conflict, most: int) -> list[str]:
@@ -204,7 +212,7 @@ def hook_warning(review: HookReview) -> str:
 
 
 def citation(hit: Citation) -> list[str]:
-    parts = [hit.project.rpartition("/")[2], hit.at[:10]]
+    parts = [hit.project.rpartition("/")[2], datetime.fromisoformat(hit.at).astimezone().date().isoformat()]
     if hit.undone:
         parts.append("undone")
     elif hit.state not in ("completed", "note"):

@@ -1,6 +1,5 @@
 """The requests that read sessions and change nothing."""
 
-import os
 from datetime import date, timedelta
 from typing import NoReturn
 
@@ -12,7 +11,6 @@ from protocol import views as v
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.session import Interjection, Turn
-from protocol.states import SessionState
 from supervisor.api.context_size import measure
 from supervisor.api.request import RequestContext, handles
 from supervisor.base.concurrency import first_of
@@ -22,28 +20,12 @@ from supervisor.sessions import listing, operations, subagents
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.views import parts_in_order, session_view, step_view
 from supervisor.worktrees import changes
-from supervisor.worktrees.external_changes import missing_source
 from supervisor.worktrees.hook_review import review_hooks
 from supervisor.worktrees.verify import verify
 from supervisor.worktrees.workspace import Workspace
 
 DIFF_BYTES = 8 * MIB
 UPDATE_PAUSE_SECONDS = 0.02
-
-
-@handles(q.ListSessions)
-async def list_sessions(context: RequestContext, _: q.ListSessions) -> list[v.SessionView]:
-    views = [_check_source(summary.view) for summary in await listing.summaries(context.service.sessions)]
-    return sorted(views, key=lambda view: (view.last_activity, view.id), reverse=True)
-
-
-def _check_source(view: v.SessionView) -> v.SessionView:
-    """Marks a session read-only if its source is gone. Other checks cost too much for a listing."""
-    if view.state is SessionState.READ_ONLY or not view.branch or os.path.exists(f"{view.project}/.git"):
-        return view
-    return msgspec.structs.replace(
-        view, state=SessionState.READ_ONLY, reason=missing_source(view.id, view.project).message
-    )
 
 
 @handles(q.GetUsage)
@@ -56,6 +38,8 @@ async def usage(context: RequestContext, request: q.GetUsage) -> list[v.Spending
 async def show(context: RequestContext, request: q.Show) -> v.SessionView:
     async with context.session(request.session) as session:
         await session.refresh()
+        if request.turns and context.client != "browser":
+            session.mark_as_read()
         turns = (
             [context.view(session, turn) for turn in session.state.turns] if request.turns else msgspec.UNSET
         )
@@ -109,6 +93,7 @@ async def wait(context: RequestContext, request: q.Wait) -> v.TurnView:
         await session.changed.until(lambda: session.fault or session.damage or is_at_rest())
         if not is_at_rest():
             raise session.fault or Refusal(Code.READ_ONLY, session.damage or "")
+        session.mark_as_read()
         return context.view(session, name)
 
 
@@ -120,6 +105,7 @@ async def follow(context: RequestContext, request: q.Follow) -> NoReturn:
         skipped = min(skipped, max(request.from_turn - 1, 0)) if request.from_turn else skipped
         seen: dict[str, object] = {}
         sent: dict[str, object] = {}
+        latest: list[Turn | None] = []
 
         def is_new(known: dict[str, object], name: str, value: object) -> bool:
             before = known.get(name)
@@ -130,11 +116,16 @@ async def follow(context: RequestContext, request: q.Follow) -> NoReturn:
             wake_ups = (session.changed.next.wait, context.service.sessions.changed.next.wait)
             followed = list(session.state.turns.values())[skipped:]
             moved = is_new(seen, "lineage", session.state.lineage)
-            # Other turns can change how the last two and the open ones look; /new or a path, any of them.
+            if context.client != "browser":  # A page may be hidden, and says itself when it is seen.
+                session.mark_as_read()
+            # Other turns can change how the latest and the open ones look; /new or a path, any of them.
+            were_latest = latest
+            latest = [session.state.latest_turn, *session.state.started_turns[-1:]]
+            watched = {turn.id for turn in (*were_latest, *latest) if turn}
             turns = [
                 turn
                 for turn in followed
-                if is_new(seen, turn.id, turn) or moved or turn.is_open or turn in followed[-2:]
+                if is_new(seen, turn.id, turn) or moved or turn.is_open or turn.id in watched
             ]
             steps = []
             for turn in turns:
@@ -180,7 +171,8 @@ async def _diff(context: RequestContext, request: q.GetDiff) -> v.DiffView:
         if turn.commit:
             old = await changes.own_base(workspace, turn.commit.since or f"{turn.commit.id}^", turn.commit.id)
             git = workspace.worktree.repository
-            return v.DiffView(diff=await diff_naming_every_file(git, old, turn.commit.id, DIFF_BYTES))
+            text = await diff_naming_every_file(git, old, turn.commit.id, DIFF_BYTES)
+            return v.DiffView(diff=text, sides=(old, turn.commit.id))
         if turn.expired:
             raise Refusal(Code.NOTHING_PENDING, "The turn made no commit, and its checkpoints have expired.")
         files = await workspace.changes_of(turn)

@@ -57,6 +57,7 @@ async def get_settings(context: RequestContext, request: q.GetSettings) -> v.Set
         ],
         agent=settings.agent,
         routed=settings.is_routed,
+        can_route=settings.routing is not None,
         overriding=resolved.overriding,
         untrusted=resolved.trust if resolved.trust and not resolved.trust.trusted else None,
     )

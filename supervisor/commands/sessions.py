@@ -1,6 +1,5 @@
 """The conversation as a whole, and the project's other sessions."""
 
-import shutil
 from pathlib import Path
 
 import trio
@@ -11,8 +10,6 @@ from protocol.errors import Code, Failure, Refusal
 from protocol.images import IMAGE_LIMIT, IMAGES_IN_A_PROMPT, as_image
 from protocol.views import CommandResult, SessionView
 from supervisor.base import wording
-from supervisor.base.layout import attachments_folder
-from supervisor.base.storage import sync_folder, writing_to
 from supervisor.commands import transcripts
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.sessions.views import session_view
@@ -50,7 +47,7 @@ async def session(invocation: Invocation) -> CommandResult:
 
 async def _project_sessions(invocation: Invocation) -> list[SessionView]:
     views = await invocation.perform(q.ListSessions())
-    return [view for view in views if view.project == invocation.state.origin.project]
+    return [view for view in views if view.project == invocation.state.origin.project and not view.subagent]
 
 
 async def _named(invocation: Invocation, name: str) -> SessionView:
@@ -73,7 +70,7 @@ async def sessions(invocation: Invocation) -> CommandResult:
         flags = invocation.flags(invocation.rest, "--yes")
         if (invocation.verb == "delete") != bool(flags.prose):
             raise invocation.usage_error()
-        to_delete = [await _named(invocation, flags.prose)] if flags.prose else known[MAX_LISTED:]
+        to_delete = [await _named(invocation, flags.prose)] if flags.prose else _old(known)
         if to_delete and not flags.has("--yes"):
             invocation.confirm(f"Delete {wording.name_some([view.title for view in to_delete])} for good?")
         outcomes = [await _delete(invocation, view, strict=bool(flags.prose)) for view in to_delete]
@@ -81,38 +78,26 @@ async def sessions(invocation: Invocation) -> CommandResult:
     elif invocation.verb:
         raise invocation.usage_error()
     rows = [
-        [view.id, view.last_activity[:16].replace("T", " "), view.state, view.title]
+        [view.id, view.last_activity[:16].replace("T", " "), view.attention, view.title]
         for view in known[:MAX_LISTED]
     ]
     return table(
         "This project's sessions" if rows else "No session matches.",
-        ["Id", "Last active (UTC)", "State", "Title"],
+        ["Id", "Last active (UTC)", "Needs", "Title"],
         rows,
     )
 
 
+def _old(known: list[SessionView]) -> list[SessionView]:
+    return [view for view in known[MAX_LISTED:] if not view.pinned]
+
+
 async def _delete(invocation: Invocation, view: SessionView, *, strict: bool) -> str:
     """Deletes a session, unless its cleanup would lose work. Only with `strict` is a refusal raised."""
-    service = invocation.service
     try:
         if view.id == invocation.state.id:
             raise Refusal(Code.BAD_REQUEST, "A session cannot delete itself. Do it from another.")
-        if view.has_worktree:
-            await invocation.perform(q.Cleanup(session=view.id))
-        async with service.sessions.use(view.id) as other, other.effects:
-            if other.state.has_open_work or other.state.open_turn_ids:
-                raise Refusal(Code.SESSION_BUSY, "The session has an open turn. Wait for it, or stop it.")
-            other.damage = "The session was deleted."
-            other.announce()
-            service.sessions.forget(other)
-            with writing_to(other.files.folder):
-                aside = other.files.folder.rename(service.scratch / view.id)
-                sync_folder(other.files.folder.parent)
-                shutil.rmtree(aside)
-            attached = attachments_folder(service.home, other.state.origin.project_key, view.id)
-            shutil.rmtree(attached, ignore_errors=True)
-            service.sessions.written.add(view.id)
-            await service.index.catch_up()
+        await invocation.perform(q.Delete((view.id,)))
     except Failure as failure:
         if strict:
             raise
@@ -123,7 +108,7 @@ async def _delete(invocation: Invocation, view: SessionView, *, strict: bool) ->
 async def resume(invocation: Invocation) -> CommandResult:
     if invocation.verb in ("", "latest"):
         known = await _project_sessions(invocation)
-        others = [other for other in known if other.id != invocation.state.id and not other.subagent]
+        others = [other for other in known if other.id != invocation.state.id]
         if not others:
             raise Refusal(Code.NO_SUCH_SESSION, "This project has no other session.")
         view = others[0]
@@ -158,7 +143,7 @@ async def checkpoints(invocation: Invocation) -> CommandResult:
             Code.BAD_REQUEST, "Checkpoints cannot be switched off: recovery and commits depend on them."
         )
     kept = [turn for turn in invocation.state.undoable if not turn.expired]
-    size = invocation.service.store(invocation.state.origin.project_key).bytes_on_disk() >> 20
+    size = invocation.service.sessions.store(invocation.state.origin.project_key).bytes_on_disk() >> 20
     return text_result(
         f"Checkpoints are on. Turns that can be undone: {len(kept)}. The project's take {size} MiB."
     )

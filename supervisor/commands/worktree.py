@@ -1,13 +1,61 @@
 """The slash commands for the session's files and branch. Each wraps an ordinary request."""
 
+import os
+import re
+import shutil
 from collections.abc import Awaitable, Callable
 
 from protocol import requests as q
+from protocol.errors import Code, Refusal
 from protocol.views import CommandResult
 from supervisor.base.wording import one_line
 from supervisor.commands.branch import session_result
 from supervisor.commands.invocation import Invocation, SlashCommand, diff_result, table, text_result
+from supervisor.sandbox.environments import search_path_in
+from supervisor.worktrees.workspace import Workspace
 
+_SHELL_WORDS = frozenset(
+    [
+        "alias",
+        "builtin",
+        "case",
+        "cd",
+        "command",
+        "declare",
+        "dirs",
+        "echo",
+        "eval",
+        "exec",
+        "exit",
+        "export",
+        "for",
+        "function",
+        "hash",
+        "help",
+        "if",
+        "jobs",
+        "let",
+        "popd",
+        "printf",
+        "pushd",
+        "pwd",
+        "read",
+        "readonly",
+        "set",
+        "shopt",
+        "source",
+        "test",
+        "time",
+        "trap",
+        "type",
+        "ulimit",
+        "umask",
+        "unset",
+        "until",
+        "wait",
+        "while",
+    ]
+)
 _SKIP = {"--skip-conflicts": "Leave what someone else has changed"}
 
 
@@ -17,9 +65,31 @@ def _flag(invocation: Invocation, name: str) -> bool:
     return bool(invocation.argument)
 
 
+def _is_prose(invocation: Invocation) -> bool:
+    """Tells "!important: read this" from a command. With a space after the `!`, it is always one."""
+    word = invocation.argument.split()[0]
+    if (
+        invocation.line.startswith("! ")
+        or word in _SHELL_WORDS
+        or not re.fullmatch(r"[^\W\d_]+[:,.!?…]*", word)
+    ):
+        return False
+    worktree = Workspace(invocation.service, invocation.session).worktree
+    search_path = search_path_in(
+        worktree, invocation.session.search_path or os.environ.get("PATH", os.defpath)
+    )
+    return shutil.which(word, path=search_path) is None
+
+
 async def shell(invocation: Invocation) -> CommandResult:
     if not invocation.argument:
         raise invocation.usage_error()
+    if invocation.can_ask and _is_prose(invocation):
+        word = invocation.argument.split()[0]
+        raise Refusal(
+            Code.UNKNOWN_COMMAND,
+            f"There is no program {word[:40]!r}. To send this as a prompt, begin it with a space.",
+        )
     await invocation.call_tool("shell", command=invocation.argument, timeout=3600)
     return text_result()
 

@@ -57,7 +57,14 @@ def summaries(home: Home, sessions: list[str], summarize: Summarize) -> list[Sum
 def journal_stamp(journal: Path) -> str:
     log = file_stamp(Path(f"{journal}-wal"))
     # Merely reading a journal can leave an empty log behind.
-    return repr((__version__, file_stamp(journal), log if log and log[1] else None))
+    return repr(
+        (
+            __version__,
+            len(SessionView.__struct_fields__),
+            file_stamp(journal),
+            log if log and log[1] else None,
+        )
+    )
 
 
 def _load(path: Path) -> dict[tuple[str, str], Summary]:

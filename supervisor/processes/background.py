@@ -62,13 +62,11 @@ class BackgroundProcess:
     async def run(self, launch: Launch) -> Exit:
         """When this returns, the process, all that it started, and its relays are gone."""
         with contextlib.ExitStack() as pipes, contextlib.ExitStack() as their_ends:
-            stdin, self._input = _pipe(pipes, their_ends, we_write=True)
-            stdout, output = _pipe(pipes, their_ends)
+            stdin, stdout, output = self._streams(pipes, their_ends)
             exit_pipe, exit_code = _pipe(pipes, their_ends)
-            policy = replace(launch.policy, passed_descriptors=(stdin, stdout, exit_pipe))
+            policy = replace(launch.policy, passed_descriptors=tuple({stdin, stdout, exit_pipe}))
             runner = self._runner = Runner(self._children, policy)
-            argv = shell_command(launch.command)
-            order = Serve(argv, launch.folder, launch.environment, (stdin, stdout, stdout), exit_pipe)
+            order = self._order(launch, (stdin, stdout, stdout), exit_pipe)
             try:
                 async with self._ordering:
                     await runner.serve(order)
@@ -80,6 +78,19 @@ class BackgroundProcess:
                 self._nursery = None
                 self.links = {}
                 await runner.end()
+
+    def _streams(
+        self, our_ends: contextlib.ExitStack, their_ends: contextlib.ExitStack
+    ) -> tuple[int, int, trio.lowlevel.FdStream]:
+        """Returns the process's input and output, and our end of its output."""
+        stdin, self._input = _pipe(our_ends, their_ends, we_write=True)
+        return stdin, *_pipe(our_ends, their_ends)
+
+    def _order(self, launch: Launch, streams: tuple[int, int, int], exit_pipe: int) -> Serve:
+        return Serve(shell_command(launch.command), launch.folder, launch.environment, streams, exit_pipe)
+
+    def _take(self, data: bytes) -> None:
+        self.log.add(data)
 
     async def _attend(
         self, runner: Runner, output: trio.lowlevel.FdStream, exit_code: trio.lowlevel.FdStream
@@ -127,13 +138,15 @@ class BackgroundProcess:
             raise OSError("It does not read its input.") from None
 
     async def _read(self, output: trio.lowlevel.FdStream) -> None:
-        while data := await output.receive_some(_PIPE_BYTES):
-            began = trio.current_time()
-            self.log.add(data)
-            spent = trio.current_time() - began
-            self.changed.fire()
-            # A process that floods its output is slowed down, and the supervisor is not.
-            await trio.sleep(max(len(data) / _PIPE_BYTES / 4, spent * _REST_PER_WORK))
+        # A terminal reports its end as an error.
+        with contextlib.suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            while data := await output.receive_some(_PIPE_BYTES):
+                began = trio.current_time()
+                self._take(data)
+                spent = trio.current_time() - began
+                self.changed.fire()
+                # A process that floods its output is slowed down, and the supervisor is not.
+                await trio.sleep(max(len(data) / _PIPE_BYTES / 4, spent * _REST_PER_WORK))
 
     async def _watch_ports(self) -> NoReturn:
         """Nothing announces a new port. A server mostly prints when it has one, so output prompts a look."""

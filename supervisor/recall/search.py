@@ -98,7 +98,21 @@ def search(database: sqlite3.Connection, query: str, filters: Filters, limit: in
         ).fetchone()
         hit = cite(row[:8], terms.snippet(list(row[9:]), query_terms))
         hits.setdefault(hit.turn or row[9], hit)  # A profile's note is indexed once for each project.
-    return list(hits.values())
+    cited = {hit.session for hit in hits.values()}
+    by_title = [hit for hit in _titled(database, query, filters) if hit.session not in cited]
+    return [*by_title, *hits.values()][:limit]
+
+
+def _titled(database: sqlite3.Connection, query: str, filters: Filters) -> list[Citation]:
+    """Returns the latest turn of each session whose title has all the query's words."""
+    wanted = set(terms.indexed(query).split())
+    where, values = filters.as_sql()
+    titles = database.execute("SELECT id, title FROM sources WHERE project != ''").fetchall()
+    named = (source for source, title in titles if wanted and wanted <= set(terms.indexed(title).split()))
+    latest = f"""SELECT {CITED} FROM entries e JOIN sources s ON s.id = e.source
+        WHERE e.source = :source {where} ORDER BY e.at DESC LIMIT 1"""
+    rows = (row for source in named for row in database.execute(latest, values | {"source": source}))
+    return sorted((cite(row, row[-1]) for row in rows), key=lambda hit: hit.at, reverse=True)
 
 
 def _expressions(database: sqlite3.Connection, query_terms: list[str]) -> list[str]:

@@ -10,7 +10,7 @@ import trio
 from protocol.checkout import Borrowed
 from protocol.errors import Code, Failure, Refusal
 from protocol.fold import fold
-from protocol.records import Conflict, Entry, IntentCommitted, Record, SessionCreated
+from protocol.records import Conflict, Entry, IntentCommitted, Record, SessionCreated, TurnAccepted, TurnEnded
 from protocol.session import Session
 from supervisor.base.concurrency import Signal
 from supervisor.base.layout import SessionFiles
@@ -22,6 +22,8 @@ from supervisor.git.entries import Moves
 from supervisor.journal import snapshot
 from supervisor.journal.projections import Projections
 from supervisor.journal.store import Journal, Reading, read_journal
+from supervisor.processes.terminal import Terminal
+from supervisor.sessions import marks
 from supervisor.sessions.processes import Processes
 from supervisor.sessions.project_redaction import OUTSIDE_TEXT, ProjectRedactor
 from supervisor.sessions.secret_files import SecretFiles
@@ -83,6 +85,9 @@ class LiveSession:
         """How many records the snapshot lacks."""
         self.changed = Signal()
         self.processes = Processes(files, self.redactor, self.changed)
+        self.terminal: Terminal | None = None
+        self.counted_lines: tuple[object, tuple[int, int] | None] | None = None
+        """The turns whose lines were last counted for a listing, and the counts."""
         self.effects = trio.Lock()
         """Held by whatever is changing the worktree or the branch."""
         self.live: Live | None = None
@@ -107,6 +112,7 @@ class LiveSession:
         """The watch for the open span. It is lost when the service restarts."""
         self.environment: dict[str, str] | None = None
         """The environment of the client that last started a turn. Hooks get it; it is never stored."""
+        self.marks = marks.of(files)
         self.state, self.damage = self._load()
 
     @property
@@ -200,7 +206,27 @@ class LiveSession:
         self._journal.append(entries)
         self._projections.append(entries, self.state)
         self._unsaved += len(entries)
+        self._mark_news(entries, after)
         self._tidy_if_idle(after)
+
+    def _mark_news(self, entries: list[Entry], after: Session) -> None:
+        with contextlib.suppress(StorageFailed):
+            for record in (entry.record for entry in entries):
+                if isinstance(record, TurnAccepted):
+                    self.mark("archived", is_set=False)
+                elif isinstance(record, TurnEnded) and after.turns[record.turn].started:
+                    self.mark("unread", is_set=not after.origin.task)
+
+    def mark(self, mark: marks.Mark, *, is_set: bool) -> None:
+        if (mark in self.marks) != is_set:
+            marks.change(self.files, mark, is_set=is_set)
+            self.marks = self.marks ^ {mark}
+
+    def mark_as_read(self) -> None:
+        if "unread" in self.marks:
+            with contextlib.suppress(StorageFailed):
+                self.mark("unread", is_set=False)
+            self.changed.fire()
 
     def _tidy_if_idle(self, state: Session) -> None:
         if not state.has_open_work:

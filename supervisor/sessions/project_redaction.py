@@ -45,6 +45,7 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
     r.ApprovalRequested: ("preview", "later"),
     r.LaterEdit: ("preview",),
     r.ApprovalAnswered: ("note",),
+    r.OutputSeen: ("text",),
     r.OperationUncertain: ("finding",),
     r.OperationEnded: ("result", "notes"),
 }

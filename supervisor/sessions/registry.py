@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable, Iterable
+from pathlib import Path
 
 import trio
 
@@ -11,8 +12,9 @@ from protocol.errors import Code, Refusal
 from protocol.home import Home
 from protocol.session import Session
 from supervisor.base.concurrency import Signal
-from supervisor.base.layout import SessionFiles, session_ids
+from supervisor.base.layout import SessionFiles, checkpoint_file, session_ids
 from supervisor.base.redaction import Redactor
+from supervisor.checkpoints.store import Store
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.queue import Queue
 
@@ -31,6 +33,7 @@ class Sessions:
         self._on_open_work = on_open_work
         self._loading: dict[str, trio.Lock] = collections.defaultdict(trio.Lock)
         self._users: collections.Counter[str] = collections.Counter()
+        self._stores: dict[Path, Store] = {}
         self.changed = Signal()
         self.cataloguing = trio.Lock()
         self.are_known = trio.Event()
@@ -46,6 +49,10 @@ class Sessions:
         """Returns the sessions that may run. One that cannot go on must not hold a slot."""
         return [session.state for session in self.loaded.values() if not (session.fault or session.damage)]
 
+    def store(self, project_key: str) -> Store:
+        path = checkpoint_file(self.home, project_key)
+        return self._stores.setdefault(path, Store(path))
+
     def existing(self, names: Iterable[str]) -> list[str]:
         return [name for name in names if SessionFiles(self.home, name).folder.exists()]
 
@@ -54,7 +61,7 @@ class Sessions:
 
     @contextlib.asynccontextmanager
     async def use(self, prefix: str) -> AsyncIterator[LiveSession]:
-        name = self._find(prefix)
+        name = self.find(prefix)
         self._users[name] += 1
         try:
             if name not in self.loaded:
@@ -82,7 +89,7 @@ class Sessions:
         is_in_use = self._users[session.files.id] or is_awaited
         return not is_in_use and (bool(session.damage) or not session.state.has_open_work)
 
-    def _find(self, prefix: str) -> str:
+    def find(self, prefix: str) -> str:
         prefix = prefix.strip().lower()
         if prefix in self.loaded:
             return prefix
@@ -108,3 +115,5 @@ class Sessions:
     def close(self) -> None:
         for session in list(self.loaded.values()):
             self.forget(session)
+        for store in self._stores.values():
+            store.close()

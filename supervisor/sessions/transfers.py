@@ -1,4 +1,4 @@
-"""Files between a session and a client that is not on this machine.
+"""Files between a session and a client.
 
 The model can write in both the worktree and the attachments at any moment, so no link is followed.
 """
@@ -13,7 +13,8 @@ from pathlib import Path
 
 from protocol.attachments import ATTACHMENT_LIMIT, FETCH_LIMIT, MEGABYTE, SESSION_ATTACHMENTS_LIMIT
 from protocol.errors import Code, Refusal
-from protocol.paths import resolve
+from protocol.page_views import Entry, EntryKind, FileView
+from protocol.paths import printable, resolve
 from supervisor.base.storage import make_folder, sync_folder, writing_to
 
 NAME_CHARACTERS = 50
@@ -87,3 +88,39 @@ def fetch(worktree: Path, name: str) -> bytes:
                 return file.read(found.st_size)
     except OSError as error:
         raise Refusal(Code.BAD_REQUEST, f"Cannot read {name[:200]} ({error.strerror}).") from None
+
+
+def view(worktree: Path, path: str, largest: int) -> FileView:
+    """`path` is normalized, and from the root. A link is shown as its target's name."""
+    *folders, name = path.split("/")
+    try:
+        with _opened(worktree, folders) as parent:
+            if name and stat.S_ISLNK(os.lstat(name, dir_fd=parent).st_mode):
+                return FileView(
+                    path=path, content=os.fsencode(os.readlink(name, dir_fd=parent)), is_link=True
+                )
+        with _opened(worktree, [*folders, name or "."]) as descriptor:
+            found = os.fstat(descriptor)
+            if stat.S_ISDIR(found.st_mode):
+                with os.scandir(descriptor) as entries:
+                    return FileView(
+                        path=path, entries=[_entry(entry) for entry in entries if entry.name != ".git"]
+                    )
+            if not stat.S_ISREG(found.st_mode) or found.st_size > largest:
+                raise Refusal(
+                    Code.TOO_LARGE, f"{path[:200]} is no plain file of up to {largest // 2**20} MiB."
+                )
+            with open(descriptor, "rb", closefd=False) as file:
+                return FileView(path=path, content=file.read(largest))
+    except OSError as error:
+        raise Refusal(Code.BAD_REQUEST, f"Cannot read {path[:200]} ({error.strerror}).") from None
+
+
+def _entry(found: os.DirEntry[str]) -> Entry:
+    kinds: dict[EntryKind, bool] = {
+        "link": found.is_symlink(),
+        "folder": found.is_dir(follow_symlinks=False),
+        "file": found.is_file(follow_symlinks=False),
+        "other": True,
+    }
+    return Entry(name=printable(os.fsencode(found.name)), kind=next(kind for kind in kinds if kinds[kind]))

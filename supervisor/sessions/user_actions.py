@@ -49,9 +49,9 @@ def turn_with_key(session: Session, key: str, prompt: str) -> Turn | None:
 
 
 def steer(session: Session, key: str, text: str) -> list[r.Record] | None:
-    """Adds a message to the running turn. Returns None if no turn will take another step."""
+    """Adds a message to the turn that runs or is next. Returns None if no turn will take another step."""
     turn = session.current_turn
-    if not (turn and turn.started and turn.kind == "prompt") or turn.answer is not None or turn.stop:
+    if not (turn and turn.kind == "prompt") or turn.answer is not None or turn.stop:
         return None
     if turn_with_key(session, key, text):
         return []

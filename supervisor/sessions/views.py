@@ -16,7 +16,16 @@ from protocol.tools.question import Question
 from protocol.tools.shell import NO_OUTPUT, Shell
 from supervisor.base.layout import SessionFiles
 from supervisor.journal.projections import timestamp
-from supervisor.sessions import conflict_messages, operations, queue, subagents, titles, user_actions
+from supervisor.sessions import (
+    attention,
+    conflict_messages,
+    marks,
+    operations,
+    queue,
+    subagents,
+    titles,
+    user_actions,
+)
 from supervisor.sessions.live import Live, LiveSession
 from supervisor.sessions.registry import Sessions
 from supervisor.sessions.spending import timing, usages
@@ -35,14 +44,6 @@ def summarize(
     turn = session.current_turn or next(iter(session.open_turns), None) or session.latest_turn
     state, reason = _state(session, turn, damage, fault, trouble)
     last = session.last_operation
-    last_start = max((earlier.started or 0 for earlier in session.turns.values()), default=0)
-    last_start = max(last_start, session.lineage.since if session.rewinds else 0)
-    is_news = (
-        last
-        and not session.origin.task
-        and last.number > last_start
-        and not _is_part_of_a_turn(session, last)
-    )
     may_restore = not (
         damage
         or trouble
@@ -63,6 +64,9 @@ def summarize(
         or session.uncertain_operation
         or (turn and queue.waits_for_person(session, turn))
     )
+    is_waiting = needs_person and state not in (SessionState.READ_ONLY, SessionState.ABANDONED)
+    is_news = last is not None and _is_news(session, last)
+    latest = session.started_turns[-1:]
     is_blocked = bool(trouble or operations.obstacle(session))
     return v.SessionView(
         id=session.id,
@@ -76,7 +80,7 @@ def summarize(
         transcript=str(files.transcript),
         trace=str(files.trace),
         reason=reason,
-        waits_for_person=needs_person and state not in (SessionState.READ_ONLY, SessionState.ABANDONED),
+        waits_for_person=is_waiting,
         stalled=bool(damage or fault),
         controller=None if damage else session.controller,
         carries=[] if session.current_turn else [earlier.id for earlier in session.carried_by()],
@@ -105,7 +109,20 @@ def summarize(
         rewound=handed_back.id if handed_back else None,
         draft=handed_back.prompt if handed_back else "",
         variants=list(comparison.sessions) if comparison and not comparison.kept else [],
+        attention=attention.of(session, state, waits_for_person=is_waiting),
+        latest=latest[0].id if latest else None,
     )
+
+
+def _is_news(session: Session, last: Operation) -> bool:
+    """What came of an operation is shown until something has overtaken it."""
+    last_start = max((turn.started or 0 for turn in session.turns.values()), default=0)
+    if session.origin.task or last.number < max(last_start, session.lineage.since if session.rewinds else 0):
+        return False
+    turn = session.latest_turn
+    is_committed_since = turn and any(op.number > last.number for op in turn.operations.values())
+    is_adopted = last.kind == "abandon" and last.state is OperationState.SUCCEEDED and not session.abandoned
+    return not (is_committed_since or is_adopted or _is_part_of_a_turn(session, last))
 
 
 def _is_part_of_a_turn(session: Session, operation: Operation) -> bool:
@@ -166,9 +183,12 @@ def _fault(session: LiveSession) -> str | None:
 
 def session_view(session: LiveSession) -> v.SessionView:
     view = summarize(session.files, session.state, session.damage, _fault(session), session.trouble)
+    view = marks.shown_in(view, session.marks)
     if subagent := subagents.asking(session):
         own = session_view(subagent)
-        view = msgspec.structs.replace(view, waits_for_person=True, state=own.state, reason=own.reason)
+        view = msgspec.structs.replace(
+            view, waits_for_person=True, attention="waiting", state=own.state, reason=own.reason
+        )
     if session.state.processes:
         view = msgspec.structs.replace(view, processes=session.processes.views(session.state))
     if view.installing is None or session.live is None:
@@ -261,6 +281,7 @@ def _own_turn_view(session: LiveSession, turn: Turn, sessions: Sessions) -> v.Tu
         commit_count=_commit_count(state.turns.get(turn.committed_with or "", turn)),
         inherited=turn.inherited,
         allows=[] if has_no_choices else _allowed_from(state, turn),
+        order=turn.started or (None if turn.is_open else turn.accepted),
     )
 
 
@@ -272,6 +293,8 @@ def _allowed_from(session: Session, turn: Turn) -> list[v.TurnAction]:
     is_on_this_path = session.lineage.holds(turn.started or 0)
     if is_on_this_path and turn.kind == "prompt" and not (turn.expired and turn.changed_anything):
         allowed += ["rewind", "retry"]
+    if turn is session.latest_turn and not session.current_turn:
+        allowed += ["commit"] if turn.awaits_commit else ["rerun"]
     return allowed
 
 
@@ -380,6 +403,7 @@ def _operation(operation: Operation, turn: Turn) -> v.OperationView:
         evidence=operation.evidence,
         lacked_network=user_actions.still_lacking_network(operation, turn),
         finding=operation.finding,
+        output="" if operation.state is OperationState.INTENT_COMMITTED else operation.output,
         at=operation.at,
         ended_at=operation.ended_at,
     )
@@ -424,6 +448,7 @@ def step_view(
         return None
     result = msgspec.json.decode(step.result or "{}", type=dict[str, Any])
     parent = turn.parent_of(step)
+    result |= {"output": step.output} if step.output and step.finding else {}
     result.pop("data", None)  # An image's bytes are not sent to clients.
     if _is_a_quiet_resolution(turn, step, result):
         return None

@@ -79,7 +79,10 @@ def _disk(home: Home) -> Check:
 
 
 def _checkpoints(service: Service) -> Check:
-    sizes = {name: service.store(name).bytes_on_disk() / MIB for name in checkpointed_projects(service.home)}
+    sizes = {
+        name: service.sessions.store(name).bytes_on_disk() / MIB
+        for name in checkpointed_projects(service.home)
+    }
     largest = [f"{name} {sizes[name]:.1f} MiB" for name in sorted(sizes, key=lambda name: -sizes[name])]
     detail = f"{sum(sizes.values()):.1f} MiB in all" + (f": {name_some(largest)}" if sizes else "")
     return Check(name="Checkpoints", outcome="ok", detail=detail)

@@ -131,7 +131,7 @@ def chosen_endpoint(service: Service, caller: Caller, choice: ListModels | SaveS
 async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
     changes: dict[str, Any] = {"approvalPolicy": choice.approval_policy} if choice.approval_policy else {}
     if changes and choice == SaveSetup(approval_policy=choice.approval_policy):
-        write_json(service.home.config_file, _saved(service.home) | changes)
+        write_json(service.home.config_file, saved_values(service.home) | changes)
         return Usage()
     settings = user_settings(service, caller)
     endpoint = chosen_endpoint(service, caller, choice)
@@ -148,7 +148,7 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
         service.keys.remember(endpoint.base_url, endpoint.key)
         if choice.store_key:
             service.keys.store(endpoint.base_url)
-    saved = _saved(service.home)
+    saved = saved_values(service.home)
     saved_backend = user_layer(service.home).values.get("backend")
     if backend != saved_backend or endpoint.base_url != addresses(service, caller)[backend]:
         changes |= {"backend": backend, "baseUrl": endpoint.base_url}
@@ -162,7 +162,7 @@ async def save(service: Service, caller: Caller, choice: SaveSetup) -> Usage:
     return trial.used
 
 
-def _saved(home: Home) -> dict[str, Any]:
+def saved_values(home: Home) -> dict[str, Any]:
     spelled = {field.encode_name.lower(): field.encode_name for field in settable(Config)}
     values = read_json(home.config_file).values
     return {spelled.get(key.lower(), key): value for key, value in values.items()}

@@ -46,7 +46,12 @@ async def _load(home: Home, index: Index) -> tuple[_Stored, dict[str, Draft]]:
     user_layer(home)  # A config that is malformed is refused, and not edited.
     stored = read_json(_file(home)).convert(_Stored)
     fresh = {draft.id: draft for draft in drafts(home, found) if not draft.edit.is_applied(home)}
-    return stored, fresh | {name: decided.draft for name, decided in stored.proposals.items()}
+    earlier = {name: decided.draft for name, decided in stored.proposals.items()}
+    for name in earlier.keys() & fresh.keys():  # Its edit stays as it was decided, and its evidence grows.
+        earlier[name] = msgspec.structs.replace(
+            earlier[name], why=fresh[name].why, evidence=fresh[name].evidence
+        )
+    return stored, fresh | earlier
 
 
 def _view(home: Home, redactor: Redactor, draft: Draft, decided: _Decided | None) -> Proposal:
@@ -58,17 +63,18 @@ def _view(home: Home, redactor: Redactor, draft: Draft, decided: _Decided | None
     elif decided:
         state = "accepted" if edit.is_applied(home) else "reverted"
     file = edit.file(home)
-    diff = text_diff(
-        str(file).lstrip("/"),
-        edit.present(file),
-        edit.reverted(file) if state == "accepted" else edit.applied(file),
-    )
+    name = str(file).lstrip("/")
+    present = edit.present(file)
+    other = edit.reverted(file) if state == "accepted" else edit.applied(file)
+    diff = text_diff(name, present, other)
     return Proposal(
         id=draft.id,
         state=state,
         title=draft.title,
         why=draft.why,
         diff=redactor.text(diff),
+        change=redactor.text(text_diff(name, other, present) if state == "accepted" else diff),
+        choices=list(_CHOICES[state]),
         digest=hashlib.sha256(diff.encode()).hexdigest(),
         evidence=[
             citation

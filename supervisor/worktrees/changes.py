@@ -35,7 +35,9 @@ async def unmerged_diff(workspace: Workspace, limit: int) -> str:
 async def unmerged(workspace: Workspace, limit: int) -> v.DiffView:
     comparison = await _comparison(workspace)
     diff = await diff_naming_every_file(workspace.worktree.repository, comparison.old, comparison.new, limit)
-    return v.DiffView(diff=diff, notes=await _warnings(workspace, comparison))
+    return v.DiffView(
+        diff=diff, notes=await _warnings(workspace, comparison), sides=(comparison.old, comparison.new)
+    )
 
 
 async def preview(workspace: Workspace) -> v.MergePreview:

@@ -68,7 +68,7 @@ async def cleanup(workspace: Workspace, *, force: bool) -> None:
             f"Still running in the background: {', '.join(processes.running)}. "
             "Stop that with /processes stop, or add --force.",
         )
-    await _end_its_programs(workspace)
+    await end_its_programs(workspace)
     checkpoint = await workspace.capture()
     if state.abandoned:
         notes = await _check_abandoned(workspace, checkpoint, force=force)
@@ -78,13 +78,15 @@ async def cleanup(workspace: Workspace, *, force: bool) -> None:
 
 
 async def remove_a_subagents_worktree(workspace: Workspace) -> None:
-    await _end_its_programs(workspace)
+    await end_its_programs(workspace)
     await _remove(workspace, workspace.session.state.checkpoint, [])
 
 
-async def _end_its_programs(workspace: Workspace) -> None:
+async def end_its_programs(workspace: Workspace) -> None:
     session = workspace.session
     await session.processes.stop(*session.processes.running)
+    if session.terminal:
+        await session.terminal.end()
     for server in workspace.service.servers.pop(session.state.id, {}).values():
         await server.stop()
 

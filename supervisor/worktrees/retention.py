@@ -56,7 +56,7 @@ def _at_work(sessions: Sessions) -> set[str]:
 async def collect(service: Service) -> Collected:
     async with service.collecting:
         limits = checkpoint_settings(service.home)
-        stores = {project: service.store(project) for project in checkpointed_projects(service.home)}
+        stores = {project: service.sessions.store(project) for project in checkpointed_projects(service.home)}
         writes = {project: store.writes for project, store in stores.items()}
         busy = _at_work(service.sessions)
         held, damaged = await trio.to_thread.run_sync(_read_holdings, service.home)

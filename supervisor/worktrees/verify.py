@@ -20,7 +20,7 @@ async def verify(service: Service, session: LiveSession) -> Verification:
     state = session.state
     if state.number:
         problems += await trio.to_thread.run_sync(
-            _check_checkpoints, service.store(state.origin.project_key), state
+            _check_checkpoints, service.sessions.store(state.origin.project_key), state
         )
         problems += _check_worktree(session) or await _check_objects(service.children, state)
     return Verification(ok=not problems, problems=problems)

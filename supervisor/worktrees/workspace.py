@@ -53,7 +53,7 @@ class Workspace:
     def __init__(self, service: Service, session: LiveSession) -> None:
         self.service = service
         self.session = session
-        self._store = service.store(session.state.origin.project_key)
+        self._store = service.sessions.store(session.state.origin.project_key)
         self._worktree: Worktree | None = None
 
     @property

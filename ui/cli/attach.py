@@ -26,7 +26,7 @@ def sessions_here(everywhere: list[SessionView]) -> list[SessionView]:
         for session in everywhere
         if root in (session.project, session.worktree)
         and session.state != "abandoned"
-        and not session.subagent
+        and not (session.subagent or session.archived)
     ]
 
 

@@ -11,7 +11,11 @@ from protocol import __version__
 # Under each heading of the help, the modules and their subcommands.
 _SECTIONS = {
     "Work": {"attach": "attach", "run": "run", "editor": "acp", "one_shot": "print eval"},
-    "Sessions": {"sessions": "new sessions show path diff verify command", "forks": "fork rewind"},
+    "Sessions": {
+        "sessions": "new sessions show path diff verify command",
+        "forks": "fork rewind",
+        "inbox": "rename archive delete",
+    },
     "Turns": {"turns": "send wait approve deny answer cancel release recover rerun commit"},
     "Files and branch": {
         "merging": "apply merge target update resolve",

@@ -33,13 +33,15 @@ def new(repository: str, clean: bool, start: str | None, live: bool | None, init
 
 
 @command("sessions")
-def sessions() -> None:
+@click.option("--all", "everything", is_flag=True, help="Also print archived ones and subagents.")
+def sessions(everything: bool) -> None:
     """List the sessions, latest activity first."""
 
     def print_text(found: list[SessionView]) -> None:
         if not found:
             return say("No sessions yet. Start one with `tinyharness new`.", stderr=True)
-        return display.table(list(map(display.session_row, found)), display.SESSION_HEADINGS)
+        shown = [view for view in found if everything or not (view.archived or view.subagent)]
+        return display.table(list(map(display.session_row, shown)), display.SESSION_HEADINGS)
 
     report(client().ask(q.ListSessions()), print_text)
 

@@ -52,7 +52,9 @@ def _project(session: SessionView) -> str:
 async def sessions(handler: UpdateHandler, argument: str) -> None:
     if argument:
         return await _pass_on(handler, f"/sessions {argument}")
-    known = [view for view in await handler.state.ask(q.ListSessions()) if not view.subagent][:LISTED]
+    known = [
+        view for view in await handler.state.ask(q.ListSessions()) if not (view.subagent or view.archived)
+    ][:LISTED]
     lines = [f"{view.id} · {_project(view)} · {words.session_status(view)} · {view.title}" for view in known]
     handler.say(
         "\n".join(lines) or "There are no sessions. Make the first with `tinyharness new` on the machine.",

@@ -267,7 +267,7 @@ class Follower:
                 self.ansi.text(f'"{line}" was typed too early or too late. It answers nothing.', "yellow")
             )
             return True
-        is_command = words.is_slash_or_shell_command(line) and (
+        is_command = words.is_slash_or_shell_command(text.lstrip("\n")) and (
             self.settings is None or self.settings.slash_commands
         )
         # The user expects their own slash command's question, and what they type ahead may be a key.

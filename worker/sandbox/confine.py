@@ -39,6 +39,8 @@ def prepare_for_commands(policy: Policy) -> None:
             namespaces.join(policy.loopback.network)
     elif policy.level == "full":
         namespaces.unshare(namespaces.PROCESSES | (0 if policy.network else namespaces.NETWORK))
+    elif policy.loopback:  # The user's own shell gets the loopback, and no confinement.
+        namespaces.join(policy.loopback.users)
 
 
 def confine_commands(policy: Policy) -> None:
@@ -53,7 +55,7 @@ def confine_commands(policy: Policy) -> None:
     _restrict(policy)
 
 
-def report_sockets_to(keeper: socket.socket) -> bool:
+def report_sockets_to(keeper: socket.socket, policy: Policy) -> bool:
     """Lets the keeper swap this process's sockets. Returns False where a container does not allow that."""
     try:
         notifications = seccomp.report_socket_calls() if socket_swap.is_possible() else None
@@ -63,7 +65,8 @@ def report_sockets_to(keeper: socket.socket) -> bool:
         return False
     socket.send_fds(keeper, [b"."], [notifications])
     os.close(notifications)
-    landlock.forbid_choosing_a_port()
+    if policy.level != "none":
+        landlock.forbid_choosing_a_port()
     return True
 
 

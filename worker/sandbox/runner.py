@@ -5,6 +5,7 @@ watches the pipe in case a command has stopped the inner one.
 """
 
 import contextlib
+import fcntl
 import os
 import resource
 import select
@@ -13,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import termios
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -63,11 +65,11 @@ def live(channel: BlockingChannel) -> None:
         to_inner.close()
         _close({*policy.descriptors, proc}.difference(policy.passed_descriptors))
         confine.confine_commands(policy)
-        is_swapped = has_two_networks and confine.report_sockets_to(to_keeper)
+        is_swapped = has_two_networks and confine.report_sockets_to(to_keeper, policy)
         _shield_from_commands(policy)
     except OSError as error:
         return channel.send(Unavailable(str(error)))
-    listens_on_the_host = policy.level != "full" or (policy.network and not is_swapped)
+    listens_on_the_host = not is_swapped and (policy.level != "full" or policy.network)
     return Runner(channel, policy).serve(Ready(listens_on_the_host))
 
 
@@ -106,6 +108,7 @@ class Runner:
         self._program = 0
         self._exit_code: int | None = None
         self._exit_pipe: int | None = None
+        self._waits_for_all = True
         self._child_ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -134,7 +137,8 @@ class Runner:
         ended, any_is_left = descendants.reap()
         if self._exit_code is None:
             self._exit_code = ended.get(self._program)
-        if self._exit_pipe and not any_is_left:
+        has_ended = not any_is_left if self._waits_for_all else self._exit_code is not None
+        if self._exit_pipe and has_ended:
             os.write(self._exit_pipe, str(self._exit_code).encode())
             os.close(self._exit_pipe)
             self._exit_pipe = None
@@ -154,6 +158,7 @@ class Runner:
             return started
         self._program = started
         self._exit_pipe = order.exit_pipe
+        self._waits_for_all = not order.is_a_terminal
         return None
 
     def _wait(self, wanted: list[int], seconds: float | None) -> list[int]:
@@ -223,6 +228,10 @@ class Runner:
         return None
 
 
+def _take_the_terminal() -> None:
+    fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+
+
 def _start(order: Run | Serve, stdin: int, stdout: int, stderr: int) -> int | Finished:
     with contextlib.suppress(OSError):  # An earlier command may have moved the session's subfolder.
         os.makedirs(order.cwd, exist_ok=True)
@@ -236,6 +245,7 @@ def _start(order: Run | Serve, stdin: int, stdout: int, stderr: int) -> int | Fi
             stdout=stdout,
             stderr=stderr,
             start_new_session=True,
+            preexec_fn=_take_the_terminal if isinstance(order, Serve) and order.is_a_terminal else None,
         )
     except OSError as error:
         return Finished(f"Cannot start {order.argv[0]}: {error}", 127)

@@ -1,17 +1,28 @@
 """The `shell` tool, and what it shares with other tools that run commands."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+import trio
+
+from protocol import records as r
 from protocol.conflicts import RESOLVE
 from protocol.tools.outcome import Outcome, ToolError
 from protocol.tools.shell import Shell
 from supervisor.agent.tools import background, named_paths, secret_guard
 from supervisor.agent.tools.handler import Finished, Handler, Prepared, T, handles
+from supervisor.base.concurrency import first_of
+from supervisor.base.storage import StorageFailed
+from supervisor.processes.log import end_of
 from supervisor.processes.runner import RunnerLost
 from supervisor.sessions.live import Live
+
+_FIRST_PAUSE_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 30
+_KEPT_CHARACTERS = 2000
 
 
 class CommandHandler(Handler[T]):
@@ -30,14 +41,28 @@ class CommandHandler(Handler[T]):
         self._show("")
         try:
             async with self.toolbox.spans.while_programs_run():
-                results = [
-                    await self.toolbox.shell.run(command, self.folder(), self._show)
-                    for command in self.commands()
-                ]
+                results = await first_of(self._run_the_commands, self._keep_the_output)
         except RunnerLost as lost:
             printed = {"output": self._output_so_far} if self._output_so_far else {}
             return Finished(Outcome.failure(str(lost), **printed))
         return Finished(Outcome(self.result(results), failed=bool(results[-1]["exitCode"])))
+
+    async def _run_the_commands(self) -> list[dict[str, Any]]:
+        return [
+            await self.toolbox.shell.run(command, self.folder(), self._show) for command in self.commands()
+        ]
+
+    async def _keep_the_output(self) -> NoReturn:
+        """Records it ever more rarely, so that a long command does not fill the journal."""
+        pause = _FIRST_PAUSE_SECONDS
+        kept = ""
+        while True:
+            await trio.sleep(pause)
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            if (text := end_of(self._output_so_far, _KEPT_CHARACTERS)) != kept:
+                kept = text
+                with trio.CancelScope(shield=True), contextlib.suppress(StorageFailed):
+                    await self.context.session.record(r.OutputSeen(self.context.id, self.operation.id, text))
 
     def _show(self, text: str) -> None:
         session = self.context.session

@@ -1,0 +1,112 @@
+"""The requests that show and save one part of the user's own config file. The rest of it stays as it is."""
+
+import re
+import shlex
+from typing import Any, get_args
+from urllib.parse import urlsplit
+
+import msgspec
+
+from protocol import requests as q
+from protocol.errors import Code, Refusal
+from protocol.page_views import ServerView, UserSettings
+from protocol.preferences import Config
+from protocol.settings import Tier
+from supervisor.api.request import RequestContext, handles, local_only
+from supervisor.config.files import write_json
+from supervisor.config.layers import checked_layer, user_layer
+from supervisor.setup.first_run import saved_values
+
+
+def _config(context: RequestContext) -> Config:
+    if context.is_remote:
+        raise local_only("Settings can be changed")
+    return msgspec.convert(user_layer(context.service.home).values, Config, strict=False)
+
+
+def _save(context: RequestContext, key: str, value: dict[str, Any]) -> None:
+    home = context.service.home
+    values = saved_values(home) | {key: value}
+    before = user_layer(home).warnings
+    checked = checked_layer(values, lambda name: name)
+    if len(checked.warnings) > len(before):
+        raise Refusal(Code.BAD_CONFIG, " ".join(checked.warnings))
+    write_json(home.config_file, values)
+
+
+@handles(q.GetUserSettings)
+async def get_user_settings(context: RequestContext, _: q.GetUserSettings) -> UserSettings:
+    config = _config(context)
+    coders = {tier: getattr(config.model_system.coders, tier) for tier in get_args(Tier)}
+    return UserSettings(
+        file=str(context.service.home.config_file),
+        rules=config.rules,
+        routes=config.model_system.enabled,
+        tiers={tier: f"{model.backend}:{model.model}" for tier, model in coders.items() if model},
+        servers=[
+            ServerView(
+                name=name,
+                runs=server.url or shlex.join([server.command or "", *server.args]),
+                enabled=server.enabled,
+            )
+            for name, server in config.mcp_servers.items()
+        ],
+    )
+
+
+@handles(q.SaveRules)
+async def save_rules(context: RequestContext, request: q.SaveRules) -> None:
+    _config(context)
+    _save(
+        context,
+        "rules",
+        {action: list(rules) for action, rules in msgspec.structs.asdict(request.rules).items()},
+    )
+
+
+@handles(q.SaveRouting)
+async def save_routing(context: RequestContext, request: q.SaveRouting) -> None:
+    _config(context)
+    settings = context.resolve(None, whole=False).settings
+    system = user_layer(context.service.home).values.get("modelSystem", {})
+    coders = {}
+    for tier, spelled in request.tiers.items():
+        first, _, rest = spelled.strip().partition(":")  # A model's own name may have a colon too.
+        backend = settings.backend_named(first)
+        backend, model = (
+            (backend, rest) if rest and backend in settings.backends else (settings.backend, spelled.strip())
+        )
+        if model:
+            coders[tier] = (system.get("coders", {}).get(tier) or {}) | {"backend": backend, "model": model}
+    if request.enabled and not coders:
+        raise Refusal(Code.BAD_CONFIG, "Name a model for at least one tier, or switch routing off.")
+    _save(context, "modelSystem", system | {"enabled": request.enabled, "coders": coders})
+
+
+@handles(q.SaveServer)
+async def save_server(context: RequestContext, request: q.SaveServer) -> None:
+    _config(context)
+    servers = user_layer(context.service.home).values.get("mcpServers", {})
+    name = request.name.strip()
+    if name not in servers and not re.fullmatch(r"[\w-]{1,60}", name, re.ASCII):
+        raise Refusal(Code.BAD_CONFIG, "Choose a name of letters, digits, `-` and `_`.")
+    server = servers.get(name, {})
+    if request.runs is not None:
+        server = _running(server, request.runs.strip())
+    if request.enabled is not None:
+        server = server | {"enabled": request.enabled}
+    others = {other: kept for other, kept in servers.items() if other != name}
+    _save(context, "mcpServers", others if request.remove else servers | {name: server})
+
+
+def _running(server: dict[str, Any], runs: str) -> dict[str, Any]:
+    kept = {key: value for key, value in server.items() if key not in ("command", "args", "url")}
+    if runs.startswith(("http://", "https://")):
+        if urlsplit(runs).netloc != urlsplit(server.get("url") or "").netloc:
+            kept.pop("headers", None)  # They may hold a key for the other host.
+        return kept | {"url": runs}
+    try:
+        command, *arguments = shlex.split(runs)
+    except ValueError:
+        raise Refusal(Code.BAD_CONFIG, "Give a command line with its quotes closed, or a URL.") from None
+    return kept | {"command": command, "args": arguments}
