@@ -90,9 +90,9 @@ def forks_with_mcp(forks):
 @pytest.fixture(scope="session")
 def scratch():
     """Not under /tmp, which the sandbox covers: a guard must not pass only because of where a test lives."""
-    parent = Path.home() / ".cache"
-    parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="tinyharness-tests-", dir=parent) as folder:
+    parent = Path.home() / ".cache/tinyharness-tests"
+    parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=parent) as folder:
         yield Path(folder).resolve()
 
 
