@@ -35,6 +35,13 @@ def button(page, name):
     return page.get_by_role("button", name=name, exact=True)
 
 
+def side_panel(page, tab):
+    if not page.get_by_role("complementary").is_visible():
+        button(page, "Changes").click()
+    page.get_by_role("tab", name=tab).click()
+    return page.get_by_role("tabpanel", name=tab)
+
+
 def from_the_branch_menu(page, name):
     page.locator("#branch-menu > summary").click()
     button(page.locator("#branch-menu"), name).click()

@@ -9,8 +9,9 @@ from protocol.frames import INBOUND_LIMIT, MIB
 from protocol.home import Home
 from protocol.requests import Problem
 from ui.link import Supervisor
-from ui.web import api, assets, desktop, events, guards, pages, parts
+from ui.web import api, assets, desktop, events, guards, pages, parts, side_panel, terminal
 from ui.web.credentials import Credentials
+from ui.web.rendering import for_the_page
 from ui.web.supervisor import SUPERVISOR
 
 BODY_LIMIT = INBOUND_LIMIT
@@ -49,6 +50,14 @@ def create_app(home: Home, token: str) -> web.Application:
             web.get("/parts/sessions/{session}/target", parts.target),
             web.get("/parts/sessions/{session}/hooks", parts.hook_review),
             web.get("/parts/sessions/{session}/events", events.stream, allow_head=False),
+            web.get("/parts/sessions/{session}/images", parts.images),
+            web.get("/parts/sessions/{session}/changes", side_panel.changes),
+            web.get("/parts/sessions/{session}/context", side_panel.context),
+            web.get("/parts/sessions/{session}/folder", side_panel.folder),
+            web.get("/parts/sessions/{session}/file", side_panel.file),
+            web.get("/parts/sessions/{session}/preview", side_panel.preview),
+            web.get("/parts/sessions/{session}/terminal", terminal.connect, allow_head=False),
+            web.get("/parts/proposals", parts.proposals),
             web.post("/parts/command", parts.command),
             web.post("/parts/sign-in", parts.sign_in),
             web.post("/parts/pick-folder", desktop.pick_folder),
@@ -78,7 +87,7 @@ async def show_refusals(request: web.Request, handler: Handler) -> web.StreamRes
         status = refusal.status if isinstance(refusal, guards.Forbidden) else _STATUSES.get(refusal.code, 409)
         if request.path.startswith(guards.DATA_PREFIXES):
             return api.json_response(
-                {"error": Problem(refusal.code, refusal.message, refusal.remedy)}, status
+                {"error": Problem(refusal.code, for_the_page(refusal.message), refusal.remedy)}, status
             )
         if isinstance(refusal, guards.Forbidden):
             return web.Response(text=refusal.message, status=status)

@@ -1,5 +1,7 @@
 """Turns the supervisor's updates into the HTML that one open page has still to be sent."""
 
+import hashlib
+import math
 from typing import NamedTuple
 
 import msgspec
@@ -40,6 +42,15 @@ class Frame(msgspec.Struct):
     news: News | None
     spent: int
     """The session's input tokens. When they change, the page fetches the context meter again."""
+    order: list[str]
+    """The turns, in the order in which they ran or will run."""
+    question: str | None
+    """The question that a text sent from the prompt box answers."""
+    unread: bool
+    files: str
+    """It changes whenever the side panel's changes or files may have."""
+    processes: bool
+    """The background processes have changed."""
 
 
 class Backlog:
@@ -70,7 +81,8 @@ class Backlog:
         watching = session.controller not in (None, "browser")
         is_history = self._shown_session is None
         fragments = []
-        if session.processes != self._shown_processes:
+        have_processes_changed = session.processes != self._shown_processes
+        if have_processes_changed:
             self._shown_processes = session.processes
             fragments += [Fragment(macro("processes", part, session)) for part in ("running", "menu")]
         # A process's output alone must not have the turns drawn again.
@@ -80,9 +92,8 @@ class Backlog:
             # Their buttons depend on who is in control, and on which turn is the next to undo.
             shown = self._shown_session or session
             self._shown_session = session
-            stale = {*turns, shown.undo, shown.redo, session.undo, session.redo}
-            if bool(shown.conflict) != bool(session.conflict):
-                stale |= {turn.id for turn in self._turns.values() if turn.waits_for_person}
+            stale = {*turns, shown.undo, shown.redo, shown.latest, session.undo, session.redo, session.latest}
+            stale |= {turn.id for turn in self._turns.values() if turn.waits_for_person or turn.choices}
             turns = {
                 turn.id: turn
                 for turn in self._turns.values()
@@ -93,15 +104,14 @@ class Backlog:
                 Fragment(macro("session", "notices", session, watching)),
                 Fragment(macro("merging", "conflict", open_conflict(session), session.worktree)),
                 Fragment(macro("session", "earlier", self._latest.earlier_turns, len(self._turns))),
+                Fragment(macro("session", "distant", session, self._turns)),
             ]
         unseen = (turn for turn in turns.values() if turn.id not in self._shown_turns)
-        fragments += [Fragment(macro("steps", "turn", turn), "turns") for turn in unseen]
+        fragments += [Fragment(macro("steps", "turn", turn, session.id), "turns") for turn in unseen]
         for step in steps.values():
             fragments += self._step(step, session.id if is_history else None)
-        last = next(reversed(self._turns), None)
         fragments += [
-            Fragment(macro("outcome", "outcome", session, turn, watching, turn.id == last))
-            for turn in turns.values()
+            Fragment(macro("outcome", "outcome", session, turn, watching)) for turn in turns.values()
         ]
         self._shown_turns.update(turns)
         current = current_turn(self._turns.values())
@@ -110,8 +120,13 @@ class Backlog:
             session.title,
             busy=current is not None or session.running_workflow is not None,
             locked=watching or session.state == "read_only" or session.adoptable or session.subagent,
-            news=_news(session, current or self._turns.get(last or "")),
+            news=_news(session, current or self._turns.get(session.latest or "")),
             spent=session.usage.input_tokens,
+            order=[turn.id for turn in sorted(self._turns.values(), key=_place)],
+            question=current.question.id if current and current.question and not watching else None,
+            unread=session.unread,
+            files=_files_stamp(session),
+            processes=have_processes_changed,
         )
 
     def _step(self, step: Speech | Action | Remark, fetch_from: str | None) -> list[Fragment]:
@@ -137,6 +152,16 @@ class Backlog:
             Fragment(macro("steps", "speech", step, True), parent),
             Fragment(html, f"text-{step.id}", kept),
         ]
+
+
+def _place(turn: TurnView) -> tuple[float, int]:
+    return turn.order or math.inf, int(turn.id.rpartition("-")[2])
+
+
+def _files_stamp(session: SessionView) -> str:
+    branch = (session.target, session.applied, session.cleaned, session.conflict, session.path)
+    seen = (session.latest, session.state, session.undo, session.redo, session.notes, branch)
+    return hashlib.sha256(repr(seen).encode()).hexdigest()
 
 
 def _news(session: SessionView, turn: TurnView | None) -> News | None:

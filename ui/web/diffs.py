@@ -1,23 +1,15 @@
-"""A unified diff, cut into files and numbered, highlighted lines."""
+"""A unified diff, cut into files and numbered lines."""
 
 import collections
 import dataclasses
-import itertools
 import re
-from collections.abc import Iterator
-
-from markupsafe import Markup
 
 from ui import words
-from ui.web import highlighting
 
 PREVIEW_LINES = 5000
 REVIEW_LINES = 50_000
-# The browser lays out only the chunks that are in view.
-CHUNK_LINES = 100
-_TOP_LINES = 500
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,(\d{1,9}))? \+(\d{1,9})(?:,(\d{1,9}))?")
-_UNSHOWN = ("index ", "similarity")
+GAP = "⋯"
 _KINDS = {"+": "added", "-": "removed", " ": "same"}
 
 
@@ -26,12 +18,20 @@ class Line:
     kind: str
     text: str
     number: int | None = None
+    """Its number in the new text or, if it was removed, in the old."""
+    old: int | None = None
+    hunk: int = 0
+    """Counting from 1 in each file."""
 
 
 @dataclasses.dataclass
 class File:
     name: str
     label: str = ""
+    former_name: str = ""
+    hunks: int = 0
+    blobs: str = ""
+    """Git's ids of the old and the new content."""
     lines: list[Line] = dataclasses.field(default_factory=list)
     left_out: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     """How many lines of each kind lie past the limit."""
@@ -56,7 +56,8 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
         if (old < old_end or new < new_end) and text[:1] in _KINDS:
             kind = _KINDS[text[0]]
             if is_shown:
-                file.lines.append(Line(kind, text[1:].removesuffix("\r"), old if kind == "removed" else new))
+                number = old if kind == "removed" else new
+                file.lines.append(Line(kind, text[1:].removesuffix("\r"), number, old, file.hunks))
             else:
                 file.left_out[kind] += 1
             old = old + (text[0] != "+")
@@ -75,27 +76,33 @@ def parse(diff: str, limit: int = PREVIEW_LINES) -> list[File]:
             has_header = False
             old_end = old + old_count
             new_end = new + new_count
+            file.hunks += 1
             if new > 1 and is_shown:
-                file.lines.append(Line("note", "⋯"))
+                file.lines.append(Line("note", GAP, hunk=file.hunks))
         elif text.startswith(("--- ", "+++ ")):
             if text[0] == "-" and not has_header:
                 files.append(File(""))
             if text[4:].startswith(("a/", "b/")):
                 files[-1].name = text[6:].removesuffix("\t")
         elif text.startswith("rename from "):
-            file.label = f"renamed from {_unquoted(text.removeprefix('rename from '))}"
+            file.former_name = _unquoted(text.removeprefix("rename from "))
+            file.label = f"renamed from {file.former_name}"
         elif text.startswith("rename to "):
             file.name = _unquoted(text.removeprefix("rename to "))
         elif label := words.file_label(text):
             file.label = f"{file.label}, {label}" if file.label else label
-        elif text and not text.startswith(_UNSHOWN):
+        elif text.startswith("index "):
+            file.blobs = text
+        elif text and not text.startswith("similarity"):
             if is_shown or not file.lines:
-                file.lines.append(Line("note", text))
+                file.lines.append(Line("note", text, hunk=file.hunks))
             else:
                 file.left_out["note"] += 1
     for file in files:
         if left_out := file.left_out.total():
-            file.lines.append(Line("note", f"{words.count(left_out, 'more line')} not shown here."))
+            file.lines.append(
+                Line("note", f"{words.count(left_out, 'more line')} not shown here.", hunk=file.hunks)
+            )
     return [file for file in files if file.name or file.lines]
 
 
@@ -115,22 +122,6 @@ def _unquoted(name: str) -> str:
     return name[1:-1].encode().decode("unicode_escape").encode("latin-1").decode(errors="backslashreplace")
 
 
-def highlighted(file: File) -> Iterator[list[tuple[Line, Markup]]]:
-    """Highlights lines, in chunks. A hunk may begin inside a string, so only the top is lexed whole."""
-    lexer = highlighting.for_path(file.name)
-    top = list(itertools.takewhile(lambda line: line.kind != "note", file.lines[:_TOP_LINES]))
-
-    def side(kind: str) -> dict[int, Markup]:
-        places = [n for n, line in enumerate(top) if line.kind in (kind, "same")]
-        html = highlighting.coloured("".join(f"{words.reveal(top[n].text)}\n" for n in places), lexer)
-        return dict(zip(places, map(Markup, html.split("\n")), strict=False))
-
-    def alone(line: Line) -> Markup:
-        html = highlighting.coloured(words.reveal(line.text), None if line.kind == "note" else lexer)
-        return Markup(html.removesuffix("\n"))
-
-    # The old and the new text are lexed apart, since together they are not code.
-    shown = side("removed") | side("added")
-    for start in range(0, len(file.lines), CHUNK_LINES):
-        lines = enumerate(file.lines[start : start + CHUNK_LINES], start)
-        yield [(line, shown.get(n) or alone(line)) for n, line in lines]
+def first_change(diff: str) -> int | None:
+    lines = (line for file in parse(diff) for line in file.lines)
+    return next((line.number for line in lines if line.kind in ("added", "removed")), None)

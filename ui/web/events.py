@@ -6,7 +6,7 @@ one. The page answers each frame once it has shown it, so it is never sent more 
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 
 import msgspec
 from aiohttp import WSMsgType, web
@@ -58,14 +58,18 @@ async def stream(request: web.Request) -> web.StreamResponse:
             await page.prepare(request)
         except ConnectionError:  # The page was left while the session was being read.
             return web.Response()
-        tasks = [asyncio.create_task(coroutine) for coroutine in (gather(updates), send(), listen())]
-        try:
-            finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            # Either side has gone. The page keeps trying.
-            with contextlib.suppress(Refusal, ConnectionError):
-                await finished.pop()
-        finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+        await until_one_ends(gather(updates), send(), listen())
     return page
+
+
+async def until_one_ends(*coroutines: Coroutine[None, None, None]) -> None:
+    tasks = [asyncio.create_task(coroutine) for coroutine in coroutines]
+    try:
+        finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        # Either side has gone. The page keeps trying.
+        with contextlib.suppress(Refusal, ConnectionError):
+            await finished.pop()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

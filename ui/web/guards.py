@@ -10,9 +10,15 @@ from ui.web.credentials import Credentials
 CREDENTIALS = web.AppKey("credentials", Credentials)
 DATA_PREFIXES = ("/api/", "/parts/")
 _ASSET_PREFIXES = ("/static/", f"{assets.ADDRESS}/")
+_POLICY = "default-src 'none'; script-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'"
+_PAGE_POLICY = (
+    f"{_POLICY}; style-src 'self'; img-src 'self' data:; frame-src 'self' http://127.0.0.1:*; "
+    "frame-ancestors 'none'"
+)
+# xterm.js writes its own styles. It has a frame to itself, so that the page's policy can stay strict.
+_TERMINAL = f"{assets.ADDRESS}/panel/terminal-frame.html"
+_TERMINAL_POLICY = f"{_POLICY}; style-src 'self' 'unsafe-inline'; frame-ancestors 'self'"
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "no-referrer",
@@ -28,6 +34,9 @@ class Forbidden(Refusal):
 
 async def add_headers(request: web.Request, response: web.StreamResponse) -> None:
     response.headers.update(_HEADERS)
+    response.headers["Content-Security-Policy"] = (
+        _TERMINAL_POLICY if request.path == _TERMINAL else _PAGE_POLICY
+    )
     is_asset = request.path.startswith(assets.ADDRESS) and response.status == 200
     response.headers["Cache-Control"] = "private, max-age=31536000, immutable" if is_asset else "no-store"
 

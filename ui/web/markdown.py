@@ -4,8 +4,10 @@ import itertools
 import re
 from collections.abc import Sequence
 from typing import Any
+from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.common.utils import escapeHtml
 from markdown_it.token import Token
 from markupsafe import Markup
 
@@ -21,7 +23,14 @@ _LINK_DEFINITION = re.compile(r"(?m)^ {0,3}\[[^\]\n]+\]:")
 _WEB_ADDRESS = re.compile(r"(?i)https?://|mailto:")
 _SCHEME = re.compile(r"(?i)[a-z][a-z0-9+.-]*:(?!\d)")
 _LINK = Markup('<a href="{}" target="_blank" rel="noopener noreferrer">')
-_PATH = Markup('<a title="{}">')
+_PATH = Markup('<a role="link" tabindex="0" data-mention="{}" data-line="{}">')
+_PLACE = re.compile(r"(.*?)(?:(?::|#L)(\d{1,9})(?:[:-]L?\d+)?)?", re.DOTALL)
+_IN_A_FOLDER = r"/?(?:[\w.@+-]+/)+[\w.@+-]*\.[A-Za-z]\w{0,7}"
+# Without a folder, only a common ending tells a file from a name such as `os.path`.
+_BY_ITS_ENDING = r"[\w.-]+\.(?:py|[jt]sx?|json|md|txt|toml|ya?ml|rs|go|java|rb|c|h|cpp|sh|css|html|sql)"
+_LINE = r"(?::\d{1,9}(?:[:-]\d+)?)?"
+_PATH_IN_CODE = re.compile(f"(?:{_IN_A_FOLDER}|{_BY_ITS_ENDING}){_LINE}")
+_PATH_IN_TEXT = re.compile(rf"(?<![\w/.:@+-])({_IN_A_FOLDER}{_LINE})(?![\w/])")
 _CODE = Markup(
     '<div class="code"><button class="copy" data-copy aria-label="Copy the code">Copy</button>'
     '<pre tabindex="0"><code>{}</code></pre></div>\n'
@@ -36,8 +45,31 @@ def _code(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
 
 
 def _opening(address: object) -> Markup:
-    """Opens a link. A file's path leads nowhere from the page, so it shows only on hovering."""
-    return (_LINK if _WEB_ADDRESS.match(str(address)) else _PATH).format(address)
+    """Opens a link. Whatever is no web address is taken for a file, which opens in the side panel."""
+    return _LINK.format(address) if _WEB_ADDRESS.match(str(address)) else _mention(unquote(str(address)))
+
+
+def _mention(place: str) -> Markup:
+    parts = _PLACE.fullmatch(place)
+    assert parts
+    return _PATH.format(parts[1], parts[2] or "")
+
+
+def _inline_code(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    token = tokens[index]
+    code = Markup("<code>{}</code>").format(token.content)
+    is_a_path = not token.level and len(token.content) < 300 and _PATH_IN_CODE.fullmatch(token.content)
+    return str(_mention(token.content) + code + Markup("</a>") if is_a_path else code)
+
+
+def _text(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
+    token = tokens[index]
+    if token.level or "/" not in token.content:  # It may be inside a link already.
+        return escapeHtml(token.content)
+    pieces = enumerate(_PATH_IN_TEXT.split(token.content))
+    return "".join(
+        f"{_mention(text)}{escapeHtml(text)}</a>" if n % 2 else escapeHtml(text) for n, text in pieces
+    )
 
 
 def _link(_: Any, tokens: Sequence[Token], index: int, *__: Any) -> str:
@@ -74,6 +106,8 @@ _parser.linkify.set({"fuzzy_link": False})  # Or every `setup.py` would be a lin
 _RULES: dict[str, Any] = {
     "link_open": _link,
     "image": _image,
+    "code_inline": _inline_code,
+    "text": _text,
     "list_item_open": _item,
     "th_open": _cell,
     "td_open": _cell,

@@ -10,12 +10,13 @@ from protocol import requests as q
 from protocol.approval_levels import guarantee
 from protocol.backends import BACKENDS
 from protocol.errors import Code, Refusal
-from ui.web import desktop
+from ui.web import desktop, inbox
 from ui.web.rendering import render
 from ui.web.supervisor import SUPERVISOR
 
 RECENT_PROJECTS = 8
 HITS = 30
+MORE_HITS = 150
 
 
 def page(template: str, status: int = 200, **values: Any) -> web.Response:
@@ -27,7 +28,7 @@ async def sessions(request: web.Request) -> web.Response:
     found = await supervisor.ask(q.ListSessions())
     if not found and not (await supervisor.ask(q.GetSettings())).configured:
         raise web.HTTPSeeOther("/setup")
-    return page("sessions.html", sessions=found, current=None)
+    return page("sessions.html", sessions=found, current=None, only="", text="")
 
 
 async def new_session(request: web.Request) -> web.Response:
@@ -39,10 +40,13 @@ async def new_session(request: web.Request) -> web.Response:
 async def setup(request: web.Request) -> web.Response:
     supervisor = request.app[SUPERVISOR]
     present = None
+    own = None
     offers = await supervisor.ask(q.FindProviders())
     keys = await supervisor.ask(q.ListKeys())
     with contextlib.suppress(Refusal):  # A backend that lacks a model is put right on this page.
         present = await supervisor.ask(q.GetSettings())
+    with contextlib.suppress(Refusal):  # So is a config file that cannot be read.
+        own = await supervisor.ask(q.GetUserSettings())
     offered = {offer.backend for offer in offers}
     sandbox = (await supervisor.ask(q.GetStatus())).sandbox
     in_use = present.backend if present and present.configured else None
@@ -59,6 +63,7 @@ async def setup(request: web.Request) -> web.Response:
         others=others,
         keys=keys,
         present=present,
+        own=own,
         is_set_up=in_use is not None,
         addresses=await supervisor.ask(q.ListAddresses()),
         guarantee=guarantee(sandbox.level if sandbox else None),
@@ -72,16 +77,16 @@ async def recall(request: web.Request) -> web.Response:
     fields = ("query", "project", "since", "until", "state")
     values = {name: request.query.get(name, "").strip() for name in fields}
     given = {name: value for name, value in values.items() if value}
+    limit = MORE_HITS if "more" in request.query else HITS
     hits = None
     try:
         if "query" in given:
-            hits = await supervisor.ask(msgspec.convert(given | {"limit": HITS}, q.Recall))
+            hits = await supervisor.ask(msgspec.convert(given | {"limit": limit + 1}, q.Recall))
     except msgspec.ValidationError:
         raise Refusal(Code.BAD_REQUEST, "Give a day as 2026-12-31.") from None
-    projects = sorted(
-        {session.project for session in await supervisor.ask(q.ListSessions()) if session.project}
-    )
-    return page("recall.html", given=given, hits=hits, projects=projects)
+    known = await supervisor.ask(q.ListSessions())
+    projects = inbox.project_names(sorted(session.project for session in known if session.project))
+    return page("recall.html", given=given, hits=hits, projects=projects, limit=limit, most=MORE_HITS)
 
 
 async def proposals(request: web.Request) -> web.Response:

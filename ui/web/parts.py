@@ -13,7 +13,7 @@ from protocol import requests as q
 from protocol.errors import Code, Refusal
 from protocol.views import Action
 from ui.link import Supervisor
-from ui.web import diffs, timelines
+from ui.web import diffs, paired_lines, timelines
 from ui.web.api import body_of
 from ui.web.rendering import macro, render
 from ui.web.supervisor import SUPERVISOR
@@ -45,7 +45,15 @@ async def session_list(supervisor: Supervisor, request: web.Request) -> Pieces:
         "session_list.html",
         sessions=await supervisor.ask(q.ListSessions()),
         current=request.query.get("beside"),
+        only=request.query.get("only", ""),
+        text=request.query.get("text", ""),
     )
+
+
+@part
+async def proposals(supervisor: Supervisor, _: web.Request) -> Pieces:
+    found = await supervisor.ask(q.ListProposals())
+    yield macro("controls", "proposals", sum(proposal.state == "open" for proposal in found))
 
 
 @part
@@ -78,6 +86,13 @@ async def step(supervisor: Supervisor, request: web.Request) -> Pieces:
 
 
 @part
+async def images(supervisor: Supervisor, request: web.Request) -> Pieces:
+    named = _named_turn(request)
+    for image in await supervisor.ask(q.ShowImages(named.session, request.query["turn"])):
+        yield macro("diff", "image", image, "An image that was sent")
+
+
+@part
 async def timeline(supervisor: Supervisor, request: web.Request) -> Pieces:
     turn = (await supervisor.ask(_named_turn(request))).turn
     yield render("timeline.html", turn=turn, rows=timelines.rows(turn))
@@ -85,14 +100,11 @@ async def timeline(supervisor: Supervisor, request: web.Request) -> Pieces:
 
 @part
 async def diff(supervisor: Supervisor, request: web.Request) -> Pieces:
-    turn = request.query.get("turn")
-    found = await supervisor.ask(q.GetDiff(request.match_info["session"], turn, whole=turn is None))
-    files = await asyncio.to_thread(diffs.parse, found.diff, diffs.REVIEW_LINES)
-    if turn is None:
-        yield macro("diff", "overview", files, found.notes)
-    for file in files:
+    named = _named_turn(request)
+    found = await supervisor.ask(q.GetDiff(named.session, named.turn))
+    for file in await asyncio.to_thread(diffs.parse, found.diff, diffs.REVIEW_LINES):
         yield macro("diff", "head", file)
-        for chunk in diffs.highlighted(file):
+        for chunk in paired_lines.highlighted(file):
             yield macro("diff", "lines", chunk, True)
 
 

@@ -12,12 +12,16 @@ from markupsafe import Markup, escape
 
 from protocol import conflicts
 from protocol.preferences import MERGE_STYLES
+from protocol.terminal_output import as_left_on_a_screen
 from protocol.tools import verb_of
 from protocol.tools.display import CallDisplay
+from protocol.views import SessionView
 from ui import process_words, words
-from ui.web import assets, diffs, highlighting
+from ui.web import assets, diffs, highlighting, inbox, paired_lines
 from ui.web.markdown import markdown
 
+_SETUP = re.compile(r"(\b[Rr]un |\bwith |)`tinyharness (?:setup|login)`")
+_BEFORE_SETTINGS = {"Run ": "Open ", "run ": "open ", "with ": "in "}
 _UNITS = (("d", 86400), ("h", 3600), ("min", 60))
 
 
@@ -30,7 +34,21 @@ def _ago(timestamp: str) -> str:
 
 def _ticks(text: str | None) -> Markup:
     """Escapes one of the service's messages, and renders its backticks as code."""
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text or ""))))
+    html = str(escape(for_the_page(as_left_on_a_screen(text) if text and "\x1b" in text else text or "")))
+    html = html.replace("`Settings`", '<a href="/setup">Settings</a>')
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", html))
+
+
+def for_the_page(message: str) -> str:
+    """Points to the page's own settings where a message points to the command line's."""
+    return _SETUP.sub(lambda found: f"{_BEFORE_SETTINGS.get(found[1], '')}`Settings`", message)
+
+
+def _needs(sessions: list[SessionView]) -> list[dict[str, str]]:
+    return [
+        {"id": session.id, "title": session.title, "says": words.attention(session)}
+        for session in filter(inbox.needs_you, sessions)
+    ]
 
 
 def _is_a(kind: type) -> Callable[[object], bool]:
@@ -46,15 +64,24 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.globals |= {"words": words, "process_words": process_words, "assets": assets.ADDRESS}
-_templates.globals |= {"conflicts": conflicts, "merge_styles": MERGE_STYLES, "verb_of": verb_of}
+_templates.globals |= {
+    "conflicts": conflicts,
+    "merge_styles": MERGE_STYLES,
+    "verb_of": verb_of,
+    "inbox": inbox,
+}
 _templates.tests |= {kind.__name__.lower(): _is_a(kind) for kind in get_args(CallDisplay)}
 _templates.filters |= {
     "markdown": markdown,
     "ago": _ago,
     "ticks": _ticks,
+    "needs": _needs,
+    "uncoloured": as_left_on_a_screen,
+    "side_by_side": paired_lines.side_by_side,
     "diff_files": diffs.parse,
+    "first_change": diffs.first_change,
     "count_of": diffs.File.count,
-    "highlighted": diffs.highlighted,
+    "highlighted": paired_lines.highlighted,
     "code": lambda text, path: highlighting.coloured(text, highlighting.for_path(path)),
     "folder_name": lambda path: PurePath(path).name,
     "json": lambda value: json.dumps(value, ensure_ascii=False),

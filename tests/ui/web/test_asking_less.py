@@ -47,8 +47,8 @@ def test_settings_saves_the_level_alone_and_keeps_the_address_from_the_environme
     expect(page.get_by_role("radio", name="OpenAI http")).to_be_checked()
     expect(page.get_by_text("can write nowhere else")).to_be_visible()
     page.get_by_role("radio", name="Auto-accept edits").check()
-    with page.expect_navigation():
-        button(page, "Test and save").click()
+    button(page, "Save the level").click()
+    expect(page.get_by_text("Saved.")).to_be_visible()
     assert read_json(desk.home.config_file).values == {"approvalPolicy": "commands-only"}
     page.get_by_role("radio", name="OpenRouter").check()
     expect(page.get_by_label("Base URL")).to_have_value(desk.dead_url)

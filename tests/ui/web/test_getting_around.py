@@ -10,7 +10,7 @@ from tests.ui.accessibility import violations
 from tests.ui.drivers import button, open_conversation, send, sign_in
 from tests.worker.provider.test_subscription import issuer  # noqa: F401
 
-_AWAY = """
+NOTIFICATIONS = """
 document.hasFocus = () => false;
 window.told = [];
 window.Notification = class {
@@ -33,7 +33,7 @@ def test_the_list_puts_what_waits_first_and_the_palette_goes_there(page, desk):
     sign_in(page, desk)
     rows = ["Prune orchard · just now waits for you", "Graft orchard · just now idle"]
     expect(page.get_by_role("listitem")).to_have_text(rows)
-    expect(page).to_have_title("● 1 waiting · TinyHarness")
+    expect(page).to_have_title("● 1 needs you · TinyHarness")
     assert violations(page) == []
 
     page.get_by_role("link", name="Graft").click()
@@ -82,7 +82,7 @@ def test_what_the_desktops_picker_chooses_is_validated(page, desk):
 
 def ask_for_a_wide_file_on_a_narrow_page(page, desk):
     desk.env["APPROVAL_POLICY"] = "always"
-    page.add_init_script(_AWAY)
+    page.add_init_script(NOTIFICATIONS)
     page.set_viewport_size({"width": 360, "height": 700})
     open_conversation(page, desk.open())
     palette(page, "Turn notifications on")

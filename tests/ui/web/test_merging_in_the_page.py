@@ -114,10 +114,10 @@ def test_changes_names_every_file_once_however_large_the_diff(page, desk):
     desk.commit_files({"z": "Theirs.\n"})
     open_conversation(page, desk)
     button(page, "Changes").click()
-    dialog = page.get_by_role("dialog")
-    expect(dialog.locator(".file > summary code")).to_have_text(["0", "link", "née", "z"])
-    expect(dialog).to_contain_text("4 files")
-    expect(dialog).to_contain_text("trunk has also changed z")
+    panel = page.get_by_role("tabpanel")
+    expect(panel.locator(".file > summary code")).to_have_text(["0", "link", "née", "z"])
+    expect(panel).to_contain_text("4 files")
+    expect(panel).to_contain_text("trunk has also changed z")
 
 
 def test_a_diff_past_the_limit_is_still_named_and_counted():

@@ -18,7 +18,7 @@ def test_a_comment_on_the_sessions_diff_goes_into_the_next_prompt(page, desk):
     desk.do(q.UpdateFromSource)
     open_conversation(page, desk)
     button(page, "Changes").click()
-    panel = page.get_by_role("dialog", name="Changes in this session")
+    panel = page.get_by_role("tabpanel", name="Changes")
     expect(panel.locator("tr.added")).to_have_count(251)
     expect(panel.locator(".file code")).to_have_text(["a.py", "long.txt"])
     expect(panel.locator("tr.added .k")).to_have_text("return")
@@ -27,7 +27,7 @@ def test_a_comment_on_the_sessions_diff_goes_into_the_next_prompt(page, desk):
     for key in ("ArrowDown", "ArrowDown", "Enter"):
         page.keyboard.press(key)
     page.keyboard.type("Why two?")
-    panel.get_by_text("long.txt").click()
+    panel.locator("summary").get_by_text("long.txt").click()
     assert violations(page) == []
     button(page, "Add to the prompt").click()
     page.keyboard.press("Escape")

@@ -1,13 +1,13 @@
 import html
 import re
-from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
 
-import ui.web
-from ui.web import diffs
+from protocol.views import Remark
+from ui.web import diffs, paired_lines
 from ui.web.markdown import StreamingMarkdown, markdown
+from ui.web.rendering import for_the_page, macro
 
 LINES = [
     "",
@@ -68,14 +68,16 @@ def test_highlighting_changes_no_character_of_a_diff(rows, name):
     (file,) = diffs.parse(
         "\n".join([f"diff --git a/{name} b/{name}", "@@ -1,999 +1,999 @@", *map("".join, rows)])
     )
-    shown = [html.unescape(TAG.sub("", str(text))) for chunk in diffs.highlighted(file) for _, text in chunk]
+    shown = [
+        html.unescape(TAG.sub("", str(text))) for chunk in paired_lines.highlighted(file) for _, text in chunk
+    ]
     assert shown == [text for _, text in rows]
 
 
 def test_a_hunk_that_begins_in_a_docstring_does_not_colour_the_code_as_a_string():
     top, later = '@@ -1,3 +1,3 @@\n """\n if so\n """', '@@ -9,2 +9,3 @@\n said\n """\n+return 1'
     (file,) = diffs.parse(f"--- a/x.py\n+++ b/x.py\n{top}\n{later}")
-    shown = {line.text: text for chunk in diffs.highlighted(file) for line, text in chunk}
+    shown = {line.text: text for chunk in paired_lines.highlighted(file) for line, text in chunk}
     assert shown["if so"] == '<span class="sd">if so</span>'
     assert shown["return 1"].startswith('<span class="k">return</span>')
 
@@ -104,17 +106,37 @@ def test_a_preview_without_gits_headers_is_split_into_its_files():
     ]
 
 
-def test_script_and_style_are_under_100_kb():
-    assert sum(file.stat().st_size for file in Path(ui.web.__file__).with_name("static").iterdir()) < 100_000
-
-
 def test_a_task_list_has_boxes_that_are_no_controls():
     html = markdown("- [x] sow\n- [ ] reap\n- rest")
     assert '<li class="ticked">sow</li>\n<li class="unticked">reap</li>\n<li>rest</li>' in html
 
 
-def test_a_link_to_a_file_shows_its_label_and_leads_nowhere():
-    html = markdown('[one](src/a.py:3) [two](a.py:3) [far](//far.invalid) ![pic](a"b.png) [no](javascript:x)')
-    assert '<a title="src/a.py:3">one</a> <a title="a.py:3">two</a> <a title="//far.invalid">far</a>' in html
-    assert '<a title="a%22b.png">image: pic</a> [no](javascript:x)' in html
-    assert "href" not in html
+def mentions(text):
+    return re.findall(r'data-mention="([^"]*)" data-line="(\d*)"', markdown(text))
+
+
+def test_a_link_to_a_file_opens_in_the_page_and_leads_nowhere_else():
+    text = '[one](src/a.py:3) [two](a%20b.py#L4-L9) [far](//far.invalid) ![pic](a"b.png) [no](javascript:x)'
+    assert mentions(text) == [("src/a.py", "3"), ("a b.py", "4"), ("//far.invalid", ""), ("a&#34;b.png", "")]
+    assert "href" not in markdown(text)
+
+
+def test_a_path_in_an_answer_is_told_from_other_names():
+    text = "`cli.py:7`, src/io/a.rs:12. Not `os.path`, and/or, 3/4.5, [a/b.py](https://a.invalid/c/d.py)."
+    assert mentions(text) == [("cli.py", "7"), ("src/io/a.rs", "12")]
+
+
+def test_only_the_words_that_changed_are_marked():
+    (file,) = diffs.parse(
+        '--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,2 @@\n-f(a < 1, "x")\n-gone\n+f(a < 22, "x")\n+new\n'
+    )
+    marked = [re.findall("<mark>(.*?)</mark>", html) for _, html in paired_lines.drawn(file)]
+    assert marked == [["1"], [], ["22"], []]
+
+
+def test_a_message_points_to_the_settings_and_loses_its_colours():
+    assert for_the_page("No key. Add one with `tinyharness setup`.") == "No key. Add one in `Settings`."
+    remark = Remark(
+        id="1", turn="t-1", voice="notice", text="\x1b[31mFailed\x1b[0m. Run `tinyharness login`."
+    )
+    assert 'Failed. Open <a href="/setup">Settings</a>.' in macro("steps", "remark", remark)

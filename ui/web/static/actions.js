@@ -16,12 +16,13 @@ export function startActions(session, onDone) {
     const name = button.dataset.request;
     closePopovers();
     // A refusal is shown in the page, which a dialog would cover.
-    button.closest("dialog")?.close();
+    const dialog = button.closest("dialog");
+    dialog?.close();
     const send = async () => {
       const answer = await api(name, fields);
       // The card is about to go, and the focus must not go with it.
       if (card && (card.contains(document.activeElement) || !card.isConnected)) byId("prompt").focus();
-      if (button.hasAttribute("data-stays")) openPanel(lastPanel);
+      if (dialog && button.hasAttribute("data-stays")) openPanel(lastPanel);
       onDone(name, answer);
     };
     attempt(button, send, (error) => waysOn(name, fields, error));

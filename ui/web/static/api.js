@@ -8,17 +8,18 @@ export const make = (tag, properties, ...children) => {
 };
 
 // Sends a GET, or a POST if `fields` is given.
-export async function ask(address, fields) {
+export async function ask(address, fields, signal) {
   const headers = { Authorization: `Bearer ${localStorage.pageKey}`, "Content-Type": "application/json" };
-  const response = await fetch(address, { method: fields ? "POST" : "GET", headers, body: JSON.stringify(fields) }).catch(() => {
-    throw new Error("TinyHarness does not answer. If it has stopped, run `tinyharness`.");
+  const response = await fetch(address, { method: fields ? "POST" : "GET", headers, body: JSON.stringify(fields), signal }).catch((error) => {
+    if (signal?.aborted) throw error;
+    throw Object.assign(new Error("TinyHarness does not answer. If it has stopped, run `tinyharness`."), { code: "service_stopped" });
   });
   if (!response.ok) throw Object.assign(new Error(), (await response.json()).error);
   return response;
 }
 
-export async function api(name, fields = {}) {
-  return (await ask(`/api/${name}`, fields)).json();
+export async function api(name, fields = {}, signal = undefined) {
+  return (await ask(`/api/${name}`, fields, signal)).json();
 }
 
 // The HTML pieces of one of the routes under /parts/, as they arrive.
@@ -35,21 +36,43 @@ export async function* pieces(address, fields) {
   }
 }
 
-export function complain(error, wayOn = "") {
-  const parts = error.message.split(/`([^`\n]+)`/).map((part, n) => (n % 2 ? make("code", {}, part) : part));
-  byId("problem").replaceChildren(...parts, wayOn);
+const OFFLINE = ["service_stopped", "service_unavailable"];
+const repeats = new WeakMap();
+
+const quoted = (text) => (text === "Settings" ? make("a", { href: "/setup" }, text) : make("code", {}, text));
+
+// A problem is shown in the part of the page that holds the control, or else above the prompt.
+const problemBeside = (control) => control.closest("[data-shows-problems]")?.querySelector(":scope > .problem") ?? byId("problem");
+
+export function complain({ message, code }, wayOn = "", place = byId("problem")) {
+  const earlier = repeats.get(place);
+  const times = earlier?.message === message ? earlier.times + 1 : 1;
+  repeats.set(place, { message, times });
+  const parts = message.split(/`([^`\n]+)`/).map((part, n) => (n % 2 ? quoted(part) : part));
+  place.replaceChildren(...parts, times > 1 ? ` (${times} times)` : "", wayOn);
+  place.toggleAttribute("data-offline", OFFLINE.includes(code));
 }
 
-// Runs what a button does: once at a time, with any refusal shown in #problem.
+export function forgetBeingOffline() {
+  for (const place of document.querySelectorAll("[data-offline]")) place.replaceChildren();
+}
+
+// Runs what a button does: once at a time, with any refusal shown beside it.
 export async function attempt(button, action, wayOn = () => {}) {
   if (button.ariaBusy) return;
-  byId("problem").textContent = "";
+  const place = problemBeside(button);
+  place.textContent = "";
   button.ariaBusy = "true";
   try {
     await action();
+    repeats.delete(place);
   } catch (error) {
-    complain(error, wayOn(error));
+    if (error.name !== "AbortError") complain(error, wayOn(error), place);
   } finally {
     button.ariaBusy = null;
   }
 }
+
+// What the browser keeps as JSON. Each name ends in the version of its format.
+export const recalled = (name) => JSON.parse(localStorage.getItem(name));
+export const keep = (name, value) => localStorage.setItem(name, JSON.stringify(value));

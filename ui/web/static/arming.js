@@ -1,7 +1,7 @@
 // Keeps a click or a key that was meant for something else from deciding anything.
 // Every button that sends a request is covered, so a new card needs no code here.
 
-const ARMING_MILLISECONDS = 500;
+export const ARMING_MILLISECONDS = 500;
 const CARD_PADDING_PIXELS = 12;
 const DECIDING = "button:is([data-request], [data-reloading], [data-confirms], [name=answer])";
 const timers = new WeakMap();

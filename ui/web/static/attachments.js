@@ -11,22 +11,34 @@ const result = (request) =>
 const database = result(
   Object.assign(indexedDB.open("drafts", 1), { onupgradeneeded: ({ target }) => target.result.createObjectStore("attachments") }),
 );
-const stored = async (use) => result(use((await database).transaction("attachments", "readwrite").objectStore("attachments")));
 
-export class Attachments {
-  // Each attachment is { label } with either `text`, or `mimeType` and `data`.
+// Reads and writes in one transaction, so that two tabs never overwrite each other's attachments.
+async function stored(session, update = null) {
+  const store = (await database).transaction("attachments", "readwrite").objectStore("attachments");
+  const found = ((await result(store.get(session))) ?? []).map((item, n) => ({ id: n, ...item }));
+  if (!update) return found;
+  const items = update(found);
+  await result(items.length ? store.put(items, session) : store.delete(session));
+}
+
+export class Attachments extends EventTarget {
+  // Each attachment is { id, label } with either `text`, or `mimeType` and `data`. A comment also has its `place`.
   items = [];
 
   constructor(session, onChange) {
-    Object.assign(this, { session, onChange });
-    this.loaded = stored((store) => store.get(session)).then((found) => {
-      this.items.unshift(...(found ?? []));
-      this.#draw();
-    }, complain);
+    super();
+    Object.assign(this, { session, onChange, otherTabs: new BroadcastChannel(`attachments-${session}`) });
+    this.otherTabs.onmessage = () => stored(session).then((found) => this.#draw(found), complain);
+    this.loaded = stored(session).then((found) => this.#draw([...found, ...this.items]), complain);
   }
 
   add(item) {
-    this.replace([...this.items, item]);
+    const added = { ...item, id: crypto.randomUUID() };
+    this.#change((items) => [...items, added]);
+  }
+
+  remove(gone) {
+    if (gone.length) this.#change((items) => items.filter(({ id }) => !gone.some((item) => item.id === id)));
   }
 
   async addImages(files) {
@@ -42,26 +54,28 @@ export class Attachments {
     }
   }
 
-  replace(items) {
-    this.items = items;
-    this.#draw();
-    this.#save();
+  #change(update) {
+    this.#draw(update(this.items));
+    this.#save(update);
   }
 
-  #save() {
+  async #save(update) {
     this.onChange();
-    const [list, { session, items }] = [byId("attachments"), this];
-    list.ariaBusy = "true";
-    stored((store) => (items.length ? store.put(items, session) : store.delete(session))).then(() => (list.ariaBusy = null), complain);
+    byId("attachments").ariaBusy = "true";
+    await stored(this.session, update).catch(complain);
+    byId("attachments").ariaBusy = null;
+    this.otherTabs.postMessage("");
   }
 
-  #draw() {
-    byId("attachments").replaceChildren(...this.items.map((item) => this.#chip(item)));
+  #draw(items) {
+    this.items = items;
+    byId("attachments").replaceChildren(...items.map((item) => this.#chip(item)));
+    this.dispatchEvent(new Event("change"));
   }
 
   #chip(item) {
     const remove = () => {
-      this.replace(this.items.filter((other) => other !== item));
+      this.remove([item]);
       byId("prompt").focus();
     };
     const button = make("button", { type: "button", className: "plain", ariaLabel: `Remove ${item.label}`, onclick: remove }, "×");
@@ -71,7 +85,8 @@ export class Attachments {
     const editor = make("textarea", { ariaLabel: item.label, value: item.text, rows: 8, spellcheck: false });
     editor.oninput = () => {
       item.text = editor.value;
-      this.#save();
+      this.#save((items) => items.map((other) => (other.id === item.id ? item : other)));
+      this.dispatchEvent(new Event("change"));
     };
     return make("div", { className: "chip" }, make("details", {}, make("summary", {}, item.label), editor), button);
   }

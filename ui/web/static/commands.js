@@ -18,7 +18,7 @@ export function startCommands(session, onDone) {
     if (!asked) answers = {}; // Forget the answers, since one may be a key.
     (asked ? (asked.querySelector("input") ?? result) : byId("prompt")).focus();
     onDone();
-    return draft;
+    return draft || "";
   }
 
   result.addEventListener("submit", (event) => {

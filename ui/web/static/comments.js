@@ -2,25 +2,43 @@
 
 import { make } from "./api.js";
 
-const NUMBER = ".lines td:first-child > button";
+const NUMBER = ".lines td > button";
+const isRemoved = (number) => Boolean(number.closest(".removed"));
+const codeAt = (number) => number.parentElement.nextElementSibling.nextElementSibling.textContent;
 
 export function startComments(attachments) {
+  // A comment is shown under its line in every diff and file that has that line.
+  function showComments() {
+    for (const row of document.querySelectorAll(".commented")) row.remove();
+    for (const { place, text } of attachments.items.filter((item) => item.place)) {
+      const numbers = document.querySelectorAll(`[data-path="${CSS.escape(place.path)}"] [aria-label="Comment on line ${place.line}"]`);
+      for (const number of [...numbers].filter((found) => isRemoved(found) === place.isRemoved && codeAt(found) === place.code)) {
+        const row = number.closest("tr");
+        const comment = text.split("\n").slice(2).join("\n") || text;
+        row.after(make("tr", { className: "commented" }, make("td", { colSpan: row.cells.length }, `For the next prompt: ${comment}`)));
+      }
+    }
+  }
+
   function open(number) {
     const row = number.closest("tr");
     if (row.nextElementSibling?.matches(".comment")) return row.nextElementSibling.querySelector("textarea")?.focus();
-    const place = `${row.closest(".file").dataset.path}:${number.textContent}`;
-    const editor = make("textarea", { ariaLabel: `Comment on ${place}`, placeholder: "What should change here?", rows: 2 });
-    const cell = make("td", { colSpan: 3 });
+    const place = { path: row.closest(".file").dataset.path, line: number.textContent, isRemoved: isRemoved(number), code: codeAt(number) };
+    const name = `${place.path}:${place.line}`;
+    const editor = make("textarea", { ariaLabel: `Comment on ${name}`, placeholder: "What should change here?", rows: 2 });
+    const cell = make("td", { colSpan: row.cells.length });
     const form = make("tr", { className: "comment" }, cell);
-    const close = () => (form.remove(), number.focus());
+
+    function close() {
+      form.remove();
+      number.focus();
+      number.dispatchEvent(new Event("commented", { bubbles: true }));
+    }
 
     function add() {
       const comment = editor.value.trim();
-      if (comment) {
-        const where = row.matches(".removed") ? `${place} (a line that was removed)` : place;
-        attachments.add({ label: `Comment on ${place}`, text: `${where}\n> ${row.lastElementChild.textContent}\n${comment}` });
-        form.after(make("tr", { className: "commented" }, make("td", { colSpan: 3 }, `For the next prompt: ${comment}`)));
-      }
+      const where = place.isRemoved ? `${name} (a line that was removed)` : name;
+      if (comment) attachments.add({ label: `Comment on ${name}`, text: `${where}\n> ${place.code}\n${comment}`, place });
       close();
     }
 
@@ -37,6 +55,8 @@ export function startComments(attachments) {
     editor.focus();
   }
 
+  attachments.addEventListener("change", showComments);
+  document.addEventListener("filled", showComments);
   document.addEventListener("click", ({ target }) => target.matches(NUMBER) && open(target));
   // Tab stops at one line in each stretch, and the arrows go on from there.
   document.addEventListener("keydown", (event) => {

@@ -28,5 +28,5 @@ export function startCompletion(session, prompt, onChange) {
   }
 
   prompt.addEventListener("blur", () => listbox.show([]));
-  return { suggest, handle: (event) => listbox.handle(event, { enterChooses: listbox.moved || typed().startsWith("@") }) };
+  return { suggest, handle: (event) => listbox.handle(event) };
 }

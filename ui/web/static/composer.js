@@ -1,6 +1,7 @@
 // The prompt box: drafts, history, pasting and sending.
 
-import { api, attempt, byId } from "./api.js";
+import { api, attempt, byId, complain, keep, make, recalled } from "./api.js";
+import { ARMING_MILLISECONDS } from "./arming.js";
 import { Attachments } from "./attachments.js";
 import { startCommands } from "./commands.js";
 import { isCommand, startCompletion } from "./completion.js";
@@ -11,20 +12,24 @@ const [form, prompt, send, result] = ["composer", "prompt", "send", "command-res
 export function startComposer(session, { onSent, onCommand }) {
   const storageKey = `draft-${session}`;
   // The key stays with the draft, so sending it again after a lost answer starts no second turn.
-  let draft = JSON.parse(localStorage.getItem(storageKey));
-  let recalled = null;
+  let draft = recalled(storageKey);
+  // What was in the box when a command from the palette took its place.
+  let aside = draft?.aside ?? "";
+  let [position, question] = [null, null];
   const attachments = new Attachments(session, remember);
   const command = startCommands(session, onCommand);
   const completion = startCompletion(session, prompt, changed);
 
   function remember() {
-    draft = { text: prompt.value, key: crypto.randomUUID() };
-    if ((draft.text || attachments.items.length) && !/^\/auth\b/i.test(draft.text)) localStorage.setItem(storageKey, JSON.stringify(draft));
+    draft = { text: prompt.value, key: crypto.randomUUID(), aside };
+    const isSecret = /^\/auth\b/i.test(draft.text);
+    if (isSecret ? aside : draft.text || attachments.items.length) keep(storageKey, isSecret ? { ...draft, text: aside, aside: "" } : draft);
     else localStorage.removeItem(storageKey);
   }
 
   function changed() {
-    recalled = null;
+    if (!prompt.value) [prompt.value, aside] = [aside, ""];
+    position = null;
     remember();
     completion.suggest();
   }
@@ -37,37 +42,66 @@ export function startComposer(session, { onSent, onCommand }) {
   // Only from an empty box, so that the arrows never replace what was typed.
   function recall(step) {
     const said = [...document.querySelectorAll(".turn > [data-said], .turn > details [data-said]")];
-    const position = (recalled ?? said.length) + step;
-    if ((prompt.value && recalled === null) || position < 0 || position > said.length) return false;
-    prompt.value = said[position]?.textContent ?? "";
+    const next = (position ?? said.length) + step;
+    if ((prompt.value && position === null) || next < 0 || next > said.length) return false;
+    prompt.value = said[next]?.textContent ?? "";
     remember();
-    recalled = position < said.length ? position : null;
+    position = next < said.length ? next : null;
     return true;
+  }
+
+  // What has been typed since the text was sent stays in the box.
+  function takeOut(sent, handedBack = "") {
+    if (prompt.value.startsWith(sent)) prompt.setRangeText(handedBack, 0, sent.length, "preserve");
+    else prompt.value = handedBack + prompt.value;
+    changed();
+  }
+
+  const joined = (text, items) => [text, ...items.map((item) => item.text)].filter(Boolean).join("\n\n");
+  const pastes = () => attachments.items.filter(({ text, place }) => text && !place);
+  const button = (label, action) => make("button", { type: "button", onclick: () => attempt(send, action, asAPrompt) }, label);
+  const waysOn = (...buttons) => make("span", { className: "ways-on" }, ...buttons);
+  const asAPrompt = ({ code }) => (code === "unknown_command" ? waysOn(button("Send it as a prompt", () => sendPrompt(false))) : "");
+
+  async function runCommand(items) {
+    const { text } = draft;
+    const handedBack = await command(joined(text, items));
+    attachments.remove(items);
+    onSent();
+    takeOut(text, handedBack);
+  }
+
+  async function sendPrompt(steer) {
+    const [{ text, key }, items] = [draft, attachments.items];
+    const images = items.filter(({ data }) => data).map(({ mimeType, data }) => ({ mimeType, data }));
+    if (question && !steer && !images.length) await api("answer", { session, question: question.id, text: joined(text, items) });
+    else await api("send", { session, prompt: joined(text, items), key, steer, images });
+    attachments.remove(items);
+    onSent();
+    takeOut(text);
   }
 
   async function submit(steer) {
     await attachments.loaded;
-    const [{ text, key }, items] = [draft, attachments.items];
     result.hidden = true;
-    if (isCommand(text)) {
-      const handedBack = await command(text);
-      onSent();
-      if (handedBack) return write(handedBack + (prompt.value === text ? "" : prompt.value));
-    } else {
-      const whole = [text, ...items.map((item) => item.text)].filter(Boolean).join("\n\n");
-      const images = items.filter(({ data }) => data).map(({ mimeType, data }) => ({ mimeType, data }));
-      await api("send", { session, prompt: whole, key, steer, images });
-      attachments.replace(attachments.items.filter((item) => !items.includes(item)));
-      for (const mark of document.querySelectorAll(".commented")) mark.remove();
-      onSent();
-    }
-    if (prompt.value === text) write("");
+    if (!isCommand(draft.text)) return sendPrompt(steer);
+    if (!pastes().length || aside) return runCommand([]);
+    const ways = [button("Run it with the pasted text", () => runCommand(pastes())), button("Run it without", () => runCommand([]))];
+    complain({ message: "Is the pasted text part of this command?" }, waysOn(...ways));
   }
 
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const hasContent = prompt.value.trim() || attachments.items.length;
-    if (hasContent && !send.disabled) attempt(send, () => submit(event.submitter?.id === "steer"));
+    // A text that is sent as a question appears was not meant as its answer.
+    const isTooSoon = question && performance.now() - question.since < ARMING_MILLISECONDS;
+    if (hasContent && !isTooSoon && !send.disabled) attempt(send, () => submit(event.submitter?.id === "steer"), asAPrompt);
+  });
+  // A session has one draft, which all its tabs show.
+  addEventListener("storage", ({ key }) => {
+    if (key !== storageKey) return;
+    draft = recalled(storageKey) ?? { text: "", key: crypto.randomUUID() };
+    [prompt.value, aside] = [draft.text, draft.aside ?? ""];
   });
   prompt.addEventListener("input", changed);
   prompt.addEventListener("keydown", (event) => {
@@ -81,11 +115,10 @@ export function startComposer(session, { onSent, onCommand }) {
   prompt.addEventListener("paste", (event) => {
     const text = event.clipboardData.getData("text/plain").replaceAll("\r\n", "\n");
     const lines = text.trimEnd().split("\n").length;
-    const isLong = lines > FOLDED_LINES || text.length > FOLDED_CHARACTERS;
+    const isLong = (lines > FOLDED_LINES || text.length > FOLDED_CHARACTERS) && !isCommand(prompt.value);
+    attachments.addImages([...event.clipboardData.files]);
     if (isLong) attachments.add({ label: `Pasted text, ${lines > 1 ? `${lines} lines` : `${text.length} characters`}`, text });
-    else if (!text && event.clipboardData.files.length) attachments.addImages([...event.clipboardData.files]);
-    else return;
-    event.preventDefault();
+    if (isLong || !text) event.preventDefault();
   });
   for (const name of ["dragover", "drop"]) {
     document.addEventListener(name, (event) => {
@@ -109,8 +142,16 @@ export function startComposer(session, { onSent, onCommand }) {
   return {
     attachments,
     run: (line) => attempt(form, () => api("command", { session, line }).then(onCommand)),
+    answers(id) {
+      if (id !== question?.id) question = id && { id, since: performance.now() };
+    },
     begin(text) {
-      write(text + prompt.value);
+      write([text, prompt.value].filter(Boolean).join("\n\n"));
+      prompt.focus();
+    },
+    startCommand(line) {
+      aside ||= prompt.value;
+      write(line);
       prompt.focus();
     },
   };

@@ -1,34 +1,40 @@
 // Follows one session. The gateway renders, and this places the fragments.
 
 import { startActions } from "./actions.js";
-import { api, byId, complain } from "./api.js";
-import { tell } from "./attention.js";
+import { api, byId, complain, forgetBeingOffline } from "./api.js";
+import { countOthers, tell } from "./attention.js";
 import { startComments } from "./comments.js";
 import { startComposer } from "./composer.js";
 import { connect, listen } from "./connection.js";
+import { showProposals, startInbox } from "./inbox.js";
+import { goToTheCitedTurn } from "./landing.js";
 import { sources } from "./palette.js";
 import { patch, refresh } from "./patch.js";
 import { startPickers } from "./pickers.js";
 import { follow, inPlace, keepUp, resume } from "./scrolling.js";
+import { startSide } from "./side.js";
 
-const [METER_MILLISECONDS, LIST_MILLISECONDS] = [300, 3000];
+const [METER_MILLISECONDS, PROPOSALS_MILLISECONDS] = [300, 2000];
 const { session } = byId("scroller").dataset;
 const parts = `/parts/sessions/${session}`;
-let [previous, meterTimer, awaitsEarlier] = [{}, null, false];
+let [previous, meterTimer, awaitsEarlier, hasFoundItself] = [{}, null, false, false];
 
-function place(fragments) {
-  const known = byId("turns").firstElementChild;
-  const before = new Set(byId("turns").children);
+function place({ fragments, order }) {
   for (const fragment of fragments) patch(...fragment);
-  // Earlier turns arrive last, like any other new one.
-  const number = (turn) => Number(turn.id.split("-").pop());
-  known?.before(...[...byId("turns").children].filter((turn) => !before.has(turn) && number(turn) < number(known)));
+  const turns = byId("turns");
+  const wanted = order.map((id) => byId(`turn-${id}`));
+  // Turns that only an earlier connection sent stay at the top.
+  let next = [...turns.children].find((turn) => wanted.includes(turn));
+  for (const turn of wanted) {
+    if (turn === next) next = next.nextElementSibling;
+    else turns.insertBefore(turn, next);
+  }
 }
 
 function show(frame, isFirst) {
-  const { fragments, busy, locked, news, spent } = frame;
-  if (isFirst && awaitsEarlier) inPlace(() => place(fragments));
-  else place(fragments);
+  const { busy, locked, news, spent, question } = frame;
+  if (isFirst && awaitsEarlier) inPlace(() => place(frame));
+  else place(frame);
   awaitsEarlier &&= !isFirst;
   document.body.classList.add("loaded");
   document.body.classList.toggle("at-rest", !busy && !locked);
@@ -36,24 +42,28 @@ function show(frame, isFirst) {
   byId("steer").hidden = byId("stop").hidden = !busy || locked || Boolean(document.querySelector(".asking [data-request=recover]"));
   byId("send").disabled = locked;
   byId("composer").classList.toggle("locked", locked);
-  byId("prompt").placeholder = locked ? "Read-only for now" : busy ? "Queue a prompt, or steer this turn" : "Ask for a change";
+  byId("prompt").placeholder = placeholder(frame);
+  composer.answers(question);
+  side.tell(frame, previous);
   tell(frame);
   if (news?.kind === "waiting" && news.id !== previous.news?.id) resume();
   if (!previous.fragments) goToTheCitedTurn();
   keepUp();
-  if (isFirst) showSettings();
-  if (isFirst) api("warm-up", { session }).catch(() => {});
+  if (isFirst) {
+    forgetBeingOffline();
+    showSettings();
+    api("warm-up", { session }).catch(() => {});
+  }
+  if (!busy && busy !== previous.busy) setTimeout(showProposals, PROPOSALS_MILLISECONDS);
   if (isFirst || news?.id !== previous.news?.id) showSessions();
   if (spent !== previous.spent || busy !== previous.busy) showMeter();
   previous = frame;
 }
 
-function goToTheCitedTurn() {
-  const cited = byId(location.hash.slice(1));
-  if (!cited?.matches(".turn")) return;
-  follow(false);
-  cited.classList.add("cited");
-  cited.scrollIntoView();
+function placeholder({ locked, question, busy }) {
+  if (locked) return "Read-only for now";
+  if (question) return "Answer the question";
+  return busy ? "Queue a prompt, or steer this turn" : "Ask for a change";
 }
 
 function showSettings() {
@@ -68,19 +78,25 @@ function showMeter() {
   }, METER_MILLISECONDS);
 }
 
-function showSessions() {
-  if (!document.hidden && byId("sessions").checkVisibility()) refresh(`/parts/sessions?beside=${session}`).catch(() => {});
-}
-
+const showSessions = startInbox({
+  current: session,
+  query: () => ({ beside: session }),
+  onShown({ length }) {
+    countOthers(length);
+    if (!hasFoundItself) byId("sessions").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });
+    hasFoundItself = true;
+  },
+});
+const side = startSide(session);
 listen({ onFrame: show, onLost: () => (byId("offline").hidden = false) });
 addEventListener("hashchange", () => location.reload());
-setInterval(showSessions, LIST_MILLISECONDS);
 const composer = startComposer(session, { onSent: follow, onCommand: showSettings });
 startComments(composer.attachments);
 startPickers(session, composer.run);
 startActions(session, (name, answer) => {
   if (name === "fork" || name === "keep") return location.assign(`/sessions/${answer.id}`);
   if (name === "rewind" && answer.draft) composer.begin(answer.draft);
+  if (name === "target") side.reload();
   if (name !== "undo" && name !== "redo") follow();
   if (["trust", "prepare", "relocate", "adopt", "command", "answer-approval"].includes(name)) showSettings();
   else showMeter();
@@ -90,7 +106,8 @@ sources.splice(-1, 0, async () => {
   // The palette lists these as buttons, which it confirms. As slash commands, a second Enter would run them.
   const confirmed = [...document.querySelectorAll("[data-consequence], [data-command]")].map(({ dataset }) => `/${dataset.command ?? dataset.request}`);
   const others = commands.filter(({ text }) => !confirmed.includes(text));
-  return others.map(({ text, description }) => ({ label: text, detail: description, run: () => composer.begin(`${text} `) }));
+  const entry = (label, line, detail) => ({ label, detail, run: () => composer.startCommand(`${line} `) });
+  return [entry("Rename the session", "/session title"), ...others.map(({ text, description }) => entry(text, text, description))];
 });
 byId("earlier").addEventListener("click", ({ target }) => {
   if (!target.dataset.turns) return;

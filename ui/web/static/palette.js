@@ -19,7 +19,7 @@ export const sources = [controls, everywhere, sessions];
 export async function choose(placeholder, from, fromTyped) {
   const found = (entries = from.map(() => []));
   Object.assign(field, { placeholder, value: "" });
-  typedEntry = fromTyped;
+  typedEntry = null;
   status.textContent = "Loading…";
   if (!dialog.open) dialog.showModal();
   const load = async (source, index) => {
@@ -28,7 +28,11 @@ export async function choose(placeholder, from, fromTyped) {
   };
   filter();
   const failure = (await Promise.allSettled(from.map(load))).find(({ reason }) => reason);
-  if (entries === found) status.textContent = failure?.reason.message ?? "";
+  if (entries !== found) return;
+  status.textContent = failure?.reason.message ?? "";
+  // Until the list has arrived, what is typed may be half of a name in it.
+  typedEntry = fromTyped;
+  if (fromTyped) filter();
 }
 
 function filter() {
@@ -68,6 +72,8 @@ function everywhere() {
   return [
     ...[go("New session", "/new"), go("All sessions", "/"), go("Search all sessions", "/recall")],
     ...[go("Proposals", "/proposals"), go("Settings", "/setup"), notifications],
+    ...[go("Change the provider or its key", "/setup#provider"), go("Set up routing", "/setup#routing")],
+    ...[go("Edit the rules", "/setup#approvals"), go("MCP servers", "/setup#servers")],
     ...[theme("Light theme", "light"), theme("Dark theme", "dark"), theme("System theme", "")],
   ];
 }
@@ -77,9 +83,9 @@ async function allowNotifications() {
 }
 
 async function sessions() {
-  return (await api("sessions")).map(({ id, title, project, state, waits_for_person }) => ({
+  return (await api("sessions")).filter(({ subagent }) => !subagent).map(({ id, title, project, attention }) => ({
     label: title,
-    detail: project.split("/").pop() + (state === "conflict" ? " · conflict" : waits_for_person ? " · waits for you" : ""),
+    detail: `${project.split("/").pop()} · ${attention}`,
     run: () => location.assign(`/sessions/${id}`),
   }));
 }
@@ -87,10 +93,12 @@ async function sessions() {
 field.addEventListener("input", filter);
 field.addEventListener("keydown", (event) => listbox.handle(event, { enterChooses: true, tabMoves: true }));
 document.querySelector("[data-open-palette] kbd").textContent = `${MODIFIER} K`;
+let pressed = null;
+document.addEventListener("pointerdown", ({ target }) => (pressed = target));
 document.addEventListener("click", ({ target }) => {
   if (target.closest("[data-open-palette]")) choose("Find an action, a command or a session", sources);
-  // A click on a dialog itself is one on its backdrop.
-  if (target.matches("dialog, [data-close]")) target.closest("dialog").close();
+  // A click on a dialog itself is one on its backdrop, unless it ends a drag that began inside.
+  if (target.matches("[data-close]") || (target.matches("dialog") && target === pressed)) target.closest("dialog").close();
 });
 document.addEventListener("keydown", (event) => {
   if (!(event.ctrlKey || event.metaKey) || event.altKey || event.shiftKey) return;

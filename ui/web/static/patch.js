@@ -34,7 +34,7 @@ export async function fill(element, address) {
     for await (const html of pieces(address)) {
       if (!element.isConnected) return;
       const content = parse(html);
-      (content.firstElementChild?.matches(".lines") ? element.lastElementChild : element).append(content);
+      (content.firstElementChild?.matches(".lines, [data-in-file]") ? element.lastElementChild : element).append(content);
       if (performance.now() < pauseAt) continue;
       await new Promise((resolve) => setTimeout(resolve));
       pauseAt = performance.now() + WORK_MILLISECONDS;
@@ -43,6 +43,7 @@ export async function fill(element, address) {
     element.append(make("p", { className: "problem" }, error.message));
   } finally {
     element.ariaBusy = null;
+    element.dispatchEvent(new Event("filled", { bubbles: true }));
   }
 }
 

@@ -4,7 +4,9 @@ import { api, byId } from "./api.js";
 import { choose } from "./palette.js";
 
 export function startPickers(session, run) {
-  const entry = (label, line, detail) => ({ label, detail, run: () => run(line) });
+  const isPresent = (line) => [...byId("settings").children].some(({ value }) => value === line);
+  const entry = (label, line, detail) => ({ label, detail: isPresent(line) ? `✓ in use${detail ? ` · ${detail}` : ""}` : detail, run: () => run(line) });
+  const routing = () => ("canRoute" in byId("settings").dataset ? [entry("Route each prompt", "/route auto")] : []);
 
   async function models() {
     const { backend, url } = byId("settings").dataset;
@@ -23,7 +25,7 @@ export function startPickers(session, run) {
 
   document.addEventListener("click", ({ target }) => {
     const what = target.closest("[data-pick]")?.dataset.pick;
-    if (what === "model") choose("Find a model", [models], (name) => entry(name, `/model ${name}`, "as typed"));
+    if (what === "model") choose("Find a model", [routing, models], (name) => entry(name, `/model ${name}`, "as typed"));
     else if (what === "approvals") choose("How much may run without asking?", [policies]);
     else if (what) choose(`Choose the ${what}`, [() => choices(what)]);
   });

@@ -7,16 +7,24 @@ const CARD_MARGIN_PIXELS = 8;
 const scroller = byId("scroller");
 // Opening a fold pauses the following, or what was opened would slide away.
 let [following, paused, lastTop] = [true, false, 0];
+let held = null;
 
 export function follow(wanted = true) {
-  [following, paused] = [wanted, false];
+  [following, paused, held] = [wanted, false, null];
   keepUp();
 }
 
-export const resume = () => follow(following);
+export const resume = () => held || follow(following);
+
+// Diffs load late and move everything, so the element is kept in view until the reader does something.
+export function holdInView(element) {
+  [following, held] = [false, element];
+  keepUp();
+}
 
 export function keepUp() {
-  if (following && !paused) lastTop = scroller.scrollTop = placeToFollow();
+  if (held) held.scrollIntoView({ block: held.matches(".turn") ? "start" : "center" });
+  else if (following && !paused) lastTop = scroller.scrollTop = placeToFollow();
   byId("latest").classList.toggle("offered", distance() > NEAR_THE_END_PIXELS);
 }
 
@@ -39,13 +47,14 @@ export function inPlace(change) {
 const distance = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight;
 
 scroller.addEventListener("scroll", () => {
-  const nearTheEnd = distance() < NEAR_THE_END_PIXELS;
+  const nearTheEnd = !held && distance() < NEAR_THE_END_PIXELS;
   // Only scrolling up stops the following. Text that arrives and moves the end away does not.
   if (nearTheEnd || scroller.scrollTop < lastTop - 1) [following, paused] = [nearTheEnd, false];
   lastTop = scroller.scrollTop;
   byId("latest").classList.toggle("offered", distance() > NEAR_THE_END_PIXELS);
 });
 scroller.addEventListener("click", ({ target }) => target.closest("summary, .lines") && (paused = true));
+for (const name of ["wheel", "pointerdown", "keydown"]) addEventListener(name, () => (held = null), { passive: true });
 byId("latest").addEventListener("click", () => {
   follow();
   // Never focus a button, which the next space or Enter would press.

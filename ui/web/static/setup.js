@@ -1,3 +1,5 @@
+// The settings. Each section is saved alone.
+
 import { api, attempt, byId } from "./api.js";
 import { refresh } from "./patch.js";
 import "./reloading.js";
@@ -7,7 +9,7 @@ const { url, key, model, store, policy, list, routed } = form.elements;
 const listed = byId("listed");
 const chosen = () => form.querySelector("[name=backend]:checked");
 const server = () => ({ backend: chosen().value, base_url: url.value, key: key.value || null });
-let tiers = {};
+let [tiers, trial] = [{}, null];
 
 async function proposeTiers() {
   tiers = await api("tiers", { models: [...byId("models").options].map(({ value }) => value), chosen: model.value });
@@ -34,19 +36,50 @@ function showServer() {
   key.value = model.value = listed.textContent = "";
   if (chosen().value === form.dataset.backend) model.value = form.dataset.model;
   [routed.checked, routed.parentElement.hidden] = [false, true];
-  byId("address").hidden = "found" in dataset;
+  byId("address").hidden = false;
+  key.placeholder = "found" in dataset && "keyed" in dataset ? "Leave it empty to keep the present key" : "";
   store.checked = chosen().value !== form.dataset.backend || !("found" in dataset);
   byId("keep").hidden = !("keyed" in dataset);
   if ("found" in dataset) listModels();
 }
 
-// Only what the user has changed is saved, so that a value from the environment stays there.
-function changes() {
-  const saved = form.dataset;
-  const level = policy.value === saved.policy ? {} : { approval_policy: policy.value };
-  const isSameServer = chosen().value === saved.backend && url.value === chosen().dataset.url && !key.value;
-  if (level.approval_policy && isSameServer && model.value === saved.model && !routed.checked) return level;
-  return { ...server(), ...level, model: model.value, tiers: routed.checked ? tiers : {}, store_key: store.checked };
+async function testAndSave() {
+  const fields = { ...server(), model: model.value, tiers: routed.checked ? tiers : {}, store_key: store.checked };
+  const status = form.querySelector("[data-saved]");
+  trial = new AbortController();
+  [byId("cancel").hidden, status.textContent] = [false, "Trying the model…"];
+  try {
+    await api("setup", { ...fields, approval_policy: policy?.value }, trial.signal);
+  } finally {
+    [byId("cancel").hidden, status.textContent] = [true, trial.signal.aborted ? "Cancelled." : ""];
+  }
+  const { overriding } = await api("settings", {});
+  if (!form.dataset.backend && !overriding.length) return location.assign("/new");
+  sessionStorage.saved = "yes";
+  location.reload();
+}
+
+const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+const SECTIONS = {
+  level: ({ policy }) => api("setup", { approval_policy: policy }),
+  routing: ({ enabled, ...tiers }) => api("save-routing", { enabled: Boolean(enabled), tiers }),
+  rules: ({ allow, ask, deny }) => api("save-rules", { rules: { allow: lines(allow), ask: lines(ask), deny: lines(deny) } }),
+  server: ({ name, runs, enabled }, isNew) => api("save-server", { name, runs, enabled: isNew || Boolean(enabled) }),
+};
+
+for (const section of document.querySelectorAll("[data-saves]")) {
+  const status = section.querySelector("[data-saved]");
+  section.addEventListener("input", () => (status.textContent = ""));
+  section.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const isNew = section.hasAttribute("data-reloads");
+    attempt(event.submitter, async () => {
+      status.textContent = "";
+      await SECTIONS[section.dataset.saves](Object.fromEntries(new FormData(section)), isNew);
+      status.textContent = "Saved.";
+      if (isNew) location.reload();
+    });
+  });
 }
 
 form.addEventListener("change", (event) => event.target.name === "backend" && showServer());
@@ -54,12 +87,13 @@ list.addEventListener("click", listModels);
 model.addEventListener("input", () => proposeTiers().catch(() => {}));
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  attempt(form.querySelector(".primary"), async () => {
-    await api("setup", changes());
-    const { overriding } = await api("settings", {});
-    location.assign(overriding.length ? "/setup" : "/new");
-  });
+  attempt(form.querySelector(".primary"), testAndSave);
 });
+byId("cancel").addEventListener("click", () => trial.abort());
+if (sessionStorage.saved) form.querySelector("[data-saved]").textContent = "Saved.";
+delete sessionStorage.saved;
+// The page is written after the browser has looked for the section that the address names.
+byId(location.hash.slice(1))?.scrollIntoView();
 
 byId("sign-in").addEventListener("click", ({ target }) =>
   attempt(target, async () => {
