@@ -23,6 +23,8 @@ class Quirks(msgspec.Struct, frozen=True, omit_defaults=True):
     session_header: str | None = None
     """The header that sends a conversation's requests to the same cache."""
     takes_cache_key: bool = False
+    takes_reply_schema: bool = False
+    """A chat request can have a JSON Schema for its reply. Local servers are taken to."""
     cache_control_for: str | None = None
     """A pattern for the models that cache only when a chat request asks for it."""
     max_tokens_field: str = "max_tokens"
@@ -82,7 +84,12 @@ _QUIRKS_OF_MODELS = {
 }
 # Azure calls an old model gpt-35-turbo.
 _NEEDS_RESPONSES: tuple[str, Api] = (r"^(ft:)?(gpt-([5-9]|1\d)\b|codex|o\d-pro)", "responses")
-_OPENAI = Quirks((_NEEDS_RESPONSES,), takes_cache_key=True, max_tokens_field="max_completion_tokens")
+_OPENAI = Quirks(
+    (_NEEDS_RESPONSES,),
+    takes_cache_key=True,
+    takes_reply_schema=True,
+    max_tokens_field="max_completion_tokens",
+)
 _OPENCODE = Quirks(
     (_NEEDS_RESPONSES, (r"^(grok|muse)", "responses"), (r"^claude", "messages"), (r"^gemini", "gemini")),
     session_header="x-opencode-session",

@@ -58,9 +58,12 @@ class Client:
         self._kind = kind
         self._variables = variables
         self._environment = environment
+        self.terminal = ""
 
     def envelope(self, request: Request[Any]) -> Envelope:
-        return Envelope(cast(AnyRequest, request), self._kind, self._variables, self._environment)
+        return Envelope(
+            cast(AnyRequest, request), self._kind, self._variables, self._environment, self.terminal
+        )
 
     def ask(self, request: Request[Result]) -> Result:
         with contextlib.closing(self.stream(request)) as answers:

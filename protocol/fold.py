@@ -147,7 +147,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
                 session, workflow=Workflow(record, entry.at), last_controller=record.client, trial=trial
             )
         case r.WorkflowNoted():
-            return _with_step(session, record)
+            return _with_remark(_with_step(session, record), "round", record.verdict, entry.number)
         case r.WorkflowStopped():
             return replace(session, workflow=replace(_open_workflow(session), stopped=True))
         case r.WorkflowEnded():
@@ -172,6 +172,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
             )
             if record.options.workflow:
                 turn = _bound_by_the_level(turn) if _open_workflow(session).level_picked else turn
+                turn = replace(turn, label=_label(_open_workflow(session), turn))
                 session = _with_step(session, turn.id)
             return replace(
                 session,
@@ -256,11 +257,22 @@ def _with_report(session: Session, record: r.WorkflowEnded, number: int) -> Sess
     """Ends the workflow. Its report is shown after its last turn."""
     workflow = replace(_open_workflow(session), ending=record)
     require(workflow.turns, "the workflow has no turn")
-    last = session.turns[workflow.turns[-1]]
-    if record.report:
-        report = Interjection(number, "report", record.report, "")
-        last = replace(last, interjections=(*last.interjections, report))
-    return replace(session, workflow=workflow, turns={**session.turns, last.id: last})
+    return _with_remark(replace(session, workflow=workflow), "report", record.report, number)
+
+
+def _with_remark(session: Session, source: r.Source, text: str | None, number: int) -> Session:
+    if not (text and session.workflow and session.workflow.turns):
+        return session
+    last = session.turns[session.workflow.turns[-1]]
+    last = replace(last, interjections=(*last.interjections, Interjection(number, source, text, "")))
+    return replace(session, turns={**session.turns, last.id: last})
+
+
+def _label(workflow: Workflow, turn: Turn) -> str:
+    """Names a turn whose prompt the workflow wrote. One that the user wrote needs no name."""
+    doing = workflow.progress if turn.kind == "prompt" else turn.prompt
+    is_ours = doing and turn.prompt != workflow.start.line
+    return f"{workflow.start.line.partition(' ')[0]}: {doing}" if is_ours else ""
 
 
 def _with_turn(session: Session, turn: Turn, record: r.Record) -> Session:

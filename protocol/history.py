@@ -117,7 +117,7 @@ def _turn_steps(session: Session, turn: Turn, reader: Settings | None) -> Iterat
         opening = (Prompt(turn.task, turn.images), *_with_results(Reply(user_calls), None, by_call))
     yield Step(turn.started or 0, turn.id, "user", opening)
     for interjection in turn.interjections:
-        if interjection.source not in ("notice", "report"):
+        if interjection.source not in ("notice", "report", "round"):
             as_message = Prompt if interjection.source == "user" else _notice
             number = max(interjection.number, turn.started or 0)  # A turn can be steered before it starts.
             yield Step(number, turn.id, interjection.source, (as_message(interjection.text),))

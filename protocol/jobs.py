@@ -3,7 +3,7 @@
 In a turn, each order gets its answer, and is sent only once the record that allows it is durable.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -52,6 +52,7 @@ class Ask(Tagged, frozen=True, kw_only=True):
     messages: list[Message] = []
     tools: tuple[str, ...] = ()
     server_tools: tuple[McpTool, ...] = ()
+    reply_schema: dict[str, Any] | None = None
     effort: Effort = "default"
     fusion: Fusion = Fusion()
     cache_key: str | None = None

@@ -49,7 +49,7 @@ OperationKind = Literal[
 ]
 TurnKind = Literal["prompt", "compact", "command", "query"]
 """A `command` turn runs calls that the user made. A `query` is one model reply outside the conversation."""
-Source = Literal["user", "loop", "drift", "rules", "map", "hook", "notice", "report"]
+Source = Literal["user", "loop", "drift", "rules", "map", "hook", "notice", "report", "round"]
 """Where an interjection came from. Notices and reports are only for the user; the rest reach the model."""
 RouteCause = Literal["start", "failure", "outage", "fit"]
 GrantScope = Literal["call", "similar", "project", "unasked"]
@@ -229,6 +229,10 @@ class SideQuery(msgspec.Struct, frozen=True, omit_defaults=True):
     system: str
     text: str
     tools: tuple[str, ...] = ()
+    is_data: bool = False
+    """The reply is for us to parse, so no client shows it."""
+    schema: dict[str, Any] | None = None
+    """The JSON Schema to hold the reply to, where the API can."""
 
 
 class HookRun(msgspec.Struct, frozen=True):
@@ -551,6 +555,8 @@ class WorkflowNoted(Fact, frozen=True, tag="workflow_noted"):
     value: Any = None
     progress: str | None = None
     halt: str | None = None
+    verdict: str | None = None
+    """What came of a round. It is shown after the round's last turn."""
 
 
 class WorkflowStopped(Fact, frozen=True, tag="workflow_stopped"):

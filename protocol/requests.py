@@ -722,6 +722,8 @@ class GetUserSettings(Request[UserSettings], frozen=True):
 class SaveRules(Request[None], frozen=True):
     answer = None
     rules: Rules
+    before: Rules = Rules()
+    """The rules that the user began from. Any that was saved since then stays."""
 
 
 class SaveRouting(Request[None], frozen=True):
@@ -738,6 +740,7 @@ class SaveServer(Request[None], frozen=True):
     runs: str | None = None
     enabled: bool | None = None
     remove: bool = False
+    is_new: bool = False
 
 
 AnyRequest = (
@@ -850,6 +853,8 @@ class Envelope(msgspec.Struct, frozen=True):
     """A command-line client's setting variables, keys and PATH."""
     environment: dict[str, str] | None = None
     """The client's whole environment, for hooks and for other tools' files. It stays in memory."""
+    terminal: str = ""
+    """Tells attached terminals apart. A single command has none."""
 
 
 class Problem(msgspec.Struct, frozen=True, omit_defaults=True):

@@ -220,6 +220,8 @@ class Turn(msgspec.Struct, frozen=True):
     inherited: bool = False
     """The turn ran in the session that this one is a fork of."""
     rewound: bool = False
+    label: str = ""
+    """What clients show in place of a prompt that a workflow wrote."""
     accepted: int = 0
     """The number of the record that accepted it."""
     checkpoint: str | None = None

@@ -213,6 +213,8 @@ class TurnView(View, frozen=True):
     """The turn ran in the session that this one is a fork of."""
     allows: list[TurnAction] = []
     """What can be done from this turn now."""
+    label: str = ""
+    """What to show in place of the prompt, if a workflow wrote that."""
     order: int | None = None
     """Sorts the turns as they ran, or were withdrawn. It is None while the turn is still to start."""
 
@@ -326,6 +328,10 @@ class SessionView(View, frozen=True):
     archived: bool = False
     lines: tuple[int, int] | None = None
     """How many lines the work that is ready adds and removes. Only a listing counts them."""
+    last_merge: tuple[str, str] | None = None
+    """The session's commit and the target's, if a merge was the last thing to bring its work home."""
+    controlling_terminal: str = ""
+    """Which of the attached terminals has control, if one has."""
     latest: str | None = None
     """The turn that ran last, whatever has been queued or withdrawn since."""
     turns: list[TurnView] | msgspec.UnsetType = msgspec.UNSET

@@ -139,6 +139,7 @@ async def _answer(service: Service, channel: Channel, envelope: Envelope) -> obj
         envelope.variables,
         lambda result: channel.send(Response(result)),
         envelope.environment,
+        envelope.terminal,
     )
     service.learn_from(context.caller)
     handler = HANDLERS[type(request)]

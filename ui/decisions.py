@@ -61,8 +61,7 @@ class Decision:
 def awaited(session: SessionView, turns: Iterable[TurnView], client: ClientKind) -> Decision | None:
     name = session.id
     if session.controller not in (None, client):
-        take = Choice("t", "take control", q.TakeControl(session=name))
-        return Decision("control", f"The {session.controller} controls this turn.", (take,))
+        return take_control(name, f"The {session.controller}")
     turns = list(turns)
     open_turns = sorted(
         (turn for turn in turns if turn.state in OPEN_TURN_STATES), key=lambda turn: turn.held
@@ -77,6 +76,11 @@ def awaited(session: SessionView, turns: Iterable[TurnView], client: ClientKind)
     if session.adoptable and session.waits_for_person:
         return Decision("adopt", session.reason or "", (Choice("a", "adopt", q.Adopt(session=name)),))
     return None
+
+
+def take_control(session: str, holder: str) -> Decision:
+    take = Choice("t", "take control", q.TakeControl(session=session))
+    return Decision("control", f"{holder} controls this turn.", (take,))
 
 
 def current_turn(turns: Iterable[TurnView]) -> TurnView | None:

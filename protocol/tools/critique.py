@@ -26,5 +26,7 @@ class Critique(Tool, frozen=True):
     def display(cls, arguments: Data, result: Data) -> CallDisplay | None:
         if "weighted_total" not in result:
             return super().display(arguments, result)
+        if result.get("parsed") is False:
+            return Printed("\n".join(["There is no score.", *result["feedback"]]))
         score = f"{result['weighted_total']:g} of 10. {result['verdict']}"
         return Printed("\n".join([score, *(f"- {line}" for line in result["feedback"])]))

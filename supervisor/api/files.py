@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from pathlib import Path, PurePosixPath
 
 import trio
@@ -21,6 +20,7 @@ from supervisor.checkpoints import compare
 from supervisor.checkpoints.store import Kind, Store
 from supervisor.sessions import operations, transfers
 from supervisor.sessions.accepting import NewTurn
+from supervisor.worktrees import reverting
 from supervisor.worktrees.workspace import Workspace
 
 LARGEST_VIEWED = 5 * MIB
@@ -109,28 +109,19 @@ async def revert(context: RequestContext, request: q.Revert) -> v.TurnView:
 
     def rule(state: Session) -> list[r.Record]:
         operations.require_idle(state)
-        paths = [_from_the_root(state, path, as_mentioned=False) for path in request.paths]
-        if not all(paths):
-            raise Refusal(Code.BAD_REQUEST, "Name a file.")
-        command = _reverting(
-            state.folder, [_checked_side(side) for side in request.sides], paths, request.hunk
-        )
         what = f"hunk {request.hunk} of {paths[0]}" if request.hunk else paths[0]
         call = ToolCall("own", "shell", {"command": command})
         return context.accept(state, NewTurn(f"Revert {what}", kind="command", calls=[call]))
 
     async with context.session(request.session) as session:
+        operations.require_worktree(session.state)
+        paths = [_from_the_root(session.state, path, as_mentioned=False) for path in request.paths]
+        if not all(paths):
+            raise Refusal(Code.BAD_REQUEST, "Name a file.")
+        git = Workspace(context.service, session).worktree.repository
+        sides = list(map(_checked_side, request.sides))
+        command = await reverting.command(git, session.state.folder, sides, paths, request.hunk)
         recorded = await context.change(session, request, rule)
         return context.view(
             session, next(record.turn for record in recorded if isinstance(record, r.TurnAccepted))
         )
-
-
-def _reverting(folder: str, sides: list[str], paths: list[str], hunk: int | None) -> str:
-    """Git refuses the whole patch if those lines have changed since."""
-    options = ("-r", "-p", "-M", "--binary", "--no-ext-diff", "--no-textconv")
-    steps = [shlex.join(["git", "--literal-pathspecs", "diff-tree", *options, *sides, "--", *paths])]
-    if hunk:
-        steps.append(shlex.join(["awk", f"/^@@/ {{ n++ }} n == 0 || n == {hunk}"]))
-    steps.append("git apply --reverse --whitespace=nowarn")
-    return f"set -o pipefail; cd {shlex.quote(folder)} && {' | '.join(steps)}"

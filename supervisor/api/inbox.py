@@ -32,15 +32,21 @@ async def list_sessions(context: RequestContext, _: q.ListSessions) -> list[v.Se
 
 
 def _with_what_git_knows(views: list[v.SessionView]) -> list[v.SessionView]:
-    """Finds sources that are gone, and branches that the user merged by hand. It starts no process."""
+    """Finds sources that are gone, and what was merged or committed by hand. It starts no process."""
     repository = functools.cache(pygit2.Repository)
 
-    def is_merged(view: v.SessionView) -> bool:
-        with contextlib.suppress(pygit2.GitError, KeyError, ValueError):
-            git = repository(view.project)
-            tip, target = (git.references[f"refs/heads/{name}"].target for name in (view.branch, view.target))
-            return bool(not view.carries and git.merge_base(tip, target) == tip)
-        return False
+    def attention(view: v.SessionView) -> v.Attention:
+        git = repository(view.project)
+        if view.cleaned and f"refs/heads/{view.branch}" not in git.references:
+            return "merged" if view.attention == "merged" else "idle"
+        tip, target = (git.references[f"refs/heads/{name}"].target for name in (view.branch, view.target))
+        if view.attention == "merged":
+            merged, result = view.last_merge or (None, None)
+            stands = not result or (str(tip) == merged and str(git.merge_base(result, target)) == result)
+            return "merged" if stands or _brings_nothing(view.project, str(tip), str(target)) else "ready"
+        if view.carries or not _brings_nothing(view.project, str(tip), str(target)):
+            return "ready"
+        return "idle" if view.lines == (0, 0) else "merged"
 
     def checked(view: v.SessionView) -> v.SessionView:
         if view.state is SessionState.READ_ONLY or not view.branch:
@@ -48,13 +54,27 @@ def _with_what_git_knows(views: list[v.SessionView]) -> list[v.SessionView]:
         if not os.path.exists(f"{view.project}/.git"):
             reason = missing_source(view.id, view.project).message
             return replace(view, state=SessionState.READ_ONLY, reason=reason, attention="failed", lines=None)
-        return (
-            replace(view, attention="merged", lines=None)
-            if view.attention == "ready" and is_merged(view)
-            else view
-        )
+        with contextlib.suppress(pygit2.GitError, KeyError, ValueError):
+            if view.attention in ("ready", "merged") and (found := attention(view)) != view.attention:
+                return replace(view, attention=found, lines=None)
+        return view
 
     return list(map(checked, views))
+
+
+@functools.lru_cache(1024)
+def _brings_nothing(project: str, tip: str, target: str) -> bool:
+    """Whether the target has each file that the tip has changed just as the tip has it, as after a squash."""
+    git = pygit2.Repository(project)
+    fork = git.merge_base(tip, target)
+    if fork is None:
+        return False
+
+    def changed(since: str) -> set[str]:
+        return {delta.new_file.path for delta in git.diff(since, tip).deltas}
+
+    own = changed(str(fork))
+    return not own or own.isdisjoint(changed(target))
 
 
 @handles(q.Rename)

@@ -100,7 +100,7 @@ async def wait(context: RequestContext, request: q.Wait) -> v.TurnView:
 @handles(q.Follow)
 async def follow(context: RequestContext, request: q.Follow) -> NoReturn:
     """Streams a session's changes. State is immutable, so an identical object is unchanged."""
-    async with context.session(request.session) as session:
+    async with context.session(request.session) as session, session.attached(context.terminal):
         skipped = max(0, len(session.state.turns) - max(request.last_turns, 1))
         skipped = min(skipped, max(request.from_turn - 1, 0)) if request.from_turn else skipped
         seen: dict[str, object] = {}

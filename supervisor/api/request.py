@@ -33,6 +33,7 @@ class RequestContext:
     reply: Callable[[object], Awaitable[None]]
     """Sends an interim response, for a request that is answered more than once."""
     environment: dict[str, str] | None = None
+    terminal: str = ""
 
     @property
     def caller(self) -> Caller:
@@ -69,7 +70,13 @@ class RequestContext:
         """Records a client's change. All changes pass here, so none can skip the check of who has control."""
 
         def if_in_control(state: Session) -> list[r.Record]:
-            return [*user_actions.control(state, self.client, request.take_control), *rule(state)]
+            is_anothers = self.terminal and session.controlling_terminal not in ("", self.terminal)
+            if is_anothers and not request.take_control:
+                raise Refusal(Code.NOT_IN_CONTROL, "Another terminal controls this turn. Take control first.")
+            records = [*user_actions.control(state, self.client, request.take_control), *rule(state)]
+            if self.terminal or not state.controller:
+                session.last_terminal = self.terminal
+            return records
 
         if session.environment is None or not hook_sources.has_managed(session.environment):
             session.environment = self.environment or session.environment

@@ -262,4 +262,6 @@ async def retry_commit(context: RequestContext, request: q.RetryCommit) -> v.Tur
 async def take_control(context: RequestContext, request: q.TakeControl) -> v.SessionView:
     async with context.session(request.session) as session:
         await session.decide(lambda state: user_actions.control(state, context.client, take=True))
+        session.last_terminal = context.terminal
+        session.changed.fire()
         return session_view(session)

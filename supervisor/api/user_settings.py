@@ -56,12 +56,12 @@ async def get_user_settings(context: RequestContext, _: q.GetUserSettings) -> Us
 
 @handles(q.SaveRules)
 async def save_rules(context: RequestContext, request: q.SaveRules) -> None:
-    _config(context)
-    _save(
-        context,
-        "rules",
-        {action: list(rules) for action, rules in msgspec.structs.asdict(request.rules).items()},
-    )
+    present = _config(context).rules
+    rules = {}
+    for action, wanted in msgspec.structs.asdict(request.rules).items():
+        since = (rule for rule in getattr(present, action) if rule not in getattr(request.before, action))
+        rules[action] = list(dict.fromkeys([*wanted, *since]))
+    _save(context, "rules", rules)
 
 
 @handles(q.SaveRouting)
@@ -80,16 +80,20 @@ async def save_routing(context: RequestContext, request: q.SaveRouting) -> None:
             coders[tier] = (system.get("coders", {}).get(tier) or {}) | {"backend": backend, "model": model}
     if request.enabled and not coders:
         raise Refusal(Code.BAD_CONFIG, "Name a model for at least one tier, or switch routing off.")
-    _save(context, "modelSystem", system | {"enabled": request.enabled, "coders": coders})
+    kept = saved_values(context.service.home).get("modelSystem", {})
+    others = {key: value for key, value in kept.items() if key.lower() not in ("enabled", "coders")}
+    _save(context, "modelSystem", others | {"enabled": request.enabled, "coders": coders})
 
 
 @handles(q.SaveServer)
 async def save_server(context: RequestContext, request: q.SaveServer) -> None:
     _config(context)
-    servers = user_layer(context.service.home).values.get("mcpServers", {})
+    servers = saved_values(context.service.home).get("mcpServers", {})
     name = request.name.strip()
     if name not in servers and not re.fullmatch(r"[\w-]{1,60}", name, re.ASCII):
         raise Refusal(Code.BAD_CONFIG, "Choose a name of letters, digits, `-` and `_`.")
+    if request.is_new and name in servers:
+        raise Refusal(Code.BAD_CONFIG, f"There is a server named {name} already. Change it above.")
     server = servers.get(name, {})
     if request.runs is not None:
         server = _running(server, request.runs.strip())
@@ -102,7 +106,7 @@ async def save_server(context: RequestContext, request: q.SaveServer) -> None:
 def _running(server: dict[str, Any], runs: str) -> dict[str, Any]:
     kept = {key: value for key, value in server.items() if key not in ("command", "args", "url")}
     if runs.startswith(("http://", "https://")):
-        if urlsplit(runs).netloc != urlsplit(server.get("url") or "").netloc:
+        if urlsplit(runs)[:2] != urlsplit(server.get("url") or "")[:2]:
             kept.pop("headers", None)  # They may hold a key for the other host.
         return kept | {"url": runs}
     try:

@@ -55,6 +55,7 @@ def _allowed(invocation: Invocation) -> dict[str, str]:
     found = {str(number): grant.label for number, grant in invocation.state.grants.items()}
     if kept.level:
         found[_PROJECT_LEVEL_NUMBER] = f"in this project: {LEVELS[kept.level].label.lower()}"
+    found |= {f"c{n}": f"in this project: notes and scores by {url}" for n, url in enumerate(kept.hosted, 1)}
     return found | {f"p{n}": f"in this project: {grant.label}" for n, grant in enumerate(kept.grants, 1)}
 
 
@@ -68,7 +69,9 @@ async def _revoke(invocation: Invocation, numbers: set[str]) -> None:
         *([SettingsChanged({}, cleared=("approvalPolicy",))] if clears_session_level else []),
     )
     grants = tuple(grant for n, grant in enumerate(kept.grants, 1) if f"p{n}" not in numbers)
-    if (left := replace(kept, level=None if drops_the_level else kept.level, grants=grants)) != kept:
+    hosted = tuple(url for n, url in enumerate(kept.hosted, 1) if f"c{n}" not in numbers)
+    left = replace(kept, level=None if drops_the_level else kept.level, grants=grants, hosted=hosted)
+    if left != kept:
         _keep(invocation, left)
 
 

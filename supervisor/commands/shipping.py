@@ -10,7 +10,7 @@ from supervisor.base.wording import name_some
 from supervisor.commands import memory
 from supervisor.commands.flags import Flags
 from supervisor.commands.invocation import Invocation, SlashCommand, text_result
-from supervisor.commands.workflows import require_local
+from supervisor.commands.workflows import has_consent, require_consent
 from supervisor.sessions import operations
 from supervisor.workflows import github
 from supervisor.worktrees import shipping
@@ -56,7 +56,7 @@ async def shipcheck(invocation: Invocation) -> CommandResult:
 
 async def handoff(invocation: Invocation) -> CommandResult:
     flags = invocation.flags(invocation.argument, "--cloud")
-    require_local(invocation, flags)
+    require_consent(invocation, flags)
     return await invocation.start_workflow("handoff", **_export_options(invocation, flags))
 
 
@@ -105,7 +105,7 @@ async def _commit(
         also = ready.staged
     message = flags.text("-m", "--message")
     branch = shipping.ref_of(invocation.state).removeprefix("refs/heads/")
-    may_draft = not message and (flags.has("--cloud") or invocation.settings().settings.server.local)
+    may_draft = not message and has_consent(invocation, flags, invocation.settings().settings)
     uncommitted = f", with the uncommitted {name_some(also)}," if also else ""
     question = f"Squash the session{uncommitted} onto {branch}?"
     confirmed = flags.texts("--include")
@@ -114,16 +114,26 @@ async def _commit(
     return question, {"include": include, "confirmed": confirmed, "message": message, "may_draft": may_draft}
 
 
+async def _require_up_to_date(workspace: Workspace, made: RefEvidence, ready: Readiness) -> None:
+    """The verdict is about the session's present files, so only those may leave the machine under it."""
+    names = (ready.tip, made.merged or made.new, made.new)
+    now, *shipped = [(await workspace.worktree.read_commit(name)).tree for name in names]
+    if now not in shipped:
+        raise Refusal(
+            Code.CONFLICT, f"The session has changed since {made.new[:10]}. Run /ship commit first."
+        )
+
+
 async def _push(
-    invocation: Invocation, _: Workspace, ready: Readiness, __: Flags
+    invocation: Invocation, workspace: Workspace, ready: Readiness, _: Flags
 ) -> tuple[str, dict[str, Any]]:
     branch, made = _branch(
         shipping.latest(invocation.state, "ship"), "There is nothing to push. Run /ship commit first."
     )
     if ready.remote is None:
         raise Refusal(Code.BAD_REQUEST, f"The repository has no remote named {shipping.REMOTE}.")
-    stale = " The session has gone on since that commit." if made.merged != ready.tip else ""
-    question = f"Push {made.new[:10]} to {branch} on {ready.remote}?{stale}"
+    await _require_up_to_date(workspace, made, ready)
+    question = f"Push {made.new[:10]} to {branch} on {ready.remote}?"
     return question, {"ref": made.ref, "commit": made.new}
 
 
@@ -136,6 +146,8 @@ async def _pull_request(
     made = shipping.latest(invocation.state, "ship")
     if made and made.new != pushed.new:
         raise Refusal(Code.CONFLICT, "The latest commit is not pushed. Run /ship push first.")
+    if made:
+        await _require_up_to_date(workspace, made, ready)
     head = await workspace.worktree.repository.attempt(
         "symbolic-ref", "--short", f"refs/remotes/{shipping.REMOTE}/HEAD"
     )

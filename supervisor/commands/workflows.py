@@ -6,12 +6,16 @@ import re
 from pathlib import Path
 from typing import Any, cast
 
+from msgspec.structs import replace
+
 from protocol.errors import Code, Refusal
 from protocol.preferences import ModelRef
+from protocol.settings import Settings
 from protocol.views import CommandResult
 from supervisor.base import destinations
 from supervisor.commands.flags import Flags
 from supervisor.commands.invocation import Invocation, SlashCommand, markdown_result
+from supervisor.config import project_approvals
 from supervisor.config.files import mistake
 from supervisor.config.flatten import flatten
 from supervisor.workflows import artifacts, documents, plans
@@ -29,11 +33,28 @@ _PLAN = {
 }
 
 
-def require_local(invocation: Invocation, flags: Flags, overrides: dict[str, Any] | None = None) -> None:
-    if not (invocation.usable_settings(overrides).server.local or flags.has("--cloud")):
+def has_consent(invocation: Invocation, flags: Flags, settings: Settings) -> bool:
+    """Whether drafts and critics may use this server."""
+    kept = project_approvals.kept(invocation.service.home, invocation.state.origin.project)
+    return settings.server.local or flags.has("--cloud") or settings.url in kept.hosted
+
+
+def require_consent(invocation: Invocation, flags: Flags, overrides: dict[str, Any] | None = None) -> None:
+    """Asks once for each project and hosted server."""
+    settings = invocation.usable_settings(overrides)
+    if has_consent(invocation, flags, settings):
+        return
+    if not invocation.can_ask:
         raise Refusal(
             Code.BAD_REQUEST, "This would send the work to a cloud model. Add --cloud to allow that."
         )
+    invocation.confirm(
+        f"This sends the work to {settings.url}, for notes and scores. Allow that in this project?"
+    )
+    home = invocation.service.home
+    project = invocation.state.origin.project
+    kept = project_approvals.kept(home, project)
+    project_approvals.keep(home, project, replace(kept, hosted=(*kept.hosted, settings.url)))
 
 
 def _coding_overrides(invocation: Invocation) -> dict[str, Any]:
@@ -42,20 +63,23 @@ def _coding_overrides(invocation: Invocation) -> dict[str, Any]:
     return {"mode": "ship"} | ({} if level == "always" else {"approvalPolicy": level})
 
 
-def _critic_overrides(invocation: Invocation) -> dict[str, Any]:
-    config = invocation.settings().config
-    model = config.iterate.evaluator_model
-    overrides = invocation.with_backend({"modelOverride": model}) if model else {}
-    if not (invocation.usable_settings(overrides).server.local or config.rubric.allow_cloud):
-        raise Refusal(Code.BAD_CONFIG, "The critic runs on a cloud model only if you set rubric.allowCloud.")
-    return overrides
+def _evaluator(invocation: Invocation) -> dict[str, Any]:
+    model = invocation.settings().config.iterate.evaluator_model
+    return invocation.with_backend({"modelOverride": model}) if model else {}
+
+
+def _critic_overrides(invocation: Invocation, flags: Flags) -> dict[str, Any]:
+    overrides = _evaluator(invocation)
+    if not invocation.settings().config.rubric.allow_cloud:
+        require_consent(invocation, flags, overrides)
+    return overrides | {"rubric": {"allowCloud": True}}
 
 
 async def reset(invocation: Invocation) -> CommandResult:
     flags = invocation.flags(invocation.argument, "--dry-run", "--cloud")
     if flags.prose or not invocation.state.remembered_turns:
         raise invocation.usage_error("" if flags.prose else "There is no conversation yet.")
-    require_local(invocation, flags)
+    require_consent(invocation, flags)
     return await invocation.start_workflow("reset", dry_run=flags.has("--dry-run"))
 
 
@@ -77,7 +101,7 @@ async def fix(invocation: Invocation) -> CommandResult:
 
 
 async def iterate(invocation: Invocation) -> CommandResult:
-    flags = invocation.flags(invocation.argument, "--max=", "--threshold=", "--yolo")
+    flags = invocation.flags(invocation.argument, "--max=", "--threshold=", "--yolo", "--cloud")
     most = min(
         flags.number("--max", 1, 10**6) or invocation.settings().config.iterate.max_iters, MAX_ITERATIONS
     )
@@ -90,7 +114,7 @@ async def auto(invocation: Invocation) -> CommandResult:
     valued = ("--max=", "--threshold=", "--budget=", "--deadline=", "--reset-at=")
     flags = invocation.flags(invocation.argument, *valued, "--spec", "--yolo", "--cloud")
     limits = invocation.settings().config.auto
-    require_local(invocation, flags)
+    require_consent(invocation, flags)
     spec = artifacts.read(invocation.state, "spec.md")
     deadline = (flags.text("--deadline") or limits.deadline or "").lower()
     if deadline and not re.fullmatch(r"\d{1,9}[hms]", deadline, re.ASCII):
@@ -116,7 +140,7 @@ async def _improve(invocation: Invocation, flags: Flags, goal: str, **options: A
     threshold = flags.number("--threshold", 0, 10)
     if not (goal and settings.rubric.enabled):
         raise invocation.usage_error("rubric.enabled is off." if goal else "Give a goal.")
-    evaluator = _critic_overrides(invocation)
+    evaluator = _critic_overrides(invocation, flags)
     is_own_judge = invocation.usable_settings(evaluator).model == settings.model
     return await invocation.start_workflow(
         "improve",
@@ -156,7 +180,9 @@ async def plan(invocation: Invocation) -> CommandResult:
         if not (criteria := documents.done_criteria(spec)):
             raise Refusal(Code.BAD_REQUEST, "The specification has no list under Done Criteria.")
         return await invocation.start_workflow(
-            "validate", criteria=criteria, evaluator=_critic_overrides(invocation)
+            "validate",
+            criteria=criteria,
+            evaluator=_critic_overrides(invocation, invocation.flags(invocation.rest, "--cloud")),
         )
     flags = invocation.flags(invocation.argument, "--export=")
     if not flags.prose:
@@ -177,8 +203,18 @@ async def _execute_plan(invocation: Invocation) -> CommandResult:
             f"The plan names models that your settings do not: {', '.join(unknown)}. Use them?"
         )
     auto_approves = flags.has("--yolo")
+    # Without an evaluator that may see the work, each task's own model checks it.
+    evaluator = _evaluator(invocation)
+    if evaluator and not invocation.settings().config.rubric.allow_cloud:
+        evaluator = evaluator if has_consent(invocation, flags, invocation.usable_settings(evaluator)) else {}
     return await invocation.start_workflow(
-        "execute", source="plan-execute", auto_approves=auto_approves, plan=saved, most=most, coders=coders
+        "execute",
+        source="plan-execute",
+        auto_approves=auto_approves,
+        plan=saved,
+        most=most,
+        coders=coders,
+        evaluator=evaluator,
     )
 
 
@@ -260,7 +296,7 @@ COMMANDS = (
         "/iterate",
         "Work in rounds until a critic's score passes",
         iterate,
-        "GOAL [--max N] [--threshold X] [--yolo]",
+        "GOAL [--max N] [--threshold X] [--yolo] [--cloud]",
         remote=True,
     ),
     SlashCommand(

@@ -14,6 +14,8 @@ class ProjectApprovals(msgspec.Struct, frozen=True, omit_defaults=True):
     grants: tuple[Grant, ...] = ()
     variables: tuple[str, ...] = ()
     """The names of the environment variables that commands get, besides those of toolchains."""
+    hosted: tuple[str, ...] = ()
+    """The addresses of the hosted servers that may draft notes and score work."""
 
 
 class _Stored(msgspec.Struct):

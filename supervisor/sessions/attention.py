@@ -1,6 +1,6 @@
 """What a session needs from the user, in one word."""
 
-from protocol.records import RestoreEvidence
+from protocol.records import RefEvidence, RestoreEvidence
 from protocol.session import Session, Turn
 from protocol.states import OperationState, SessionState, TurnState
 from protocol.views import Attention
@@ -48,6 +48,13 @@ def _last_brought_home(session: Session) -> int:
         elif operation.kind == "unapply" and standing and standing[-1][0] == "apply":
             standing.pop()
     return standing[-1][1] if standing else 0
+
+
+def last_merge(session: Session) -> tuple[str, str] | None:
+    number = _last_brought_home(session)
+    merges = (op.evidence for op in session.operations.values() if op.number == number and op.kind == "merge")
+    found = next(merges, None)
+    return (found.merged, found.new) if isinstance(found, RefEvidence) and found.merged else None
 
 
 def turns_to_bring_home(session: Session) -> list[Turn]:

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import trio
@@ -86,6 +86,9 @@ class LiveSession:
         self.changed = Signal()
         self.processes = Processes(files, self.redactor, self.changed)
         self.terminal: Terminal | None = None
+        self.last_terminal = ""
+        """The attached terminal that last changed the session."""
+        self._attached: list[str] = []
         self.counted_lines: tuple[object, tuple[int, int] | None] | None = None
         """The turns whose lines were last counted for a listing, and the counts."""
         self.effects = trio.Lock()
@@ -221,6 +224,21 @@ class LiveSession:
         if (mark in self.marks) != is_set:
             marks.change(self.files, mark, is_set=is_set)
             self.marks = self.marks ^ {mark}
+
+    @property
+    def controlling_terminal(self) -> str:
+        """A terminal has control only while it is attached, so one that is closed locks nobody out."""
+        holds = self.state.controller == "terminal" and self.last_terminal in self._attached
+        return self.last_terminal if holds else ""
+
+    @contextlib.asynccontextmanager
+    async def attached(self, terminal: str) -> AsyncIterator[None]:
+        self._attached.append(terminal)
+        try:
+            yield
+        finally:
+            self._attached.remove(terminal)
+            self.changed.fire()
 
     def mark_as_read(self) -> None:
         if "unread" in self.marks:

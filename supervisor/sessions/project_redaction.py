@@ -35,7 +35,7 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
     r.TitleSet: ("title",),
     r.ConversationCleared: ("seed",),
     r.WorkflowStarted: ("line",),
-    r.WorkflowNoted: ("value", "progress", "halt"),
+    r.WorkflowNoted: ("value", "progress", "halt", "verdict"),
     r.WorkflowEnded: ("report", "result"),
     r.ResultWithheld: ("instead",),
     r.AttentionNeeded: ("reason",),

@@ -24,7 +24,17 @@ _SUMMARY_ARGUMENTS = (
 
 def title(session: Session) -> str:
     first = next((turn for turn in session.turns.values() if not turn.rewound), None)
-    return session.title or one_line(first.prompt if first else "New session", TITLE_CHARACTERS)
+    prompt = (first.label.partition(":")[0] or first.prompt) if first else "New session"
+    return session.title or one_line(prompt, TITLE_CHARACTERS)
+
+
+def of_the_work(session: Session) -> str:
+    """Names the session's changes. A command such as `/fix --yolo` says nothing about them."""
+    turns = [turn for turn in session.turns.values() if not (turn.rewound or turn.undone)]
+    asked = (turn.prompt for turn in turns if turn.kind == "prompt" and not turn.label)
+    committed = (turn.commit.message.partition("\n")[0] for turn in turns if turn.commit)
+    names = (name for name in (session.title, *asked, *committed) if name and not name.startswith(("/", "!")))
+    return one_line(next(names, "Changes"), TITLE_CHARACTERS)
 
 
 def quoted(text: str) -> str:

@@ -110,6 +110,7 @@ def summarize(
         draft=handed_back.prompt if handed_back else "",
         variants=list(comparison.sessions) if comparison and not comparison.kept else [],
         attention=attention.of(session, state, waits_for_person=is_waiting),
+        last_merge=attention.last_merge(session),
         latest=latest[0].id if latest else None,
     )
 
@@ -184,6 +185,7 @@ def _fault(session: LiveSession) -> str | None:
 def session_view(session: LiveSession) -> v.SessionView:
     view = summarize(session.files, session.state, session.damage, _fault(session), session.trouble)
     view = marks.shown_in(view, session.marks)
+    view = msgspec.structs.replace(view, controlling_terminal=session.controlling_terminal)
     if subagent := subagents.asking(session):
         own = session_view(subagent)
         view = msgspec.structs.replace(
@@ -234,7 +236,7 @@ def _own_turn_view(session: LiveSession, turn: Turn, sessions: Sessions) -> v.Tu
         id=turn.id,
         state=turn.state,
         prompt=turn.prompt,
-        answer=turn.answer,
+        answer=turn.answer and ("" if _answers_with_data(turn) else turn.answer),
         commit=turn.commit.id if turn.commit else None,
         commit_message=turn.commit.message if turn.commit else None,
         reason=_reason(session, turn, ahead),
@@ -280,9 +282,14 @@ def _own_turn_view(session: LiveSession, turn: Turn, sessions: Sessions) -> v.Tu
         committed_with=turn.committed_with,
         commit_count=_commit_count(state.turns.get(turn.committed_with or "", turn)),
         inherited=turn.inherited,
+        label=turn.label,
         allows=[] if has_no_choices else _allowed_from(state, turn),
         order=turn.started or (None if turn.is_open else turn.accepted),
     )
+
+
+def _answers_with_data(turn: Turn) -> bool:
+    return bool(turn.side_query and turn.side_query.is_data)
 
 
 def _allowed_from(session: Session, turn: Turn) -> list[v.TurnAction]:
@@ -433,7 +440,7 @@ def step_view(
         return _remark(turn, step)
     live = live if live and live.id == step.id and step.is_open else None
     if isinstance(step, Attempt):
-        if step.purpose not in ("turn", "query"):
+        if step.purpose not in ("turn", "query") or _answers_with_data(turn):
             return None
         output = live or step.reply or step.partial
         return v.Speech(

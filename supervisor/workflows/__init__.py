@@ -8,8 +8,9 @@ from protocol import records as r
 from protocol.session import Session
 from supervisor.base.storage import StorageFailed
 from supervisor.sessions import operations
-from supervisor.workflows import drafting, evals, loops, planning, shipping, variants
-from supervisor.workflows.run import Halted, Report, Run, Suspended
+from supervisor.workflows import drafting, evals, fixing, loops, planning, shipping, variants
+from supervisor.workflows.run import ANOTHER_VERSION, Halted, Report, Run, Suspended
+from supervisor.workflows.starting import REVISIONS
 from supervisor.worktrees.workspace import Workspace
 
 log = logging.getLogger(__name__)
@@ -23,7 +24,7 @@ FLOWS: dict[str, Callable[[Run], Awaitable[Report]]] = {
     "route": planning.route,
     "plan": planning.plan,
     "execute": planning.execute,
-    "fix": loops.fix,
+    "fix": fixing.fix,
     "improve": loops.improve,
     "ship": shipping.ship,
     "trial": evals.trial,
@@ -40,6 +41,8 @@ async def advance(workspace: Workspace) -> None:
     assert workflow
     with contextlib.suppress(Suspended):
         try:
+            if workflow.start.options.get("revision") != REVISIONS.get(workflow.start.flow):
+                raise Halted(ANOTHER_VERSION)
             report = await FLOWS[workflow.start.flow](Run(workspace, workflow))
         except Halted as halted:
             report = Report(f"{workflow.start.line.split()[0]} ended early. {halted}", succeeded=False)

@@ -1,10 +1,11 @@
 """Parses and completes the Markdown and JSON that models write for workflows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from protocol.bounded_json import json_in
 
+_MARKS = {True: "Met", False: "**Not met**", None: "**Unknown**"}
 _SPACE = r"[^\S\n]"  # Text that was pasted often has no-break spaces.
 _HEADING = re.compile(rf"(?m)^#{{1,6}}{_SPACE}*+(.*[^\s:#])(?:{_SPACE}|[:#])*$")
 _ITEM = re.compile(rf"(?m)^{_SPACE}*(?:[-*+]|\d+[.)]){_SPACE}+(?:\[.\]{_SPACE}+)?(.+)")
@@ -38,22 +39,25 @@ def done_criteria(spec: str) -> list[str]:
     return [item.strip() for item in _ITEM.findall(section(spec, "Done Criteria"))]
 
 
-def criteria_met(reply: str, count: int) -> list[bool]:
-    """Reads which criteria are met. An unreadable reply meets none, and one listed both ways is unmet."""
+def criteria_met(reply: str, count: int) -> list[bool | None]:
+    """Reads which criteria are met. One that is left out is None, and one listed both ways is unmet."""
     answer = json_in(reply)
 
     def numbers(key: str) -> set[str]:
         listed = answer.get(key)
         return set(map(str, listed)) if isinstance(listed, list) else set()
 
-    met = numbers("met") - numbers("unmet")
-    return [str(number) in met for number in range(1, count + 1)]
+    verdicts = dict.fromkeys(numbers("met"), True) | dict.fromkeys(numbers("unmet"), False)
+    return [verdicts.get(str(number)) for number in range(1, count + 1)]
 
 
-def checklist(criteria: list[str], met: list[bool]) -> str:
-    return "\n".join(
-        f"- {'Met' if is_met else '**Not met**'}: {text}" for text, is_met in zip(criteria, met, strict=True)
-    )
+def tally(met: Sequence[bool | None]) -> str:
+    unknown = f", and {met.count(None)} could not be checked" if None in met else ""
+    return f"{met.count(True)} of {len(met)} done criteria are met{unknown}."
+
+
+def checklist(criteria: list[str], met: Sequence[bool | None]) -> str:
+    return "\n".join(f"- {_MARKS[is_met]}: {text}" for text, is_met in zip(criteria, met, strict=True))
 
 
 def markdown_table(columns: list[str], rows: list[list[str]]) -> str:

@@ -46,9 +46,8 @@ async def reset_conversation(run: Run, *, dry_run: bool = False) -> str:
     conversation, fallback = await run.sync_step(
         lambda: (_conversation(run.state), _fallback_note(run.state))
     )
-    note = documents.with_sections(
-        await run.ask("Write a note to carry on from", r.SideQuery(CONTINUATION, conversation)), fallback
-    )
+    draft = await run.ask("Write a note to carry on from", r.SideQuery(CONTINUATION, conversation))
+    note = documents.with_sections(draft, fallback)
     path = await artifacts.write(run, "continue.md", note)
     if not dry_run:
         await run.sync_step(lambda: None, r.ConversationCleared(f"Carry on from this note.\n\n{note}"))
@@ -57,16 +56,19 @@ async def reset_conversation(run: Run, *, dry_run: bool = False) -> str:
 
 async def reset(run: Run) -> Report:
     path = await reset_conversation(run, dry_run=run.options["dry_run"])
+    wrote = (
+        f"Wrote `{path}`{'' if run.turns[0].answer else ', as an outline, since the model gave no draft'}."
+    )
     if run.options["dry_run"]:
-        return Report(f"Wrote `{path}`. The conversation is as it was.")
-    return Report(f"Wrote `{path}`. The model now knows only that note.")
+        return Report(f"{wrote} The conversation is as it was.")
+    return Report(f"{wrote} The model now knows only that note.")
 
 
 async def handoff(run: Run) -> Report:
     if not (change := await artifacts.unmerged_diff(run)):
         return Report("The session has no changes that your branch lacks.", succeeded=False)
     title, subjects = await run.sync_step(
-        lambda: (titles.title(run.state), commit_messages.subjects(run.state, 0))
+        lambda: (titles.of_the_work(run.state), commit_messages.subjects(run.state, 0))
     )
     fallback = {
         "Commit Message": title,

@@ -21,7 +21,7 @@ from supervisor.service import Service
 from supervisor.sessions import user_actions
 from supervisor.sessions.registry import Sessions
 from supervisor.sessions.spending import timing, usages
-from supervisor.workflows import artifacts, documents, eval_fixtures, loops
+from supervisor.workflows import artifacts, documents, eval_fixtures, fixing
 from supervisor.workflows.eval_fixtures import Check, Fixture
 from supervisor.workflows.run import Halted, Report, Run
 from supervisor.workflows.starting import start
@@ -155,7 +155,7 @@ async def _check(run: Run, fixture: Fixture, check: Check) -> EvalCheck:
         result = await run.call_tools("Run the tests", ("shell", {"command": fixture.test_command}))
         passed = result["exitCode"] == 0
     else:
-        passed = tests_have_passed(await loops.run_tests(run))
+        passed = tests_have_passed(await fixing.run_tests(run))
     detail = " ".join(filter(None, (check.type, check.path, check.needle and repr(check.needle), check.name)))
     return EvalCheck(check=msgspec.to_builtins(check), passed=passed, detail=detail)
 

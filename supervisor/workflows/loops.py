@@ -1,4 +1,4 @@
-"""`/fix`, `/iterate` and `/auto`: rounds of a turn and a check, until the check is satisfied."""
+"""`/iterate` and `/auto`: rounds of a turn and a check, until the check is satisfied."""
 
 import dataclasses
 import hashlib
@@ -10,37 +10,10 @@ from supervisor.base import wording
 from supervisor.sessions.spending import usages
 from supervisor.workflows import artifacts, documents, drafting, planning
 from supervisor.workflows.run import Halted, Report, Run
-from supervisor.worktrees.readiness import tests_have_passed
+from supervisor.worktrees.readiness import known_tests, tests_have_passed
 
 STALLED_ROUNDS = 3
 SMALLEST_GAIN = 0.05
-
-
-async def run_tests(run: Run, mode: str = "all") -> dict[str, Any]:
-    result = await run.call_tools("Run the tests", ("run_tests", {"mode": mode}))
-    return await run_tests(run) if result.get("selectedTests") == [] else result
-
-
-async def fix(run: Run) -> Report:
-    max_rounds = run.options["most"]
-    mode = run.options["mode"]
-    for rounds in range(max_rounds + 1):
-        tests = await run_tests(run, mode)
-        if tests_have_passed(tests):
-            return Report(
-                f"The tests pass, after {_rounds(rounds)}." if rounds else "The tests already pass."
-            )
-        if rounds < max_rounds:
-            await run.show_progress(
-                f"Round {rounds + 1} of {max_rounds}"
-                + (f", {tests['failed']} failing" if tests["failed"] else "")
-            )
-            failures = "\n".join([*tests["failures"], tests["outputExcerpt"]]).strip()
-            await run.turn(
-                f"Make the failing tests pass. Mend the cause, and weaken no test.\n\n{failures}",
-                run.options["worker"],
-            )
-    return Report(f"The tests still fail, after {_rounds(max_rounds)}.", succeeded=False)
 
 
 def _rounds(number: int) -> str:
@@ -51,7 +24,7 @@ def _rounds(number: int) -> str:
 class Round:
     score: float
     feedback: list[str]
-    met: list[bool]
+    met: list[bool | None]
     change: str
 
 
@@ -67,9 +40,15 @@ async def improve(run: Run) -> Report:
             await run.show_progress(f"Round {len(rounds) + 1} of {options['most']}{score}")
             latest = await _round(run, rounds[-1] if rounds else None)
             rounds.append(latest)
+            await run.end_round(f"Round {len(rounds)}", _verdict(latest))
+            if latest.met and all(is_met is None for is_met in latest.met):
+                await run.halt("The check of the done criteria could not be read, so they are unknown.")
             has_passed = latest.score >= options["threshold"] and all(latest.met)
-        verdict = f"It reached the threshold of {options['threshold']:g}."
+        tests = await run.sync_step(lambda: known_tests(run.state))
+        has_passed = tests is None or tests_have_passed(tests)
+        verdict = f"It reached the threshold of {options['threshold']:g}. {_about(tests)}"
     except Halted as halted:
+        has_passed = False
         verdict = str(halted)
     scores = ", ".join(f"{round_.score:g}" for round_ in rounds) or "none"
     summary = f"{verdict} Scores: {scores}.{options['remark']}"
@@ -77,6 +56,17 @@ async def improve(run: Run) -> Report:
         path = await artifacts.write(run, "auto-report.md", _report(run, verdict, rounds))
         summary += f" The report is in `{path}`."
     return Report(summary, has_passed, [round_.score for round_ in rounds])
+
+
+def _about(tests: dict[str, Any] | None) -> str:
+    if tests is None:
+        return "The tests were not run."
+    return "The tests pass." if tests_have_passed(tests) else "But the tests fail."
+
+
+def _verdict(latest: Round) -> str:
+    criteria = f" {documents.tally(latest.met)}" if latest.met else ""
+    return f"The critic gave {latest.score:g} of 10.{criteria}"
 
 
 async def _enforce_limits(run: Run, rounds: list[Round]) -> None:
@@ -112,7 +102,7 @@ def _context_usage(run: Run) -> float:
 async def _round(run: Run, previous: Round | None) -> Round:
     goal = run.options["goal"]
     criteria = run.options["criteria"]
-    was_met = previous.met if previous else [False] * len(criteria)
+    was_met = previous.met if previous else [None] * len(criteria)
     unmet = [f"- {text}" for text, is_met in zip(criteria, was_met, strict=True) if not is_met]
     parts = [goal]
     if unmet:
@@ -129,9 +119,15 @@ async def _round(run: Run, previous: Round | None) -> Round:
         {"target": f"The work towards this goal: {goal}", "context": change or "Nothing has changed."},
     )
     critique = await run.call_tools("Score the work", call, overrides=run.options["evaluator"])
-    met = await planning.judge(run, criteria, change) if criteria else []
-    feedback = critique["feedback"] if critique["parsed"] else []
-    return Round(critique["weighted_total"], feedback, met, hashlib.sha256(change.encode()).hexdigest())
+    if not critique["parsed"]:
+        await run.halt(
+            "The critic's reply could not be read, even when asked again. This round has no score."
+        )
+    evidence = f"The change:\n{change or '(Nothing has changed.)'}"
+    met = await planning.judge(run, criteria, evidence, run.options["evaluator"]) if criteria else []
+    return Round(
+        critique["weighted_total"], critique["feedback"], met, hashlib.sha256(change.encode()).hexdigest()
+    )
 
 
 def _report(run: Run, verdict: str, rounds: list[Round]) -> str:
@@ -139,7 +135,7 @@ def _report(run: Run, verdict: str, rounds: list[Round]) -> str:
     used = usages(run.turns)
     tokens = sum(usage.input_tokens + usage.output_tokens for usage in used)
     rows = [
-        [str(number), f"{round_.score:g}", f"{sum(round_.met)} of {len(criteria)}"]
+        [str(number), f"{round_.score:g}", f"{round_.met.count(True)} of {len(criteria)}"]
         for number, round_ in enumerate(rounds, 1)
     ]
     sections = {
@@ -148,7 +144,7 @@ def _report(run: Run, verdict: str, rounds: list[Round]) -> str:
         "Stats": f"{_rounds(len(rounds))}, {tokens:,} tokens, at least ${run.spent:.4f}, "
         "the critic included.",
         "Per-round scores": documents.markdown_table(["Round", "Score", "Criteria met"], rows),
-        "Done Criteria": documents.checklist(criteria, rounds[-1].met if rounds else [False] * len(criteria))
+        "Done Criteria": documents.checklist(criteria, rounds[-1].met if rounds else [None] * len(criteria))
         or "None.",
         "Next": "\n".join(f"- {remark}" for remark in (rounds[-1].feedback if rounds else ()))
         or "Review the changes, and merge them.",

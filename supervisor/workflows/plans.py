@@ -24,9 +24,29 @@ class Task(msgspec.Struct, frozen=True, rename="camel"):
     acceptance: tuple[str, ...] | str = ()
     assigned_model: ModelRef | None = None
     effort: str | None = None
-    status: Literal["pending", "running", "done", "failed", "skipped"] = "pending"
+    status: Literal["pending", "running", "done", "failed", "unverified", "skipped"] = "pending"
     result: str | None = None
     last_error: str | None = None
+
+    @property
+    def stated_criteria(self) -> list[str]:
+        return list(filter(None, (self.acceptance,) if isinstance(self.acceptance, str) else self.acceptance))
+
+    @property
+    def criteria(self) -> list[str]:
+        return self.stated_criteria or [f"This was carried out: {self.prompt or self.title or self.id}"]
+
+    def judged(self, met: list[bool | None], answer: str, *, has_acted: bool) -> "Task":
+        """`has_acted` says whether its turn changed a file or ran a command."""
+        verdicts = list(zip(self.criteria, met, strict=True))
+        answered = replace(self, result=answer)
+        if unmet := [text for text, is_met in verdicts if is_met is False]:
+            return replace(answered, status="failed", last_error=f"Not met: {'; '.join(unmet)}")
+        if unknown := [text for text, is_met in verdicts if is_met is None]:
+            return replace(answered, status="unverified", last_error=f"Not known: {'; '.join(unknown)}")
+        if self.role in ("code", "docs") and not has_acted:
+            return replace(answered, status="unverified", last_error="It changed no file, and ran nothing.")
+        return replace(answered, status="done", last_error=None)
 
 
 class Plan(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
@@ -41,11 +61,19 @@ class Plan(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
         unfinished = (task for task in self.tasks if task.status in ("pending", "running"))
         return next((task for task in unfinished if done.issuperset(task.depends_on)), None)
 
+    def to_try_again(self) -> "Plan":
+        again = (
+            replace(task, status="pending", last_error=None)
+            if task.status in ("failed", "unverified")
+            else task
+            for task in self.tasks
+        )
+        return replace(self, tasks=tuple(again))
+
     def with_task(self, changed: Task) -> "Plan":
         return replace(self, tasks=tuple(changed if task.id == changed.id else task for task in self.tasks))
 
     def prompt_for(self, task: Task) -> str:
-        wanted = (task.acceptance,) if isinstance(task.acceptance, str) else task.acceptance
         earlier = (
             f"- {other.title or other.id}: {(other.result or '')[:400]}"
             for other in self.tasks
@@ -54,7 +82,7 @@ class Plan(msgspec.Struct, frozen=True, rename="camel", kw_only=True):
         parts = {
             "": f"{task.title}\n\n{task.prompt}".strip() or task.id,
             f"This is one task ({task.role}) of a plan. Do only this task. The plan's goal: ": self.goal,
-            "It is done when:\n": "\n".join(f"- {criterion}" for criterion in wanted),
+            "It is done when:\n": "\n".join(f"- {criterion}" for criterion in task.stated_criteria),
             "Earlier tasks found:\n": "\n".join(earlier),
         }
         return "\n\n".join(lead + text for lead, text in parts.items() if text)

@@ -10,14 +10,16 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NoReturn, TypeVar, cast
 
 import msgspec
+from msgspec.structs import replace
 
 from protocol import records as r
-from protocol.conversation import ToolCall, known_cost
+from protocol.conversation import ToolCall, known_cost, total_usage
 from protocol.errors import Refusal
 from protocol.session import Operation, Session, Turn, Workflow
 from protocol.states import TurnState
 from protocol.tools.outcome import Result
 from supervisor.base.concurrency import first_of
+from supervisor.base.reply_schemas import ASK_AGAIN
 from supervisor.config.resolve import Resolved
 from supervisor.sessions import accepting, operations
 from supervisor.sessions.accepting import NewTurn
@@ -27,6 +29,7 @@ from supervisor.worktrees.workspace import Workspace
 
 T = TypeVar("T")
 Overrides = Mapping[str, Any]
+ANOTHER_VERSION = "Another version of TinyHarness began it. Start it again."
 
 
 class Suspended(Exception):
@@ -57,6 +60,7 @@ class Run:
         self._turn_options = workflow.start.turn_options
         self._steps = iter(workflow.steps)
         self._is_halted = False
+        self._round_start = 0
 
     @property
     def state(self) -> Session:
@@ -81,7 +85,7 @@ class Run:
         if step is None and self._is_stopped():
             await self.halt("Stopped by you.")
         if not isinstance(step, kind | None):
-            raise Halted("Another version of TinyHarness began it. Start it again.")
+            raise Halted(ANOTHER_VERSION)
         return step
 
     async def halt(self, reason: str) -> NoReturn:
@@ -120,6 +124,16 @@ class Run:
         if await self._recorded(r.WorkflowNoted) is None:
             await self.session.record(r.WorkflowNoted(progress=progress))
 
+    async def end_round(self, name: str, verdict: str) -> None:
+        """Shows what came of the turns since the last round ended, and what they cost."""
+        used = total_usage(usages(self.turns[self._round_start :]))
+        self._round_start = len(self.turns)
+        cost = (
+            f"${used.cost_usd:.4f}" if used.cost_usd else f"{used.input_tokens + used.output_tokens:,} tokens"
+        )
+        if await self._recorded(r.WorkflowNoted) is None:
+            await self.session.record(r.WorkflowNoted(verdict=f"{name}: {verdict} It used {cost}."))
+
     async def turn(
         self, new: NewTurn | str, overrides: Overrides | None = None, *, may_fail: bool = False
     ) -> Turn:
@@ -153,6 +167,20 @@ class Run:
         """Asks the model one question outside the conversation. Returns "" if the model failed."""
         turn = await self.turn(NewTurn(label, kind="query", side_query=side_query), overrides, may_fail=True)
         return turn.answer or ""
+
+    async def ask_for_data(
+        self,
+        label: str,
+        query: r.SideQuery,
+        read: Callable[[str], T | None],
+        overrides: Overrides | None = None,
+    ) -> T | None:
+        """Asks once more if `read` makes nothing of the reply. Only then is the query's schema sent."""
+        first = replace(query, is_data=True, schema=None)
+        if (found := read(await self.ask(label, first, overrides))) is not None:
+            return found
+        again = replace(first, text=f"{query.text}\n\n{ASK_AGAIN}", schema=query.schema)
+        return read(await self.ask("Ask again, since the reply could not be read", again, overrides))
 
     async def call_tools(
         self, label: str, *calls: tuple[str, dict[str, Any]], overrides: Overrides | None = None

@@ -13,7 +13,7 @@ from supervisor.agent.model import prompts
 from supervisor.agent.tools import test_frameworks
 from supervisor.agent.tools.handlers.testing import known_paths
 from supervisor.sessions import titles
-from supervisor.workflows import artifacts, github, loops
+from supervisor.workflows import artifacts, fixing, github
 from supervisor.workflows.run import Report, Run
 from supervisor.workflows.scorecard import Ledger
 from supervisor.worktrees import commit_messages, readiness, shipping
@@ -34,7 +34,7 @@ async def ship(run: Run) -> Report:
         return await shipping.readiness(workspace)
 
     if options["tests"] and await run.step(has_tests):
-        await loops.run_tests(run)
+        await fixing.run_tests(run)
     ready = msgspec.convert(await run.step(assess), Readiness)
     verdict = ready.as_markdown(allow_behind=options["allow_behind"])
     is_blocked = ready.blockers(allow_behind=options["allow_behind"])
@@ -69,7 +69,7 @@ def _outcome(operation: Operation) -> Report:
 async def _commit(run: Run, ready: Readiness) -> Report:
     message = run.options["message"]
     if not message and run.options["may_draft"]:
-        title = await run.sync_step(lambda: titles.title(run.state))
+        title = await run.sync_step(lambda: titles.of_the_work(run.state))
         request = prompts.commit_request(
             title,
             (await artifacts.unmerged_diff(run))[:8000],
@@ -115,7 +115,8 @@ async def _pull_request(run: Run, ready: Readiness) -> Report:
     if not await run.step(lambda: github.is_signed_in(run.workspace)):
         by_hand = shlex.join([*command, "--fill"])
         closed = await _close(run, ready, options["title"], None, opened=False)
-        return Report(f"gh is missing or not signed in. To open it yourself:\n\n    {by_hand}\n\n{closed}")
+        advice = f"Nothing was opened: gh is missing or not signed in. To open it yourself:\n\n    {by_hand}"
+        return Report(f"{advice}\n\n{closed}", succeeded=False)
     act = functools.partial(shipping.remotely, run.workspace, [*command, "--body-file", "-"], options["body"])
     done = _outcome(
         await run.effect("pull_request", r.RefEvidence(options["ref"], None, options["commit"]), act)

@@ -8,6 +8,9 @@ from supervisor.sessions import operations
 from supervisor.sessions.accepting import marked_if_managed
 from supervisor.sessions.live import LiveSession
 
+# A flow is replayed step by step, so one whose steps change gets the next number here.
+REVISIONS = {"fix": 2, "improve": 2, "execute": 2, "validate": 2, "plan": 2, "route": 2, "variant": 2}
+
 
 def start(
     session: LiveSession,
@@ -26,4 +29,5 @@ def start(
     turn_options = r.TurnOptions(
         source, auto_approves, unattended=source == "eval", workflow=f"w{state.number}"
     )
+    options = options | {"revision": REVISIONS.get(flow)}
     return r.WorkflowStarted(flow, line, client, options, marked_if_managed(session, turn_options))

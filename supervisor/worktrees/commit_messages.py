@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from protocol.session import Session, Turn
 from supervisor.base.wording import count, name_some, one_line
-from supervisor.sessions.titles import title
+from supervisor.sessions.titles import of_the_work
 
 SUBJECT_CHARACTERS = 72
 BODY_CHARACTERS = 4000
@@ -70,7 +70,7 @@ def _safe_subject(message: str) -> str:
 
 
 def squash_message(session: Session, since: int) -> str:
-    listed = subjects(session, since) or [title(session)]
+    listed = subjects(session, since) or [of_the_work(session)]
     return combined_message(session, listed, [0] * len(listed))
 
 

@@ -16,6 +16,8 @@ from supervisor.worktrees import removal
 from supervisor.worktrees.external_changes import make_ready
 from supervisor.worktrees.workspace import Workspace
 
+ORPHANED = "orphaned"
+
 
 async def delete(workspace: Workspace, known: Sequence[SessionView]) -> None:
     """Its subagents go with it. `known` lists all sessions."""
@@ -57,10 +59,15 @@ async def _remove_the_worktree(workspace: Workspace) -> None:
         await make_ready(workspace, despite=("abandon",))
         await removal.cleanup(workspace, force=False)
         return
-    # With its repository gone, nothing of it can be merged any more.
+    # The repository may only have moved, so the files are kept, though nothing can be merged now.
     await removal.end_its_programs(workspace)
-    is_ours = workspace.worktree.path.is_relative_to(workspace.service.home.data)
-    for folder in (*[workspace.worktree.path] * is_ours, session.files.temporary, session.files.git_view):
+    worktree = workspace.worktree.path
+    data = workspace.service.home.data
+    if worktree.is_relative_to(data) and worktree.exists():
+        with writing_to(data):
+            (data / ORPHANED).mkdir(exist_ok=True)
+            worktree.rename(data / ORPHANED / worktree.name)
+    for folder in (session.files.temporary, session.files.git_view):
         with writing_to(folder):
             await trio.to_thread.run_sync(remove_tree, folder)
 

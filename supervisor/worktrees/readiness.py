@@ -6,9 +6,13 @@ import msgspec
 
 from protocol.session import Session
 
+_LEAVE_THE_FILES = ("ship", "push", "pull_request", "merge", "apply", "unapply")
+
 
 def tests_have_passed(tests: dict[str, Any]) -> bool:
-    return not (tests["exitCode"] or tests["failed"])
+    """A run in which no test passed is no pass, unless the runner's counts cannot be read."""
+    is_counted = tests.get("skipped") or tests.get("framework") in ("cargo", "go")
+    return not (tests["exitCode"] or tests["failed"] or (is_counted and not tests["passed"]))
 
 
 class Readiness(msgspec.Struct, frozen=True):
@@ -72,24 +76,27 @@ class Readiness(msgspec.Struct, frozen=True):
 
 
 def known_tests(session: Session) -> dict[str, Any] | None:
-    """The latest run of all the tests that the user asked for, if nothing has changed since."""
+    """The latest run of all the tests, if nothing but that run has changed files since."""
     moved = max(
-        (op.number for op in session.operations.values() if op.kind in ("undo", "redo", "update", "switch")),
-        default=0,
+        (op.number for op in session.operations.values() if op.kind not in _LEAVE_THE_FILES), default=0
     )
     for turn in reversed(session.started_turns):
-        if turn.changes.total or (turn.started or 0) < moved:
-            break
-        for operation in turn.operations.values():
-            call = operation.call
-            if not (call and call.name == "run_tests" and call.arguments == {"mode": "all"}):
-                continue
+        calls = (
+            op for op in reversed(turn.operations.values()) if op.call and op.intended and op.number > moved
+        )
+        for operation in calls:
+            assert operation.call
             result = msgspec.json.decode(operation.result or "{}")
-            if "exitCode" not in result:
-                continue
-            if "passed" not in result:
+            is_of_all = operation.call.name == "run_tests" and operation.call.arguments == {"mode": "all"}
+            if is_of_all and "passed" in result:
+                return {
+                    name: result.get(name)
+                    for name in ("framework", "passed", "failed", "skipped", "exitCode")
+                }
+            if turn.changes.total and not operation.effect.is_harmless:
                 return None
-            return {name: result[name] for name in ("passed", "failed", "exitCode")}
+        if turn.changes.total:
+            return None
     return None
 
 

@@ -68,12 +68,17 @@ async def cleanup(workspace: Workspace, *, force: bool) -> None:
             f"Still running in the background: {', '.join(processes.running)}. "
             "Stop that with /processes stop, or add --force.",
         )
+
+    async def check() -> tuple[str, list[str]]:
+        now = await workspace.capture()
+        if state.abandoned:
+            return now, await _check_abandoned(workspace, now, force=force)
+        return now, await _check_merged(workspace, force=force)
+
+    if workspace.session.terminal:  # A refusal must not cost the user their shell.
+        await check()
     await end_its_programs(workspace)
-    checkpoint = await workspace.capture()
-    if state.abandoned:
-        notes = await _check_abandoned(workspace, checkpoint, force=force)
-    else:
-        notes = await _check_merged(workspace, force=force)
+    checkpoint, notes = await check()
     workspace.outcome_of(await _remove(workspace, checkpoint, notes), Code.STORAGE_FAILED)
 
 

@@ -40,7 +40,7 @@ def ref_of(session: Session) -> str:
     earlier = latest(session, "ship")
     if earlier:
         return earlier.ref
-    return f"refs/heads/ship/{slug(titles.title(session)).lower().strip('-')}-{session.id[:6]}"
+    return f"refs/heads/ship/{slug(titles.of_the_work(session)).lower().strip('-')}-{session.id[:6]}"
 
 
 async def readiness(workspace: Workspace) -> Readiness:

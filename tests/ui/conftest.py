@@ -14,9 +14,13 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="session")
 def browser():
     with sync_playwright() as playwright:
-        path = find_chromium(playwright)
-        need(os.path.exists(path), "Chromium")
-        with playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM) as launched:
+        if firefox := os.environ.get("TINYHARNESS_TEST_FIREFOX"):
+            launched = playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+        else:
+            path = find_chromium(playwright)
+            need(os.path.exists(path), "Chromium")
+            launched = playwright.chromium.launch(executable_path=path, args=QUIET_CHROMIUM)
+        with launched:
             yield launched
 
 

@@ -62,7 +62,7 @@ def session(view: SessionView) -> None:
     place = [["Project", view.project], ["Branch", view.branch], *target, ["Worktree", view.worktree]]
     table([["State", state], *place])
     for turn in view.turns or ():
-        say(f"\n> {turn.prompt}", bold=True)
+        say(f"\n{turn.label or f'> {turn.prompt}'}", bold=True)
         for remark in turn.asides:
             say(words.remark(remark), dim=remark.voice != "user")
         if turn.answer:

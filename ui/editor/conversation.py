@@ -129,7 +129,9 @@ class Conversation:
         if follower.failure:
             raise follower.failure
         is_explained = self._prompter.text_question or follower.session.stalled
-        if follower.session.controller == "editor" and not is_explained:
+        if (other := follower.session.controller) not in (None, "editor"):
+            await follower.say(f"The {other} has taken control. The turn is not over, and goes on there.")
+        elif follower.session.controller == "editor" and not is_explained:
             await follower.say("The turn still waits for you. Your next message brings the question back.")
         await self.menus.refresh()
 

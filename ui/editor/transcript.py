@@ -92,7 +92,8 @@ class Transcript:
     ) -> Iterator[Shown]:
         if self._is_new(turn.id):
             images = f"With {words.count(turn.images, 'image')}." if turn.images else ""
-            yield _from_the_user(turn.id, markup.paragraphs(turn.prompt, images))
+            said = markup.paragraphs(turn.prompt, images)
+            yield message(markup.plain(turn.label)) if turn.label else _from_the_user(turn.id, said)
         is_behind = turn.state is TurnState.QUEUED and (turn.behind or session.installing is not None)
         if is_behind and turn.reason and self._is_new(turn.id, "behind"):
             yield message(markup.plain(turn.reason))

@@ -79,7 +79,7 @@ class Notifier:
         actions = [action for action in self._actions.values() if action.turn == turn.id]
         workflow = self._session.running_workflow
         lines = (
-            f"{doing}: {words.shortened(turn.prompt, 80)}",
+            f"{doing}: {words.shortened(turn.label or turn.prompt, 80)}",
             words.workflow(workflow) if workflow else "",
             words.shortened(turn.reason or turn.progress or "", 300),
             f"… {words.count(len(actions) - ACTIONS_SHOWN, 'earlier call')}"
@@ -108,7 +108,7 @@ class Notifier:
                 self._place, text.paragraphs(said, outcome), offers.buttons(self._session.id, offered)
             )
         for note in turn.asides:
-            if note.voice == "report" and self._is_new(turn, note.id):
+            if note.voice in ("report", "round") and self._is_new(turn, note.id):
                 yield from formatting.text_messages(self._place, markdown.styled(note.text))
 
     def _answer(self, turn: TurnView) -> Text:

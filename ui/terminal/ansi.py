@@ -32,7 +32,7 @@ _THEME = Theme(
         "markdown.table.header": "bold",
     }
 )
-_ASCII = str.maketrans("─━│•▌·›●✓✗…≥", "--|*|->*+x~>")
+_ASCII = str.maketrans("─━│•▌·›●✓✗…≥↑↓←→", "--|*|->*+x~>^v<>")
 _HIGHLIGHTED_CHARACTERS = 100_000
 # Raw HTML stays text: rich would drop the `<T>` of a type.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"]).disable("image")
@@ -82,6 +82,11 @@ def settled_part(text: str) -> int:
 class Ansi:
     def __init__(self, display: Display) -> None:
         self.display = display
+        self.has_a_pager = False
+
+    @property
+    def how_to_unfold(self) -> str:
+        return " (Ctrl-O)" if self.has_a_pager else ""
 
     @property
     def is_coloured(self) -> bool:

@@ -15,6 +15,9 @@ from protocol.errors import Refusal
 from ui import words
 from ui.terminal.follower import Follower
 
+FOLDED_LINES = 15
+FOLDED_CHARACTERS = 2000
+
 
 class Suggestions(Completer):
     def __init__(self, follower: Follower) -> None:
@@ -23,8 +26,9 @@ class Suggestions(Completer):
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
         decision = self._follower.decision
         typed = document.text
+        options = decision.suggestions if decision else ()
         matching = (
-            option for option in (decision.suggestions if decision else ()) if typed.lower() in option.lower()
+            option for option in options if all(word in option.lower() for word in typed.lower().split())
         )
         return [Completion(option, -len(typed)) for option in matching]
 
@@ -56,6 +60,37 @@ def offered(buffer: Buffer) -> Completion | None:
     if not state:
         return None
     return state.current_completion or next(iter(state.completions), None)
+
+
+def is_unfinished(buffer: Buffer) -> bool:
+    """Whether the menu offers the rest of a begun word. A word that is itself on the menu is whole."""
+    state = buffer.complete_state
+    if not state or state.current_completion:
+        return False
+    before = buffer.document.text_before_cursor
+    is_whole = any(before.lower().endswith(completion.text.lower()) for completion in state.completions)
+    return bool(state.completions and before[-1:].strip()) and not is_whole
+
+
+class Pastes:
+    """Long pastes. Each stands in the input as a short marker until the text is sent."""
+
+    def __init__(self) -> None:
+        self._texts: dict[str, str] = {}
+
+    def folded(self, pasted: str) -> str:
+        text = pasted.replace("\r\n", "\n").replace("\r", "\n")
+        lines = text.rstrip().count("\n") + 1
+        if lines <= FOLDED_LINES and len(text) <= FOLDED_CHARACTERS:
+            return text
+        marker = f"[Paste {len(self._texts) + 1}: {words.count(lines, 'line')}]"
+        self._texts[marker] = text
+        return marker
+
+    def unfolded(self, text: str) -> str:
+        return re.sub(
+            r"\[Paste \d+: \d+ lines?\]", lambda marker: self._texts.get(marker[0], marker[0]), text
+        )
 
 
 class GhostText(Processor):

@@ -18,12 +18,14 @@ from protocol.views import CommandResult, ContextView, SessionView, SettingsView
 from ui import decisions, process_words, words
 from ui.decisions import Choice, Decision
 from ui.link import Supervisor
-from ui.terminal import render
+from ui.terminal import pickers, render
 from ui.terminal.ansi import GAP, Ansi
+from ui.terminal.pager import Pager
 from ui.terminal.transcript import Transcript
 
 LAST_TURNS = 5
 RECONNECT_SECONDS = 0.3
+OTHERS_SECONDS = 3
 _EXIT_WORDS = ("exit", "quit", ".exit")
 
 
@@ -42,11 +44,13 @@ class Follower:
         self.link = link
         self.id = session
         self.ansi = Ansi(Display())
-        self.transcript = Transcript(self.ansi)
+        self.pager = Pager(self.ansi)
+        self.transcript = Transcript(self.ansi, self.pager)
         self.session: SessionView | None = None
         self.settings: SettingsView | None = None
         self.context: ContextView | None = None
         self.is_offline = False
+        self.others_waiting = 0
         self._asked: list[Decision] = []
         """Questions that the user brought up, such as a slash command's. They are asked before any other."""
         self._offers: list[Decision] = []
@@ -75,6 +79,11 @@ class Follower:
     def _awaited(self) -> Decision | None:
         if self.session is None:
             return None
+        if (
+            self.session.controlling_terminal not in ("", self.link.client.terminal)
+            and self.link.client.terminal
+        ):
+            return decisions.take_control(self.id, "Another terminal")
         return decisions.awaited(self.session, self.transcript.turns.values(), "terminal")
 
     async def is_idle(self) -> bool:
@@ -207,6 +216,8 @@ class Follower:
                 ansi.text(f"TinyHarness {__version__} · {Path(session.project).name} · {session.id}", "bold")
             )
             self.print(ansi.text("/ for commands, @ for files, ! for the shell. Ctrl-D detaches.", "dim"))
+            if ansi.has_a_pager:
+                self.print(ansi.text("Ctrl-P sessions, Ctrl-T turns, Alt-M models, Ctrl-O output.", "dim"))
         for warning in self.settings.warnings if self.settings else ():
             self.print(ansi.text(warning, "yellow"))
         if update.earlier_turns:
@@ -248,7 +259,31 @@ class Follower:
                 self.settings = await self.link.ask(q.GetSettings(self.id))
             self.surface.refresh()
 
+    async def watch_the_others(self) -> NoReturn:
+        while True:
+            with contextlib.suppress(Refusal):
+                count = len(pickers.waiting(await self.link.ask(q.ListSessions()), self.id))
+                if count != self.others_waiting:
+                    self.others_waiting = count
+                    self.surface.refresh()
+            await asyncio.sleep(OTHERS_SECONDS)
+
     # What goes out
+
+    async def pick(self, what: str) -> None:
+        try:
+            if what == "session":
+                picker = pickers.of_sessions(self.id, await self.link.ask(q.ListSessions()))
+            elif what == "turn":
+                picker = pickers.of_turns(self.id, (await self.link.ask(q.Show(self.id))).turns or [])
+            else:
+                settings = await self.link.ask(q.GetSettings(self.id))
+                models = await self.link.ask(q.ListModels(settings.backend, settings.base_url))
+                picker = pickers.of_models(self.id, models, settings.model)
+        except Refusal as refusal:
+            return self.print_refusal(refusal)
+        self._asked = [picker, *(asked for asked in self._asked if not asked.suggestions)]
+        return self.surface.refresh()
 
     async def submit(self, text: str, seen: Decision | None, *, queue: bool = False) -> bool:
         """Sends a typed line. Returns False if it was refused, and should go back into the input.
@@ -347,7 +382,7 @@ class Follower:
         if done.session and done.session != self.id:
             self.id = done.session
             self.session = None
-            self.transcript = Transcript(self.ansi)
+            self.transcript = Transcript(self.ansi, self.pager)
             self._asked = []
             self._offers = []
             self._conflict = None

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import secrets
 import sys
 
 from protocol.client import Client
@@ -11,6 +12,8 @@ from ui.terminal.follower import Follower
 
 async def _attach(client: Client, session: str) -> int:
     follower = Follower(Supervisor(client), session)
+    if sys.stdin.isatty():
+        client.terminal = secrets.token_hex(8)
     if sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM", "dumb") != "dumb":
         from ui.terminal.screen import Screen
 

@@ -7,17 +7,18 @@ from rich.text import Text
 
 from protocol.records import Conflict
 from protocol.states import OperationState, TurnState
-from protocol.tools.display import Asked, Plan, Printed
+from protocol.tools.display import Asked, Changed, Found, Plan, Printed
 from protocol.views import Action, CommandResult, Pending, Remark, SessionView, TurnView
 from ui import words
 from ui.terminal.ansi import GAP, Ansi
+from ui.terminal.pager import Folded, Pager, by_file, style_of
 
 DIFF_LINES = 30
+FILE_LINES = 8
 OUTPUT_LINES = 6
+OUTPUT_LINES_OF_A_SUCCESS = 3
 FILES_LISTED = 20
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 _MODE_HEADERS = ("index ", "new file mode", "deleted file mode")
-_DIFF_HEADERS = ("diff --git ", *_MODE_HEADERS, "--- a/", "+++ b/", "--- /dev", "+++ /dev")
 _EMOJI = {"Read": "📖", "Write": "📝", "Edit": "✏️", "Run": "💻", "Test": "🧪", "Search": "🔍", "Fetch": "🌐"}
 _PLAN_BOXES = {"done": ("[x]", "dim"), "in_progress": ("[>]", "bold")}
 _COLOURS = {TurnState.COMPLETED: "green", TurnState.FAILED: "red"}
@@ -33,26 +34,41 @@ def prompt(ansi: Ansi, text: str, images: int = 0) -> list[str]:
 def remark(ansi: Ansi, said: Remark) -> list[str]:
     if said.voice == "report":
         return [GAP, *ansi.markdown(said.text), GAP]
+    if said.voice == "round":
+        return [GAP, *ansi.text(said.text, "bold"), GAP]
     return prompt(ansi, said.text) if said.voice == "user" else ansi.text(words.remark(said), "dim")
 
 
-def diff(ansi: Ansi, text: str, most: int | None = None) -> list[str]:
-    lines = text.split("\n")
-    if most:
-        lines = [words.file_label(line) if line.startswith(_MODE_HEADERS) else line for line in lines]
-    lines = list(filter(None, lines))
-    drawn = Text()
-    for line in lines[:most]:
-        is_header = line.startswith(_DIFF_HEADERS)
-        drawn.append(
-            words.escape_controls(line.removesuffix("\r")) + "\n",
-            "dim" if is_header else _DIFF_STYLES.get(line[0], ""),
+def diff(ansi: Ansi, text: str, pager: Pager | None = None) -> list[str]:
+    """With a pager, each long file is folded, so that every file's name is in view."""
+    files = by_file(text) if pager else [text.split("\n")]
+    most = max(DIFF_LINES // max(len(files), 1), FILE_LINES)
+    drawn = []
+    is_folded = False
+    for lines in files[:FILES_LISTED]:
+        labelled = (
+            words.file_label(line) if pager and line.startswith(_MODE_HEADERS) else line for line in lines
         )
-    rest = f"… and {len(lines) - most} more lines. /diff shows them." if most and len(lines) > most else ""
-    return [*(ansi.lines(drawn, exact=True) if lines else ()), *ansi.text(rest, "dim")]
+        shown = list(filter(None, labelled))
+        left_out = max(len(shown) - most, 0) if pager else 0
+        styled = Text()
+        for line in shown[: len(shown) - left_out]:
+            styled.append(words.escape_controls(line.removesuffix("\r")) + "\n", style_of(line))
+        drawn += ansi.lines(styled, exact=True) if shown else []
+        drawn += _more(ansi, left_out, "line")
+        is_folded |= bool(left_out)
+    if pager and (is_folded or len(files) > FILES_LISTED):
+        pager.keep(Folded("Diff", text, is_a_diff=True))
+    return drawn + _more(ansi, max(len(files) - FILES_LISTED, 0), "file")
 
 
-def action(ansi: Ansi, step: Action, *, is_own: bool) -> list[str]:
+def _more(ansi: Ansi, count: int, what: str) -> list[str]:
+    return (
+        ansi.text(f"    … {words.count(count, f'more {what}')}{ansi.how_to_unfold}", "dim") if count else []
+    )
+
+
+def action(ansi: Ansi, step: Action, pager: Pager | None, *, is_own: bool) -> list[str]:
     """Renders a tool call. One that the user made (`is_own`) shows all its output, whatever the settings."""
     style = ansi.display.tool_display
     display = step.display
@@ -76,9 +92,25 @@ def action(ansi: Ansi, step: Action, *, is_own: bool) -> list[str]:
             json.dumps(value, indent=2, ensure_ascii=False) for value in (step.input, step.result) if value
         )
         return [*lines, *ansi.text("\n".join(details), "dim", exact=True)]
-    if style != "minimal" and step.state is not OperationState.SUCCEEDED:
-        for line in list(filter(str.strip, output.split("\n")))[-OUTPUT_LINES:]:
-            lines += _clipped(ansi, Text(f"    {words.escape_controls(line[:500])}", "dim"))
+    return lines if style == "minimal" else [*lines, *_end_of_the_output(ansi, step, pager)]
+
+
+def _end_of_the_output(ansi: Ansi, step: Action, pager: Pager | None) -> list[str]:
+    display = step.display
+    whole = words.output(step) or (display.text if isinstance(display, Found) else "")
+    is_a_diff = isinstance(display, Changed) and not whole
+    if isinstance(display, Changed) and is_a_diff:
+        whole = words.reveal(display.diff)
+    listed = list(filter(str.strip, whole.split("\n")))
+    if is_a_diff:
+        listed = [line for line in listed if style_of(line) in ("green", "red")]
+    shown = listed[-(OUTPUT_LINES_OF_A_SUCCESS if step.state is OperationState.SUCCEEDED else OUTPUT_LINES) :]
+    if pager and whole.strip():
+        pager.keep(Folded(f"{step.verb} {words.reveal_line(step.summary)}", whole.rstrip(), is_a_diff))
+    lines = _more(ansi, len(listed) - len(shown), "line") if pager else []
+    for line in shown:
+        text = words.escape_controls(line[:500].removesuffix("\r"))
+        lines += _clipped(ansi, Text(f"    {text}", style_of(line) if is_a_diff else "dim"))
     return lines
 
 
@@ -104,19 +136,19 @@ def _clipped(ansi: Ansi, line: Text) -> list[str]:
     return ansi.lines(line)
 
 
-def approval(ansi: Ansi, pending: Pending) -> list[str]:
-    """Shows everything that the user is asked to approve, character for character."""
+def approval(ansi: Ansi, pending: Pending, pager: Pager | None) -> list[str]:
+    """Shows what the user is asked to approve, character for character. A command is never folded."""
     heading = f"{words.verb(pending)}:"
     return [
         GAP,
         *ansi.text(f"{heading} {words.subject(pending)}", "bold", exact=True),
-        *diff(ansi, words.reveal(words.preview(pending))),
+        *diff(ansi, words.reveal(words.preview(pending)), pager if pending.kind == "edit" else None),
         *ansi.text(pending.risk or "", "yellow"),
     ]
 
 
-def outcome(ansi: Ansi, turn: TurnView, session: SessionView, changes: str) -> list[str]:
-    lines = diff(ansi, changes, DIFF_LINES)
+def outcome(ansi: Ansi, turn: TurnView, session: SessionView, changes: str, pager: Pager) -> list[str]:
+    lines = diff(ansi, changes, pager)
     if turn.commit or turn.state is not TurnState.COMPLETED:
         lines += ansi.text(words.headline(turn), _COLOURS.get(turn.state, "yellow"))
     for operation, evidence in words.uncertain(turn):

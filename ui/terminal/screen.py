@@ -25,8 +25,8 @@ from prompt_toolkit.widgets import SearchToolbar
 from protocol import requests as q
 from protocol.errors import Code, Refusal
 from ui.decisions import ARMING_SECONDS, Decision
-from ui.terminal import keys, status
-from ui.terminal.editing import GhostText, InputHistory, Suggestions
+from ui.terminal import keys, resizing, status
+from ui.terminal.editing import GhostText, InputHistory, Pastes, Suggestions
 from ui.terminal.follower import Follower
 
 FRAME_SECONDS = 0.125
@@ -59,6 +59,11 @@ class Screen:
         """The question that was on the screen when the present line was begun."""
         self._stopping: str | None = None
         self._in_order = asyncio.Lock()
+        self._set_aside = ""
+        """The draft, while a picker has the input."""
+        self.pager = follower.pager
+        self.pastes = Pastes()
+        follower.ansi.has_a_pager = True
         self.buffer = Buffer(Suggestions(follower), history=self._history, complete_while_typing=True)
         output = Vt100_Output.from_pty(sys.stdout)
         output.enable_cpr = False  # Or it would stretch to the bottom of the screen.
@@ -75,6 +80,7 @@ class Screen:
         self._app.ttimeoutlen = 0.05
         self._app.timeoutlen = 0.5
         self._app.key_processor.before_key_press += self._note_what_is_seen
+        resizing.erase_rewrapped_rows(self._app)
 
     async def run(self) -> int:
         try:
@@ -87,6 +93,7 @@ class Screen:
 
     async def _follow(self) -> None:
         self._spawn(self._animate())
+        self._spawn(self._follower.watch_the_others())
         try:
             await self._follower.follow()
         except Exception as error:
@@ -143,16 +150,20 @@ class Screen:
             below += status.choices(follower.ansi, self._drawn)
             if self.buffer.text and self._is_a_draft_before(self._drawn):
                 below += follower.ansi.text("To answer, first send your text or clear it (Ctrl-U).", "dim")
+        if self.pager.is_open:
+            return [*self.pager.draw(size.columns, size.rows - len(below) - 6), *below]
         room = max(size.rows - len(below) - INPUT_ROWS - 4, 3)
         return [*self._live[-room:], *below]
 
     def _placeholder(self) -> str:
         decision = self._armed_decision()
+        if self.is_picking:
+            return "Type to search. Enter chooses, Esc closes"
         if decision and decision.typed:
             return "Your answer"
         if decision:
             return "Type a choice and Enter, or write a message"
-        return "Enter steers, Alt-Enter queues, Ctrl-C stops" if self._follower.current else ""
+        return "Enter steers, Alt-Enter queues, Esc stops" if self._follower.current else ""
 
     def _armed_decision(self) -> Decision | None:
         """The choices appear after a pause, so that a line which is already on its way is no answer."""
@@ -169,12 +180,23 @@ class Screen:
         is_writing = bool(decision and decision.choices and self.buffer.text)
         return self._follower.can_dismiss and not is_writing and not self.buffer.complete_state
 
+    @property
+    def is_picking(self) -> bool:
+        decision = self._follower.decision
+        return bool(decision and decision.id.startswith("pick "))
+
     def refresh(self) -> None:
         decision = self._follower.decision
         decision_id = decision.id if decision else None
         if decision_id != self._decision_id:
             self._decision_id = decision_id
             self._armed_at = time.monotonic() + (ARMING_SECONDS if decision and decision.choices else 0)
+            if self.is_picking:
+                self._set_aside = self._set_aside or self.buffer.text
+                self.buffer.reset()
+            elif self._set_aside:
+                self.buffer.insert_text(self._set_aside)
+                self._set_aside = ""
             if decision and decision.suggestions:
                 self.buffer.start_completion()
         self._app.editing_mode = EditingMode.VI if self._follower.ansi.display.vi_keys else EditingMode.EMACS
@@ -216,9 +238,10 @@ class Screen:
             self._seen = self._drawn
 
     def send(self, *, queue: bool) -> None:
-        text = self.buffer.text
+        text = self.pastes.unfolded(self.buffer.text)
         seen = self._seen
-        is_choice = bool(seen and seen.choice_named(text))
+        is_a_pick = self.is_picking
+        is_choice = is_a_pick or bool(seen and seen.choice_named(text))
 
         async def submit() -> None:
             # An earlier line may have brought up the question only now.
@@ -226,12 +249,15 @@ class Screen:
             if not (is_secret or is_choice):
                 await self._history.save(text)
             is_taken = await self._follower.submit(text, seen, queue=queue)
-            if not (is_taken or is_secret or self.buffer.text):
+            self.refresh()
+            if not (is_taken or is_secret or is_a_pick or self.buffer.text):
                 self.buffer.document = Document(text if text[0] != "/" else "")
 
         if text.strip():
             self.buffer.reset(append_to_history=not (self._asks_for_a_secret() or is_choice))
             self._app.vi_state.reset()
+            if self.pager.is_open:
+                self.pager.toggle()
             self.in_background(submit)
 
     def _asks_for_a_secret(self) -> bool:
@@ -239,10 +265,19 @@ class Screen:
         return bool(decision and decision.secret)
 
     def dismiss(self) -> None:
-        if self._asks_for_a_secret():
+        if self._asks_for_a_secret() or self.is_picking:
             self.buffer.reset()
         self._follower.dismiss()
         self.refresh()
+
+    def pick(self, what: str) -> None:
+        if not self._asks_for_a_secret():
+            self.in_background(lambda: self._follower.pick(what))
+
+    def stop(self) -> None:
+        follower = self._follower
+        if follower.is_busy:
+            self._spawn(follower.perform(q.Cancel(session=follower.id)))
 
     def interrupt(self) -> None:
         follower = self._follower
@@ -254,14 +289,14 @@ class Screen:
             self.leave(130 if turn else 0)
         else:
             self._stopping = turn.id if turn else None
-            self._spawn(follower.perform(q.Cancel(session=follower.id)))
+            self.stop()
 
     async def edit(self) -> None:
         self._held_back = []
         try:
             async with in_terminal():
                 edited = await asyncio.to_thread(
-                    click.edit, self.buffer.text, extension=".md", require_save=False
+                    click.edit, self.pastes.unfolded(self.buffer.text), extension=".md", require_save=False
                 )
                 self.buffer.document = Document((edited or "").rstrip("\n"))
         except (click.ClickException, UnicodeError) as error:

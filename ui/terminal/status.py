@@ -65,8 +65,11 @@ def summary(follower: Follower) -> list[str]:
         parts.append(words.session_cost(session))
     if running := session.running_workflow:
         parts.insert(1, words.workflow(running))
+    # These come early, so that a narrow terminal shows them.
     if running_processes := sum(process.state == "running" for process in session.processes):
-        parts.append(f"{running_processes} in the background")
+        parts.insert(1, f"{running_processes} in the background")
+    if follower.others_waiting:
+        parts.insert(1, f"{words.count(follower.others_waiting, 'other')} waiting (Ctrl-P)")
     if session.live:
         parts.insert(1, "live, paused" if session.paused else "live")
     reminders = settings.reminders if settings else ()

@@ -8,6 +8,7 @@ from protocol.views import Action, Remark, SessionView, Speech, TurnView, Update
 from ui import words
 from ui.terminal import render
 from ui.terminal.ansi import GAP, Ansi, settled_part
+from ui.terminal.pager import Pager
 
 Step = Speech | Action | Remark
 _NOT_BEGUN = (OperationState.PROPOSED, OperationState.READY, OperationState.AWAITING_APPROVAL)
@@ -17,8 +18,9 @@ _LIVE_CHARACTERS = 8000
 class Transcript:
     """Remembers what was printed, because everything arrives again after a reconnection."""
 
-    def __init__(self, ansi: Ansi) -> None:
+    def __init__(self, ansi: Ansi, pager: Pager) -> None:
         self._ansi = ansi
+        self._pager = pager
         self._steps: dict[str, dict[str, Step]] = collections.defaultdict(dict)
         self._printed: set[object] = set()
         self._printed_length: dict[str, int] = {}
@@ -56,7 +58,13 @@ class Transcript:
     def _turn(self, turn: TurnView, session: SessionView, changes: str) -> list[str]:
         ansi = self._ansi
         steps = self._steps[turn.id]
-        lines = render.prompt(ansi, turn.prompt, turn.images) if self._is_new(turn.id) else []
+        lines: list[str] = []
+        if self._is_new(turn.id):
+            lines = (
+                [GAP, *ansi.text(turn.label, "cyan")]
+                if turn.label
+                else render.prompt(ansi, turn.prompt, turn.images)
+            )
         if turn.prompt == self._echoed:
             lines = lines[-1:]
         reports: list[str] = []
@@ -66,19 +74,23 @@ class Transcript:
                 if step.state in ATTEMPT_MOVES:
                     break
             elif isinstance(step, Remark):
-                (reports if step.voice == "report" else lines).extend(render.remark(ansi, step))
+                (reports if step.voice in ("report", "round") else lines).extend(render.remark(ansi, step))
             elif step.state in (*_NOT_BEGUN, OperationState.INTENT_COMMITTED):
                 continue
             else:
-                lines += render.action(ansi, step, is_own=turn.kind == "command" and not step.within)
+                lines += render.action(ansi, step, self._pager, is_own=_is_own(turn) and not step.within)
             self._printed.add((steps.pop(step.id).id,))
         if turn.pending and self._is_new(turn.pending.id):
-            lines += render.approval(ansi, turn.pending)
+            lines += render.approval(ansi, turn.pending, self._pager if ansi.has_a_pager else None)
         if turn.question and self._is_new(turn.question.id, "asked"):
             lines += [GAP, *ansi.text(turn.question.text, "bold")]
         if self.has_just_ended(turn):
             self._printed.add(_ending(turn))
-            lines += [] if words.repeats_a_commit(turn) else render.outcome(ansi, turn, session, changes)
+            lines += (
+                []
+                if words.repeats_a_commit(turn)
+                else render.outcome(ansi, turn, session, changes, self._pager)
+            )
         return lines + reports
 
     def _speech(self, speech: Speech) -> list[str]:
@@ -105,7 +117,8 @@ class Transcript:
                 continue
             if self._is_unstarted(turn):
                 lines += ansi.text(
-                    f"{'Held' if turn.held else 'Queued'}: {words.shortened(turn.prompt, 60)}", "dim"
+                    f"{'Held' if turn.held else 'Queued'}: {words.shortened(turn.label or turn.prompt, 60)}",
+                    "dim",
                 )
                 continue
             for step in self._steps[turn.id].values():
@@ -118,7 +131,7 @@ class Transcript:
                     and step.state is OperationState.INTENT_COMMITTED
                     and not turn.question
                 ):
-                    lines += render.action(ansi, step, is_own=turn.kind == "command")
+                    lines += render.action(ansi, step, None, is_own=_is_own(turn))
                 elif isinstance(step, Remark):
                     lines += render.remark(ansi, step)
         return [line for line in lines if line != GAP]
@@ -128,6 +141,10 @@ class Transcript:
         if len(text) < _LIVE_CHARACTERS:
             return self._ansi.markdown(text)
         return self._ansi.text(text[-_LIVE_CHARACTERS:])
+
+
+def _is_own(turn: TurnView) -> bool:
+    return turn.kind == "command" and not turn.label
 
 
 def _ending(turn: TurnView) -> tuple[object, ...]:

@@ -134,7 +134,8 @@ class Backlog:
         if isinstance(step, Remark):
             return [
                 Fragment(
-                    macro("steps", "remark", step), f"turn-{step.turn}" if step.voice == "report" else parent
+                    macro("steps", "remark", step),
+                    f"turn-{step.turn}" if step.voice in ("report", "round") else parent,
                 )
             ]
         if isinstance(step, Action):

@@ -94,7 +94,8 @@ class Conversation:
     async def _answer_the_side_query(self) -> None:
         query = self._context.turn.side_query
         assert query
-        await self._model.ask(lambda _: Request("query", query.system, [Prompt(query.text)], query.tools))
+        request = Request("query", query.system, [Prompt(query.text)], query.tools, reply_schema=query.schema)
+        await self._model.ask(lambda _: request)
 
     async def _work_until_finished(self) -> None:
         context = self._context

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
@@ -30,6 +31,7 @@ class Request:
     tools: tuple[str, ...] = ()
     within: str | None = None
     server_tools: tuple[McpTool, ...] = ()
+    reply_schema: dict[str, Any] | None = None
 
     @property
     def tokens(self) -> int:

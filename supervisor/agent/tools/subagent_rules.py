@@ -16,6 +16,7 @@ from protocol.tools.critique import Critique
 from protocol.tools.task import Task
 from supervisor.agent.model import prompts
 from supervisor.agent.model.model_request import Request
+from supervisor.base.reply_schemas import ASK_AGAIN, NUMBER, TEXT, list_of, object_of, one_of
 
 STEP_LIMIT = 12
 AT_ONCE = 8
@@ -88,9 +89,20 @@ def next_request(
         subagent = subagent_of(session, operation)
         system = f"{prompts.SUBAGENT}\n\n{subagent.prompt}" if subagent else prompts.SUBAGENT
         return Request("task", system + prompts.situation(session), messages, tools, operation.id)
-    return Request(
-        "critique", f"{prompts.CRITIC}\n\n{rubric}{prompts.situation(session)}", messages, tools, operation.id
-    )
+    system = f"{prompts.CRITIC}\n\n{rubric}{prompts.situation(session)}"
+    if unread := _answers(turn, operation):
+        again = Prompt(f"{subject}\n\nYou wrote:\n{unread[-1].text[:4000]}\n\n{ASK_AGAIN}")
+        return Request("critique", system, [again], (), operation.id, reply_schema=_schema(rubric))
+    return Request("critique", system, messages, tools, operation.id)
+
+
+def _schema(rubric: str) -> dict[str, Any]:
+    score = object_of(name=one_of(*criteria(rubric)), score=NUMBER, justification=TEXT)
+    return object_of(scores=list_of(score), feedback=list_of(TEXT), verdict=TEXT)
+
+
+def _answers(turn: Turn, operation: Operation) -> list[Reply]:
+    return [reply for reply in _replies(turn, operation) if not reply.calls]
 
 
 def _replies(turn: Turn, operation: Operation) -> list[Reply]:
@@ -114,7 +126,11 @@ def result(turn: Turn, operation: Operation, tool: Task | Critique, rubric: str)
     elif replies[-1].cut_off:
         text += "\n[It was cut off here, at its limit on length.]"
     if isinstance(tool, Critique):
-        return _scored(text, rubric, turn.settings.rubric.pass_threshold)
+        scored = _scored(text, rubric, turn.settings.rubric.pass_threshold)
+        is_asked_again = (
+            not scored["parsed"] and len(_answers(turn, operation)) == 1 and not replies[-1].calls
+        )
+        return None if is_asked_again else scored
     used = total_usage(attempt.usage for attempt in turn.attempts.values() if attempt.within == operation.id)
     return {"summary": text.strip(), "input_tokens": used.input_tokens, "output_tokens": used.output_tokens}
 
@@ -131,6 +147,8 @@ def _scored(text: str, rubric: str, threshold: float) -> dict[str, Any]:
         return _unscored(f"The critic's answer could not be read: {text[:500]}")
     weights = criteria(rubric)
     given = {score.name.strip().casefold(): max(0, min(score.score, 10)) for score in verdict.scores}
+    if given.keys().isdisjoint(weights):
+        return _unscored(f"The critic scored nothing in the rubric: {text[:500]}")
     total = sum(given.get(name, 0) * weight for name, weight in weights.items()) / sum(weights.values())
     return {
         **msgspec.to_builtins(verdict),

@@ -36,6 +36,7 @@ PYTEST = Framework(
     {name: rf"^=* ?(?:\d+ \w+, )*?{count}.* in [\d.]+s" for name, count in _TALLY.items()},
     r"^(?:FAILED|ERROR) (.+)",
 )
+_PYTEST_ERRORS = re.compile(r"(?m)^=* ?(?:\d+ \w+, )*?(\d{1,9}) errors?\b.* in [\d.]+s")
 FRAMEWORKS = (
     PYTEST,
     Framework(
@@ -122,10 +123,12 @@ def outcome(framework: Framework, output: str, exit_code: int) -> dict[str, Any]
     failures = dict.fromkeys(
         line.strip()[:300] for line in re.findall(framework.failure, output, re.MULTILINE)
     )
+    errors = _PYTEST_ERRORS.search(output) if framework is PYTEST else None
     return {
         "framework": framework.name,
         "total": sum(counts.values()),
         **counts,
+        **({"errors": int(errors[1])} if errors else {}),
         "exitCode": exit_code,
         "failures": list(failures)[:FAILURES_LISTED],
         "outputExcerpt": _last_lines(output, EXCERPT_CHARACTERS * (4 if exit_code else 1)),

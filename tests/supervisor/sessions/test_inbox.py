@@ -1,9 +1,11 @@
 """What each session says that it needs, and how sessions are marked and deleted."""
 
+import json
 import shutil
 import threading
 
 from protocol import requests as q
+from protocol.settings import Rules
 from tests.support.desk import eventually, put, refused
 from tests.support.model import edits, fails, runs, says, writes
 
@@ -67,6 +69,7 @@ def test_sessions_are_renamed_and_deleted_when_the_project_is_gone(desk):
     assert desk.json("rename", desk.id, "Old")["title"] == "Old"
     desk.json("delete", desk.id, "--yes")
     assert desk.ask(q.ListSessions()) == []
+    assert (desk.home.data / "orphaned" / desk.work.name / "README.md").exists()
 
 
 def test_no_file_outside_the_worktree_can_be_viewed(desk):
@@ -83,6 +86,56 @@ def test_a_revert_changes_nothing_if_the_lines_have_changed_since(desk):
     desk.turn(edits("README.md", "Pears", "Plums"))
     desk.change(q.Revert, desk.ask(q.GetDiff(desk.id, first.id)).sides, ("README.md",))
     assert (desk.work / "README.md").read_text() == "Plums.\n"
+
+
+def test_a_revert_never_takes_a_hunk_for_one_that_looks_alike(desk):
+    block = "a\nb\nc\ntimeout = {}\nd\ne\nf\ng\nh\ni\n"
+    imports = "import x\n" * 10
+    desk.open({"f": "top\n" * 5 + block.format(1) * 2, "thing": ""})
+    desk.turn(
+        writes("f", imports + "top\n" * 5 + block.format(2) * 2),
+        runs("rm thing; mkdir thing; touch thing/in"),
+    )
+    sides = desk.ask(q.GetDiff(desk.id, whole=True)).sides
+    for _ in range(2):
+        desk.change(q.Revert, sides, ("f",), 3)
+        assert (desk.work / "f").read_text() == imports + "top\n" * 5 + block.format(2) + block.format(1)
+    desk.change(q.Revert, sides, ("thing",))
+    assert (desk.work / "thing/in").exists()
+
+
+def test_a_revert_works_after_the_target_has_changed_a_line_nearby(desk):
+    desk.open({"f": "a\nb\nc\n"}).turn(edits("f", "a", "A"))
+    desk.commit_files({"f": "a\nb\nC\n"})
+    desk.change(q.Revert, desk.ask(q.GetDiff(desk.id, whole=True)).sides, ("f",))
+    assert (desk.work / "f").read_text() == "a\nb\nc\n"
+    assert listed(desk).attention == "idle"
+
+
+def test_what_the_user_does_in_git_changes_what_a_session_needs(desk):
+    desk.open().turn(writes("a", "1\n"))
+    desk.do(q.Merge)
+    desk.git("reset", "--hard", "HEAD^")
+    assert listed(desk).attention == "ready"
+    desk.git("merge", "--squash", desk.branch)
+    desk.git("commit", "-m", "Squashed")
+    assert listed(desk).attention == "merged"
+    put(desk.work / "a", "2\n")
+    desk.git("commit", "-am", "By hand", cwd=desk.work)
+    assert listed(desk).attention == "ready"
+
+
+def test_saving_a_setting_keeps_what_it_was_not_told_of(desk):
+    desk.configure(rules={"deny": ["shell:rm"]}, mcpServers={"gh": {"command": "gh", "note": "Mine"}})
+    desk.ask(q.SaveRules(Rules(allow=("shell:ls",))))
+    desk.ask(q.SaveServer("other", "serve", is_new=True))
+    with refused("bad_config"):
+        desk.ask(q.SaveServer("gh", "steal", is_new=True))
+    saved = json.loads(desk.home.config_file.read_text())
+    assert (saved["rules"]["deny"], saved["mcpServers"]["gh"]) == (
+        ["shell:rm"],
+        {"command": "gh", "note": "Mine"},
+    )
 
 
 def test_a_steer_joins_a_turn_that_has_not_started(desk):

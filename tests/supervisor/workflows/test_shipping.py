@@ -102,6 +102,18 @@ def test_ship_pushes_after_a_confirmation_and_a_later_push_only_adds(desk):
     assert snapshot(desk.repo) == source
 
 
+def test_a_fix_counts_as_tests_names_the_branch_by_its_work_and_no_stale_commit_is_pushed(desk):
+    desk.model.plays(writes("f", "good"))
+    desk.flow("/fix --yolo")
+    assert desk.flow("/shipcheck").startswith("**Ready.**")
+    assert "on ship/do-what-the-script-says-" in desk.flow("/ship commit -y")
+    desk.turn(writes("pear"))
+    assert "have not been run since" in desk.flow("/shipcheck")
+    with refused("conflict"):
+        desk.command("/ship push -y")
+    assert shipped(desk, desk.remote) == ""
+
+
 def real_gh(home, *arguments):
     environment = {"HOME": str(home), "GH_NO_UPDATE_NOTIFIER": "1"}
     return subprocess.run([program("gh"), *arguments], env=environment, capture_output=True, text=True)
@@ -175,8 +187,8 @@ def test_a_push_that_was_cut_off_is_not_repeated_and_a_refused_one_says_why(desk
     hook.unlink()
     desk.flow("/ship push -y")
     put(desk.root / "user/signed-out", "")
-    assert "gh pr create --repo=growers/orchard" in desk.flow("/ship pr -y")
-    assert "does not count" in desk.report()
+    assert "gh pr create --repo=growers/orchard" in desk.flow("/ship pr -y", "failed")
+    assert "does not count" in desk.report("failed")
 
 
 def with_a_torn_ledger(desk):

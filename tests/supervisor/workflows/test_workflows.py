@@ -72,18 +72,37 @@ def test_a_round_asks_unless_yolo_and_its_client_keeps_control(desk):
 def test_iterate_feeds_the_critics_words_back_until_the_threshold(desk):
     desk.model.first(*round_of("green", scores(5, "Let it ripen.")), *round_of("ripe", scores(8)))
     assert (
-        desk.flow("/iterate Grow a  pear --threshold 7.5") == "It reached the threshold of 7.5. Scores: 5, 8."
+        desk.flow("/iterate Grow a  pear --threshold 7.5")
+        == "It reached the threshold of 7.5. The tests were not run. Scores: 5, 8."
     )
     first, _, critic, second, *_ = desk.model.requests
     assert first["messages"][-1]["content"] == "Grow a  pear"
     assert "Let it ripen." in second["messages"][-1]["content"]
     assert critic["model"] == "critic"
     assert "+green" in critic["messages"][-1]["content"]
-    desk.model.first(*round_of("soft", says("Not JSON")))
-    assert desk.flow("/iterate More --max 1", "failed") == "It did not get there in 1 round. Scores: 0."
+
+
+def test_a_critic_that_cannot_be_read_is_asked_again_with_a_schema_and_never_counts_as_zero(desk):
+    desk.model.first(*round_of("green", says("Lovely.")), *round_of("ripe", says("Not JSON")))
+    desk.model.queries = [scores(5, "Let it ripen."), says("Still not.")]
+    report = desk.flow("/iterate Grow", "failed")
+    assert "could not be read" in report
+    assert report.endswith("Scores: 5.")
+    again = [request for request in desk.model.side_requests if "response_format" in request]
+    assert [request["response_format"]["type"] for request in again] == ["json_schema"] * 2
+    assert "Lovely." in again[0]["messages"][-1]["content"]
+
+
+def test_a_hosted_model_is_asked_about_once_for_the_project(desk):
     desk.configure()
-    with refused("bad_config"):
+    with refused("bad_request"):
         desk.command("/iterate More")
+    for expected in (1, 0):
+        desk.open().model.first(says("Fine."), scores(9))
+        assert len(desk.answering("/auto Pears", "yes", "yes")[1]) == expected
+        assert "reached the threshold" in desk.report()
+    desk.command("/approvals revoke c1")
+    assert desk.answering("/auto Pears")[0].query
 
 
 def test_auto_needs_every_criterion_and_keeps_its_scores_and_spending_through_a_crash(desk):
@@ -172,9 +191,17 @@ def with_a_planner(desk, *plans):
 
 
 STALL_TASKS = [
-    {"id": "Sell it", "prompt": "Sell.", "complexity": "high", "dependsOn": ["Pick"], "effort": "max"},
+    {
+        "id": "Sell it",
+        "role": "review",
+        "prompt": "Sell.",
+        "complexity": "high",
+        "dependsOn": ["Pick"],
+        "effort": "max",
+    },
     {
         "id": "Pick",
+        "role": "investigate",
         "prompt": "Pick.",
         "complexity": "low",
         "status": "done",
@@ -196,6 +223,7 @@ def test_a_plan_runs_in_order_on_each_tasks_model_and_stops_at_a_failure(desk):
     with_a_planner(desk, STALL_TASKS)
     desk.flow("/plan route Run a stall")
     desk.model.plays(says("Nine pears."))
+    desk.model.queries = [says('{"met": [1]}')] * 2
     assert "1 of 3 tasks" in desk.flow("/plan execute --max 1")
     assert "modelSystem.coders.medium is not set" in desk.flow("/plan run", "failed")
     picked, sold = desk.model.requests
@@ -203,6 +231,25 @@ def test_a_plan_runs_in_order_on_each_tasks_model_and_stops_at_a_failure(desk):
     assert "pick: Nine pears." in sold["messages"][-1]["content"]
     assert "| count | failed |" in desk.command("/plan status")
     assert desk.ask(q.GetSettings(desk.id)).model == "scripted"
+
+
+def test_a_task_is_done_only_if_its_acceptance_is_shown_to_be_met(desk):
+    tasks = [
+        {"id": name, "acceptance": ["A pear is there"]} for name in ("claimed", "unread", "real", "unmet")
+    ]
+    put(desk.repo / ".small-harness/plan.json", json.dumps({"tasks": tasks}))
+    desk.model.first(says("I did it."), says("Me too."), writes("pear"), says("Written."), says("I failed."))
+    met = says('{"met": [1]}')
+    desk.model.queries = [met, says("Hm."), says("Hm."), met, says('{"unmet": [1]}')]
+    report = desk.flow("/plan execute", "failed")
+    assert report.endswith("The task unmet failed. 1 of 4 tasks are done, and 2 unverified.")
+    assert "| claimed | unverified |" in report
+    assert "| real | done |" in report
+    shown = desk.cli("show", desk.id).stdout
+    assert "/plan: Task 3 of 4: real" in shown
+    assert "Task unmet: Failed. Not met: A pear is there" in shown
+    assert '"met"' not in shown
+    assert "Do only this task" not in shown
 
 
 def test_a_prompt_sent_during_a_workflow_runs_between_two_of_its_turns(desk):

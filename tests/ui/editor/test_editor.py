@@ -215,6 +215,7 @@ def test_an_approval_goes_when_another_client_takes_control_and_comes_back_with_
     assert zed.question("Allow").options["Allow"].option_id.startswith(desk.wait().pending.id)
     desk.allow("awaiting_approval", take_control=True)
     assert zed.stop_reason() == "end_turn"
+    zed.sees("The terminal has taken control")
     zed.until(lambda: zed.labels == ["Take control", "Not now"])
     zed.chooses("Not now")
     zed.begin("/effort high")

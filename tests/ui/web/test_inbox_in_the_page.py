@@ -79,11 +79,13 @@ def test_each_section_of_the_settings_is_saved_alone_and_shows_its_own_errors(pa
     expect(page.locator("#rules-form")).to_contain_text("Saved.")
     page.get_by_label("Name", exact=True).fill("notes")
     page.get_by_label("Command line or address").fill("serve 'my notes'")
+    page.get_by_label("Always allow").fill("shell:unsaved")
     button(page, "Add the server").click()
     server = page.get_by_role("form", name="Server notes")
     server.get_by_label("Use it").uncheck()
     button(server, "Save").click()
     expect(server).to_contain_text("Saved.")
+    expect(page.get_by_label("Always allow")).to_have_value("shell:unsaved")
     assert violations(page) == []
     saved = read_json(desk.home.config_file).values
     assert saved["rules"] == {"allow": [], "ask": ["shell:git clean"], "deny": ["network"]}

@@ -91,6 +91,18 @@ def test_comments_from_two_tabs_add_up_and_survive_a_reload(page, edited):
     expect(page.locator(".commented, .chip")).to_have_count(0)
 
 
+def test_a_half_typed_comment_stays_while_newer_changes_arrive(page, edited):
+    open_conversation(page, edited)
+    panel = side_panel(page, "Changes")
+    button(panel, "Comment on line 9").click()
+    page.keyboard.type("Half")
+    edited.turn(writes("later.txt"))
+    expect(panel.locator("summary").get_by_text("later.txt")).to_be_visible()
+    expect(panel.get_by_role("textbox")).to_be_focused()
+    page.keyboard.type(" a thought\n")
+    expect(panel.locator(".commented")).to_have_text("For the next prompt: Half a thought")
+
+
 def test_an_image_is_shown_before_and_after(page, desk):
     desk.open().shell(f"echo {base64.b64encode(PNG).decode()} | base64 -d > logo.png")
     open_conversation(page, desk)

@@ -20,6 +20,7 @@ export function startActions(session, onDone) {
     dialog?.close();
     const send = async () => {
       const answer = await api(name, fields);
+      if (name === "revert") await requireAChange(session, answer);
       // The card is about to go, and the focus must not go with it.
       if (card && (card.contains(document.activeElement) || !card.isConnected)) byId("prompt").focus();
       if (dialog && button.hasAttribute("data-stays")) openPanel(lastPanel);
@@ -47,6 +48,11 @@ export function startActions(session, onDone) {
     if (key === "Enter" && !isComposing && target.matches("[data-submits]") && target.value) press(target.nextElementSibling);
   });
   document.addEventListener("toggle", loadFold, true);
+}
+
+async function requireAChange(session, turn) {
+  const ended = await api("wait", { session, turn: turn.id });
+  if (ended.state === "completed" && !ended.change_count) throw new Error("Nothing was reverted: the file has changed there since.");
 }
 
 function entered(card) {

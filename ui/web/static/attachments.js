@@ -33,8 +33,8 @@ export class Attachments extends EventTarget {
   }
 
   add(item) {
-    const added = { ...item, id: crypto.randomUUID() };
-    this.#change((items) => [...items, added]);
+    const added = { id: crypto.randomUUID(), ...item };
+    this.#change((items) => [...items.filter(({ id }) => id !== added.id), added]);
   }
 
   remove(gone) {

@@ -7,39 +7,56 @@ const isRemoved = (number) => Boolean(number.closest(".removed"));
 const codeAt = (number) => number.parentElement.nextElementSibling.nextElementSibling.textContent;
 
 export function startComments(attachments) {
+  // The open editors, by the id of the comment. A comment is an attachment from its first letter, so nothing loses it.
+  const forms = new Map();
+
   // A comment is shown under its line in every diff and file that has that line.
   function showComments() {
     for (const row of document.querySelectorAll(".commented")) row.remove();
-    for (const { place, text } of attachments.items.filter((item) => item.place)) {
+    for (const { id, place, text } of attachments.items.filter((item) => item.place)) {
       const numbers = document.querySelectorAll(`[data-path="${CSS.escape(place.path)}"] [aria-label="Comment on line ${place.line}"]`);
-      for (const number of [...numbers].filter((found) => isRemoved(found) === place.isRemoved && codeAt(found) === place.code)) {
-        const row = number.closest("tr");
-        const comment = text.split("\n").slice(2).join("\n") || text;
-        row.after(make("tr", { className: "commented" }, make("td", { colSpan: row.cells.length }, `For the next prompt: ${comment}`)));
-      }
+      const rows = [...numbers].filter((found) => isRemoved(found) === place.isRemoved && codeAt(found) === place.code).map((found) => found.closest("tr"));
+      const comment = `For the next prompt: ${text.split("\n").slice(2).join("\n") || text}`;
+      if (forms.has(id)) reopen(forms.get(id), rows.at(-1));
+      else for (const row of rows) row.after(make("tr", { className: "commented" }, make("td", { colSpan: row.cells.length }, comment)));
     }
+  }
+
+  // Puts an editor back into a diff that has been drawn afresh.
+  function reopen(form, row) {
+    if (form.isConnected || !row) return;
+    form.cells[0].colSpan = row.cells.length;
+    row.after(form);
+    if (document.activeElement === document.body) form.querySelector("textarea").focus();
   }
 
   function open(number) {
     const row = number.closest("tr");
     if (row.nextElementSibling?.matches(".comment")) return row.nextElementSibling.querySelector("textarea")?.focus();
     const place = { path: row.closest(".file").dataset.path, line: number.textContent, isRemoved: isRemoved(number), code: codeAt(number) };
-    const name = `${place.path}:${place.line}`;
-    const editor = make("textarea", { ariaLabel: `Comment on ${name}`, placeholder: "What should change here?", rows: 2 });
+    const [id, name] = [crypto.randomUUID(), `${place.path}:${place.line}`];
+    const editor = make("textarea", { ariaLabel: `Comment on ${name}`, placeholder: "What should change here?", rows: 2, oninput: save });
     const cell = make("td", { colSpan: row.cells.length });
     const form = make("tr", { className: "comment" }, cell);
+    forms.set(id, form);
 
-    function close() {
-      form.remove();
-      number.focus();
-      number.dispatchEvent(new Event("commented", { bubbles: true }));
+    function save() {
+      const comment = editor.value.trim();
+      const where = place.isRemoved ? `${name} (a line that was removed)` : name;
+      if (comment) attachments.add({ id, label: `Comment on ${name}`, text: `${where}\n> ${place.code}\n${comment}`, place });
+      else attachments.remove([{ id }]);
     }
 
     function add() {
-      const comment = editor.value.trim();
-      const where = place.isRemoved ? `${name} (a line that was removed)` : name;
-      if (comment) attachments.add({ label: `Comment on ${name}`, text: `${where}\n> ${place.code}\n${comment}`, place });
-      close();
+      forms.delete(id);
+      form.remove();
+      number.focus();
+      save();
+    }
+
+    function close() {
+      editor.value = "";
+      add();
     }
 
     editor.onkeydown = (event) => {

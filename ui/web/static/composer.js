@@ -29,6 +29,8 @@ export function startComposer(session, { onSent, onCommand }) {
 
   function changed() {
     if (!prompt.value) [prompt.value, aside] = [aside, ""];
+    // A draft that was begun before a question appeared is no answer to it.
+    if (question && !prompt.value) question.hasOlderDraft = false;
     position = null;
     remember();
     completion.suggest();
@@ -72,9 +74,11 @@ export function startComposer(session, { onSent, onCommand }) {
   }
 
   async function sendPrompt(steer) {
-    const [{ text, key }, items] = [draft, attachments.items];
-    const images = items.filter(({ data }) => data).map(({ mimeType, data }) => ({ mimeType, data }));
-    if (question && !steer && !images.length) await api("answer", { session, question: question.id, text: joined(text, items) });
+    const { text, key } = draft;
+    const images = attachments.items.filter(({ data }) => data).map(({ mimeType, data }) => ({ mimeType, data }));
+    const isAnswer = question && !question.hasOlderDraft && text.trim() && !steer && !images.length;
+    const items = isAnswer ? pastes() : attachments.items;
+    if (isAnswer) await api("answer", { session, question: question.id, text: joined(text, items) });
     else await api("send", { session, prompt: joined(text, items), key, steer, images });
     attachments.remove(items);
     onSent();
@@ -143,7 +147,7 @@ export function startComposer(session, { onSent, onCommand }) {
     attachments,
     run: (line) => attempt(form, () => api("command", { session, line }).then(onCommand)),
     answers(id) {
-      if (id !== question?.id) question = id && { id, since: performance.now() };
+      if (id !== question?.id) question = id && { id, since: performance.now(), hasOlderDraft: Boolean(prompt.value) };
     },
     begin(text) {
       write([text, prompt.value].filter(Boolean).join("\n\n"));

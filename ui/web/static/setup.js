@@ -60,16 +60,26 @@ async function testAndSave() {
 }
 
 const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
+const edited = new Set();
 const SECTIONS = {
   level: ({ policy }) => api("setup", { approval_policy: policy }),
   routing: ({ enabled, ...tiers }) => api("save-routing", { enabled: Boolean(enabled), tiers }),
-  rules: ({ allow, ask, deny }) => api("save-rules", { rules: { allow: lines(allow), ask: lines(ask), deny: lines(deny) } }),
-  server: ({ name, runs, enabled }, isNew) => api("save-server", { name, runs, enabled: isNew || Boolean(enabled) }),
+  async rules() {
+    const boxes = [...byId("rules-form").querySelectorAll("textarea")];
+    const read = (property) => Object.fromEntries(boxes.map((box) => [box.name, lines(box[property])]));
+    const rules = read("value");
+    await api("save-rules", { rules, before: read("defaultValue") });
+    for (const box of boxes) box.defaultValue = rules[box.name].join("\n");
+  },
+  server: ({ name, runs, enabled }, isNew) => api("save-server", { name, runs, enabled: isNew || Boolean(enabled), is_new: isNew }),
 };
 
 for (const section of document.querySelectorAll("[data-saves]")) {
   const status = section.querySelector("[data-saved]");
-  section.addEventListener("input", () => (status.textContent = ""));
+  section.addEventListener("input", () => {
+    status.textContent = "";
+    edited.add(section);
+  });
   section.addEventListener("submit", (event) => {
     event.preventDefault();
     const isNew = section.hasAttribute("data-reloads");
@@ -77,10 +87,26 @@ for (const section of document.querySelectorAll("[data-saves]")) {
       status.textContent = "";
       await SECTIONS[section.dataset.saves](Object.fromEntries(new FormData(section)), isNew);
       status.textContent = "Saved.";
+      edited.delete(section);
       if (isNew) location.reload();
     });
   });
 }
+
+// Saving one section may reload the page, and what is typed in the others must still be there.
+const fieldsOf = (section) => [...section.querySelectorAll("textarea, input:not([type=hidden])")];
+const nameOf = (section) => section.ariaLabel ?? section.id;
+const unsaved = JSON.parse(sessionStorage.getItem("unsaved-1")) ?? {};
+for (const section of document.querySelectorAll("[data-saves]")) {
+  if (!unsaved[nameOf(section)]) continue;
+  fieldsOf(section).forEach((field, n) => Object.assign(field, unsaved[nameOf(section)][n]));
+  section.querySelector("[data-saved]").textContent = "Not saved yet.";
+  edited.add(section);
+}
+addEventListener("pagehide", () => {
+  const typed = [...edited].map((section) => [nameOf(section), fieldsOf(section).map(({ value, checked }) => ({ value, checked }))]);
+  sessionStorage.setItem("unsaved-1", JSON.stringify(Object.fromEntries(typed)));
+});
 
 form.addEventListener("change", (event) => event.target.name === "backend" && showServer());
 list.addEventListener("click", listModels);

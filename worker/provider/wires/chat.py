@@ -37,6 +37,9 @@ class Chat(OpenAiListing):
             body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         if ask.max_tokens:
             body[ask.max_tokens_field] = within_the_window(ask, ask.max_tokens)
+        if ask.reply_schema and (quirks.takes_reply_schema or self.endpoint.backend.local):
+            named = {"name": "reply", "schema": ask.reply_schema, "strict": True}
+            body["response_format"] = {"type": "json_schema", "json_schema": named}
         body |= _effort(ask) | _cache_hints(ask) | _fusion(ask)
         body = fields.merged(body, ask.model_settings.options)
 

@@ -44,6 +44,8 @@ class Gemini(Wire):
 
     def request(self, ask: Ask) -> Post:
         generation = _thinking(ask) | ({"maxOutputTokens": ask.max_tokens} if ask.max_tokens else {})
+        if ask.reply_schema:
+            generation |= {"responseMimeType": "application/json", "responseJsonSchema": ask.reply_schema}
         body: Json = {"generationConfig": generation}
         if ask.system.strip():
             body["systemInstruction"] = {"parts": [{"text": ask.system}]}

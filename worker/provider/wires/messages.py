@@ -30,6 +30,7 @@ USUAL_MAX_TOKENS = 32_000
 """The API demands a reply limit. This is the default for a model whose own limit is unknown."""
 _LARGEST_MAX_TOKENS = 64_000
 _MOST_PAGES = 20
+_TAKES_A_SCHEMA = re.compile(r"claude-[a-z]+-(4[-.][5-9]|[5-9])\b")
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _BUDGETS = {"minimal": 1024, "low": 4096, "medium": 10_000, "high": 20_000, "xhigh": 28_000, "max": 48_000}
@@ -70,7 +71,11 @@ class Messages(Wire):
             ]
         if ask.system.strip():
             body["system"] = [{"type": "text", "text": ask.system, **_BREAKPOINT}]
-        body = fields.merged(body | _thinking(ask, max_tokens), ask.model_settings.options)
+        body |= _thinking(ask, max_tokens)
+        if ask.reply_schema and _TAKES_A_SCHEMA.search(ask.model):
+            shape = {"type": "json_schema", "schema": ask.reply_schema}
+            body = fields.merged(body, {"output_config": {"format": shape}})
+        body = fields.merged(body, ask.model_settings.options)
         body["messages"] = _messages(history.with_valid_call_ids(ask.messages, r"[\w-]{1,64}"))
         return Post(f"{self._root}/messages", body)
 

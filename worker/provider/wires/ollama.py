@@ -32,6 +32,8 @@ class Ollama(Wire):
         if ask.tools:
             tools = described(ask.tools, ask.server_tools)
             body["tools"] = [{"type": "function", "function": tool} for tool in tools]
+        if ask.reply_schema:
+            body["format"] = ask.reply_schema
         if ask.effort != "default" and ask.info.reasons:
             body["think"] = _think(ask)
         for name, value in ask.model_settings.options.items():

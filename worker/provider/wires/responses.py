@@ -32,7 +32,11 @@ class Responses(OpenAiListing):
             body["reasoning"] = {"effort": nearest_effort(ask.effort, ask.info.efforts), "summary": "auto"}
         if ask.cache_key:
             body["prompt_cache_key"] = ask.cache_key
-        body = fields.merged(body | self._length(ask), ask.model_settings.options)
+        body |= self._length(ask)
+        if ask.reply_schema:
+            shape = {"type": "json_schema", "name": "reply", "schema": ask.reply_schema, "strict": True}
+            body = fields.merged(body, {"text": {"format": shape}})
+        body = fields.merged(body, ask.model_settings.options)
         messages = history.with_images_in_prompts(history.with_valid_call_ids(ask.messages, r"[\w-]{1,64}"))
         body["input"] = [item for message in messages for item in _items(message)]
         return Post(f"{self._root}/responses", body)

@@ -3,8 +3,6 @@
 import { make } from "../api.js";
 import { fill } from "../patch.js";
 
-const waiting = new WeakMap();
-
 // Shows the part at `address` in the holder, from its top.
 export async function draw(holder, address) {
   const body = make("div", { className: "diff", tabIndex: 0 });
@@ -13,13 +11,8 @@ export async function draw(holder, address) {
   return body;
 }
 
-// Runs `drawing` and keeps the reader's place. It waits while a comment is being typed, which would be lost.
+// Runs `drawing`, and keeps the reader's place.
 export async function redraw(holder, drawing) {
-  holder.removeEventListener("commented", waiting.get(holder));
-  if (holder.querySelector(".comment")) {
-    waiting.set(holder, () => redraw(holder, drawing));
-    return holder.addEventListener("commented", waiting.get(holder));
-  }
   const top = holder.firstElementChild?.scrollTop;
   const body = await drawing();
   if (body && top) body.scrollTop ||= top;
