@@ -99,7 +99,13 @@ class GhostText(Processor):
         buffer = transformation_input.buffer_control.buffer
         first = offered(buffer)
         rest = ""
-        if first and given.lineno == given.document.line_count - 1 and given.document.is_cursor_at_the_end:
+        is_begun = first and first.start_position
+        if (
+            first
+            and is_begun
+            and given.lineno == given.document.line_count - 1
+            and given.document.is_cursor_at_the_end
+        ):
             typed = first.text[: -first.start_position]
             if buffer.text.endswith(typed) and not buffer.text.endswith(first.text):
                 rest = first.text[-first.start_position :]

@@ -67,9 +67,9 @@ def bindings(screen: Controls) -> KeyBindings:
     @keys.add("enter", filter=editing)
     def _send(_: KeyPressEvent) -> None:
         if screen.is_picking:
-            is_named = buffer.complete_state and not is_unfinished(buffer) and buffer.text[-1:].strip()
-            if not is_named:
-                complete("")
+            is_named = not is_unfinished(buffer) and buffer.text[-1:].strip()
+            if not is_named and (entry := offered(buffer)):
+                buffer.text = entry.text
             screen.send(queue=False)
         elif is_unfinished(buffer) or (buffer.complete_state and buffer.complete_state.current_completion):
             complete(" ")

@@ -191,6 +191,8 @@ class Screen:
         if decision_id != self._decision_id:
             self._decision_id = decision_id
             self._armed_at = time.monotonic() + (ARMING_SECONDS if decision and decision.choices else 0)
+            if not self.buffer.text:  # The menu was for the earlier question.
+                self.buffer.complete_state = None
             if self.is_picking:
                 self._set_aside = self._set_aside or self.buffer.text
                 self.buffer.reset()
