@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from supervisor.config.compat.conversation import Conversation
-from supervisor.config.compat.opencode import export
+from supervisor.config.compat.opencode import export, export2
 from supervisor.config.compat.smallharness import transcript
 from supervisor.config.compat.smallharness.files import transcripts_in
+from supervisor.config.files import parse_json
 
 
 def find(folder: Path) -> list[Path]:
@@ -15,4 +16,7 @@ def find(folder: Path) -> list[Path]:
 def parse(file: Path, text: str) -> Conversation:
     first_line = text.lstrip().partition("\n")[0]
     is_transcript = file.suffix.lower() == ".jsonl" or '"timestamp"' in first_line[:40]
-    return transcript.read(file, text) if is_transcript else export.read(file, text)
+    if is_transcript:
+        return transcript.read(file, text)
+    parsed = parse_json(file, text)
+    return export2.read(parsed) if export2.is_one(parsed) else export.read(parsed)

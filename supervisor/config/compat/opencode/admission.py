@@ -59,8 +59,6 @@ class Admission:
         self.statements: list[tuple[str | None, list[Statement]]] = []
         self.locked: list[str] = []
         """The slash commands that cannot be used until the project is trusted."""
-        self.moved_providers: list[str] = []
-        """The providers that get an address from OpenCode 2's `providers` key, which we do not read."""
         self._blocks = list(rule_syntax.blocks(source))
         if source.reach in ("above", "below"):
             for block in self._blocks:
@@ -69,9 +67,6 @@ class Admission:
         self._admit_rules_of(None)
         self._read(version2.as_version_1(source.file.values))
         JsonFile(source.file.path, source.file.text, self.values).convert(schema.Config)
-        for name, address in version2.providers_with_an_address(source.file.values).items():
-            if self._is_trusted(f"providers.{name}", address):
-                self.moved_providers.append(name)
 
     def _read(self, given: dict[str, Any]) -> None:
         for key, value in given.items():

@@ -1,4 +1,4 @@
-"""What `opencode export` writes."""
+"""What `opencode export` writes in version 1, and the tool calls of either version."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -7,21 +7,23 @@ import msgspec
 
 from protocol.conversation import Reply, ToolCall
 from supervisor.config.compat.conversation import UNANSWERED, Conversation, Exchange, Step, image_at
-from supervisor.config.files import parse_json
+from supervisor.config.files import JsonFile
 
 _START_BYTES = 200
 # Calls are translated to our tools, because the model would imitate any others that it saw in its history.
 _TOOLS = {
-    "read": ("file_read", {"filePath": "path", "offset": "offset", "limit": "limit"}),
-    "write": ("file_write", {"filePath": "path", "content": "content"}),
-    "edit": ("file_edit", {"filePath": "path"}),
+    "read": ("file_read", {"filePath": "path", "path": "path", "offset": "offset", "limit": "limit"}),
+    "write": ("file_write", {"filePath": "path", "path": "path", "content": "content"}),
+    "edit": ("file_edit", {"filePath": "path", "path": "path"}),
     "bash": ("shell", {"command": "command"}),
     "grep": ("grep", {"pattern": "pattern", "path": "path", "include": "glob"}),
     "glob": ("glob", {"pattern": "pattern", "path": "path"}),
     "list": ("list_dir", {"path": "path"}),
     "webfetch": ("web_fetch", {"url": "url"}),
     "task": ("task", {"prompt": "task"}),
-    "skill": ("skill", {"name": "skill"}),
+    "skill": ("skill", {"name": "skill", "id": "skill"}),
+    "shell": ("shell", {"command": "command"}),
+    "subagent": ("task", {"prompt": "task"}),
 }
 
 
@@ -87,8 +89,8 @@ def exports_in(folder: Path) -> list[Path]:
     return [file for file in files if file.is_file() and begins_like_one(file)]
 
 
-def read(path: Path, text: str) -> Conversation:
-    export = parse_json(path, text).convert(_Export)
+def read(file: JsonFile) -> Conversation:
+    export = file.convert(_Export)
     exchanges: list[Exchange] = []
     for message in export.messages:
         info = message.info
@@ -110,17 +112,21 @@ def read(path: Path, text: str) -> Conversation:
         elif exchanges and info.summary is not True:  # Skip a summary: its messages are all here.
             used = [part for part in parts if part.type == "tool"]
             reasoning = "\n\n".join(part.text for part in parts if part.type == "reasoning")
-            reply = Reply.of(content, reasoning, tuple(_call(part, export.info.directory) for part in used))
+            calls = (
+                as_our_call(ToolCall(part.callID, part.tool, part.state.input), export.info.directory)
+                for part in used
+            )
+            reply = Reply.of(content, reasoning, tuple(calls))
             exchanges[-1].steps.append(Step(at, reply, {part.callID: _result(part.state) for part in used}))
             exchanges[-1].model = info.modelID or exchanges[-1].model
     return Conversation("OpenCode", export.info.id, exchanges, export.info.title)
 
 
-def _call(part: _Part, folder: str) -> ToolCall:
-    given = part.state.input
-    if part.tool not in _TOOLS:
-        return ToolCall(part.callID, part.tool, given)
-    name, renamed = _TOOLS[part.tool]
+def as_our_call(call: ToolCall, folder: str) -> ToolCall:
+    given = call.arguments
+    if call.name not in _TOOLS:
+        return call
+    name, renamed = _TOOLS[call.name]
     arguments = {new: given[old] for old, new in renamed.items() if old in given}
     path = arguments.get("path")
     if folder and isinstance(path, str) and Path(path).is_relative_to(folder):
@@ -129,7 +135,7 @@ def _call(part: _Part, folder: str) -> ToolCall:
         arguments["edits"] = [
             {"old_text": given.get("oldString", ""), "new_text": given.get("newString", "")}
         ]
-    return ToolCall(part.callID, name, arguments)
+    return ToolCall(call.id, name, arguments)
 
 
 def _result(state: _State) -> dict[str, Any]:

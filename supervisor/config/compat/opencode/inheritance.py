@@ -41,7 +41,6 @@ _BUILT_IN = {
 _NO_EDITS = (PermissionRule("edit", "*", "deny"),)
 _PLUGIN_FOLDERS = ("plugin", "plugins", "tool", "tools")
 _UNREAD_FOLDERS = (*_PLUGIN_FOLDERS, "themes")
-_MOVED = "OpenCode 2's `providers` gives it an address, and that key is not read."
 _SWITCH_OFF = 'To go on without it, put "inherit": {"opencode": false} into your own config.json.'
 
 
@@ -76,7 +75,6 @@ class Inheritance:
         """Why a slash command or an agent cannot be used, by `command.NAME` or `agent.NAME`."""
         self._rules: dict[str | None, list[Rules]] = {"plan": [_NO_EDITS]}
         self._statements: dict[str | None, list[list[Statement]]] = {}
-        self._moved_providers: list[str] = []
         self._named_default: str | None = None
         """The last `default_agent` that a file gives, whether or not it may choose one."""
         self._merged: dict[str, Any] = {"agent": _BUILT_IN}
@@ -101,10 +99,8 @@ class Inheritance:
             is_enabled = name not in config.disabled_providers and name in (
                 config.enabled_providers or (name,)
             )
-            if is_enabled and name not in self._moved_providers:
+            if is_enabled:
                 self.providers.add(name, provider, environment)
-        # Otherwise a prompt for a proxy would go to the public server of the same name.
-        self.providers.problems |= dict.fromkeys(self._moved_providers, _MOVED)
         self.agents = {
             name: agent for name, agent in config.agent.items() if not agent.disable or name == "build"
         }
@@ -153,7 +149,6 @@ class Inheritance:
         self.origins |= dict.fromkeys(names, source)
         self.asked += admitted.asked
         self.layer.warnings += admitted.warnings
-        self._moved_providers += admitted.moved_providers
         default = source.file.values.get("default_agent")
         if isinstance(default, str):
             self._named_default = default
@@ -169,7 +164,7 @@ class Inheritance:
             Pattern(text if "://" in text else posixpath.join(source.subfolder, text), source.scope)
             for text in admitted.values.get("instructions", ())
         ]
-        self._merged = _merged(self._merged, admitted.values)
+        self._merged = schema.merged(self._merged, admitted.values)
 
     def _deny_its_folder(self, source: Source, places: Places, problem: str) -> None:
         """Denies everything below a broken file's subfolder, since it could have denied anything there."""
@@ -182,7 +177,7 @@ class Inheritance:
 
     def apply_model(self) -> None:
         """Puts the model that the files choose into `layer`, or warns that it cannot be used."""
-        self.layer.values |= self.model
+        self.layer.values = schema.merged(self.layer.values, self.model)
         if self.model_problem:
             self.layer.warnings.append(f"OpenCode's model is not used. {self.model_problem}")
 
@@ -247,8 +242,8 @@ class Inheritance:
 
     def _choose_models(self, config: schema.Config) -> None:
         for key, spelled in (("model", config.model), ("small_model", config.small_model)):
-            try:
-                chosen = self.providers.choice(spelled) if spelled else {}
+            try:  # OpenCode ignores a variant here too.
+                chosen = self.providers.choice(spelled.partition("#")[0]) if spelled else {}
             except Refusal as refusal:
                 self._note(key, refusal.message, applied=False)
                 self.model_problem = self.model_problem or (refusal.message if key == "model" else None)
@@ -272,6 +267,7 @@ class Inheritance:
             else {"url": server.url, "headers": server.headers}
         )
         entry |= {"startTimeoutSec": server.timeout / 1000} if server.timeout else {}
+        entry |= {"callTimeoutSec": server.call_timeout / 1000} if server.call_timeout else {}
         try:
             msgspec.convert(entry, McpServer)
         except msgspec.ValidationError as error:
@@ -348,22 +344,12 @@ def _dotted_names(key: str, value: Any) -> list[str]:
 
 
 def _keys_not_in_use(source: Source) -> list[str]:
-    given = source.file.values
-    values = version2.as_version_1(given)
+    values = version2.as_version_1(source.file.values)
     experimental = values.pop("experimental", {})
     if isinstance(experimental, dict):
         values |= {f"experimental.{key}": value for key, value in experimental.items()}
     if source.reach in ("above", "below"):
         unused = [key for key in values if key != "agent"]
     else:
-        unknown = schema.unknown_keys(values, msgspec.inspect.type_info(schema.Config))
-        unused = [*unknown, *version2.servers_not_in_use(given)]
+        unused = schema.unknown_keys(values, msgspec.inspect.type_info(schema.Config))
     return [key for key in unused if key.rpartition(".")[2] not in RULE_KEYS]
-
-
-def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
-    def both(key: str) -> Any:
-        are_blocks = isinstance(earlier.get(key), dict) and isinstance(later[key], dict)
-        return _merged(earlier[key], later[key]) if are_blocks else later[key]
-
-    return earlier | {key: both(key) for key in later}

@@ -26,11 +26,23 @@ class Cost(Shape, frozen=True):
     output: Amount | None = None
 
 
+class ModelOptions(Shape, frozen=True, rename="camel"):
+    reasoning_effort: str | None = None
+
+
+class Variant(ModelOptions, frozen=True, rename="camel"):
+    body: dict[str, Any] = {}
+
+
 class Model(Shape, frozen=True):
     id: str = ""
     name: str = ""
     limit: Limit = Limit()
     cost: Cost = Cost()
+    options: ModelOptions = ModelOptions()
+    body: dict[str, Any] = {}
+    variants: dict[str, Variant] = {}
+    disabled: bool = False
 
 
 class Options(Shape, frozen=True, rename={"base_url": "baseURL", "api_key": "apiKey"}):
@@ -38,11 +50,13 @@ class Options(Shape, frozen=True, rename={"base_url": "baseURL", "api_key": "api
     api_key: str | None = None
     headers: dict[str, Any] = {}
     """Headers are checked later for each provider, so that a bad one stops no other provider."""
+    body: dict[str, Any] = {}
 
 
 class ProjectProvider(Shape, frozen=True):
     api: str | None = None
     options: Options = Options()
+    models: dict[str, Model] = {}
 
 
 class Provider(Shape, frozen=True, rename={"from_project": FROM_PROJECT}):
@@ -78,6 +92,7 @@ class Server(Shape, frozen=True, rename={"all_headers": "headers", "from_project
     enabled: bool = True
     timeout: Amount = 0
     """The time allowed for starting, in milliseconds."""
+    call_timeout: Amount = 0
     from_project: ProjectServer = ProjectServer()
 
     @property
@@ -148,3 +163,11 @@ def unknown_keys(given: Any, kind: msgspec.inspect.Type, path: str = "") -> list
         else:
             unknown.append(f"{path}{name}")
     return unknown
+
+
+def merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
+    def both(key: str) -> Any:
+        are_blocks = isinstance(earlier.get(key), dict) and isinstance(later[key], dict)
+        return merged(earlier[key], later[key]) if are_blocks else later[key]
+
+    return earlier | {key: both(key) for key in later}

@@ -199,7 +199,7 @@ def test_a_models_variant_is_not_part_of_its_name(files):
 
 def test_a_model_is_not_sent_to_the_public_server_of_a_provider_with_another_address(files):
     files.user(model="openai/big", providers={"openai": {"settings": {"baseURL": "https://proxy.invalid"}}})
-    assert not files.resolve().configured
+    assert files.resolve().settings.url == "https://proxy.invalid"
 
 
 @pytest.mark.parametrize(
@@ -402,12 +402,12 @@ def test_doctor_lists_what_of_version_2_is_not_in_use(desk):
     config = {
         "permissions": [rule("edit")],
         "policies": [rule("tool.use", "shell:rm *"), rule("plugin.use")],
-        "providers": {"lab": {}},
+        "snapshots": False,
         "commands": {"explain": {"template": "Explain."}},
         "mcp": {"servers": {"notes": {"type": "local", "command": ["notes"]}}},
     }
     desk.open({"opencode.json": json.dumps(config)})
     desk.cwd = desk.repo
     said = "\n".join(check["detail"] for check in desk.json("doctor"))
-    assert "in use: permissions, policies." in said
-    assert "no equivalent here: policies (plugin.use), providers, commands, mcp.servers.notes." in said
+    assert "in use: permissions, policies, command.explain." in said
+    assert "no equivalent here: policies (plugin.use), snapshots." in said
