@@ -161,8 +161,13 @@ async def _answer(
     context: RequestContext, request: q.SessionChange[Any], rule: Callable[[Session], Sequence[r.Record]]
 ) -> v.TurnView:
     """Answers the session's turn, or the subagent that waits within it."""
-    async with context.session(request.session) as session:
-        asker = subagents.asking(session) or session
+    sessions = context.service.sessions
+    async with context.session(request.session) as session, contextlib.AsyncExitStack() as in_memory:
+        # Just after a restart, the subagents may not have been read yet.
+        for name in sessions.existing(session.subagent_names):
+            await in_memory.enter_async_context(sessions.use(name))
+        named = request.approval if isinstance(request, q.AnswerApproval) else None
+        asker = subagents.asking(session, named) or session
         parent = asker.parent
         if parent is None:
             return await _change_turn(context, request, rule)

@@ -130,9 +130,12 @@ class LiveSession:
     @property
     def subagents(self) -> list["LiveSession"]:
         """The sessions of the subagents whose results the running turn still waits for."""
+        return [self._loaded[name] for name in self.subagent_names if name in self._loaded]
+
+    @property
+    def subagent_names(self) -> list[str]:
         turn = self.state.current_turn
-        names = (op.subagent for op in turn.operations.values() if op.is_open) if turn else ()
-        return [self._loaded[name] for name in names if name in self._loaded]
+        return [op.subagent for op in turn.operations.values() if op.is_open and op.subagent] if turn else []
 
     @property
     def waiting_or_progress(self) -> str | None:

@@ -276,3 +276,17 @@ def test_a_subagent_that_waits_for_the_user_holds_no_slot(desk):
     by_prompt(desk, {"orchard": [tasks("apples")], "apples": [writes("apple")]})
     desk.open().turn(state="awaiting_approval")
     desk.open().turn(prompt="Hello.")
+
+
+def test_the_question_in_view_stays_when_another_subagent_asks_too(desk):
+    desk.env["APPROVAL_POLICY"] = "always"
+    later = threading.Event()
+    apples = [says(later, call("shell", command="touch apple"))]
+    by_prompt(desk, {"orchard": [tasks("apples", "pears")], "apples": apples, "pears": [runs("touch pear")]})
+    shown = desk.open().turn(state="awaiting_approval").pending
+    later.set()
+    eventually(lambda: [view.waits_for_person for view in subagents(desk)] == [True, True])
+    assert desk.wait().pending == shown
+    desk.kill("supervisor")
+    desk.do(q.AnswerApproval, True, shown.id)
+    assert desk.wait().pending.subject == "touch apple"
