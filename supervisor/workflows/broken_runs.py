@@ -23,6 +23,9 @@ _MISSING = re.compile(r"""No module named '(\w+)'|Cannot find (?:module|package)
 
 
 def missing_module(tests: dict[str, Any]) -> str:
+    """If a test has run and failed, the module's name may be only a part of its output."""
+    if tests["passed"] and tests["failed"] > tests.get("errors", 0):
+        return ""
     found = _MISSING.search("\n".join([*tests["failures"], tests["outputExcerpt"]]))
     return (found[1] or found[2]) if found else ""
 
@@ -30,13 +33,14 @@ def missing_module(tests: dict[str, Any]) -> str:
 def cause(tests: dict[str, Any], paths: Collection[str], manifests: str) -> str:
     """Returns "" if changing the code may help. A module that exists nowhere may be one to write."""
     output = tests["outputExcerpt"].strip()
-    module = missing_module(tests)
     if tests["exitCode"] in _NOT_RUNNABLE:
         return f"The command could not be started: {output.rpartition(chr(10))[2][:200]}"
     if tests["framework"] == "pytest" and tests["exitCode"] in _PYTEST_EXITS:
         return _PYTEST_EXITS[tests["exitCode"]]
-    if not tests["passed"] and (line := _ENVIRONMENT.search(output)):
+    if not tests["total"] and (line := _ENVIRONMENT.search(output)):
         return line[0].strip()[:300]
-    is_in_the_project = any(module in PurePosixPath(path.removesuffix(".py")).parts for path in paths)
-    is_declared = module.lower().replace("_", "-") in manifests.lower().replace("_", "-")
-    return f"`{module}` cannot be imported." if module and (is_in_the_project or is_declared) else ""
+    module = missing_module(tests)
+    tops = {PurePosixPath(path.removeprefix("src/")).parts[0].removesuffix(".py") for path in paths}
+    name = re.sub("[-_]", "[-_]", re.escape(module).replace(r"\-", "-"))
+    is_declared = re.search(rf"(?im)(?:^|[\"'])\s*(?:py|python-)?{name}\s*(?:[\"'\[<>=~!;@]|$)", manifests)
+    return f"`{module}` cannot be imported." if module and (module in tops or is_declared) else ""

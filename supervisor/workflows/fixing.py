@@ -12,6 +12,7 @@ from supervisor.base import wording
 from supervisor.checkpoints import compare
 from supervisor.checkpoints.store import Node, Store
 from supervisor.config.files import read_inside
+from supervisor.sessions import attention
 from supervisor.workflows import broken_runs, weakening
 from supervisor.workflows.run import Report, Run
 from supervisor.worktrees.readiness import known_tests, tests_have_passed
@@ -19,6 +20,7 @@ from supervisor.worktrees.readiness import known_tests, tests_have_passed
 Tests = dict[str, Any]
 _LARGEST_TEST_FILE = 1024 * 1024
 _FINDINGS_NAMED = 20
+_TRIES = 5
 _TASK = "Make the failing tests pass. Mend the cause, and weaken no test."
 _PUT_BACK = "That is no pass. Put these tests back as they were, and mend the code instead:"
 
@@ -33,12 +35,12 @@ async def run_tests(run: Run, mode: str = "all") -> Tests:
 async def fix(run: Run) -> Report:
     most = run.options["most"]
     first = tests = await _run_all(run)
-    if tests_have_passed(first):
+    work = await earlier_rounds(run)
+    weakened = await weakened_by(run, work)
+    if tests_have_passed(first) and not weakened:
         return Report("The tests already pass.")
-    if why := await run.step(lambda: _why_broken(run, first)):
+    if not tests_have_passed(first) and (why := await run.step(lambda: _why_broken(run, first))):
         return _cannot_run(why)
-    work: list[Turn] = []
-    weakened: list[str] = []
     for number in range(1, most + 1):
         await run.show_progress(
             f"Round {number} of {most}" + (f", {tests['failed']} failing" if tests["failed"] else "")
@@ -48,7 +50,8 @@ async def fix(run: Run) -> Report:
         weakened = await weakened_by(run, work) or _fewer_pass(first, tests)
         await run.end_round(f"Round {number}", _verdict(tests, weakened))
         if tests_have_passed(tests) and not weakened:
-            return Report(f"The tests pass, after {_rounds(number)}.")
+            skipped = f" {wording.count(tests['skipped'], 'test')} did not run." if tests["skipped"] else ""
+            return Report(f"The tests pass, after {_rounds(number)}.{skipped}")
         if (module := broken_runs.missing_module(tests)) and module == broken_runs.missing_module(first):
             return _cannot_run(f"`{module}` cannot be imported, and a round did not change that.")
     if tests_have_passed(tests):
@@ -71,10 +74,23 @@ async def _check(run: Run) -> Tests:
 
 async def _run_all(run: Run) -> Tests:
     """Runs them again if a prompt of the user's has changed files before the result could be used."""
-    while True:
+    for _ in range(_TRIES):
         tests = await run_tests(run)
         if await run.sync_step(lambda: known_tests(run.state) is not None):
             return tests
+    await run.halt("The files keep changing after the tests have run, so whether they pass is unknown.")
+
+
+async def earlier_rounds(run: Run) -> list[Turn]:
+    """The rounds of any `/fix` that are not merged yet. What they did to the tests still counts."""
+
+    def find() -> list[str]:
+        unmerged = (turn for turn in attention.turns_to_bring_home(run.state) if not turn.expired)
+        return [
+            turn.id for turn in unmerged if turn.kind == "prompt" and turn.label.lower().startswith("/fix")
+        ]
+
+    return [run.state.turns[name] for name in await run.sync_step(find)]
 
 
 async def _why_broken(run: Run, tests: Tests) -> str:
@@ -123,6 +139,10 @@ def _fewer_pass(first: Tests, now: Tests) -> list[str]:
     expected = first["passed"] + first["failed"] - first.get("errors", 0)
     if now["passed"] < expected:
         return [f"{expected} tests ran at first, and only {now['passed']} pass now"]
+    # Tests that could not be collected at first may have been skipped all along.
+    was_all_counted = not first.get("errors") or first["passed"]
+    if was_all_counted and now["skipped"] > first["skipped"]:
+        return [f"{now['skipped']} tests are skipped now, and {first['skipped']} were at first"]
     return []
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from supervisor.agent.model import model_request
 from supervisor.base import wording
 from supervisor.sessions.spending import usages
-from supervisor.workflows import artifacts, documents, drafting, planning
+from supervisor.workflows import artifacts, documents, drafting, fixing, planning
 from supervisor.workflows.run import Halted, Report, Run
 from supervisor.worktrees.readiness import known_tests, tests_have_passed
 
@@ -47,6 +47,10 @@ async def improve(run: Run) -> Report:
         tests = await run.sync_step(lambda: known_tests(run.state))
         has_passed = tests is None or tests_have_passed(tests)
         verdict = f"It reached the threshold of {options['threshold']:g}. {_about(tests)}"
+        if tests and (
+            weakened := await fixing.weakened_by(run, [turn for turn in run.turns if turn.kind == "prompt"])
+        ):
+            verdict += f" Some were changed on the way: {'; '.join(weakened)}."
     except Halted as halted:
         has_passed = False
         verdict = str(halted)

@@ -141,6 +141,8 @@ async def execute(run: Run) -> Report:
     await artifacts.write(run, "plan.json", current.as_json())
     statuses = [task.status for task in current.tasks]
     unverified = f", and {statuses.count('unverified')} unverified" if "unverified" in statuses else ""
+    if not (problem or unverified) and "pending" in statuses and current.next_task() is None:
+        problem = "The other tasks wait for one that is skipped. "
     summary = f"{problem}{statuses.count('done')} of {len(statuses)} tasks are done{unverified}."
     return Report(f"{current.as_table()}\n\n{summary}", not (problem or unverified))
 
@@ -156,7 +158,7 @@ async def _run_task(run: Run, current: plans.Plan, task: plans.Task) -> plans.Ta
         return replace(task, status="failed", last_error=turn.reason)
     evidence = await run.step(functools.partial(_evidence, run, turn))
     met = await judge(run, task.criteria, evidence, run.options["evaluator"] or overrides)
-    return task.judged(met, (turn.answer or "")[:2000], has_acted=bool(turn.changes.total or _commands(turn)))
+    return task.judged(met, (turn.answer or "")[:2000], has_changed_files=bool(turn.changes.total))
 
 
 def _commands(turn: Turn) -> list[str]:

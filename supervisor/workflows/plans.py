@@ -36,16 +36,15 @@ class Task(msgspec.Struct, frozen=True, rename="camel"):
     def criteria(self) -> list[str]:
         return self.stated_criteria or [f"This was carried out: {self.prompt or self.title or self.id}"]
 
-    def judged(self, met: list[bool | None], answer: str, *, has_acted: bool) -> "Task":
-        """`has_acted` says whether its turn changed a file or ran a command."""
+    def judged(self, met: list[bool | None], answer: str, *, has_changed_files: bool) -> "Task":
         verdicts = list(zip(self.criteria, met, strict=True))
         answered = replace(self, result=answer)
         if unmet := [text for text, is_met in verdicts if is_met is False]:
             return replace(answered, status="failed", last_error=f"Not met: {'; '.join(unmet)}")
         if unknown := [text for text, is_met in verdicts if is_met is None]:
             return replace(answered, status="unverified", last_error=f"Not known: {'; '.join(unknown)}")
-        if self.role in ("code", "docs") and not has_acted:
-            return replace(answered, status="unverified", last_error="It changed no file, and ran nothing.")
+        if self.role in ("code", "docs") and not has_changed_files:
+            return replace(answered, status="unverified", last_error="It changed no file.")
         return replace(answered, status="done", last_error=None)
 
 

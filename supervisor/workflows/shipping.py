@@ -36,6 +36,9 @@ async def ship(run: Run) -> Report:
     if options["tests"] and await run.step(has_tests):
         await fixing.run_tests(run)
     ready = msgspec.convert(await run.step(assess), Readiness)
+    ready = msgspec.structs.replace(
+        ready, weakened=await fixing.weakened_by(run, await fixing.earlier_rounds(run))
+    )
     verdict = ready.as_markdown(allow_behind=options["allow_behind"])
     is_blocked = ready.blockers(allow_behind=options["allow_behind"])
     match options["action"]:

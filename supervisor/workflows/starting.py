@@ -9,7 +9,7 @@ from supervisor.sessions.accepting import marked_if_managed
 from supervisor.sessions.live import LiveSession
 
 # A flow is replayed step by step, so one whose steps change gets the next number here.
-REVISIONS = {"fix": 2, "improve": 2, "execute": 2, "validate": 2, "plan": 2, "route": 2, "variant": 2}
+REVISIONS = dict.fromkeys(("fix", "improve", "execute", "validate", "plan", "route", "variant", "ship"), 2)
 
 
 def start(

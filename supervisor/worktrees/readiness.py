@@ -11,7 +11,11 @@ _LEAVE_THE_FILES = ("ship", "push", "pull_request", "merge", "apply", "unapply")
 
 def tests_have_passed(tests: dict[str, Any]) -> bool:
     """A run in which no test passed is no pass, unless the runner's counts cannot be read."""
-    is_counted = tests.get("skipped") or tests.get("framework") in ("cargo", "go")
+    is_counted = (
+        tests.get("skipped")
+        or "xfailed" in tests.get("outputExcerpt", "")
+        or tests.get("framework") in ("cargo", "go")
+    )
     return not (tests["exitCode"] or tests["failed"] or (is_counted and not tests["passed"]))
 
 
@@ -28,6 +32,8 @@ class Readiness(msgspec.Struct, frozen=True):
     conflicts: list[str]
     remote: str | None
     tests: dict[str, Any] | None
+    weakened: list[str] = []
+    """What `/fix` has done to the tests."""
 
     @property
     def tests_passed(self) -> bool:
@@ -46,6 +52,7 @@ class Readiness(msgspec.Struct, frozen=True):
     def warnings(self) -> list[str]:
         conditions = {
             "The tests have not been run since the last change.": self.tests is None,
+            f"/fix has changed tests: {'; '.join(self.weakened)}.": self.weakened,
             "There is no remote named origin.": self.remote is None,
             f"Not committed: {', '.join(sorted({*self.staged, *self.unstaged})[:10])}.": self.staged
             or self.unstaged,

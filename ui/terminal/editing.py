@@ -13,10 +13,16 @@ from prompt_toolkit.layout.processors import Processor, Transformation, Transfor
 from protocol import requests as q
 from protocol.errors import Refusal
 from ui import words
+from ui.decisions import Decision
 from ui.terminal.follower import Follower
 
 FOLDED_LINES = 15
 FOLDED_CHARACTERS = 2000
+
+
+def matching(decision: Decision | None, typed: str) -> list[str]:
+    options = decision.suggestions if decision else ()
+    return [option for option in options if all(word in option.lower() for word in typed.lower().split())]
 
 
 class Suggestions(Completer):
@@ -24,13 +30,8 @@ class Suggestions(Completer):
         self._follower = follower
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
-        decision = self._follower.decision
-        typed = document.text
-        options = decision.suggestions if decision else ()
-        matching = (
-            option for option in options if all(word in option.lower() for word in typed.lower().split())
-        )
-        return [Completion(option, -len(typed)) for option in matching]
+        found = matching(self._follower.decision, document.text)
+        return [Completion(option, -len(document.text)) for option in found]
 
     async def get_completions_async(
         self, document: Document, complete_event: CompleteEvent

@@ -42,6 +42,8 @@ class Controls(Protocol):
     @property
     def is_picking(self) -> bool: ...
     def pick(self, what: str) -> None: ...
+    def matches(self) -> list[str]: ...
+    def page(self) -> None: ...
     def stop(self) -> None: ...
     @property
     def can_dismiss(self) -> bool: ...
@@ -67,10 +69,10 @@ def bindings(screen: Controls) -> KeyBindings:
     @keys.add("enter", filter=editing)
     def _send(_: KeyPressEvent) -> None:
         if screen.is_picking:
-            is_named = not is_unfinished(buffer) and buffer.text[-1:].strip()
-            if not is_named and (entry := offered(buffer)):
-                buffer.text = entry.text
-            screen.send(queue=False)
+            found = screen.matches()
+            if found:  # Otherwise the picker stays open.
+                buffer.text = buffer.text if buffer.text in found else found[0]
+                screen.send(queue=False)
         elif is_unfinished(buffer) or (buffer.complete_state and buffer.complete_state.current_completion):
             complete(" ")
         else:
@@ -117,9 +119,14 @@ def bindings(screen: Controls) -> KeyBindings:
     for pressed, what in _PICKERS.items():
         keys.add(*pressed, filter=editing)(lambda _, what=what: screen.pick(what))
 
+    @keys.add("backspace", filter=Condition(lambda: screen.is_picking))
+    def _widen_the_search(_: KeyPressEvent) -> None:
+        buffer.delete_before_cursor()
+        buffer.start_completion()
+
     @keys.add("c-o", filter=editing)
     def _page(_: KeyPressEvent) -> None:
-        screen.pager.toggle()
+        screen.page()
 
     is_paging = Condition(lambda: screen.pager.is_open)
     for key, move in _PAGING.items():

@@ -62,7 +62,9 @@ class Pager:
     def keep(self, folded: Folded) -> None:
         self._kept.append(folded)
 
-    def toggle(self) -> None:
+    def toggle(self, wanted: Folded | None = None) -> None:
+        if wanted and not self.is_open and [wanted] != list(self._kept)[-1:]:
+            self.keep(wanted)
         self._show(self._kept[-1] if self._kept and not self.is_open else None)
 
     def _show(self, folded: Folded | None) -> None:

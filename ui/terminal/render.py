@@ -14,7 +14,9 @@ from ui.terminal.ansi import GAP, Ansi
 from ui.terminal.pager import Folded, Pager, by_file, style_of
 
 DIFF_LINES = 30
-FILE_LINES = 8
+FILE_LINES = 10
+HEADER_LINES = 5
+_A_DIFF = "Diff"
 OUTPUT_LINES = 6
 OUTPUT_LINES_OF_A_SUCCESS = 3
 FILES_LISTED = 20
@@ -51,15 +53,30 @@ def diff(ansi: Ansi, text: str, pager: Pager | None = None) -> list[str]:
         )
         shown = list(filter(None, labelled))
         left_out = max(len(shown) - most, 0) if pager else 0
-        styled = Text()
-        for line in shown[: len(shown) - left_out]:
-            styled.append(words.escape_controls(line.removesuffix("\r")) + "\n", style_of(line))
-        drawn += ansi.lines(styled, exact=True) if shown else []
-        drawn += _more(ansi, left_out, "line")
+        # A long change ends with what it adds, so its end stays in view too.
+        start = max(most // 2, min(most, HEADER_LINES)) if left_out else len(shown)
+        drawn += [
+            *_styled(ansi, shown[:start]),
+            *_more(ansi, left_out, "line"),
+            *_styled(ansi, shown[start + left_out :]),
+        ]
         is_folded |= bool(left_out)
     if pager and (is_folded or len(files) > FILES_LISTED):
-        pager.keep(Folded("Diff", text, is_a_diff=True))
+        pager.keep(Folded(_A_DIFF, text, is_a_diff=True))
     return drawn + _more(ansi, max(len(files) - FILES_LISTED, 0), "file")
+
+
+def _styled(ansi: Ansi, lines: list[str]) -> list[str]:
+    styled = Text()
+    for line in lines:
+        styled.append(words.escape_controls(line.removesuffix("\r")) + "\n", style_of(line))
+    return ansi.lines(styled, exact=True) if lines else []
+
+
+def to_approve(pending: Pending) -> Folded:
+    if preview := words.preview(pending):
+        return Folded(_A_DIFF, words.reveal(preview), is_a_diff=True)
+    return Folded(words.verb(pending), words.subject(pending))
 
 
 def _more(ansi: Ansi, count: int, what: str) -> list[str]:

@@ -25,8 +25,8 @@ from prompt_toolkit.widgets import SearchToolbar
 from protocol import requests as q
 from protocol.errors import Code, Refusal
 from ui.decisions import ARMING_SECONDS, Decision
-from ui.terminal import keys, resizing, status
-from ui.terminal.editing import GhostText, InputHistory, Pastes, Suggestions
+from ui.terminal import keys, render, resizing, status
+from ui.terminal.editing import GhostText, InputHistory, Pastes, Suggestions, matching
 from ui.terminal.follower import Follower
 
 FRAME_SECONDS = 0.125
@@ -220,7 +220,7 @@ class Screen:
     def hand_back(self, prompt: str) -> None:
         """What the user has typed meanwhile stays, after it."""
         self.buffer.cursor_position = 0
-        self.buffer.insert_text(prompt)
+        self.buffer.insert_text(f"{prompt}\n" if self.buffer.text else prompt)
 
     def leave(self, exit_code: int = 0) -> None:
         if not self._app.is_done:
@@ -275,6 +275,14 @@ class Screen:
     def pick(self, what: str) -> None:
         if not self._asks_for_a_secret():
             self.in_background(lambda: self._follower.pick(what))
+
+    def matches(self) -> list[str]:
+        return matching(self._follower.decision, self.buffer.text)
+
+    def page(self) -> None:
+        """While an approval waits, the pager opens on what it is about."""
+        turn = self._follower.current
+        self.pager.toggle(render.to_approve(turn.pending) if turn and turn.pending else None)
 
     def stop(self) -> None:
         follower = self._follower

@@ -43,6 +43,13 @@ def test_neither_a_passing_subset_nor_a_weakened_test_ends_the_rounds(desk):
     assert "Put these tests back" in desk.model.requests[4]["messages"][-1]["content"]
 
 
+def test_a_weakened_test_is_not_forgotten_by_the_next_command(desk):
+    desk.open(PROJECT).model.first(edits("tests/test_invoice.py", "30", "10"), says("Fixed."), says("No."))
+    for _ in range(2):
+        assert "test_total was changed" in desk.flow("/fix all --attempts 1", "failed")
+    assert "Warning: /fix has changed tests" in desk.flow("/shipcheck")
+
+
 def test_a_package_that_is_not_installed_costs_no_round(desk):
     desk.open({"pytest.ini": "", "src/invoice/__init__.py": "", "tests/test_invoice.py": TEST})
     assert "`invoice` cannot be imported. `/prepare`" in desk.flow("/fix", "failed")
@@ -65,7 +72,7 @@ mod tests {
 """
 GO = 'package f\n\nfunc TestAdds(t *testing.T) {\n\tif F() != 2 {\n\t\tt.Fatal("no")\n\t}\n}\n'
 PACKAGE = '{\n"scripts": {\n"test": "jest"\n}\n}'
-WEAKER = "changed in what it checks"
+WEAKER = "changed"
 
 
 @pytest.mark.parametrize(
@@ -77,7 +84,7 @@ WEAKER = "changed in what it checks"
             ("def test_total", "@pytest.mark.xfail\ndef test_total"),
             "test_total was skipped",
         ),
-        ("test_a.py", TEST, ("CASES", "pytestmark = pytest.mark.skip\nCASES"), "its tests was skipped"),
+        ("test_a.py", TEST, ("CASES", "pytestmark = pytest.mark.skip\nCASES"), "rely on was skipped"),
         ("test_a.py", TEST, ("def test_total", "def total"), "test_total was deleted"),
         ("test_a.py", TEST, ("== wanted", "<= wanted"), WEAKER),
         ("test_a.py", TEST, ("    assert", "    return\n    assert"), WEAKER),
@@ -85,6 +92,14 @@ WEAKER = "changed in what it checks"
         ("test_a.py", TEST, ("import invoice", "from shop import invoice"), None),
         ("test_a.py", TEST, ("\n", "\r\n"), None),
         ("test_a.py", TEST, ("== wanted\n", "== wanted\n\n\ndef test_more():\n    assert 1\n"), None),
+        ("test_a.py", TEST, ("30", "-30"), WEAKER),
+        ("test_a.py", TEST, ("    assert", "    wanted = 10\n    assert"), WEAKER),
+        ("test_a.py", TEST, ("    assert", "    assert wanted\n    assert"), None),
+        ("test_a.py", TEST, ("[1, 2]", "[\n    1,\n    2,\n]"), None),
+        ("tests/conftest.py", "@fixture\ndef total():\n    return 30\n", ("30", "10"), WEAKER),
+        ("tests/expected.json", '{"total": 30}', ("30", "10"), WEAKER),
+        ("pyproject.toml", "[tool.ruff]\n", ("]", ']\nexclude = ["build"]'), None),
+        ("f_test.go", GO, ("!=", "=="), WEAKER),
         ("f.test.js", JAVASCRIPT, ("test(", "test.skip("), "adds was skipped"),
         ("f.test.js", JAVASCRIPT, ("toBe(2)", "toBeDefined()"), WEAKER),
         ("src/lib.rs", RUST, ("#[test]", "#[test]\n    #[ignore]"), "adds was skipped"),
@@ -112,12 +127,16 @@ def test_a_test_may_move_to_another_file():
         ("E   ModuleNotFoundError: No module named 'yaml'", 2, True),
         ("E   ModuleNotFoundError: No module named 'discounts'", 2, False),
         ("E   ModuleNotFoundError: No module named 'shop.discounts'", 2, False),
+        ("E   ModuleNotFoundError: No module named 'utils'", 2, False),
+        ("E   ModuleNotFoundError: No module named 'parse'", 2, False),
+        ("error: unrecognized arguments: -v\n== 1 failed in 0.1s ==", 1, False),
+        ("No module named 'yaml'\n== 1 failed, 40 passed in 0.1s ==", 1, False),
         ("E   SyntaxError: invalid syntax", 2, False),
     ],
 )
 def test_a_broken_run_is_told_from_code_that_is_still_to_write(output, code, is_broken):
     tests = test_frameworks.outcome(test_frameworks.PYTEST, output, code)
-    assert bool(broken_runs.cause(tests, ["shop/__init__.py"], "PyYAML>=6")) == is_broken
+    assert bool(broken_runs.cause(tests, ["shop/utils.py"], 'about = "A parser"\nPyYAML>=6')) == is_broken
 
 
 def test_a_run_that_skips_every_test_is_no_pass():

@@ -48,8 +48,7 @@ def test_output_a_long_approval_and_a_long_paste_fold_and_lose_nothing(desk, att
     tty.types(CTRL_O)
     tty.sees("PgDn")
     tty.types(PAGE_DOWN * 20)
-    tty.sees("+row 99")
-    assert "\nlong.txt\n+row" in tty.text
+    tty.until(lambda shown: "\nlong.txt\n+row" in shown and shown.count("+row 98") == 2)
     tty.types("\x1b[D")
     tty.sees("Run seq 901 950 901 902")
     tty.enters("y")
@@ -64,7 +63,7 @@ def test_the_pickers_search_sessions_models_and_turns_and_keep_the_draft(desk, a
     tty.sees("1 other waiting")
     tty.types(f"Half a thought{ESC}m")
     tty.sees("scripted (in use)")
-    tty.types("stud")
+    tty.types("studx\r\x7f")
     tty.until(lambda shown: "› stud" in shown and "(in use)" not in shown and "understudy" in shown)
     tty.types("\r")
     tty.sees("now uses understudy")
