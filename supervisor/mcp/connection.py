@@ -1,10 +1,12 @@
 """One connection to an MCP server, through the official SDK. Importing this takes a second."""
 
 import contextlib
+import json
 import logging
 import os
 from collections.abc import AsyncIterator, Callable
 from typing import Any
+from urllib.parse import urlsplit
 
 import anyio
 import httpx2
@@ -12,11 +14,13 @@ import mcp
 import trio
 from mcp import types
 from mcp.client import Transport
+from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from protocol import __version__
 from protocol.frames import INBOUND_LIMIT, MIB
+from protocol.hosts import is_loopback
 from protocol.preferences import McpServer
 
 PAGES_READ = 100
@@ -49,20 +53,37 @@ def client(transport: Transport) -> mcp.Client:
 
 
 @contextlib.asynccontextmanager
-async def over_http(server: McpServer) -> AsyncIterator[Any]:
-    async def bound(response: httpx2.Response) -> None:
-        """The SDK bounds each event of a stream, but would read any other answer whole."""
+async def over_http(server: McpServer, statuses: list[int], *, is_older: bool) -> AsyncIterator[Any]:
+    """`statuses` is kept as the status of the latest request, which the SDK's errors leave out."""
+    url = server.url or ""
+
+    async def watch(response: httpx2.Response) -> None:
+        if (
+            response.request.method == "POST"
+            and {"id", "method"} <= json.loads(response.request.content).keys()
+        ):
+            statuses[:] = [response.status_code]
+        # The SDK bounds each event of a stream, but would read any other answer whole.
         if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
             assert isinstance(response.stream, httpx2.AsyncByteStream)
             response.stream = _Bounded(response.stream)
 
-    async with (
-        httpx2.AsyncClient(headers=server.headers, timeout=None, event_hooks={"response": [bound]}) as http,
-        streamable_http_client(
-            server.url or "", http_client=http, max_sse_event_size=INBOUND_LIMIT
-        ) as streams,
-    ):
-        yield streams
+    # A proxy would take 127.0.0.1 for itself, and be sent the server's key.
+    direct = httpx2.AsyncHTTPTransport() if is_loopback(urlsplit(url).hostname) else None
+    http = httpx2.AsyncClient(
+        headers=server.headers, timeout=None, event_hooks={"response": [watch]}, transport=direct
+    )
+    if is_older:
+        async with sse_client(
+            url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=INBOUND_LIMIT
+        ) as streams:
+            yield streams
+    else:
+        async with (
+            http,
+            streamable_http_client(url, http_client=http, max_sse_event_size=INBOUND_LIMIT) as streams,
+        ):
+            yield streams
 
 
 @contextlib.asynccontextmanager

@@ -6,7 +6,7 @@ import dataclasses
 import importlib
 import math
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from types import ModuleType
 from typing import Any
 
@@ -23,6 +23,8 @@ LONGEST_PAUSE_SECONDS = 300
 IDLE_SECONDS = 15 * 60
 ERRORS_KEPT = 3
 LOG_BYTES = 1000
+_NOT_STREAMABLE = ([400], [404], [405])
+_SESSION_LOST = [404]
 
 
 class ServerFailed(Exception):
@@ -58,6 +60,7 @@ class Server:
         self._log = b""
         self._problem = ""
         self._not_before = -math.inf
+        self._last_status: list[int] = []
 
     @property
     def state(self) -> str:
@@ -77,14 +80,37 @@ class Server:
             "start" if self._client is None else "list its tools", self.launch.config.start_timeout_sec
         ):
             if self._client is None:
-                await self._start()
-            self.tools = await self._sdk.list_tools(self._client)
+                await self._connect()
+            self.tools = await self._in_a_session(self._sdk.list_tools)
 
     async def call(self, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         async with self._guarded(f"answer {tool}", self.launch.config.call_timeout_sec):
-            answer: dict[str, Any] = await self._sdk.call_tool(self._client, tool, arguments)
+            answer: dict[str, Any] = await self._in_a_session(self._sdk.call_tool, tool, arguments)
         self.failures = 0
         return answer
+
+    async def _in_a_session(self, request: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
+        """A server that has forgotten the session has carried nothing out, so it is safe to ask again."""
+        self._last_status.clear()
+        try:
+            answer = await request(self._client, *arguments)
+            if self._last_status != _SESSION_LOST:
+                return answer
+        except Exception:
+            if self._last_status != _SESSION_LOST:
+                raise
+        await self._connect()
+        return await request(self._client, *arguments)
+
+    async def _connect(self) -> None:
+        """A server that refuses the first POST may have only the older transport, HTTP with SSE."""
+        self._last_status.clear()
+        try:
+            await self._start(is_older=False)
+        except ServerFailed:
+            if self._last_status not in _NOT_STREAMABLE:
+                raise
+            await self._start(is_older=True)
 
     @property
     def is_running(self) -> bool:
@@ -104,7 +130,7 @@ class Server:
             why = (
                 f"within {seconds:g} s"
                 if isinstance(error, trio.TooSlowError)
-                else f"({over_limit or self._problem or _innermost(error)})"
+                else f"({over_limit or self._refusal() or self._problem or _innermost(error)})"
             )
             log = " ".join(self._log.decode(errors="replace").split())
             self.errors.append(
@@ -116,14 +142,14 @@ class Server:
             self._not_before = trio.current_time() + min(pause, LONGEST_PAUSE_SECONDS)
             raise ServerFailed(self.errors[-1]) from None
 
-    async def _start(self) -> None:
+    async def _start(self, *, is_older: bool) -> None:
         await self.stop()
         self._run_scope = trio.CancelScope()
         self._ended = trio.Event()
         self._log = b""
         self._problem = ""
         ready = trio.Event()
-        self._nursery.start_soon(self._run, ready)
+        self._nursery.start_soon(self._run, ready, is_older)
         try:
             await ready.wait()
         finally:
@@ -132,10 +158,10 @@ class Server:
         if self._client is None:
             raise ServerFailed("it ended")
 
-    async def _run(self, ready: trio.Event) -> None:
+    async def _run(self, ready: trio.Event, is_older: bool) -> None:
         try:
             with self._run_scope:
-                async with self._transport() as transport, self._sdk.client(transport) as client:
+                async with self._transport(is_older) as transport, self._sdk.client(transport) as client:
                     self._client = client
                     ready.set()
                     await trio.sleep_forever()
@@ -147,11 +173,11 @@ class Server:
             self._ended.set()
 
     @contextlib.asynccontextmanager
-    async def _transport(self) -> AsyncIterator[Any]:
+    async def _transport(self, is_older: bool) -> AsyncIterator[Any]:
         launch = self.launch
         config = self.launch.config
         if config.command is None:
-            yield self._sdk.over_http(config)
+            yield self._sdk.over_http(config, self._last_status, is_older=is_older)
             return
         server_input, stdin = os.pipe()
         stdout, server_output = os.pipe()
@@ -179,6 +205,11 @@ class Server:
             os.close(stdin)
             os.close(stdout)
             await runner.end()
+
+    def _refusal(self) -> str:
+        status = next(iter(self._last_status), 0)
+        advice = ": check the key in its `headers`" if status in (401, 403) else ""
+        return f"it answered HTTP {status}{advice}" if status >= 400 else ""
 
     def _on_disconnect(self, problem: str) -> None:
         self._problem = problem

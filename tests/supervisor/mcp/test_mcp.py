@@ -9,7 +9,7 @@ import pytest
 from protocol import requests as q
 from tests.support.desk import KEY, eventually, is_gone, put, snapshot
 from tests.support.extensions import notices, orchard
-from tests.support.model import fails, says, uses
+from tests.support.model import call, fails, says, uses
 from tests.support.needs import need, program
 
 ALLOWED = {"allow": ["mcp__*"]}
@@ -169,6 +169,59 @@ def test_streamable_http_with_the_sdks_own_server(desk, era):
             running.should_exit = True
             thread.join()
     assert "did not" in notices(desk.turn(says("Done.")))[0]
+
+
+@pytest.fixture
+def serve(desk, request):
+    import uvicorn
+
+    def serve(app, path):
+        listener = socket.create_server(("127.0.0.1", 0))
+        running = uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1))
+        (thread := threading.Thread(target=running.run, args=([listener],))).start()
+        request.addfinalizer(lambda: (setattr(running, "should_exit", True), thread.join(), listener.close()))
+        desk.configure(
+            mcpServers={"p": {"url": f"http://127.0.0.1:{listener.getsockname()[1]}{path}"}}, rules=ALLOWED
+        )
+
+    return serve
+
+
+def press(pressed):
+    from mcp.server import MCPServer
+
+    server = MCPServer("press")
+    server.tool(name="press")(lambda apples: pressed.append(apples) or f"{apples} pressed")
+    return server
+
+
+def test_a_server_with_only_the_older_transport_works(desk, serve):
+    serve(press([]).sse_app(), "/sse")
+    desk.open().turn(uses("mcp__p__press", apples="7"))
+    assert desk.results() == [{"output": "7 pressed"}]
+
+
+def test_a_forgotten_session_is_begun_again_and_a_refusal_is_named(desk, serve):
+    pressed, statuses = [], []
+    app = press(pressed).streamable_http_app()
+
+    async def gate(scope, receive, send):
+        is_a_probe = (b"mcp-method", b"server/discover") in scope.get("headers", ())
+        if is_a_probe or (statuses and scope.get("method") == "POST"):
+            await send({"type": "http.response.start", "status": 400 if is_a_probe else statuses.pop()})
+            return await send({"type": "http.response.body"})
+        return await app(scope, receive, send)
+
+    serve(gate, "/mcp")
+    forgetting = threading.Event()
+    desk.open().begin(says("Wait", forgetting, call("mcp__p__press", apples="7")))
+    desk.await_text("Wait")
+    statuses.append(404)
+    forgetting.set()
+    desk.wait("completed")
+    assert (desk.results(), pressed) == ([{"output": "7 pressed"}], ["7"])
+    statuses += [401] * 5
+    assert "HTTP 401" in notices(desk.turn(says("Done.")))[0]
 
 
 def test_the_reference_filesystem_server_writes_in_the_worktree_and_not_in_the_source(desk):
