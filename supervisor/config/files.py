@@ -1,5 +1,6 @@
 """Reading and writing our JSON files. A mistake in one is reported with its file, line and key."""
 
+import contextlib
 import dataclasses
 import difflib
 import json
@@ -14,6 +15,7 @@ from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.text import decode
 from supervisor.base.storage import make_folder, replace_file, writing_to
+from supervisor.config import comments
 
 FORMAT = 1
 FILE_LIMIT = MIB
@@ -94,7 +96,7 @@ def read_inside(path: Path, root: Path, *, trimmed: bool = True, may_guess: bool
 
 
 def read_json(path: Path) -> JsonFile:
-    file = parse_json(path, read_text(path))
+    file = parse_json(path, comments.as_plain_json(read_text(path)))
     version = file.values.pop("version", FORMAT)
     if version != FORMAT:
         raise mistake(file.place("version"), f"this TinyHarness reads version {FORMAT}, not {version!r}")
@@ -122,8 +124,17 @@ def parse_json(path: Path, text: str) -> JsonFile:
     return JsonFile(path, text, values)
 
 
-def json_text(values: dict[str, Any]) -> str:
-    return json.dumps({"version": FORMAT, **values}, indent=2, ensure_ascii=False) + "\n"
+def json_text(values: dict[str, Any], replacing: Path | None = None) -> str:
+    """The text keeps the comments of the file that it is `replacing`."""
+    text = json.dumps({"version": FORMAT, **values}, indent=2, ensure_ascii=False) + "\n"
+    with contextlib.suppress(Refusal):  # A file that cannot be read is replaced whole.
+        if replacing and comments.comments_in(read_text(replacing)):
+            present = read_text(replacing)
+            is_empty = not read_json(replacing).text.strip()
+            return (
+                f"{present.rstrip()}\n{text}" if is_empty else comments.with_values(present, json.loads(text))
+            )
+    return text
 
 
 def save(path: Path, content: str | bytes) -> str:
@@ -135,7 +146,7 @@ def save(path: Path, content: str | bytes) -> str:
 
 
 def write_json(path: Path, values: dict[str, Any]) -> None:
-    save(path, json_text(values))
+    save(path, json_text(values, path))
 
 
 def text_diff(name: object, before: str, after: str) -> str:

@@ -109,10 +109,9 @@ class Merge:
         return False
 
     def _plan_json(self, path: str, values: dict[str, Any]) -> None:
-        text = json_text(values)
         if path == CONFIG:
-            file_layer(parse_json(self._source / CONFIG, text))
-        self._writes[path] = text.encode(), False
+            file_layer(parse_json(self._source / CONFIG, json_text(values)))
+        self._writes[path] = json_text(values, self._folder / path).encode(), False
 
     def _keys_for(self, values: dict[str, Any]) -> list[str]:
         providers = values.get("providers", {})

@@ -27,7 +27,7 @@ class Edit(msgspec.Struct, frozen=True, tag=True):
         raise NotImplementedError
 
     def present(self, file: Path) -> str:
-        return json_text(read_json(file).values)
+        return json_text(read_json(file).values, file)
 
     def would_overwrite(self, file: Path) -> bool:
         """Tells whether the edit would replace something that the user wrote after it was drafted."""
@@ -46,7 +46,7 @@ def _changed(file: Path, keys: tuple[str, ...], value: Any) -> str:
         inner = within(block.get(key, {}), keys[1:]) if keys[1:] else value
         return block | {key: inner} if inner else {name: kept for name, kept in block.items() if name != key}
 
-    return json_text(within(read_json(file).values, keys))
+    return json_text(within(read_json(file).values, keys), file)
 
 
 def _value_at(file: Path, keys: tuple[str, ...]) -> Any:
