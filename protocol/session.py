@@ -54,6 +54,8 @@ from protocol.states import (
     TurnState,
 )
 
+_REMOVAL_TRIES = 5
+
 
 class Approval(msgspec.Struct, frozen=True):
     id: str
@@ -517,7 +519,8 @@ class Session(msgspec.Struct, frozen=True):
         """A subagent's worktree goes once its turn has ended. Its changes are in the checkpoints."""
         if not self.origin.task or self.cleaned or self.open_turn_ids:
             return False
-        return not any(operation.kind == "cleanup" for operation in self.operations.values())
+        # A crash can cut a removal short. One that keeps failing is given up, or it would never rest.
+        return sum(operation.kind == "cleanup" for operation in self.operations.values()) < _REMOVAL_TRIES
 
     @property
     def turn_handed_back(self) -> Turn | None:

@@ -12,7 +12,8 @@ def asking(session: LiveSession, approval: str | None = None) -> LiveSession | N
     So a question stays in view until it is answered. The parent's own wait comes before theirs.
     """
     turn = session.state.current_turn
-    if turn is None or turn.state is not TurnState.RUNNING or turn.stop:
+    # A parent that is resumed after a crash is queued for a moment, while its subagents still wait.
+    if turn is None or turn.state not in (TurnState.RUNNING, TurnState.QUEUED) or turn.stop:
         return None
     waiting = [
         (subagent, own)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from protocol import requests as q
 from protocol.client import ConnectionLost, NotRunning
+from protocol.errors import Refusal
 from tests.support.desk import KEY, eventually
 from tests.support.model import assert_well_formed, call, says
 
@@ -66,6 +67,11 @@ class User:
             except (ConnectionLost, NotRunning, EOFError, ConnectionError):
                 if not isinstance(request, q.Send | q.Wait | q.Show | q.ShowTurn | q.Verify):
                     return None
+            except Refusal as refusal:
+                # A turn that is cut off once too often fails, and its subagent's question goes with it.
+                if refusal.code != "nothing_pending" or self.ask(q.Wait(self.desk.id)).state != "failed":
+                    raise
+                return None
 
     def send(self, name, verb="Mark"):
         self.desk.model.plays(*script(name))
