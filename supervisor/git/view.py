@@ -67,6 +67,8 @@ class View:
         self.programs = folder / "bin"
         """A folder with a `git` that uses the view, for sandboxes that cannot replace `.git`."""
         self.seed_index = folder / "index"
+        self._filling = folder / "filling"
+        """It exists while the view is half filled, so that a crash then is not taken for a program's work."""
         self._worktree = worktree
         self._is_set_up = False
 
@@ -79,7 +81,7 @@ class View:
 
     def has_changed(self) -> bool:
         seed = self.seed()
-        return seed is not None and seed.view_digest != self._digest()
+        return seed is not None and not self._filling.exists() and seed.view_digest != self._digest()
 
     def has_other_refs_changed(self) -> bool:
         """Whether a program moved or deleted one of the user's branches or tags, as the view shows them."""
@@ -183,9 +185,11 @@ class View:
 
     def _follow(self, tip: str, now: Unfinished) -> None:
         seed = self.seed()
-        head = seed is None or (seed.tip, seed.unfinished) != (tip, now)
+        head = seed is None or self._filling.exists() or (seed.tip, seed.unfinished) != (tip, now)
         if head or (seed and seed.index != self._worktree.index_stamp()):
+            self._filling.touch()
             self._write_seed(tip, now, head=head, index=True)
+            self._filling.unlink()
 
     def _write_seed(self, tip: str, now: Unfinished, *, head: bool, index: bool) -> None:
         worktree = self._worktree

@@ -313,3 +313,17 @@ def test_undo_leaves_what_the_user_committed_between_two_of_its_commands(desk):
     desk.do(q.Undo)
     assert desk.git("diff", "--name-only", "trunk", desk.branch) == "m"
     assert desk.status() == []
+
+
+def test_a_view_that_a_crash_left_half_filled_is_not_taken_for_a_commands_work(desk):
+    first = desk.turn(writes("a")).commit
+    desk.turn(writes("b"))
+    tip = desk.git("rev-parse", desk.branch)
+    desk.begin(runs("touch begun; sleep 600"))
+    eventually((desk.work / "begun").exists)
+    view = desk.home.data / "git" / desk.id
+    put(view / "filling", "")
+    put(view / "git/refs/heads" / desk.branch, f"{first}\n")
+    desk.kill("supervisor")
+    assert [operation.kind for operation in desk.wait("needs_attention").operations] == ["tool"]
+    assert desk.git("rev-parse", desk.branch) == tip

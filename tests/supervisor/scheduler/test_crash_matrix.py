@@ -19,7 +19,7 @@ from tests.support.needs import need
 
 SHARDS = 9
 # How often these happen depends on timing, so a replay need not reach each one that the rehearsal did.
-_TIMED = ("spawn python worker", "text_streamed", "effect checkpoint", "spawn git diff-index")
+_TIMED = ("spawn python worker", "text_streamed", "output_seen", "effect checkpoint", "spawn git diff-index")
 
 
 @pytest.fixture
