@@ -9,7 +9,7 @@ from supervisor.sessions.accepting import marked_if_managed
 from supervisor.sessions.live import LiveSession
 
 # A flow is replayed step by step, so one whose steps change gets the next number here.
-REVISIONS = dict.fromkeys(("fix", "improve", "execute", "validate", "plan", "route", "variant", "ship"), 2)
+REVISIONS = dict.fromkeys(("fix", "improve", "execute", "validate", "plan", "route", "ship"), 2)
 
 
 def start(

@@ -39,7 +39,7 @@ from supervisor.recall import terms
 from supervisor.workflows import documents, plans
 from tests.support.streams import assembler, body_of, order
 from ui.editor.hunks import hunks
-from ui.web import diffs
+from ui.web import diffs, paired_lines
 from ui.web.markdown import markdown
 from worker.provider import errors
 from worker.repomap import parsing
@@ -258,7 +258,7 @@ PATCH_LINES = (
 @fuzz(texts("", *PATCH_LINES), share=2)
 def test_a_patch(patch):
     for file in diffs.parse(patch):
-        list(diffs.highlighted(file))
+        list(paired_lines.highlighted(file))
     with contextlib.suppress(ToolError):
         patching.patched(patch, {"a": patching.File("a\n", 0o644)}.get)
 

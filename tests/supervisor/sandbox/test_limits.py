@@ -27,7 +27,10 @@ def on_a_small_disk(scratch, make_desk):
     disk = scratch / "limited"
     disk.mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk], check=True)
-    yield make_desk(state=disk / "state").open()
+    desk = make_desk(state=disk / "state").open()
+    yield desk
+    if desk.client().is_running():  # Its socket is on the disk, so it could not be stopped afterwards.
+        desk.stop()
     subprocess.run(["umount", "--lazy", disk], check=True)
     disk.rmdir()
 

@@ -10,21 +10,25 @@ export function startComments(attachments) {
   // The open editors, by the id of the comment. A comment is an attachment from its first letter, so nothing loses it.
   const forms = new Map();
 
+  function rowsAt({ path, line, code, isRemoved: wasRemoved }, within = document) {
+    const numbers = within.querySelectorAll(`[data-path="${CSS.escape(path)}"] [aria-label="Comment on line ${line}"]`);
+    return [...numbers].filter((found) => isRemoved(found) === wasRemoved && codeAt(found) === code).map((found) => found.closest("tr"));
+  }
+
   // A comment is shown under its line in every diff and file that has that line.
   function showComments() {
     for (const row of document.querySelectorAll(".commented")) row.remove();
-    for (const { id, place, text } of attachments.items.filter((item) => item.place)) {
-      const numbers = document.querySelectorAll(`[data-path="${CSS.escape(place.path)}"] [aria-label="Comment on line ${place.line}"]`);
-      const rows = [...numbers].filter((found) => isRemoved(found) === place.isRemoved && codeAt(found) === place.code).map((found) => found.closest("tr"));
+    for (const { place, text } of attachments.items.filter((item) => item.place && !forms.has(item.id))) {
       const comment = `For the next prompt: ${text.split("\n").slice(2).join("\n") || text}`;
-      if (forms.has(id)) reopen(forms.get(id), rows.at(-1));
-      else for (const row of rows) row.after(make("tr", { className: "commented" }, make("td", { colSpan: row.cells.length }, comment)));
+      for (const row of rowsAt(place)) row.after(make("tr", { className: "commented" }, make("td", { colSpan: row.cells.length }, comment)));
     }
+    forms.forEach(reopen);
   }
 
-  // Puts an editor back into a diff that has been drawn afresh.
-  function reopen(form, row) {
-    if (form.isConnected || !row) return;
+  // Puts an editor back into its part of the page, once that has been drawn afresh.
+  function reopen({ form, place, part }) {
+    const row = !form.isConnected && rowsAt(place, part)[0];
+    if (!row) return;
     form.cells[0].colSpan = row.cells.length;
     row.after(form);
     if (document.activeElement === document.body) form.querySelector("textarea").focus();
@@ -38,7 +42,7 @@ export function startComments(attachments) {
     const editor = make("textarea", { ariaLabel: `Comment on ${name}`, placeholder: "What should change here?", rows: 2, oninput: save });
     const cell = make("td", { colSpan: row.cells.length });
     const form = make("tr", { className: "comment" }, cell);
-    forms.set(id, form);
+    forms.set(id, { form, place, part: row.closest("[role=tabpanel], .turn") });
 
     function save() {
       const comment = editor.value.trim();
