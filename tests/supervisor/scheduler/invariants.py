@@ -5,10 +5,12 @@ import json
 import re
 from pathlib import Path
 
+import psutil
+
 from protocol import requests as q
 from protocol.client import ConnectionLost, NotRunning
 from protocol.errors import Refusal
-from tests.support.desk import KEY, eventually
+from tests.support.desk import KEY, eventually, snapshot
 from tests.support.model import assert_well_formed, call, says
 
 FILES = {"tally": "marks: |\n", "secret": f"key = {KEY}\n"}
@@ -36,20 +38,27 @@ def answer_any_conversation(request):
     """For a model that several sessions ask at once. A prompt to delegate starts two subagents."""
     roles = [message["role"] for message in reversed(request["messages"])]
     step = roles[: roles.index("user")].count("assistant")
-    verb, name = re.findall(r"(Mark|Delegate|Plant) ([\w-]+)\.", json.dumps(request["messages"]))[-1]
+    verb, name = re.findall(r"(Mark|Delegate|Plant|Serve) ([\w-]+)\.", json.dumps(request["messages"]))[-1]
     tasks = (call("task", n, task=f"{task} {name}.", edits=True) for n, task in enumerate(("Mark", "Plant")))
     scripts = {
         "Mark": script(name),
         "Delegate": [says(_LINES[2], *tasks), says(_LINES[3])],
         "Plant": [says(_LINES[1], call("shell", command=f"echo {name} >> planted")), says(_LINES[3])],
+        "Serve": [says(_LINES[2], call("shell", command=_server(name), background=True)), *script(name)[1:]],
     }
     return scripts[verb][min(step, len(scripts[verb]) - 1)]
 
 
+def _server(name):
+    return f"echo {name} >> $TMPDIR/started; echo Serving; exec sleep 9999"
+
+
 def users_of_one_service(desk, count):
+    """Each works in a folder of its own, so that all can bring their work home."""
     desk.model.choose = answer_any_conversation
-    desk.commit_files(FILES)
-    return [User(copy.copy(desk).open()) for _ in range(count)]
+    folders = [f"plot{number}" for number in range(count)]
+    desk.commit_files({f"{folder}/{name}": text for folder in folders for name, text in FILES.items()})
+    return [User(copy.copy(desk).attend(desk.ask(q.NewSession(str(desk.repo / name))))) for name in folders]
 
 
 class User:
@@ -59,6 +68,8 @@ class User:
         self.desk = desk
         self.accepted = {}
         self.allowed = set()
+        self.folder = desk.work / desk.session.subfolder
+        self.base = desk.git("merge-base", "trunk", desk.branch)
 
     def ask(self, request):
         while True:
@@ -97,11 +108,31 @@ class User:
                 self.ask(q.RetryCommit(session=session))
         return turn
 
+    def bring_home(self, kind):
+        """Applies or merges. After a crash it looks at the session, and asks again for what is missing."""
+        session = self.desk.id
+        while self.ask(kind(session=session)) is None:
+            view = eventually(lambda: (view := self.ask(q.Show(session, False))).state != "active" and view)
+            while view.half_applied and self.ask(q.Apply(session=session)) is None:
+                view = eventually(
+                    lambda: (view := self.ask(q.Show(session, False))).state != "active" and view
+                )
+        subfolder = self.desk.session.subfolder
+        assert snapshot(self.desk.repo / subfolder) == snapshot(self.folder), (
+            "lost: work that was brought home"
+        )
+        if kind is q.Merge:
+            assert not self.desk.git("diff", "trunk", self.desk.branch, "--", subfolder), "lost: a merge"
+
 
 def check(*users):
     for user in users:
         check_a_session(user)
     _check_the_service(users)
+
+
+def _words_in(path):
+    return path.read_text().split() if path.exists() else []
 
 
 def _check_subagents(user, name, turn):
@@ -110,8 +141,7 @@ def _check_subagents(user, name, turn):
     calls = [step for step in steps if getattr(step, "subagent", None)]
     assert len(calls) <= 2, "repeated: a subagent"
     for step, file in zip(calls, ("runs", "planted"), strict=False):
-        path = user.desk.work / file
-        found = path.read_text().split().count(name) if path.exists() else 0
+        found = _words_in(user.folder / file).count(name)
         assert found <= 1, "repeated: a subagent's command"
         subagent = user.ask(q.Show(step.subagent))
         if step.state == "succeeded":
@@ -126,15 +156,19 @@ def check_a_session(user):
     assert len(turns) <= len(user.accepted), "repeated: a prompt became two turns"
     assert [turn.id for turn in turns] == list(user.accepted.values()), "lost: an accepted prompt"
     marks = {
-        "file_edit": (desk.work / "tally").read_text().split(),
-        "shell": (desk.work / "runs").read_text().split() if (desk.work / "runs").exists() else [],
+        "file_edit": _words_in(user.folder / "tally"),
+        "shell": _words_in(user.folder / "runs"),
     }
-    commits = desk.git("rev-list", desk.branch, "^trunk").split()
+    commits = desk.git("rev-list", desk.branch, f"^{user.base}").split()
+    started = _words_in(desk.home.data / "tmp" / desk.id / "started")
+    assert len(started) == len(set(started)), "repeated: a background process"
     for name, turn in zip(user.accepted, turns, strict=True):
         for tool, found in marks.items():
             assert found.count(name) <= 1, f"repeated: {tool}"
             succeeded = any(
-                (operation.tool, operation.state) == (tool, "succeeded") for operation in turn.operations
+                (operation.tool, operation.state) == (tool, "succeeded")
+                and "Serving" not in operation.summary
+                for operation in turn.operations
             )
             assert found.count(name) >= succeeded, f"lost: the effect of {tool}"
         _check_subagents(user, name, turn)
@@ -147,11 +181,21 @@ def check_a_session(user):
     assert user.ask(q.Verify(desk.id)).problems == []
 
 
+def _processes_in(folder):
+    found = psutil.process_iter(["cwd", "name"])
+    return [one for one in found if one.info["name"] == "sleep" and str(folder) in (one.info["cwd"] or "")]
+
+
 def _check_the_service(users):
     desk = users[0].desk
     for request in desk.model.requests:
         assert_well_formed(request)
         assert {m["content"] for m in request["messages"] if m["role"] == "assistant"} <= _WHOLE
+    for user in users:
+        for process in user.ask(q.ListProcesses(user.desk.id)):
+            if process.state == "running":
+                user.desk.do(q.StopProcess, process.id)
+    assert not _processes_in(desk.home.data), "a process outlived its supervisor"
     journals = [user.desk.entries() for user in users]
     for user, entries in zip(users, journals, strict=True):
         trace = Path(user.desk.session.trace).read_text().splitlines()

@@ -9,6 +9,7 @@ import concurrent.futures
 import contextlib
 import http.client
 import random
+import subprocess
 import sys
 import tempfile
 import threading
@@ -26,9 +27,13 @@ from tests.support.desk import Desk, kill
 from tests.support.forkserver import ForkServer
 
 SESSIONS = 8
-TURNS_FOR_EACH_SESSION = 4
-SHARE_WITH_SUBAGENTS = 0.25
-VICTIMS = ["worker"] * 8 + ["supervisor"] * 8 + ["worker+supervisor"] * 2 + ["gateway", "gateway+supervisor"]
+TURNS_FOR_EACH_SESSION = 6
+KINDS_OF_TURN = {"Mark": "plain", "Delegate": "with subagents", "Serve": "with a background process"}
+VICTIMS = {"worker": 28, "supervisor": 8, "worker+supervisor": 2, "gateway": 1, "gateway+supervisor": 1}
+"""How often each is chosen. A supervisor's death cuts off every session, and a worker's only one."""
+RECORDS_BETWEEN_KILLS = 28
+FAULTS = ("lost", "repeated", "other faults")
+FAULTS_TO_STOP_AT = 5
 
 
 def strike(desk, victims, dice):
@@ -56,17 +61,19 @@ def strike(desk, victims, dice):
 def killer(desk, dice, done, wanted, tally):
     """Most of a turn is spent starting processes, so kills are timed from records and not from the clock."""
 
+    counted = collections.defaultdict(lambda: (0, 0))
+
     def records():
-        return sum(
-            trace.read_bytes().count(b"\n") for trace in desk.home.state.glob("sessions/*/trace.jsonl")
-        )
+        for trace in desk.home.state.glob("sessions/*/trace.jsonl"):
+            size, lines = counted[trace]
+            if (grown := trace.stat().st_size) != size:
+                counted[trace] = grown, trace.read_bytes().count(b"\n")
+        return sum(lines for _, lines in counted.values())
 
     while tally["kills"] < wanted:
-        due, pause, victims = (
-            records() + dice.randint(1, 16 * SESSIONS),
-            dice.expovariate(50),
-            dice.choice(VICTIMS),
-        )
+        due = records() + dice.randint(1, RECORDS_BETWEEN_KILLS)
+        pause = dice.expovariate(100)
+        [victims] = dice.choices(list(VICTIMS), list(VICTIMS.values()))
         while records() < due:
             if done.wait(0.02):
                 return
@@ -79,19 +86,32 @@ def one_session(user, dice, wanted, tally):
     counts = collections.Counter()
     for number in range(TURNS_FOR_EACH_SESSION):
         if tally["kills"] < wanted or not number:
-            verb = "Delegate" if dice.random() < SHARE_WITH_SUBAGENTS else "Mark"
+            [verb] = dice.choices(list(KINDS_OF_TURN), (3, 1, 1))
             turn = user.see_through(f"turn{number}", verb)
-            counts.update(["turns", f"turns {turn.state}", *["turns with subagents"] * (verb == "Delegate")])
+            counts.update(["turns", f"turns {turn.state}", f"turns {KINDS_OF_TURN[verb]}"])
+            if turn.state == "completed" and (kind := dice.choice([q.Apply, q.Merge, None])):
+                user.bring_home(kind)
+                counts["applies" if kind is q.Apply else "merges"] += 1
             counts["uncertain operations"] += sum(
                 operation.state == "unknown" for operation in turn.operations
             )
     return counts
 
 
+@contextlib.contextmanager
+def kept_after_a_fault(forks):
+    root = Path(tempfile.mkdtemp(prefix="tinyharness-soak-")).resolve()
+    with contextlib.closing(Desk(root, forks)) as desk:
+        try:
+            yield desk
+        except Exception as error:
+            subprocess.run(["cp", "-a", root, f"{root}-kept"], capture_output=True)
+            error.add_note(f"Its journals and files are in {root}-kept.")
+            raise
+
+
 def one_service(dice, wanted, tally, forks):
-    with contextlib.closing(
-        Desk(Path(tempfile.mkdtemp(prefix="tinyharness-soak-")).resolve(), forks)
-    ) as desk:
+    with kept_after_a_fault(forks) as desk:
         desk.env["APPROVAL_POLICY"] = dice.choice(["always", "never"])
         users = invariants.users_of_one_service(desk, SESSIONS)
         done = threading.Event()
@@ -128,7 +148,8 @@ def sessions(seed, wanted, forks):
             tally[
                 next((kind for kind in ("lost", "repeated") if str(error).startswith(kind)), "other faults")
             ] += 1
-            break
+            if sum(tally[kind] for kind in FAULTS) >= FAULTS_TO_STOP_AT:
+                break
         print(f"lane {seed}: {tally['kills']} of {wanted} kills", flush=True)
     return tally
 
@@ -152,7 +173,7 @@ def main():
             ),
             collections.Counter(),
         )
-    faults = {kind: tally.pop(kind, 0) for kind in ("lost", "repeated", "other faults")}
+    faults = {kind: tally.pop(kind, 0) for kind in FAULTS}
     print(", ".join(f"{count} {what}" for what, count in [*sorted(tally.items()), *faults.items()]))
     sys.exit(any(faults.values()))
 
