@@ -105,7 +105,11 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
         case r.HooksBegan():
             return replace(session, hook_context=record.context)
         case r.McpToolsListed():
-            return replace(session, server_tools=record.tools)
+            return replace(session, served=record)
+        case r.ToolsLoaded():
+            return replace(session, loaded_tools=record.names)
+        case r.OwnToolsListed():
+            return replace(session, own_tools=record)
         case r.GoalSet():
             return replace(session, goal=record.goal)
         case r.Compacted():

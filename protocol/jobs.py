@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from protocol.added_tools import AddedTool
 from protocol.backends import Api, Endpoint, Quirks
 from protocol.conversation import Message, Reply, Tokens, ToolCall, Usage
 from protocol.models import ModelInfo
-from protocol.records import McpTool
 from protocol.sandbox import Policy
 from protocol.settings import Effort, Fusion, ModelSettings
 from protocol.tools.outcome import Outcome
@@ -51,7 +51,7 @@ class Ask(Tagged, frozen=True, kw_only=True):
     system: str = ""
     messages: list[Message] = []
     tools: tuple[str, ...] = ()
-    server_tools: tuple[McpTool, ...] = ()
+    added_tools: tuple[AddedTool, ...] = ()
     reply_schema: dict[str, Any] | None = None
     effort: Effort = "default"
     fusion: Fusion = Fusion()

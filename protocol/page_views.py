@@ -35,6 +35,8 @@ class ServerView(View, frozen=True):
     runs: str
     """Its command line, or its URL."""
     enabled: bool
+    is_signed_in: bool | None = None
+    """None if it has no sign-in."""
 
 
 class UserSettings(View, frozen=True):

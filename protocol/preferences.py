@@ -33,12 +33,25 @@ class History(msgspec.Struct, frozen=True, rename="camel"):
     path: str | None = None
 
 
+class OAuthClient(msgspec.Struct, frozen=True, rename="camel"):
+    """Most servers need none of this: a client is registered with them when the user signs in."""
+
+    client_id: str | None = None
+    client_secret: str | None = None
+    scope: str | None = None
+    redirect_uri: str | None = None
+
+
 class McpServer(msgspec.Struct, frozen=True, rename="camel"):
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    cwd: str = ""
+    loopback: bool = False
+    """Its `localhost` is the session's, so that it can reach a dev server there."""
     url: str | None = None
     headers: dict[str, str] = {}
+    oauth: OAuthClient | bool = True
     enabled: bool = True
     start_timeout_sec: Seconds = 30
     call_timeout_sec: Seconds = 120
@@ -46,9 +59,17 @@ class McpServer(msgspec.Struct, frozen=True, rename="camel"):
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):
             raise ValueError("Give either `command` or `url`")
-        texts = [self.command or "", *self.args, *self.env, *self.env.values()]
+        texts = [self.command or "", self.cwd, *self.args, *self.env, *self.env.values()]
         if any("\0" in text for text in texts) or any("=" in name for name in self.env):
             raise ValueError("A command or variable cannot hold a NUL, nor a variable's name `=`")
+
+    @property
+    def oauth_client(self) -> OAuthClient | None:
+        """None if the user cannot sign in to this server."""
+        has_a_key = "authorization" in map(str.lower, self.headers)
+        if not self.url or has_a_key or self.oauth is False:
+            return None
+        return OAuthClient() if self.oauth is True else self.oauth
 
 
 _EFFORTS = {

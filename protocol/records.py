@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from protocol.added_tools import AddedTool, ServerPrompt
 from protocol.approval_levels import ApprovalPolicy
 from protocol.checkout import Borrowed, CheckoutTrees, SharedFiles, TransferEvidence
 from protocol.conversation import Image, Reply, ToolCall, Usage
@@ -26,6 +27,7 @@ Purpose = Literal["turn", "commit_message", "summary", "drift", "task", "critiqu
 OperationKind = Literal[
     "tool",
     "check",
+    "question",
     "hook",
     "commit",
     "git",
@@ -221,6 +223,8 @@ class TurnOptions(msgspec.Struct, frozen=True, omit_defaults=True):
     """The turn began with managed hooks, which are never stored, and must not resume without them."""
     generated: bool = False
     """The prompt came from a template or from TinyHarness, and is not the user's own words."""
+    from_a_server: bool = False
+    """The prompt is the slash command of an MCP server's prompt, whose text is fetched as the turn begins."""
 
 
 class SideQuery(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -240,15 +244,6 @@ class HookRun(msgspec.Struct, frozen=True):
     """The hook event, followed by whatever distinguishes this occurrence within the turn."""
     key: str
     command: str
-
-
-class McpTool(msgspec.Struct, frozen=True):
-    name: str
-    """The name by which the model calls the tool."""
-    server: str
-    own_name: str
-    description: str
-    parameters: dict[str, Any]
 
 
 class Fact(msgspec.Struct, frozen=True, tag_field="type", omit_defaults=True):
@@ -407,7 +402,21 @@ class HooksBegan(Fact, frozen=True, tag="hooks_began"):
 
 
 class McpToolsListed(Fact, frozen=True, tag="server_tools_listed"):
-    tools: tuple[McpTool, ...]
+    tools: tuple[AddedTool, ...]
+    instructions: dict[str, str] = {}
+    """What each server tells the model about itself."""
+    prompts: tuple[ServerPrompt, ...] = ()
+
+
+class ToolsLoaded(Fact, frozen=True, tag="tools_loaded"):
+    """While there are too many MCP tools to describe them all, the model is given these."""
+
+    names: tuple[str, ...]
+
+
+class OwnToolsListed(Fact, frozen=True, tag="own_tools_listed"):
+    tools: tuple[AddedTool, ...]
+    problems: tuple[str, ...] = ()
 
 
 class GoalSet(Fact, frozen=True, tag="goal_set"):
@@ -861,6 +870,8 @@ Record = (
     | SkillLoaded
     | HooksBegan
     | McpToolsListed
+    | ToolsLoaded
+    | OwnToolsListed
     | GoalSet
     | Compacted
     | SignaturesRefused

@@ -11,7 +11,7 @@ from protocol.conflicts import ConflictChoice
 from protocol.conversation import Image, Usage
 from protocol.errors import Remedy
 from protocol.page_views import FileView, TerminalOutput, UserSettings
-from protocol.preferences import MergeStyle
+from protocol.preferences import McpServer, MergeStyle
 from protocol.records import ClientKind, RecoveryChoice, Scope
 from protocol.settings import Effort, Rules, Tier
 
@@ -80,6 +80,23 @@ class SignOut(Request[bool], frozen=True):
     """Answered with whether there was a sign-in."""
 
     answer = bool
+
+
+class SignInToServer(Request[v.SignInStep], frozen=True):
+    """Signs in to an MCP server. Answered with the address to open or, with `wait`, once that is done."""
+
+    answer = v.SignInStep
+    name: str
+    repository: str | None = None
+    wait: bool = False
+
+
+class SignOutOfServer(Request[bool], frozen=True):
+    """Answered with whether there was a sign-in."""
+
+    answer = bool
+    name: str
+    repository: str | None = None
 
 
 class PairTelegram(Request[v.PairingStep], frozen=True):
@@ -266,6 +283,14 @@ class Verify(Request[v.Verification], frozen=True):
 class ListProcesses(Request[list[v.ProcessView]], frozen=True):
     answer = list[v.ProcessView]
     session: str
+
+
+class LendServers(Request[None], frozen=True):
+    """Gives a session an editor's MCP servers. They can hold keys, so they stay in memory."""
+
+    answer = None
+    session: str
+    servers: dict[str, McpServer]
 
 
 class WarmUp(Request[None], frozen=True):
@@ -771,6 +796,9 @@ AnyRequest = (
     | GetUsage
     | SignIn
     | SignOut
+    | SignInToServer
+    | SignOutOfServer
+    | LendServers
     | Cancel
     | Release
     | Recover

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from protocol.records import McpTool
+from protocol.added_tools import AddedTool
 from protocol.tools import TOOLS
 
 _OMITTED_KEYS = ("title", "minLength")
@@ -21,11 +21,11 @@ def describe(name: str) -> dict[str, Any]:
     return {"name": name, "description": inspect.getdoc(TOOLS[name]), "parameters": parameters}
 
 
-def described(names: Iterable[str], served: Iterable[McpTool]) -> list[dict[str, Any]]:
-    mcp_tools = (
-        {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in served
+def described(names: Iterable[str], added: Iterable[AddedTool]) -> list[dict[str, Any]]:
+    added_tools = (
+        {"name": tool.name, "description": tool.description, "parameters": tool.parameters} for tool in added
     )
-    return [*map(describe, names), *mcp_tools]
+    return [*map(describe, names), *added_tools]
 
 
 def _inline(node: Any, definitions: dict[str, Any]) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from protocol.added_tools import AddedTool
 from protocol.checkout import Borrowed, SharedFiles, TransferEvidence
 from protocol.conflicts import RESOLVE
 from protocol.conversation import Image, Reply, ToolCall, Usage, estimated_usage
@@ -25,9 +26,10 @@ from protocol.records import (
     HookRun,
     Instruction,
     LaterEdit,
-    McpTool,
+    McpToolsListed,
     OperationKind,
     OwnCommit,
+    OwnToolsListed,
     Purpose,
     Rewound,
     Routed,
@@ -428,7 +430,9 @@ class Session(msgspec.Struct, frozen=True):
     refused_images: frozenset[tuple[str, str]] = frozenset()
     """Pairs of a model's name and the digest of an image that it refused."""
     hook_context: str | None = None
-    server_tools: tuple[McpTool, ...] = ()
+    served: McpToolsListed = McpToolsListed(())
+    loaded_tools: tuple[str, ...] = ()
+    own_tools: OwnToolsListed = OwnToolsListed(())
     title: str = ""
     images: tuple[Image, ...] = ()
     """The images that are queued for the next prompt."""
@@ -463,6 +467,10 @@ class Session(msgspec.Struct, frozen=True):
     def has_worktree(self) -> bool:
         """A one-shot run in a folder that cannot have a worktree only reads that folder."""
         return self.folder == self.origin.worktree
+
+    @property
+    def added_tools(self) -> tuple[AddedTool, ...]:
+        return (*self.own_tools.tools, *self.served.tools)
 
     @property
     def is_created(self) -> bool:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import trio
 
 from protocol.home import Home
+from protocol.preferences import McpServer
 from protocol.session import Session
 from protocol.settings import Settings
 from protocol.views import SandboxView
@@ -19,6 +20,7 @@ from supervisor.config.keys import Keyring
 from supervisor.config.known_models import KnownModel
 from supervisor.config.resolve import Resolved, resolve
 from supervisor.mcp.server import Server
+from supervisor.mcp.sign_ins import SignIns
 from supervisor.processes.children import Children
 from supervisor.processes.gateway import Gateway
 from supervisor.processes.workers import Worker, Workers
@@ -73,6 +75,9 @@ class Service:
         """Makes checking a shared ceiling and recording a request one step."""
         self.servers: dict[str, dict[str, Server]] = {}
         """The running MCP servers, by session id and then by name."""
+        self.lent_servers: dict[str, dict[str, McpServer]] = {}
+        """The MCP servers of the editor that has each session open."""
+        self.sign_ins = SignIns(self.keys)
         self.hook_changes = 0
         """Counts the changes made by `/hooks`, so that a running turn knows when to reload its hooks."""
         self.creating: set[str] = set()

@@ -81,7 +81,7 @@ def forks():
 
 @pytest.fixture(scope="session")
 def forks_with_mcp(forks):
-    server = forks and ForkServer(forks, "supervisor.mcp.connection")
+    server = forks and ForkServer(forks, "supervisor.mcp.connection", "supervisor.mcp.oauth")
     yield server
     if server:
         server.close()

@@ -5,11 +5,12 @@ import importlib
 import msgspec
 
 from protocol.conversation import ToolCall
-from protocol.tools.mcp import MCP_PREFIX, McpCall
+from protocol.tools.added import ADDED_PREFIXES, MCP_PREFIX, OWN_PREFIX, McpCall, OwnCall
 from protocol.tools.outcome import ToolError
 from protocol.tools.shell import COMMAND_BYTES, Shell
 from protocol.tools.tool import Tool
 
+_MOST_NAMED = 60
 # Each is the name of a tool and of its file. Models are told of them in this order.
 _NAMES = (
     "file_read",
@@ -33,6 +34,7 @@ _NAMES = (
     "critique",
     "verify",
     "skill",
+    "tool_search",
 )
 
 
@@ -57,12 +59,14 @@ def verb_of(name: str) -> str:
 
 
 def parse_call(call: ToolCall, offered: tuple[str, ...]) -> Tool:
-    if call.name not in offered or not (call.name in TOOLS or call.name.startswith(MCP_PREFIX)):
-        raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(offered)}.")
+    if call.name not in offered or not (call.name in TOOLS or call.name.startswith(ADDED_PREFIXES)):
+        raise ToolError(f"There is no tool {call.name!r}. The tools are: {', '.join(offered[:_MOST_NAMED])}.")
     if call.problem:
         raise ToolError(call.problem)
     if call.name.startswith(MCP_PREFIX):
         return McpCall(call.name, call.arguments)
+    if call.name.startswith(OWN_PREFIX):
+        return OwnCall(call.name, call.arguments)
     # Small models send null for "not given", and numbers as strings.
     given = {name: value for name, value in call.arguments.items() if value is not None}
     if any(

@@ -113,9 +113,7 @@ class RequestContext:
         ]
 
     def extensions(self, session: LiveSession, resolved: Resolved | None = None) -> Extensions:
-        return extensions_of(
-            self.service.home, session, resolved or self.resolve(session.state), self.environment
-        )
+        return extensions_of(self.service, session, resolved or self.resolve(session.state), self.environment)
 
     def view(self, session: LiveSession, turn: str) -> TurnView:
         return turn_view(session, session.state.turns[turn], self.service.sessions)

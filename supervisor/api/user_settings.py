@@ -37,6 +37,7 @@ def _save(context: RequestContext, key: str, value: dict[str, Any]) -> None:
 @handles(q.GetUserSettings)
 async def get_user_settings(context: RequestContext, _: q.GetUserSettings) -> UserSettings:
     config = _config(context)
+    keys = context.service.keys
     coders = {tier: getattr(config.model_system.coders, tier) for tier in get_args(Tier)}
     return UserSettings(
         file=str(context.service.home.config_file),
@@ -48,6 +49,9 @@ async def get_user_settings(context: RequestContext, _: q.GetUserSettings) -> Us
                 name=name,
                 runs=server.url or shlex.join([server.command or "", *server.args]),
                 enabled=server.enabled,
+                is_signed_in=bool(keys.server_sign_in(server.url or "").tokens)
+                if server.oauth_client
+                else None,
             )
             for name, server in config.mcp_servers.items()
         ],
@@ -108,6 +112,7 @@ def _running(server: dict[str, Any], runs: str) -> dict[str, Any]:
     if runs.startswith(("http://", "https://")):
         if urlsplit(runs)[:2] != urlsplit(server.get("url") or "")[:2]:
             kept.pop("headers", None)  # They may hold a key for the other host.
+            kept.pop("oauth", None)
         return kept | {"url": runs}
     try:
         command, *arguments = shlex.split(runs)

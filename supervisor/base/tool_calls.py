@@ -2,6 +2,7 @@
 
 from protocol import records as r
 from protocol.conversation import ToolCall
+from protocol.states import Effect
 from protocol.tools import declaration_of
 
 
@@ -14,7 +15,12 @@ def proposed(
     retry_of: str | None = None,
     *,
     rewritten: bool = False,
+    effect: Effect | None = None,
 ) -> r.OperationProposed:
-    """Builds the record with the tool's effect in it, so that reading a journal needs no table of tools."""
-    effect = declaration_of(call.name).effect_of(call.arguments) if call else None
+    """Builds the record with the tool's effect in it, so that reading a journal needs no table of tools.
+
+    Give `effect` for an added tool, or it is taken to do anything that a command can.
+    """
+    if call and not effect:
+        effect = declaration_of(call.name).effect_of(call.arguments)
     return r.OperationProposed(turn, operation, kind, attempt, call, retry_of, None, rewritten, effect)

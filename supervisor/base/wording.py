@@ -1,9 +1,11 @@
-"""Formatting of short texts for the user: titles, counts, costs and lists of names."""
+"""Formatting of texts: titles, counts, costs, lists of names and long results."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
 
+RESULT_CHARACTERS = 60_000
 _MOST_NAMES = 10
+_LONGEST_WORD = 4000
 
 
 def one_line(text: str, limit: int) -> str:
@@ -42,3 +44,11 @@ def name_places(paths: Collection[bytes]) -> str:
 
 def as_name(text: str) -> str:
     return re.sub(r"\W+", "-", text.casefold()).strip("-")
+
+
+def clipped_result(text: str) -> str:
+    """Cuts at a space, so that no half of a secret slips past redaction, unless there is none near."""
+    if len(text) <= RESULT_CHARACTERS:
+        return text
+    end = max(text.rfind(blank, RESULT_CHARACTERS - _LONGEST_WORD, RESULT_CHARACTERS) for blank in " \n")
+    return f"{text[: end if end > 0 else RESULT_CHARACTERS]}\n[The rest is left out. Ask for less at once.]"

@@ -13,7 +13,7 @@ from protocol.session import Session
 from protocol.views import Completion
 from supervisor.api.request import RequestContext, handles
 from supervisor.base.layout import project_folder
-from supervisor.commands import REGISTRY
+from supervisor.commands import REGISTRY, custom
 from supervisor.config import input_history
 from supervisor.worktrees.workspace import Workspace
 
@@ -42,7 +42,7 @@ def _slash_commands(context: RequestContext, state: Session, text: str) -> list[
     except Failure:
         return REGISTRY.complete(text)
     if not text.lower().startswith("/agent "):
-        return REGISTRY.with_custom(resolved).complete(text)
+        return REGISTRY.with_custom(resolved, custom.commands_of_servers(state, (), "")).complete(text)
     agents = (
         Completion(text=f"/agent {name}", description=agent.description or "")
         for name, agent in resolved.inherited.agents.items()

@@ -2,15 +2,18 @@
 
 import functools
 import os
+from collections.abc import Collection
 from pathlib import Path
 
 from protocol import records as r
 from protocol import requests as q
+from protocol.session import Session
 from protocol.views import CommandResult
 from supervisor.api.custom_commands import command_names, prepare
 from supervisor.base.wording import one_line
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config.resolve import Resolved
+from supervisor.mcp import prompts
 from supervisor.sessions.accepting import NewTurn
 from supervisor.setup import inherited
 
@@ -42,6 +45,26 @@ async def _run(typed: str, invocation: Invocation) -> CommandResult:
             prepared.prompt, calls=prepared.calls, settings=invocation.settings(prepared.overrides).settings
         )
     )
+    return text_result()
+
+
+def commands_of_servers(state: Session, servers: Collection[str], line: str) -> list[SlashCommand]:
+    """The prompts of MCP servers. They are known only once a turn has run, so `line` may name another."""
+    typed = line.strip().lower().partition(" ")[0]
+    names_a_server = any(typed.startswith(prompts.command_name(server, "")) for server in servers)
+    found = (
+        {typed: SlashCommand(typed, "", _run_a_prompt, hidden=True, remote=True)} if names_a_server else {}
+    )
+    for prompt in state.served.prompts:
+        name = prompts.command_name(prompt.server, prompt.own_name)
+        summary = prompt.description or f"A prompt of {prompt.server}"
+        found[name] = SlashCommand(name, summary, _run_a_prompt, prompts.usage(prompt), remote=True)
+    return list(found.values())
+
+
+async def _run_a_prompt(invocation: Invocation) -> CommandResult:
+    options = r.TurnOptions(generated=True, from_a_server=True)
+    await invocation.start_turn(NewTurn(invocation.line, options=options))
     return text_result()
 
 

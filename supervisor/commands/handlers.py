@@ -4,7 +4,7 @@ from protocol import requests as q
 from protocol import views as v
 from protocol.errors import Code, Refusal
 from supervisor.api.request import RequestContext, handles
-from supervisor.commands import REGISTRY, fable, scorecard
+from supervisor.commands import REGISTRY, custom, fable, scorecard
 from supervisor.commands.invocation import Invocation
 from supervisor.setup import inherited
 
@@ -20,8 +20,13 @@ async def run_command(context: RequestContext, request: q.RunCommand) -> v.Comma
         )
     async with context.session(request.session) as session:
         await session.learn_secrets()
-        is_fixed = REGISTRY.is_fixed(request.line)
-        registry = REGISTRY if is_fixed else REGISTRY.with_custom(context.resolve(session.state, whole=False))
+        registry = REGISTRY
+        if not REGISTRY.is_fixed(request.line):
+            resolved = context.resolve(session.state, whole=False)
+            servers = context.extensions(session, resolved).servers
+            registry = REGISTRY.with_custom(
+                resolved, custom.commands_of_servers(session.state, servers, request.line)
+            )
         command, argument = registry.parse(request.line)
         return await Invocation(context, session, request, command, argument).run()
 

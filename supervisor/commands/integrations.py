@@ -4,10 +4,11 @@ from msgspec.structs import replace
 
 from protocol.errors import Code, Refusal
 from protocol.views import CommandResult
-from supervisor.agent.model import model_request
+from supervisor.agent.model import model_request, on_demand
 from supervisor.agent.turn.extensions import Extensions
+from supervisor.api.servers import to_sign_in_to
 from supervisor.base.wording import name_some
-from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
+from supervisor.commands.invocation import Invocation, SlashCommand, markdown_result, table, text_result
 from supervisor.config.hook_sources import HookState, all_hook_states, save_hook_states
 from supervisor.worktrees.workspace import Workspace
 
@@ -76,6 +77,8 @@ async def mcp(invocation: Invocation) -> CommandResult:
     resolved = invocation.settings()
     extensions = invocation.context.extensions(invocation.session, resolved)
     started = invocation.service.servers.get(invocation.state.id, {})
+    if invocation.verb in ("login", "logout"):
+        return await _sign_in_or_out(invocation, extensions)
     if invocation.verb == "restart":
         if invocation.state.current_turn:
             raise Refusal(Code.SESSION_BUSY, "A turn is using the servers. Wait for it, or stop it.")
@@ -85,11 +88,14 @@ async def mcp(invocation: Invocation) -> CommandResult:
         raise invocation.usage_error()
     rows = []
     total = model_request.next_step(invocation.state, resolved.settings).tokens
+    described = on_demand.described_tools(invocation.state)
     for name in extensions.servers:
-        tools = [tool for tool in invocation.state.server_tools if tool.server == name]
+        tools = [tool for tool in invocation.state.served.tools if tool.server == name]
         server = started.get(name)
-        tokens = model_request.mcp_tool_tokens(tools)
+        tokens = model_request.added_tool_tokens([tool for tool in tools if tool in described])
         state = server.state if server else "starts with the next turn"
+        if invocation.service.keys.server_sign_in(extensions.servers[name].url or "").tokens:
+            state += ", signed in"
         errors = invocation.session.redactor.text(" ".join(server.errors)) if server else ""
         names = name_some([tool.name.removeprefix(f"mcp__{name}__") for tool in tools])
         rows.append([name, state, names, f"{tokens:,} ({tokens / total:.0%})", errors])
@@ -99,6 +105,8 @@ async def mcp(invocation: Invocation) -> CommandResult:
         and any(key.startswith("mcpServers") for key in resolved.trust.settings)
     )
     notes = ["The project's own servers wait for `tinyharness trust`."] if waiting else []
+    if on_demand.is_needed(invocation.state):
+        notes.append("There are many tools, so the model loads each when it needs it.")
     heading = " ".join(
         [
             "MCP servers." if rows else "No MCP server is set up.",
@@ -107,6 +115,17 @@ async def mcp(invocation: Invocation) -> CommandResult:
         ]
     )
     return table(heading, ["Server", "State", "Tools", "Tokens", "Last errors"], rows)
+
+
+async def _sign_in_or_out(invocation: Invocation, extensions: Extensions) -> CommandResult:
+    service = invocation.service
+    url, client = to_sign_in_to(invocation.context, extensions.servers, invocation.rest)
+    if invocation.verb == "logout":
+        return text_result(
+            "Signed out." if await service.sign_ins.sign_out(url, client) else "You were not signed in."
+        )
+    address = await service.sign_ins.begin(service.nursery, url, client)
+    return markdown_result(f"Open <{address}> and sign in. The next prompt then has the server's tools.")
 
 
 COMMANDS = (
@@ -120,10 +139,14 @@ COMMANDS = (
     ),
     SlashCommand(
         "/mcp",
-        "Show the MCP servers",
+        "Show the MCP servers, or sign in to one",
         mcp,
-        "[restart]",
-        {"restart": "Start them anew with the next turn"},
+        "[restart|login NAME|logout NAME]",
+        {
+            "restart": "Start them anew with the next turn",
+            "login": "Sign in to one",
+            "logout": "Forget that sign-in",
+        },
         remote=True,
     ),
 )

@@ -12,6 +12,7 @@ from protocol.tools import SELECTABLE_TOOLS
 from protocol.views import CommandResult
 from supervisor.commands.invocation import Invocation, SlashCommand, table, text_result
 from supervisor.config.modes import PRESETS
+from supervisor.config.resolve import own_tools
 from supervisor.setup.first_run import list_models
 
 _MODELS_LISTED = 50
@@ -90,8 +91,12 @@ async def tools(invocation: Invocation) -> CommandResult:
                 f"There is no tool {unknown[0][:40]!r}. The tools are {', '.join(SELECTABLE_TOOLS)}."
             )
         await invocation.change(SettingsChanged({"tools": names}))
+    resolved = invocation.settings()
+    own, problems = own_tools(invocation.service.home, resolved)
     return text_result(
-        f"With every request, the model is offered {', '.join(invocation.settings().settings.offered_tools)}."
+        f"With every request, the model is offered {', '.join(resolved.settings.offered_tools)}.",
+        *(f"Your own {name} has: {', '.join(('read', *found.tool.access))}." for name, found in own.items()),
+        *problems,
     )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import difflib
+from collections.abc import Sequence
 from dataclasses import replace
 
 from protocol.errors import Code, Refusal
@@ -31,7 +32,7 @@ class Registry:
         self.commands = {command.name: command for command in listed if not command.hidden}
         self._named = {alias: command for command in listed for alias in (command.name, *command.aliases)}
 
-    def with_custom(self, resolved: Resolved) -> "Registry":
+    def with_custom(self, resolved: Resolved, of_servers: Sequence[SlashCommand]) -> "Registry":
         """Adds the custom slash commands. In a clash, the loser becomes `/builtin:NAME` or `/my:NAME`."""
         added = []
         for custom_command in custom.commands_of(resolved):
@@ -47,7 +48,7 @@ class Registry:
                     if built_in
                     else custom_command
                 )
-        return Registry(*self._given, *added)
+        return Registry(*of_servers, *self._given, *added)
 
     def is_fixed(self, line: str) -> bool:
         """Tells whether no file can redefine the slash command. If so, it works despite broken files."""

@@ -96,7 +96,12 @@ def read_inside(path: Path, root: Path, *, trimmed: bool = True, may_guess: bool
 
 
 def read_json(path: Path) -> JsonFile:
-    file = parse_json(path, comments.as_plain_json(read_text(path)))
+    return json_from(path, read_text(path))
+
+
+def json_from(path: Path, text: str) -> JsonFile:
+    """Parses one of our own files, which may have comments and a version."""
+    file = parse_json(path, comments.as_plain_json(text))
     version = file.values.pop("version", FORMAT)
     if version != FORMAT:
         raise mistake(file.place("version"), f"this TinyHarness reads version {FORMAT}, not {version!r}")
@@ -128,9 +133,9 @@ def json_text(values: dict[str, Any], replacing: Path | None = None) -> str:
     """The text keeps the comments of the file that it is `replacing`."""
     text = json.dumps({"version": FORMAT, **values}, indent=2, ensure_ascii=False) + "\n"
     with contextlib.suppress(Refusal):  # A file that cannot be read is replaced whole.
-        if replacing and comments.comments_in(read_text(replacing)):
-            present = read_text(replacing)
-            is_empty = not read_json(replacing).text.strip()
+        present = read_text(replacing) if replacing else ""
+        if replacing and comments.comments_in(present):
+            is_empty = not json_from(replacing, present).text.strip()
             return (
                 f"{present.rstrip()}\n{text}" if is_empty else comments.with_values(present, json.loads(text))
             )

@@ -29,12 +29,23 @@ _PUBLIC_HEADER = re.compile(
     r"|openai-intent|.*-(beta|version)",
     re.IGNORECASE,
 )
+_TOKEN = re.compile(r'"(?:access_token|refresh_token|client_secret)": ?"([^"]+)"')
+
+
+class ServerSignIn(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A sign-in to an MCP server."""
+
+    tokens: str | None = None
+    """JSON, as the MCP SDK writes it."""
+    issuer: str | None = None
+    """The only authorization server that gets the credentials of a client that the user registered."""
 
 
 class _Stored(msgspec.Struct):
     keys: dict[str, str] = {}
     logins: dict[str, Login] = {}
     telegram: str | msgspec.UnsetType = msgspec.UNSET
+    servers: dict[str, ServerSignIn] | msgspec.UnsetType = msgspec.UNSET
 
 
 def checked_bot_token(token: str) -> str:
@@ -176,20 +187,35 @@ class Keyring:
         stored.logins[url] = login
         write_json(self._home.auth_file, msgspec.to_builtins(stored))
 
+    def server_sign_in(self, url: str) -> ServerSignIn:
+        return (self._stored().servers or {}).get(url, ServerSignIn())
+
+    def store_server_sign_in(self, url: str, sign_in: ServerSignIn) -> None:
+        stored = self._stored()
+        stored.servers = (stored.servers or {}) | {url: sign_in}
+        self._conceal_tokens(sign_in)
+        write_json(self._home.auth_file, msgspec.to_builtins(stored))
+
+    def _conceal_tokens(self, sign_in: ServerSignIn) -> None:
+        for token in _TOKEN.findall(sign_in.tokens or ""):
+            self._redactor.learn(token)
+
     def listing(self) -> list[KeyView]:
         stored = self._stored()
         views = {url: KeyView(base_url=url, kept="in_memory") for url in self._keys}
         views |= {url: KeyView(base_url=url, kept="stored") for url in stored.keys}
-        views |= {url: KeyView(base_url=url, kept="signed_in") for url in stored.logins}
+        signed_in = [*stored.logins, *(url for url, kept in (stored.servers or {}).items() if kept.tokens)]
+        views |= {url: KeyView(base_url=url, kept="signed_in") for url in signed_in}
         return [views[url] for url in sorted(views)]
 
     def forget(self, url: str) -> None:
+        stored = self._stored()
+        sign_in = (stored.servers or {}).pop(url, None)
         url = main_address(url)
         self._keys.pop(url, None)
-        stored = self._stored()
         key = stored.keys.pop(url, None)
         login = stored.logins.pop(url, None)
-        if key or login:
+        if key or login or sign_in:
             write_json(self._home.auth_file, msgspec.to_builtins(stored))
 
     def _stored(self) -> _Stored:
@@ -198,6 +224,8 @@ class Keyring:
         tokens = (token for login in stored.logins.values() for token in (login.access, login.refresh))
         for secret in (*stored.keys.values(), *tokens):
             self._redactor.learn(secret)
+        for sign_in in (stored.servers or {}).values():
+            self._conceal_tokens(sign_in)
         self.conceal_bot_token(stored.telegram or "")
         return stored
 

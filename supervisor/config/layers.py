@@ -18,7 +18,7 @@ from protocol.home import Home
 from protocol.preferences import Config
 from protocol.settings import SETTING_VARIABLES, CustomProvider
 from protocol.tools import SELECTABLE_TOOLS, TOOLS
-from protocol.tools.mcp import MCP_PREFIX
+from protocol.tools.added import ADDED_PREFIXES
 from supervisor.config.descriptions import WITHOUT_EFFECT
 from supervisor.config.files import JsonFile, mistake, read_json, read_text, split_error
 from supervisor.config.flatten import settable
@@ -108,7 +108,7 @@ def checked_layer(
 
 def _checked_rule(rule: str, place: str) -> str:
     name, colon, pattern = (part.strip() for part in rule.partition(":"))
-    if name.startswith(MCP_PREFIX) and not colon:
+    if name.startswith(ADDED_PREFIXES) and not colon:
         return name
     only_allows = ("read", "look") if place.endswith("allow") else ()
     if name.lower() not in (*TOOLS, "edit", "network", *only_allows) or (colon and not pattern):

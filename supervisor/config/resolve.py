@@ -31,6 +31,7 @@ from supervisor.config.compat.opencode.inheritance import Inheritance
 from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.config.layers import Layer, checked_url, user_layer, variables_layers
 from supervisor.config.modes import PRESETS
+from supervisor.config.own_tools import definitions, folders
 from supervisor.config.trust import ProjectSettings
 
 
@@ -43,6 +44,8 @@ class Resolved:
     saved: dict[str, Any]
     """The values in the user's own config file."""
     project_hooks: dict[str, Any]
+    project_tools: folders.Folder | None
+    """None unless the project is trusted."""
     layers: list[Layer]
     url_variable: str | None
     """The environment variable that gave the URL, if one did."""
@@ -146,6 +149,7 @@ def resolve(
         project.view if project else None,
         own.values,
         project.hooks if project else {},
+        project.tools if project and project.view.trusted else None,
         layers,
         url_variable,
         inherited,
@@ -201,6 +205,12 @@ def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     for key, value in later.items():
         merged[key] = {**merged.get(key, {}), **value} if isinstance(value, dict) else value
     return merged
+
+
+def own_tools(home: Home, resolved: Resolved) -> definitions.Found:
+    """The user's come first, so that no project can take over a name that their rules allow."""
+    users = folders.read(home.profile() / "tools")
+    return definitions.in_folders(filter(None, (users, resolved.project_tools)))
 
 
 def checkpoint_settings(home: Home) -> CheckpointSettings:

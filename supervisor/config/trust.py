@@ -11,6 +11,7 @@ from protocol.home import Home
 from protocol.views import TrustView
 from supervisor.config.files import read_json, write_json
 from supervisor.config.layers import Layer, dotenv_layers, file_layer, user_layer
+from supervisor.config.own_tools import folders
 
 # A list of what is harmless, so that a setting added later needs trust until someone says otherwise.
 _HARMLESS_KEYS = frozenset(
@@ -55,12 +56,13 @@ class ProjectSettings:
             self._layers[0].warnings.append(
                 f"{project}/agent.config.json: only your own config.json can set {key}."
             )
+        self.tools = folders.read(project / folders.IN_A_PROJECT, within=project)
         asked = [
             f"{key}: {msgspec.json.encode(value).decode()}"
             for layer in self._layers
             for key, value in layer.values.items()
             if _needs_trust(key, value)
-        ] + list(also_asked)
+        ] + [*also_asked, *self.tools.to_trust]
         digest = hashlib.sha256(msgspec.json.encode(asked)).hexdigest()
         trusted = not asked or _trusted(home).get(str(project)) == digest
         self.view = TrustView(project=str(project), trusted=trusted, digest=digest, settings=asked)

@@ -34,6 +34,7 @@ SETTINGS_FILES = (
     b"opencode.json",
     b"opencode.jsonc",
     b".opencode/",
+    b".tinyharness/",
 )
 """These are read from the checkout and may hold keys, so they are not copied while untracked."""
 _UNMERGED = (b"DD", b"AU", b"UD", b"UA", b"DU", b"AA", b"UU")

@@ -4,13 +4,14 @@ import contextlib
 import json
 import logging
 import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
 import httpx2
 import mcp
+import pydantic
 import trio
 from mcp import types
 from mcp.client import Transport
@@ -19,9 +20,12 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 
 from protocol import __version__
+from protocol.added_tools import AddedTool
 from protocol.frames import INBOUND_LIMIT, MIB
 from protocol.hosts import is_loopback
 from protocol.preferences import McpServer
+
+Json = dict[str, Any]
 
 PAGES_READ = 100
 _TOO_LARGE = f"its message is over the limit of {INBOUND_LIMIT // MIB} MiB"
@@ -46,15 +50,27 @@ class _Bounded(httpx2.AsyncByteStream):
         await self._stream.aclose()
 
 
-def client(transport: Transport) -> mcp.Client:
+def client(transport: Transport, ask: Callable[[Json], Awaitable[Json]]) -> mcp.Client:
     """Makes a client that tries the stateless protocol first, and falls back to the handshake."""
+
+    async def elicit(context: object, params: types.ElicitRequestParams) -> types.ElicitResult:
+        return types.ElicitResult.model_validate(await ask(_plain(params)))
+
     identity = types.Implementation(name="tinyharness", version=__version__)
-    return mcp.Client(transport, client_info=identity, cache=None, validate_tool_results=False)
+    return mcp.Client(
+        transport, client_info=identity, cache=None, validate_tool_results=False, elicitation_callback=elicit
+    )
+
+
+def _plain(message: pydantic.BaseModel) -> Json:
+    return message.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
 @contextlib.asynccontextmanager
-async def over_http(server: McpServer, statuses: list[int], *, is_older: bool) -> AsyncIterator[Any]:
-    """`statuses` is kept as the status of the latest request, which the SDK's errors leave out."""
+async def over_http(
+    server: McpServer, auth: httpx2.Auth | None, on_status: Callable[[int], None], *, is_older: bool
+) -> AsyncIterator[Any]:
+    """`on_status` is given the status of each request, which the SDK's errors leave out."""
     url = server.url or ""
 
     async def watch(response: httpx2.Response) -> None:
@@ -62,7 +78,7 @@ async def over_http(server: McpServer, statuses: list[int], *, is_older: bool) -
             response.request.method == "POST"
             and {"id", "method"} <= json.loads(response.request.content).keys()
         ):
-            statuses[:] = [response.status_code]
+            on_status(response.status_code)
         # The SDK bounds each event of a stream, but would read any other answer whole.
         if not response.headers.get("Content-Type", "").startswith("text/event-stream"):
             assert isinstance(response.stream, httpx2.AsyncByteStream)
@@ -71,7 +87,7 @@ async def over_http(server: McpServer, statuses: list[int], *, is_older: bool) -
     # A proxy would take 127.0.0.1 for itself, and be sent the server's key.
     direct = httpx2.AsyncHTTPTransport() if is_loopback(urlsplit(url).hostname) else None
     http = httpx2.AsyncClient(
-        headers=server.headers, timeout=None, event_hooks={"response": [watch]}, transport=direct
+        headers=server.headers, auth=auth, timeout=None, event_hooks={"response": [watch]}, transport=direct
     )
     if is_older:
         async with sse_client(
@@ -127,22 +143,67 @@ async def over_pipes(stdin: int, stdout: int, on_end: Callable[[str], None]) -> 
         nursery.cancel_scope.cancel()
 
 
-async def list_tools(connected: mcp.Client) -> list[dict[str, Any]]:
-    tools = []
+async def _every_page(list_page: Callable[..., Awaitable[Any]], field: str) -> list[Json]:
+    found: list[Json] = []
     cursor = None
-    for _ in range(PAGES_READ if connected.server_capabilities.tools else 0):
-        page = await connected.list_tools(cursor=cursor)
-        tools += [tool.model_dump(mode="json", by_alias=True, exclude_none=True) for tool in page.tools]
+    for _ in range(PAGES_READ):
+        page = await list_page(cursor=cursor)
+        found += map(_plain, getattr(page, field))
         if (cursor := page.next_cursor) is None:
             break
-    return tools
+    return found
 
 
-async def call_tool(connected: mcp.Client, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+async def _if_it_answers(list_page: Callable[..., Awaitable[Any]], field: str) -> list[Json]:
+    """Servers declare lists that they do not have. Their tools must still work."""
+    with contextlib.suppress(mcp.MCPError, pydantic.ValidationError):
+        return await _every_page(list_page, field)
+    return []
+
+
+async def list_tools(connected: mcp.Client) -> list[Json]:
+    return await _every_page(connected.list_tools, "tools") if connected.server_capabilities.tools else []
+
+
+async def list_prompts(connected: mcp.Client) -> list[Json]:
+    has_any = connected.server_capabilities.prompts
+    return await _if_it_answers(connected.list_prompts, "prompts") if has_any else []
+
+
+async def list_resources(connected: mcp.Client) -> list[Json]:
+    if not connected.server_capabilities.resources:
+        return []
+    fixed = await _if_it_answers(connected.list_resources, "resources")
+    return fixed + await _if_it_answers(connected.list_resource_templates, "resource_templates")
+
+
+async def get_prompt(connected: mcp.Client, name: str, arguments: dict[str, str]) -> Json:
+    async def get() -> Json:
+        messages = _plain(await connected.get_prompt(name, arguments))["messages"]
+        return {"content": [message["content"] for message in messages]}
+
+    return await _as_a_result(get())
+
+
+async def call(connected: mcp.Client, tool: AddedTool, arguments: Json) -> Json:
+    return await _as_a_result(_call(connected, tool, arguments))
+
+
+async def _call(connected: mcp.Client, tool: AddedTool, arguments: Json) -> Json:
+    """Resources come back in the shape of a tool's result."""
+    if tool.method == "resources/list":
+        return {"content": [{"type": "resource_link", **found} for found in await list_resources(connected)]}
+    if tool.method == "resources/read":
+        read = _plain(await connected.read_resource(str(arguments.get("uri", ""))))
+        return {"content": [{"type": "resource", "resource": part} for part in read["contents"]]}
+    return _plain(await connected.call_tool(tool.own_name, arguments))
+
+
+async def _as_a_result(request: Awaitable[Json]) -> Json:
     try:
-        result = await connected.call_tool(name, arguments)
+        return await request
     except mcp.MCPError as error:
         if error.code == types.CONNECTION_CLOSED:
             raise
-        return {"isError": True, "content": [{"type": "text", "text": error.message}]}
-    return result.model_dump(mode="json", by_alias=True, exclude_none=True)
+        details = f"\n{json.dumps(error.data)}" if error.data else ""
+        return {"isError": True, "content": [{"type": "text", "text": error.message + details}]}

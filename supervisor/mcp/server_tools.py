@@ -1,69 +1,89 @@
-"""Between an MCP server's tools and a model's: names that providers accept, and bounded results."""
+"""What MCP servers offer, in the form in which a model and the user are offered it."""
 
-import base64
-import contextlib
+import dataclasses
 import hashlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
-from protocol.images import IMAGE_LIMIT, as_image
-from protocol.records import McpTool
-from protocol.tools.mcp import MCP_PREFIX
-from protocol.tools.outcome import Outcome
+from protocol.added_tools import AddedTool, ServerPrompt
+from protocol.records import McpToolsListed
+from protocol.tools.added import MCP_PREFIX
+from supervisor.base.wording import one_line
 from supervisor.mcp import tool_schemas
+
+Json = dict[str, Any]
 
 NAME_CHARACTERS = 64
 DESCRIPTION_CHARACTERS = 4000
-RESULT_CHARACTERS = 60_000
-_LONGEST_WORD = 4000
+INSTRUCTION_CHARACTERS = 4000
+_RESOURCE_TOOLS: list[Json] = [
+    {
+        "name": "list_resources",
+        "method": "resources/list",
+        "description": "List this server's resources, and its templates for URIs.",
+    },
+    {
+        "name": "read_resource",
+        "method": "resources/read",
+        "description": "Read one of this server's resources.",
+        "inputSchema": {"properties": {"uri": {"type": "string"}}, "required": ["uri"]},
+    },
+]
+
+
+@dataclasses.dataclass
+class Listing:
+    """What a server says that it has."""
+
+    tools: list[Json] = dataclasses.field(default_factory=list)
+    prompts: list[Json] = dataclasses.field(default_factory=list)
+    has_resources: bool = False
+    instructions: str = ""
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]", "_", name)
 
 
-def offered(listings: Mapping[str, Iterable[dict[str, Any]]]) -> tuple[McpTool, ...]:
-    """Returns the tools sorted, for the providers' caches. No name depends on which other tools there are."""
+def as_a_record(listings: Mapping[str, Listing]) -> McpToolsListed:
+    """All is sorted, for the providers' caches."""
     tools = {}
-    for server, listed in listings.items():
-        for tool in listed:
-            if not tool["name"]:
-                continue
-            name = f"{MCP_PREFIX}{server}__{tool['name']}"
-            if name != _plain(name) or len(name) > NAME_CHARACTERS or "__" in server:
-                digest = hashlib.sha256(repr((server, tool["name"])).encode()).hexdigest()[:6]
-                name = f"{_plain(name)[: NAME_CHARACTERS - 7]}_{digest}"
-            parameters = tool_schemas.repaired(tool.get("inputSchema", {}))
-            tools[name] = McpTool(
-                name, server, tool["name"], tool.get("description", "")[:DESCRIPTION_CHARACTERS], parameters
-            )
-    return tuple(tools[name] for name in sorted(tools))
+    instructions = {}
+    prompts = []
+    for server, listing in sorted(listings.items()):
+        for tool in (*(_RESOURCE_TOOLS if listing.has_resources else ()), *listing.tools):
+            if tool["name"]:
+                added = _tool(server, tool)
+                tools[added.name] = added
+        if text := listing.instructions.strip():
+            instructions[server] = text[:INSTRUCTION_CHARACTERS]
+        prompts += [_prompt(server, prompt) for prompt in listing.prompts]
+    return McpToolsListed(tuple(tools[name] for name in sorted(tools)), instructions, tuple(prompts))
 
 
-def result(answer: dict[str, Any]) -> Outcome:
-    texts = []
-    picture = None
-    for part in answer.get("content", ()):
-        resource = part.get("resource", part)
-        if part["type"] == "image" and picture is None and len(part["data"]) < IMAGE_LIMIT * 4 / 3:
-            with contextlib.suppress(ValueError):
-                if picture := as_image(base64.b64decode(part["data"])):
-                    continue
-        texts.append(
-            resource.get("text", resource.get("uri", f"[A part of type {part['type']} is left out.]"))
-        )
-    if not texts and "structuredContent" in answer:
-        texts.append(msgspec.json.encode(answer["structuredContent"]).decode())
-    text = "\n".join(texts)
-    if len(text) > RESULT_CHARACTERS:
-        # Cut at a space, so that no half of a secret slips past redaction, unless there is none near.
-        end = max(text.rfind(blank, RESULT_CHARACTERS - _LONGEST_WORD, RESULT_CHARACTERS) for blank in " \n")
-        kept = text[: end if end > 0 else RESULT_CHARACTERS]
-        text = f"{kept}\n[The rest is left out. Ask for less at once.]"
-    if answer.get("isError"):
-        return Outcome.failure(text or "The tool failed.")
-    image = {"type": "image", **msgspec.to_builtins(picture)} if picture else {}
-    return Outcome(image | {"output": text})
+def _tool(server: str, tool: Json) -> AddedTool:
+    """No name depends on which other tools there are."""
+    name = f"{MCP_PREFIX}{server}__{tool['name']}"
+    if name != _plain(name) or len(name) > NAME_CHARACTERS or "__" in server:
+        digest = hashlib.sha256(repr((server, tool["name"])).encode()).hexdigest()[:6]
+        name = f"{_plain(name)[: NAME_CHARACTERS - 7]}_{digest}"
+    return AddedTool(
+        name,
+        server,
+        tool["name"],
+        tool.get("description", "")[:DESCRIPTION_CHARACTERS],
+        tool_schemas.repaired(tool.get("inputSchema", {})),
+        method=tool["method"] if tool in _RESOURCE_TOOLS else "tools/call",
+    )
+
+
+def _prompt(server: str, prompt: Json) -> ServerPrompt:
+    arguments = prompt.get("arguments", ())
+    return ServerPrompt(
+        server,
+        prompt["name"],
+        one_line(prompt.get("description") or prompt.get("title", ""), 100),
+        tuple(argument["name"] for argument in arguments),
+        tuple(argument["name"] for argument in arguments if argument.get("required")),
+    )

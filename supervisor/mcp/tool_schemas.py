@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from protocol.records import McpTool
+from protocol.added_tools import AddedTool
 
 Schema = dict[str, Any]
 
@@ -39,7 +39,7 @@ def repaired(schema: Schema) -> Schema:
     return kept | {"type": "object", "properties": properties} | ({"required": required} if required else {})
 
 
-def suspects(tools: Sequence[McpTool]) -> list[tuple[str, ...]]:
+def suspects(tools: Sequence[AddedTool]) -> list[tuple[str, ...]]:
     """Lists the sets of tools to leave out in turn, when a provider does not say whose schema it refused."""
     likeliest = sorted(tools, key=_complexity, reverse=True)
     by_server: dict[str, tuple[str, ...]] = {}
@@ -51,7 +51,7 @@ def suspects(tools: Sequence[McpTool]) -> list[tuple[str, ...]]:
     return [group for group in dict.fromkeys([*singly, *servers, everything]) if group]
 
 
-def _complexity(tool: McpTool) -> tuple[int, int]:
+def _complexity(tool: AddedTool) -> tuple[int, int]:
     text = msgspec.json.encode(tool.parameters)
     return sum(keyword in text for keyword in _OFTEN_REFUSED), len(text)
 

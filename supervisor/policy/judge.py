@@ -7,11 +7,13 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from protocol.added_tools import AddedTool
 from protocol.approval_levels import LEVELS, Unasked
-from protocol.records import Grant, McpTool
+from protocol.records import Grant
 from protocol.sandbox import Level
 from protocol.settings import Permissions, Settings
 from protocol.states import Effect
+from protocol.tools.added import McpCall
 from protocol.tools.file_read import FileRead
 from protocol.tools.shell import Shell
 from protocol.tools.tool import Tool
@@ -22,8 +24,8 @@ from supervisor.policy.subjects import (
     EDIT,
     LOOK,
     READ,
+    Added,
     File,
-    McpName,
     Page,
     ShellCommand,
     Subject,
@@ -32,6 +34,7 @@ from supervisor.policy.subjects import (
 from supervisor.policy.verdicts import Allow, Ask, Deny, Verdict, strictest
 
 _NEVER = "No approval or setting allows a write there."
+_CAN_SEND = "With the network, it can send out whatever it can read."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Judge:
     grants: Collection[Grant]
     resolve: Callable[[str], Path]
     """Resolves a path, following every link."""
-    served: Collection[McpTool] = ()
+    added: Collection[AddedTool] = ()
     is_shared: Callable[[Path], bool] = lambda _: False
     """Tells whether a folder, such as the home folder, is too wide to offer in a grant."""
     skills: Collection[Path] = ()
@@ -82,7 +85,7 @@ class Judge:
         return self._verdict(tool, path, routine)
 
     def _verdict(self, tool: Tool, path: Path | None, routine: bool) -> Verdict:
-        subject = subject_of(tool, path, self.bounds.worktree, routine=routine)
+        subject = subject_of(tool, path, self.bounds.worktree, self.added, routine=routine)
         if reason := self._forbidden(subject):
             return Deny(reason)
         ruling = self._rules.ruling(subject, path)
@@ -104,7 +107,8 @@ class Judge:
         if ruling.action == "ask":
             strict = dataclasses.replace(self, settings=replace(self.settings, approval_policy="always"))
             verdict = strict._usual_verdict(subject)
-            if isinstance(verdict, Allow) and subject.tool.effect.is_harmless:
+            only_reads = isinstance(subject, Added) and not subject.access
+            if isinstance(verdict, Allow) and (only_reads or subject.tool.effect.is_harmless):
                 return Ask(None, offers(subject.tool, None))
             return _without_stop_asking(verdict)
         verdict = self._usual_verdict(subject)
@@ -134,7 +138,7 @@ class Judge:
 
     def _rule_book(self, lists: Permissions) -> RuleBook:
         matcher = permissions.Matcher(lists, self.bounds.worktree, self.bounds.own, self.resolve)
-        return RuleBook(self.settings.rules, matcher, self.served)
+        return RuleBook(self.settings.rules, matcher, self.added)
 
     def _forbidden(self, subject: Subject) -> str | None:
         """Returns the reason if the call is one that no rule, level or approval can allow."""
@@ -156,7 +160,7 @@ class Judge:
                 return self._by_path(subject)
             case Page():
                 return self._by_host(subject)
-            case McpName():
+            case Added():
                 return self._by_name(subject)
 
     def _allow_rules(self) -> list[str]:
@@ -182,7 +186,7 @@ class Judge:
         """Describes the access beyond the usual sandbox that the command wants and has not been granted."""
         extras = [f"It can read {path}." for path in self._reads_to_ask(command)]
         if self._asks_for_the_network(command):
-            extras.append("With the network, it can send out whatever it can read.")
+            extras.append(_CAN_SEND)
         return extras
 
     def _by_command(self, command: ShellCommand) -> Verdict:
@@ -230,11 +234,16 @@ class Judge:
         is_too_wide = self.bounds.home.is_relative_to(path) or self.is_shared(path)
         return None if is_too_wide else f"{READ}:{path}"
 
-    def _by_name(self, name: McpName) -> Verdict:
-        if any(map(name.touches, self._allow_rules())):
+    def _by_name(self, added: Added) -> Verdict:
+        if not added.access or any(map(added.is_named_by, self._allow_rules())):
             return Allow()
-        risk = "Undo cannot reverse what an MCP server does outside the worktree."
-        return Ask(risk, offers(name.tool, name.tool.tool), waivable=False, by_rule=True)
+        offered = offers(added.tool, added.tool.tool)
+        if isinstance(added.tool, McpCall):
+            risk = "Undo cannot reverse what an MCP server does outside the worktree."
+            return Ask(risk, offered, waivable=False, by_rule=True)
+        if "network" in added.access:
+            return Ask(_CAN_SEND, offered, waivable=False, by_rule=True)
+        return Allow() if self._runs_unasked("commands") else Ask(None, (*offered, STOP_ASKING))
 
     def _by_host(self, page: Page) -> Verdict:
         exact = f"{page.tool.name}:{page.host}"

@@ -13,14 +13,14 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from protocol.records import McpTool
+from protocol.added_tools import AddedTool
 from protocol.settings import PermissionRule, Permissions
 from protocol.states import Effect
 from protocol.tools import TOOLS
+from protocol.tools.added import ADDED_PREFIXES, AddedCall
 from protocol.tools.file_read import FileRead
 from protocol.tools.file_write import FileWrite
 from protocol.tools.list_dir import ListDir
-from protocol.tools.mcp import MCP_PREFIX, McpCall
 from protocol.tools.shell import Shell
 from protocol.tools.tool import Tool
 from supervisor.policy import named_files, shell
@@ -100,9 +100,9 @@ class Matcher:
     A word of a command counts as a file only if that file exists: `grep process.env` reads no `*.env`.
     """
 
-    def ruling(self, tool: Tool, path: Path | None, served: Iterable[McpTool]) -> PermissionRule | None:
+    def ruling(self, tool: Tool, path: Path | None, added: Iterable[AddedTool]) -> PermissionRule | None:
         """Returns the strictest rule on any part of the call. It allows only if every part is allowed."""
-        parts = self._for_command(tool) if isinstance(tool, Shell) else self._for_tool(tool, path, served)
+        parts = self._for_command(tool) if isinstance(tool, Shell) else self._for_tool(tool, path, added)
         order = ("deny", "ask", None, "allow")
         return min(
             [*parts, *self._outside(path)], key=lambda rule: order.index(rule.action if rule else None)
@@ -126,17 +126,24 @@ class Matcher:
         )
 
     def _for_tool(
-        self, tool: Tool, path: Path | None, served: Iterable[McpTool]
+        self, tool: Tool, path: Path | None, added: Iterable[AddedTool]
     ) -> list[PermissionRule | None]:
         name = tool.name
         subjects = ["*"]
         match tool:
-            case McpCall():
-                known = (f"{mcp.server}_{mcp.own_name}" for mcp in served if mcp.name == tool.tool)
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", next(known, tool.tool)).lower()
+            case AddedCall():
+                known = next((listed for listed in added if listed.name == tool.tool), None)
+                theirs = "_".join(filter(None, (known.server, known.own_name))) if known else tool.tool
+                name = re.sub(r"[^A-Za-z0-9_-]", "_", theirs).lower()
                 by_our_name = ruling(self.lists, tool.tool.lower(), "*")
-                if by_our_name and by_our_name.tool.startswith(MCP_PREFIX) and by_our_name.action == "deny":
+                if (
+                    by_our_name
+                    and by_our_name.tool.startswith(ADDED_PREFIXES)
+                    and by_our_name.action == "deny"
+                ):
                     return [by_our_name]
+                if known and known.method != "tools/call":
+                    return [self._for_resources(known, tool), *_restricting([ruling(self.lists, name, "*")])]
             case _ if tool.permission_subjects is not None:
                 subjects = tool.permission_subjects
             case ListDir() if path:
@@ -151,6 +158,11 @@ class Matcher:
         around = self._folders_around(path) if path else []
         below = (ruling(self.lists, name, *subjects, folder=folder) for folder in around)
         return [ruling(self.lists, name, *subjects), *_restricting(below)]
+
+    def _for_resources(self, known: AddedTool, call: AddedCall) -> PermissionRule | None:
+        if known.method == "resources/list":
+            return ruling(self.lists, "opencode_list_mcp_resources", known.server)
+        return ruling(self.lists, "opencode_read_mcp_resource", f"{known.server}:{call.arguments.get('uri')}")
 
     def _for_path(
         self, tool: str, path: Path, *spellings: str, is_folder: bool = False

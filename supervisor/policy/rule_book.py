@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
-from protocol.records import McpTool
+from protocol.added_tools import AddedTool
 from protocol.settings import Rules
 from supervisor.policy.permissions import Matcher
 from supervisor.policy.subjects import ShellCommand, Subject
@@ -27,7 +27,7 @@ class Ruling(NamedTuple):
 class RuleBook:
     rules: Rules
     permissions: Matcher
-    mcp_tools: Collection[McpTool]
+    added_tools: Collection[AddedTool]
 
     def ruling(self, subject: Subject, path: Path | None) -> Ruling:
         found = [*self._from_rules(subject), *self._from_permissions(subject, path), Ruling("none")]
@@ -45,7 +45,7 @@ class RuleBook:
     def _from_permissions(self, subject: Subject, path: Path | None) -> Iterator[Ruling]:
         if not self.permissions.lists:
             return
-        rule = self.permissions.ruling(subject.tool, path, self.mcp_tools)
+        rule = self.permissions.ruling(subject.tool, path, self.added_tools)
         if rule and rule.action == "deny":
             yield Ruling(
                 "deny", f"The user's settings deny this, by the permission {rule.tool} {rule.pattern!r}."

@@ -1,15 +1,16 @@
-"""What a call is about, as rules and grants see it: a page, a file or a command."""
+"""What a call is about, as rules and grants see it: a page, a file, a command or an added tool."""
 
 import dataclasses
 import fnmatch
 import ipaddress
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from protocol.added_tools import Access, AddedTool
 from protocol.settings import Settings
 from protocol.states import Effect
-from protocol.tools.mcp import McpCall
+from protocol.tools.added import AddedCall, OwnCall
 from protocol.tools.shell import Shell
 from protocol.tools.tool import Tool
 from protocol.tools.web_fetch import WebFetch
@@ -47,11 +48,17 @@ class Page:
 
 
 @dataclasses.dataclass
-class McpName:
-    tool: McpCall
+class Added:
+    tool: AddedCall
+    access: Collection[Access]
+
+    def is_named_by(self, rule: str) -> bool:
+        return fnmatch.fnmatchcase(self.tool.tool, rule)
 
     def touches(self, rule: str) -> bool:
-        return fnmatch.fnmatchcase(self.tool.tool, rule)
+        """Matches a deny or ask rule. One on every edit, or on the network, covers what a tool declares."""
+        declared = {EDIT: "write", "network": "network"}.get(rule)
+        return self.is_named_by(rule) or (isinstance(self.tool, OwnCall) and declared in self.access)
 
 
 @dataclasses.dataclass
@@ -120,17 +127,20 @@ class ShellCommand:
         return self.line.understood and set(self.line.redirected_to) <= {"/dev/null"}
 
 
-Subject = Page | McpName | File | ShellCommand
+Subject = Page | Added | File | ShellCommand
 
 
-def subject_of(tool: Tool, path: Path | None, worktree: Path, *, routine: bool) -> Subject:
+def subject_of(
+    tool: Tool, path: Path | None, worktree: Path, added: Iterable[AddedTool], *, routine: bool
+) -> Subject:
     match tool:
         case Shell():
             return ShellCommand(tool, routine)
         case WebFetch():
             return Page(tool)
-        case McpCall():
-            return McpName(tool)
+        case AddedCall():
+            declared = (known.access for known in added if known.name == tool.tool)
+            return Added(tool, next(declared, ("write", "network")))
     return File(tool, path, worktree)
 
 

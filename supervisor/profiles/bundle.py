@@ -34,10 +34,11 @@ PARTS = (
     "agents",
     "agent",
     "skills",
+    "tools",
 )
 _SEGMENT = r"[^./\\\x00-\x1f][^/\\\x00-\x1f]{0,150}"
 _NAME = re.compile(
-    rf"config\.json|(AGENTS|notes)\.md|skills(/{_SEGMENT}){{1,12}}|(notes|prompts|commands?|agents?)(/{_SEGMENT}){{1,6}}(?<=\.(?i:md))"
+    rf"config\.json|(AGENTS|notes)\.md|(?!.*/__pycache__/)(skills|tools)(/{_SEGMENT}){{1,12}}|(notes|prompts|commands?|agents?)(/{_SEGMENT}){{1,6}}(?<=\.(?i:md))"
 )
 
 Bundle = dict[str, tuple[bytes, bool]]

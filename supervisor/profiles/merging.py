@@ -132,8 +132,8 @@ class Merge:
         content, is_executable = given[path]
         content = bundle.rewritten(content, lambda text: text.replace(HOME, self._user_folder))
         present = self._present.get(path, (b"", False))[0]
-        needs_trust = False
-        if not path.startswith("skills/"):
+        needs_trust = path.startswith("tools/")
+        if not path.startswith(("skills/", "tools/")):
             text = text_from(self._source / path, content, may_guess=path == "AGENTS.md")
             if path.startswith("notes"):
                 content = notes.joined(text_from(self._folder / path, present), text)

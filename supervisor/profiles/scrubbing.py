@@ -81,6 +81,9 @@ class Scrubber:
         return value
 
     def _setting(self, value: str, where: str, key: str) -> str:
+        if key == "clientsecret":
+            self.left_out.append(where)
+            return MARKER
         if key == "command" and where.lower().startswith("mcpservers.") and os.path.isabs(value):
             return os.path.basename(value)
         plain = (

@@ -94,9 +94,17 @@ class Confinement:
         return WorktreeJob(policy, str(self.bounds.worktree), str(index), largest, self.bounds.subfolder)
 
     async def for_command(
-        self, *, network: bool, reads: Iterable[Path] = (), writing: bool = True
+        self,
+        *,
+        network: bool,
+        reads: Iterable[Path] = (),
+        writing: bool = True,
+        programs: Iterable[Path] = (),
     ) -> Sandbox:
+        """`programs` can be run even if they are in the home folder, and not on the PATH."""
         access = await self._access(reads, downloads=network)
+        for program in programs:
+            await trio.to_thread.run_sync(access.open_script, program)
         search_path = environments.search_path_in(self._worktree, self._search_path)
         environment = environments.for_a_command(self._cache, self.temporary, search_path, network=network)
         policy = self._with_the_home_closed(self._policy(network=network, writing=writing), access)

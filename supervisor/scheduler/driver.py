@@ -96,6 +96,9 @@ class Driver:
         context = self._context(turn.id)
         if turn.stop:
             return await self._end(context)
+        if recovery.was_cut_off_while_a_server_asked(turn):
+            await self._session.decide(lambda _: recovery.withdraw_the_question(context.turn, self._cause))
+            return await self._recover(context)
         if turn.state in WAITING_FOR_A_PERSON:
             async with self._session.processes.resumed():
                 return await self._session.changed.until(lambda: context.turn is not turn)
@@ -166,7 +169,7 @@ class Driver:
     def _require_extensions_and_key(self, context: TurnContext) -> Extensions:
         """Checks again for the key and managed hooks, which live only in memory and may have been lost."""
         turn = context.turn
-        chosen = extensions_of(self._service.home, self._session, context.resolved)
+        chosen = extensions_of(self._service, self._session, context.resolved)
         if turn.options.source == "eval":
             chosen = Extensions([], [], {}, {}, {})
         if turn.needs_a_model and not turn.is_finished:

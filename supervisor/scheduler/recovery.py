@@ -37,7 +37,15 @@ def settle(turn: Turn, hashes: Mapping[str, str | None], cause: str) -> list[r.R
         if operation.effect is Effect.READ:
             again = turn.next_operation_id(count)
             records += [
-                tool_calls.proposed(turn.id, again, "tool", operation.attempt, operation.call, operation.id),
+                tool_calls.proposed(
+                    turn.id,
+                    again,
+                    "tool",
+                    operation.attempt,
+                    operation.call,
+                    operation.id,
+                    effect=Effect.READ,
+                ),
                 r.OperationEnded(turn.id, operation.id, OperationState.CANCELLED, error_result(cause)),
             ]
         else:
@@ -60,6 +68,22 @@ def _settle_effect(turn: Turn, operation: Operation, hashes: Mapping[str, str | 
         state = states.get(hashes[write.path], "neither as before nor as intended.")
         findings.append(f"{write.path} is {state}")
     return r.OperationUncertain(turn.id, operation.id, " ".join(findings))
+
+
+def was_cut_off_while_a_server_asked(turn: Turn) -> bool:
+    """Only an MCP server's question leaves a call under way in a turn that waits or is queued."""
+    under_way = (op for op in turn.operations.values() if op.is_open and op.intended and op.call)
+    is_parked = turn.state in (TurnState.AWAITING_ANSWER, TurnState.QUEUED)
+    return is_parked and any(operation.runs_a_program for operation in under_way)
+
+
+def withdraw_the_question(turn: Turn, cause: str) -> list[r.Record]:
+    if turn.question is None:
+        return []
+    return [
+        r.QuestionAnswered(turn.id),
+        r.OperationEnded(turn.id, turn.question.id, OperationState.CANCELLED, error_result(cause)),
+    ]
 
 
 def needs_a_decision(turn: Turn) -> bool:

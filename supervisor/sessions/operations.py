@@ -8,7 +8,7 @@ from protocol.errors import Code, Refusal
 from protocol.session import Operation, Session, Turn
 from protocol.settings import Settings
 from protocol.states import OperationState, TurnState
-from protocol.tools.mcp import MCP_PREFIX
+from protocol.tools.added import MCP_PREFIX
 
 _NAMES = {"pull_request": "pull request", "unapply": "undo of the apply", "refresh": "copy from the checkout"}
 

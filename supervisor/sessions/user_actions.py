@@ -210,7 +210,9 @@ def recover(session: Session, choice: r.RecoveryChoice) -> list[r.Record]:
     uncertain = turn.operations_in(OperationState.UNCERTAIN)
     again = [operation for operation in uncertain if operation.call and choice == "retry"]
     records: list[r.Record] = [
-        tool_calls.proposed(turn.id, turn.next_operation_id(n), old.kind, old.attempt, old.call, old.id)
+        tool_calls.proposed(
+            turn.id, turn.next_operation_id(n), old.kind, old.attempt, old.call, old.id, effect=old.effect
+        )
         for n, old in enumerate(again)
     ]
     for operation in uncertain:

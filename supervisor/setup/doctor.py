@@ -10,6 +10,7 @@ from protocol.home import Home
 from protocol.views import INHERITED, Check, SandboxView
 from supervisor.base.layout import checkpointed_projects
 from supervisor.base.wording import name_some
+from supervisor.config.resolve import own_tools
 from supervisor.git.program import Git
 from supervisor.processes.children import Children
 from supervisor.service import Caller, Service
@@ -33,6 +34,7 @@ async def examine(service: Service, caller: Caller, project: Path | None) -> lis
         _checkpoints(service),
         *await _model(service, caller, project),
         *service.telegram.examine(),
+        *_own_tools(service, caller, project),
         *_inherited(service, caller, project),
     ]
 
@@ -86,6 +88,15 @@ def _checkpoints(service: Service) -> Check:
     largest = [f"{name} {sizes[name]:.1f} MiB" for name in sorted(sizes, key=lambda name: -sizes[name])]
     detail = f"{sum(sizes.values()):.1f} MiB in all" + (f": {name_some(largest)}" if sizes else "")
     return Check(name="Checkpoints", outcome="ok", detail=detail)
+
+
+def _own_tools(service: Service, caller: Caller, project: Path | None) -> list[Check]:
+    try:
+        found, problems = own_tools(service.home, service.resolve(project, caller, whole=False))
+    except Failure:
+        return []  # The check of the settings has said why.
+    working = [Check(name="Your tools", outcome="ok", detail=", ".join(found))] if found else []
+    return working + [Check(name="Your tools", outcome="warning", detail=problem) for problem in problems]
 
 
 def _inherited(service: Service, caller: Caller, project: Path | None) -> list[Check]:

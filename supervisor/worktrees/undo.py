@@ -5,9 +5,9 @@ from typing import Literal
 from protocol import records as r
 from protocol.errors import Code, Refusal
 from protocol.paths import printable
-from protocol.session import Operation, Turn
+from protocol.session import Operation, Session, Turn
 from protocol.states import OperationState
-from protocol.tools.mcp import MCP_PREFIX
+from protocol.tools.added import MCP_PREFIX
 from protocol.views import Restored
 from supervisor.base import wording
 from supervisor.base.wording import name_paths
@@ -68,7 +68,9 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
         kept += busy_files.notes(busy - changed.keys() - left.conflicts)
         await session.record(
             *operations.give_up(session.state),
-            operations.succeeded(operation, *_notes(turn, direction, changed, left.conflicts, kept)),
+            operations.succeeded(
+                operation, *_notes(workspace.session.state, turn, direction, changed, left.conflicts, kept)
+            ),
             r.WorktreeSeen(left.tip, now),
             r.TurnUndone(turn.id) if direction == "undo" else r.TurnRedone(turn.id),
             *await conflicts.news(workspace),
@@ -91,7 +93,9 @@ def _restored(store: Store, turn: Turn, before: str, now: str, left: Plan) -> De
     }
 
 
-def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes], kept: list[str]) -> list[str]:
+def _notes(
+    session: Session, turn: Turn, direction: str, changed: Delta, skipped: set[bytes], kept: list[str]
+) -> list[str]:
     files = [path for path, sides in changed.items() if any(map(compare.is_content, sides))] or changed
     done = "Undid" if direction == "undo" else "Redid"
     # Caches that Git ignores would otherwise crowd out the files that the user knows of.
@@ -105,7 +109,8 @@ def _notes(turn: Turn, direction: str, changed: Delta, skipped: set[bytes], kept
     ]
     if direction == "undo" and any(call.arguments.get("network") for call in calls):
         notes.append("What its commands did over the network is not undone.")
-    served = sorted({call.name for call in calls if call.name.startswith(MCP_PREFIX)})
+    online = {tool.name for tool in session.own_tools.tools if "network" in tool.access}
+    served = sorted({call.name for call in calls if call.name.startswith(MCP_PREFIX) or call.name in online})
     if direction == "undo" and served:
         notes.append(f"Undo cannot reverse what {wording.name_some(served)} did outside the worktree.")
     return notes

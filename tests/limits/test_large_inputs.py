@@ -16,7 +16,7 @@ from protocol.tools.grep import Grep
 from protocol.tools.outcome import ToolError
 from supervisor.agent.tools import test_frameworks
 from supervisor.config.compat import templates
-from supervisor.mcp import server_tools
+from supervisor.mcp import results
 from supervisor.policy import programs, sandbox_denials, shell
 from supervisor.workflows import documents
 from supervisor.worktrees import commit_messages
@@ -146,7 +146,7 @@ def test_a_very_long_reply_is_shown_as_plain_text():
 
 @pytest.mark.parametrize("text", [" " * 70_000, "Found: " + "x" * 70_000, "word " * 14_000])
 def test_most_of_the_room_for_a_servers_long_result_is_used(text):
-    output = server_tools.result({"content": [{"type": "text", "text": text}]}).data["output"]
+    output = results.as_an_outcome({"content": [{"type": "text", "text": text}]}, None).data["output"]
     kept, _, note = output.rpartition("\n")
     assert text.startswith(kept)
     assert 55_000 < len(kept) <= 60_000

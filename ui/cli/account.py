@@ -1,10 +1,11 @@
-"""The subcommands for a subscription, and for what has been spent."""
+"""The subcommands for signing in, and for what has been spent."""
 
 import base64
 import collections
 import contextlib
 import hashlib
 import http.server
+import os
 import secrets
 import webbrowser
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -99,6 +100,23 @@ def logout() -> None:
     """Forget the ChatGPT sign-in."""
     was = client().ask(q.SignOut())
     report({"signed_out": was}, lambda _: say("Signed out." if was else "You were not signed in."))
+
+
+@command("mcp")
+@click.argument("action", type=click.Choice(["login", "logout"]))
+@click.argument("name")
+def mcp(action: str, name: str) -> None:
+    """Sign in to an MCP server, or forget that sign-in."""
+    connected = client()
+    if action == "logout":
+        was = connected.ask(q.SignOutOfServer(name, os.getcwd()))
+        report({"signed_out": was}, lambda _: say("Signed out." if was else "You were not signed in."))
+    url = connected.ask(q.SignInToServer(name, os.getcwd())).url or ""
+    say(f"Open this link, and sign in:\n{url}", stderr=True)
+    if has_display():
+        webbrowser.open(url)
+    done = connected.ask(q.SignInToServer(name, os.getcwd(), wait=True))
+    report(done, lambda _: say(f"Signed in to {name}."))
 
 
 @command("usage")

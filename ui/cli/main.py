@@ -28,7 +28,7 @@ _SECTIONS = {
         "switching": "import models inherit",
         "profiles": "profile",
         "telegram": "telegram",
-        "account": "login logout usage",
+        "account": "login logout mcp usage",
         "completions": "completions",
     },
     "The service": {

@@ -15,7 +15,7 @@ from protocol import requests as q
 from protocol.client import Client
 from protocol.errors import Code, Refusal
 from protocol.views import SessionView
-from ui.editor import greeting, prompts, service
+from ui.editor import greeting, prompts, servers, service
 from ui.editor.conversation import Conversation
 from ui.editor.follower import Follower
 from ui.link import Supervisor
@@ -30,6 +30,7 @@ _ERROR_CODES: dict[str, int] = {
 # There is no session/close: the protocol has it stop the work, and closing an editor only detaches.
 _CAPABILITIES = s.AgentCapabilities(
     load_session=True,
+    mcp_capabilities=s.McpCapabilities(http=True, sse=True),
     prompt_capabilities=s.PromptCapabilities(image=True, embedded_context=True),
     session_capabilities=s.SessionCapabilities(
         list=s.SessionListCapabilities(), resume=s.SessionResumeCapabilities()
@@ -136,11 +137,12 @@ class Agent:
 
     async def _open(self, follower: Follower, given: dict[str, Any]) -> dict[str, Any]:
         """Returns the fields that the three ways to open a session answer with."""
-        conversation = self._conversations[follower.name] = Conversation(follower)
+        lent = servers.of_the_editor(given.get("mcp_servers") or ())
+        conversation = self._conversations[follower.name] = Conversation(follower, lent)
+        await conversation.lend_servers()
         await conversation.menus.read()
-        servers = [server.name for server in given.get("mcp_servers") or ()]
         folders = given.get("additional_directories") or ()
-        conversation.begin(greeting.unused(servers, folders, self._link.client.home))
+        conversation.begin(greeting.unused(folders))
         return {"modes": conversation.menus.modes(), "config_options": conversation.menus.options()}
 
 

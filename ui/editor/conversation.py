@@ -10,6 +10,7 @@ from acp import schema as s
 
 from protocol import requests as q
 from protocol.errors import Code, Refusal
+from protocol.preferences import McpServer
 from protocol.states import TurnState
 from protocol.views import CommandResult, TurnView
 from ui import decisions, words
@@ -28,8 +29,9 @@ _LIMITS: dict[str | None, s.StopReason] = {"steps": "max_turn_requests", "length
 
 
 class Conversation:
-    def __init__(self, follower: Follower) -> None:
+    def __init__(self, follower: Follower, servers: dict[str, McpServer]) -> None:
         self.follower = follower
+        self._servers = servers
         self.menus = Menus(follower)
         self._link = follower.link
         self._id = follower.session.id
@@ -47,6 +49,9 @@ class Conversation:
     def begin(self, notices: list[str]) -> None:
         """Greets in the background: an editor drops a session's updates until its request is answered."""
         self._spawn(self._begin(asyncio.current_task(), notices))
+
+    async def lend_servers(self) -> None:
+        await service.ask(self._link, q.LendServers(self._id, self._servers))
 
     def close(self) -> None:
         """Detaches this editor. The session goes on."""
@@ -90,6 +95,8 @@ class Conversation:
             earlier = len(follower.transcript.endings)
             postponed = self._prompter.postponed
             try:
+                if self._servers:  # A service that was restarted has forgotten them.
+                    await self.lend_servers()
                 await self._offer(cancelled)
                 await self._submit(prompt, cancelled)
                 await follower.changes.unless(cancelled.is_set, self._wait_until_over(postponed))

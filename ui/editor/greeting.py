@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from protocol import __version__
-from protocol.home import Home
 from protocol.views import SessionView, SettingsView, Status
 from ui import words
 
@@ -20,16 +19,8 @@ def worktree_notice(session: SessionView) -> str:
     )
 
 
-def unused(servers: Sequence[str], folders: Sequence[str], home: Home) -> list[str]:
-    notices = []
-    if servers:
-        notices.append(
-            f"Your editor's MCP servers are not used: {', '.join(servers)}. "
-            f"To give the model one, add it under `mcpServers` in `{home.config_file}`."
-        )
-    if folders:
-        notices.append(f"A session has one repository, so it leaves out {', '.join(folders)}.")
-    return notices
+def unused(folders: Sequence[str]) -> list[str]:
+    return [f"A session has one repository, so it leaves out {', '.join(folders)}."] if folders else []
 
 
 def warnings(status: Status, settings: SettingsView | None) -> list[str]:

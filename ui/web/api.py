@@ -23,6 +23,8 @@ REQUESTS: dict[str, type[q.Request[Any]]] = {
     "save-rules": q.SaveRules,
     "save-routing": q.SaveRouting,
     "save-server": q.SaveServer,
+    "server-sign-in": q.SignInToServer,
+    "server-sign-out": q.SignOutOfServer,
     "turn": q.ShowTurn,
     "context": q.GetContext,
     "send": q.Send,

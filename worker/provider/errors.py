@@ -120,7 +120,7 @@ def refused(
     is_out_of_credit = bool(error_patterns.OUT_OF_CREDIT.search(whole))
     fault = None if is_out_of_credit else _fault(status, whole)
     tool = None
-    if ask and ask.server_tools and status in (400, 422, 500):
+    if ask and ask.added_tools and status in (400, 422, 500):
         tool = _refused_tool(ask, whole)
         if tool or (not fault and error_patterns.ABOUT_SOME_SCHEMA.search(whole)):
             fault = "tool_schema"
@@ -166,10 +166,10 @@ def _refused_tool(ask: Ask, whole: str) -> str | None:
     """An MCP tool that the error names, or points to by its place in the list."""
     if not error_patterns.ABOUT_A_SCHEMA.search(whole):
         return None
-    offered = [*ask.tools, *(tool.name for tool in ask.server_tools)]
+    offered = [*ask.tools, *(tool.name for tool in ask.added_tools)]
     places = [int(place) for place in error_patterns.PLACE_OF_A_TOOL.findall(whole)]
     named = {*re.findall(r"[\w-]+", whole), *(offered[place] for place in places if place < len(offered))}
-    return next((tool.name for tool in ask.server_tools if tool.name in named), None)
+    return next((tool.name for tool in ask.added_tools if tool.name in named), None)
 
 
 def _advice(endpoint: Endpoint, status: int, ask: Ask | None) -> str:

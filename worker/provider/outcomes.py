@@ -117,7 +117,7 @@ def _has_a_tag_in_an_argument(ask: Ask, text: str) -> bool:
 
 
 def _written_in(ask: Ask, text: str) -> written_calls.Written | None:
-    schemas = {tool["name"]: tool["parameters"] for tool in described(ask.tools, ask.server_tools)}
+    schemas = {tool["name"]: tool["parameters"] for tool in described(ask.tools, ask.added_tools)}
     return written_calls.find(text, schemas)
 
 

@@ -72,7 +72,7 @@ class Events:
 
         if self._context.session.state.hook_context is None:
             await self.hooks.fire("SessionStart", "", dict, started)
-        await self.hooks.fire("UserPromptSubmit", "", lambda: {"prompt": self._turn.prompt}, submitted)
+        await self.hooks.fire("UserPromptSubmit", "", lambda: {"prompt": self._turn.task}, submitted)
 
     async def halt_if_asked(self) -> None:
         """Stops the turn if a hook asked for that. It runs before each request to the model."""

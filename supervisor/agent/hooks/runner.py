@@ -50,9 +50,7 @@ class Hooks(Runners):
             self._revision = service.hook_changes
             with contextlib.suppress(Failure):
                 session = self.context.session
-                self._chosen = extensions_of(
-                    service.home, session, service.resolve(session.state, whole=False)
-                )
+                self._chosen = extensions_of(service, session, service.resolve(session.state, whole=False))
         return self._chosen
 
     async def fire(

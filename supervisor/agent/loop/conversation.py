@@ -78,6 +78,8 @@ class Conversation:
         if context.turn.is_finished:  # It was cut off after its answer, and only its hooks are left.
             return await self._work_until_finished()
         if all(attempt.purpose == "route" for attempt in context.turn.attempts.values()):
+            if context.turn.options.from_a_server and context.turn.rewritten is None:
+                await toolbox.mcp_servers.fetch_the_prompt()
             await self._events.begin()
             await self._router.begin()
             window = await self._model.window()
@@ -86,6 +88,7 @@ class Conversation:
                 functools.partial(instructions.load, context, self._worker, self._job, window, is_guarded),
                 functools.partial(environment_facts.tell, context),
             )
+        await toolbox.own_tools.begin()
         await toolbox.mcp_servers.begin()
         await self._work_until_finished()
         await toolbox.spans.keep_ahead()

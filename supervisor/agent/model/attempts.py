@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
 from protocol import records as r
+from protocol.added_tools import AddedTool
 from protocol.conversation import Reply, ToolCall, Usage
 from protocol.jobs import FailAttempt
 from protocol.models import Price
@@ -56,7 +57,9 @@ def _latest_first(turn: Turn, purpose: r.Purpose, within: str | None) -> Iterato
     )
 
 
-def complete(turn: Turn, attempt: Attempt, reply: Reply, usage: Usage) -> list[r.Record]:
+def complete(
+    turn: Turn, attempt: Attempt, reply: Reply, usage: Usage, added: Sequence[AddedTool] = ()
+) -> list[r.Record]:
     """The reply and its calls share a transaction, so a call can never lack its operation."""
     records: list[r.Record] = [r.AttemptCompleted(turn.id, attempt.id, reply, usage)]
     if reply.cut_off and not (reply.calls or reply.text.strip()):
@@ -68,8 +71,12 @@ def complete(turn: Turn, attempt: Attempt, reply: Reply, usage: Usage) -> list[r
             return [*records, r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason, "length")]
     if attempt.purpose not in _WITH_TOOLS:
         return records
+    effects = {tool.name: tool.effect for tool in added}
     for count, call in enumerate(map(call_shapes.translated, reply.calls)):
-        records.append(tool_calls.proposed(turn.id, turn.next_operation_id(count), "tool", attempt.id, call))
+        name = turn.next_operation_id(count)
+        records.append(
+            tool_calls.proposed(turn.id, name, "tool", attempt.id, call, effect=effects.get(call.name))
+        )
     if attempt.purpose == "turn" and reply.cut_off and not reply.calls:
         reason = "The server cut the reply off at its limit on length. Continue to get the rest."
         records.append(r.StopOrdered(turn.id, TurnState.INTERRUPTED, reason, "length"))

@@ -152,10 +152,10 @@ class Model:
 
     async def _complete(self, reply: Reply, usage: Usage, retries: Retries, then: Consequences) -> Reply:
         await self._context.decide(
-            lambda _: [
+            lambda state: [
                 *self._about_images(retries.images.left_out),
                 *self._give_up_tools(retries.tools.left_out),
-                *attempts.complete(self._context.turn, self._attempt, reply, usage),
+                *attempts.complete(self._context.turn, self._attempt, reply, usage, state.added_tools),
                 *then(reply),
             ]
         )
@@ -228,9 +228,7 @@ class Model:
         return replace(
             order,
             messages=history_images.without_refused(order.messages, refused.union(retries.images.left_out)),
-            server_tools=tuple(
-                tool for tool in order.server_tools if tool.name not in retries.tools.left_out
-            ),
+            added_tools=tuple(tool for tool in order.added_tools if tool.name not in retries.tools.left_out),
             id_prefix=f"call_{self._attempt.number}",
         )
 

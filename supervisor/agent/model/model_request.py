@@ -8,13 +8,15 @@ from typing import Any
 
 import msgspec
 
+from protocol.added_tools import AddedTool
 from protocol.conversation import Block, Message, Prompt, Reply, Text, ToolCall, ToolResult, estimate_tokens
 from protocol.history import history, summary_message
-from protocol.records import McpTool, Purpose
+from protocol.records import Purpose
 from protocol.schemas import describe, described
 from protocol.session import Session
 from protocol.settings import Settings
-from supervisor.agent.model import prompts
+from protocol.tools.tool_search import ToolSearch
+from supervisor.agent.model import on_demand, prompts
 
 IMAGE_TOKENS = 1500
 # No model's window is smaller, so until then it need not be looked up.
@@ -30,7 +32,7 @@ class Request:
     messages: list[Message]
     tools: tuple[str, ...] = ()
     within: str | None = None
-    server_tools: tuple[McpTool, ...] = ()
+    added_tools: tuple[AddedTool, ...] = ()
     reply_schema: dict[str, Any] | None = None
 
     @property
@@ -38,7 +40,7 @@ class Request:
         return (
             text_tokens(self.system)
             + sum(map(_tool_tokens, self.tools))
-            + mcp_tool_tokens(self.server_tools)
+            + added_tool_tokens(self.added_tools)
             + tokens(self.messages)
         )
 
@@ -49,9 +51,14 @@ def next_step(session: Session, settings: Settings) -> Request:
         "turn",
         system,
         history(session, settings),
-        settings.offered_tools,
-        server_tools=session.server_tools if settings.tools else (),
+        built_in_tools(session, settings),
+        added_tools=on_demand.described_tools(session) if settings.tools else (),
     )
+
+
+def built_in_tools(session: Session, settings: Settings) -> tuple[str, ...]:
+    searches = settings.tools and on_demand.is_needed(session)
+    return (*settings.offered_tools, *([ToolSearch.name] if searches else []))
 
 
 def text_tokens(text: str) -> int:
@@ -63,7 +70,7 @@ def _tool_tokens(name: str) -> int:
     return estimate_tokens(len(msgspec.json.encode(describe(name))))
 
 
-def mcp_tool_tokens(tools: Sequence[McpTool]) -> int:
+def added_tool_tokens(tools: Sequence[AddedTool]) -> int:
     return estimate_tokens(len(msgspec.json.encode(described((), tools)))) if tools else 0
 
 
@@ -123,7 +130,8 @@ def breakdown(session: Session, settings: Settings) -> dict[str, int]:
             "system prompt": text_tokens(request.system) - standing,
             "instructions and goal": standing,
             "tool descriptions": sum(map(_tool_tokens, request.tools)),
-            "MCP tools": mcp_tool_tokens(request.server_tools),
+            "your own tools": added_tool_tokens([tool for tool in request.added_tools if not tool.server]),
+            "MCP tools": added_tool_tokens([tool for tool in request.added_tools if tool.server]),
         }
     )
     names = {Prompt: "prompts", Reply: "replies and calls", ToolResult: "tool output"}

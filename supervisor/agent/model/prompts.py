@@ -2,6 +2,7 @@
 
 from protocol.session import Session
 from protocol.settings import Settings
+from supervisor.agent.model import on_demand
 
 SYSTEM = """\
 You are a coding agent working in a copy of the user's Git repository. Paths are relative to its root.
@@ -92,8 +93,23 @@ def standing_text(session: Session) -> str:
     goal = [f"\n\n# The session's goal\n{session.goal}"] if session.goal else []
     hooks = [f"\n\n# From a hook\n{session.hook_context}"] if session.hook_context else []
     return "".join(
-        [*(f"\n\n# From {file.source}\n{file.text}" for file in session.instructions), *hooks, *goal]
+        [
+            *(f"\n\n# From {file.source}\n{file.text}" for file in session.instructions),
+            *_about_servers(session),
+            *hooks,
+            *goal,
+        ]
     )
+
+
+def _about_servers(session: Session) -> list[str]:
+    parts = [
+        f"\n\n# From the MCP server {server}, about its own tools\n{text}"
+        for server, text in session.served.instructions.items()
+    ]
+    if on_demand.is_needed(session):
+        parts.append(f"\n\n# MCP tools, which tool_search loads\n{on_demand.short_list(session)}")
+    return parts
 
 
 def commit_request(prompt: str, diff: str, recent_subjects: list[str]) -> str:

@@ -56,7 +56,7 @@ class Retries:
         match failure.fault:
             case "bad_image" if self.images.try_others(history_images.suspects(sent.messages)):
                 return "Trying again with fewer images."
-            case "tool_schema" if self.tools.try_others(tool_schemas.suspects(sent.server_tools)):
+            case "tool_schema" if self.tools.try_others(tool_schemas.suspects(sent.added_tools)):
                 return "Trying again with fewer MCP tools."
             case "signature" if _has_signatures(sent):
                 return "Trying again without the earlier reasoning."

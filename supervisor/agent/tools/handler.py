@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
@@ -19,6 +19,7 @@ from protocol.tools.tool import Tool
 from supervisor.agent.model.client import Model
 from supervisor.agent.tools import named_paths, secret_guard, subagent_rules
 from supervisor.agent.tools.mcp_servers import McpServers
+from supervisor.agent.tools.own_tools import OwnTools
 from supervisor.agent.tools.shell_runner import ShellRunner
 from supervisor.agent.turn.context import TurnContext
 from supervisor.agent.turn.spans import Spans
@@ -42,6 +43,9 @@ class Toolbox:
     spans: Spans
     shell: ShellRunner
     mcp_servers: McpServers
+    own_tools: OwnTools
+    interrupt: Callable[..., Awaitable[None]]
+    """Records a question in the middle of a call, and returns once the user has answered it."""
 
     def judge(self, parent: Operation | None = None, *, with_grants: bool = True) -> Judge:
         """Returns the judge for a call. Within a subagent, the subagent's permissions apply as well."""
@@ -53,7 +57,7 @@ class Toolbox:
         grants = self.context.workspace.grants() if with_grants else []
         place = functools.partial(resolve, self.bounds.working_folder)
         skills = [Path(folder) for folder in state.skill_folders]
-        return Judge(settings, self.bounds, grants, place, state.server_tools, is_shared, skills)
+        return Judge(settings, self.bounds, grants, place, state.added_tools, is_shared, skills)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,6 +69,8 @@ class Prepared:
     path: Path | None = None
     writes: tuple[r.FileEvidence, ...] = ()
     preview: str = ""
+    scope: str = ""
+    """What else an approval is bound to."""
     instead: Outcome | None = None
     """The call's outcome, if that is known without running it."""
     waits_with: tuple[r.Record, ...] = ()
@@ -74,7 +80,7 @@ class Prepared:
     def hash(self) -> str:
         """An approval holds only for these very files, or else for the command that was shown."""
         present = "\0".join(f"{write.path} {write.before}" for write in self.writes) or self.preview
-        return input_hash(self.tool, self.path, present or None)
+        return input_hash(self.tool, self.path, present + self.scope or None)
 
     @property
     def evidence(self) -> r.Evidence | None:

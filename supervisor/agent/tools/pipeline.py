@@ -1,7 +1,7 @@
 """The steps of every tool call: policy, approval, checkpoint, intent, effect. Always in that order."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -19,6 +19,7 @@ from supervisor.agent.tools import approvals, formatters, live_rules, steering
 from supervisor.agent.tools.handler import Finished, Handler, Prepared, Toolbox
 from supervisor.agent.tools.handlers import handler_for
 from supervisor.agent.tools.mcp_servers import McpServers
+from supervisor.agent.tools.own_tools import OwnTools
 from supervisor.agent.tools.shell_runner import ShellRunner
 from supervisor.agent.turn.context import TurnContext
 from supervisor.agent.turn.extensions import Extensions
@@ -44,7 +45,10 @@ class Pipeline:
         spans = Spans(context)
         shell = ShellRunner(context, confinement)
         mcp_servers = McpServers(context, confinement, spans, chosen)
-        self.toolbox = Toolbox(context, confinement.bounds, worker, model, spans, shell, mcp_servers)
+        own_tools = OwnTools(context, confinement.bounds.level)
+        self.toolbox = Toolbox(
+            context, confinement.bounds, worker, model, spans, shell, mcp_servers, own_tools, self._interrupt
+        )
         self.events = Events(Hooks(context, confinement, spans, chosen))
         self._programs = (mcp_servers, self.events.hooks, shell)
         self._judged_by: object = None
@@ -190,13 +194,28 @@ class Pipeline:
         )
 
     async def _wait_for_the_user(self, *asking: r.Record) -> None:
+        async with self._paused():
+            if await self._record_unless_overtaken(*asking):
+                await self._until_answered()
+
+    async def _interrupt(self, *asking: r.Record) -> None:
+        async with self._paused():
+            await self._context.advance(*asking)
+            await self._until_answered()
+        await self.toolbox.spans.note_that_programs_run()
+
+    async def _until_answered(self) -> None:
         context = self._context
+        await context.session.changed.until(lambda: context.turn.state not in WAITING_FOR_A_PERSON)
+        await context.take_slot()
+
+    @contextlib.asynccontextmanager
+    async def _paused(self) -> AsyncIterator[None]:
+        """What the user edits meanwhile falls between two spans, so it is not taken for the turn's work."""
         spans = self.toolbox.spans
         left_running = any([await programs.pause() for programs in self._programs])
         await spans.close()
-        if await self._record_unless_overtaken(*asking):
-            await context.session.changed.until(lambda: context.turn.state not in WAITING_FOR_A_PERSON)
-            await context.take_slot()
+        yield
         await spans.forget_ahead()
         if left_running:
             await spans.open_for_programs()

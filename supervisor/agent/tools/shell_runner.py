@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,11 +55,24 @@ class ShellRunner(Runners):
 
     async def sandbox_for(self, tool: Shell, folder: Path) -> Sandbox:
         """Returns a command's sandbox, in which Git can only read. Raises `RunnerLost`."""
+        reads = [folder / os.path.expanduser(name) for name in tool.reads]
+        return await self.sandbox_with(network=tool.network, reads=reads)
+
+    async def sandbox_with(
+        self,
+        *,
+        network: bool,
+        writing: bool = True,
+        reads: Sequence[Path] = (),
+        programs: Sequence[Path] = (),
+    ) -> Sandbox:
         session = self._context.session
         workspace = self._context.workspace
-        reads = [*workspace.readable(), *(folder / os.path.expanduser(name) for name in tool.reads)]
+        reads = [*workspace.readable(), *reads]
         skills = [Path(name) for name in session.state.skill_folders]
-        policy, environment = await self.confinement.for_command(network=tool.network, reads=reads)
+        policy, environment = await self.confinement.for_command(
+            network=network, reads=reads, writing=writing, programs=programs
+        )
         loopback = await workspace.open_loopback()
         await trio.to_thread.run_sync(session.secret_files.search_too, [*reads, *skills])
         return Sandbox(replace(self.confinement.with_skills(policy, skills), loopback=loopback), environment)

@@ -6,11 +6,13 @@ import fnmatch
 import os
 from collections.abc import Mapping
 
-from protocol.home import Home
+from msgspec.structs import replace
+
 from protocol.preferences import McpServer
 from supervisor.config import hook_sources
 from supervisor.config.hooks import Hook
 from supervisor.config.resolve import Resolved
+from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 
 
@@ -45,12 +47,16 @@ class Extensions:
 
 
 def extensions_of(
-    home: Home,
+    service: Service,
     session: LiveSession,
     resolved: Resolved,
     environment: Mapping[str, str] | None = None,
 ) -> Extensions:
     environment = environment or session.environment or os.environ
-    servers = {name: server for name, server in resolved.config.mcp_servers.items() if server.enabled}
-    hooks, warnings = hook_sources.discover(home, resolved, environment)
+    # A server that the settings name, or switch off, wins over an editor's.
+    lent = service.lent_servers.get(session.state.origin.parent if session.parent else session.state.id, {})
+    config = replace(resolved.config, mcp_servers=lent | resolved.config.mcp_servers)
+    allowed = resolved.inherited.policies(config.agent).without_denied_servers(config).mcp_servers
+    servers = {name: server for name, server in allowed.items() if server.enabled}
+    hooks, warnings = hook_sources.discover(service.home, resolved, environment)
     return Extensions(hooks, warnings, servers, resolved.config.grants, environment)

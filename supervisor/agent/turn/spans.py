@@ -106,15 +106,18 @@ class Spans:
     @contextlib.asynccontextmanager
     async def while_programs_run(self) -> AsyncIterator[None]:
         """Notes the folders that programs change. Enter it after their intent is recorded."""
-        await wait_for_the_file_clock()
-        if watch := self._context.session.folder_watch:
-            watch.is_complete = False
+        await self.note_that_programs_run()
         try:
             yield
         except RunnerLost:  # Its processes are gone. After a cancellation they may not be yet.
             await self._look_after_programs()
             raise
         await self._look_after_programs()
+
+    async def note_that_programs_run(self) -> None:
+        await wait_for_the_file_clock()
+        if watch := self._context.session.folder_watch:
+            watch.is_complete = False
 
     async def note_the_exit_of_a_job(self) -> None:
         """Whatever came or went since the last scan did so while the job ran."""

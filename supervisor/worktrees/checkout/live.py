@@ -14,7 +14,7 @@ from supervisor.worktrees.checkout import applying, refreshing
 from supervisor.worktrees.workspace import Workspace
 
 _READ_AS_SETTINGS = re.compile(
-    rb"(?i)(.*/)?(opencode\.jsonc?|\.opencode/.*)|agent\.config\.json|\.env(\.local)?"
+    rb"(?i)(.*/)?(opencode\.jsonc?|\.opencode/.*)|agent\.config\.json|\.env(\.local)?|\.tinyharness/tools/.*"
 )
 
 

@@ -1,5 +1,4 @@
 import json
-import socket
 import sys
 import threading
 from pathlib import Path
@@ -9,15 +8,9 @@ import pytest
 from protocol import requests as q
 from tests.support.desk import KEY, eventually, is_gone, put, snapshot
 from tests.support.extensions import notices, orchard
+from tests.support.mcp_servers import ALLOWED, press, served
 from tests.support.model import call, fails, says, uses
 from tests.support.needs import need, program
-
-ALLOWED = {"allow": ["mcp__*"]}
-
-
-@pytest.fixture
-def desk(make_desk, forks_with_mcp):
-    return make_desk(forks=forks_with_mcp)
 
 
 def offered(desk):
@@ -137,12 +130,8 @@ def test_a_projects_server_waits_for_trust_and_the_sdk_is_not_loaded_before(make
 
 @pytest.mark.parametrize("era", ["legacy", "modern"])
 def test_streamable_http_with_the_sdks_own_server(desk, era):
-    import uvicorn
-    from mcp.server import MCPServer
-
-    server, headers = MCPServer("press"), []
-    server.tool(name="press")(lambda apples: f"{apples} pressed")
-    app = server.streamable_http_app()
+    headers = []
+    app = press([]).streamable_http_app()
 
     async def gate(scope, receive, send):
         headers.append(dict(scope.get("headers", ())))
@@ -151,48 +140,17 @@ def test_streamable_http_with_the_sdks_own_server(desk, era):
             return await send({"type": "http.response.body"})
         return await app(scope, receive, send)
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        running = uvicorn.Server(uvicorn.Config(gate, log_level="critical", timeout_graceful_shutdown=1))
-        (thread := threading.Thread(target=running.run, args=([listener],))).start()
-        try:
-            url, secret = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp", "0123456789abcdef-press"
-            desk.configure(
-                mcpServers={"p": {"url": url, "headers": {"Authorization": f"Bearer {secret}"}}},
-                rules=ALLOWED,
-            )
-            desk.open().turn(uses("mcp__p__press", apples="7"))
-            assert desk.results() == [{"output": "7 pressed"}]
-            assert desk.files_holding(secret) == ["config.json"]
-            assert headers[-1][b"authorization"].endswith(secret.encode())
-            assert ("2026-07-28" in desk.command("/mcp")) == (era == "modern")
-        finally:
-            running.should_exit = True
-            thread.join()
+    secret = "0123456789abcdef-press"
+    desk.env |= dict.fromkeys(("HTTP_PROXY", "ALL_PROXY"), desk.dead_url.removesuffix("/v1"))
+    with served(lambda _: gate) as url:
+        server = {"url": f"{url}/mcp", "headers": {"Authorization": f"Bearer {secret}"}}
+        desk.configure(mcpServers={"p": server}, rules=ALLOWED)
+        desk.open().turn(uses("mcp__p__press", apples="7"))
+        assert desk.results() == [{"output": "7 pressed"}]
+        assert desk.files_holding(secret) == ["config.json"]
+        assert headers[-1][b"authorization"].endswith(secret.encode())
+        assert ("2026-07-28" in desk.command("/mcp")) == (era == "modern")
     assert "did not" in notices(desk.turn(says("Done.")))[0]
-
-
-@pytest.fixture
-def serve(desk, request):
-    import uvicorn
-
-    def serve(app, path):
-        listener = socket.create_server(("127.0.0.1", 0))
-        running = uvicorn.Server(uvicorn.Config(app, log_level="critical", timeout_graceful_shutdown=1))
-        (thread := threading.Thread(target=running.run, args=([listener],))).start()
-        request.addfinalizer(lambda: (setattr(running, "should_exit", True), thread.join(), listener.close()))
-        desk.configure(
-            mcpServers={"p": {"url": f"http://127.0.0.1:{listener.getsockname()[1]}{path}"}}, rules=ALLOWED
-        )
-
-    return serve
-
-
-def press(pressed):
-    from mcp.server import MCPServer
-
-    server = MCPServer("press")
-    server.tool(name="press")(lambda apples: pressed.append(apples) or f"{apples} pressed")
-    return server
 
 
 def test_a_server_with_only_the_older_transport_works(desk, serve):

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from protocol.settings import PermissionRule, Rules
+from protocol.tools.added import McpCall
 from protocol.tools.file_write import FileWrite
-from protocol.tools.mcp import McpCall
 from protocol.tools.shell import Shell
 from protocol.tools.web_fetch import WebFetch
 from supervisor.policy.permissions import Matcher

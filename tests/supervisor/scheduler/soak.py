@@ -65,7 +65,7 @@ def killer(desk, dice, done, wanted, tally):
 
     def records():
         for trace in desk.home.state.glob("sessions/*/trace.jsonl"):
-            size, lines = counted[trace]
+            size, _ = counted[trace]
             if (grown := trace.stat().st_size) != size:
                 counted[trace] = grown, trace.read_bytes().count(b"\n")
         return sum(lines for _, lines in counted.values())

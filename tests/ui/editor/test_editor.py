@@ -13,6 +13,7 @@ from acp import schema as s
 from protocol import requests as q
 from tests.supervisor.scheduler.director import Crash, Director, Point
 from tests.support.desk import KEY
+from tests.support.extensions import orchard
 from tests.support.model import Answer, delta, edits, ending, fails, hangs, runs, says, uses, writes
 from tests.ui.stand_in_editor import drawn
 from ui.decisions import ARMING_SECONDS
@@ -56,6 +57,21 @@ def test_a_session_that_cannot_be_opened_is_refused_with_the_reason(desk, editor
     assert unknown.value.data == {"code": "no_such_session"}
 
 
+def test_the_editors_mcp_servers_are_used_also_after_a_restart_and_are_not_stored(desk, editor):
+    desk.commit_files({"README.md": "Apples.\n"})
+    desk.configure(rules={"allow": ["mcp__o__*"]})
+    desk.start()
+    zed = editor()
+    token = s.EnvVariable(name="OWN_TOKEN", value="0123456789abcdef-own")
+    zed.new_session([s.McpServerStdio(name="o", env=[token], **orchard())])
+    desk.kill("supervisor")
+    desk.start()
+    desk.model.plays(uses("mcp__o__sh", line="echo $OWN_TOKEN"))
+    zed.prompt("Go.")
+    assert desk.model.results() == ["(redacted)"]
+    assert desk.files_holding(token.value) == []
+
+
 def test_a_session_opens_with_what_the_user_must_know_and_what_they_can_pick(desk, editor):
     del desk.env["APPROVAL_POLICY"]
     desk.commit_files({"agent.config.json": json.dumps({"effort": "low"})})
@@ -66,7 +82,7 @@ def test_a_session_opens_with_what_the_user_must_know_and_what_they_can_pick(des
     options = zed.new_session([server]).config_options
     assert [option.id for option in options] == ["mode", "model", "effort", "agent"]
     desk.attend(desk.ask(q.Show(zed.id)))
-    for text in (desk.branch, "/merge", "MCP servers are not used: press", str(desk.home.config_file)):
+    for text in (desk.branch, "/merge"):
         zed.sees(text)
     models = zed.until(lambda: zed.of_kind("config_option_update"))[-1].config_options[1].options
     assert [model.value for model in models] == ["scripted", "understudy"]

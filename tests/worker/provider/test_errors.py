@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from protocol.added_tools import AddedTool
 from protocol.models import ModelInfo
-from protocol.records import McpTool
 from protocol.settings import ModelSettings
 from tests.support.model import Answer, call, delta, ending
 from tests.support.streams import (
@@ -21,12 +21,12 @@ from tests.support.streams import (
 )
 from worker.provider import errors
 
-MCP_PREFIX = tuple(McpTool(f"mcp__shed__{name}", "shed", name, "", {}) for name in ("stock", "stock_all"))
+MCP_PREFIX = tuple(AddedTool(f"mcp__shed__{name}", "shed", name, "", {}) for name in ("stock", "stock_all"))
 DONE = b"data: [DONE]\n\n"
 
 
 def refusal(message, status=400, **headers):
-    ask = order(tools=("grep",), server_tools=MCP_PREFIX)
+    ask = order(tools=("grep",), added_tools=MCP_PREFIX)
     body = message if isinstance(message, dict | list) else {"error": {"message": message}}
     return errors.refused(ask.endpoint, status, body, headers, ask).failure
 

@@ -7,9 +7,9 @@ import re
 import pytest
 from msgspec.structs import replace
 
+from protocol.added_tools import AddedTool
 from protocol.conversation import Image, Prompt, Reasoning, Reply, Text, ToolCall, ToolResult
 from protocol.models import ModelInfo
-from protocol.records import McpTool
 from protocol.settings import ModelSettings
 from protocol.tools import TOOLS
 from supervisor.mcp.tool_schemas import repaired
@@ -235,8 +235,8 @@ def test_geminis_thinking_is_shown_apart_and_counted():
 
 
 def declared(*names, schema=None):
-    served = [McpTool("mcp__s__t", "s", "t", "", repaired(schema))] if schema else []
-    return body_of(order("gemini", tools=names, server_tools=tuple(served)))["tools"][0][
+    served = [AddedTool("mcp__s__t", "s", "t", "", repaired(schema))] if schema else []
+    return body_of(order("gemini", tools=names, added_tools=tuple(served)))["tools"][0][
         "functionDeclarations"
     ]
 

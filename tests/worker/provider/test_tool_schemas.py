@@ -2,7 +2,7 @@
 
 import pytest
 
-from protocol.records import McpTool
+from protocol.added_tools import AddedTool
 from supervisor.mcp.tool_schemas import repaired, suspects
 from tests.support.extensions import notices, orchard
 from tests.support.model import fails
@@ -28,9 +28,9 @@ def test_only_a_pattern_that_covers_the_whole_text_is_kept():
 
 def test_the_likeliest_tool_is_left_out_first_and_all_of_them_last():
     tools = [
-        McpTool("plain", "shed", "", "", {"description": "A long description of a plain tool."}),
-        McpTool("odd", "shed", "", "", {"maxLength": 9999}),
-        McpTool("other", "barn", "", "", {}),
+        AddedTool("plain", "shed", "", "", {"description": "A long description of a plain tool."}),
+        AddedTool("odd", "shed", "", "", {"maxLength": 9999}),
+        AddedTool("other", "barn", "", "", {}),
     ]
     assert suspects(tools) == [("odd",), ("plain",), ("other",), ("odd", "plain"), ("odd", "plain", "other")]
 

@@ -128,6 +128,18 @@ byId("sign-in").addEventListener("click", ({ target }) =>
   }),
 );
 
+for (const button of document.querySelectorAll("[data-signs-in]")) {
+  button.addEventListener("click", () =>
+    attempt(button, async () => {
+      const name = button.dataset.signsIn;
+      const { url } = await api("server-sign-in", { name });
+      const link = Object.assign(button.nextElementSibling, { href: url, textContent: `Go on at ${new URL(url).host}`, hidden: false });
+      await api("server-sign-in", { name, wait: true }).finally(() => (link.hidden = true));
+      location.reload();
+    }),
+  );
+}
+
 // The server in use, or a local one, is shown at once. Any other waits for a click, because listing its models sends the key.
 if (chosen()) showServer();
 else form.querySelector("[data-found]:not([data-keyed])")?.click();

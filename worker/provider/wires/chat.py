@@ -33,7 +33,7 @@ class Chat(OpenAiListing):
         if quirks.takes_stream_options:
             body["stream_options"] = {"include_usage": True}
         if ask.tools:
-            tools = described(ask.tools, ask.server_tools)
+            tools = described(ask.tools, ask.added_tools)
             body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         if ask.max_tokens:
             body[ask.max_tokens_field] = within_the_window(ask, ask.max_tokens)

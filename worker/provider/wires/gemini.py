@@ -50,7 +50,7 @@ class Gemini(Wire):
         if ask.system.strip():
             body["systemInstruction"] = {"parts": [{"text": ask.system}]}
         if ask.tools:
-            declarations = [_declaration(tool) for tool in described(ask.tools, ask.server_tools)]
+            declarations = [_declaration(tool) for tool in described(ask.tools, ask.added_tools)]
             body["tools"] = [{"functionDeclarations": declarations}]
         for name, value in ask.model_settings.options.items():
             option = {name: value}

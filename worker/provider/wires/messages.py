@@ -67,7 +67,7 @@ class Messages(Wire):
         if ask.tools:
             body["tools"] = [
                 {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
-                for tool in described(ask.tools, ask.server_tools)
+                for tool in described(ask.tools, ask.added_tools)
             ]
         if ask.system.strip():
             body["system"] = [{"type": "text", "text": ask.system, **_BREAKPOINT}]

@@ -30,7 +30,7 @@ class Ollama(Wire):
         body: Json = {"model": ask.model, "stream": True, "truncate": False, "shift": False}
         body["options"] = {name: value for name, value in limits.items() if value}
         if ask.tools:
-            tools = described(ask.tools, ask.server_tools)
+            tools = described(ask.tools, ask.added_tools)
             body["tools"] = [{"type": "function", "function": tool} for tool in tools]
         if ask.reply_schema:
             body["format"] = ask.reply_schema

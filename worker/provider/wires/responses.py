@@ -25,7 +25,7 @@ class Responses(OpenAiListing):
         if ask.info.reasons is not False:
             body["include"] = ["reasoning.encrypted_content"]
         if ask.tools:
-            tools = described(ask.tools, ask.server_tools)
+            tools = described(ask.tools, ask.added_tools)
             body["tools"] = [{"type": "function", "strict": False, **tool} for tool in tools]
             body |= {"tool_choice": "auto", "parallel_tool_calls": True}
         if ask.effort != "default":

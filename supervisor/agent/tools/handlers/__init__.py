@@ -6,6 +6,7 @@ from typing import Any
 
 from protocol.session import Operation
 from protocol.tools import parse_call
+from supervisor.agent.model.model_request import built_in_tools
 from supervisor.agent.tools import subagent_rules
 from supervisor.agent.tools.handler import Handler, Toolbox
 from supervisor.agent.tools.handlers.in_worker import InWorker
@@ -28,4 +29,5 @@ def _offered(toolbox: Toolbox, operation: Operation, name: str) -> tuple[str, ..
         return (name,)
     if parent := turn.parent_of(operation):
         return subagent_rules.tools_within(turn, parent)
-    return (*turn.settings.offered_tools, *(tool.name for tool in toolbox.context.session.state.server_tools))
+    state = toolbox.context.session.state
+    return (*built_in_tools(state, turn.settings), *(tool.name for tool in state.added_tools))

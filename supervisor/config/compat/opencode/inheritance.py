@@ -262,9 +262,14 @@ class Inheritance:
         if not (server.enabled and (server.command or server.url)):
             return None
         entry: dict[str, Any] = (
-            {"command": server.command[0], "args": server.command[1:], "env": server.environment}
+            {
+                "command": server.command[0],
+                "args": server.command[1:],
+                "env": server.environment,
+                "cwd": server.cwd,
+            }
             if server.command
-            else {"url": server.url, "headers": server.headers}
+            else {"url": server.url, "headers": server.headers, "oauth": _as_our_oauth(server.oauth)}
         )
         entry |= {"startTimeoutSec": server.timeout / 1000} if server.timeout else {}
         entry |= {"callTimeoutSec": server.call_timeout / 1000} if server.call_timeout else {}
@@ -336,6 +341,18 @@ class Inheritance:
             )
             for name, skill in self.skills.by_name.items()
         ]
+
+
+def _as_our_oauth(given: schema.OAuth | bool) -> dict[str, str | None] | bool:
+    if isinstance(given, bool):
+        return given
+    at_its_port = f"http://127.0.0.1:{given.callback_port}/callback" if given.callback_port else None
+    return {
+        "clientId": given.client_id or None,
+        "clientSecret": given.client_secret or None,
+        "scope": given.scope,
+        "redirectUri": given.redirect_uri or at_its_port,
+    }
 
 
 def _dotted_names(key: str, value: Any) -> list[str]:

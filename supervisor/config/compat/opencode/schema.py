@@ -78,17 +78,30 @@ class Provider(Shape, frozen=True, rename={"from_project": FROM_PROJECT}):
         return self.address is not None and self.address in chosen
 
 
+class OAuth(Shape, frozen=True, rename="camel"):
+    client_id: str | None = None
+    client_secret: str | None = None
+    scope: str | None = None
+    redirect_uri: str | None = None
+    callback_port: int | None = None
+
+
 class ProjectServer(Shape, frozen=True):
+    oauth: OAuth | bool = True
     url: str | None = None
     headers: dict[str, str] = {}
 
 
-class Server(Shape, frozen=True, rename={"all_headers": "headers", "from_project": FROM_PROJECT}):
+class Server(
+    Shape, frozen=True, rename={"all_headers": "headers", "any_oauth": "oauth", "from_project": FROM_PROJECT}
+):
     type: str = ""
     command: tuple[str, ...] = ()
     environment: dict[str, str] = {}
     url: str | None = None
     all_headers: dict[str, str] = {}
+    any_oauth: OAuth | bool = True
+    cwd: str = ""
     enabled: bool = True
     timeout: Amount = 0
     """The time allowed for starting, in milliseconds."""
@@ -99,6 +112,10 @@ class Server(Shape, frozen=True, rename={"all_headers": "headers", "from_project
     def headers(self) -> dict[str, str]:
         """An address that a project chooses gets only the project's own headers."""
         return self.from_project.headers if self.url == self.from_project.url else self.all_headers
+
+    @property
+    def oauth(self) -> OAuth | bool:
+        return self.from_project.oauth if self.url == self.from_project.url else self.any_oauth
 
 
 class Formatter(Shape, frozen=True):

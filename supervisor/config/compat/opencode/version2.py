@@ -7,6 +7,12 @@ from typing import Any
 from supervisor.config.compat.opencode.sources import AGENT_KEYS, in_any_case
 
 _AGENT_FIELDS = {"system": "prompt", "disabled": "disable"}
+_OAUTH_FIELDS = {
+    "client_id": "clientId",
+    "client_secret": "clientSecret",
+    "redirect_uri": "redirectUri",
+    "callback_port": "callbackPort",
+}
 _SERVER_FIELDS = ("type", "command", "url", "enabled")
 
 
@@ -81,6 +87,8 @@ def _command(given: dict[str, Any]) -> dict[str, Any]:
 
 def _server(usual_timeouts: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
     server = dict(given)
+    if isinstance(server.get("oauth"), dict):
+        server["oauth"] = _renamed(server["oauth"], **_OAUTH_FIELDS)
     if "disabled" in server:
         server["enabled"] = not server.pop("disabled")
     if isinstance(server.get("timeout", {}), dict) and server != {"enabled": False}:

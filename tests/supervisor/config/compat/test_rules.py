@@ -5,15 +5,15 @@ import plistlib
 
 import pytest
 
+from protocol.added_tools import AddedTool
 from protocol.errors import Refusal
-from protocol.records import McpTool
+from protocol.tools.added import McpCall
 from protocol.tools.file_edit import Edit, FileEdit
 from protocol.tools.file_read import FileRead
 from protocol.tools.file_write import FileWrite
 from protocol.tools.glob import Glob
 from protocol.tools.grep import Grep
 from protocol.tools.list_dir import ListDir
-from protocol.tools.mcp import McpCall
 from protocol.tools.question import Question
 from protocol.tools.skill import Skill
 from protocol.tools.task import Task
@@ -22,7 +22,7 @@ from supervisor.config.compat.opencode import sources
 from tests.support.desk import put, refused
 from tests.support.model import call, says, uses, writes
 
-MCP_PREFIX = [McpTool("mcp__my_notes__add", "my notes", "add", "", {})]
+MCP_PREFIX = [AddedTool("mcp__my_notes__add", "my notes", "add", "", {})]
 ADD_A_NOTE = McpCall("mcp__my_notes__add", {})
 NO_EDITS = "permissions:\n  - action: edit\n    resource: '*'\n    effect: deny"
 WRITE = FileWrite("a", "")
