@@ -8,7 +8,7 @@ PARTS = ("peers", "failures", "scale", "parallel", "page", "quality")
 parser = argparse.ArgumentParser(prog="scripts/bench")
 parser.add_argument("parts", nargs="*", metavar="|".join(PARTS), help="all of them, unless some are named")
 parser.add_argument("--runs", type=int, default=5)
-parser.add_argument("--only", default="", help="the cases whose name holds this")
+parser.add_argument("--only", default="", help="a pattern for the names of the cases")
 options = parser.parse_args()
 if unknown := set(options.parts).difference(PARTS):
     parser.error(f"there is no part {min(unknown)}")

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import re
 import statistics
 import subprocess
 import time
@@ -11,7 +12,7 @@ from bench import chart
 from bench.measuring import add_ignored, heading, repository, row, scratch, spread, timed
 from bench.products import OpenCode, Pi, TinyHarness
 
-STEPS, REST_SECONDS = 10, 1.5
+STEPS, REST_SECONDS, IDLE_SECONDS = 10, 1.5, 5
 _numbers = itertools.count()
 
 
@@ -40,16 +41,29 @@ def first_request(product):
     return (product.model.times[0][0] - began) * 1000
 
 
-def back_to_back(product):
-    product.turn()
-    product.model.times.clear()
-    return first_request(product)
-
-
 def whole_turn(product, delay=0):
     product.model.plays(_write(product))
     product.model.delay = delay
-    return timed(product.turn) - 2000 * delay
+    return _timed_turn(product) - 2000 * delay
+
+
+def _timed_turn(product):
+    taken = timed(product.turn)
+    product.check()
+    return taken
+
+
+def four_at_once(product):
+    def all_four():
+        for session in sessions:
+            product.begin(session)
+        for session in sessions:
+            product.wait(session)
+
+    sessions = [product.open() for _ in range(4)]
+    time.sleep(REST_SECONDS)
+    product.model.delay = 1
+    return timed(all_four)
 
 
 def slow_turn(product):
@@ -57,12 +71,13 @@ def slow_turn(product):
 
 
 def warm_one_shot(product):
-    return timed(lambda: product.one_shot(warm=True))
+    return timed(product.one_shot)
 
 
 def cold_one_shot(product):
     product.stop()
-    return timed(lambda: product.one_shot(warm=False))
+    time.sleep(0.5)
+    return timed(product.one_shot)
 
 
 def version(product):
@@ -91,6 +106,11 @@ def attach(product):
         tmux("kill-server")
 
 
+def idle_memory(product):
+    time.sleep(IDLE_SECONDS)
+    return product.memory()
+
+
 def memory(product):
     product.open()
     for _ in range(50):
@@ -100,21 +120,23 @@ def memory(product):
 
 
 # Each with the largest share of OpenCode's figure that we aim for.
+UNUSED = (("Memory with no session, MiB", idle_memory, 0.5),)
 SMALL = (
-    ("Write step", write_step, 1 / 5),
-    ("Shell step", shell_step, 1 / 5),
-    ("Prompt to first request", first_request, 1 / 2),
-    ("The same, straight after a turn", back_to_back, None),
-    ("Turn with one write", whole_turn, 3 / 4),
-    ("Memory after 50 more turns, MiB", memory, 1 / 3),
-    ("Terminal to a usable prompt", attach, 1 / 5),
-    ("`--version`", version, 1 / 5),
-    ("One-shot run, warm", warm_one_shot, 1 / 10),
-    ("One-shot run, cold", cold_one_shot, 1 / 2),
+    ("Write step", write_step, 0.12),
+    ("Shell step", shell_step, 0.15),
+    ("Prompt to first request", first_request, None),
+    ("Turn with no tool", _timed_turn, 0.4),
+    ("Turn with one write", whole_turn, None),
+    ("Four sessions at once, 1 s a reply", four_at_once, 1),
+    ("Terminal to a usable prompt", attach, None),
+    ("`--version`", version, None),
+    ("One-shot run, warm", warm_one_shot, 0.5),
+    ("Memory after that and 50 turns, MiB", memory, 0.35),
+    ("One-shot run, cold", cold_one_shot, 0.6),
 )
 BIG = (
-    ("Write step, big", write_step, 1 / 5),
-    ("Shell step, big", shell_step, 1 / 5),
+    ("Write step, big", write_step, None),
+    ("Shell step, big", shell_step, None),
     ("Turn with one write, big, less the model's 2 s", slow_turn, 1),
 )
 
@@ -123,7 +145,7 @@ def sample(case, product):
     product.model.plays()
     product.model.times.clear()
     product.model.delay = 0
-    time.sleep(REST_SECONDS if product.name == TinyHarness.name else 0.3)
+    time.sleep(REST_SECONDS)
     return case(product)
 
 
@@ -141,6 +163,8 @@ def _compare(cases, options, *, big):
                 product := running.enter_context(contextlib.closing(kind(root / kind.name, checkout)))
             )
             product.start()
+            if cases[0] in UNUSED:
+                continue
             product.open()
             if big and kind is not Pi:
                 add_ignored(product.folder)
@@ -148,7 +172,8 @@ def _compare(cases, options, *, big):
         for name, case, aim in cases:
             among = products if case in (write_step, shell_step, version) else products[:2]
             rounds = [
-                [sample(case, each) for each in among] for _ in range(1 if case is memory else options.runs)
+                [sample(case, product) for product in among]
+                for _ in range(1 if "MiB" in name else options.runs)
             ]
             samples = list(zip(*rounds, strict=True))
             ours, theirs = map(statistics.median, samples[:2])
@@ -162,8 +187,8 @@ def _compare(cases, options, *, big):
 def main(options):
     heading("Median ms (range)", "TinyHarness", "OpenCode", "pi", "Share", "Aim")
     results = []
-    for cases, big in ((SMALL, False), (BIG, True)):
-        if chosen := [each for each in cases if options.only in each[0]]:
+    for cases, big in ((UNUSED, False), (SMALL, False), (BIG, True)):
+        if chosen := [case for case in cases if re.search(options.only, case[0])]:
             results += _compare(chosen, options, big=big)
     if not options.only:
         (Path(__file__).parents[1] / "docs/images/speed.svg").write_text(chart.draw(results))

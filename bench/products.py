@@ -1,11 +1,11 @@
 """TinyHarness, OpenCode and pi behind the same few methods, each in a scratch home."""
 
-import contextlib
+import base64
 import json
 import os
+import socket
 import subprocess
 import sys
-import urllib.error
 import urllib.request
 import uuid
 from pathlib import Path
@@ -15,7 +15,7 @@ import psutil
 from bench.measuring import TimedModel
 from protocol import requests as q
 from protocol.errors import Refusal
-from tests.support.desk import EXECUTABLE, Desk, eventually, kill, put
+from tests.support.desk import EXECUTABLE, Desk, put
 from tests.support.model import runs, uses, writes
 
 PEERS = Path(sys.prefix, "peers/node_modules")
@@ -44,10 +44,17 @@ class Product:
             check=True,
         )
 
+    def turn(self):
+        self.begin()
+        self.wait()
+
+    def check(self):
+        """Fails unless the latest turn has succeeded. It is left out of what is timed."""
+
     def memory(self):
         """In MiB. Pages that its processes share count once."""
         processes = [self.server, *self.server.children(recursive=True)]
-        return sum(each.memory_full_info().pss for each in processes) / 2**20
+        return sum(process.memory_full_info().pss for process in processes) / 2**20
 
     def close(self):
         self.stop()
@@ -75,15 +82,15 @@ class TinyHarness(Product):
 
     def open(self):
         self.folder = self.desk.open().work
+        return self.desk.id
 
-    def begin(self):
-        self.desk.client().ask(q.Send("Go on.", uuid.uuid4().hex, session=self.desk.id))
+    def begin(self, session=None):
+        self.desk.client().ask(q.Send("Go on.", uuid.uuid4().hex, session=session or self.desk.id))
 
-    def turn(self):
-        self.begin()
-        assert self.desk.client().ask(q.Wait(self.desk.id)).state == "completed"
+    def wait(self, session=None):
+        assert self.desk.client().ask(q.Wait(session or self.desk.id)).state == "completed"
 
-    def one_shot(self, *, warm):
+    def one_shot(self):
         self.run("run", "hi")
 
     def attach(self):
@@ -108,94 +115,103 @@ class TinyHarness(Product):
 
 
 class OpenCode(Product):
+    """Version 2, with its background service."""
+
     name, prompt_sign = "OpenCode", "Ask anything"
-    process = None
+    server = None
 
     def __init__(self, root, repository):
         super().__init__(root, repository)
-        self.program = (min(PEERS.glob("opencode-linux-*/bin/opencode"), key=lambda path: len(str(path))),)
-        off = ("AUTOUPDATE", "MODELS_FETCH", "LSP_DOWNLOAD", "DEFAULT_PLUGINS")
-        self.env |= {f"OPENCODE_DISABLE_{each}": "1" for each in off} | {"npm_config_offline": "true"}
+        builds = PEERS.glob("@opencode/cli-linux-*/bin/opencode")
+        self.program = (min(builds, key=lambda path: len(str(path))),)
+        self.env |= {
+            f"OPENCODE_DISABLE_{part}": "1" for part in ("AUTOUPDATE", "MODELS_FETCH", "FREE_MODELS")
+        }
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = free.getsockname()[1]
+        self.url, self._password = f"http://127.0.0.1:{port}/api", uuid.uuid4().hex
         self._configure("allow")
+        self.run("service", "set", "port", str(port))
+        self.run("service", "set", "password", self._password)
 
-    def _configure(self, action):
-        models = {"m": {"limit": {"context": 1_000_000, "output": 8000}}}
+    def _configure(self, effect):
         provider = {
-            "npm": "@ai-sdk/openai-compatible",
-            "options": {"baseURL": self.model.url, "apiKey": "x"},
-            "models": models,
+            "package": "@opencode/ai/providers/openai-compatible",
+            "settings": {"baseURL": self.model.url, "apiKey": "x"},
+            "models": {"m": {"limit": {"context": 1_000_000, "output": 8000}}},
         }
         config = {
-            "model": "mock/m",
-            "enabled_providers": ["mock"],
-            "provider": {"mock": provider},
+            "update": "disable",
             "share": "disabled",
+            "model": "mock/m",
+            # These would look for local model servers.
+            "plugins": [f"-opencode.provider.{name}" for name in ("ollama", "lmstudio", "vllm")],
+            "providers": {"mock": provider},
+            "permissions": [
+                {"action": name, "resource": "*", "effect": effect} for name in ("edit", "shell")
+            ],
         }
-        self.env["OPENCODE_CONFIG_CONTENT"] = json.dumps(
-            config | {"permission": {"edit": action, "bash": action}}
-        )
+        put(self.root / "user/.config/opencode/opencode.json", json.dumps(config))
 
     @staticmethod
     def write(path, content):
-        return uses("write", filePath=path, content=content)
+        return uses("write", path=path, content=content)
 
     @staticmethod
     def shell(command):
-        return uses("bash", command=command, description="Run it")
+        return uses("shell", command=command)
 
     def _ask(self, path, body=None):
         content = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, content, {"Content-Type": "application/json"})
-        with urllib.request.urlopen(request, timeout=120) as response:
-            return json.loads(response.read() or "null")
+        secret = base64.b64encode(f"opencode:{self._password}".encode()).decode()
+        headers = {"Content-Type": "application/json", "Authorization": f"Basic {secret}"}
+        with urllib.request.urlopen(
+            urllib.request.Request(self.url + path, content, headers), timeout=120
+        ) as response:
+            answer = json.loads(response.read() or "{}")
+        return answer.get("data", answer)
 
     def start(self, *, asks=False):
         self._configure("ask" if asks else "allow")
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        self.process = subprocess.Popen(
-            [*self.program, "serve"], cwd=self.repository, env=self.env, text=True, **streams
-        )
-        self.server = psutil.Process(self.process.pid)
-        self.url = next(line for line in self.process.stdout if "listening" in line).split()[-1]
-        eventually(self._is_healthy)
-
-    def _is_healthy(self):
-        with contextlib.suppress(urllib.error.URLError):
-            return self._ask("/global/health")
+        self.run("service", "start")
+        self.server = psutil.Process(self._ask("/info")["pid"])
 
     def stop(self):
-        if self.process:
-            kill(self.server)
-            self.process.wait()
+        self.run("service", "stop")
 
     def open(self):
-        self.session = f"/session/{self._ask('/session', {'title': 'Bench'})['id']}"
+        self.session = self._ask("/session", {"title": "Bench", "location": {"directory": str(self.folder)}})[
+            "id"
+        ]
+        return self.session
 
-    def begin(self):
-        self._ask(f"{self.session}/prompt_async", {"parts": [{"type": "text", "text": "Go on."}]})
+    def begin(self, session=None):
+        self._prompt = self._ask(f"/session/{session or self.session}/prompt", {"text": "Go on."})
 
-    def turn(self):
-        self._reply = self._ask(f"{self.session}/message", {"parts": [{"type": "text", "text": "Go on."}]})
-        assert "error" not in self._reply["info"]
+    def wait(self, session=None):
+        self._ask(f"/experimental/session/{session or self.session}/wait", {})
 
-    def one_shot(self, *, warm):
-        self.run("run", "--title", "Bench", "hi", *(("--attach", self.url) if warm else ()))
+    def check(self):
+        assert self._ask(f"/session/{self.session}")["outcome"] == "succeeded"
+
+    def one_shot(self):
+        self.run("run", "--title", "Bench", "hi")
 
     def attach(self):
-        return [*self.program, "attach", self.url]
+        return [*self.program]
 
     def history(self):
-        return json.dumps(self._ask(f"{self.session}/message"))
+        return json.dumps(self._ask(f"/session/{self.session}/message"))
 
     def standing(self):
-        parts = self._ask(f"{self.session}/message")[-1]["parts"]
-        return next(part["state"]["status"] for part in parts if part["type"] == "tool")
+        self.wait()
+        return self._ask(f"/session/{self.session}")["outcome"]
 
     def pending(self):
-        return self._ask("/permission")
+        return self._ask(f"/session/{self.session}/permission")
 
     def undo(self):
-        self._ask(f"{self.session}/revert", {"messageID": self._reply["info"]["parentID"]})
+        self._ask(f"/session/{self.session}/revert/stage", {"messageID": self._prompt["id"], "files": True})
 
 
 class Pi(Product):

@@ -57,6 +57,8 @@ class Backend(msgspec.Struct, frozen=True):
     local: bool = False
     aliases: tuple[str, ...] = ()
     api: Api = "chat"
+    search_api: Api | None = None
+    """The API on which the provider can search the web, if it can."""
     priced_as: str | None = None
     """The backend's name in genai-prices. Without one, prices are looked up by URL."""
     quirks: Quirks = Quirks()
@@ -132,7 +134,14 @@ _TABLE = (
         "llamacpp", "llama.cpp", 8080, key_variable="LLAMACPP_API_KEY", aliases=("llama-cpp", "llama.cpp")
     ),
     _local("mlx", "MLX", 8080),
-    _hosted("openai", "OpenAI", "https://api.openai.com/v1", aliases=("open-ai",), quirks=_OPENAI),
+    _hosted(
+        "openai",
+        "OpenAI",
+        "https://api.openai.com/v1",
+        aliases=("open-ai",),
+        search_api="responses",
+        quirks=_OPENAI,
+    ),
     Backend(
         "openai-codex",
         "ChatGPT subscription",
@@ -141,16 +150,20 @@ _TABLE = (
         account="chatgpt",
         aliases=("open-ai-codex", "codex", "chatgpt"),
         api="responses",
+        search_api="responses",
         priced_as="openai",
         quirks=Quirks(session_header="session-id"),
     ),
-    _hosted("openrouter", "OpenRouter", "https://openrouter.ai/api/v1", quirks=_OPENROUTER),
-    _hosted("anthropic", "Anthropic", "https://api.anthropic.com/v1", api="messages"),
+    _hosted(
+        "openrouter", "OpenRouter", "https://openrouter.ai/api/v1", search_api="chat", quirks=_OPENROUTER
+    ),
+    _hosted("anthropic", "Anthropic", "https://api.anthropic.com/v1", api="messages", search_api="messages"),
     _hosted(
         "gemini",
         "Google Gemini",
         "https://generativelanguage.googleapis.com/v1beta",
         api="gemini",
+        search_api="gemini",
         priced_as="google",
     ),
     _hosted("deepseek", "DeepSeek", "https://api.deepseek.com/v1", quirks=_THINKS_IN_EVERY_REPLY),

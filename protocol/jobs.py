@@ -12,6 +12,7 @@ from protocol.backends import Api, Endpoint, Quirks
 from protocol.conversation import Message, Reply, Tokens, ToolCall, Usage
 from protocol.models import ModelInfo
 from protocol.sandbox import Policy
+from protocol.search_services import ServiceName
 from protocol.settings import Effort, Fusion, ModelSettings
 from protocol.tools.outcome import Outcome
 
@@ -53,6 +54,8 @@ class Ask(Tagged, frozen=True, kw_only=True):
     tools: tuple[str, ...] = ()
     added_tools: tuple[AddedTool, ...] = ()
     reply_schema: dict[str, Any] | None = None
+    searches: bool = False
+    """The provider is to search the web by itself, and name its sources."""
     effort: Effort = "default"
     fusion: Fusion = Fusion()
     cache_key: str | None = None
@@ -66,6 +69,8 @@ class Ask(Tagged, frozen=True, kw_only=True):
 
     @property
     def api(self) -> Api:
+        if self.searches and self.endpoint.backend.search_api:
+            return self.endpoint.backend.search_api
         return self.model_settings.api or self.info.api or self.endpoint.api_for(self.model)
 
     @property
@@ -100,6 +105,12 @@ class PlanWrite(Tagged, frozen=True):
     """To preview a later edit: the hash that each file will have after the plans just before it."""
 
 
+class SearchAccount(msgspec.Struct, frozen=True):
+    service: ServiceName
+    url: str
+    key: str
+
+
 class Act(Tagged, frozen=True):
     """Run a tool call. For a write, this carries out the latest plan."""
 
@@ -111,6 +122,7 @@ class Act(Tagged, frozen=True):
     """The user has allowed a URL on the local network."""
     ruled_hosts: tuple[str, ...] = ()
     """Patterns for the hosts that rules name. A redirect to one must be judged again."""
+    search: SearchAccount | None = None
 
 
 class ActAtOnce(Tagged, frozen=True):

@@ -23,7 +23,9 @@ CHANGES_LISTED = 500
 ClientKind = Literal["terminal", "browser", "telegram", "editor"]
 REMOTE_CLIENTS: tuple[ClientKind, ...] = ("telegram",)
 """The clients whose messages pass through someone else's servers."""
-Purpose = Literal["turn", "commit_message", "summary", "drift", "task", "critique", "query", "probe", "route"]
+Purpose = Literal[
+    "turn", "commit_message", "summary", "drift", "task", "critique", "query", "probe", "route", "search"
+]
 OperationKind = Literal[
     "tool",
     "check",

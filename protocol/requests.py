@@ -125,11 +125,19 @@ class NewSession(Request[v.SessionView], frozen=True):
 
 
 class Import(Request[v.Imported], frozen=True):
-    """Imports conversations of OpenCode or SmallHarness, from a file or a folder."""
+    """Imports conversations of OpenCode or SmallHarness from a file or a folder. With no path, finds them."""
 
     answer = v.Imported
     repository: str
     path: str
+
+
+class OpenByTheirId(Request[v.SessionView], frozen=True):
+    """The session that one of OpenCode's ids stands for. It is imported, or else made, if need be."""
+
+    answer = v.SessionView
+    repository: str
+    id: str
 
 
 class ListSessions(Request[list[v.SessionView]], frozen=True):
@@ -721,6 +729,7 @@ class AnswerInherited(Request[None], frozen=True):
     answer = None
     digest: str
     accept: bool
+    repository: str | None = None
 
 
 class SaveSetup(Request[Usage], frozen=True):
@@ -843,6 +852,7 @@ AnyRequest = (
     | ListModels
     | SaveSetup
     | Import
+    | OpenByTheirId
     | Recall
     | Why
     | ListProposals

@@ -19,6 +19,7 @@ from protocol.backends import (
     is_key_variable,
 )
 from protocol.models import Price
+from protocol.search_services import SearchSettings
 from protocol.tools import DEFAULT_TOOLS
 
 OutsideWorkspace = Literal["prompt", "deny", "allow"]
@@ -242,6 +243,7 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     formatters: dict[str, str] = {}
     """For each file pattern, a command that is run after an edit. `{file}` stands for the path."""
     linters: dict[str, str] = {}
+    web_search: SearchSettings = SearchSettings()
     openrouter: OpenRouter = OpenRouter()
     agent: str = "build"
     small_model: str | None = None
@@ -303,9 +305,19 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
         return canonical_url(self.base_url or self.server.base_url)
 
     @property
+    def searches_with_the_provider(self) -> bool:
+        return self.web_search.use_provider and self.server.search_api is not None
+
+    @property
+    def search_address(self) -> str:
+        """Where a web search goes. Empty until one is set up."""
+        return self.url if self.searches_with_the_provider else self.web_search.address
+
+    @property
     def offered_tools(self) -> tuple[str, ...]:
         switched_off = {
             "repo_search": not self.project_memory.enabled,
+            "web_search": not self.search_address,
             "critique": not self.rubric.enabled,
             "recall": not (self.project_memory.enabled and self.shares_context),
         }

@@ -119,6 +119,7 @@ class Service:
         overrides: Mapping[str, Any] | None = None,
         *,
         whole: bool = True,
+        start: str = "",
     ) -> Resolved:
         resolved = resolve(
             self.home,
@@ -127,6 +128,7 @@ class Service:
             overrides,
             self.environment_of(caller),
             whole=whole,
+            start=start,
             has_key=self.keys.knows,
         )
         self.keys.inherit(resolved.inherited.providers.keys, resolved.inherited.providers.headers)

@@ -23,6 +23,7 @@ _NAMES = (
     "shell",
     "process",
     "web_fetch",
+    "web_search",
     "update_plan",
     "task",
     "question",

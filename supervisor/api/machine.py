@@ -89,7 +89,7 @@ async def kill_worker(context: RequestContext, request: q.KillWorker) -> v.Statu
 @handles(q.Diagnose)
 async def diagnose(context: RequestContext, request: q.Diagnose) -> list[v.Check]:
     return await doctor.examine(
-        context.service, context.caller, await context.project_around(request.repository)
+        context.service, context.caller, *await context.project_and_subfolder(request.repository)
     )
 
 
@@ -198,13 +198,14 @@ async def list_all_models(context: RequestContext, request: q.ListAllModels) -> 
 @handles(q.ListInherited)
 async def list_inherited(context: RequestContext, request: q.ListInherited) -> list[v.Inherited]:
     return inherited.survey(
-        context.service, context.caller, await context.project_around(request.repository)
+        context.service, context.caller, *await context.project_and_subfolder(request.repository)
     )[0]
 
 
 @handles(q.AnswerInherited)
 async def answer_inherited(context: RequestContext, request: q.AnswerInherited) -> None:
-    inherited.answer(context.service, context.caller, request.digest, request.accept)
+    place = await context.project_and_subfolder(request.repository)
+    inherited.answer(context.service, context.caller, request.digest, request.accept, *place)
 
 
 @handles(q.SaveSetup)

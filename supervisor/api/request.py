@@ -21,6 +21,7 @@ from supervisor.sessions import accepting, operations, user_actions
 from supervisor.sessions.accepting import NewTurn
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.views import turn_view
+from supervisor.worktrees.create import subfolder_of
 from supervisor.worktrees.external_changes import look
 from supervisor.worktrees.workspace import Workspace
 
@@ -56,6 +57,10 @@ class RequestContext:
         with contextlib.suppress(Refusal):
             return (await find_source(self.service.children, folder)).root if folder else None
         return None
+
+    async def project_and_subfolder(self, folder: str | None) -> tuple[Path | None, str]:
+        project = await self.project_around(folder)
+        return project, subfolder_of(project, folder) if project and folder else ""
 
     @contextlib.asynccontextmanager
     async def session(self, prefix: str) -> AsyncIterator[LiveSession]:

@@ -19,7 +19,6 @@ from supervisor.agent.turn.context import TurnContext
 from supervisor.api import custom_commands
 from supervisor.api.request import RequestContext, handles, local_only
 from supervisor.config import project_approvals
-from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.git.source import find_source
 from supervisor.importing import importer
 from supervisor.sessions import subagents, user_actions
@@ -46,8 +45,23 @@ async def new_session(context: RequestContext, request: q.NewSession) -> v.Sessi
 @handles(q.Import)
 async def import_conversations(context: RequestContext, request: q.Import) -> v.Imported:
     source = await find_source(context.service.children, request.repository)
-    usual = None if request.path else SmallHarness({}, source.root).sessions
-    return await importer.bring_in(context.service, source, Path(usual or request.path))
+    if request.path:
+        return await importer.from_a_path(context.service, source, Path(request.path))
+    environment = context.service.environment_of(context.caller)
+    return await importer.from_the_usual_places(context.service, source, environment)
+
+
+@handles(q.OpenByTheirId)
+async def open_by_their_id(context: RequestContext, request: q.OpenByTheirId) -> v.SessionView:
+    service = context.service
+    source = await find_source(service.children, request.repository)
+    name = importer.session_id(source, "OpenCode", request.id)
+    await importer.by_its_id(service, source, service.environment_of(context.caller), request.id)
+    async with service.importing:
+        if not service.sessions.existing([name]):
+            return await create.create(service, q.NewSession(request.repository), context.variables, name)
+    async with context.session(name) as session:
+        return session_view(session)
 
 
 @handles(q.Send)

@@ -24,7 +24,7 @@ def _config(context: RequestContext) -> Config:
     return msgspec.convert(user_layer(context.service.home).values, Config, strict=False)
 
 
-def _save(context: RequestContext, key: str, value: dict[str, Any]) -> None:
+def save_setting(context: RequestContext, key: str, value: dict[str, Any]) -> None:
     home = context.service.home
     values = saved_values(home) | {key: value}
     before = user_layer(home).warnings
@@ -65,7 +65,7 @@ async def save_rules(context: RequestContext, request: q.SaveRules) -> None:
     for action, wanted in msgspec.structs.asdict(request.rules).items():
         since = (rule for rule in getattr(present, action) if rule not in getattr(request.before, action))
         rules[action] = list(dict.fromkeys([*wanted, *since]))
-    _save(context, "rules", rules)
+    save_setting(context, "rules", rules)
 
 
 @handles(q.SaveRouting)
@@ -86,7 +86,7 @@ async def save_routing(context: RequestContext, request: q.SaveRouting) -> None:
         raise Refusal(Code.BAD_CONFIG, "Name a model for at least one tier, or switch routing off.")
     kept = saved_values(context.service.home).get("modelSystem", {})
     others = {key: value for key, value in kept.items() if key.lower() not in ("enabled", "coders")}
-    _save(context, "modelSystem", others | {"enabled": request.enabled, "coders": coders})
+    save_setting(context, "modelSystem", others | {"enabled": request.enabled, "coders": coders})
 
 
 @handles(q.SaveServer)
@@ -104,7 +104,7 @@ async def save_server(context: RequestContext, request: q.SaveServer) -> None:
     if request.enabled is not None:
         server = server | {"enabled": request.enabled}
     others = {other: kept for other, kept in servers.items() if other != name}
-    _save(context, "mcpServers", others if request.remove else servers | {name: server})
+    save_setting(context, "mcpServers", others if request.remove else servers | {name: server})
 
 
 def _running(server: dict[str, Any], runs: str) -> dict[str, Any]:

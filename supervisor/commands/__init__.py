@@ -17,6 +17,7 @@ from supervisor.commands import (
     integrations,
     memory,
     models,
+    opt_ins,
     paths,
     processes,
     prompts,
@@ -35,14 +36,14 @@ SUBJECTS = {
     "Forks and rewinds": (forks,),
     "Processes, ports and variables": (processes,),
     "Sessions and context": (sessions, context, memory, prompts),
-    "Models and settings": (models, routing, accounts, approvals, integrations, diagnosis),
+    "Models and settings": (models, routing, accounts, approvals, integrations, opt_ins, diagnosis),
     "Workflows": (workflows, shipping, scorecard, fable, evals),
     "Agents, and other tools' files": (custom,),
     "Recall, proposals and profiles": (insights,),
     "The client": (display,),
 }
 # Users often have custom slash commands with the same names as these modules', and theirs win.
-_OVERRIDABLE = (forks, processes, work, workflows, shipping, evals)
+_OVERRIDABLE = (forks, opt_ins, processes, work, workflows, shipping, evals)
 REGISTRY = Registry(
     *(
         dataclasses.replace(command, overridable=command.overridable or module in _OVERRIDABLE)

@@ -91,8 +91,13 @@ async def agent(invocation: Invocation) -> CommandResult:
 
 
 async def inherit(invocation: Invocation) -> CommandResult:
+    origin = invocation.state.origin
     survey = functools.partial(
-        inherited.survey, invocation.service, invocation.context.caller, Path(invocation.state.origin.project)
+        inherited.survey,
+        invocation.service,
+        invocation.context.caller,
+        Path(origin.project),
+        origin.subfolder,
     )
     if invocation.verb not in ("", "accept", "decline") or bool(invocation.verb) != bool(invocation.rest):
         raise invocation.usage_error()
@@ -103,7 +108,11 @@ async def inherit(invocation: Invocation) -> CommandResult:
                 f"Nothing called {invocation.rest[:60]!r} can be accepted or declined."
             )
         for item in chosen:
-            await invocation.perform(q.AnswerInherited(item.digest, invocation.verb == "accept"))
+            await invocation.perform(
+                q.AnswerInherited(
+                    item.digest, invocation.verb == "accept", os.path.join(origin.project, origin.subfolder)
+                )
+            )
     found, problems = survey()
     heading = "From OpenCode and SmallHarness:" if found else "Nothing of OpenCode or SmallHarness was found."
     if any(item.state == "offered" for item in found):

@@ -27,6 +27,7 @@ DESCRIPTIONS = {
     "rubric": "The [critic](tools.md)",
     "formatters": "For each file pattern, a [command](tools.md) run after an edit",
     "linters": "The same, for checks",
+    "webSearch": "[Searching the web](tools.md#searching-the-web). Only in your own file",
     "openrouter": "OpenRouter's fusion plugin, as `/fusion` sets it",
     "agent": "The [agent](switching.md#agents)",
     "smallModel": "A model of the same server that writes the commit messages",

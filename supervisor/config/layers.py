@@ -89,9 +89,12 @@ def checked_layer(
     for block, key, name in (
         (telegram, "apiUrl", "telegram.apiUrl"),
         (telegram.get("voice", {}), "baseUrl", "telegram.voice.baseUrl"),
+        (values.get("webSearch", {}), "url", "webSearch.url"),
     ):
         if block.get(key) is not None:
             block[key] = checked_url(block[key], place(name))
+    if settings.web_search.service and not settings.web_search.address:
+        raise mistake(place("webSearch.service"), "give the `url` of your own server too")
     for verdict, rules in values.get("rules", {}).items():
         # A deny rule that is misspelt must not pass for one that works.
         values["rules"][verdict] = [_checked_rule(rule, place(f"rules.{verdict}")) for rule in rules]
@@ -134,7 +137,9 @@ def _known_settings(
             why = _RETIRED.get((prefix + key).lower(), "this version has no such setting, so it is ignored.")
             warnings.append(f"{place(prefix + key)}: {why}")
             continue
-        if typing.get_origin(field.type) is typing.Literal:
+        if prefix.lower() == "websearch." and field.name == "service" and isinstance(value, str):
+            value = value.strip().lower()
+        elif typing.get_origin(field.type) is typing.Literal:
             value = value.strip().lower() if isinstance(value, str) else value
             allowed = typing.get_args(field.type)
             if value not in allowed:

@@ -1,5 +1,7 @@
 """What the user has allowed for all of a project's sessions."""
 
+from typing import Literal
+
 import msgspec
 from msgspec.structs import replace
 
@@ -16,6 +18,8 @@ class ProjectApprovals(msgspec.Struct, frozen=True, omit_defaults=True):
     """The names of the environment variables that commands get, besides those of toolchains."""
     hosted: tuple[str, ...] = ()
     """The addresses of the hosted servers that may draft notes and score work."""
+    formatters: Literal["offered", "on", "off"] | None = None
+    """Whether the formatters that the project is set up for run after each edit."""
 
 
 class _Stored(msgspec.Struct):

@@ -25,7 +25,7 @@ from protocol.settings import (
 )
 from protocol.tools import READ_ONLY_TOOLS
 from protocol.views import TrustView
-from supervisor.config import project_approvals, tiers
+from supervisor.config import project_approvals, project_formatters, tiers
 from supervisor.config.compat import agents
 from supervisor.config.compat.opencode.inheritance import Inheritance
 from supervisor.config.compat.smallharness.files import SmallHarness
@@ -94,23 +94,33 @@ def resolve(
     environment: Mapping[str, str] | None = None,
     *,
     whole: bool = True,
+    start: str = "",
     has_key: Callable[[str], bool] = lambda _: False,
 ) -> Resolved:
-    """Resolves the settings of a session, a project or neither. Unless `whole`, they may lack a model."""
+    """Resolves the settings of a session, a project or neither. Unless `whole`, they may lack a model.
+
+    `start` is the subfolder of a project in which the user is.
+    """
     session = subject if isinstance(subject, Session) else None
     root = Path(subject.origin.project) if isinstance(subject, Session) else subject
     variables = variables_for(session, sent)
     own = user_layer(home)
     environment = environment or {}
     wanted = msgspec.convert(own.values.get("inherit", {}), Inherit)
-    start = session.origin.subfolder if session else ""
+    start = session.origin.subfolder if session else start
     inherit = functools.partial(Inheritance, home, environment, root, start, wanted=wanted.opencode)
     inherited = inherit(trusted=False)
     project = ProjectSettings(home, root, inherited.asked) if root else None
     if project and inherited.asked and project.view.trusted:
         inherited = inherit(trusted=True)
     custom = [*own.values.get("providers", {}), *inherited.providers.custom]
-    level = project_approvals.kept(home, str(root)).level if root else None
+    approvals = project_approvals.kept(home, str(root)) if root else project_approvals.ProjectApprovals()
+    level = approvals.level
+    by_opencode = inherited.config.formatter is True and approvals.formatters != "off"
+    found_formatters = []
+    if root and (by_opencode or approvals.formatters == "on"):
+        worktree = Path(session.folder) if session else root
+        found_formatters = project_formatters.found_in(root, worktree, variables.get("PATH"))
     layers = [
         inherited.layer,
         own,
@@ -127,11 +137,14 @@ def resolve(
     )
     configured = not values.keys().isdisjoint(("backend", "baseUrl", "modelOverride"))
     settings = agents.with_agent_rules(msgspec.convert(values, Config, strict=False), inherited, layers)
+    formatters = project_formatters.as_settings(found_formatters) | settings.formatters
+    settings = msgspec.structs.replace(settings, formatters=formatters)
     settings = tiers.with_routing(
         settings, session, layers, variables, lambda url: url in inherited.providers.keys or has_key(url)
     )
     policies = inherited.policies(settings.agent)
     settings = policies.with_denied_backends(policies.without_denied_tiers(settings))
+    settings = policies.without_denied_searches(settings)
     url_variable = None
     if whole:
         settings, url_variable = _with_server_url(settings, variables)

@@ -19,7 +19,7 @@ _HARMLESS_KEYS = frozenset(
 )
 _USERS_OWN_KEYS = frozenset(
     {"rules", "commit", "checkpoints", "limits", "providers", "grants", "permissions", "inherit", "telegram"}
-    | {"liveProjects", "maxTurns"}
+    | {"liveProjects", "maxTurns", "webSearch"}
 )
 _STRICTEST = {"approvalPolicy": "always", "outsideWorkspace": "deny"}
 

@@ -46,7 +46,9 @@ def call_hash(tool: Tool) -> str:
 
 def offers(tool: Tool, similar: str | None) -> tuple[Grant, ...]:
     """Returns the grants to offer: this call, similar calls, and the wider of the two for the project."""
-    subject = next((getattr(tool, name) for name in ("command", "url", "path") if hasattr(tool, name)), "")
+    subject = next(
+        (getattr(tool, name) for name in ("command", "url", "query", "path") if hasattr(tool, name)), ""
+    )
     what = f"{getattr(tool, 'tool', tool.name)} {one_line(subject, 80)}".strip()
     found = [Grant("call", f"this exact call: {what}", call=call_hash(tool))]
     if similar:

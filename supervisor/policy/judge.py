@@ -27,6 +27,7 @@ from supervisor.policy.subjects import (
     Added,
     File,
     Page,
+    Search,
     ShellCommand,
     Subject,
     subject_of,
@@ -160,6 +161,8 @@ class Judge:
                 return self._by_path(subject)
             case Page():
                 return self._by_host(subject)
+            case Search():
+                return self._by_query(subject)
             case Added():
                 return self._by_name(subject)
 
@@ -256,6 +259,12 @@ class Judge:
         if any(map(page.touches, self._allow_rules())):
             return Allow()
         return Ask("A URL can leak whatever the model has read.", offers(page.tool, exact))
+
+    def _by_query(self, search: Search) -> Verdict:
+        if any(map(search.touches, self._allow_rules())):
+            return Allow()
+        risk = f"It goes to {self.settings.search_address}. A query can leak whatever the model has read."
+        return Ask(risk, offers(search.tool, search.tool.name))
 
     def _forbidden_command(self, command: ShellCommand) -> str | None:
         for name, follows in programs.visible_writes(command.line):

@@ -1,4 +1,4 @@
-"""What a call is about, as rules and grants see it: a page, a file, a command or an added tool."""
+"""What a call is about, as rules and grants see it: a page, a search, a file, a command or an added tool."""
 
 import dataclasses
 import fnmatch
@@ -14,6 +14,7 @@ from protocol.tools.added import AddedCall, OwnCall
 from protocol.tools.shell import Shell
 from protocol.tools.tool import Tool
 from protocol.tools.web_fetch import WebFetch
+from protocol.tools.web_search import WebSearch
 from supervisor.policy import permissions, programs, shell
 
 EDIT = "edit"
@@ -45,6 +46,15 @@ class Page:
             return self.tool.private or not ipaddress.ip_address(self.host).is_global
         except ValueError:
             return self.tool.private or self.host == "localhost"
+
+
+@dataclasses.dataclass
+class Search:
+    tool: WebSearch
+
+    def touches(self, rule: str) -> bool:
+        name, _, pattern = rule.partition(":")
+        return name == self.tool.name and fnmatch.fnmatchcase(self.tool.query.lower(), pattern.lower() or "*")
 
 
 @dataclasses.dataclass
@@ -127,7 +137,7 @@ class ShellCommand:
         return self.line.understood and set(self.line.redirected_to) <= {"/dev/null"}
 
 
-Subject = Page | Added | File | ShellCommand
+Subject = Page | Search | Added | File | ShellCommand
 
 
 def subject_of(
@@ -138,6 +148,8 @@ def subject_of(
             return ShellCommand(tool, routine)
         case WebFetch():
             return Page(tool)
+        case WebSearch():
+            return Search(tool)
         case AddedCall():
             declared = (known.access for known in added if known.name == tool.tool)
             return Added(tool, next(declared, ("write", "network")))

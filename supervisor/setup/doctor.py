@@ -25,7 +25,7 @@ _ADVICE = {
 }
 
 
-async def examine(service: Service, caller: Caller, project: Path | None) -> list[Check]:
+async def examine(service: Service, caller: Caller, project: Path | None, start: str = "") -> list[Check]:
     return [
         await _git(service.children),
         _sandbox(await service.sandbox()),
@@ -35,7 +35,7 @@ async def examine(service: Service, caller: Caller, project: Path | None) -> lis
         *await _model(service, caller, project),
         *service.telegram.examine(),
         *_own_tools(service, caller, project),
-        *_inherited(service, caller, project),
+        *_inherited(service, caller, project, start),
     ]
 
 
@@ -99,23 +99,24 @@ def _own_tools(service: Service, caller: Caller, project: Path | None) -> list[C
     return working + [Check(name="Your tools", outcome="warning", detail=problem) for problem in problems]
 
 
-def _inherited(service: Service, caller: Caller, project: Path | None) -> list[Check]:
-    """Reports on other tools' files, with a line for each file and state, such as in use or off."""
+def _inherited(service: Service, caller: Caller, project: Path | None, start: str) -> list[Check]:
+    """Reports on other tools' files, with a line for each file, state and reason."""
     try:
-        found, problems = inherited.survey(service, caller, project)
+        found, problems = inherited.survey(service, caller, project, start)
     except Failure:
         return []  # The check of the settings has said why.
-    names: dict[tuple[str, str], list[str]] = {}
+    names: dict[tuple[str, str, str], list[str]] = {}
     for item in found:
-        names.setdefault((item.source, item.state), []).append(item.name)
+        reason = item.detail if item.state == "no_equivalent" else ""
+        names.setdefault((item.source, item.state, reason), []).append(item.name)
     checks = [
         Check(
             name="Inherited",
             outcome="ok" if state in ("applied", "accepted", "declined") else "warning",
-            detail=f"{source}, {INHERITED[state]}: {', '.join(dict.fromkeys(listed))}.",
+            detail=f"{source}, {INHERITED[state]}: {', '.join(dict.fromkeys(listed))}. {reason}".strip(),
             advice=_ADVICE.get(state) or _ADVICE.get(listed[-1]),
         )
-        for (source, state), listed in names.items()
+        for (source, state, reason), listed in names.items()
     ]
     return checks + [Check(name="Inherited", outcome="warning", detail=problem) for problem in problems]
 

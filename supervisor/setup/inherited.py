@@ -25,9 +25,11 @@ def _credentials(service: Service, caller: Caller, problems: list[str]) -> list[
     return found
 
 
-def survey(service: Service, caller: Caller, project: Path | None) -> tuple[list[Inherited], list[str]]:
+def survey(
+    service: Service, caller: Caller, project: Path | None, start: str = ""
+) -> tuple[list[Inherited], list[str]]:
     """Returns what was found in other tools' files, and a message for each that could not be read."""
-    resolved = service.resolve(project, caller, whole=False)
+    resolved = service.resolve(project, caller, whole=False, start=start)
     problems = list[str]()
     found = [
         *resolved.inherited.report(),
@@ -51,8 +53,10 @@ def reminder(service: Service, caller: Caller, resolved: Resolved) -> list[str]:
     return [f"Found, and off until you accept or decline them with /inherit: {names}."] if names else []
 
 
-def answer(service: Service, caller: Caller, digest: str, accepted: bool) -> None:
-    if not digest or digest not in (item.digest for item in survey(service, caller, None)[0]):
+def answer(
+    service: Service, caller: Caller, digest: str, accepted: bool, project: Path | None, start: str
+) -> None:
+    if not digest or digest not in (item.digest for item in survey(service, caller, project, start)[0]):
         raise Refusal(Code.NOTHING_PENDING, "That has changed since it was shown. Look again.")
     for shown, url, key in _credentials(service, caller, []):
         if shown.digest != digest:

@@ -51,15 +51,17 @@ def origin_of(home: Home, source: Source, head: tuple[str, str | None], name: st
     )
 
 
-async def create(service: Service, request: q.NewSession, variables: Mapping[str, str] | None) -> SessionView:
+async def create(
+    service: Service, request: q.NewSession, variables: Mapping[str, str] | None, name: str = ""
+) -> SessionView:
     source = await starting_point.find_or_make(
         service.children, service.home, request.repository, init=request.init
     )
     start = await starting_point.choose(service.home, source, request)
-    name = secrets.token_hex(6)
+    name = name or secrets.token_hex(6)
     origin = msgspec.structs.replace(
         origin_of(service.home, source, (start.commit, start.branch), name),
-        subfolder=_subfolder(source.root, request.repository),
+        subfolder=subfolder_of(source.root, request.repository),
         follows_checkout=start.status is not None,
         unborn=start.unborn,
     )
@@ -150,7 +152,7 @@ async def create_in_place(service: Service, folder: str) -> SessionView:
         return session_view(session)
 
 
-def _subfolder(root: Path, folder: str) -> str:
+def subfolder_of(root: Path, folder: str) -> str:
     start = Path(os.path.realpath(existing_folder(folder)))
     return printable(bytes(start.relative_to(root))) if root in start.parents else ""
 

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from protocol.states import ATTEMPT_MOVES, OPERATION_MOVES, TurnState
-from protocol.views import Action, Remark, Speech, TurnView
+from protocol.views import Action, AttemptView, OperationView, Remark, Speech, TurnView
 from ui.cli.common import print_json
 from ui.cli.progress import Progress
 
@@ -18,7 +18,9 @@ class Events(Progress):
         self.latest = turn
         self._finish_step()
         if turn.state is not TurnState.COMPLETED:
-            self._line("error", error={"name": turn.state, "data": {"message": turn.reason}})
+            self._line(
+                "error", error={"name": turn.state, "message": turn.reason, "data": {"message": turn.reason}}
+            )
         return turn
 
     def _step(self, step: Speech | Action | Remark) -> None:
@@ -28,8 +30,13 @@ class Events(Progress):
             self._unfinished = step
             self._has_called = False
             self._part("step_start", f"{step.id}-start", type="step-start")
+            times = self._times_of(step.id)
+            if step.reasoning and self._shows_reasoning:
+                self._part(
+                    "reasoning", f"{step.id}-reasoning", type="reasoning", text=step.reasoning, time=times
+                )
             if step.text and step.state == "complete":
-                self._part("text", step.id, type="text", text=step.text)
+                self._part("text", step.id, type="text", text=step.text, time=times)
         elif isinstance(step, Action) and step.state not in OPERATION_MOVES and not step.within:
             self._done.add(step.id)
             self._has_called = True
@@ -38,8 +45,24 @@ class Events(Progress):
             outcome = (
                 {"status": "error", "error": error} if error else {"status": "completed", "output": output}
             )
-            state = outcome | {"input": step.input, "title": step.summary, "metadata": step.result}
-            self._part("tool_use", step.id, type="tool", tool=step.tool, callID=step.id, state=state)
+            # Version 1 has the exit code in the metadata, and version 2 one level further in.
+            ending = {"exit": step.result["exitCode"]} if "exitCode" in step.result else {}
+            metadata = step.result | ending | {"metadata": ending}
+            state = outcome | {
+                "input": step.input,
+                "title": step.summary,
+                "metadata": metadata,
+                "time": self._times_of(step.id),
+            }
+            self._part(
+                "tool_use", step.id, type="tool", tool=step.tool, callID=step.id, partID=step.id, state=state
+            )
+
+    def _times_of(self, name: str) -> dict[str, int]:
+        parts: list[AttemptView | OperationView] = [*self.latest.attempts, *self.latest.operations]
+        found = next((part for part in parts if part.id == name), None)
+        start, end = (found.at, found.ended_at or found.at) if found else (time.time(),) * 2
+        return {"start": round(start * 1000), "end": round(end * 1000)}
 
     def _finish_step(self) -> None:
         if step := self._unfinished:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import uuid
+from collections.abc import Callable
 
 import click
 
@@ -45,7 +46,7 @@ def run_once(
     request: q.Send,
     *,
     is_new: bool,
-    shown_by: type[Progress] = Progress,
+    shown_by: Callable[..., Progress] = Progress,
     merge: bool = False,
 ) -> TurnView:
     """Runs one turn. A new worktree that it left unchanged is removed, and is recreated when needed."""

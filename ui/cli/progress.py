@@ -34,8 +34,16 @@ class Progress:
     """Prints a turn as it runs. All goes to stderr, except the model's text if `to_stdout` is set."""
 
     def __init__(
-        self, client: Client, session: str, turn: TurnView, *, from_start: bool, to_stdout: bool = False
+        self,
+        client: Client,
+        session: str,
+        turn: TurnView,
+        *,
+        from_start: bool,
+        to_stdout: bool = False,
+        thinking: bool = False,
     ) -> None:
+        self._shows_reasoning = thinking
         self._uses_stderr = not to_stdout
         self._client = client
         self._session = session
@@ -81,6 +89,14 @@ class Progress:
             self._action(step)
 
     def _speech(self, speech: Speech) -> None:
+        is_done_thinking = speech.text or speech.state not in _STREAMING
+        if (
+            self._shows_reasoning
+            and speech.reasoning
+            and is_done_thinking
+            and not self._printed.get(speech.id)
+        ):
+            say(f"Thinking: {speech.reasoning}", stderr=self._uses_stderr, dim=True)
         say(speech.text[self._printed.get(speech.id, 0) :], stderr=self._uses_stderr, newline=False)
         self._printed[speech.id] = max(len(speech.text), self._printed.get(speech.id, 0))
         if speech.state not in _STREAMING:

@@ -1,5 +1,6 @@
 """`run`: one turn in the current repository, with the flags of `opencode run`."""
 
+import functools
 import os
 import sys
 import typing
@@ -12,6 +13,7 @@ from protocol import requests as q
 from protocol.conversation import Image
 from protocol.errors import Code, Refusal
 from protocol.images import IMAGE_LIMIT, as_image
+from protocol.preferences import effort_named
 from protocol.settings import Effort
 from protocol.text import decode
 from ui.cli import common
@@ -46,9 +48,8 @@ def _attached(file: BinaryIO) -> Image | str:
 @click.option("--agent")
 @click.option("--title")
 @click.option("--command", "own", metavar="NAME", help="One of your own, with the message as its arguments.")
-@click.option(
-    "--variant", type=click.Choice(typing.get_args(Effort), case_sensitive=False), help="The effort."
-)
+@click.option("--variant", help="The effort, or one of the model's own variants.")
+@click.option("--thinking", is_flag=True, help="Also print the model's reasoning.")
 @click.option(
     "--format", "shape", type=click.Choice(["default", "json"]), help="json: OpenCode's event lines."
 )
@@ -64,6 +65,9 @@ def _attached(file: BinaryIO) -> Image | str:
     help="Run edits and offline commands without asking.",
 )
 @click.option("--merge", is_flag=True, help="Bring the commit into your branch.")
+@click.option("--standalone", "--pure", "--print-logs", is_flag=True, hidden=True, expose_value=False)
+@click.option("--log-level", "--port", hidden=True, expose_value=False)
+@click.option("--server", "--attach", "server", hidden=True)
 @live_option
 def run(
     message: tuple[str, ...],
@@ -75,11 +79,13 @@ def run(
     agent: str | None,
     title: str | None,
     own: str | None,
-    variant: Effort | None,
+    variant: str | None,
+    thinking: bool,
     shape: str | None,
     folder: str,
     unasked: bool,
     merge: bool,
+    server: str | None,
     live: bool | None,
 ) -> None:
     """Run one turn here, and print its answer.
@@ -88,6 +94,15 @@ def run(
     """
     if fork and not (latest or session):
         raise click.UsageError("--fork needs --continue or --session.")
+    if server:
+        raise click.UsageError(
+            "There is no remote server to attach to. Run this on that machine, as over SSH."
+        )
+    effort = effort_named(variant) if variant else None
+    if variant and not effort:
+        if not model:
+            raise click.UsageError(f"{variant!r} is no effort level. Name its model too, with --model.")
+        model = f"{model}#{variant}"
     attached = list(map(_attached, files))
     texts = [
         " ".join(message),
@@ -101,7 +116,9 @@ def run(
     os.environ["PWD"] = os.getcwd()
     client = common.client()
     known = []
-    if session:
+    if session and session.startswith("ses"):  # OpenCode's ids begin so, and ours are hexadecimal.
+        known = [client.ask(q.OpenByTheirId(os.getcwd(), session))]
+    elif session:
         known = [client.ask(q.Show(session, turns=False))]
     elif latest:
         known = sessions_here(client.ask(q.ListSessions()))
@@ -122,7 +139,7 @@ def run(
         allow_tools=unasked,
         model=model,
         agent=agent,
-        effort=variant,
+        effort=typing.cast(Effort | None, effort),
         command=own,
         session=view.id,
     )
@@ -131,7 +148,7 @@ def run(
         view,
         request,
         is_new=fork or not known,
-        shown_by=Events if shape == "json" else Progress,
+        shown_by=functools.partial(Events if shape == "json" else Progress, thinking=thinking),
         merge=merge,
     )
     report(turn, lambda _: None, exit_code_of(turn))

@@ -18,7 +18,7 @@ from ui.cli.common import command, report, say
 def import_conversations(path: str) -> None:
     """Bring in an `opencode export`, a SmallHarness transcript, or a folder of them.
 
-    They become sessions of the current repository. Without a path, its .sessions folder is taken.
+    They become sessions of the current repository. Without a path, all that they have of it is found.
     """
 
     def print_text(sessions: list[SessionView]) -> None:
@@ -67,16 +67,16 @@ def inherit(accept: tuple[str, ...], decline: tuple[str, ...]) -> None:
         raise Refusal(Code.BAD_REQUEST, f"Nothing called {min(unknown)!r} can be accepted or declined.")
     for item in on_offer:
         if item.name in decline or ("all" in decline and item.name not in accept):
-            client.ask(q.AnswerInherited(item.digest, False))
+            client.ask(q.AnswerInherited(item.digest, False, os.getcwd()))
         elif {"all", item.name} & set(accept):
-            client.ask(q.AnswerInherited(item.digest, True))
+            client.ask(q.AnswerInherited(item.digest, True, os.getcwd()))
     if common.can_prompt() and not (accept or decline):
         ask_about_offers(client)
     report(client.ask(listing), print_text)
 
 
 def ask_about_offers(client: Client) -> None:
-    for item in client.ask(q.ListInherited()):
+    for item in client.ask(q.ListInherited(os.getcwd())):
         if item.state == "offered":
             say(f"{item.source} has {item.name}: {words.reveal(item.detail)}", stderr=True)
-            client.ask(q.AnswerInherited(item.digest, common.confirm("Use it here too")))
+            client.ask(q.AnswerInherited(item.digest, common.confirm("Use it here too"), os.getcwd()))

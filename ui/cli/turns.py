@@ -3,6 +3,7 @@
 import contextlib
 import sys
 import uuid
+from collections.abc import Callable
 from typing import BinaryIO
 
 import click
@@ -34,7 +35,7 @@ def await_turn(
     is_new: bool,
     quietly: bool = False,
     to_stdout: bool = False,
-    shown_by: type[Progress] = Progress,
+    shown_by: Callable[..., Progress] = Progress,
 ) -> tuple[TurnView, str]:
     """Returns the turn and the model's last printed text. Ctrl-C stops the turn only if `is_new`."""
     progress = shown_by(client, session, turn, from_start=is_new, to_stdout=to_stdout)

@@ -49,6 +49,7 @@ class Assembler:
         self._phase: str | None = None
         self._unshown_text: list[str] = []
         self._unshown_reasoning: list[str] = []
+        self._sources: dict[str, str] = {}
         self._opening = ""
         self._may_be_a_call = None if ask.tools else False
         self._counted = Usage()
@@ -80,6 +81,9 @@ class Assembler:
     def finish(self) -> Reply:
         self._take_all(self._framing.close())
         self._add_split(*self._splitter.close())
+        if self._sources:
+            listed = (f"\n- {title} {url}" for url, title in self._sources.items())
+            self._add_split("", "\n\nSources:" + "".join(listed))
         if self._is_wrong_api and not self.has_begun:
             raise errors.wrong_api(self._ask)
         return outcomes.checked(self._ask, self._blocks(), self._finished, self.done, self._counted)
@@ -135,6 +139,8 @@ class Assembler:
                 self._sign_reasoning(event.signature)
             case events.CallDelta():
                 self._add_to_call(event)
+            case events.Cited() if event.url and self._ask.searches:
+                self._sources[self._count_bytes(event.url)] = self._count_bytes(event.title)
             case events.Working():
                 self.is_working = True
             case events.Progress():

@@ -3,6 +3,7 @@
 from typing import Any, Literal, NamedTuple
 
 from protocol.conversation import Usage
+from worker.provider import fields
 
 Ending = Literal["stop", "calls", "length", "filter", "overflow", "bad_call", "error"]
 """With `calls`, the server says that the model stopped to use a tool."""
@@ -32,6 +33,13 @@ class CallDelta(NamedTuple):
     name: str = ""
     arguments: str = ""
     signature: dict[str, Any] | None = None
+
+
+class Cited(NamedTuple):
+    """A page that the provider's own search has found."""
+
+    title: str
+    url: str
 
 
 class Working(NamedTuple):
@@ -71,6 +79,7 @@ Event = (
     | ReasoningDelta
     | ReasoningSigned
     | CallDelta
+    | Cited
     | Working
     | Progress
     | Counted
@@ -78,3 +87,7 @@ Event = (
     | Failed
     | Done
 )
+
+
+def cited(page: fields.Json) -> Cited:
+    return Cited(fields.text(page, "title"), fields.text(page, "url") or fields.text(page, "uri"))

@@ -7,7 +7,7 @@ from pathlib import Path
 from protocol import jobs as j
 from protocol.conversation import Prompt
 from supervisor.agent.commit.committer import Committer
-from supervisor.agent.loop import loop_detection
+from supervisor.agent.loop import formatter_offer, loop_detection
 from supervisor.agent.model import environment_facts, instructions, model_request, prompts
 from supervisor.agent.model.client import Model
 from supervisor.agent.model.compactor import Compactor
@@ -91,6 +91,7 @@ class Conversation:
         await toolbox.own_tools.begin()
         await toolbox.mcp_servers.begin()
         await self._work_until_finished()
+        await formatter_offer.make(context)
         await toolbox.spans.keep_ahead()
         await self._draft_the_commit_message()
 

@@ -55,6 +55,10 @@ You judge how hard a coding task is, and do not carry it out. Reply with this JS
 {"complexity":"low|medium|high","coderEffort":"low|medium|high","review":"none|play|production",\
 "reviewEffort":"low|medium|high","securityReview":false,"securityEffort":"low|medium|high","reason":"..."}"""
 
+SEARCH = """\
+Search the web for the user's query. Reply with what the most relevant pages say about it, page by page. \
+Keep names, versions and numbers exact, and add nothing from memory."""
+
 TRIAL = "You are a coding agent. Use your tools to do exactly what you are asked."
 
 _PROMPT_CHARACTERS = 2000

@@ -31,6 +31,7 @@ def ask_order(
         messages=history_images.without_unsupported(request.messages, left_out),
         tools=request.tools,
         added_tools=tuple(tool for tool in request.added_tools if tool.name not in refused_tools),
+        searches=request.purpose == "search",
         reply_schema=request.reply_schema,
         effort=settings.effort if is_main_work else "default",
         fusion=settings.openrouter.fusion if request.purpose == "turn" else Fusion(),

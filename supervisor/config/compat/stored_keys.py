@@ -11,15 +11,16 @@ import msgspec
 
 from protocol.home import Home
 from protocol.preferences import Inherit
+from protocol.search_services import SEARCH_SERVICES
 from protocol.views import Inherited
 from supervisor.config.compat import accepted
+from supervisor.config.compat.opencode import database
 from supervisor.config.compat.opencode.providers import Providers
 from supervisor.config.compat.places import data_folder
 from supervisor.config.compat.smallharness.files import SmallHarness
-from supervisor.config.files import read_json
+from supervisor.config.files import JsonFile, read_json
 
 SIGN_IN = "the ChatGPT sign-in (run `tinyharness login`)"
-"""`doctor` shows only names, so this name carries the advice."""
 
 
 class _Entry(msgspec.Struct):
@@ -42,18 +43,26 @@ def find(
 ) -> Iterator[Credential]:
     """Yields each stored key. `providers` must not come from a project, which could redirect a key."""
     opencode = data_folder(environment, "opencode/auth.json") if wanted.opencode else None
-    if opencode:
-        yield from _in_file(home, opencode, providers)
+    newer = database.path_in(environment) if wanted.opencode else None
+    in_the_database = database.credentials(newer) if newer else JsonFile(Path())
+    yield from _in_file(home, in_the_database, providers)
+    if opencode:  # Version 2 has copied these, and may have replaced some since.
+        older = read_json(opencode)
+        for name in in_the_database.values:
+            older.values.pop(name, None)
+        yield from _in_file(home, older, providers)
     if smallharness.auth_file:
-        yield from _in_file(home, smallharness.auth_file, Providers())
+        yield from _in_file(home, read_json(smallharness.auth_file), Providers())
 
 
-def _in_file(home: Home, file: Path, providers: Providers) -> Iterator[Credential]:
-    for provider, given in read_json(file).convert(dict[str, str | _Entry]).items():
+def _in_file(home: Home, stored: JsonFile, providers: Providers) -> Iterator[Credential]:
+    file = stored.path
+    searches = {str(name): service.url for name, service in SEARCH_SERVICES.items()}
+    for provider, given in stored.convert(dict[str, str | _Entry]).items():
         entry = _Entry(given) if isinstance(given, str) else given
         name = f"key.{provider}"
         key = entry.key.strip()
-        url = providers.url_of(provider)
+        url = providers.url_of(provider) or searches.get(provider)
         if key and url:
             yield Credential(accepted.offer(home, name, str(file), f"A key for {url}", (url, key)), url, key)
             continue

@@ -41,6 +41,8 @@ class Chat(OpenAiListing):
             named = {"name": "reply", "schema": ask.reply_schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": named}
         body |= _effort(ask) | _cache_hints(ask) | _fusion(ask)
+        if ask.searches:
+            body["plugins"] = [{"id": "web"}]
         body = fields.merged(body, ask.model_settings.options)
 
         valid_id = r"[A-Za-z0-9]{9}" if quirks.needs_short_call_ids else r"[\w.:-]{1,40}"
@@ -140,6 +142,8 @@ class _Stream:
         delta = fields.mapping(choice, "delta") or fields.mapping(choice, "message")
         yield from self._reasoning(delta)
         yield from _content(delta.get("content") or delta.get("refusal"))
+        for annotation in fields.objects(delta, "annotations"):
+            yield events.cited(fields.mapping(annotation, "url_citation"))
         yield from map(_call_delta, _calls_in(delta))
         if reason := fields.text(choice, "finish_reason"):
             yield from self._signed()

@@ -52,6 +52,8 @@ class Gemini(Wire):
         if ask.tools:
             declarations = [_declaration(tool) for tool in described(ask.tools, ask.added_tools)]
             body["tools"] = [{"functionDeclarations": declarations}]
+        if ask.searches:
+            body["tools"] = [{"googleSearch": {}}]
         for name, value in ask.model_settings.options.items():
             option = {name: value}
             body = fields.merged(body, option if name in _TOP_LEVEL_OPTIONS else {"generationConfig": option})
@@ -171,6 +173,8 @@ class _Stream:
         for candidate in fields.objects(chunk, "candidates")[:1]:
             for part in fields.objects(candidate, "content", "parts"):
                 yield from self._part(part)
+            for source in fields.objects(candidate, "groundingMetadata", "groundingChunks"):
+                yield events.cited(fields.mapping(source, "web"))
             if reason := fields.text(candidate, "finishReason"):
                 detail = f"{reason} {fields.text(candidate, 'finishMessage')}".strip()
                 yield events.Finished(_ENDINGS.get(reason, "error"), detail)

@@ -39,6 +39,7 @@ _ADAPTIVE = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9]|1\d)\b")
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
+    "pause_turn": "stop",
     "tool_use": "calls",
     "max_tokens": "length",
     "refusal": "filter",
@@ -69,6 +70,8 @@ class Messages(Wire):
                 {"name": tool["name"], "description": tool["description"], "input_schema": tool["parameters"]}
                 for tool in described(ask.tools, ask.added_tools)
             ]
+        if ask.searches:
+            body["tools"] = [{"type": "web_search_20250305", "name": "web_search", "max_uses": 2}]
         if ask.system.strip():
             body["system"] = [{"type": "text", "text": ask.system, **_BREAKPOINT}]
         body |= _thinking(ask, max_tokens)
@@ -247,6 +250,8 @@ class _Stream:
                 yield events.ReasoningDelta(fields.text(block, "thinking"))
             case "tool_use":
                 yield events.CallDelta(index, fields.text(block, "id"), fields.text(block, "name"))
+            case "web_search_tool_result":
+                yield from map(events.cited, fields.objects(block, "content"))
         yield events.Working()
 
     def _delta(self, index: int, delta: Json) -> Iterator[Event]:

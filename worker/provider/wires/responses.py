@@ -28,6 +28,8 @@ class Responses(OpenAiListing):
             tools = described(ask.tools, ask.added_tools)
             body["tools"] = [{"type": "function", "strict": False, **tool} for tool in tools]
             body |= {"tool_choice": "auto", "parallel_tool_calls": True}
+        if ask.searches:
+            body["tools"] = [{"type": "web_search"}]
         if ask.effort != "default":
             body["reasoning"] = {"effort": nearest_effort(ask.effort, ask.info.efforts), "summary": "auto"}
         if ask.cache_key:
@@ -127,7 +129,7 @@ class _Stream:
             case "output_item.added":
                 self._phase = fields.text(item, "phase") or None
                 self._has_begun_a_call |= item.get("type") == "function_call"
-                if item.get("type") == "reasoning":
+                if item.get("type") in ("reasoning", "web_search_call"):
                     yield events.Working()
             case "output_text.delta" | "refusal.delta":
                 self._has_streamed_text = True
@@ -163,6 +165,8 @@ class _Stream:
                     text = "".join(fields.text(part, "text") for part in fields.objects(item, "content"))
                     yield events.TextDelta(text, fields.text(item, "phase") or None)
                 self._has_streamed_text = False
+                for part in fields.objects(item, "content"):
+                    yield from map(events.cited, fields.objects(part, "annotations"))
 
 
 def _ending(status: str, response: Json, has_begun_a_call: bool) -> Iterator[Event]:

@@ -28,7 +28,7 @@ BUILT_IN_AGENTS = ("build", "plan")
 DENY_ALL = (PermissionRule("*", "*", "deny"),)
 ONLY_AT_THE_ROOT = "It needs trust, which only the files at the project's root can have."
 _BY_NAME = ("provider", "mcp", "formatter", "command", "agent")
-_WHOLE = ("model", "small_model", "default_agent", "skills")
+_WHOLE = ("model", "small_model", "default_agent", "skills", "websearch")
 _SWITCHES_OFF = {"mcp": ("enabled", False), "formatter": ("disabled", True)}
 
 
@@ -73,6 +73,9 @@ class Admission:
             if key in _BY_NAME and isinstance(value, dict):
                 entries = ((name, self._entry(key, name, entry)) for name, entry in value.items())
                 self.values[key] = {name: entry for name, entry in entries if entry is not None}
+            elif key == "formatter" and value is True:
+                detail = "Those that each project is set up for"
+                self.values[key] = self._is_trusted(key, value) and self._is_accepted(key, detail, value)
             elif key == "instructions" and isinstance(value, list):
                 self.values[key] = [
                     self._filled(pattern)
@@ -146,7 +149,9 @@ class Admission:
         label = prefix + ("permissions" if "permissions" in block.given else "permission")
         if not self._may_read_other_files(block, label):
             return
-        given = self._filled(block.given)
+        given = filled(
+            block.given, self._source, self._context.environment
+        )  # A missing rule could be a denial.
         parsed = rule_syntax.BlockRules(block, given, has_plugins=self._context.has_plugins)
         for key in parsed.unknown_allowed:
             self._note(spelled(key), "There is no such action.", "no_equivalent")
@@ -215,7 +220,7 @@ class Admission:
             self._note(label, where + name_some(listed))
 
     def _filled(self, value: Any) -> Any:
-        return filled(value, self._source, self._context.environment)
+        return filled(value, self._source, self._context.environment, self.warnings)
 
     def _has_placeholder(self, value: Any) -> bool:
         return not self._source.is_markdown and bool(PLACEHOLDER.search(json.dumps(value)))
@@ -228,7 +233,7 @@ class Admission:
         )
 
     def _is_trusted(self, name: str, value: Any) -> bool:
-        if self._source.scope != "project" or self._project is None:
+        if self._source.scope != "project" or self._project is None or self._source.is_accepted:
             return True
         # Trust is given to the project, so what it covers cannot depend on where a session starts.
         if self._source.reach != "whole":

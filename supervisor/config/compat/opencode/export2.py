@@ -1,10 +1,13 @@
 """What OpenCode 2 exports."""
 
+import base64
+import contextlib
 from typing import Annotated, Any
 
 import msgspec
 
 from protocol.conversation import Reply, ToolCall
+from protocol.text import decode
 from supervisor.config.compat.conversation import UNANSWERED, Conversation, Exchange, Step, image_at
 from supervisor.config.compat.opencode.export import as_our_call
 from supervisor.config.files import JsonFile
@@ -36,6 +39,7 @@ class _File(msgspec.Struct):
     mime: str = ""
     data: str = ""
     uri: str = ""
+    name: str = ""
 
 
 class _Time(msgspec.Struct):
@@ -84,12 +88,20 @@ def read(file: JsonFile) -> Conversation:
                 image_at(entry.uri or f"data:{entry.mime};base64,{entry.data}") for entry in message.files
             )
             images = tuple(filter(None, attached))
-            if message.text or images:
-                exchanges.append(Exchange(at, message.text or "(An image.)", images))
+            text = "\n\n".join(filter(None, (message.text, *map(_as_text, message.files))))
+            if text or images:
+                exchanges.append(Exchange(at, text or "(An image.)", images))
         elif message.type == "assistant" and exchanges:
             exchanges[-1].steps.append(_step(at, message.content, folder))
             exchanges[-1].model = str(message.model.get("id", exchanges[-1].model))
     return Conversation("OpenCode", export.info.id, exchanges, export.info.title)
+
+
+def _as_text(file: _File) -> str:
+    with contextlib.suppress(ValueError):
+        if file.mime.startswith("text/") and file.data:
+            return f'<file name="{file.name}">\n{decode(base64.b64decode(file.data)).text}\n</file>'
+    return ""
 
 
 def _step(at: float, content: list[_Content], folder: str) -> Step:

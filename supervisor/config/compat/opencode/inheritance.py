@@ -14,7 +14,7 @@ from protocol.home import Home
 from protocol.preferences import McpServer
 from protocol.settings import PermissionRule, Permissions
 from protocol.views import Inherited
-from supervisor.config.compat.opencode import schema, sources, version2
+from supervisor.config.compat.opencode import other_folders, reasons, schema, sources, version2
 from supervisor.config.compat.opencode.admission import (
     DENY_ALL,
     ONLY_AT_THE_ROOT,
@@ -88,7 +88,9 @@ class Inheritance:
             places = Places(environment.get("HOME"), project, start)
             context = AdmissionContext(home, environment, places, trusted, self._has_plugins(files))
             for source in (*files, *sources.in_markdown(home.profile(), "own")):
-                self._admit(source, context)
+                offer = other_folders.offer(home, source)
+                self.found += [offer] if offer else []
+                self._admit(other_folders.as_far_as_accepted(source, offer), context)
         except Refusal as refusal:
             # Its deny rules cannot be known, so nothing may run.
             raise Refusal(refusal.code, f"{refusal.message} {_SWITCH_OFF}") from None
@@ -236,6 +238,7 @@ class Inheritance:
             "models": self.providers.models,
             "mcpServers": dict(filter(None, map(self._server, config.mcp, config.mcp.values()))),
             "formatters": self._formatters(config.formatter),
+            "webSearch": self._search(config.websearch),
             "agent": self._default_agent(),
         }
         self.layer.values = {key: value for key, value in values.items() if value}
@@ -280,10 +283,19 @@ class Inheritance:
             return None
         return name, entry
 
+    def _search(self, given: schema.Search | bool) -> dict[str, str]:
+        if isinstance(given, bool) or not given.provider:
+            return {}
+        is_ours_too = given.provider in ("exa", "tavily")
+        self._note(
+            "websearch",
+            given.provider if is_ours_too else "Choose one of ours with /websearch.",
+            applied=is_ours_too,
+        )
+        return {"service": given.provider} if is_ours_too else {}
+
     def _formatters(self, given: bool | dict[str, schema.Formatter]) -> dict[str, str]:
         if isinstance(given, bool):
-            if given:
-                self._note("formatter", "No formatter is built in. Give each its command.", applied=False)
             return {}
         commands: dict[str, str] = {}
         for name, formatter in given.items():
@@ -307,11 +319,18 @@ class Inheritance:
         found = list(self.found)
         for source in self._files:
             found += [
-                Inherited(name=key, source=str(source.file.path), detail="", state="no_equivalent")
+                Inherited(
+                    name=key,
+                    source=str(source.file.path),
+                    detail=_why_not_in_use(source, key),
+                    state="no_equivalent",
+                )
                 for key in _keys_not_in_use(source)
             ]
         found += [
-            Inherited(name=f"{name}/", source=str(folder), detail="", state="no_equivalent")
+            Inherited(
+                name=f"{name}/", source=str(folder), detail=reasons.for_key(name), state="no_equivalent"
+            )
             for folder in self._folders
             for name in _UNREAD_FOLDERS
             if os.path.isdir(folder / name)
@@ -370,3 +389,11 @@ def _keys_not_in_use(source: Source) -> list[str]:
     else:
         unused = schema.unknown_keys(values, msgspec.inspect.type_info(schema.Config))
     return [key for key in unused if key.rpartition(".")[2] not in RULE_KEYS]
+
+
+def _why_not_in_use(source: Source, key: str) -> str:
+    if source.reach == "below":
+        return "Only its restrictions apply, unless a session is started in that folder."
+    if source.reach == "above" and key in other_folders.NEEDING_TRUST:
+        return "Only its restrictions apply, unless you accept its config."
+    return reasons.for_key(key)

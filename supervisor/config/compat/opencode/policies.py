@@ -10,7 +10,7 @@ from supervisor.config.compat.opencode.providers import Providers
 from supervisor.config.compat.opencode.rule_syntax import Rules, Statement
 from supervisor.policy.permissions import matches
 
-NOT_IN_USE = ("integration.connect", "plugin.use", "websearch.use")
+NOT_IN_USE = ("integration.connect", "plugin.use")
 """These policy actions govern features that we do not have."""
 
 
@@ -45,6 +45,14 @@ class Policies:
         servers = settings.mcp_servers
         allowed = {name: server for name, server in servers.items() if not self._denial("mcp.use", [name])}
         return replace(settings, mcp_servers=allowed)
+
+    def without_denied_searches(self, settings: Config) -> Config:
+        search = settings.web_search
+        if search.use_provider and self._denial("websearch.use", self._providers.names_of(settings.backend)):
+            search = replace(search, use_provider=False)
+        if search.service and self._denial("websearch.use", [search.service]):
+            search = replace(search, service=None, url=None)
+        return replace(settings, web_search=search)
 
     def without_denied_tiers(self, settings: Config) -> Config:
         """Routing passes over a model whose provider is denied."""

@@ -34,10 +34,10 @@ _KEYS_WITHOUT_RULES = frozenset(
 _EDITING = ("write", "patch", "multiedit", "apply_patch")
 _ACTIONS_IN_USE = (
     *("edit", "bash", "grep", "task", "read", "list", "webfetch", "todowrite", "shell", "subagent"),
-    *("glob", "skill", "question", "external_directory"),
+    *("glob", "skill", "question", "external_directory", "websearch"),
 )
 _ACTIONS_OF_TOOLS_WE_LACK = (
-    *("websearch", "codesearch", "lsp", "todoread", "batch", "execute", "browser", "invalid"),
+    *("codesearch", "lsp", "todoread", "batch", "execute", "browser", "invalid"),
     *("doom_loop", "plan_enter", "plan_exit"),
 )
 _POLICY_ACTIONS = (

@@ -147,6 +147,10 @@ class Skills(Shape, frozen=True):
     paths: tuple[str, ...] = ()
 
 
+class Search(Shape, frozen=True):
+    provider: str = ""
+
+
 class Config(Shape, frozen=True):
     model: str | None = None
     small_model: str | None = None
@@ -160,6 +164,7 @@ class Config(Shape, frozen=True):
     agent: dict[str, Agent] = {}
     instructions: tuple[str, ...] = ()
     skills: Skills = Skills()
+    websearch: Search | bool = False
 
 
 def unknown_keys(given: Any, kind: msgspec.inspect.Type, path: str = "") -> list[str]:

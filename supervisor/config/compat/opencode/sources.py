@@ -51,6 +51,8 @@ class Source:
     positions: tuple[Position, ...] = ()
     reach: Reach = "whole"
     subfolder: str = ""
+    is_accepted: bool = False
+    """The user has accepted this very file, so it needs no trust."""
 
     def place(self, key: KeyPath) -> str:
         return f"{self.file.path}, line {line_of(self.positions, key)}, key {spelled(key)}"
@@ -251,25 +253,34 @@ def in_any_case(fields: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def filled(value: Any, source: Source, environment: Mapping[str, str]) -> Any:
-    """Replaces each `{env:NAME}` and `{file:PATH}`. The text that they bring in is not expanded again."""
+def filled(
+    value: Any, source: Source, environment: Mapping[str, str], warnings: list[str] | None = None
+) -> Any:
+    """Replaces each `{env:NAME}` and `{file:PATH}`. The text that they bring in is not expanded again.
+
+    With `warnings`, a missing file counts as empty. Without them, it is refused.
+    """
 
     def fill(found: re.Match[str]) -> str:
         if found[1] == "env":
             return environment.get(found[2], "")
         path = referenced(found[2], source, environment)
         if not os.path.isfile(path):
-            raise mistake(source.file.line_of(found[0]), f"there is no file {path}")
+            if warnings is None:
+                raise mistake(source.file.line_of(found[0]), f"there is no file {path}")
+            warnings.append(
+                f"{source.file.line_of(found[0])}: there is no file {path}, so it counts as empty."
+            )
         return read_text(path).strip()
 
     match value:
         case str() if not source.is_markdown:
             return PLACEHOLDER.sub(fill, value)
         case list():
-            return [filled(item, source, environment) for item in value]
+            return [filled(item, source, environment, warnings) for item in value]
         case dict():
             return {
-                filled(key, source, environment): filled(item, source, environment)
+                filled(key, source, environment, warnings): filled(item, source, environment, warnings)
                 for key, item in value.items()
             }
     return value

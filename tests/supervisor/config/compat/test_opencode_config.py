@@ -66,7 +66,7 @@ def test_a_provider_applies_at_once_however_its_file_is_saved(files, saved):
     [
         ('{\n"model": "a/b"\n"permission": "deny"}', "line 3: this is not valid JSON with comments"),
         ('{\n\n"permission": {"bash": "Deny!"}}', "line 3, key permission"),
-        ('{\n"model": "{file:./gone}"}', "line 2: there is no file"),
+        ('{\n"permission": "{file:./gone}"}', "line 2: there is no file"),
         ('{"permission": {"bash": "deny"},\n"mcp": {"a": 1}}', "line 2, key mcp.a: expected an object"),
         ('{"permission": {"bash": "de', "line 1: this is not valid JSON"),
     ],
@@ -237,12 +237,18 @@ def with_a_server_a_formatter_and_keys(desk):
     return desk
 
 
+def test_a_missing_file_that_holds_no_rule_counts_as_empty(files):
+    files.user(providers={"groq": {"settings": {"apiKey": "{file:./gone}"}}})
+    assert "there is no file" in files.resolve().warnings[0]
+
+
 def test_doctor_says_what_is_in_use_what_waits_and_what_has_no_equivalent(desk):
     with_a_server_a_formatter_and_keys(desk).open()
     before = snapshot(desk.root / "user")
     checks = (check for check in desk.json("doctor") if check["name"] == "Inherited")
     said = "\n".join(f"{check['outcome']} {check['detail']}" for check in checks)
-    assert "no equivalent here: theme, provider.box.options.timeout." in said
+    assert "no equivalent here: theme. Appearance and keys are set with `display`." in said
+    assert "no equivalent here: provider.box.options.timeout. TinyHarness has no such setting." in said
     assert "here: key.github-copilot." in said
     assert "no equivalent here: plugins/." in said
     assert "accept it: mcp.orchard, formatter.shout." in said

@@ -410,4 +410,5 @@ def test_doctor_lists_what_of_version_2_is_not_in_use(desk):
     desk.cwd = desk.repo
     said = "\n".join(check["detail"] for check in desk.json("doctor"))
     assert "in use: permissions, policies, command.explain." in said
-    assert "no equivalent here: policies (plugin.use), snapshots." in said
+    assert "no equivalent here: policies (plugin.use)." in said
+    assert "no equivalent here: snapshots. Undo and recovery need checkpoints" in said

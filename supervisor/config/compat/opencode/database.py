@@ -1,0 +1,108 @@
+"""OpenCode's database, which holds its conversations and, from version 2, its keys. It is only read."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from supervisor.config.compat.places import data_folder
+from supervisor.config.files import JsonFile, mistake, parse_json
+
+Json = dict[str, Any]
+
+_SESSION_TABLES = ("session_v2", "session")
+"""Version 2 copies the sessions of version 1, so its table comes first."""
+
+
+def path_in(environment: Mapping[str, str]) -> Path | None:
+    path = data_folder(environment, "opencode/opencode.db")
+    return path if path and os.path.isfile(path) else None
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    # With no log beside it, nobody has it open, and to open it in the usual way would make one.
+    mode = "mode=ro" if os.path.exists(f"{path}-wal") else "immutable=1"
+    try:
+        with contextlib.closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, timeout=2)) as database:
+            database.execute("BEGIN")  # OpenCode may be writing, and all that is read must be of one moment.
+            yield database
+    except (sqlite3.Error, TypeError) as error:
+        raise mistake(path, f"this database cannot be read ({error})") from None
+
+
+def _has(database: sqlite3.Connection, table: str) -> bool:
+    return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone())
+
+
+def credentials(path: Path) -> JsonFile:
+    """Each provider's credential, in the shape of `auth.json`. Of several, the active one is taken."""
+    with _opened(path) as database:
+        query = "SELECT integration_id, value FROM credential ORDER BY active, time_updated"
+        rows = database.execute(query).fetchall() if _has(database, "credential") else []
+        return JsonFile(path, values={name: parse_json(path, value).values for name, value in rows if name})
+
+
+def sessions_in(path: Path, project: Path) -> list[str]:
+    """The ids of the conversations that were held in a project, without those of subagents."""
+    with _opened(path) as database:
+        rows = [
+            row
+            for table in _SESSION_TABLES
+            if _has(database, table)
+            for row in database.execute(
+                f"SELECT id, directory FROM {table} WHERE parent_id IS NULL ORDER BY time_created"
+            )
+        ]
+    return list(dict.fromkeys(name for name, folder in rows if _is_in(str(folder), project)))
+
+
+def _is_in(folder: str, project: Path) -> bool:
+    """Whether the project is the nearest one. A repository inside it has conversations of its own."""
+    place = Path(os.path.realpath(folder))
+    between = (parent for parent in (place, *place.parents) if project in parent.parents)
+    return place.is_relative_to(project) and not any(os.path.exists(parent / ".git") for parent in between)
+
+
+def export(path: Path, session: str) -> JsonFile:
+    """One conversation, as OpenCode would export it."""
+    place = Path(f"{path}, session {session}")
+    with _opened(path) as database:
+        for table in filter(lambda name: _has(database, name), _SESSION_TABLES):
+            query = f"SELECT title, directory, revert FROM {table} WHERE id = ?"
+            if row := database.execute(query, (session,)).fetchone():
+                title, folder, revert = row
+                info = {
+                    "id": session,
+                    "title": title or "",
+                    "directory": folder,
+                    "location": {"directory": folder},
+                }
+                info["revert"] = parse_json(place, revert or "").values
+                read = _messages_of_version_2 if table == "session_v2" else _messages_of_version_1
+                return JsonFile(place, values={"info": info, "messages": read(database, place, session)})
+    raise mistake(place, "it has been deleted")
+
+
+def _messages_of_version_2(database: sqlite3.Connection, place: Path, session: str) -> list[Json]:
+    rows = database.execute(
+        "SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq", (session,)
+    )
+    return [parse_json(place, data).values | {"id": name, "type": kind} for name, kind, data in rows]
+
+
+def _messages_of_version_1(database: sqlite3.Connection, place: Path, session: str) -> list[Json]:
+    parts: dict[str, list[Json]] = {}
+    for message, data in database.execute(
+        "SELECT message_id, data FROM part WHERE session_id = ? ORDER BY id", (session,)
+    ):
+        parts.setdefault(message, []).append(parse_json(place, data).values)
+    rows = database.execute(
+        "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id", (session,)
+    )
+    return [
+        {"info": parse_json(place, data).values | {"id": name}, "parts": parts.get(name, [])}
+        for name, data in rows
+    ]
