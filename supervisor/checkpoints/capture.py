@@ -12,7 +12,7 @@ import operator
 import os
 import stat
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import msgspec
@@ -20,13 +20,23 @@ import msgspec
 from protocol.paths import printable
 from protocol.settings import CheckpointSettings
 from supervisor.checkpoints.limits import Tally, require_room, survey
-from supervisor.checkpoints.store import PART_BYTES, CheckpointError, Folder, Kind, Manifest, Node, Store
+from supervisor.checkpoints.store import (
+    LARGE_BYTES,
+    CheckpointError,
+    Folder,
+    Kind,
+    Manifest,
+    Node,
+    Store,
+    cut_into_pieces,
+)
 
 DEPTH_LIMIT = 200
 # A file written this recently could be written again without its times changing.
 _CLOCK_TICK_NS = 50_000_000
 _COARSE_CLOCK_TICK_NS = 2_000_000_000
 _TRIES = 3
+_BLOCK_BYTES = 512
 _SESSIONS_WITH_LISTINGS = 16
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 # Later versions of marshal write equal values differently, by what else refers to them.
@@ -270,7 +280,7 @@ class Capture:
                 facts = os.fstat(descriptor)
                 if not stat.S_ISREG(facts.st_mode):
                     raise _Changing
-                if facts.st_size >= PART_BYTES:
+                if facts.st_size >= LARGE_BYTES:
                     return _signature(facts), self._put_large(descriptor, path + name, facts)
                 content = os.read(descriptor, facts.st_size + 1)
                 _require_as_before(descriptor, facts)
@@ -295,33 +305,29 @@ class Capture:
         return f"Taking a checkpoint: {self.done.files:,}{total} files{detail}."
 
     def _put_large(self, descriptor: int, path: bytes, facts: os.stat_result) -> bytes:
-        """Stores a large file in bounded memory. A first pass finds out whether it is stored already."""
-
-        def parts(total: "hashlib._Hash") -> Iterator[bytes]:
-            os.lseek(descriptor, 0, os.SEEK_SET)
-            while part := os.read(descriptor, PART_BYTES):
+        """Stores the pieces of a large file that are new, in bounded memory."""
+        whole = hashlib.sha256()
+        pieces = []
+        done = 0
+        has_room = False
+        with open(descriptor, "rb", buffering=0, closefd=False) as file:
+            for content in cut_into_pieces(file):
                 self._pause()
                 _require_as_before(descriptor, facts)
-                total.update(part)
-                percent = os.lseek(descriptor, 0, os.SEEK_CUR) * 100 // (size + 1)
-                self.reading = f"{printable(path)}, {percent}%"
-                yield part
-            _require_as_before(descriptor, facts)
-
-        def parts_as_before() -> Iterator[bytes]:
-            second = hashlib.sha256()
-            yield from parts(second)
-            if second.digest() != digest:
-                raise _Changing
-
-        size = facts.st_size
-        first = hashlib.sha256()
-        for _ in parts(first):
-            pass
-        digest = first.digest()
+                whole.update(content)
+                pieces.append(hashlib.sha256(content).digest())
+                if not has_room and not self._store.has(pieces[-1]):
+                    # The holes of a sparse file are all the same piece.
+                    needed = min(facts.st_size - done, facts.st_blocks * _BLOCK_BYTES)
+                    require_room(self._store.path.parent, path, needed)
+                    has_room = True
+                self._store.put(pieces[-1], content)
+                done += len(content)
+                self.reading = f"{printable(path)}, {done * 100 // (facts.st_size + 1)}%"
+        _require_as_before(descriptor, facts)
+        digest = whole.digest()
         if not self._store.has(digest):
-            require_room(self._store.path.parent, path, size)
-            self._store.put_parts(digest, parts_as_before())
+            self._store.put_piece_list(digest, pieces)
             self._written.append(digest)
         return digest
 

@@ -6,6 +6,7 @@ Call these inside `Store.writing`.
 import contextlib
 import errno
 import hashlib
+import io
 import os
 import stat
 from collections.abc import Collection, Iterator, Mapping
@@ -16,7 +17,16 @@ import msgspec
 from protocol.paths import folders_around, printable
 from supervisor.checkpoints.compare import Delta, Tree, is_folder
 from supervisor.checkpoints.plan import FilePlan, plan_files
-from supervisor.checkpoints.store import PART_BYTES, CheckpointError, Folder, Kind, Manifest, Node, Store
+from supervisor.checkpoints.store import (
+    LARGE_BYTES,
+    CheckpointError,
+    Folder,
+    Kind,
+    Manifest,
+    Node,
+    Store,
+    cut_into_pieces,
+)
 
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 _ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
@@ -64,9 +74,10 @@ def _node(store: Store, folder: int | None, name: bytes) -> Node:
 
 def put(store: Store, content: bytes) -> bytes:
     digest = hashlib.sha256(content).digest()
-    if not store.has(digest):
-        starts = range(0, len(content) or 1, PART_BYTES)
-        store.put_parts(digest, (content[start : start + PART_BYTES] for start in starts))
+    if len(content) < LARGE_BYTES:
+        store.put(digest, content)
+    elif not store.has(digest):
+        store.put_piece_list(digest, [put(store, piece) for piece in cut_into_pieces(io.BytesIO(content))])
     return digest
 
 

@@ -1,27 +1,34 @@
 """One project's objects, each named by the SHA-256 of its content. An object is never changed.
 
 A folder is an object that lists its children, so whatever did not change costs no space.
+A large file is a list of pieces, and each piece is an object. So a small change to it costs little.
 """
 
 import contextlib
 import enum
 import hashlib
 import itertools
-import secrets
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
+from pyfastcdc import FastCDC
 
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from supervisor.base.storage import make_folder, open_database, transaction
 
 FORMAT = 2
-PART_BYTES = 4 * MIB
+LARGE_BYTES = MIB
+_USUAL_PIECE_BYTES = 128 * 1024
+_DIGEST_BYTES = 32
+# In the column `part`: 0 is a whole object, and this is a list of pieces.
+# Format 1 cut large files into the parts 0, 1, 2 and so on.
+_PIECE_LIST = -1
 _BATCH_SIZE = 500
 _TURN_SECONDS = 0.05
 _CACHE_KIB = 16 * 1024
@@ -71,6 +78,11 @@ class Manifest(msgspec.Struct, frozen=True, omit_defaults=True):
     """
     busy: tuple[bytes, ...] = ()
     """The paths of the kind `BUSY`."""
+
+
+def cut_into_pieces(file: BinaryIO) -> Iterator[bytes]:
+    """The content decides where the cuts fall, so an insertion moves none but the nearest."""
+    return (bytes(piece.data) for piece in FastCDC(_USUAL_PIECE_BYTES).cut_stream(file))
 
 
 class Store:
@@ -167,30 +179,38 @@ class Store:
         query = "INSERT OR IGNORE INTO objects VALUES (?, 0, ?)"
         return self.database.execute(query, (digest, content)).rowcount > 0
 
-    def put_parts(self, digest: bytes, parts: Iterable[bytes]) -> None:
-        """The parts get the object's name last, since others may look, and commit, before it is whole."""
-        unnamed = secrets.token_bytes(len(digest))
-        try:
-            for number, part in enumerate(parts):
-                self.database.execute("INSERT INTO objects VALUES (?, ?, ?)", (unnamed, number, part))
-            if not self.has(digest):
-                self.database.execute("UPDATE objects SET digest = ? WHERE digest = ?", (digest, unnamed))
-        finally:
-            self.database.execute("DELETE FROM objects WHERE digest = ?", (unnamed,))
+    def put_piece_list(self, digest: bytes, pieces: list[bytes]) -> None:
+        """Call it after the pieces are stored, since others may look, and commit, at any moment."""
+        self.database.execute("INSERT INTO objects VALUES (?, ?, ?)", (digest, _PIECE_LIST, b"".join(pieces)))
+
+    def pieces(self, digest: bytes) -> list[bytes]:
+        """The digests of a large file's pieces. Empty for any other object."""
+        listed = self._row(digest, _PIECE_LIST) or b""
+        return [listed[start : start + _DIGEST_BYTES] for start in range(0, len(listed), _DIGEST_BYTES)]
+
+    def large_files(self) -> set[bytes]:
+        query = "SELECT digest FROM objects WHERE part = ?"
+        return {digest for (digest,) in self.database.execute(query, (_PIECE_LIST,))}
 
     def parts(self, digest: bytes) -> Iterator[bytes]:
-        """Yields an object's parts. After the last, it raises if they are missing or fail the digest."""
+        """Yields an object's content in parts. After the last, it raises if any is missing or wrong."""
         found = hashlib.sha256()
-        for number in itertools.count():
+        pieces = [(piece, 0) for piece in self.pieces(digest)]
+        for key in pieces or zip(itertools.repeat(digest), itertools.count()):
             self.let_others_in()
-            query = "SELECT data FROM objects WHERE digest = ? AND part = ?"
-            rows = self.database.execute(query, (digest, number)).fetchall()
-            if not rows:
-                raise CheckpointError(f"Object {digest.hex()[:12]} in {self.path} is missing or damaged.")
-            found.update(rows[0][0])
-            yield rows[0][0]
+            part = self._row(*key)
+            if part is None:
+                break
+            found.update(part)
+            yield part
             if found.digest() == digest:
                 return
+        raise CheckpointError(f"Object {digest.hex()[:12]} in {self.path} is missing or damaged.")
+
+    def _row(self, digest: bytes, part: int) -> bytes | None:
+        query = "SELECT data FROM objects WHERE digest = ? AND part = ?"
+        rows = self.database.execute(query, (digest, part)).fetchall()
+        return rows[0][0] if rows else None
 
     def verify(self, digest: bytes) -> None:
         for _ in self.parts(digest):
@@ -213,7 +233,8 @@ class Store:
 
     def size(self, digest: bytes) -> int:
         query = "SELECT total(length(data)) FROM objects WHERE digest = ?"
-        return int(self.database.execute(query, (digest,)).fetchone()[0])
+        stored = self.pieces(digest) or [digest]
+        return sum(int(self.database.execute(query, (piece,)).fetchone()[0]) for piece in stored)
 
     def folder(self, digest: bytes) -> Folder:
         return msgspec.msgpack.decode(self.get(digest), type=Folder)

@@ -12,6 +12,7 @@ def sweep(store: Store, needed: set[str], writes_when_listed: int) -> bool:
             return False
         database = store.database
         kept = Reach(store).add(needed)
+        kept |= {piece for large in store.large_files() & kept for piece in store.pieces(large)}
         unneeded = [
             row for row in database.execute("SELECT DISTINCT digest FROM objects") if row[0] not in kept
         ]

@@ -1,6 +1,7 @@
 import errno
 import itertools
 import os
+import random
 import shutil
 import threading
 import time
@@ -118,17 +119,17 @@ def test_a_file_that_grows_while_it_is_read_is_busy_until_it_stops(
     log = put(tmp_path / "work/log", bytes(size))
     reads = itertools.count()
 
-    def read_and_grow(*arguments, real=os.read):
-        if next(reads) >= quiet_reads:
+    def grow_and_look(descriptor, real=os.fstat):
+        if os.path.samestat(real(descriptor), log.stat()) and next(reads) >= quiet_reads:
             with log.open("ab") as file:
                 file.write(b"more")
-        return real(*arguments)
+        return real(descriptor)
 
     with monkeypatch.context() as patch:
-        patch.setattr(os, "read", read_and_grow)
+        patch.setattr(os, "fstat", grow_and_look)
         busy = take(store, log.parent, ignored_among=set)
     assert store.manifest(busy).busy == (b"log",)
-    assert store.database.execute("SELECT total(length(data)) FROM objects").fetchone()[0] < 1000
+    assert not store.large_files()
     assert store.get(Tree(store, take(store, log.parent)).node(b"log").digest) == log.read_bytes()
 
 
@@ -185,6 +186,46 @@ def test_a_large_file_is_streamed_and_stored_once_for_the_whole_project(store, t
     assert (
         store.database.execute("SELECT total(length(data)) FROM objects").fetchone()[0] < len(content) + MIB
     )
+
+
+def stored_bytes(store):
+    return store.database.execute("SELECT total(length(data)) FROM objects").fetchone()[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda content: content + b"x",
+        lambda content: b"x" + content,
+        lambda content: content[: 9 * MIB] + b"A new line.\n" + content[9 * MIB :],
+        lambda content: content[: 9 * MIB] + b"x" + content[9 * MIB + 1 :],
+        lambda content: content[3 * MIB + 1 : -7],
+    ],
+    ids=["append", "prepend", "insert", "overwrite", "cut"],
+)
+def test_a_small_change_to_a_large_file_stores_little_and_outlives_the_first_version(store, tmp_path, change):
+    content = random.Random(1).randbytes(20 * MIB)
+    put(tmp_path / "work/large", content)
+    take(store, tmp_path / "work")
+    before = stored_bytes(store)
+    put(tmp_path / "work/large", change(content))
+    second = take(store, tmp_path / "work")
+
+    assert stored_bytes(store) - before < MIB
+    assert sweep(store, {second}, store.writes)
+    digest = Tree(store, second).node(b"large").digest
+    assert store.get(digest) == change(content)
+    assert store.size(digest) == len(change(content))
+    assert stored_bytes(store) < len(change(content)) + 10_000
+
+
+def test_a_large_file_with_a_damaged_piece_is_refused(store, tmp_path):
+    put(tmp_path / "work/large", random.Random(1).randbytes(2 * MIB))
+    digest = Tree(store, take(store, tmp_path / "work")).node(b"large").digest
+    store.database.execute("UPDATE objects SET data = x'00' WHERE digest = ?", (store.pieces(digest)[3],))
+
+    with pytest.raises(CheckpointError, match="missing or damaged"):
+        store.verify(digest)
 
 
 def test_a_file_that_the_disk_has_no_room_for_is_named(store, tmp_path, monkeypatch):

@@ -153,7 +153,7 @@ def test_status_lists_every_worker_and_one_is_killed_by_its_session(desk):
 def test_a_long_checkpoint_lets_another_sessions_through(tmp_path, monkeypatch):
     monkeypatch.setattr(stores, "_TURN_SECONDS", 0)
     store = stores.Store(tmp_path / "objects.db")
-    large = bytes(3 * stores.PART_BYTES)
+    large = bytes(3 * stores.LARGE_BYTES)
     put(tmp_path / "slow/large", large)
     put(tmp_path / "quick/small", "Small.")
     quick_is_done = threading.Event()
