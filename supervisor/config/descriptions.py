@@ -43,7 +43,7 @@ DESCRIPTIONS = {
     "fix": "The rounds of [`/fix`](workflows.md)",
     "iterate": "The rounds of `/iterate`, and the model that judges in it, `/auto` and `/plan validate`",
     "auto": "The limits of `/auto`",
-    "scorecard": "The [scorecard](shipping.md#scorecard)",
+    "scorecard": "The [scorecard](git.md#scorecard)",
     "fable": "The weekly allowance that `/fable` reports",
     "telegram": "The [Telegram client](telegram.md). Only in your own file",
     "hooks": "[Hooks](hooks.md)",
