@@ -32,3 +32,10 @@ async def pin_blobs(worktree: Worktree, blobs: Iterable[bytes]) -> None:
         b"100644 %s\t%s\n" % (row, row.split()[1]) for row in found.splitlines() if row.startswith(b"blob ")
     ]
     await pin(worktree, "staged", [await worktree.repository.text("mktree", stdin=b"".join(rows))])
+
+
+async def drop_copies(worktree: Worktree) -> None:
+    """Lets `git gc` remove the session's copies of uncommitted files. Commits stay pinned."""
+    folders = (folder(worktree.origin.session, kind) for kind in ("files", "staged"))
+    deletions = await worktree.repository.output("for-each-ref", "--format=delete %(refname)", *folders)
+    await worktree.repository.output("update-ref", "--stdin", stdin=deletions)

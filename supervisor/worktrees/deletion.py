@@ -1,5 +1,6 @@
 """Deleting a session for good. Its worktree goes first, under the rules of `cleanup`."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from protocol.errors import Code, Refusal
 from protocol.views import SessionView
 from supervisor.base.layout import attachments_folder
 from supervisor.base.storage import remove_tree, sync_folder, writing_to
+from supervisor.git import gc_pins
+from supervisor.git.program import GitFailed
 from supervisor.service import Service
 from supervisor.sessions.live import LiveSession
 from supervisor.worktrees import removal
@@ -32,9 +35,13 @@ async def delete(workspace: Workspace, known: Sequence[SessionView]) -> None:
         for name in service.sessions.existing(view.id for view in children if view.subagent):
             async with service.sessions.use(name) as subagent:
                 await delete(Workspace(service, subagent), ())
+        has_a_fork = not all(view.subagent for view in children)
+        if session.state.origin.branch and not has_a_fork:
+            with contextlib.suppress(GitFailed):  # The repository may be gone.
+                await gc_pins.drop_copies(workspace.worktree)
         _require_at_rest(session)
         _remove_the_journal(service, session)
-    if all(view.subagent for view in children):  # A fork's prompts may name these files.
+    if not has_a_fork:  # A fork's prompts may name these files.
         attached = attachments_folder(service.home, session.state.origin.project_key, session.files.id)
         shutil.rmtree(attached, ignore_errors=True)
 

@@ -52,6 +52,15 @@ def test_deleting_keeps_each_session_whose_work_would_be_lost(desk):
     assert (desk.work / "by-hand").exists()
 
 
+def test_deleting_lets_go_of_the_copies_of_uncommitted_files(desk):
+    desk.commit_files({"README.md": "Apples.\n"})
+    put(desk.repo / "private.txt", "Mine.")
+    desk.open()
+    assert "private.txt" in desk.git("rev-list", "--all", "--objects")
+    desk.ask(q.Delete((desk.id,)))
+    assert "private.txt" not in desk.git("rev-list", "--all", "--objects")
+
+
 def test_a_fork_can_still_undo_once_its_parent_is_deleted(desk):
     parent = desk.open().id
     desk.turn(writes("a"))
