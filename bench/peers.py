@@ -111,6 +111,11 @@ def idle_memory(product):
     return product.memory()
 
 
+def ready_memory(product):
+    product.open()
+    return idle_memory(product)
+
+
 def memory(product):
     product.open()
     for _ in range(50):
@@ -120,7 +125,10 @@ def memory(product):
 
 
 # Each with the largest share of OpenCode's figure that we aim for.
-UNUSED = (("Memory with no session, MiB", idle_memory, 0.5),)
+UNUSED = (
+    ("Memory with no session, MiB", idle_memory, 0.5),
+    ("Memory with a new session, MiB", ready_memory, None),
+)
 SMALL = (
     ("Write step", write_step, 0.12),
     ("Shell step", shell_step, 0.15),

@@ -74,7 +74,7 @@ class TinyHarness(Product):
 
     def start(self, *, asks=False):
         self.env["APPROVAL_POLICY"] = "always" if asks else "never"
-        self.desk.start()
+        self.run("start")
         self.server = self.desk.process("supervisor")
 
     def stop(self):

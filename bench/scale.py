@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import random
+import re
 import sqlite3
 import statistics
 import time
@@ -139,6 +140,37 @@ def big_repository(count):
         row("Undo of ten files, big, ms", "", spread(list(map(undo, range(count)))), "", "1,500")
 
 
+def ignored_files(_):
+    def cpu_ms(action):
+        before = sum(product.server.cpu_times()[:4])
+        action()
+        return (sum(product.server.cpu_times()[:4]) - before) * 1000
+
+    def turn(command):
+        product.model.plays(runs(command))
+        product.turn()
+
+    def stored():
+        return sum(map(_bytes_of, product.desk.home.state.glob("checkpoints/*.db"))) / 1000
+
+    with _product() as product:
+        product.start()
+        product.open()
+        turn("mkdir ignored; head -c 100000000 /dev/urandom > ignored/large")
+        before = stored()
+        assert before > 100_000
+        turn("echo >> ignored/large")
+        row("Stored for one byte more in a 100 MB file, KB", "", f"{stored() - before:,.0f}", "", "2,000")
+        twenty = "for f in {1..20}; do echo $d $f > $d/$f; done"
+        script = f"cd ignored; for d in {{1..2500}}; do mkdir $d; {twenty}; done"
+        making = cpu_ms(lambda: turn(script))
+        undoing = cpu_ms(product.undo)
+        assert not (product.folder / "ignored/1").exists()
+        _growth(
+            "The service's CPU, ms: making 50,000 ignored files, and undoing that", [making], [undoing], ""
+        )
+
+
 def dirty_start(count):
     def start(*, dirty):
         desk.git("reset", "-q", "--hard")
@@ -205,6 +237,16 @@ def recall(_):
 
 def main(options):
     heading("Median (range)", "Small", "Large", "Ratio", "Aim")
-    for case in (history, sessions, long_use, many_sessions, big_repository, dirty_start, idle, recall):
-        if options.only in case.__name__:
+    for case in (
+        history,
+        sessions,
+        long_use,
+        many_sessions,
+        big_repository,
+        ignored_files,
+        dirty_start,
+        idle,
+        recall,
+    ):
+        if re.search(options.only, case.__name__):
             case(options.runs)

@@ -88,7 +88,7 @@ class Client:
             raise
         return True
 
-    def start_service(self) -> None:
+    def start_service(self, *, for_work: bool = True) -> None:
         """Returns once a supervisor answers. If several start at once, only the one with the lease stays."""
         deadline = time.monotonic() + START_SECONDS
         while not self.is_running():
@@ -97,7 +97,7 @@ class Client:
                     Code.SERVICE_UNAVAILABLE, f"The service does not answer. See {self.home.log_file}."
                 )
             if self._lease_is_free():
-                self._launch()
+                self._launch(["--for-work"] if for_work else [])
             else:
                 time.sleep(0.02)
 
@@ -143,7 +143,7 @@ class Client:
             os.close(folder)
         return True
 
-    def _launch(self) -> None:
+    def _launch(self, options: list[str]) -> None:
         parent_end, child_end = socket.socketpair()
         environment = dict(os.environ)
         if "TINYHARNESS_HOME" in environment or self.home != Home.from_environment():
@@ -155,7 +155,7 @@ class Client:
         with parent_end:
             with child_end, open(log, "wb"):
                 starter = subprocess.Popen(
-                    [*SUPERVISOR_COMMAND, "--detach", str(child_end.fileno())],
+                    [*SUPERVISOR_COMMAND, "--detach", str(child_end.fileno()), *options],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

@@ -7,6 +7,7 @@ and rewinds in `fold_lineage`.
 
 from collections.abc import Iterable
 
+import msgspec
 from msgspec.structs import asdict, replace
 
 from protocol import records as r
@@ -15,6 +16,7 @@ from protocol.fold_lineage import as_a_fork, on_another_path, rewound
 from protocol.fold_turn import apply_to_operations, apply_to_turn
 from protocol.processes import Process
 from protocol.session import Interjection, Operation, Probe, Session, Turn, Workflow
+from protocol.settings import Settings
 from protocol.states import IllegalTransition, OperationState, TurnState, require
 
 _HOUSEKEEPING = (r.CheckpointsExpired, r.ModelProbed, r.ConflictSeen, r.ProcessEnded)
@@ -162,7 +164,7 @@ def _apply_to_session(session: Session, entry: r.Entry) -> Session:
                 record.turn,
                 record.key,
                 record.prompt,
-                record.settings,
+                _shared(session, record.settings),
                 record.keyed,
                 entry.at,
                 record.continues,
@@ -306,3 +308,11 @@ def _close(session: Session, ended: Turn) -> Session:
     # The prompts behind it were written on the assumption that it would complete.
     held = {turn.id: replace(turn, held=True) for turn in session.open_turns}
     return replace(session, turns={**session.turns, **held})
+
+
+def _shared(session: Session, settings: Settings) -> Settings:
+    """Settings seldom change, and a copy for each turn would be much of a session's memory."""
+    latest = next(reversed(session.turns.values()), None)
+    # Encoded, since `==` overlooks the order of a mapping.
+    is_same = latest and msgspec.json.encode(latest.settings) == msgspec.json.encode(settings)
+    return latest.settings if latest and is_same else settings

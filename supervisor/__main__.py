@@ -1,4 +1,7 @@
-"""`python -m supervisor [--detach FD | --json]`. With a descriptor, it reports there whether it started."""
+"""`python -m supervisor [--detach FD [--for-work] | --json]`.
+
+With a descriptor, it reports there whether it started. `--for-work` says that a worker is needed soon.
+"""
 
 import os
 import socket
@@ -14,7 +17,7 @@ def main() -> None:
         starter.set_inheritable(False)
     from supervisor.main import run  # After the fork: the starter waits for the first process.
 
-    run(starter, as_json="--json" in sys.argv)
+    run(starter, as_json="--json" in sys.argv, for_work="--for-work" in sys.argv)
 
 
 if __name__ == "__main__":

@@ -18,8 +18,10 @@ from protocol.requests import (
     Envelope,
     Evaluate,
     Follow,
+    GetStatus,
     OpenTerminal,
     PairTelegram,
+    Ping,
     Problem,
     Response,
     SaveSetup,
@@ -103,7 +105,9 @@ async def _serve_one(service: Service, stream: trio.SocketStream) -> None:
             # A copy stays open until we exit, which is how the client knows that we have.
             os.dup(stream.socket.fileno())
             return service.stopping.set()
-        await channel.send(Response(await _answer(service, channel, envelope)))
+        is_a_mere_look = isinstance(envelope.request, Ping | GetStatus)
+        with contextlib.nullcontext() if is_a_mere_look else service.workers.kept_ready():
+            await channel.send(Response(await _answer(service, channel, envelope)))
     except Failure as refusal:
         await _refuse(channel, refusal.code, service.redactor.text(refusal.message), refusal.remedy)
     except trio.Cancelled:

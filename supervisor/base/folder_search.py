@@ -11,7 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-_SETTLED_NANOSECONDS = 2 * 10**9
+_CLOCK_TICK_NS = 50_000_000
+_COARSE_CLOCK_TICK_NS = 2_000_000_000
 """A second change within one tick of the file system's clock would leave the change time as it is."""
 
 
@@ -73,6 +74,7 @@ def change_time(path: str) -> int | None:
         return None
 
 
-def is_settled(changed: int) -> bool:
-    """Whether any later change is sure to move this change time."""
-    return time.time_ns() - changed > _SETTLED_NANOSECONDS
+def is_settled(changed: int, now: int | None = None) -> bool:
+    """Whether any later change is sure to move this change time. Both are in nanoseconds."""
+    tick = _CLOCK_TICK_NS if changed % 10**9 else _COARSE_CLOCK_TICK_NS
+    return changed < (now or time.time_ns()) - tick

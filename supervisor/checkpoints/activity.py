@@ -73,9 +73,9 @@ def file_clock() -> float:
     return time.clock_gettime(_LINUX_FILE_CLOCK) if sys.platform == "linux" else time.time()
 
 
-async def wait_for_the_file_clock() -> None:
-    """Waits until any further file change is sure to be dated after the start of this wait."""
-    now = time.time()
+async def wait_for_the_file_clock(moment: float | None = None) -> None:
+    """Waits until any further file change is sure to be dated after the moment, which is usually now."""
+    now = moment or time.time()
     with trio.move_on_after(2 * _LONGEST_TICK_SECONDS):
         while file_clock() < now:  # noqa: ASYNC110 - nothing announces a tick.
             await trio.sleep(0.001)

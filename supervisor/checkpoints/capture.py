@@ -4,6 +4,7 @@ Other programs may write meanwhile. A path that vanishes is absent, and one that
 Both are allowed only for paths that Git ignores.
 """
 
+import contextlib
 import dataclasses
 import errno
 import hashlib
@@ -17,8 +18,10 @@ from pathlib import Path
 
 import msgspec
 
-from protocol.paths import printable
+from protocol.paths import folders_around, printable
 from protocol.settings import CheckpointSettings
+from supervisor.base.folder_search import is_settled
+from supervisor.checkpoints.compare import Tree
 from supervisor.checkpoints.limits import Tally, require_room, survey
 from supervisor.checkpoints.store import (
     LARGE_BYTES,
@@ -32,9 +35,6 @@ from supervisor.checkpoints.store import (
 )
 
 DEPTH_LIMIT = 200
-# A file written this recently could be written again without its times changing.
-_CLOCK_TICK_NS = 50_000_000
-_COARSE_CLOCK_TICK_NS = 2_000_000_000
 _TRIES = 3
 _BLOCK_BYTES = 512
 _SESSIONS_WITH_LISTINGS = 16
@@ -54,6 +54,7 @@ _signature: Callable[[os.stat_result], Signature] = operator.attrgetter(
 )
 _SIZE = 0
 _CHANGED_AT = 2
+_INODE = 3
 _MODE = 4
 
 
@@ -105,6 +106,10 @@ class Capture:
         self._listings: dict[bytes, bytes] = {}
         self._written: list[bytes] = []
         self._limits = limits
+        self._elsewhere: Tree | None = None
+        """If set, this earlier checkpoint stands for every folder outside `_to_read`."""
+        self._to_read: set[int] = set()
+        """Inodes, since a path can be spelled in several ways where letter case does not count."""
         self.walk = Walk(self._began / 10**9)
         self.done = Tally(limits)
         self.expected: Tally | None = None
@@ -129,16 +134,33 @@ class Capture:
             checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged, stopped, busy)))
         with store.reading():
             store.verify_all(self._written)
-            if self._listings and store.sweeps == sweeps:
+            if self._listings and self.is_whole and store.sweeps == sweeps:
                 others = [item for item in store.listings.items() if item[0] != self._session]
                 store.listings = dict([*others[-_SESSIONS_WITH_LISTINGS:], (self._session, self._listings)])
         return checkpoint.hex()
+
+    def only_around(self, worktree: Path, paths: Collection[bytes], earlier: str) -> None:
+        """Has `take` read only the folders on the way to these paths, and copy the rest from `earlier`."""
+        with self._store.reading():
+            if not self._store.manifest(earlier).busy:
+                self._elsewhere = Tree(self._store, earlier)
+        for folder in {folder for path in paths for folder in folders_around(path)}:
+            with contextlib.suppress(OSError):  # It is gone, as its parent's listing will show.
+                self._to_read.add(os.stat(os.path.join(bytes(worktree), folder)).st_ino)
+
+    @property
+    def is_whole(self) -> bool:
+        return self._elsewhere is None
 
     def _pause(self) -> None:
         self._check_cancelled()
         self._store.let_others_in()
 
     def _walk(self, worktree: bytes) -> bytes:
+        if not self.is_whole:
+            root = self._folder(None, worktree, b"")
+            self._require_ignored()
+            return root
         database = self._store.database
         query = "SELECT folder FROM seen WHERE session = ?"
         self._unvisited = {folder for (folder,) in database.execute(query, (self._session,))}
@@ -190,6 +212,12 @@ class Capture:
             self._note_failure(path[:-1], error)
             return b""
 
+    def _copied(self, path: bytes, name: bytes, signature: Signature) -> bytes | None:
+        if self._elsewhere is None or signature[_INODE] in self._to_read:
+            return None
+        node = self._elsewhere.children(path.removesuffix(b"/")).get(name)
+        return node.digest if node and node.kind is Kind.FOLDER else None
+
     def _entries(self, folder: int, path: bytes) -> tuple[list[str], list[os.stat_result]]:
         names = sorted(os.listdir(folder) if path else set(os.listdir(folder)) - {".git"})
         found = {}
@@ -213,7 +241,8 @@ class Capture:
         for name, signature in zip(names, signatures, strict=True):
             if stat.S_ISDIR(signature[_MODE]):
                 raw = os.fsencode(name)
-                inner[name] = self._folder(folder, raw, path + raw + b"/")
+                copied = self._copied(path, raw, signature)
+                inner[name] = copied or self._folder(folder, raw, path + raw + b"/")
             elif path:
                 size += signature[_SIZE]
             else:
@@ -269,8 +298,7 @@ class Capture:
         return self._put(msgspec.msgpack.encode(listing))
 
     def _is_settled(self, signature: Signature) -> bool:
-        changed_at = signature[_CHANGED_AT]
-        return changed_at < self._began - (_CLOCK_TICK_NS if changed_at % 10**9 else _COARSE_CLOCK_TICK_NS)
+        return is_settled(signature[_CHANGED_AT], self._began)
 
     def _file(self, folder: int, name: bytes, path: bytes) -> Known:
         self._store.let_others_in()

@@ -195,17 +195,22 @@ class Store:
     def parts(self, digest: bytes) -> Iterator[bytes]:
         """Yields an object's content in parts. After the last, it raises if any is missing or wrong."""
         found = hashlib.sha256()
-        pieces = [(piece, 0) for piece in self.pieces(digest)]
-        for key in pieces or zip(itertools.repeat(digest), itertools.count()):
-            self.let_others_in()
-            part = self._row(*key)
-            if part is None:
-                break
+        for part in self._unchecked_parts(digest):
             found.update(part)
             yield part
             if found.digest() == digest:
                 return
         raise CheckpointError(f"Object {digest.hex()[:12]} in {self.path} is missing or damaged.")
+
+    def _unchecked_parts(self, digest: bytes) -> Iterator[bytes]:
+        for number in itertools.count():
+            self.let_others_in()
+            if (part := self._row(digest, number)) is None:
+                break
+            yield part
+        for piece in self.pieces(digest):
+            self.let_others_in()
+            yield self._row(piece, 0) or b""
 
     def _row(self, digest: bytes, part: int) -> bytes | None:
         query = "SELECT data FROM objects WHERE digest = ? AND part = ?"

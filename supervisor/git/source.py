@@ -1,5 +1,6 @@
 """The user's own checkout. This module only reads it."""
 
+import contextlib
 import dataclasses
 import os
 from pathlib import Path
@@ -23,6 +24,12 @@ class Source:
 
     async def position(self) -> tuple[str | None, str | None]:
         """Returns HEAD's commit unless there is none yet, and its branch unless HEAD is detached."""
+        # libgit2 saves a process, but cannot read every kind of repository.
+        with contextlib.suppress(pygit2.GitError, KeyError, ValueError):
+            repository = pygit2.Repository(str(self.own_git_dir), pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
+            head = repository.head
+            branch = None if repository.head_is_detached else head.raw_name.decode(errors="replace")
+            return str(head.peel(pygit2.Commit).id), branch and branch.removeprefix("refs/heads/")
         found = await self.git.attempt("rev-parse", "HEAD^{commit}", "--symbolic-full-name", "HEAD")
         if found.code != 0:
             return None, (await self.git.text("symbolic-ref", "HEAD")).removeprefix("refs/heads/")

@@ -22,6 +22,7 @@ from supervisor.base.concurrency import both
 from supervisor.base.storage import writing_to
 from supervisor.git import commits, entries, tree_edits
 from supervisor.git.confined import is_plain_file, joined
+from supervisor.git.index_answers import remembered
 from supervisor.git.program import Git
 from supervisor.git.source import Source
 
@@ -74,10 +75,13 @@ async def status(source: Source, private: Collection[Path]) -> Status:
     depth = "-uno" if Path.home().resolve().is_relative_to(source.root) else "-uall"
     listing = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", depth)
 
-    async def read_the_flagged() -> list[bytes]:
-        found.head, found.branch = await source.position()
+    async def ask_for_the_flagged() -> list[bytes]:
         # The tag is S for skip-worktree, and in lower case for assume-unchanged.
         return [row[2:] for row in await source.git.names("ls-files", "-z", "-v") if row[:1] not in b"HM"]
+
+    async def read_the_flagged() -> list[bytes]:
+        found.head, found.branch = await source.position()
+        return await remembered(source.own_git_dir, "flagged", ask_for_the_flagged)
 
     rows, flagged = await both(lambda: source.git.names(*listing), read_the_flagged)
     skipped = (*SETTINGS_FILES, *inside(source.root, private))

@@ -61,7 +61,7 @@ class Forked:
 
     async def wait(self) -> None:
         while self.returncode is None:  # noqa: ASYNC110 - only its parent can wait for it.
-            await trio.sleep(0.002)
+            await trio.sleep(0.001)
 
 
 @dataclasses.dataclass
@@ -165,6 +165,11 @@ class Children:
     async def _request_fork(
         self, module: str, environment: Mapping[str, str], descriptors: list[int]
     ) -> None:
+        await self.start_forkserver(module, environment)
+        socket.send_fds(self._forkservers[module][1], [b"."], descriptors)
+
+    async def start_forkserver(self, module: str, environment: Mapping[str, str]) -> None:
+        """Returns at once. The forkserver does its imports meanwhile."""
         async with self._fork_lock:
             if module not in self._forkservers:
                 parent_end, child_end = socket.socketpair()
@@ -174,7 +179,6 @@ class Children:
                         command, environment, stdin=child_end, stdout=subprocess.DEVNULL
                     )
                     self._forkservers[module] = (server, parent_end)
-            socket.send_fds(self._forkservers[module][1], [b"."], descriptors)
 
     async def _end_forkserver(self, module: str) -> None:
         if module in self._forkservers:
@@ -183,6 +187,7 @@ class Children:
             await server.end()
 
     async def end_forkservers(self) -> None:
+        """Their children go on. A fork that is under way finds its server gone, and tries again."""
         for module in list(self._forkservers):
             await self._end_forkserver(module)
 
@@ -195,7 +200,9 @@ class Children:
     ) -> Completed:
         """Runs a program until it exits or has printed more than `limit` bytes."""
         with contextlib.ExitStack() as files:
-            given = files.enter_context(_scratch_file(stdin)) if isinstance(stdin, bytes) else stdin
+            if isinstance(stdin, bytes) and stdin:
+                stdin = files.enter_context(_scratch_file(stdin))
+            given = stdin or subprocess.DEVNULL
             errors = files.enter_context(_scratch_file(b""))
             child = await self.spawn(command, environment, stdin=given, stdout=subprocess.PIPE, stderr=errors)
             assert isinstance(child.process, trio.Process)

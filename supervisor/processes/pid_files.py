@@ -28,8 +28,9 @@ class PidFile(NamedTuple):
 
     def write_pid(self, pid: int) -> None:
         # On a full disk the next supervisor can still wait for this process, though not end it.
-        with contextlib.suppress(OSError):
-            self.path.write_bytes(b"%d" % pid)
+        # The file is not truncated, since ext4 would then write it to the disk at once.
+        with contextlib.suppress(OSError), self.path.open("r+b", buffering=0) as file:
+            file.write(b"%d" % pid)
 
 
 @contextlib.contextmanager

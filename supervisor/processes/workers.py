@@ -1,8 +1,9 @@
-"""Workers: each has one job, and one spare is kept ready for the next."""
+"""Workers: each has one job. While the service is in use, one spare is kept ready for the next."""
 
 import contextlib
+import math
 import urllib.request
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from typing import NoReturn, TypeVar
 
 import msgspec
@@ -11,7 +12,7 @@ import trio
 from protocol.channel import Channel
 from protocol.errors import Code, Failure, Refusal
 from protocol.jobs import FromWorker, Heartbeat, Job, Order, Refuse
-from supervisor.base.concurrency import first_of
+from supervisor.base.concurrency import Signal, first_of
 from supervisor.processes.children import START_SECONDS, Child, Children, inherit
 
 _NETWORK_VARIABLES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -21,7 +22,7 @@ NETWORK_VARIABLES = (
     "SSL_CERT_FILE",
     "SSL_CERT_DIR",
 )
-
+KEPT_READY_SECONDS = 600
 
 Answer = TypeVar("Answer")
 
@@ -82,32 +83,62 @@ class Workers:
     def __init__(self, children: Children) -> None:
         self._children = children
         self._spare: Worker | None = None
-        self._used = trio.Event()
+        self._users = 0
+        """How many requests and jobs are open."""
+        self._is_taken = False
+        """Whether a job has begun since any job last ended."""
+        self._changed = Signal()
+
+    @contextlib.contextmanager
+    def kept_ready(self) -> Iterator[None]:
+        """A job may follow at any moment during the block, or soon after it."""
+        self._users += 1
+        self._changed.fire()
+        try:
+            yield
+        finally:
+            self._users -= 1
+            self._changed.fire()
 
     async def keep_a_spare(self) -> NoReturn:
+        """A service that nobody uses ends its spare and its forkservers, which are most of its memory."""
         try:
             while True:
-                with contextlib.suppress(OSError, Failure, WorkerLost):  # Whoever needs one will hear why.
-                    self._spare = self._spare or await self._start()
-                self._used = trio.Event()
-                await self._used.wait()
+                with trio.move_on_after(math.inf if self._users else KEPT_READY_SECONDS) as unused:
+                    await self._changed.next.wait()
+                if unused.cancelled_caught:
+                    await self._end_the_spare()
+                    await self._children.end_forkservers()
+                    if not self._users:
+                        continue
+                # Not during a job, so that the next one's start does not slow this one's work.
+                if not (self._spare or self._is_taken):
+                    with contextlib.suppress(OSError, Failure, WorkerLost):  # Whoever needs one hears why.
+                        self._spare = await self._start()
         finally:
-            if self._spare:
-                await self._spare.end()
+            await self._end_the_spare()
+
+    async def _end_the_spare(self) -> None:
+        spare = self._spare
+        self._spare = None
+        if spare:
+            await spare.end()
 
     @contextlib.asynccontextmanager
     async def take(self) -> AsyncIterator[Worker]:
+        if self._spare and self._spare.child.process.returncode is not None:
+            await self._end_the_spare()
         worker = self._spare
         self._spare = None
-        if worker and worker.child.process.returncode is not None:
-            await worker.end()
-            worker = None
-        worker = worker or await self._start()
-        try:
-            yield worker
-        finally:
-            await worker.end()
-            self._used.set()  # Only now, so that the next one's start does not slow this one's work.
+        with self.kept_ready():
+            self._is_taken = True
+            try:
+                worker = worker or await self._start()
+                yield worker
+            finally:
+                if worker:
+                    await worker.end()
+                self._is_taken = False
 
     async def run_job(self, job: Job, *order: Order) -> FromWorker:
         """Runs a job that has a single answer, and returns that answer."""
@@ -128,6 +159,10 @@ class Workers:
             return Worker(*await self._children.fork("worker", _environment()))
         except EOFError:
             raise WorkerLost("The worker could not start. `tinyharness logs` may say why.") from None
+
+
+async def start_the_forkserver(children: Children) -> None:
+    await children.start_forkserver("worker", _environment())
 
 
 def _environment() -> dict[str, str]:

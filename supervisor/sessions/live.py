@@ -19,6 +19,7 @@ from supervisor.base.storage import StorageFailed, make_folder, sync_folder, wri
 from supervisor.checkpoints.capture import Walk
 from supervisor.checkpoints.folder_watch import FolderWatch
 from supervisor.git.entries import Moves
+from supervisor.git.source import Source
 from supervisor.journal import snapshot
 from supervisor.journal.projections import Projections
 from supervisor.journal.store import Journal, Reading, read_journal
@@ -83,6 +84,8 @@ class LiveSession:
         self._in_doubt = False
         self._unsaved = 0
         """How many records the snapshot lacks."""
+        self.recorded_at: float | None = None
+        """The time of the latest record that this supervisor wrote."""
         self.changed = Signal()
         self.processes = Processes(files, self.redactor, self.changed)
         self.terminal: Terminal | None = None
@@ -102,6 +105,8 @@ class LiveSession:
         """The Git state whose objects were last kept from `git gc`."""
         self.conflict_found: tuple[object, Conflict | None] | None = None
         """Git's state when it was last read, and the conflict in it. Reading it again takes a process."""
+        self.source: Source | None = None
+        """The user's checkout as it was last found. Finding it again takes a process."""
         self.checkout_seen: bytes | None = None
         """The fingerprint of the user's checkout when the model was last told how it stands."""
         self.borrowed_moves: dict[Borrowed, Moves] = {}
@@ -200,6 +205,7 @@ class LiveSession:
                     self._in_doubt = True
                     raise
                 self.state = after
+                self.recorded_at = now
                 self.announce()
             return records
 

@@ -7,6 +7,7 @@ import msgspec
 from supervisor.checkpoints.store import Manifest
 from supervisor.git import entries, gc_pins
 from supervisor.git.entries import Moves
+from supervisor.git.index_answers import remembered
 from supervisor.git.unfinished import Unfinished
 from supervisor.git.worktree import Worktree
 
@@ -30,7 +31,8 @@ class GitState(NamedTuple):
     @classmethod
     async def read(cls, worktree: Worktree) -> "GitState":
         head = await worktree.tip()
-        staged = await worktree.git.output("diff-index", "--cached", "-z", "--no-renames", head, "--")
+        question = ("diff-index", "--cached", "-z", "--no-renames", head, "--")
+        staged = await remembered(worktree.git_dir, question, lambda: worktree.git.output(*question))
         unmerged = await entries.unmerged_entries(worktree.git) if b" U\0" in staged else {}
         stopped = _Stopped(await worktree.unfinished(), unmerged)
         return cls(head, staged, b"" if stopped == _Stopped() else msgspec.msgpack.encode(stopped))

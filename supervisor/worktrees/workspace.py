@@ -19,6 +19,7 @@ from protocol.states import OperationState
 from supervisor.base.concurrency import first_of
 from supervisor.base.storage import remove_tree, writing_to
 from supervisor.checkpoints import compare
+from supervisor.checkpoints.activity import Activity
 from supervisor.checkpoints.attribution import Attribution, Shares
 from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.compare import Delta, is_content
@@ -126,8 +127,10 @@ class Workspace:
         async with await self.confined_git() as git:
             return await git.uncommitted()
 
-    async def capture(self, worktree: Worktree | None = None, *, files_of: str | None = None) -> str:
-        """Takes a checkpoint. With `files_of`, it reuses that checkpoint's files and asks only Git."""
+    async def capture(
+        self, worktree: Worktree | None = None, *, files_of: str | None = None, but: Collection[bytes] = ()
+    ) -> str:
+        """Takes a checkpoint. With `files_of`, it reuses that checkpoint's files, `but` those named."""
         worktree = worktree or self.worktree
         try:
             in_git = await GitState.read(worktree)
@@ -153,10 +156,13 @@ class Workspace:
             finally:
                 self.session.show_progress(None)
 
-        checkpoint = await first_of(
-            lambda: trio.to_thread.run_sync(capture.take, files_of or worktree.path, *in_git),
-            show_progress,
-        )
+        def take() -> str:
+            if files_of and but:
+                capture.only_around(worktree.path, but, files_of)
+                return capture.take(worktree.path, *in_git)
+            return capture.take(files_of or worktree.path, *in_git)
+
+        checkpoint = await first_of(lambda: trio.to_thread.run_sync(take), show_progress)
         self.session.walk = self.session.walk if files_of else capture.walk
         return checkpoint
 
@@ -184,15 +190,18 @@ class Workspace:
             raise Refusal(code_if_failed, " ".join(settled.notes))
         return settled.notes
 
-    async def close_span(self, turn: str, *, untouched: bool = False) -> Delta:
+    async def close_span(self, turn: str, *, untouched: bool = False, only_file_tools: bool = False) -> Delta:
         """Whatever changes from here on is the user's. Returns what others changed within the span.
 
         A span is `untouched` only if the sandbox let nothing in it write to the worktree.
+        With `only_file_tools`, what others changed elsewhere is left for the next checkpoint to find.
         """
         found = self.session.state.turns[turn]
         if not found.in_span:
             return {}
-        checkpoint = await self.capture(files_of=found.spans[-1].before if untouched else None)
+        written = Activity(found).written
+        is_known = untouched or (only_file_tools and written)
+        checkpoint = await self.capture(files_of=found.spans[-1].before if is_known else None, but=written)
         watch = self.session.folder_watch
         self.session.folder_watch = None
         attribution = Attribution(self._store, self.worktree.path, found, watch)

@@ -25,7 +25,7 @@ from tests.support import measuring
 from worker import forkserver
 
 MAINS = {
-    "supervisor": "supervisor.main",
+    "supervisor": "supervisor.running",
     "worker": "worker.main",
     "worker.sandbox.runner": "worker.sandbox.runner",
     "ui.web": "ui.web.main",
@@ -115,7 +115,7 @@ def _become(order, received, connection, address, live):
     _fork_our_children(address, order["instruments"])
     starter = socket.socket(fileno=3)
     starter.set_inheritable(False)
-    return sys.modules["supervisor.main"].run(starter)
+    return importlib.import_module("supervisor.main").run(starter)
 
 
 def _fork_our_children(address, instruments):

@@ -43,6 +43,7 @@ def serve() -> None:
 @command("start")
 def start() -> None:
     """Start the service in the background."""
+    client(start=False).start_service(for_work=False)
     report(browser.status_with_working_link(client()), display.status)
 
 
@@ -63,7 +64,10 @@ def status() -> None:
 @click.argument("session", required=False)
 def kill_worker(session: str | None) -> None:
     """Kill a running turn's worker, to watch the recovery."""
-    report(_status(client(start=False), q.KillWorker(session)), display.status)
+    connected = client(start=False)
+    if not _status(connected, q.GetStatus()).workers:
+        say("No turn is running, so nothing was killed.", stderr=True)
+    report(_status(connected, q.KillWorker(session)), display.status)
 
 
 @command("doctor")

@@ -11,11 +11,12 @@ from collections.abc import AsyncIterator
 from typing import NoReturn, Self
 
 import msgspec
+import trio
 
 from protocol import records as r
 from protocol.session import Operation, Turn
 from protocol.settings import CommitSettings
-from protocol.states import OperationState, TurnState
+from protocol.states import Effect, OperationState, TurnState
 from supervisor.agent.commit import commit_notes, stopped_operations, uncommitted_git_work
 from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.turn.context import Stopped, TurnContext
@@ -65,6 +66,8 @@ class Committer:
         self._worktree = context.workspace.worktree
         self._staging: Staging | None = None
         self._staged: Staged | None = None
+        self._has_hooks: bool | None = None
+        self._asking_git = trio.Lock()
 
     async def __aenter__(self) -> Self:
         return self
@@ -76,7 +79,7 @@ class Committer:
     async def _confined(self) -> Staging:
         if self._staging is None:
             git = await self._workspace.confined_git(
-                self._allowed, confined=self._is_confined, writing=await self._worktree.runs_programs()
+                self._allowed, confined=self._is_confined, writing=await self._commit_runs_programs()
             )
             self._staging = Staging(git)
         return self._staging
@@ -159,7 +162,7 @@ class Committer:
 
     async def _find_files(self, staged: Staged) -> None:
         turn = self._context.turn
-        await self._workspace.close_span(self._context.id)
+        await self._workspace.close_span(self._context.id, only_file_tools=await self._runs_no_program())
         staged.checkpoint = self._context.turn.spans[-1].after if turn.in_span else None
         staged.files = await self._files()
         staged.on_disk = set(staged.files)
@@ -172,6 +175,20 @@ class Committer:
         if staged.on_disk or staged.from_index:
             await self._worktree.require_on_branch()
             await require_hooks(self._worktree)
+
+    async def _runs_no_program(self) -> bool:
+        """Whether only the file tools can change the worktree, from the turn's start to its commit."""
+        turn = self._context.turn
+        only_files = all(op.writes or op.effect is Effect.READ for op in turn.operations.values())
+        if not (turn.is_open and turn.in_span and only_files):
+            return False
+        return not await self._commit_runs_programs()
+
+    async def _commit_runs_programs(self) -> bool:
+        async with self._asking_git:
+            if self._has_hooks is None:
+                self._has_hooks = await self._worktree.runs_programs()
+        return self._has_hooks
 
     def _carried(self) -> list[Turn]:
         return self._context.session.state.carried_by(self._context.id)

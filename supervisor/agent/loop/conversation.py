@@ -8,7 +8,7 @@ from protocol import jobs as j
 from protocol.conversation import Prompt
 from supervisor.agent.commit.committer import Committer
 from supervisor.agent.loop import formatter_offer, loop_detection
-from supervisor.agent.model import environment_facts, instructions, model_request, prompts
+from supervisor.agent.model import environment_facts, instructions, prompts
 from supervisor.agent.model.client import Model
 from supervisor.agent.model.compactor import Compactor
 from supervisor.agent.model.model_request import Request
@@ -140,7 +140,7 @@ class Conversation:
         await self._compactor.if_needed()
         await self._events.after_compaction()
         await self._events.halt_if_asked()
-        outcome = await self._model.ask(lambda state: model_request.next_step(state, context.turn.settings))
+        outcome = await self._model.ask(self._compactor.next_step)
         if isinstance(outcome, j.FailAttempt) and outcome.fault != "overflow":
             return await self._router.after_a_failure(outcome)
         await self._compactor.after_step(outcome)

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 from protocol import records as r
 from protocol.conversation import Reply
 from protocol.jobs import FailAttempt
+from protocol.session import Session
 from supervisor.agent.hooks.events import Events
 from supervisor.agent.model import compaction, model_request
 from supervisor.agent.model.client import Model
+from supervisor.agent.model.model_request import Request
 from supervisor.agent.turn.context import TurnContext
 
 REFUSALS_ALLOWED = 3
@@ -24,9 +26,16 @@ class Compactor:
         self._model = model
         self._refusals = 0
         self._summary_failed = False
+        self._composed: tuple[Session, Request] | None = None
+
+    def next_step(self, state: Session) -> Request:
+        """The request that was measured is usually the one that is sent, so it is composed only once."""
+        if self._composed is None or self._composed[0] is not state:
+            self._composed = state, model_request.next_step(state, self._context.turn.settings)
+        return self._composed[1]
 
     def _size(self) -> int:
-        return model_request.next_step(self._context.session.state, self._context.turn.settings).tokens
+        return self.next_step(self._context.session.state).tokens
 
     async def _limit(self) -> int | None:
         window = await self._model.window()

@@ -115,7 +115,7 @@ class Spans:
         await self._look_after_programs()
 
     async def note_that_programs_run(self) -> None:
-        await wait_for_the_file_clock()
+        await wait_for_the_file_clock(self._context.session.recorded_at)
         if watch := self._context.session.folder_watch:
             watch.is_complete = False
 

@@ -19,7 +19,9 @@ async def notice(workspace: Workspace, turn: Turn) -> str | None:
     if not session.state.has_worktree or session.state.live or _began_with_the_session(session.state, turn):
         return None
     try:
-        source = await sides.source_of(workspace)
+        if session.source is None or str(session.source.root) != session.state.origin.project:
+            session.source = await sides.source_of(workspace)
+        source = session.source
         status = await sides.status_of(workspace, source)
         is_known = status.fingerprint == session.checkout_seen
         session.checkout_seen = status.fingerprint
@@ -28,6 +30,7 @@ async def notice(workspace: Workspace, turn: Turn) -> str | None:
         with tempfile.TemporaryDirectory(dir=workspace.service.scratch) as folder:
             changed = await _changed_paths(workspace, _writing_to(source, folder))
     except (Refusal, OSError):  # The turn does not need the checkout.
+        session.source = None
         return None
     if not changed:
         return None

@@ -14,6 +14,7 @@ from protocol import requests as q
 from protocol.frames import GIB, MIB
 from protocol.settings import CheckpointSettings
 from supervisor.checkpoints import capture
+from supervisor.checkpoints.capture import Capture
 from supervisor.checkpoints.compare import Reach, Tree, between
 from supervisor.checkpoints.restore import Restore
 from supervisor.checkpoints.store import CheckpointError, Kind, Store
@@ -186,6 +187,23 @@ def test_a_large_file_is_streamed_and_stored_once_for_the_whole_project(store, t
     assert (
         store.database.execute("SELECT total(length(data)) FROM objects").fetchone()[0] < len(content) + MIB
     )
+
+
+def test_reading_only_around_the_written_paths_gives_the_same_checkpoint(store, tmp_path):
+    root = tmp_path / "work"
+    for name in ("a/b/old", "a/c/kept", "gone/last", "far/away"):
+        put(root / name, name)
+    before = take(store, root)
+    put(root / "a/b/old", "Changed.")
+    put(root / "new/deep/file", "New.")
+    shutil.rmtree(root / "gone")
+    whole = take(store, root, "other")
+    put(root / "far/away", "This is not read.")
+
+    capture = Capture(store, "one", CheckpointSettings(), lambda: None)
+    capture.only_around(root, [b"a/b/old", b"new/deep/file", b"gone/last"], before)
+    assert store.manifest(capture.take(root, "head", b"")).root == store.manifest(whole).root
+    assert store.get(Tree(store, take(store, root)).node(b"far/away").digest) == b"This is not read."
 
 
 def stored_bytes(store):

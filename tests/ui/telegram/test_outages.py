@@ -144,5 +144,5 @@ def test_the_service_starts_it_as_it_does_for_a_user_and_ends_it(plain_desk, api
 
 
 def test_nothing_else_imports_the_library():
-    code = "import sys, supervisor.main, ui.cli.telegram; sys.exit('telegram' in sys.modules)"
+    code = "import sys, supervisor.running, ui.cli.telegram; sys.exit('telegram' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
