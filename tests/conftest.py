@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("tests.support", "tests.supervisor", "tests.ui")
 
@@ -26,7 +26,15 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    # Hypothesis ignores a seed while `derandomize` is on.
+    settings.register_profile(
+        "fuzz",
+        settings.get_profile("seeded"),
+        max_examples=config.getoption("--fuzz-examples"),
+        derandomize=config.getoption("--hypothesis-seed") is None,
+        suppress_health_check=list(HealthCheck),
+    )
     # A shell starts a background job with SIGINT ignored, and every process under test would inherit that.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -37,6 +45,7 @@ def pytest_addoption(parser):
         "--every-crash", action="store_true", help="also kill at points that equal their neighbour"
     )
     parser.addoption("--crash-sample", metavar="SEED", help="kill at only a fifth of the points")
+    parser.addoption("--fuzz-examples", type=int, default=30, help="how many inputs each fuzz test tries")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -1,17 +1,14 @@
 """Each parser of ours gives a result or its own error, whatever it is given.
 
 Texts are made of the pieces that mean something to the parser, since random characters rarely get far.
-For a longer run, set TINYHARNESS_FUZZ_EXAMPLES and pass `--timeout 0`.
 """
 
 import contextlib
 import json
-import os
 from pathlib import Path
 
 import httpx
 import msgspec
-from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from protocol.conversation import Reply, ToolCall, Usage
@@ -37,6 +34,7 @@ from supervisor.policy import judge as policy
 from supervisor.policy import verdicts
 from supervisor.recall import terms
 from supervisor.workflows import documents, plans
+from tests.limits.fuzzing import anything, fuzz, texts
 from tests.support.streams import assembler, body_of, order
 from ui.editor.hunks import hunks
 from ui.web import diffs, paired_lines
@@ -45,40 +43,6 @@ from worker.provider import errors
 from worker.repomap import parsing
 from worker.tools import diffing, editing, patching, reading, searching, web
 from worker.tools.attributes import Attributes
-
-EXAMPLES = int(os.environ.get("TINYHARNESS_FUZZ_EXAMPLES", "30"))
-ODD = [
-    "\n",
-    "\r\n",
-    "\r",
-    " ",
-    "\t",
-    "\0",
-    "a",
-    "é",
-    "İ",
-    "²",
-    "٣",
-    "\u2028",
-    "\ufeff",
-    "😀",
-    "0",
-    "9" * 5000,
-]
-
-
-def fuzz(*strategies, share=1):
-    chosen = settings(max_examples=EXAMPLES // share, suppress_health_check=list(HealthCheck))
-    return lambda test: chosen(given(*strategies)(test))
-
-
-def texts(words, *phrases):
-    return st.lists(st.sampled_from([*words.split(), *phrases, *ODD]), max_size=16).map("".join)
-
-
-anything = st.sampled_from(
-    [None, True, 0, -1, 1.5, 2**64, 1e308, "", "a", "\0", "nan", [], [[]], [None], {}, {"a": {}}]
-)
 
 
 def usually(strategy):
