@@ -18,7 +18,7 @@ def decode_shallow(text: str | bytes, kind: type[T]) -> T:
     data = text.encode() if isinstance(text, str) else text
     try:
         has_few_brackets = data.count(b"[") + data.count(b"{") <= NESTING_LIMIT
-        if has_few_brackets or _depth(msgspec.json.decode(data)) <= NESTING_LIMIT:
+        if has_few_brackets or depth_of(msgspec.json.decode(data)) <= NESTING_LIMIT:
             return msgspec.json.decode(data, type=kind)
     except UnicodeDecodeError:
         raise msgspec.DecodeError("JSON is not UTF-8") from None
@@ -27,7 +27,7 @@ def decode_shallow(text: str | bytes, kind: type[T]) -> T:
     raise TooDeep(f"JSON is nested more than {NESTING_LIMIT} deep")
 
 
-def _depth(value: Any) -> int:
+def depth_of(value: Any) -> int:
     depth = 0
     level = [value]
     while containers := [node for node in level if isinstance(node, dict | list)]:

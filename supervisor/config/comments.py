@@ -24,7 +24,7 @@ class _Member(NamedTuple):
 
 
 def _blank(found: re.Match[str]) -> str:
-    is_unclosed = found[0].startswith("/*") and not found[0].endswith("*/")
+    is_unclosed = found[0].startswith("/*") and not found[0].endswith("*/", 2)
     return re.sub(r"[^\n]", " ", found[0]) if found[1] and not is_unclosed else found[0]
 
 
@@ -68,6 +68,11 @@ def _members(plain: str, start: int) -> tuple[list[_Member], int]:
     return members, position
 
 
+def _is_same(first: Any, second: Any) -> bool:
+    """To `==`, 1 is the same as true."""
+    return json.dumps(first, sort_keys=True) == json.dumps(second, sort_keys=True)
+
+
 def _edits(
     text: str, commas: str, plain: str, start: int, wanted: Any, depth: int
 ) -> Iterator[tuple[int, int, str]]:
@@ -84,7 +89,7 @@ def _edits(
         names = {member.name for member in kept}
         added = [f"{written(name)}: {written(value)}" for name, value in wanted.items() if name not in names]
     else:
-        kept = kept if [member.value for member in kept] == wanted[: len(kept)] else []
+        kept = kept if _is_same([member.value for member in kept], wanted[: len(kept)]) else []
         added = list(map(written, wanted[len(kept) :]))
     for member in members:
         rest = commas[member.end : closing]

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from protocol.bounded_json import NESTING_LIMIT, depth_of
 from protocol.errors import Code, Refusal
 from protocol.frames import MIB
 from protocol.text import decode
@@ -117,7 +118,7 @@ def parse_json(path: Path, text: str) -> JsonFile:
         return values
 
     try:
-        values = json.loads(text, object_pairs_hook=without_repeats) if text.strip() else {}
+        values = json.loads(text, object_pairs_hook=without_repeats) if text.strip(" \t\r\n") else {}
         if "\\ud" in text.lower():  # JavaScript leaves a lone surrogate where it cuts an emoji.
             values = json.loads(json.dumps(values, ensure_ascii=False).encode(errors="replace"))
     except json.JSONDecodeError as error:
@@ -126,6 +127,8 @@ def parse_json(path: Path, text: str) -> JsonFile:
         raise mistake(path, "it is nested too deeply, or holds an endless number") from None
     if not isinstance(values, dict):
         raise mistake(f"{path}, line 1", "it must hold one JSON object")
+    if depth_of(values) > NESTING_LIMIT:
+        raise mistake(path, f"it is nested too deeply, over {NESTING_LIMIT} levels")
     return JsonFile(path, text, values)
 
 

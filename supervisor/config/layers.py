@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import math
 import re
 import typing
 from collections.abc import Callable, Collection, Mapping
@@ -21,7 +22,7 @@ from protocol.tools import SELECTABLE_TOOLS, TOOLS
 from protocol.tools.added import ADDED_PREFIXES
 from supervisor.config.descriptions import WITHOUT_EFFECT
 from supervisor.config.files import JsonFile, mistake, read_json, read_text, split_error
-from supervisor.config.flatten import settable
+from supervisor.config.flatten import flatten, settable
 
 _RETIRED = {key.lower(): f"it has no effect. {why}" for key, why in WITHOUT_EFFECT.items()}
 
@@ -65,6 +66,9 @@ def checked_layer(
     except msgspec.ValidationError as error:
         problem, key = split_error(error)
         raise mistake(place(key), problem) from None
+    for key, _, value in flatten(settings):
+        if isinstance(value, float) and not math.isfinite(value):  # A journal could not read it back.
+            raise mistake(place(key), "expected a finite number")
     for name, provider in settings.providers.items():
         if not re.fullmatch(r"[A-Za-z][\w-]*", name, re.ASCII):
             raise mistake(place(f"providers.{name}"), "choose a name of letters, digits, `-` and `_`")
