@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 KeyPath = tuple[str | int, ...]
 _TOKEN = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[{}\[\],:\n]|[^\s{}\[\],:"'/]+""", re.DOTALL
+    r"//[^\n\r\u2028\u2029]*|"  # JSON5 ends a comment at each of these.
+    r"""/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[{}\[\],:\n]|[^\s{}\[\],:"'/]+""",
+    re.DOTALL,
 )
 
 

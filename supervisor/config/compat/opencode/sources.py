@@ -233,17 +233,30 @@ def _parsed_markdown(path: Path, text: str) -> tuple[dict[str, Any], str, tuple[
         # An alias can make a few lines stand for gigabytes.
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(quoted, yaml.SafeLoader)):
             raise mistake(path, "the front matter has an alias. Put quotes around a `*`")
-        fields = yaml.safe_load(quoted) or {}
+        fields = _with_plain_texts(yaml.safe_load(quoted) or {})
         positions = in_yaml(quoted, first_line)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    # PyYAML lets the last two out for a value that does not fit its tag, such as `!!bool a`.
+    except (yaml.YAMLError, RecursionError, ValueError, LookupError, AttributeError) as error:
         mark = getattr(error, "problem_mark", None)
         line = first_line + (mark.line if mark else 0)
         problem = getattr(error, "problem", None) or "it cannot be read"
         raise mistake(f"{path}, line {line}", f"the front matter is not valid YAML ({problem})") from None
     if not isinstance(fields, dict):
         raise mistake(f"{path}, line 2", "the front matter must be lines of `name: value`")
-    given = {str(name): value for name, value in fields.items() if value is not None}
+    given = {name: value for name, value in fields.items() if value is not None}
     return in_any_case(given), body.strip(), positions
+
+
+def _with_plain_texts(value: Any) -> Any:
+    """In YAML a key can be a number or a date, and an escaped emoji comes out as two surrogates."""
+    match value:
+        case str():
+            return value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        case list():
+            return list(map(_with_plain_texts, value))
+        case dict():
+            return {_with_plain_texts(str(key)): _with_plain_texts(item) for key, item in value.items()}
+    return value
 
 
 def in_any_case(fields: dict[str, Any]) -> dict[str, Any]:
