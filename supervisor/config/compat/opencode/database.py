@@ -37,12 +37,20 @@ def _has(database: sqlite3.Connection, table: str) -> bool:
     return bool(database.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone())
 
 
+def _object(place: Path, cell: object) -> Json:
+    """SQLite lets any column hold a value of any type."""
+    if not isinstance(cell, str):
+        raise mistake(place, "a row holds no JSON text where it should")
+    return parse_json(place, cell).values
+
+
 def credentials(path: Path) -> JsonFile:
     """Each provider's credential, in the shape of `auth.json`. Of several, the active one is taken."""
     with _opened(path) as database:
         query = "SELECT integration_id, value FROM credential ORDER BY active, time_updated"
         rows = database.execute(query).fetchall() if _has(database, "credential") else []
-        return JsonFile(path, values={name: parse_json(path, value).values for name, value in rows if name})
+        named = {name: _object(path, value) for name, value in rows if name and isinstance(name, str)}
+        return JsonFile(path, values=named)
 
 
 def sessions_in(path: Path, project: Path) -> list[str]:
@@ -61,6 +69,8 @@ def sessions_in(path: Path, project: Path) -> list[str]:
 
 def _is_in(folder: str, project: Path) -> bool:
     """Whether the project is the nearest one. A repository inside it has conversations of its own."""
+    if "\0" in folder:
+        return False
     place = Path(os.path.realpath(folder))
     between = (parent for parent in (place, *place.parents) if project in parent.parents)
     return place.is_relative_to(project) and not any(os.path.exists(parent / ".git") for parent in between)
@@ -80,7 +90,7 @@ def export(path: Path, session: str) -> JsonFile:
                     "directory": folder,
                     "location": {"directory": folder},
                 }
-                info["revert"] = parse_json(place, revert or "").values
+                info["revert"] = _object(place, revert or "")
                 read = _messages_of_version_2 if table == "session_v2" else _messages_of_version_1
                 return JsonFile(place, values={"info": info, "messages": read(database, place, session)})
     raise mistake(place, "it has been deleted")
@@ -90,7 +100,7 @@ def _messages_of_version_2(database: sqlite3.Connection, place: Path, session: s
     rows = database.execute(
         "SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq", (session,)
     )
-    return [parse_json(place, data).values | {"id": name, "type": kind} for name, kind, data in rows]
+    return [_object(place, data) | {"id": name, "type": kind} for name, kind, data in rows]
 
 
 def _messages_of_version_1(database: sqlite3.Connection, place: Path, session: str) -> list[Json]:
@@ -98,11 +108,10 @@ def _messages_of_version_1(database: sqlite3.Connection, place: Path, session: s
     for message, data in database.execute(
         "SELECT message_id, data FROM part WHERE session_id = ? ORDER BY id", (session,)
     ):
-        parts.setdefault(message, []).append(parse_json(place, data).values)
+        parts.setdefault(message, []).append(_object(place, data))
     rows = database.execute(
         "SELECT id, data FROM message WHERE session_id = ? ORDER BY time_created, id", (session,)
     )
     return [
-        {"info": parse_json(place, data).values | {"id": name}, "parts": parts.get(name, [])}
-        for name, data in rows
+        {"info": _object(place, data) | {"id": name}, "parts": parts.get(name, [])} for name, data in rows
     ]

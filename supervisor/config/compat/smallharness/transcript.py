@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
+from protocol.bounded_json import decode_shallow
 from protocol.conversation import Reply, ToolCall
 from protocol.errors import Refusal
 from supervisor.config.compat.conversation import Conversation, Exchange, Step, image_at
@@ -98,8 +99,8 @@ def _lines(path: Path, text: str, notes: list[str]) -> list[_Line]:
 
 
 def _object(text: str) -> dict[str, Any] | None:
-    with contextlib.suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(text, type=dict[str, Any])
+    with contextlib.suppress(msgspec.DecodeError):
+        return decode_shallow(text, dict[str, Any])
     return None
 
 
