@@ -39,6 +39,13 @@ _WRAPPERS = frozenset(
         *("xargs", "nohup", "setsid", "nice", "time", "timeout", "watch", "stdbuf"),
     }
 )
+# Where the parser takes one of Bash's own words for a program, it has missed the command behind that word.
+_RESERVED = frozenset(
+    {
+        *("!", "{", "}", "if", "then", "elif", "else", "fi", "case", "esac"),
+        *("for", "select", "while", "until", "do", "done", "function", "coproc"),
+    }
+)
 
 Words = tuple[str | None, ...]
 """A command's words as the program receives them. A word that is only known at run time is None."""
@@ -72,7 +79,8 @@ def parse(text: str) -> CommandLine:
         # Where Bash and the parser could disagree about the ends of words.
         or "\\\n" in text
         or not text.replace("\n", "").replace("\t", "").isprintable()
-        or any(program(words) in ("", *_WRAPPERS) for words in commands)
+        or any(map(_holds_arguments, nodes))
+        or any(program(words) in ("", *_WRAPPERS, *_RESERVED) for words in commands)
     )
     understood = (
         not is_opaque
@@ -84,6 +92,14 @@ def parse(text: str) -> CommandLine:
     alone = len(commands) == 1 and not redirects and all(node.type != "&" for node in nodes)
     texts = tuple(map(_text, found[:COMMANDS_READ]))
     return CommandLine(commands, written, understood, understood and alone, texts, is_opaque)
+
+
+def _holds_arguments(node: tree_sitter.Node) -> bool:
+    """In `git >a push`, the parser gives `push` to the redirection, but Bash gives it to the program."""
+    if node.type == "file_redirect":
+        only_closes = any(child.type in (">&-", "<&-") for child in node.children)
+        return len(node.children_by_field_name("destination")) > (0 if only_closes else 1)
+    return node.type == "heredoc_redirect" and node.child_by_field_name("argument") is not None
 
 
 def _is_too_slow_to_parse(source: bytes) -> bool:
