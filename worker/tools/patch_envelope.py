@@ -12,9 +12,9 @@ from protocol.tools.outcome import ToolError
 from worker.tools import editing, near_misses
 from worker.tools.patching import File
 
-_HEADER = re.compile(r"(?m)^\*\*\* (Add|Update|Delete) File: *(.*?) *$\n?")
+_HEADER = re.compile(r"(?m)^\*\*\* (Add|Update|Delete) File:(.*)\n?")
 _ENVELOPE = re.compile(
-    r"(?ms)\A\s*(?:[^\n]*<<[^\n]*\n)?\*\*\* Begin Patch *\n(.*)^\*\*\* End Patch\s*\w*\s*\Z"
+    r"(?ms)\A\s*+(?:(?=[^\n]*<<)[^\n]*+\n)?\*\*\* Begin Patch *\n(.*)^\*\*\* End Patch\s*+\w*+\s*+\Z"
 )
 _HUNK_HEADER = re.compile(r"@@(?: -(?P<line>\d{1,9})(?:,\d+)? \+[\d,]+ @@.*| ?(?P<anchor>.*))")
 _MOVE = "*** Move to:"
@@ -55,7 +55,8 @@ def patched(patch: str, read: Callable[[str], File | None]) -> dict[str, File | 
             raise ToolError(f"{name} exists. Update it, or delete it first in the same patch.")
         files[name] = file
 
-    for action, name, body in zip(sections[::3], sections[1::3], sections[2::3], strict=True):
+    names = (name.strip(" ") for name in sections[1::3])
+    for action, name, body in zip(sections[::3], names, sections[2::3], strict=True):
         lines = body.rstrip("\n").split("\n") if body.strip("\n") else []
         if action == "Add":
             create(name, File(_added_text(name, lines), (read(name) or File("", _NEW_FILE_MODE)).mode))
