@@ -1,12 +1,14 @@
 """Anthropic's Messages API as Amazon Bedrock and Google Vertex AI serve it."""
 
 import base64
+import struct
 from collections.abc import Iterator
 from urllib.parse import quote
 
 import msgspec
 
 from protocol.backends import BACKENDS, CloudAccess
+from protocol.bounded_json import decode_shallow
 from protocol.jobs import Ask
 from protocol.models import ModelInfo
 from worker.provider import fields
@@ -91,7 +93,8 @@ class _EventStream:
             for frame in self._buffer:
                 self.pending -= frame.prelude.total_length
                 yield _event_in(frame.headers, frame.payload)
-        except (ParserError, ValueError) as error:
+        # botocore checks a frame's sums, but not the types and lengths of its headers.
+        except (ParserError, ValueError, KeyError, struct.error) as error:
             raise ProviderError(f"The server sent a malformed event ({error}).", transient=True) from None
 
     def close(self) -> Iterator[bytes]:
@@ -99,7 +102,7 @@ class _EventStream:
 
 
 def _event_in(headers: dict[str, str], payload: bytes) -> bytes:
-    content = msgspec.json.decode(payload or b"{}")
+    content = decode_shallow(payload or b"{}", object)
     if headers.get(":message-type") == "event":
         return base64.b64decode(fields.text(content, "bytes")) or b"{}"
     kind = headers.get(":exception-type") or headers.get(":error-code")
