@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from protocol.bounded_json import TooDeep, decode_shallow
 from protocol.errors import Refusal
 from supervisor.config.files import mistake
 
@@ -40,6 +41,12 @@ def describe(path: Path, source: bytes) -> Described:
     if not (description := ast.get_docstring(function)):
         raise _mistake(path, function, f"{function.name} needs a docstring, which the model reads")
     manifest = {"description": description, "parameters": _parameters(path, function)}
+    try:
+        manifest = decode_shallow(msgspec.json.encode(manifest), dict[str, Any])
+    except UnicodeEncodeError:
+        raise _mistake(path, function, "a description has a `\\u` escape that is no character") from None
+    except TooDeep:
+        raise _mistake(path, function, "a type or a default is nested too deeply") from None
     return Described(function.name, manifest | _constants(path, module))
 
 
