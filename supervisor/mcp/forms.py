@@ -40,12 +40,21 @@ async def fill_in(server: str, request: Json, ask: Ask) -> Json:
             content[name] = await _value(opening, name, field, ask, is_required=is_required)
     except _Ended as ended:
         return ended.answer
-    except (AttributeError, KeyError, TypeError):  # The form is not one that the specification allows.
+    except (AttributeError, KeyError, TypeError, OverflowError):  # The specification allows no such form.
+        return DECLINED
+    if not all(map(_can_be_sent, content.values())):
         return DECLINED
     return {
         "action": "accept",
         "content": {name: value for name, value in content.items() if value is not None},
     }
+
+
+def _can_be_sent(value: Any) -> bool:
+    """A default or a choice comes from the server, and may be of a type that no answer can hold."""
+    if isinstance(value, list):
+        return all(isinstance(item, str) for item in value)
+    return not isinstance(value, dict)
 
 
 async def _answer(ask: Ask, text: str, options: Sequence[str]) -> str:
