@@ -1,5 +1,6 @@
 """`web_search`, through a service that the user has set up."""
 
+import contextlib
 import html
 import re
 import ssl
@@ -93,5 +94,7 @@ def _advice(account: SearchAccount, status: int) -> str:
 
 def _described(page: dict[str, Any]) -> str:
     excerpt = fields.text(page, "content") or fields.text(page, "description") or fields.text(page, "text")
-    lines = (fields.text(page, "title"), fields.text(page, "url"), html.unescape(excerpt))
+    with contextlib.suppress(ValueError):  # Python refuses a character's number of thousands of digits.
+        excerpt = html.unescape(excerpt)
+    lines = (fields.text(page, "title"), fields.text(page, "url"), excerpt)
     return "\n".join(re.sub(r"\s+", " ", line).strip()[:_EXCERPT_CHARACTERS] for line in lines if line)
