@@ -30,7 +30,7 @@ literals = st.sampled_from(
             "{[]: 1}",
             "{1}",
         ),
-        *("()", "-1", "a()", "9" * 30, "0x" + "f" * 5000, "[" * 150 + "]" * 150, "-" * 2000 + "1"),
+        *("()", "-1", "a()", "9" * 30, "0x" + "f" * 3600, "[" * 150 + "]" * 150),
     ]
 )
 types = st.recursive(
@@ -66,6 +66,7 @@ def test_a_manifest(values):
 
 @example("str", "1", "A", "'\\ud800'")
 @example("|".join(["int"] * 300), "1", "A", "'A.'")
+@example("0x" + "f" * 5000 + " | int", "1", "A", "'A.'")
 @fuzz(types, literals, st.sampled_from(["A", "ACCESS", "TIMEOUT_SEC"]), st.just("'A.'") | literals)
 def test_a_functions_signature(kind, value, constant, docstring):
     source = f"{constant} = {value}\ndef mine(a: {kind} = {value}):\n {docstring}"

@@ -154,5 +154,6 @@ def _schema(path: Path, node: ast.expr) -> Schema:
 
 def _union(path: Path, members: list[ast.expr]) -> Schema:
     """Leaves out `None`: a model says that by not giving the argument."""
-    schemas = [_schema(path, member) for member in members if ast.unparse(member) != "None"]
+    given = (member for member in members if not (isinstance(member, ast.Constant) and member.value is None))
+    schemas = [_schema(path, member) for member in given]
     return schemas[0] if len(schemas) == 1 else {"anyOf": schemas}
