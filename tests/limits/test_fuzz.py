@@ -9,6 +9,7 @@ from pathlib import Path
 
 import httpx
 import msgspec
+from hypothesis import example
 from hypothesis import strategies as st
 
 from protocol.conversation import Reply, ToolCall, Usage
@@ -344,6 +345,7 @@ def test_a_models_markdown(text):
     assert "<script" not in markdown(text)
 
 
+@example("<table>", "text/plain", "idna")
 @fuzz(
     texts("""<table> <tr> <td <ol <li> <h <a <pre> > " <![ <! &# ;""", ' colspan="', ' start="', '">'),
     st.sampled_from(["text/html", "text/plain"]),

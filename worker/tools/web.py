@@ -108,7 +108,7 @@ def _result(response: httpx.Response, content: bytes, limit: int) -> dict[str, A
     else:
         try:
             text = content.decode(response.encoding or "utf-8", errors="replace")
-        except LookupError:  # Python has codecs that are not for text.
+        except (LookupError, UnicodeError):  # Python has codecs that are not for text.
             text = content.decode(errors="replace")
     body = text.encode(errors="replace")[:limit].decode(errors="ignore")
     is_cut = len(body) < len(text) or len(content) > DOWNLOAD_LIMIT
