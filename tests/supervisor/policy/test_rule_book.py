@@ -23,7 +23,7 @@ def ruling(tool, rules, *permissions, routine=False):
     lists = (tuple(PermissionRule(*fields) for fields in permissions),) if permissions else ()
     matcher = Matcher(lists, WORKTREE, (), WORKTREE.joinpath, lambda *_: ())
     path = WORKTREE / tool.path if tool.has_path else None
-    return RuleBook(rules, matcher, ()).ruling(subject_of(tool, path, WORKTREE, routine=routine), path)
+    return RuleBook(rules, matcher, ()).ruling(subject_of(tool, path, WORKTREE, (), routine=routine), path)
 
 
 @pytest.mark.parametrize(
