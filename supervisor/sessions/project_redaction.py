@@ -4,10 +4,11 @@ Such a value can be an ordinary word, so it is replaced only in text that came f
 The model's own words, and the names and ids in a record, stay as they are.
 """
 
+import base64
 import contextlib
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -53,6 +54,8 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
 
 _SHORTEST_PART = 8
 """The shortest beginning of a value that is redacted when the text is cut off after its name."""
+# At least 20 characters of base64. A long line may go on in the next, as `base64` and PEM wrap them.
+_BASE64 = re.compile(r"(?=[A-Za-z0-9+/]{20})(?:[A-Za-z0-9+/]{60,}+\r?\n(?=[A-Za-z0-9+/]))*+[A-Za-z0-9+/]++=*")
 
 
 class ProjectRedactor:
@@ -69,8 +72,10 @@ class ProjectRedactor:
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Returns where the secrets are in the text, in order, with overlapping ones joined."""
         keys = (Secret(key, "", "anywhere") for key in self._keys.secrets)
+        secrets = (*self._secrets, *keys)
+        found = [span for secret in secrets for span in _find(secret, text)]
         joined: list[tuple[int, int]] = []
-        for start, end in sorted(span for secret in (*self._secrets, *keys) for span in _find(secret, text)):
+        for start, end in sorted([*found, *_find_in_base64(secrets, text)]):
             if joined and start <= joined[-1][1]:
                 joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
             else:
@@ -135,6 +140,15 @@ def _find(secret: Secret, text: str) -> Iterator[tuple[int, int]]:
             end = start + len(list(itertools.takewhile(lambda pair: pair[0] == pair[1], pairs)))
             if end - start >= min(len(value), _SHORTEST_PART) and not text[end : end + 1].isalnum():
                 yield start, end
+
+
+def _find_in_base64(secrets: Sequence[Secret], text: str) -> Iterator[tuple[int, int]]:
+    """Ordinary work prints secrets this way, such as in a Basic header or a Kubernetes manifest."""
+    for run in _BASE64.finditer(text) if secrets else ():
+        letters = "".join(run[0].split()).rstrip("=")
+        decoded = base64.b64decode(letters + "A" * (-len(letters) % 4)).decode(errors="replace")
+        if any(any(_find(secret, decoded)) for secret in secrets):
+            yield run.span()
 
 
 def _pattern(secret: Secret) -> str:

@@ -1,3 +1,5 @@
+import base64
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -161,3 +163,16 @@ def test_lines_that_are_written_back_in_any_order_have_their_real_values(old, ne
 def test_a_marker_that_could_be_either_of_two_values_is_refused():
     with pytest.raises(ToolError, match="not clear which"):
         written_back("A_TOKEN=first-value-1\nB_TOKEN=second-value-2\n", f"C_TOKEN={MARKER}\n")
+
+
+@pytest.mark.parametrize("lead", range(40, 60, 2))
+@pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
+def test_a_secret_is_found_in_base64_wherever_its_lines_break(encode, lead):
+    content = f"#{'.' * lead}\nPAYMENT_SECRET=pw-4c1d9e7a2b6f8035\nPORT=80\n"
+    encoded = encode(content.encode()).decode().strip()
+    assert knowing(content).text(f"$ base64 .env\n{encoded} Done.") == f"$ base64 .env\n{MARKER} Done."
+
+
+def test_base64_without_a_secret_stays():
+    text = base64.encodebytes(b"Apples and pears. " * 20).decode() + "/usr/share/dictionary/words"
+    assert knowing("PAYMENT_SECRET=pw-4c1d9e7a2b6f8035").text(text) == text
