@@ -1,3 +1,3 @@
 """Everything that crosses a process boundary, and the pure fold from records to state."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
