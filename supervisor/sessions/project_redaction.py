@@ -55,7 +55,7 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
 _SHORTEST_PART = 8
 """The shortest beginning of a value that is redacted when the text is cut off after its name."""
 # At least 20 characters of base64. A long line may go on in the next, as `base64` and PEM wrap them.
-_BASE64 = re.compile(r"(?=[A-Za-z0-9+/]{20})(?:[A-Za-z0-9+/]{60,}+\r?\n(?=[A-Za-z0-9+/]))*+[A-Za-z0-9+/]++=*")
+_BASE64 = re.compile(r"(?=[A-Za-z0-9+/]{20})(?:[A-Za-z0-9+/]{60,}\r?\n(?=[A-Za-z0-9+/]))*[A-Za-z0-9+/]+=*")
 
 
 class ProjectRedactor:
