@@ -1,7 +1,7 @@
 """The settings as a flat list of keys."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 import msgspec
@@ -13,9 +13,13 @@ def settable(kind: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
     return [field for field in msgspec.structs.fields(kind) if field.name not in derived]
 
 
-def flatten(block: msgspec.Struct, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Yields each dotted key with its type and its value."""
+def flatten(
+    block: msgspec.Struct, prefix: str = "", among: Container[str] | None = None
+) -> Iterator[tuple[str, Any, Any]]:
+    """Yields each dotted key with its type and its value. `among` chooses some of the outermost keys."""
     for field in settable(type(block)):
+        if among is not None and field.encode_name not in among:
+            continue
         key = prefix + field.encode_name
         value = getattr(block, field.name)
         if isinstance(field.default, msgspec.Struct):

@@ -66,7 +66,7 @@ def checked_layer(
     except msgspec.ValidationError as error:
         problem, key = split_error(error)
         raise mistake(place(key), problem) from None
-    for key, _, value in flatten(settings):
+    for key, _, value in flatten(settings, among=values):
         if isinstance(value, float) and not math.isfinite(value):  # A journal could not read it back.
             raise mistake(place(key), "expected a finite number")
     for name, provider in settings.providers.items():

@@ -2,13 +2,12 @@
 
 import codecs
 import dataclasses
-import os
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from protocol.text import SAMPLE_BYTES, Decoded, decode
 from protocol.tools.outcome import ToolError
+from worker.tools import check_attr
 
 _ATTRIBUTES = ("working-tree-encoding", "encoding", "eol")
 _NO_VALUE = ("unspecified", "unset", "set", "")
@@ -39,28 +38,15 @@ class Attributes:
 
 def attributes_of(worktree: Path, paths: Sequence[Path]) -> list[Attributes]:
     """Returns each path's attributes. A path outside the worktree or outside any repository has none."""
-    inside = [path for path in paths if worktree in path.parents]
-    if not inside:
-        return [Attributes()] * len(paths)
-    done = subprocess.run(
-        ["git", "-c", "core.fsmonitor=false", "check-attr", "-z", "--stdin", *_ATTRIBUTES],
-        input=b"".join(bytes(path.relative_to(worktree)) + b"\0" for path in inside),
-        cwd=worktree,
-        capture_output=True,
-    )
-    fields = os.fsdecode(done.stdout).split("\0")[:-1]
-    values = {
-        (worktree / name, attribute): value
-        for name, attribute, value in zip(fields[::3], fields[1::3], fields[2::3], strict=False)
-        if value not in _NO_VALUE
-    }
+    git = check_attr.running_in(worktree, _ATTRIBUTES)
     return [
-        Attributes(
-            values.get((path, "working-tree-encoding")) or values.get((path, "encoding")),
-            values.get((path, "eol")) == "crlf",
-        )
-        for path in paths
+        _from_values(git.values_for(path)) if worktree in path.parents else Attributes() for path in paths
     ]
+
+
+def _from_values(values: Sequence[str]) -> Attributes:
+    given = {name: value for name, value in zip(_ATTRIBUTES, values, strict=False) if value not in _NO_VALUE}
+    return Attributes(given.get("working-tree-encoding") or given.get("encoding"), given.get("eol") == "crlf")
 
 
 def _codec(encoding: str, content: bytes) -> str | None:

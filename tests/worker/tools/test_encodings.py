@@ -152,6 +152,15 @@ def test_gitattributes_settle_what_the_file_leaves_open(work, attributes, conten
     assert after(work, FileWrite("a", "ü\n")) == saved
 
 
+@pytest.mark.parametrize("place", [".gitattributes", "deep/.gitattributes"])
+def test_a_change_to_gitattributes_holds_from_the_next_call(work, place):
+    put(work / "deep/other", "")
+    for encoding in ("utf-8", "windows-1252", "cp850"):
+        assert after(work, FileWrite("deep/a", "plain\n")) == b"plain\n"
+        put(work / place, f"a encoding={encoding}\n")
+        assert after(work, FileWrite("deep/a", "ü\n")) == "ü\n".encode(encoding)
+
+
 def test_a_new_file_is_written_as_it_is_given(work):
     assert after(work, FileWrite("a", "\ufeffé\r\nb\n")) == "\ufeffé\r\nb\n".encode()
 
