@@ -198,7 +198,7 @@ class Admission:
         lists = (
             places.below(rules, folder)
             if self._source.reach == "below"
-            else [places.everywhere(rules, folder)]
+            else [places.everywhere(rules, folder, self._source.above)]
         )
         self.rules += [(block.agent, kept) for kept in lists if kept]
 

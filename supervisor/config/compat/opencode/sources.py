@@ -51,6 +51,8 @@ class Source:
     positions: tuple[Position, ...] = ()
     reach: Reach = "whole"
     subfolder: str = ""
+    above: Path | None = None
+    """The folder above the project that the file belongs to, if it is in one."""
     is_accepted: bool = False
     """The user has accepted this very file, so it needs no trust."""
 
@@ -90,9 +92,9 @@ def of_opencode(environment: Mapping[str, str], project: Path | None, start: str
     yield from _json_files([_path_in_variable(environment, "OPENCODE_CONFIG")], "user")
     for parent in reversed(project.parents) if project else ():
         if parent != config:
-            yield from _with_reach(_in_a_folder(parent, "user"), "above")
+            yield from _from_above(_in_a_folder(parent, "user"), parent)
         if parent / ".opencode" != in_home:
-            yield from _with_reach(_in_a_config_folder(parent / ".opencode", "user"), "above")
+            yield from _from_above(_in_a_config_folder(parent / ".opencode", "user"), parent)
     for name in _on_the_way(start) if project else ():
         found = _in_a_folder(project and project / name, "project", project)
         yield from _with_reach(found, "on_the_way" if name else "whole", name)
@@ -128,7 +130,11 @@ def _in_other_subfolders(project: Path, start: str) -> Iterator[Source]:
         yield from _with_reach(found, "below", name)
 
 
-def _with_reach(found: Iterable[Source], reach: Reach, subfolder: str = "") -> Iterator[Source]:
+def _from_above(found: Iterable[Source], folder: Path) -> Iterator[Source]:
+    return (dataclasses.replace(source, reach="above", above=folder) for source in found)
+
+
+def _with_reach(found: Iterable[Source], reach: Reach, subfolder: str) -> Iterator[Source]:
     return (dataclasses.replace(source, reach=reach, subfolder=subfolder) for source in found)
 
 

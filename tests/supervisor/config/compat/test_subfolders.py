@@ -41,6 +41,33 @@ def test_a_path_counts_from_its_files_folder_and_from_the_start(files, folder, p
     assert files.verdict(FileRead(path)) == verdict
 
 
+@pytest.mark.parametrize("folder", ["..", "../.opencode"])
+@pytest.mark.parametrize("pattern", ["project/src/*", "./project/src/", "pro*/src/*", "*ject/src/*"])
+def test_a_path_in_a_config_above_the_project_counts_from_that_folder(files, folder, pattern):
+    files.env["HOME"] += "/user"
+    files.repository(folder, permission={"read": {pattern: "deny"}, "edit": {pattern: "deny"}})
+    denied = (FileRead("src/a"), FileRead(f"{files.project}/src/a"), writing("src/a"), "echo a > src/a")
+    assert [files.verdict(tool) for tool in denied] == ["Deny"] * 4
+    assert [files.verdict(tool) for tool in (FileRead("docs/a"), writing("docs/a"))] == ["Allow"] * 2
+
+
+def test_a_config_above_can_deny_the_whole_project_but_for_one_folder(files):
+    files.repository("..", permission={"edit": {"project/*": "deny", "project/docs/*": "allow"}})
+    tools = (writing("a"), "echo a > a", writing("docs/a"))
+    assert [files.verdict(tool) for tool in tools] == ["Deny", "Deny", "Allow"]
+
+
+def test_a_path_that_a_config_above_allows_to_every_tool_lifts_no_denial_of_a_command(files):
+    files.repository("..", permission={"bash": "deny", "*": {"project/*": "allow"}})
+    assert files.verdict("make") == "Deny"
+
+
+def test_a_config_above_that_names_another_project_leaves_this_one_alone(files):
+    files.repository("..", permission={"read": {"other/*": "deny"}})
+    assert files.verdict(FileRead("src/a")) == "Allow"
+    assert files.verdict(FileRead(f"{files.project.parent}/other/a")) == "Deny"
+
+
 def test_a_subfolders_exception_does_not_open_the_same_path_at_the_root(files):
     files.start = "pkg"
     files.repository("pkg", permission={"edit": {"*": "deny", "src/*": "allow"}})
