@@ -17,7 +17,7 @@ from protocol.added_tools import AddedTool
 from protocol.settings import PermissionRule, Permissions
 from protocol.states import Effect
 from protocol.tools import TOOLS
-from protocol.tools.added import ADDED_PREFIXES, AddedCall
+from protocol.tools.added import ADDED_PREFIXES, AddedCall, OwnCall
 from protocol.tools.file_read import FileRead
 from protocol.tools.file_write import FileWrite
 from protocol.tools.list_dir import ListDir
@@ -132,18 +132,7 @@ class Matcher:
         subjects = ["*"]
         match tool:
             case AddedCall():
-                known = next((listed for listed in added if listed.name == tool.tool), None)
-                theirs = "_".join(filter(None, (known.server, known.own_name))) if known else tool.tool
-                name = re.sub(r"[^A-Za-z0-9_-]", "_", theirs).lower()
-                by_our_name = ruling(self.lists, tool.tool.lower(), "*")
-                if (
-                    by_our_name
-                    and by_our_name.tool.startswith(ADDED_PREFIXES)
-                    and by_our_name.action == "deny"
-                ):
-                    return [by_our_name]
-                if known and known.method != "tools/call":
-                    return [self._for_resources(known, tool), *_restricting([ruling(self.lists, name, "*")])]
+                return self._for_added(tool, added)
             case _ if tool.permission_subjects is not None:
                 subjects = tool.permission_subjects
             case ListDir() if path:
@@ -158,6 +147,21 @@ class Matcher:
         around = self._folders_around(path) if path else []
         below = (ruling(self.lists, name, *subjects, folder=folder) for folder in around)
         return [ruling(self.lists, name, *subjects), *_restricting(below)]
+
+    def _for_added(self, call: AddedCall, added: Iterable[AddedTool]) -> list[PermissionRule | None]:
+        """OpenCode's name for the tool decides. Our name, and what it declares, can only restrict."""
+        known = next((listed for listed in added if listed.name == call.tool), None)
+        theirs = "_".join(filter(None, (known.server, known.own_name))) if known else call.tool
+        by_their_name = ruling(self.lists, re.sub(r"[^A-Za-z0-9_-]", "_", theirs).lower(), "*")
+        by_our_name = ruling(self.lists, call.tool.lower(), "*")
+        further: list[PermissionRule | None] = []
+        if by_our_name and by_our_name.tool.startswith(ADDED_PREFIXES):
+            further.append(by_our_name)
+        if isinstance(call, OwnCall) and (known is None or "write" in known.access):
+            further.append(ruling(self.lists, FileWrite.name, "*"))
+        if known and known.method != "tools/call":
+            return [self._for_resources(known, call), *_restricting([by_their_name, *further])]
+        return [by_their_name, *_restricting(further)]
 
     def _for_resources(self, known: AddedTool, call: AddedCall) -> PermissionRule | None:
         if known.method == "resources/list":

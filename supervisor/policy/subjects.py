@@ -67,7 +67,8 @@ class Added:
 
     def touches(self, rule: str) -> bool:
         """Matches a deny or ask rule. One on every edit, or on the network, covers what a tool declares."""
-        declared = {EDIT: "write", "network": "network"}.get(rule)
+        name, _, pattern = rule.partition(":")
+        declared = None if pattern.strip("*") else {EDIT: "write", "network": "network"}.get(name)
         return self.is_named_by(rule) or (isinstance(self.tool, OwnCall) and declared in self.access)
 
 
