@@ -1,7 +1,7 @@
 """The tools that some folders define. One that cannot be understood is named, and spoils no other."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple
 
 import msgspec
@@ -65,6 +65,13 @@ def in_folders(folders: Iterable[Folder]) -> Found:
                     f"{folder.path / name}: {first.folder.path / first.file} has that name."
                 )
     return found
+
+
+def names_in(folders: Sequence[Folder]) -> set[str]:
+    """The tools' names in lower case, and their files' names, which stand for a tool while it is broken."""
+    tools = (own.tool.own_name.lower() for own in in_folders(folders).by_name.values())
+    files = (_stem(name) for folder in folders for name in folder.hashes if "/" not in name)
+    return {*tools, *files}
 
 
 def _stem(name: str) -> str:

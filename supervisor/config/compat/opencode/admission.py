@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from protocol.home import Home
@@ -40,6 +40,8 @@ class AdmissionContext(NamedTuple):
     places: Places
     trusted: bool
     has_plugins: bool
+    own_tools: Callable[[], set[str]]
+    """Lists the names of the user's and the project's tools. It reads files, and few rules need it."""
 
 
 class Admission:
@@ -152,7 +154,9 @@ class Admission:
         given = filled(
             block.given, self._source, self._context.environment
         )  # A missing rule could be a denial.
-        parsed = rule_syntax.BlockRules(block, given, has_plugins=self._context.has_plugins)
+        parsed = rule_syntax.BlockRules(
+            block, given, has_plugins=self._context.has_plugins, own_tools=self._context.own_tools
+        )
         for key in parsed.unknown_allowed:
             self._note(spelled(key), "There is no such action.", "no_equivalent")
         permissions = tuple(parsed.permissions)

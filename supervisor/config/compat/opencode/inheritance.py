@@ -1,5 +1,6 @@
 """Merging all the files in OpenCode's formats into settings, agents, skills and rules."""
 
+import functools
 import os
 import posixpath
 import shlex
@@ -29,6 +30,7 @@ from supervisor.config.compat.opencode.skills import Skills
 from supervisor.config.compat.opencode.sources import Scope, Source
 from supervisor.config.files import split_error
 from supervisor.config.layers import Layer
+from supervisor.config.own_tools import definitions, folders
 
 _PLANNING = (
     "You are planning, and must change nothing. Read and search until you understand the task, "
@@ -86,7 +88,10 @@ class Inheritance:
         try:
             files = list(sources.of_opencode(environment, project, start)) if wanted else []
             places = Places(environment.get("HOME"), project, start)
-            context = AdmissionContext(home, environment, places, trusted, self._has_plugins(files))
+            own_tools = functools.cache(functools.partial(_names_of_own_tools, home, project))
+            context = AdmissionContext(
+                home, environment, places, trusted, self._has_plugins(files), own_tools
+            )
             for source in (*files, *sources.in_markdown(home.profile(), "own")):
                 offer = other_folders.offer(home, source)
                 self.found += [offer] if offer else []
@@ -360,6 +365,14 @@ class Inheritance:
             )
             for name, skill in self.skills.by_name.items()
         ]
+
+
+def _names_of_own_tools(home: Home, project: Path | None) -> set[str]:
+    """A project's tools count before they are trusted, since a rule that names one runs nothing."""
+    found = [folders.read(home.profile() / "tools")]
+    if project:
+        found.append(folders.read(project / folders.IN_A_PROJECT, within=project))
+    return definitions.names_in(found)
 
 
 def _as_our_oauth(given: schema.OAuth | bool) -> dict[str, str | None] | bool:

@@ -4,12 +4,13 @@ import dataclasses
 import difflib
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Literal, NamedTuple, cast
 
 from protocol.errors import Refusal
 from protocol.settings import PermissionRule
 from protocol.tools import TOOLS
+from protocol.tools.added import OWN_PREFIX
 from supervisor.config.compat.opencode.key_lines import KeyPath, spelled
 from supervisor.config.compat.opencode.sources import AGENT_KEYS, Source, in_any_case
 from supervisor.config.files import mistake
@@ -157,10 +158,13 @@ def _nearest(name: str, known: tuple[str, ...]) -> str | None:
 class BlockRules:
     """The rules of one block. Raises `Refusal` for any that cannot be understood."""
 
-    def __init__(self, block: Block, given: dict[str, Any], *, has_plugins: bool) -> None:
+    def __init__(
+        self, block: Block, given: dict[str, Any], *, has_plugins: bool, own_tools: Callable[[], set[str]]
+    ) -> None:
         """`given` is the block with its placeholders filled. With plugins, an action may have any name."""
         self._block = block
         self._has_plugins = has_plugins
+        self._own_tools = own_tools
         self.permissions: list[PermissionRule] = []
         self.tool_policies: list[PermissionRule] = []
         """An `allow` among policies only lifts an earlier `deny`, so it is recorded as `default`."""
@@ -278,11 +282,14 @@ class BlockRules:
         if re.fullmatch(r"[\w*?-]+", action):
             if "*" in action or "?" in action:
                 return None
+            if action.startswith(OWN_PREFIX) or action in self._own_tools():
+                return None
             if meant := _nearest(action, _ACTIONS_IN_USE):
                 return f"{unknown}, and `{meant}` may be meant"
             if "_" in action or self._has_plugins:
                 return None
-        return f"{unknown}. Choose from {', '.join(_ACTIONS_IN_USE)}, or write SERVER_* for an MCP server"
+        added = f"SERVER_* for an MCP server, or {OWN_PREFIX}NAME for a tool of your own"
+        return f"{unknown}. Choose from {', '.join(_ACTIONS_IN_USE)}, or write {added}"
 
 
 def without_allowing(rules: Rules) -> Rules:

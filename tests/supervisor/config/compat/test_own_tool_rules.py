@@ -5,6 +5,7 @@ import json
 import pytest
 
 from protocol.added_tools import AddedTool
+from protocol.errors import Refusal
 from protocol.tools.added import OwnCall
 from tests.support.desk import put
 
@@ -40,3 +41,21 @@ def test_opencodes_rules_reach_a_tool_by_our_name_and_by_what_it_declares(
 def test_our_rule_on_every_path_covers_a_tool_that_writes(files, rules, writing):
     put(files.home.config_file, json.dumps({"rules": rules}))
     assert [verdict(files, ("write",)), verdict(files, ())] == [writing, "Allow"]
+
+
+@pytest.mark.parametrize(
+    ("file", "source", "name"),
+    [
+        ("sh.py", "def sh(): 'Run.'", "sh"),
+        ("sh.py", "def sh(:", "sh"),
+        ("other.py", "def Reads(): 'Read.'", "Reads"),
+    ],
+)
+@pytest.mark.parametrize("is_the_projects", [False, True])
+def test_a_rule_can_name_a_tool_without_our_prefix(files, file, source, name, is_the_projects):
+    files.user(permission={name: "deny"})
+    with pytest.raises(Refusal, match="there is no action"):
+        files.resolve()
+    folder = files.project / ".tinyharness" if is_the_projects else files.home.profile()
+    put(folder / "tools" / file, source)
+    assert verdict(files, (), name) == "Deny"
