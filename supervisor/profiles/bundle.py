@@ -144,8 +144,18 @@ def text_of(source: Path, bundle: Bundle, name: str) -> str:
     return text_from(source / name, bundle.get(name, (b"", False))[0])
 
 
+def is_binary(content: bytes) -> bool:
+    """Looks at the whole file, since a script can have an archive at its end."""
+    return b"\0" in content and "\0" in decode(content).stored
+
+
+def is_code(path: str) -> bool:
+    """Whether the file belongs to a tool, or is one of a skill's scripts or data."""
+    return path.startswith("tools/") or (path.startswith("skills/") and not path.lower().endswith(".md"))
+
+
 def rewritten(content: bytes, change: Callable[[str], str]) -> bytes:
-    """Applies `change` to a file's text in its own encoding. All other bytes stay, even in a binary file."""
+    """Applies `change` to a file's text in its own encoding. All other bytes stay."""
     decoded = decode(content)
     if decoded.encoding.startswith(("utf-16", "utf-32")):
         changed = change(decoded.stored)

@@ -1,6 +1,5 @@
 """A profile as an archive that can be given to anyone."""
 
-import functools
 from pathlib import Path
 
 from protocol.errors import Code, Refusal
@@ -33,9 +32,9 @@ def export(service: Service, caller: Caller, name: str, file: Path, *, overwrite
     values = file_layer(read_json(folder / CONFIG)).values
     portable: Bundle = {CONFIG: (json_text(scrubber.config(values)).encode(), False)}
     for path, (content, is_executable) in files.items():
-        # A file that is no text can hold a secret too.
-        scrubbed = bundle.rewritten(content, functools.partial(scrubber.text, where=path))
-        portable.setdefault(path, (scrubbed, is_executable))
+        scrubbed = scrubber.file(content, path)
+        if scrubbed is not None:
+            portable.setdefault(path, (scrubbed, is_executable))
     left_out = list(dict.fromkeys(scrubber.left_out))
     destinations.write(service.home, file, bundle.packed(portable, {LEFT_OUT: left_out}), replacing=present)
     return Exported(file=str(file), left_out=left_out)

@@ -1,7 +1,6 @@
 """Merging a profile in. It is worked out whole, and can be shown, before anything is written."""
 
 import contextlib
-import functools
 import hashlib
 import os
 import time
@@ -130,7 +129,9 @@ class Merge:
 
     def _plan_file(self, given: Bundle, path: str) -> None:
         content, is_executable = given[path]
-        content = bundle.rewritten(content, lambda text: text.replace(HOME, self._user_folder))
+        is_text = not bundle.is_binary(content)
+        if is_text:
+            content = bundle.rewritten(content, lambda text: text.replace(HOME, self._user_folder))
         present = self._present.get(path, (b"", False))[0]
         needs_trust = path.startswith("tools/")
         if not path.startswith(("skills/", "tools/")):
@@ -138,10 +139,12 @@ class Merge:
             if path.startswith("notes"):
                 content = notes.joined(text_from(self._folder / path, present), text)
             needs_trust = definitions.needs_trust(self._source, path, text, replaces=bool(present))
-        scrubbed = bundle.rewritten(present, functools.partial(self._scrubber.text, where=path))
+        scrubbed = self._scrubber.file(present, path)
         if path in self._present and (content == present or given[path][0] == scrubbed):
             return
-        if any(blank in decode(content).stored for blank in (MARKER, PATH)):
+        # In code, `(path)` is the end of a call such as `open(path)`.
+        blanks = (MARKER,) if bundle.is_code(path) else (MARKER, PATH)
+        if is_text and any(blank in decode(content).stored for blank in blanks):
             self._to_supply.append(path)
         waits = needs_trust and not self._is_trusted
         if waits:

@@ -1,11 +1,13 @@
 """Taking the secrets and this machine's paths out of a profile."""
 
+import functools
 import os
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from supervisor.base.redaction import MARKER, Redactor
+from supervisor.profiles import bundle
 
 HOME = "{{home}}"
 """Stands for the home folder, and is filled in on the other machine."""
@@ -36,7 +38,24 @@ class Scrubber:
         self.left_out: list[str] = []
         redactor.learn_by_name(environment)
 
-    def text(self, text: str, where: str) -> str:
+    def file(self, content: bytes, path: str) -> bytes | None:
+        """Returns None for a binary file that holds a secret, because any change would break it."""
+        if not bundle.is_binary(content):
+            keeps_paths = bundle.is_code(path)
+            return bundle.rewritten(
+                content, functools.partial(self.text, where=path, keeps_paths=keeps_paths)
+            )
+        if bundle.rewritten(content, self._without_secrets) == content:
+            return content
+        self.left_out.append(f"{path} (the whole file)")
+        return None
+
+    def _without_secrets(self, text: str) -> str:
+        return _SURELY_SECRET.sub(MARKER, self._redactor.text(text))
+
+    def text(self, text: str, where: str, *, keeps_paths: bool = False) -> str:
+        """The home folder is replaced even with `keeps_paths`, since an import fills it in again."""
+
         def without_its_path(found: re.Match[str]) -> str:
             """Hides a path only if it starts on this machine. In prose, `/api/users` is no path."""
             path = found[0]
@@ -44,8 +63,8 @@ class Scrubber:
             return PATH if is_here and not path.startswith(_SYSTEM_FOLDERS) else path
 
         portable = self._home.sub(lambda _: HOME, text)
-        without_secrets = _SURELY_SECRET.sub(MARKER, self._redactor.text(portable))
-        scrubbed = _ABSOLUTE.sub(without_its_path, without_secrets)
+        without_secrets = self._without_secrets(portable)
+        scrubbed = without_secrets if keeps_paths else _ABSOLUTE.sub(without_its_path, without_secrets)
         if scrubbed != portable:
             self.left_out.append(where)
         return scrubbed

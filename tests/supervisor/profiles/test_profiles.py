@@ -58,10 +58,31 @@ def populate(desk):
     put(desk.home.config / "commands/plain.md", "Say hello.")
     put(desk.home.config / "commands/running.md", "!`touch ran`")
     put(desk.home.config / "agents/free.md", "---\rpermission: allow\r---\rGo.")
-    put(desk.home.config / "skills/graft/cut.sh", b"\xff\0" + KEY.encode(), 0o755)
+    put(desk.home.config / "skills/graft/cut.sh", b"\xff " + KEY.encode(), 0o755)
     put(desk.home.config / "skills/graft/.env", "in-env")
     desk.open().command("/remember Prune in March.")
     desk.command("/prompt save tidy Tidy up.")
+
+
+@pytest.mark.parametrize("folder", ["tools", "skills/graft"])
+def test_programs_arrive_working_and_a_binary_that_holds_a_key_is_left_out(desk, folder):
+    home = desk.env["HOME"]
+    script = f"PATH={desk.root}/bin:{home}/bin:$PATH\npython -c 'open(path)'\n".encode()
+    binary = f"\x7fELF\0{desk.root}/lib\0{home}\0{{{{home}}}}\0(redacted)".encode()
+    given = {"run.sh": script, "run": binary, "keyed.sh": KEY.encode(), "keyed": binary + KEY.encode()}
+    for name, content in given.items():
+        put(desk.home.config / folder / name, content)
+    file = desk.root / "mine.tar.gz"
+    left_out = desk.ask(q.ExportProfile(str(file))).left_out
+    assert [name for name in left_out if name.startswith(folder)] == [
+        f"{folder}/keyed (the whole file)",
+        f"{folder}/keyed.sh",
+    ]
+    assert home.encode() not in bundle.unpacked(file)[f"{folder}/run.sh"][0]
+    supply = bring_in(desk, file, "other").supply
+    assert [name for name in supply if name.startswith(folder)] == [f"{folder}/keyed.sh"]
+    arrived = {path.name: path.read_bytes() for path in desk.home.profile("other").glob(f"**/{folder}/*")}
+    assert arrived == {"run.sh": script, "run": binary, "keyed.sh": b"(redacted)"}
 
 
 def test_a_file_in_utf_16_is_scrubbed_and_filled_in_like_any_other(desk):
