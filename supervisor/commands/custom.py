@@ -50,7 +50,7 @@ async def _run(typed: str, invocation: Invocation) -> CommandResult:
 
 def commands_of_servers(state: Session, servers: Collection[str], line: str) -> list[SlashCommand]:
     """The prompts of MCP servers. They are known only once a turn has run, so `line` may name another."""
-    typed = line.strip().lower().partition(" ")[0]
+    typed = next(iter(line.lower().split()), "")
     names_a_server = any(typed.startswith(prompts.command_name(server, "")) for server in servers)
     found = (
         {typed: SlashCommand(typed, "", _run_a_prompt, hidden=True, remote=True)} if names_a_server else {}

@@ -1,9 +1,11 @@
 """A server's prompts as slash commands: `/SERVER:PROMPT`, then the arguments in order."""
 
 import re
-import shlex
 
 from protocol.added_tools import ServerPrompt
+
+_QUOTED = re.compile("\"[^\"]*\"|'[^']*'")
+_WORD = re.compile(rf"(?:{_QUOTED.pattern})(?!\S)|\S+")
 
 
 def command_name(server: str, prompt: str) -> str:
@@ -17,14 +19,16 @@ def usage(prompt: ServerPrompt) -> str:
 
 
 def arguments_in(text: str, prompt: ServerPrompt) -> dict[str, str]:
-    """The last argument takes all that is left. Raises `ValueError` if they do not fit."""
-    try:
-        words = shlex.split(text)
-    except ValueError:  # An apostrophe in a sentence is no quote.
-        words = text.split()
-    last = len(prompt.arguments) - 1
-    values = [*words[:last], " ".join(words[last:])] if words[last:] else words
-    given = dict(zip(prompt.arguments, values, strict=False))
-    if (words and not prompt.arguments) or any(name not in given for name in prompt.required):
+    """The last argument takes all that is left, as it was typed. Raises `ValueError` if they do not fit."""
+    given = {}
+    rest = text.strip()
+    for name in prompt.arguments:
+        word = _WORD.match(rest)
+        if word is None:
+            break
+        value = rest if name == prompt.arguments[-1] else word[0]
+        given[name] = value[1:-1] if _QUOTED.fullmatch(value) else value
+        rest = rest.removeprefix(value).lstrip()
+    if rest or any(name not in given for name in prompt.required):
         raise ValueError(f"Use {command_name(prompt.server, prompt.own_name)} {usage(prompt)}".strip() + ".")
     return given

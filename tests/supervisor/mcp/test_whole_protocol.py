@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from protocol import requests as q
-from supervisor.mcp import forms, results
+from protocol.added_tools import ServerPrompt
+from supervisor.mcp import forms, prompts, results
 from tests.support import servers
 from tests.support.desk import put
 from tests.support.extensions import orchard
@@ -56,6 +57,46 @@ def test_the_reference_servers_prompts_instructions_resources_and_results_reach_
     assert missing.startswith("Error")
     assert "Resource demo://" in links
     assert structured.count("temperature") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("py", ["py"]),
+        (r"py grep \d+ in C:\temp", ["py", r"grep \d+ in C:\temp"]),
+        ('py\nif x == "a b":\n    y  = 1', ["py", 'if x == "a b":\n    y  = 1']),
+        ("'New Town' \"a  b\"", ["New Town", "a  b"]),
+        ('"" "a" or "b"', ["", '"a" or "b"']),
+        (r"C:\it's Ann's", [r"C:\it's", "Ann's"]),
+    ],
+)
+def test_a_prompts_last_argument_is_passed_as_it_was_typed(text, values):
+    prompt = ServerPrompt("p", "review", "", ("language", "code"), ("language",))
+    assert list(prompts.arguments_in(text, prompt).values()) == values
+
+
+def test_a_prompt_without_arguments_refuses_one():
+    with pytest.raises(ValueError, match=r"Use /p:review\."):
+        prompts.arguments_in("this", ServerPrompt("p", "review", "", (), ()))
+
+
+@pytest.fixture
+def reviewing(desk, serve):
+    """A server with the prompt `review`."""
+    server = press([])
+    server.prompt(name="review")(lambda code: f"Review <{code}>")
+    serve(server.streamable_http_app())
+    return desk.open()
+
+
+def last_message(desk):
+    return desk.model.requests[-1]["messages"][-1]["content"]
+
+
+def test_a_prompts_argument_can_begin_on_the_next_line(reviewing):
+    reviewing.command("/p:review\na\n b")
+    reviewing.wait("completed")
+    assert "Review <a\n b>" in last_message(reviewing)
 
 
 def test_the_reference_servers_form_is_put_as_questions(everything):
