@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from protocol.session import Session
 from protocol.tools.task import BUILT_IN_AGENTS, Task
 from supervisor.config.compat import templates
 from supervisor.config.resolve import Resolved
+from supervisor.mcp import prompts
 
 MAX_MENTIONS = 20
 
@@ -21,6 +23,7 @@ class Prepared(NamedTuple):
     calls: list[ToolCall]
     """Calls for the template's shell insertions and mentioned files, confined like any others."""
     overrides: dict[str, Any]
+    from_a_server: bool = False
 
 
 def typed_as(name: str) -> str:
@@ -64,6 +67,14 @@ def prepare(resolved: Resolved, state: Session, typed: str, arguments: str) -> P
         calls.append((Task.name, _task(state, prompt, command.agent or "", command.model or "")))
         overrides = {}
     return Prepared(prompt, [ToolCall(f"own_{n}", *call) for n, call in enumerate(calls)], overrides)
+
+
+def for_a_server(resolved: Resolved, servers: Iterable[str], typed: str, arguments: str) -> Prepared | None:
+    """An MCP server's prompt, unless the user has a command of that name. The turn fetches its text."""
+    name = typed_as(typed.removeprefix("/"))
+    if name in command_names(resolved) or not prompts.names_a_server(f"/{name}", servers):
+        return None
+    return Prepared(f"/{name} {arguments}".strip(), [], {}, from_a_server=True)
 
 
 def for_a_mention(resolved: Resolved, state: Session, prompt: str) -> Prepared:

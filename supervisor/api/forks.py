@@ -79,7 +79,7 @@ async def retry(context: RequestContext, request: q.Retry) -> v.TurnView:
         own_calls = [
             op.call for (attempt, _), op in turn.operations_by_call().items() if op.call and not attempt
         ]
-        options = r.TurnOptions(generated=turn.options.generated)
+        options = r.TurnOptions(generated=turn.options.generated, from_a_server=turn.options.from_a_server)
         again = NewTurn(turn.prompt, calls=own_calls, images=turn.images, options=options, settings=settings)
         recorded = await context.change(session, request, lambda state: context.accept(state, again))
         accepted = next(record for record in recorded if isinstance(record, r.TurnAccepted))

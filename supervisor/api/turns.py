@@ -73,10 +73,9 @@ async def send(context: RequestContext, request: q.Send) -> v.TurnView:
     key = context.service.redactor.text(request.key)
 
     def rule(state: Session) -> list[r.Record]:
+        is_only_text = not (prepared.calls or prepared.from_a_server)
         # A hook that checks prompts must see this one too, so it waits for a turn of its own.
-        may_steer = (
-            request.steer and not prepared.calls and not context.extensions(session).has("UserPromptSubmit")
-        )
+        may_steer = request.steer and is_only_text and not context.extensions(session).has("UserPromptSubmit")
         steered = user_actions.steer(state, key, prompt) if may_steer else None
         if steered is not None:
             return steered
@@ -85,6 +84,7 @@ async def send(context: RequestContext, request: q.Send) -> v.TurnView:
             request.allow_tools,
             request.one_shot,
             generated=bool(request.command),
+            from_a_server=prepared.from_a_server,
         )
         settings = context.resolve(
             state, prepared.overrides | _requested_overrides(context, state, request)
@@ -103,7 +103,11 @@ async def send(context: RequestContext, request: q.Send) -> v.TurnView:
         prepared = custom_commands.Prepared(request.prompt, [], {})
         if request.command:
             resolved = context.resolve(session.state, whole=False)
-            prepared = custom_commands.prepare(resolved, session.state, request.command, request.prompt)
+            servers = context.extensions(session, resolved).servers
+            served = custom_commands.for_a_server(resolved, servers, request.command, request.prompt)
+            prepared = served or custom_commands.prepare(
+                resolved, session.state, request.command, request.prompt
+            )
         elif request.prompt.lstrip().startswith("@"):
             resolved = context.resolve(session.state, whole=False)
             prepared = custom_commands.for_a_mention(resolved, session.state, request.prompt)

@@ -51,7 +51,7 @@ async def _run(typed: str, invocation: Invocation) -> CommandResult:
 def commands_of_servers(state: Session, servers: Collection[str], line: str) -> list[SlashCommand]:
     """The prompts of MCP servers. They are known only once a turn has run, so `line` may name another."""
     typed = next(iter(line.lower().split()), "")
-    names_a_server = any(typed.startswith(prompts.command_name(server, "")) for server in servers)
+    names_a_server = prompts.names_a_server(typed, servers)
     found = (
         {typed: SlashCommand(typed, "", _run_a_prompt, hidden=True, remote=True)} if names_a_server else {}
     )

@@ -1,6 +1,7 @@
 """A server's prompts as slash commands: `/SERVER:PROMPT`, then the arguments in order."""
 
 import re
+from collections.abc import Iterable
 
 from protocol.added_tools import ServerPrompt
 
@@ -10,6 +11,10 @@ _WORD = re.compile(rf"(?:{_QUOTED.pattern})(?!\S)|\S+")
 
 def command_name(server: str, prompt: str) -> str:
     return "/" + ":".join(re.sub(r"[^\w-]", "_", part.lower()) for part in (server, prompt))
+
+
+def names_a_server(command: str, servers: Iterable[str]) -> bool:
+    return any(command.lower().startswith(command_name(server, "")) for server in servers)
 
 
 def usage(prompt: ServerPrompt) -> str:

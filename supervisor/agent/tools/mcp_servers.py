@@ -44,7 +44,8 @@ class McpServers:
         could_call = not turn.options.unattended or any(
             rule.startswith(MCP_PREFIX) for rule in turn.settings.rules.allow
         )
-        wanted = {name: await self._launch(name) for name in self._chosen.servers if could_call}
+        is_needed = could_call or turn.options.from_a_server
+        wanted = {name: await self._launch(name) for name in self._chosen.servers if is_needed}
         for name in [name for name, server in self._servers.items() if server.launch != wanted.get(name)]:
             await self._servers.pop(name).stop()
         for name in wanted.keys() - self._servers.keys():

@@ -99,6 +99,24 @@ def test_a_prompts_argument_can_begin_on_the_next_line(reviewing):
     assert "Review <a\n b>" in last_message(reviewing)
 
 
+def test_a_retry_fetches_the_servers_prompt_again(reviewing):
+    desk = reviewing
+    desk.command("/p:review pears")
+    desk.wait("completed")
+    desk.command("/retry")
+    desk.wait("completed")
+    assert len(desk.model.requests) == 2
+    assert "Review <pears>" in last_message(desk)
+
+
+def test_run_takes_a_servers_prompt_as_its_command_without_a_rule_that_allows_its_tools(reviewing):
+    desk = reviewing
+    desk.configure(mcpServers=json.loads(desk.home.config_file.read_text())["mcpServers"])
+    desk.cwd = desk.repo
+    assert desk.cli("run", "--command", "p:review", "pears").returncode == 0
+    assert "Review <pears>" in last_message(desk)
+
+
 def test_the_reference_servers_form_is_put_as_questions(everything):
     desk = everything
     turn = desk.turn(uses("mcp__e__trigger-elicitation-request"), state="awaiting_answer")
