@@ -111,9 +111,20 @@ def _parameters(path: Path, function: Function) -> Schema:
         if argument.annotation is None:
             raise _mistake(path, argument, f"the argument {argument.arg} needs a type")
         properties[argument.arg] = _schema(path, argument.annotation) | _default(path, default)
-        if default is None:
+        if default is None and not _allows_none(argument.annotation):
             required.append(argument.arg)
     return {"type": "object", "properties": properties, "required": required}
+
+
+def _allows_none(node: ast.expr) -> bool:
+    match node:
+        case ast.BinOp(left, ast.BitOr(), right):
+            return _allows_none(left) or _allows_none(right)
+        case ast.Subscript(outer, ast.Tuple(members)) if _name_of(outer) in ("Union", "Annotated"):
+            return any(map(_allows_none, members))
+        case ast.Subscript(outer):
+            return _name_of(outer) == "Optional"
+    return ast.unparse(node) == "None"
 
 
 def _default(path: Path, node: ast.expr | None) -> Schema:

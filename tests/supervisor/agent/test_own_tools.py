@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -122,6 +124,50 @@ def test_a_broken_tool_spoils_only_itself_and_none_is_imported_to_be_listed(desk
     assert notices(desk.turn(says("Done."))) == []
     assert "torn.py" in desk.command("/tools")
     assert "torn.py" in desk.cli("doctor").stdout
+
+
+def test_an_argument_that_allows_none_gets_it_when_it_is_null_or_missing(desk):
+    give(desk, show_py='def show(a: str | None, b: int | None = 5):\n    "Show."\n    return repr((a, b))')
+    desk.open().turn(uses("my__show", a=None, b=None), uses("my__show"))
+    assert desk.model.results() == ["(None, 5)"] * 2
+    assert not offered(desk)["my__show"]["parameters"].get("required")
+
+
+TYPED = """
+from __future__ import annotations
+from typing import TYPE_CHECKING
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from decimal import Decimal
+    from pathlib import Path
+def show(value: {}) -> Decimal:
+    return repr(value)
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "said"),
+    [
+        ("str | Path", "a", "'a'"),
+        ("Path | list[Path]", ["a"], "[PosixPath('a')]"),
+        ("list[str] | list[int]", [1], "[1]"),
+        ("int | str", "5", "'5'"),
+        ("int | None", "5", "5"),
+        ("dict[str, Sequence[Path | int]]", {"a": ["b", 1]}, "{'a': [PosixPath('b'), 1]}"),
+        (
+            "int | list[str | Path]",
+            "a",
+            "Bad argument value: Expected `int`, got `str`. Expected `array`, got `str`\n",
+        ),
+    ],
+)
+def test_an_argument_gets_the_member_of_a_union_that_fits(tmp_path, kind, value, said):
+    file = put(tmp_path / "show.py", TYPED.format(kind))
+    command = [sys.executable, "-m", "worker.own_tool", file, "show"]
+    done = subprocess.run(
+        command, input=json.dumps({"value": value}), text=True, capture_output=True, check=False
+    )
+    assert done.stdout + done.stderr == said
 
 
 def test_a_projects_tools_come_from_the_checkout_and_are_trusted_by_their_hash(desk):
