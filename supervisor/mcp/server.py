@@ -99,9 +99,14 @@ class Server:
         async with self._guarded(
             "start" if is_new else "list its tools", self.launch.config.start_timeout_sec
         ):
+            if not is_new:
+                try:
+                    self.listing.tools = await self._in_a_session(self._sdk.list_tools)
+                except Exception:  # The server may have restarted, and a listing is safe to ask for again.
+                    is_new = True
             if is_new:
                 await self._connect()
-            self.listing.tools = await self._in_a_session(self._sdk.list_tools)
+                self.listing.tools = await self._in_a_session(self._sdk.list_tools)
             if is_new or not only_tools:
                 self.listing.instructions = self._client.instructions or ""
                 self.listing.prompts = await self._sdk.list_prompts(self._client)

@@ -13,11 +13,11 @@ ALLOWED = {"allow": ["mcp__*"]}
 
 
 @contextlib.contextmanager
-def served(make_app):
+def served(make_app, port=0):
     """`make_app` is given the server's address, which is also yielded."""
     import uvicorn
 
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         config = uvicorn.Config(
             make_app(url), interface="asgi3", log_level="critical", timeout_graceful_shutdown=1

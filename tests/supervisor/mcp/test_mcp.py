@@ -159,6 +159,17 @@ def test_a_server_with_only_the_older_transport_works(desk, serve):
     assert desk.results() == [{"output": "7 pressed"}]
 
 
+@pytest.mark.parametrize(("app", "path"), [("sse_app", "/sse"), ("streamable_http_app", "/mcp")])
+def test_a_server_that_restarts_between_turns_keeps_its_tools(desk, app, path):
+    pressed = []
+    with served(lambda _: getattr(press(pressed), app)()) as url:
+        desk.configure(mcpServers={"p": {"url": url + path}}, rules=ALLOWED)
+        desk.open().turn(uses("mcp__p__press", apples="7"))
+    with served(lambda _: getattr(press(pressed), app)(), int(url.rpartition(":")[2])):
+        assert notices(desk.turn(uses("mcp__p__press", apples="8"))) == []
+    assert pressed == ["7", "8"]
+
+
 def test_a_forgotten_session_is_begun_again_and_a_refusal_is_named(desk, serve):
     pressed, statuses = [], []
     app = press(pressed).streamable_http_app()
