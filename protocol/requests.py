@@ -138,6 +138,8 @@ class OpenByTheirId(Request[v.SessionView], frozen=True):
     answer = v.SessionView
     repository: str
     id: str
+    must_exist: bool = False
+    """Refuse an id that stands for no conversation yet."""
 
 
 class ListSessions(Request[list[v.SessionView]], frozen=True):

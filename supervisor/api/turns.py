@@ -56,9 +56,15 @@ async def open_by_their_id(context: RequestContext, request: q.OpenByTheirId) ->
     service = context.service
     source = await find_source(service.children, request.repository)
     name = importer.session_id(source, "OpenCode", request.id)
-    await importer.by_its_id(service, source, service.environment_of(context.caller), request.id)
+    environment = service.environment_of(context.caller)
+    await importer.by_its_id(service, source, environment, request.id)
     async with service.importing:
         if not service.sessions.existing([name]):
+            await importer.refuse_if_held_elsewhere(source, environment, request.id)
+            if request.must_exist:
+                raise Refusal(
+                    Code.BAD_REQUEST, f"There is no conversation {request.id[:60]!r}, here or in OpenCode."
+                )
             return await create.create(service, q.NewSession(request.repository), context.variables, name)
     async with context.session(name) as session:
         return session_view(session)

@@ -62,6 +62,23 @@ async def by_its_id(service: Service, source: Source, environment: Mapping[str, 
                 await _save_as_session(service, source, await source.head(), found)
 
 
+async def refuse_if_held_elsewhere(source: Source, environment: Mapping[str, str], theirs: str) -> None:
+    """An empty session under the id of a real conversation would seem to continue it."""
+    path = database.path_in(environment)
+    held = await trio.to_thread.run_sync(database.where_held, path, theirs) if path else None
+    if held is None:
+        return
+    if held.parent:
+        raise Refusal(
+            Code.BAD_REQUEST, f"OpenCode's {theirs} is a subagent's conversation. Go on with {held.parent}."
+        )
+    if not database.is_in(held.folder, source.root):
+        raise Refusal(
+            Code.BAD_REQUEST,
+            f"OpenCode's conversation {theirs} belongs to {held.folder}. Name that folder with --dir.",
+        )
+
+
 def session_id(source: Source, tool: str, identity: str) -> str:
     return hashlib.sha256(repr((str(source.root), tool, identity)).encode()).hexdigest()[:12]
 

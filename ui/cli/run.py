@@ -117,7 +117,7 @@ def run(
     client = common.client()
     known = []
     if session and session.startswith("ses"):  # OpenCode's ids begin so, and ours are hexadecimal.
-        known = [client.ask(q.OpenByTheirId(os.getcwd(), session))]
+        known = [client.ask(q.OpenByTheirId(os.getcwd(), session, must_exist=fork))]
     elif session:
         known = [client.ask(q.Show(session, turns=False))]
     elif latest:

@@ -93,6 +93,21 @@ def test_run_takes_opencodes_ids_and_the_flags_of_both_versions(desk):
     assert desk.cli("run", "--server", desk.dead_url, "Go.").returncode == 2
 
 
+def test_run_starts_no_empty_session_for_a_conversation_that_it_cannot_continue(desk):
+    store(desk)
+    for arguments, said in (
+        (["ses_far"], f"belongs to {desk.repo}-other."),
+        (["ses_child"], "Go on with ses_new."),
+        (["ses_typo", "--fork"], "There is no conversation 'ses_typo'"),
+    ):
+        done = desk.cli("run", "-s", *arguments, "Again.")
+        assert done.returncode != 0
+        assert said in done.stderr
+    assert desk.ask(q.ListSessions()) == []
+    assert desk.cli("run", "-s", "ses_new", "--fork", "Again.").returncode == 0
+    assert "Nine pears." in desk.model.latest()
+
+
 def test_a_config_above_or_below_the_root_applies_whole_once_accepted_and_until_it_changes(desk):
     desk.forget_settings()
     provider = {"settings": {"baseURL": desk.model.url}, "models": {"far": {}, "near": {}}}

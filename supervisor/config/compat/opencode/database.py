@@ -5,7 +5,7 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from supervisor.config.compat.places import data_folder
 from supervisor.config.files import JsonFile, mistake, parse_json
@@ -64,10 +64,25 @@ def sessions_in(path: Path, project: Path) -> list[str]:
                 f"SELECT id, directory FROM {table} WHERE parent_id IS NULL ORDER BY time_created"
             )
         ]
-    return list(dict.fromkeys(name for name, folder in rows if _is_in(str(folder), project)))
+    return list(dict.fromkeys(name for name, folder in rows if is_in(str(folder), project)))
 
 
-def _is_in(folder: str, project: Path) -> bool:
+class Held(NamedTuple):
+    folder: str
+    parent: str | None
+    """The conversation that it was a subagent of."""
+
+
+def where_held(path: Path, session: str) -> Held | None:
+    with _opened(path) as database:
+        for table in filter(lambda name: _has(database, name), _SESSION_TABLES):
+            query = f"SELECT directory, parent_id FROM {table} WHERE id = ?"
+            if row := database.execute(query, (session,)).fetchone():
+                return Held(*row)
+    return None
+
+
+def is_in(folder: str, project: Path) -> bool:
     """Whether the project is the nearest one. A repository inside it has conversations of its own."""
     if "\0" in folder:
         return False
