@@ -5,6 +5,7 @@ from pathlib import Path
 
 from protocol.home import Home
 from protocol.sandbox import Level, Policy
+from supervisor.config.compat.opencode import database
 from supervisor.config.compat.places import credential_folders
 from supervisor.sandbox.toolchains import CREDENTIAL_VARIABLES, CREDENTIALS
 
@@ -12,8 +13,16 @@ from supervisor.sandbox.toolchains import CREDENTIAL_VARIABLES, CREDENTIALS
 def hidden_paths(home: Home) -> tuple[Path, ...]:
     own = home.config, home.state, home.data, home.auth_file
     usual = [Path.home() / name for name in CREDENTIALS.split()]
-    paths = (*own, *usual, *credential_folders(os.environ), *_moved_credentials())
+    paths = (*own, *usual, *credential_folders(os.environ), *_moved_credentials(), *_moved_database())
     return tuple(map(Path, set(map(os.path.realpath, paths))))
+
+
+def _moved_database() -> list[Path]:
+    """OpenCode's database and its log hold keys, and `OPENCODE_DB` can put them outside its folder."""
+    path = database.path_in(os.environ)
+    if path is None or any(map(path.is_relative_to, credential_folders(os.environ))):
+        return []
+    return [path, Path(f"{path}-wal")]
 
 
 def _moved_credentials() -> list[Path]:

@@ -11,18 +11,15 @@ from supervisor.service import Caller, Service
 
 
 def _credentials(service: Service, caller: Caller, problems: list[str]) -> list[stored_keys.Credential]:
-    found: list[stored_keys.Credential] = []
     try:
         environment = service.environment_of(caller)
         own = service.resolve(None, caller, whole=False)
-        found.extend(
-            stored_keys.find(
-                service.home, environment, own.config.inherit, own.inherited.providers, own.smallharness
-            )
+        return stored_keys.find(
+            service.home, environment, own.config.inherit, own.inherited.providers, own.smallharness, problems
         )
     except Refusal as refusal:
         problems.append(refusal.message)
-    return found
+        return []
 
 
 def survey(

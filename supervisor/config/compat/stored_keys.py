@@ -3,12 +3,14 @@
 A sign-in is never copied: its refresh token works once, so renewing it here would sign the other program out.
 """
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from protocol.errors import Refusal
 from protocol.home import Home
 from protocol.preferences import Inherit
 from protocol.search_services import SEARCH_SERVICES
@@ -40,19 +42,38 @@ def find(
     wanted: Inherit,
     providers: Providers,
     smallharness: SmallHarness,
-) -> Iterator[Credential]:
-    """Yields each stored key. `providers` must not come from a project, which could redirect a key."""
+    problems: list[str],
+) -> list[Credential]:
+    """Lists the stored keys, and adds to `problems` each source that cannot be read.
+
+    `providers` must not come from a project, which could redirect a key.
+    """
+    found: list[Credential] = []
     opencode = data_folder(environment, "opencode/auth.json") if wanted.opencode else None
     newer = database.path_in(environment) if wanted.opencode else None
-    in_the_database = database.credentials(newer) if newer else JsonFile(Path())
-    yield from _in_file(home, in_the_database, providers)
+    in_the_database = JsonFile(Path())
+    if newer:
+        with _noting_a_failure(problems):
+            in_the_database = database.credentials(newer)
+            found += _in_file(home, in_the_database, providers)
     if opencode:  # Version 2 has copied these, and may have replaced some since.
-        older = read_json(opencode)
-        for name in in_the_database.values:
-            older.values.pop(name, None)
-        yield from _in_file(home, older, providers)
+        with _noting_a_failure(problems):
+            older = read_json(opencode)
+            for name in in_the_database.values:
+                older.values.pop(name, None)
+            found += _in_file(home, older, providers)
     if smallharness.auth_file:
-        yield from _in_file(home, read_json(smallharness.auth_file), Providers())
+        with _noting_a_failure(problems):
+            found += _in_file(home, read_json(smallharness.auth_file), Providers())
+    return found
+
+
+@contextlib.contextmanager
+def _noting_a_failure(problems: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        problems.append(refusal.message)
 
 
 def _in_file(home: Home, stored: JsonFile, providers: Providers) -> Iterator[Credential]:

@@ -5,7 +5,11 @@ import contextlib
 import json
 import sqlite3
 
+import pytest
+
 from protocol import requests as q
+from protocol.home import Home
+from supervisor.config.hidden_paths import hidden_paths
 from tests.support.desk import put, snapshot
 from tests.support.model import call, delta, says
 
@@ -71,6 +75,28 @@ def test_a_damaged_database_is_named_and_stops_no_prompt(desk):
     put(store(desk), "Not a database, but long enough to have a header.")
     assert "opencode.db: this database cannot be read" in desk.cli("import").stderr
     desk.open().turn()
+
+
+def test_a_damaged_database_hides_no_key_of_another_file(desk):
+    damaged = put(store(desk), "Not a database, but long enough to have a header.")
+    put(damaged.with_name("auth.json"), json.dumps({"groq": {"type": "api", "key": STORED_KEY}}))
+    assert "this database cannot be read" in desk.cli("doctor").stdout
+    desk.json("inherit", "--accept", "key.groq")
+    assert desk.files_holding(STORED_KEY) == ["auth.json"]
+
+
+@pytest.mark.parametrize("name", ["other.db", "{root}/other.db"])
+def test_the_database_is_where_opencode_db_says(desk, name):
+    usual = store(desk)
+    desk.env["OPENCODE_DB"] = name.format(root=desk.root)
+    usual.rename(usual.parent / desk.env["OPENCODE_DB"])
+    assert sorted(session["title"] for session in desk.json("import")) == ["Newer", "Older"]
+
+
+def test_a_moved_database_is_hidden_from_sandboxes(tmp_path, monkeypatch):
+    moved = put(tmp_path / "other.db", "")
+    monkeypatch.setenv("OPENCODE_DB", str(moved))
+    assert {moved, tmp_path / "other.db-wal"} <= set(hidden_paths(Home.at(tmp_path / "ours")))
 
 
 def test_run_takes_opencodes_ids_and_the_flags_of_both_versions(desk):

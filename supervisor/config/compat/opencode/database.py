@@ -17,7 +17,9 @@ _SESSION_TABLES = ("session_v2", "session")
 
 
 def path_in(environment: Mapping[str, str]) -> Path | None:
-    path = data_folder(environment, "opencode/opencode.db")
+    """As in OpenCode, a relative `OPENCODE_DB` counts from its data folder."""
+    name = environment.get("OPENCODE_DB") or "opencode.db"
+    path = Path(name) if os.path.isabs(name) else data_folder(environment, f"opencode/{name}")
     return path if path and os.path.isfile(path) else None
 
 
