@@ -45,7 +45,7 @@ class Resolved:
     """The values in the user's own config file."""
     project_hooks: dict[str, Any]
     project_tools: folders.Folder | None
-    """None unless the project is trusted."""
+    """They may be used only if the project is trusted."""
     layers: list[Layer]
     url_variable: str | None
     """The environment variable that gave the URL, if one did."""
@@ -162,7 +162,7 @@ def resolve(
         project.view if project else None,
         own.values,
         project.hooks if project else {},
-        project.tools if project and project.view.trusted else None,
+        project.tools if project else None,
         layers,
         url_variable,
         inherited,
@@ -223,7 +223,13 @@ def _merge(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
 def own_tools(home: Home, resolved: Resolved) -> definitions.Found:
     """The user's come first, so that no project can take over a name that their rules allow."""
     users = folders.read(home.profile() / "tools")
-    return definitions.in_folders(filter(None, (users, resolved.project_tools)))
+    projects = resolved.project_tools
+    if projects and resolved.trust and resolved.trust.trusted:
+        return definitions.in_folders((users, projects))
+    found = definitions.in_folders((users,))
+    if projects and projects.hashes:
+        found.problems.append("The project's tools wait for `tinyharness trust`.")
+    return found
 
 
 def checkpoint_settings(home: Home) -> CheckpointSettings:

@@ -188,6 +188,16 @@ def test_a_projects_tools_come_from_the_checkout_and_are_trusted_by_their_hash(d
     assert offered(desk) == {}
 
 
+def test_a_projects_tools_are_said_to_wait_until_it_is_trusted(desk):
+    waiting = "The project's tools wait for `tinyharness trust`."
+    desk.open({".tinyharness/tools/sh.py": SH.format([])})
+    desk.cwd = desk.repo
+    assert waiting in desk.command("/tools")
+    assert waiting in desk.cli("doctor").stdout
+    desk.json("trust", desk.repo)
+    assert waiting not in desk.command("/tools")
+
+
 @pytest.mark.parametrize(("access", "state"), [([], "completed"), (["write"], "needs_attention")])
 def test_after_a_crash_a_tool_that_reads_runs_again_and_one_that_writes_is_put_to_the_user(
     desk, access, state
