@@ -242,6 +242,8 @@ class Settings(msgspec.Struct, frozen=True, rename="camel"):
     rubric: RubricSettings = RubricSettings()
     formatters: dict[str, str] = {}
     """For each file pattern, a command that is run after an edit. `{file}` stands for the path."""
+    found_formatters: dict[str, str] = {}
+    """Those that the project is set up for, for files that `formatters` leaves out. No file can set this."""
     linters: dict[str, str] = {}
     web_search: SearchSettings = SearchSettings()
     openrouter: OpenRouter = OpenRouter()

@@ -70,12 +70,19 @@ async def formatters(invocation: Invocation) -> CommandResult:
         present = project_approvals.kept(home, state.origin.project)
         chosen = replace(present, formatters="on" if invocation.verb == "on" else "off")
         project_approvals.keep(home, state.origin.project, chosen)
-    in_use = invocation.settings().settings.formatters
-    lines = [f"After an edit of {pattern}: {command}" for pattern, command in in_use.items()]
+    settings = invocation.settings().settings
+    lines = [f"After an edit of {pattern}: {command}" for pattern, command in settings.formatters.items()]
+    other = "any other " if settings.formatters else ""
+    lines += [
+        f"After an edit of {other}{pattern}: {command}"
+        for pattern, command in settings.found_formatters.items()
+        if pattern not in settings.formatters
+    ]
+    in_use = {*settings.formatters.values(), *settings.found_formatters.values()}
     found = project_formatters.found_in(
         Path(state.origin.project), Path(state.folder), invocation.session.search_path
     )
-    unused = [formatter.name for formatter in found if formatter.command not in in_use.values()]
+    unused = [formatter.name for formatter in found if formatter.command not in in_use]
     offer = (
         f"The project is set up for {', '.join(unused)}. /formatters on uses that."
         if unused and invocation.verb != "on"

@@ -9,7 +9,7 @@ import msgspec
 
 @functools.cache
 def settable(kind: type[msgspec.Struct]) -> list[msgspec.structs.FieldInfo]:
-    derived = ("routing", "model_was_picked", "denied_backends")
+    derived = ("routing", "model_was_picked", "denied_backends", "found_formatters")
     return [field for field in msgspec.structs.fields(kind) if field.name not in derived]
 
 

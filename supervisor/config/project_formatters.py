@@ -71,7 +71,9 @@ def _set_up_in(project: Path, prettier: str) -> Iterator[Formatter]:
         yield Formatter("gofmt", ("go",), "gofmt -w {file}")
     if "Cargo.toml" in names:
         edition = re.search(r"""(?m)^\s*edition\s*=\s*["'](20\d\d)""", _text(project / "Cargo.toml"))
-        yield Formatter("rustfmt", ("rs",), f"rustfmt --edition {edition[1] if edition else 2021} {{file}}")
+        # Without `skip_children`, it also formats every module that the file declares.
+        options = f"--edition {edition[1] if edition else 2021} --config skip_children=true"
+        yield Formatter("rustfmt", ("rs",), f"rustfmt {options} {{file}}")
 
 
 def _text(path: Path) -> str:

@@ -137,8 +137,9 @@ def resolve(
     )
     configured = not values.keys().isdisjoint(("backend", "baseUrl", "modelOverride"))
     settings = agents.with_agent_rules(msgspec.convert(values, Config, strict=False), inherited, layers)
-    formatters = project_formatters.as_settings(found_formatters) | settings.formatters
-    settings = msgspec.structs.replace(settings, formatters=formatters)
+    settings = msgspec.structs.replace(
+        settings, found_formatters=project_formatters.as_settings(found_formatters)
+    )
     settings = tiers.with_routing(
         settings, session, layers, variables, lambda url: url in inherited.providers.keys or has_key(url)
     )

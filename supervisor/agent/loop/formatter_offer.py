@@ -15,7 +15,8 @@ async def make(context: TurnContext) -> None:
     written = {
         Path(write.path).suffix[1:] for operation in turn.operations.values() for write in operation.writes
     }
-    if not written or turn.settings.formatters or turn.options.unattended or state.origin.task:
+    has_formatters = turn.settings.formatters or turn.settings.found_formatters
+    if not written or has_formatters or turn.options.unattended or state.origin.task:
         return
     home = context.service.home
     approvals = project_approvals.kept(home, state.origin.project)

@@ -8,6 +8,7 @@ from typing import Any
 from protocol import records as r
 from protocol.conversation import ToolCall
 from protocol.session import Operation, Turn
+from protocol.settings import Settings
 from supervisor.base import tool_calls
 
 _OUTPUT_CHARACTERS = 4000
@@ -15,12 +16,10 @@ _OUTPUT_CHARACTERS = 4000
 
 def propose(turn: Turn, edit: Operation, paths: Iterable[str]) -> list[r.Record]:
     """Proposes the checks to run after the reply's other calls, so none moves text that those quote."""
-    configured = [*turn.settings.formatters.items(), *turn.settings.linters.items()]
     wanted = {
         command.replace("{file}", shlex.quote(f"./{path}")): path
         for path in paths
-        for pattern, command in configured
-        if fnmatch.fnmatchcase(path, pattern)
+        for command in _commands_for(path, turn.settings)
     }
     waiting = {
         op.call.arguments.get("command")
@@ -35,6 +34,14 @@ def propose(turn: Turn, edit: Operation, paths: Iterable[str]) -> list[r.Record]
         call = ToolCall(name, "shell", {"command": command, "path": path})
         records.append(tool_calls.proposed(turn.id, name, "check", edit.attempt, call))
     return records
+
+
+def _commands_for(path: str, settings: Settings) -> list[str]:
+    def matching(commands: dict[str, str]) -> list[str]:
+        return [command for pattern, command in commands.items() if fnmatch.fnmatchcase(path, pattern)]
+
+    formatters = matching(settings.formatters) or matching(settings.found_formatters)
+    return [*formatters, *matching(settings.linters)]
 
 
 def checked_file(operation: Operation) -> str | None:

@@ -1,3 +1,6 @@
+import shutil
+import subprocess
+
 import pytest
 
 from supervisor.config import project_formatters
@@ -6,9 +9,13 @@ from tests.support.extensions import notices
 from tests.support.model import says, writes
 
 
-def test_a_projects_formatter_is_offered_once_and_runs_when_switched_on(desk):
+def install_ruff(desk):
     put(desk.root / "bin/ruff", '#!/bin/sh\necho "# By $1" >> "$3"', 0o755)
     desk.env["PATH"] = f"{desk.root}/bin:{desk.env['PATH']}"
+
+
+def test_a_projects_formatter_is_offered_once_and_runs_when_switched_on(desk):
+    install_ruff(desk)
     desk.open({"pyproject.toml": "[tool.ruff]\n"})
     assert notices(desk.turn(writes("notes.txt"))) == []
     [offer] = notices(desk.turn(writes("a.py", "")))
@@ -19,6 +26,28 @@ def test_a_projects_formatter_is_offered_once_and_runs_when_switched_on(desk):
     desk.open().turn(says("Done."))
     assert desk.git("show", f"{desk.branch}:c.py") == "# By format"
     assert "No formatter runs" in desk.command("/formatters off")
+
+
+def test_a_found_formatter_leaves_out_the_files_that_one_of_the_users_matches(desk):
+    install_ruff(desk)
+    desk.configure(formatters={"src/*.py": "echo '# Mine' >> {file}"})
+    desk.open({"pyproject.toml": "[tool.ruff]\n"})
+    assert "any other *.py: ruff format" in desk.command("/formatters on")
+    desk.model.first(writes("src/a.py", ""), writes("b.py", ""))
+    desk.turn(says("Done."))
+    assert [(desk.work / name).read_text() for name in ("src/a.py", "b.py")] == ["# Mine\n", "# By format\n"]
+
+
+def test_rustfmt_changes_only_the_edited_file(tmp_path):
+    if shutil.which("rustfmt") is None:
+        pytest.skip("rustfmt is not installed")
+    put(tmp_path / "Cargo.toml", "[package]\n")
+    edited = put(tmp_path / "src/main.rs", "mod other;\nfn main( ){}\n")
+    untouched = put(tmp_path / "src/other.rs", "fn   other( ){}\n")
+    [rustfmt] = project_formatters.found_in(tmp_path, tmp_path, None)
+    subprocess.run(rustfmt.command.format(file=edited).split(), check=True)
+    assert edited.read_text() == "mod other;\nfn main() {}\n"
+    assert untouched.read_text() == "fn   other( ){}\n"
 
 
 @pytest.mark.parametrize(
