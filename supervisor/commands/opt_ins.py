@@ -88,7 +88,12 @@ async def formatters(invocation: Invocation) -> CommandResult:
         if unused and invocation.verb != "on"
         else ""
     )
-    return text_result(*(lines or ["No formatter runs after an edit."]), offer)
+    lacking = [
+        f"The project is set up for {name}, but this session lacks it. /prepare installs dependencies here."
+        for name in project_formatters.lacking(Path(state.origin.project), found)
+        if invocation.verb != "off"
+    ]
+    return text_result(*(lines or ["No formatter runs after an edit."]), offer, *lacking)
 
 
 COMMANDS = (

@@ -50,6 +50,14 @@ def found_in(project: Path, worktree: Path, search_path: str | None) -> list[For
     ]
 
 
+def lacking(project: Path, found: list[Formatter]) -> list[str]:
+    """The names of those that the project is set up for, and that are not among `found`."""
+    installed = {formatter.name for formatter in found}
+    return [
+        formatter.name for formatter in _set_up_in(project, "prettier") if formatter.name not in installed
+    ]
+
+
 def as_settings(found: list[Formatter]) -> dict[str, str]:
     return {f"*.{extension}": formatter.command for formatter in found for extension in formatter.extensions}
 

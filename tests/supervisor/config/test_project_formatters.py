@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 
@@ -36,6 +37,18 @@ def test_a_found_formatter_leaves_out_the_files_that_one_of_the_users_matches(de
     desk.model.first(writes("src/a.py", ""), writes("b.py", ""))
     desk.turn(says("Done."))
     assert [(desk.work / name).read_text() for name in ("src/a.py", "b.py")] == ["# Mine\n", "# By format\n"]
+
+
+def test_a_formatter_that_only_the_checkout_has_is_named_until_the_session_has_it(desk):
+    desk.env["PATH"] = os.pathsep.join(
+        folder for folder in desk.env["PATH"].split(os.pathsep) if not shutil.which("prettier", path=folder)
+    )
+    desk.commit_files({".prettierrc": "{}", ".gitignore": "node_modules\n"})
+    put(desk.repo / "node_modules/.bin/prettier", "#!/bin/sh\n", 0o755)
+    said = desk.open().command("/formatters on")
+    assert "set up for prettier, but this session lacks it. /prepare" in said
+    put(desk.work / "node_modules/.bin/prettier", "#!/bin/sh\n", 0o755)
+    assert "lacks" not in desk.command("/formatters")
 
 
 def test_rustfmt_changes_only_the_edited_file(tmp_path):
