@@ -82,7 +82,7 @@ async def formatters(invocation: Invocation) -> CommandResult:
     found = project_formatters.found_in(
         Path(state.origin.project), Path(state.folder), invocation.session.search_path
     )
-    unused = [formatter.name for formatter in found if formatter.command not in in_use]
+    unused = [formatter.name for formatter in found if not any(formatter.command in used for used in in_use)]
     offer = (
         f"The project is set up for {', '.join(unused)}. /formatters on uses that."
         if unused and invocation.verb != "on"

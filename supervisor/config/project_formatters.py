@@ -30,6 +30,8 @@ _PRETTIER_TYPES = (
     "yaml",
     "yml",
 )
+EXTENSIONS = {"ruff": ("py", "pyi"), "prettier": _PRETTIER_TYPES, "gofmt": ("go",), "rustfmt": ("rs",)}
+"""The files that each formatter is for. OpenCode has the same names."""
 
 
 class Formatter(NamedTuple):
@@ -71,17 +73,17 @@ def _set_up_in(project: Path, prettier: str) -> Iterator[Formatter]:
         r"(?m)^\s*\[tool\.ruff[].]", pyproject
     )
     if has_ruff and "[tool.black]" not in pyproject:  # With Black, ruff only lints.
-        yield Formatter("ruff", ("py", "pyi"), "ruff format --force-exclude {file}")
+        yield Formatter("ruff", EXTENSIONS["ruff"], "ruff format --force-exclude {file}")
     has_a_prettier_file = any(name.startswith((".prettierrc", "prettier.config.")) for name in names)
     if has_a_prettier_file or re.search(r'"prettier"\s*:', _text(project / "package.json")):
-        yield Formatter("prettier", _PRETTIER_TYPES, f"{prettier} --write --ignore-unknown {{file}}")
+        yield Formatter("prettier", EXTENSIONS["prettier"], f"{prettier} --write --ignore-unknown {{file}}")
     if {"go.mod", "go.work"}.intersection(names):
-        yield Formatter("gofmt", ("go",), "gofmt -w {file}")
+        yield Formatter("gofmt", EXTENSIONS["gofmt"], "gofmt -w {file}")
     if "Cargo.toml" in names:
         edition = re.search(r"""(?m)^\s*edition\s*=\s*["'](20\d\d)""", _text(project / "Cargo.toml"))
         # Without `skip_children`, it also formats every module that the file declares.
         options = f"--edition {edition[1] if edition else 2021} --config skip_children=true"
-        yield Formatter("rustfmt", ("rs",), f"rustfmt {options} {{file}}")
+        yield Formatter("rustfmt", EXTENSIONS["rustfmt"], f"rustfmt {options} {{file}}")
 
 
 def _text(path: Path) -> str:

@@ -116,11 +116,13 @@ def resolve(
     custom = [*own.values.get("providers", {}), *inherited.providers.custom]
     approvals = project_approvals.kept(home, str(root)) if root else project_approvals.ProjectApprovals()
     level = approvals.level
-    by_opencode = inherited.config.formatter is True and approvals.formatters != "off"
-    found_formatters = []
+    by_opencode = inherited.config.formatter and approvals.formatters != "off"
+    found_formatters: dict[str, str] = {}
     if root and (by_opencode or approvals.formatters == "on"):
         worktree = Path(session.folder) if session else root
-        found_formatters = project_formatters.found_in(root, worktree, variables.get("PATH"))
+        found = project_formatters.found_in(root, worktree, variables.get("PATH"))
+        found_formatters = project_formatters.as_settings(found) if approvals.formatters == "on" else {}
+        found_formatters |= inherited.switched_on(found)
     layers = [
         inherited.layer,
         own,
@@ -137,9 +139,7 @@ def resolve(
     )
     configured = not values.keys().isdisjoint(("backend", "baseUrl", "modelOverride"))
     settings = agents.with_agent_rules(msgspec.convert(values, Config, strict=False), inherited, layers)
-    settings = msgspec.structs.replace(
-        settings, found_formatters=project_formatters.as_settings(found_formatters)
-    )
+    settings = msgspec.structs.replace(settings, found_formatters=found_formatters)
     settings = tiers.with_routing(
         settings, session, layers, variables, lambda url: url in inherited.providers.keys or has_key(url)
     )

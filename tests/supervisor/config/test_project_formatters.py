@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -49,6 +50,28 @@ def test_a_formatter_that_only_the_checkout_has_is_named_until_the_session_has_i
     assert "set up for prettier, but this session lacks it. /prepare" in said
     put(desk.work / "node_modules/.bin/prettier", "#!/bin/sh\n", 0o755)
     assert "lacks" not in desk.command("/formatters")
+
+
+@pytest.mark.parametrize(
+    ("entry", "formatted"),
+    [
+        ({}, ["a.py", "b.pyi"]),
+        ({"extensions": [".pyi"], "environment": {"PLAIN": "a b"}}, ["b.pyi"]),
+        ({"command": ["ruff", "format", "-q", "$FILE"]}, ["a.py", "b.pyi"]),
+    ],
+    ids=str,
+)
+def test_opencodes_entry_for_a_known_formatter_switches_that_one_on(desk, entry, formatted):
+    install_ruff(desk)
+    put(desk.root / "bin/gofmt", '#!/bin/sh\necho "// Formatted" >> "$2"', 0o755)
+    put(desk.root / "user/.config/opencode/opencode.json", json.dumps({"formatter": {"ruff": entry}}))
+    desk.open({"pyproject.toml": "[tool.ruff]\n", "go.mod": ""})
+    assert "No formatter runs" in desk.command("/formatters")
+    desk.command("/inherit accept formatter.ruff")
+    names = ("a.py", "b.pyi", "c.go")
+    desk.model.first(*(writes(name, "") for name in names))
+    desk.turn(says("Done."))
+    assert [name for name in names if (desk.work / name).read_text()] == formatted
 
 
 def test_rustfmt_changes_only_the_edited_file(tmp_path):

@@ -15,6 +15,7 @@ from protocol.home import Home
 from protocol.preferences import McpServer
 from protocol.settings import PermissionRule, Permissions
 from protocol.views import Inherited
+from supervisor.config import project_formatters
 from supervisor.config.compat.opencode import other_folders, reasons, schema, sources, version2
 from supervisor.config.compat.opencode.admission import (
     DENY_ALL,
@@ -304,18 +305,31 @@ class Inheritance:
             return {}
         commands: dict[str, str] = {}
         for name, formatter in given.items():
-            if not formatter.disabled and not (formatter.command and formatter.extensions):
-                self._note(f"formatter.{name}", "It needs both `command` and `extensions`.", applied=False)
-            elif not formatter.disabled:
-                variables = (
-                    ["env", *map("=".join, formatter.environment.items())] if formatter.environment else []
-                )
+            if formatter.disabled:
+                continue
+            extensions = _extensions_of(name, formatter)
+            if formatter.command and extensions:
                 words = (
                     "{file}".join(shlex.quote(piece) if piece else "" for piece in word.split("$FILE"))
-                    for word in (*variables, *formatter.command)
+                    for word in (*_with_its_variables(formatter), *formatter.command)
                 )
+                commands |= dict.fromkeys((f"*{extension}" for extension in extensions), " ".join(words))
+            elif name not in project_formatters.EXTENSIONS:
+                self._note(f"formatter.{name}", "It needs both `command` and `extensions`.", applied=False)
+        return commands
+
+    def switched_on(self, found: list[project_formatters.Formatter]) -> dict[str, str]:
+        """The commands, by file pattern, of the found formatters that `formatter` switches on."""
+        given = self.config.formatter
+        if isinstance(given, bool):
+            return project_formatters.as_settings(found) if given else {}
+        commands: dict[str, str] = {}
+        for name, _, command in found:
+            entry = given.get(name)
+            if entry and not (entry.disabled or entry.command):
+                whole = f"{shlex.join(_with_its_variables(entry))} {command}".lstrip()
                 commands |= dict.fromkeys(
-                    (f"*{extension}" for extension in formatter.extensions), " ".join(words)
+                    (f"*{extension}" for extension in _extensions_of(name, entry)), whole
                 )
         return commands
 
@@ -373,6 +387,16 @@ def _names_of_own_tools(home: Home, project: Path | None) -> set[str]:
     if project:
         found.append(folders.read(project / folders.IN_A_PROJECT, within=project))
     return definitions.names_in(found)
+
+
+def _extensions_of(name: str, formatter: schema.Formatter) -> tuple[str, ...]:
+    usual = project_formatters.EXTENSIONS.get(name, ())
+    return formatter.extensions or tuple(f".{extension}" for extension in usual)
+
+
+def _with_its_variables(formatter: schema.Formatter) -> list[str]:
+    """The words that go before its command."""
+    return ["env", *map("=".join, formatter.environment.items())] if formatter.environment else []
 
 
 def _as_our_oauth(given: schema.OAuth | bool) -> dict[str, str | None] | bool:
