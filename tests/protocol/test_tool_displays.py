@@ -56,6 +56,8 @@ ROWS = {
         Printed("Up.", warning="Process p1: running. Port 80 opens for the user at URL ."),
     ),
     "web_fetch": Row({"status": 200, "body": "# Pears"}, Found("# Pears")),
+    "web_search": Row({"found": "1. Pears"}, Found("1. Pears")),
+    "tool_search": Row({"output": "Loaded: pick"}, Printed("Loaded: pick")),
     "update_plan": Row(
         {"plan_updated": True, "steps": [{"step": "Pick", "status": "done"}]},
         Plan((PlanItem("Pick", "done"),)),
