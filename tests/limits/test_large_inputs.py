@@ -173,7 +173,7 @@ async def test_a_server_on_http_may_send_a_screenshot_but_not_without_end(kind, 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         config = McpServer(url=f"http://127.0.0.1:{server.server_port}")
-        async with connection.over_http(config, [], is_older=False) as (incoming, outgoing):
+        async with connection.over_http(config, None, lambda _: None, is_older=False) as (incoming, outgoing):
             await outgoing.send(connection.SessionMessage(request))
             answer = (await incoming.receive()).message
     if size > INBOUND_LIMIT:

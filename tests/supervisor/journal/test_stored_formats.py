@@ -1,6 +1,7 @@
 """What an earlier release stored must open, whole. The files in `tests/data/format-*` are never rewritten."""
 
 import contextlib
+import hashlib
 import json
 import shutil
 import sqlite3
@@ -53,6 +54,13 @@ def test_every_field_of_every_record_is_read(tmp_path, name, records, types):
     reading = read_journal(journal, thorough=True)
     assert (reading.damage, len(stored), len({record["type"] for record in stored})) == (None, records, types)
     assert holds([with_a_flat_reply(entry.record) for entry in reading.entries], stored)
+
+
+def test_a_record_of_each_type_of_format_3_is_read_whole():
+    lines = (DATA / "format-3/records.jsonl").read_bytes().splitlines()
+    assert len({json.loads(line)["type"] for line in lines}) == 81
+    for line in lines:
+        assert holds(json.loads(msgspec.json.encode(decode_record(line))), json.loads(line)), line
 
 
 @pytest.fixture(params=["format-1/journal.db", "format-1/agent-journal.db", "format-2/journal.db"])
@@ -187,3 +195,13 @@ def test_a_store_of_format_1_is_marked_as_the_latest_and_keeps_every_object_and_
             assert capture.take(checkpoint, old.head, old.staged) == checkpoint
         assert store.database.execute("SELECT * FROM objects").fetchall() == objects
         assert store.manifest(capture.take(checkpoint, old.head, old.staged, b"merge")).stopped == b"merge"
+
+
+def test_a_large_file_is_read_from_the_pieces_of_format_2_and_the_parts_of_format_1(tmp_path):
+    in_pieces = b"Apples.\nPears.\nApples.\n"
+    in_parts = hashlib.sha256(b"Plums.\nFigs.\n").digest()
+    with contextlib.closing(Store(Path(shutil.copy(DATA / "format-2/checkpoints.db", tmp_path)))) as store:
+        rows = [(in_parts, 0, b"Plums.\n"), (in_parts, 1, b"Figs.\n")]
+        store.database.executemany("INSERT INTO objects VALUES (?, ?, ?)", rows)
+        assert store.get(hashlib.sha256(in_pieces).digest()) == in_pieces
+        assert (store.get(in_parts), store.size(in_parts)) == (b"Plums.\nFigs.\n", 13)

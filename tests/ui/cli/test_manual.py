@@ -268,7 +268,7 @@ def test_every_link_leads_to_a_page_and_a_heading():
 
 
 def test_the_readme_links_to_every_page():
-    assert set(PAGES[1:]) - {file for file, _ in links(ROOT / "README.md")} == set()
+    assert set((ROOT / "docs").glob("*.md")) - {file for file, _ in links(ROOT / "README.md")} == set()
 
 
 def test_every_page_that_the_code_names_exists():

@@ -96,6 +96,8 @@ def test_commands_that_reach_keys_or_outside_files_are_refused_by_the_supervisor
     assert {command.name[1:] for command in barred} == {
         *("auth", "login", "logout", "setup", "profile", "import", "export", "image", "relocate", "inherit"),
         *("prepare", "ports", "env"),
+        "formatters",
+        "websearch",
     }
     outside = put(desk.root / "outside.json", "{}")
     (desk.work / "link.json").symlink_to(outside)

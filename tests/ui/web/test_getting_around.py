@@ -138,6 +138,7 @@ def test_settings_sign_in_and_forget_keys_without_ever_showing_one(page, desk):
     page.get_by_role("link", name="Settings").click()
     button(page, "Sign in to a ChatGPT subscription").click()
     expect(page.get_by_text("Signed in", exact=True)).to_be_visible()
+    expect(page.locator("button[aria-busy]")).to_have_count(0)
     assert violations(page) == []
     assert KEY not in page.content()
     for left in (1, 0):

@@ -39,7 +39,6 @@ _ADAPTIVE = re.compile(r"claude-[a-z]+-(4[-.][6-9]|[5-9]|1\d)\b")
 _ENDINGS: dict[str, Ending] = {
     "end_turn": "stop",
     "stop_sequence": "stop",
-    "pause_turn": "stop",
     "tool_use": "calls",
     "max_tokens": "length",
     "refusal": "filter",

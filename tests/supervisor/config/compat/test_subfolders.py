@@ -144,7 +144,7 @@ def test_a_config_outside_the_root_grants_nothing_and_leaves_trust_as_it_is(file
 
 
 def test_a_config_is_found_as_soon_as_it_is_saved(files, monkeypatch):
-    monkeypatch.setattr(folder_search, "_SETTLED_NANOSECONDS", 0)
+    monkeypatch.setattr(folder_search, "_CLOCK_TICK_NS", 0)
     (files.project / "a/b").mkdir(parents=True)
     assert subfolders.with_config(files.project) == []
     monkeypatch.undo()
