@@ -1,6 +1,7 @@
 """Starts the supervisor, and tells whoever started it how that went."""
 
 import contextlib
+import gc
 import logging
 import os
 import socket
@@ -60,4 +61,5 @@ async def _supervise(home: Home, generation: int, starter: socket.socket | None,
             await start_the_forkserver(children)
     from supervisor import running  # Only now, so that the forkserver does its imports at the same time.
 
+    gc.freeze()  # So that no later collection looks at what was imported.
     await running.supervise(home, generation, children, on_ready)

@@ -21,6 +21,7 @@ MOST_DESCRIPTORS = 8
 def serve(run_child: Callable[[BlockingChannel], None]) -> NoReturn:
     """Each order is a byte that carries descriptors. The first is the new process's pipe."""
     gc.freeze()  # Otherwise a child's first collection would copy every page.
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     orders = socket.socket(fileno=0)
     while received := socket.recv_fds(orders, 1, MOST_DESCRIPTORS)[1]:

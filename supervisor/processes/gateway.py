@@ -42,6 +42,8 @@ class Gateway:
     async def _run_one(self) -> None:
         listener = self._listener.fileno()
         environment = inherit(*DESKTOP_VARIABLES)  # For the folder picker.
+        # It reaches no server, and aiohttp would load every certificate twice as it is imported.
+        environment["SSL_CERT_FILE"] = os.devnull
         child, channel = await self._children.spawn_linked(python_module("ui.web"), environment, [listener])
         self.pid = child.process.pid
         try:
