@@ -99,7 +99,7 @@ def stall_in_a_diff(page, desk, lines, runs):
     for _ in range(runs + 1):
         visit(page, desk)
         page.wait_for_selector("body.loaded")
-        page.evaluate("stall = 0; document.querySelector('[data-panel]').click()")
+        page.evaluate("stall = 0; document.querySelector('[data-tab=changes]').click()")
         page.wait_for_function("() => !document.querySelector('#panel [aria-busy]')", polling=200)
         page.evaluate("document.querySelector('#panel .diff').scrollTop = 1e9")
         page.wait_for_timeout(300)

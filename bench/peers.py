@@ -188,6 +188,7 @@ def _compare(cases, options, *, big):
             verdict = "" if aim is None else f"{aim:.2f}" + (", **missed**" if ours / theirs > aim else "")
             if case in (write_step, shell_step) and ours > statistics.median(samples[2]):
                 verdict += ", **slower than pi**"
+            verdict = verdict.removeprefix(", ")
             row(name, *map(spread, samples), *[""] * (3 - len(samples)), f"{ours / theirs:.2f}", verdict)
             yield name, ours, theirs
 

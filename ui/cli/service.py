@@ -44,7 +44,7 @@ def serve() -> None:
 def start() -> None:
     """Start the service in the background."""
     client(start=False).start_service(for_work=False)
-    report(browser.status_with_working_link(client()), display.status)
+    report(client().ask(q.GetStatus()), display.status)
 
 
 @command("stop")

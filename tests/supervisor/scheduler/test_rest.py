@@ -12,7 +12,7 @@ def workers_of(desk):
 
 def test_an_unused_service_holds_no_worker_and_still_runs_the_next_turn(desk):
     desk.forks = None
-    desk.json("start")
+    assert desk.json("start")["gateway_pid"] is None
     assert workers_of(desk) == []
 
     desk.open()
