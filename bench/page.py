@@ -100,11 +100,12 @@ def stall_in_a_diff(page, desk, lines, runs):
         visit(page, desk)
         page.wait_for_selector("body.loaded")
         page.evaluate("stall = 0; document.querySelector('[data-tab=changes]').click()")
-        page.wait_for_function("() => !document.querySelector('#panel [aria-busy]')", polling=200)
-        page.evaluate("document.querySelector('#panel .diff').scrollTop = 1e9")
+        count = "document.querySelectorAll('#side-changes .lines').length"
+        page.wait_for_function(f"() => {count} >= {lines // 100}", polling=200)
+        page.evaluate("document.querySelector('#side-changes .diff').scrollTop = 1e9")
         page.wait_for_timeout(300)
         stall = page.evaluate("stall")
-        expect(page.locator("#panel .lines")).to_have_count(lines // 100)
+        expect(page.locator("#side-changes .lines")).to_have_count(lines // 100)
         yield stall
 
 
