@@ -1,7 +1,5 @@
 """What an MCP server sends. As in the service, the SDK checks each message before our code reads it."""
 
-import shlex
-
 import pydantic
 import trio
 from hypothesis import example, reject
@@ -86,9 +84,11 @@ def test_a_prompt_gets_a_command_of_one_word(sent):
 
 
 @fuzz(texts("' \" \\ #"), texts("' \" \\ #"))
-def test_a_prompts_quoted_arguments_arrive_whole(first, second):
+def test_a_prompts_quoted_argument_arrives_whole_and_its_last_as_typed(first, second):
     prompt = ServerPrompt("s", "p", "", ("a", "b"), ())
-    assert prompts.arguments_in(shlex.join([first, second]), prompt) == {"a": first, "b": second}
+    quotable = first.replace('"', "")
+    last = f"<{second}>"
+    assert prompts.arguments_in(f'"{quotable}" {last}', prompt) == {"a": quotable, "b": last}
     assert prompts.arguments_in(first, prompt).keys() <= {"a", "b"}
 
 
