@@ -15,7 +15,6 @@ from supervisor.checkpoints.store import CheckpointError, Kind, Node, Store
 # Above this, one sync of everything is quicker than one for each path.
 _SYNCED_ONE_BY_ONE = 200
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_READ_BYTES = 64 * 1024
 _CHANGED = 0
 # What the system says when a path, or a folder around it, is no longer as it was planned.
 _NOT_AS_PLANNED = (
@@ -163,20 +162,9 @@ def _require_unchanged(folder: int, name: bytes, planned: Node | None) -> None:
         if stat.S_ISLNK(os.lstat(name, dir_fd=folder).st_mode):
             found = hashlib.sha256(os.readlink(name, dir_fd=folder)).digest()
         else:
-            found = _digest_of(folder, name)
+            with open(os.open(name, _OPEN, dir_fd=folder), "rb") as file:
+                found = hashlib.file_digest(file, "sha256").digest()
     except FileNotFoundError:
         found = None
     if found != (planned.digest if planned else None):
         raise OSError(_CHANGED, "it changed a moment ago")
-
-
-def _digest_of(folder: int, name: bytes) -> bytes:
-    """For a small file, `hashlib.file_digest` spends most of its time on making a buffer."""
-    total = hashlib.sha256()
-    descriptor = os.open(name, _OPEN, dir_fd=folder)
-    try:
-        while part := os.read(descriptor, _READ_BYTES):
-            total.update(part)
-    finally:
-        os.close(descriptor)
-    return total.digest()
