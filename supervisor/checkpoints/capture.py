@@ -134,7 +134,7 @@ class Capture:
             checkpoint = self._put(msgspec.msgpack.encode(Manifest(root, head, staged, stopped, busy)))
         with store.reading():
             store.verify_all(self._written)
-            if self._listings and self.is_whole and store.sweeps == sweeps:
+            if self._listings and self._reads_every_folder and store.sweeps == sweeps:
                 others = [item for item in store.listings.items() if item[0] != self._session]
                 store.listings = dict([*others[-_SESSIONS_WITH_LISTINGS:], (self._session, self._listings)])
         return checkpoint.hex()
@@ -149,7 +149,7 @@ class Capture:
                 self._to_read.add(os.stat(os.path.join(bytes(worktree), folder)).st_ino)
 
     @property
-    def is_whole(self) -> bool:
+    def _reads_every_folder(self) -> bool:
         return self._elsewhere is None
 
     def _pause(self) -> None:
@@ -157,15 +157,12 @@ class Capture:
         self._store.let_others_in()
 
     def _walk(self, worktree: bytes) -> bytes:
-        if not self.is_whole:
-            root = self._folder(None, worktree, b"")
-            self._require_ignored()
-            return root
         database = self._store.database
-        query = "SELECT folder FROM seen WHERE session = ?"
-        self._unvisited = {folder for (folder,) in database.execute(query, (self._session,))}
-        if not self._unvisited:  # All of it will be read, so first find out whether that is too much.
-            self.expected = survey(worktree, self._limits, self._pause)
+        if self._reads_every_folder:
+            query = "SELECT folder FROM seen WHERE session = ?"
+            self._unvisited = {folder for (folder,) in database.execute(query, (self._session,))}
+            if not self._unvisited:  # All of it will be read, so first find out whether that is too much.
+                self.expected = survey(worktree, self._limits, self._pause)
         root = self._folder(None, worktree, b"")
         self._require_ignored()
         gone = [(self._session, folder) for folder in self._unvisited]
