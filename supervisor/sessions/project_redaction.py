@@ -4,7 +4,6 @@ Such a value can be an ordinary word, so it is replaced only in text that came f
 The model's own words, and the names and ids in a record, stay as they are.
 """
 
-import base64
 import contextlib
 import itertools
 import re
@@ -16,6 +15,7 @@ from msgspec.structs import replace
 
 from protocol import records as r
 from protocol.tools.outcome import Result
+from supervisor.base.encoded_text import encoded_parts, escaped_spellings
 from supervisor.base.redaction import MARKER, Redactor
 from supervisor.base.secret_values import Secret
 
@@ -54,8 +54,6 @@ OUTSIDE_TEXT: dict[type, tuple[str, ...]] = {
 
 _SHORTEST_PART = 8
 """The shortest beginning of a value that is redacted when the text is cut off after its name."""
-# At least 20 characters of base64. A long line may go on in the next, as `base64` and PEM wrap them.
-_BASE64 = re.compile(r"(?=[A-Za-z0-9+/]{20})(?:[A-Za-z0-9+/]{60,}\r?\n(?=[A-Za-z0-9+/]))*[A-Za-z0-9+/]+=*")
 
 
 class ProjectRedactor:
@@ -75,7 +73,7 @@ class ProjectRedactor:
         secrets = (*self._secrets, *keys)
         found = [span for secret in secrets for span in _find(secret, text)]
         joined: list[tuple[int, int]] = []
-        for start, end in sorted([*found, *_find_in_base64(secrets, text)]):
+        for start, end in sorted([*found, *_find_encoded(secrets, text)]):
             if joined and start <= joined[-1][1]:
                 joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
             else:
@@ -142,13 +140,15 @@ def _find(secret: Secret, text: str) -> Iterator[tuple[int, int]]:
                 yield start, end
 
 
-def _find_in_base64(secrets: Sequence[Secret], text: str) -> Iterator[tuple[int, int]]:
-    """Ordinary work prints secrets this way, such as in a Basic header or a Kubernetes manifest."""
-    for run in _BASE64.finditer(text) if secrets else ():
-        letters = "".join(run[0].split()).rstrip("=")
-        decoded = base64.b64decode(letters + "A" * (-len(letters) % 4)).decode(errors="replace")
+def _find_encoded(secrets: Sequence[Secret], text: str) -> Iterator[tuple[int, int]]:
+    """Ordinary work prints secrets this way, as in a Basic header, a URL or a look at a file's line ends."""
+    for secret in secrets:
+        for spelling in escaped_spellings(secret.value):
+            if spelling in text:
+                yield from _find(secret._replace(value=spelling), text)
+    for span, decoded in encoded_parts(text) if secrets else ():
         if any(any(_find(secret, decoded)) for secret in secrets):
-            yield run.span()
+            yield span
 
 
 def _pattern(secret: Secret) -> str:

@@ -1,4 +1,9 @@
 import base64
+import html
+import json
+import shutil
+import subprocess
+from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given
@@ -12,6 +17,7 @@ from supervisor.agent.tools import secret_markers
 from supervisor.base.redaction import MARKER, Redactor
 from supervisor.base.secret_values import secrets_in
 from supervisor.sessions.project_redaction import OUTSIDE_TEXT, ProjectRedactor
+from tests.support.needs import need
 
 BODY = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC\nBKcwggSjAgEAAoIBAQC7quince0plums"
 PEM = "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----"
@@ -176,3 +182,47 @@ def test_a_secret_is_found_in_base64_wherever_its_lines_break(encode, lead):
 def test_base64_without_a_secret_stays():
     text = base64.encodebytes(b"Apples and pears. " * 20).decode() + "/usr/share/dictionary/words"
     assert knowing("PAYMENT_SECRET=pw-4c1d9e7a2b6f8035").text(text) == text
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        quote,
+        quote_plus,
+        html.escape,
+        lambda value: json.dumps(value)[1:-1],
+        lambda value: value.encode().hex(),
+    ],
+)
+def test_a_secret_is_found_as_programs_escape_it(spell):
+    value = 'pw "4c1d"/9e7a&2b6f+ü'
+    redactor = knowing(f"PAYMENT_SECRET='{value}'")
+    assert redactor.text(f"Sent: {spell(value)} (200)") == f"Sent: {MARKER} (200)"
+
+
+@pytest.mark.parametrize(
+    "dump",
+    [
+        "xxd",
+        "xxd -p",
+        "xxd -g1",
+        "od -c",
+        "od -x",
+        "od -tx1",
+        "od -Ax -tx1z",
+        "hexdump",
+        "hexdump -C",
+        "hexdump -c",
+    ],
+)
+def test_a_secret_is_found_in_a_dump_of_its_file_and_other_dumps_stay(dump):
+    need(shutil.which(dump.split()[0]), dump)
+
+    def dumped(content):
+        return subprocess.run(dump.split(), input=content.encode(), capture_output=True).stdout.decode()
+
+    content = "PORT=80\r\nPAYMENT_SECRET=pw-4c1d9e7a2b6f8035\r\n"
+    redactor = knowing(content)
+    last_offset = dumped(content).split()[-1]
+    assert redactor.text(dumped(content)).split() in ([MARKER], [MARKER, last_offset])
+    assert redactor.text(harmless := dumped("PORT=80\r\nHOST=orchard.invalid\r\n")) == harmless
