@@ -4,6 +4,7 @@ import os
 import socket
 import sys
 import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -43,11 +44,12 @@ def prepare_for_commands(policy: Policy) -> None:
         namespaces.join(policy.loopback.users)
 
 
-def confine_commands(policy: Policy) -> None:
+def confine_commands(policy: Policy, sockets: Iterable[str] = ()) -> None:
     """Must run in the child that is forked after `prepare_for_commands`."""
     policy = _with_our_own_code(policy)
     if policy.level == "full":
         namespaces.build_view(policy)
+        namespaces.cover_sockets(sockets)
         namespaces.mount_process_folders()
         if not (policy.network or policy.loopback):
             namespaces.start_loopback()

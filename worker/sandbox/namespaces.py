@@ -1,9 +1,12 @@
 """A private view of the machine: read-only files, hidden secrets, and for commands their own network."""
 
+import contextlib
 import fcntl
 import os
 import socket
+import stat
 import struct
+from collections.abc import Iterable
 from pathlib import Path
 
 from protocol.sandbox import Policy
@@ -85,6 +88,13 @@ def build_view(policy: Policy) -> None:
             os.symlink(target, link)
     for path in covers:
         _set_read_only(path, True)
+
+
+def cover_sockets(paths: Iterable[str]) -> None:
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+            if stat.S_ISSOCK(os.lstat(path).st_mode):
+                _mount(os.devnull, path, None, _BIND)
 
 
 def mount_process_folders() -> None:

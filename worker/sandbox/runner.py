@@ -39,7 +39,7 @@ from protocol.sandbox import (
     Unavailable,
 )
 from worker import forkserver
-from worker.sandbox import confine, descendants, keeper, linux, loopback
+from worker.sandbox import confine, descendants, keeper, linux, loopback, unix_sockets
 from worker.sandbox.output import Output
 
 PROCESS_LIMIT = 4096
@@ -56,6 +56,7 @@ def live(channel: BlockingChannel) -> None:
         descendants.adopt_orphans()
         has_two_networks = policy.network and policy.loopback
         proc = os.open("/proc", os.O_PATH) if has_two_networks else None
+        sockets = unix_sockets.to_cover(policy)
         confine.prepare_for_commands(policy)
         to_inner, to_keeper = socket.socketpair()
         if inner := os.fork():
@@ -64,7 +65,7 @@ def live(channel: BlockingChannel) -> None:
             return keeper.keep(channel.socket, to_inner, inner, policy, proc)
         to_inner.close()
         _close({*policy.descriptors, proc}.difference(policy.passed_descriptors))
-        confine.confine_commands(policy)
+        confine.confine_commands(policy, sockets)
         is_swapped = has_two_networks and confine.report_sockets_to(to_keeper, policy)
         _shield_from_commands(policy)
     except OSError as error:
