@@ -9,8 +9,10 @@ from typing import NoReturn
 import trio
 
 from protocol.listeners import Listener
+from protocol.peers import peer_of
 from protocol.sandbox import Namespaces
 from supervisor.base.concurrency import all_of
+from supervisor.processes import own_name
 from supervisor.processes.children import Children
 from supervisor.processes.loopback import Loopback
 from supervisor.processes.runner import RunnerLost
@@ -21,17 +23,16 @@ MOST_CONNECTIONS = 128
 _RETRY_SECONDS = 0.1
 
 Socket = trio.socket.SocketType
+Exchange = Callable[[Socket], Awaitable[None]]
 
 
 class Relay:
-    """Passes each connection to one listening socket on to a new connection elsewhere."""
+    """Accepts the connections to one listening socket, and has `exchange` pass each on."""
 
-    def __init__(
-        self, listener: Socket, connect: Callable[[], Awaitable[Socket]], room: trio.Semaphore
-    ) -> None:
+    def __init__(self, listener: Socket, exchange: Exchange, room: trio.Semaphore) -> None:
         self.port: int = listener.getsockname()[1]
         self._listener = listener
-        self._connect = connect
+        self._exchange = exchange
         self._room = room
         self._accepting = trio.CancelScope()
         self._passing_on = trio.CancelScope()
@@ -64,12 +65,35 @@ class Relay:
         with near:
             async with self._room:
                 task_status.started()
-                with (
-                    contextlib.suppress(OSError, RunnerLost, trio.BrokenResourceError),
-                    await self._connect() as far,
-                ):
-                    ends = trio.SocketStream(near), trio.SocketStream(far)
-                    await all_of(functools.partial(_copy, *ends), functools.partial(_copy, *ends[::-1]))
+                with contextlib.suppress(OSError, RunnerLost, trio.BrokenResourceError):
+                    await self._exchange(near)
+
+
+async def _copy_both_ways(near: Socket, far: Socket) -> None:
+    ends = trio.SocketStream(near), trio.SocketStream(far)
+    await all_of(functools.partial(_copy, *ends), functools.partial(_copy, *ends[::-1]))
+
+
+async def _copy_under_the_name(name: str, near: Socket, far: Socket) -> None:
+    """Like `_copy_both_ways`, but a browser that used another host name is only told the right one."""
+    client = trio.SocketStream(near)
+    server = trio.SocketStream(far)
+    checked = trio.Event()
+
+    async def from_the_client() -> None:
+        message = await own_name.first_message(client)
+        if answer := own_name.redirect(message, name, near.getsockname()[1]):
+            await near.send(answer)
+            raise ConnectionAbortedError
+        checked.set()
+        await server.send_all(message)
+        await _copy(client, server)
+
+    async def from_the_server() -> None:
+        await own_name.pass_on_a_greeting(server, client, checked)
+        await _copy(server, client)
+
+    await all_of(from_the_client, from_the_server)
 
 
 async def _copy(source: trio.SocketStream, target: trio.SocketStream) -> None:
@@ -81,7 +105,8 @@ async def _copy(source: trio.SocketStream, target: trio.SocketStream) -> None:
 class Network:
     """A session's loopback, which is made on first use, and the relays into it and out of it."""
 
-    def __init__(self) -> None:
+    def __init__(self, session: str) -> None:
+        self._name = f"{session}.localhost"
         self._loopback: Loopback | None = None
         self._changing = trio.Lock()
         self._granted: dict[int, list[Relay]] = {}
@@ -119,8 +144,15 @@ class Network:
         loopback = self._loopback
         assert loopback
 
-        async def connect() -> Socket:
-            return await _connected(await loopback.new_socket(_family_of(server.address)), *server[:2])
+        async def exchange(near: Socket) -> None:
+            if peer_of(near) == "another account":
+                return
+            unconnected = await loopback.new_socket(_family_of(server.address))
+            with await _connected(unconnected, *server[:2]) as far:
+                if relay.port == chosen:  # The user wants this very address, as for an OAuth callback.
+                    await _copy_both_ways(near, far)
+                else:
+                    await _copy_under_the_name(self._name, near, far)
 
         # A server that is started again keeps its address, so an open page finds it.
         wanted = chosen or self._earlier_ports.get(server.port, 0)
@@ -128,7 +160,7 @@ class Network:
             listener = await _listening(trio.socket.socket(), HOST, wanted)
         except OSError:
             listener = await _listening(trio.socket.socket(), HOST, 0)
-        relay = Relay(listener, connect, self._room_inward)
+        relay = Relay(listener, exchange, self._room_inward)
         if relay.port != chosen:
             self._earlier_ports[server.port] = relay.port
         return relay
@@ -172,5 +204,6 @@ async def _connected(connection: Socket, address: str, port: int) -> Socket:
     return connection
 
 
-async def _to_the_host(port: int) -> Socket:
-    return (await trio.open_tcp_stream("localhost", port)).socket
+async def _to_the_host(port: int, near: Socket) -> None:
+    with (await trio.open_tcp_stream("localhost", port)).socket as far:
+        await _copy_both_ways(near, far)

@@ -31,7 +31,7 @@ class Processes:
         self._files = files
         self._redactor = redactor
         self._changed = changed
-        self.network = Network()
+        self.network = Network(files.id)
         self.running: dict[str, BackgroundProcess] = {}
         self._logs: dict[str, Log] = {}
         self._last_lines: dict[str, str] = {}

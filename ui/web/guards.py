@@ -4,6 +4,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from protocol.errors import Refusal
+from protocol.peers import peer_of
 from ui.web import assets, pages
 from ui.web.credentials import Credentials
 
@@ -12,8 +13,8 @@ DATA_PREFIXES = ("/api/", "/parts/")
 _ASSET_PREFIXES = ("/static/", f"{assets.ADDRESS}/")
 _POLICY = "default-src 'none'; script-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'"
 _PAGE_POLICY = (
-    f"{_POLICY}; style-src 'self'; img-src 'self' data:; frame-src 'self' http://127.0.0.1:*; "
-    "frame-ancestors 'none'"
+    f"{_POLICY}; style-src 'self'; img-src 'self' data:; "
+    "frame-src 'self' http://127.0.0.1:* http://*.localhost:*; frame-ancestors 'none'"
 )
 # xterm.js writes its own styles. It has a frame to itself, so that the page's policy can stay strict.
 _TERMINAL = f"{assets.ADDRESS}/panel/terminal-frame.html"
@@ -43,6 +44,7 @@ async def add_headers(request: web.Request, response: web.StreamResponse) -> Non
 
 @web.middleware
 async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    _check_account(request)
     host = _own_host(request)
     _check_origin(request, host)
     credentials = request.app[CREDENTIALS]
@@ -61,6 +63,13 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     if not is_read and request.content_type != "application/json":
         raise Forbidden(415, "bad_request", "Send the request as application/json.")
     return await handler(request)
+
+
+def _check_account(request: web.Request) -> None:
+    """Another account can read the launcher's arguments, and have our port while the service is stopped."""
+    connection = request.get_extra_info("socket")
+    if connection is None or peer_of(connection) != "ours":
+        raise Forbidden(403, "foreign_account", "Only the account that runs TinyHarness may use it.")
 
 
 def _own_host(request: web.Request) -> str:

@@ -1,12 +1,14 @@
 """A session's loopback: who reaches its servers, and what its commands reach."""
 
+import os
 import shlex
 import socket
+import subprocess
 from urllib.parse import urlsplit
 
 import pytest
 
-from tests.support.desk import refused
+from tests.support.desk import eventually, refused
 from tests.support.model import runs, uses
 from tests.support.needs import need
 from tests.support.servers import PORT, fetch, link, page_at, processes, server, serves
@@ -60,6 +62,51 @@ def test_a_connection_stays_open_both_ways_as_a_websocket_needs(desk):
         assert client.makefile("rb").read() == b"PEAR" * 1000
 
 
+def answer_to(url, *pieces):
+    with socket.create_connection(("127.0.0.1", urlsplit(url).port)) as client:
+        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for piece in pieces:
+            client.sendall(piece.encode())
+        return client.makefile().read()
+
+
+def test_a_browser_reaches_a_server_only_under_the_sessions_own_name(desk):
+    desk.turn(serves())
+    url = link(desk)
+    own = f"{desk.id}.localhost:{urlsplit(url).port}"
+    for host in ("127.0.0.1", "localhost", "shop.localhost", f"x{own}"):
+        for header in ("Cookie: a=b", "sec-fetch-mode: navigate", f"X: {'.' * 200_000}\r\nOrigin: null"):
+            answer = answer_to(url, "GET /a?b HTTP/1.1\r\n", f"Host: {host}\r\n", f"{header}\r\n\r\n")
+            assert answer.splitlines()[:2] == [
+                "HTTP/1.1 307 Temporary Redirect",
+                f"Location: http://{own}/a?b",
+            ]
+    for host in (own, f"tenant.{own}"):
+        assert answer_to(url, f"GET / HTTP/1.1\r\nHost: {host}\r\nCookie: a=b\r\n\r\n").endswith("Apples.\n")
+
+
+def test_a_page_that_a_server_sends_unasked_does_not_reach_a_browser(desk):
+    eager = "import socket; c = socket.create_server(('', 8000)).accept()[0]\n"
+    eager += "c.send(b'HTTP/1.1 200 OK'); print('sent'); c.recv(1)"
+    desk.turn(serves(f'python -uISc "{eager}"'))
+    with socket.create_connection(("127.0.0.1", urlsplit(link(desk)).port)) as client:
+        eventually(lambda: "sent" in processes(desk)[0].log)
+        client.sendall(b"GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nCookie: a=b\r\n\r\n")
+        assert client.makefile().readline() == "HTTP/1.1 307 Temporary Redirect\n"
+
+
+def test_another_user_cannot_open_a_server(desk):
+    need(os.getuid() == 0, "root, to be another user")
+    desk.turn(serves())
+    port = urlsplit(link(desk)).port
+    fetching = f"exec 3<>/dev/tcp/127.0.0.1/{port}; printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3; cat <&3"
+
+    def seen_by(user):
+        return subprocess.run(["bash", "-c", fetching], user=user, cwd="/", capture_output=True).stdout
+
+    assert (b"Apples." in seen_by(0), seen_by(65534)) == (True, b"")
+
+
 def test_a_command_with_the_network_reaches_the_sessions_server_and_the_users(desk):
     users = urlsplit(desk.model.url).port
     allowing(desk, serves(), runs(f"{fetch()}; {fetch(users)}", network=True))
@@ -99,7 +146,8 @@ def test_only_the_user_chooses_the_number(desk, free_port):
     with refused("bad_request"):
         desk.command(f"/ports open {free_port} {urlsplit(desk.model.url).port}")
     assert f"http://127.0.0.1:{free_port}/" in desk.command(f"/ports open {free_port} {free_port}")
-    assert page_at(f"http://127.0.0.1:{free_port}") == "Apples.\n"
+    callback = "GET / HTTP/1.1\r\nHost: localhost\r\nCookie: a=b\r\n\r\n"
+    assert answer_to(f"http://127.0.0.1:{free_port}", callback).endswith("Apples.\n")
 
 
 def test_a_granted_port_is_reached_until_it_is_taken_back_also_after_a_restart(desk):
@@ -149,3 +197,12 @@ for _ in range(20):
     allowing(desk, serves(), runs(f"python -ISc {shlex.quote(script)}", network=True))
     # On a busy machine, a signal can come before the kernel has told us of the call.
     assert desk.model.results()[1].count("Apples.") > 5
+
+
+def test_a_unix_socket_that_a_command_can_see_is_covered(desk):
+    """Landlock stops the connection only from version 9 on, so the test looks for the cover itself."""
+    with socket.socket(socket.AF_UNIX) as database:
+        need(len(path := f"{desk.repo}/db") < 100, "a short path to the home folder")
+        database.bind(path)
+        database.listen()
+        assert desk.shell(f"stat -c %F {path}")[0]["output"].strip() == "character special file"

@@ -3,8 +3,10 @@
 import contextlib
 import http.client
 import json
+import os
 import re
 import socket
+import subprocess
 from urllib.parse import urlsplit
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from protocol import requests as q
 from protocol.home import Home
 from tests.support.desk import put
+from tests.support.needs import need
 from ui.web import credentials
 from ui.web.api import REQUESTS
 from ui.web.app import BODY_LIMIT, create_app
@@ -162,3 +165,17 @@ def test_a_script_can_run_a_turn_over_http(desk, visitor):
     status, turn = visitor.api("wait", session=desk.id)
     assert (status, turn["state"], turn["answer"]) == (200, "completed", "Done.")
     assert visitor.api("show", session="ffffffffffff0")[0] == 404
+
+
+def test_another_user_can_use_no_secret_and_does_not_use_up_the_one_time_token(visitor):
+    need(os.getuid() == 0, "root, to be another user")
+    once = json.loads(visitor.request("POST", "/parts/one-time-token", visitor.own).body)
+
+    def signing_in(user, token):
+        request = f"GET /?token={token} HTTP/1.0\r\nHost: {visitor.link.netloc}\r\n\r\n"
+        script = f'exec 3<>/dev/tcp/127.0.0.1/{visitor.link.port}; printf %s "$0" >&3; cat <&3'
+        return subprocess.run(["bash", "-c", script, request], user=user, cwd="/", capture_output=True).stdout
+
+    for token in (once, visitor.token):
+        assert signing_in(65534, token).startswith(b"HTTP/1.0 403")
+    assert page_key(signing_in(0, once))

@@ -171,8 +171,11 @@ def test_the_preview_is_loaded_on_request_and_cannot_touch_the_page(page, servin
     expect(panel.get_by_role("log")).to_contain_text("Serving on 5173")
     assert violations(page) == []
     assert len(page.frames) == 1
+    page.evaluate("document.cookie = 'other_server=quince'")
     button(panel, "Show port 5173").click()
-    frame = eventually(lambda: page.wait_for_timeout(0) or page.frame(url=re.compile(f"^{link(serving)}")))
+    own = link(serving).replace("127.0.0.1", f"{serving.id}.localhost")
+    frame = eventually(lambda: page.wait_for_timeout(0) or page.frame(url=own))
+    assert frame.evaluate("[document.body.innerText.trim(), document.cookie]") == ["Apples.", ""]
     reading = "() => { try { return parent.localStorage.pageKey } catch (error) { return error.name } }"
     assert frame.evaluate(reading) == "SecurityError"
 
