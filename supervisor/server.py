@@ -107,7 +107,7 @@ async def _serve_one(service: Service, stream: trio.SocketStream) -> None:
             return service.stopping.set()
         is_a_mere_look = isinstance(envelope.request, Ping | GetStatus)
         with contextlib.nullcontext() if is_a_mere_look else service.workers.kept_ready():
-            await channel.send(Response(await _answer(service, channel, envelope)))
+            await _send(service, channel, await _answer(service, channel, envelope))
     except Failure as refusal:
         await _refuse(channel, refusal.code, service.redactor.text(refusal.message), refusal.remedy)
     except trio.Cancelled:
@@ -122,6 +122,12 @@ async def _serve_one(service: Service, stream: trio.SocketStream) -> None:
         await _refuse(
             channel, Code.INTERNAL_ERROR, f"TinyHarness hit an internal error. See {service.home.log_file}."
         )
+
+
+async def _send(service: Service, channel: Channel, result: object) -> None:
+    """No client is told of a record before it is synced."""
+    await service.sessions.until_synced()
+    await channel.send(Response(result))
 
 
 async def _receive(channel: Channel) -> Envelope:
@@ -143,7 +149,7 @@ async def _answer(service: Service, channel: Channel, envelope: Envelope) -> obj
         service,
         envelope.client,
         envelope.variables,
-        lambda result: channel.send(Response(result)),
+        lambda result: _send(service, channel, result),
         envelope.environment,
         envelope.terminal,
     )

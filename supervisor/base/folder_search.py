@@ -7,7 +7,7 @@ import collections
 import contextlib
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,13 +37,18 @@ class FolderSearch:
 
     def run(self, enters: Callable[[str], bool], limit: int | None) -> list[str]:
         """Looks in at most `limit` folders, those nearest to the root first."""
+        with contextlib.suppress(OSError), opened_folder(self._root) as root:
+            return self._search(root, enters, limit)
+        return []
+
+    def _search(self, root: int, enters: Callable[[str], bool], limit: int | None) -> list[str]:
         found: list[str] = []
         waiting = collections.deque([""])
         visited = 0
         while waiting and visited != limit:
             folder = waiting.popleft()
             visited += 1
-            changed = change_time(self._root + folder)
+            changed = change_time(folder or ".", root)
             if changed is None:
                 continue
             listing = self._listings.get(folder)
@@ -67,9 +72,19 @@ class FolderSearch:
         return _Listing(changed if is_settled(changed) else None, tuple(sorted(matches)), tuple(entered))
 
 
-def change_time(path: str) -> int | None:
+@contextlib.contextmanager
+def opened_folder(path: str | bytes) -> Iterator[int]:
+    """A `stat` from here is much quicker than one that follows the whole path."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        return os.stat(path).st_ctime_ns
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def change_time(path: str, within: int | None = None) -> int | None:
+    try:
+        return os.stat(path, dir_fd=within).st_ctime_ns
     except OSError:
         return None
 

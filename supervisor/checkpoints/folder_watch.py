@@ -4,11 +4,13 @@ A deleted file has no change time, and moving a folder leaves those inside it as
 are scanned around each program. That costs one `stat` for each folder, and none for a file.
 """
 
+import contextlib
 import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from supervisor.base.folder_search import opened_folder
 from supervisor.checkpoints.activity import Activity, file_clock
 from supervisor.checkpoints.capture import Walk
 from supervisor.checkpoints.compare import Tree, is_folder
@@ -47,19 +49,29 @@ class FolderWatch:
 
     def _differences(self, store: Store) -> Iterator[tuple[float, set[bytes]]]:
         tree = Tree(store, self._checkpoint)
-        for folder, inode in self._folders.items():
+        for folder, facts in self._changed_folders(store):
             store.let_others_in()
             try:
-                facts = os.stat(self._root + folder)
-                if facts.st_ctime < self._since and not facts.st_ctime.is_integer():
-                    continue
                 with os.scandir(self._root + folder) as entries:
                     now = {(entry.name, entry.is_dir(follow_symlinks=False)) for entry in entries}
             except OSError:
                 continue  # The folder above shows that it is gone.
             before = {(name, is_folder(node)) for name, node in tree.children(folder[:-1]).items()}
             paths = {folder + name for name, _ in now ^ before} - {b".git"}
-            yield facts.st_ctime, paths if facts.st_ino == inode else paths | {folder[:-1]}
+            yield facts.st_ctime, paths if facts.st_ino == self._folders[folder] else paths | {folder[:-1]}
+
+    def _changed_folders(self, store: Store) -> list[tuple[bytes, os.stat_result]]:
+        changed = []
+        with contextlib.suppress(OSError), opened_folder(self._root) as root:
+            for folder in self._folders:
+                store.let_others_in()
+                try:
+                    facts = os.stat(folder or b".", dir_fd=root)
+                except OSError:
+                    continue
+                if facts.st_ctime >= self._since or facts.st_ctime.is_integer():
+                    changed.append((folder, facts))
+        return changed
 
 
 def path_and_parents(path: bytes) -> Iterator[bytes]:

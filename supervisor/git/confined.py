@@ -124,10 +124,10 @@ class ConfinedGit:
                 await trio.to_thread.run_sync(filter_data.keep_other_data, self.view.files, common_dir)
                 filter_data.link_into_worktree(common_dir, self.worktree.git_dir)
 
-    async def uncommitted(self) -> tuple[list[str], list[str]]:
+    async def uncommitted(self, variables: Mapping[str, str] | None = None) -> tuple[list[str], list[str]]:
         """Returns the staged paths and the unstaged paths. A byte that is not UTF-8 is replaced."""
         # Without -z, since warnings come in the same stream and only lines keep them apart.
-        output = await self.run("status", "--porcelain", "--no-renames", "-unormal")
+        output = await self.run("status", "--porcelain", "--no-renames", "-unormal", variables=variables)
         rows = [line for line in output.split("\n") if line[2:3] == " " and not line[:2].strip(" MTADU?")]
         staged = [_unquoted(row[3:]) for row in rows if row[0] not in " ?"]
         return staged, [_unquoted(row[3:]) for row in rows if row[1] != " "]

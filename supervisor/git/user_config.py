@@ -22,6 +22,7 @@ _NAMES_A_COMMAND = re.compile(
 _NOT_FOR_A_VIEW = re.compile(
     r"(include|includeif)\..*|core\.(worktree|bare)|extensions\.(worktreeconfig|refstorage|relativeworktrees)"
 )
+_MAY_RUN_A_PROGRAM = re.compile(r"core\.hookspath|hook\..*|filter\.(?!lfs\.).*", re.DOTALL)
 _INCLUDE = re.compile(r"(include|includeif\..*)\.path")
 _FILTER = re.compile(r"filter\.(.+)\.(clean|smudge|process)")
 _IN_EVERY_VIEW = {
@@ -52,6 +53,9 @@ class UserConfig:
     filters: dict[str, set[str]] = dataclasses.field(default_factory=dict)
     """For each filter, which of `clean`, `smudge` and `process` it has."""
     is_partial_clone: bool = False
+    runs_programs: bool = False
+    """Whether a commit would run a hook, or a filter other than that of Git LFS."""
+    may_sign: bool = False
 
     @property
     def has_other_filters(self) -> bool:
@@ -76,12 +80,16 @@ async def read(worktree: Worktree) -> UserConfig:
     found = UserConfig(
         files=[usual / "ignore", usual / "attributes"], hook_folders=[worktree.common_dir / "hooks"]
     )
+    found.runs_programs = any(hook.suffix != ".sample" for hook in worktree.common_dir.glob("hooks/*"))
     for scope, origin, entry in zip(fields[::3], fields[1::3], fields[2::3], strict=True):
         key, has_value, value = entry.partition("\n")
         if scope == "global" and not (_LEFT_OUT.fullmatch(key) or secrets_in(f"{key}={value}")):
             found.text += os.fsencode(_as_text(key, value if has_value else "true"))
         if scope in ("local", "worktree") and not _NOT_FOR_A_VIEW.fullmatch(key):
             found.local_text += os.fsencode(_as_text(key, value if has_value else "true"))
+        found.runs_programs |= scope != "command" and bool(_MAY_RUN_A_PROGRAM.fullmatch(key))
+        if key == "commit.gpgsign":
+            found.may_sign = value != "false"
         named = _FILTER.fullmatch(key)
         if named and value:
             found.filters.setdefault(named[1], set()).add(named[2])

@@ -23,8 +23,6 @@ from supervisor.processes.children import Children
 
 _ADDING = weakref.WeakValueDictionary[Path, trio.Lock]()
 _THIS_FOLDER_ONLY = pygit2.enums.RepositoryOpenFlag.NO_SEARCH
-# The last match that Git lists is always our own override of `core.hooksPath`.
-_PROGRAM_SETTINGS = r"^(core\.hookspath$|hook\.|filter\.)"
 
 
 def branch_name(session: str, source_branch: str | None) -> str:
@@ -171,12 +169,6 @@ class Worktree:
     async def require_on_branch(self) -> None:
         if not await self.is_on_branch():
             raise GitFailed(self.off_branch_advice)
-
-    async def runs_programs(self) -> bool:
-        """Whether a commit would run a hook, or a filter other than that of Git LFS."""
-        found = await self.git.attempt("config", "--name-only", "--get-regexp", _PROGRAM_SETTINGS)
-        settings = [name for name in found.output.splitlines()[:-1] if not name.startswith(b"filter.lfs.")]
-        return bool(settings) or any(hook.suffix != ".sample" for hook in self.common_dir.glob("hooks/*"))
 
     async def is_surely_clean(self) -> bool:
         """Runs no filter and no Git in a submodule, so it needs no sandbox. False may only mean a filter."""

@@ -1,4 +1,4 @@
-"""One session's journal: an append-only SQLite file. When `append` returns, the records are on disk."""
+"""One session's journal: an append-only SQLite file. When `append` returns, the records survive a kill."""
 
 import contextlib
 import dataclasses
@@ -43,12 +43,24 @@ class Journal:
         self.path = path
         self._connection: sqlite3.Connection | None = None
 
-    def append(self, entries: Sequence[Entry]) -> None:
+    def append(self, entries: Sequence[Entry], *, sync: bool = True) -> None:
+        """With `sync`, these records and all earlier ones also survive a power cut."""
+        with self._writing(sync=sync) as connection:
+            for entry in entries:
+                _insert(connection, entry)
+
+    def sync(self) -> None:
+        with self._writing(sync=True) as connection:
+            # SQLite syncs only a transaction that writes something.
+            connection.execute(f"PRAGMA user_version={FORMAT}")
+
+    @contextlib.contextmanager
+    def _writing(self, *, sync: bool) -> Iterator[sqlite3.Connection]:
         with writing_to(self.path):
             self._connection = self._connection or open_database(self.path, _SCHEMA, FORMAT)
+            self._connection.execute(f"PRAGMA synchronous={'FULL' if sync else 'NORMAL'}")
             with transaction(self._connection):
-                for entry in entries:
-                    _insert(self._connection, entry)
+                yield self._connection
 
     def close(self) -> None:
         if self._connection:

@@ -163,7 +163,7 @@ class Driver:
             )
         await committer.commit()
         # A hook may have changed files, and the commit may have ended a conflict.
-        if context.turn.commit and (state.conflict or await self._workspace.worktree.runs_programs()):
+        if context.turn.commit and (state.conflict or await committer.runs_programs()):
             await live.apply(self._workspace)
 
     def _require_extensions_and_key(self, context: TurnContext) -> Extensions:

@@ -1,4 +1,4 @@
-"""A session that the service has open. `state` is the fold of what is durable, never ahead of it."""
+"""A session that the service has open. `state` is the fold of what is written, never ahead of it."""
 
 import contextlib
 import time
@@ -10,7 +10,7 @@ import trio
 from protocol.checkout import Borrowed
 from protocol.errors import Code, Failure, Refusal
 from protocol.fold import fold
-from protocol.records import Conflict, Entry, IntentCommitted, Record, SessionCreated, TurnAccepted, TurnEnded
+from protocol.records import Conflict, Entry, Record, SessionCreated, TurnAccepted, TurnEnded
 from protocol.session import Session
 from supervisor.base.concurrency import Signal
 from supervisor.base.layout import SessionFiles
@@ -26,8 +26,12 @@ from supervisor.journal.store import Journal, Reading, read_journal
 from supervisor.processes.terminal import Terminal
 from supervisor.sessions import marks
 from supervisor.sessions.processes import Processes
-from supervisor.sessions.project_redaction import OUTSIDE_TEXT, ProjectRedactor
+from supervisor.sessions.project_redaction import ProjectRedactor
+from supervisor.sessions.record_needs import can_share_the_next_sync, needs_a_search_for_secrets
 from supervisor.sessions.secret_files import SecretFiles
+
+NEXT_SYNC_SECONDS = 0.015
+"""How long an answer to a client waits for the next record's sync, before it causes one of its own."""
 
 
 class Live(NamedTuple):
@@ -82,6 +86,8 @@ class LiveSession:
         self._writing = trio.Lock()
         self._searching = trio.CapacityLimiter(1)
         self._in_doubt = False
+        self._synced = Signal()
+        self._is_synced = True
         self._unsaved = 0
         """How many records the snapshot lacks."""
         self.recorded_at: float | None = None
@@ -180,15 +186,14 @@ class LiveSession:
         await self.decide(lambda _: records)
 
     async def decide(self, rule: Callable[[Session], Sequence[Record]]) -> Sequence[Record]:
-        """Applies a rule to the latest state, and makes what it returns durable in one transaction."""
+        """Applies a rule to the latest state, and writes what it returns in one transaction."""
         async with self._writing:
             if self._in_doubt:
                 await self._reload()
             if self.damage:
                 raise Refusal(Code.READ_ONLY, self.damage)
             records = rule(self.state)
-            # Secrets are also learned before an effect, which may print a file and then remove it.
-            if any(type(record) in (*OUTSIDE_TEXT, IntentCommitted) for record in records):
+            if any(needs_a_search_for_secrets(record, self.state) for record in records):
                 await self.learn_secrets()
             records = list(map(self.redactor.record, records))
             if records:
@@ -198,24 +203,44 @@ class LiveSession:
                     Entry(first + n, now, self._generation, record) for n, record in enumerate(records)
                 ]
                 after = fold(entries, self.state)
-                try:
-                    await trio.to_thread.run_sync(self._write, entries, after)
-                except StorageFailed:
-                    # A commit that failed may still have reached the disk. Only the disk can say.
-                    self._in_doubt = True
-                    raise
+                sync = not can_share_the_next_sync(records, after)
+                await self._store(lambda: self._write(entries, after, sync=sync), syncs=sync)
                 self.state = after
                 self.recorded_at = now
                 self.announce()
             return records
 
-    async def learn_secrets(self) -> None:
-        await trio.to_thread.run_sync(self.secret_files.refresh, self.state.origin, limiter=self._searching)
+    async def until_synced(self) -> None:
+        """Returns once all that `state` holds now would survive a power cut."""
+        if self._is_synced:
+            return
+        next_sync = self._synced.next
+        with trio.move_on_after(NEXT_SYNC_SECONDS):
+            await next_sync.wait()
+        if not next_sync.is_set():
+            async with self._writing:
+                await self._store(self._journal.sync, syncs=True)
 
-    def _write(self, entries: list[Entry], after: Session) -> None:
+    async def _store(self, write: Callable[[], None], *, syncs: bool) -> None:
+        try:
+            await trio.to_thread.run_sync(write)
+        except StorageFailed:
+            # A commit that failed may still have reached the disk. Only the disk can say.
+            self._in_doubt = True
+            raise
+        self._is_synced = syncs
+        if syncs:
+            self._synced.fire()
+
+    async def learn_secrets(self, *, everywhere: bool = False) -> None:
+        """In a large project, the deep folders are searched only once a second, unless `everywhere`."""
+        origin = self.state.origin
+        await trio.to_thread.run_sync(self.secret_files.refresh, origin, everywhere, limiter=self._searching)
+
+    def _write(self, entries: list[Entry], after: Session, *, sync: bool) -> None:
         if after.has_open_work and not self.state.has_open_work:
             mark_open(self.files)
-        self._journal.append(entries)
+        self._journal.append(entries, sync=sync)
         self._projections.append(entries, self.state)
         self._unsaved += len(entries)
         self._mark_news(entries, after)

@@ -14,6 +14,7 @@ from protocol.session import Session
 from supervisor.base.concurrency import Signal
 from supervisor.base.layout import SessionFiles, checkpoint_file, session_ids
 from supervisor.base.redaction import Redactor
+from supervisor.base.storage import StorageFailed
 from supervisor.checkpoints.store import Store
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.queue import Queue
@@ -48,6 +49,12 @@ class Sessions:
     def in_line(self) -> list[Session]:
         """Returns the sessions that may run. One that cannot go on must not hold a slot."""
         return [session.state for session in self.loaded.values() if not (session.fault or session.damage)]
+
+    async def until_synced(self) -> None:
+        for session in list(self.loaded.values()):
+            # The session's next write fails too, and that is what its clients are shown.
+            with contextlib.suppress(StorageFailed):
+                await session.until_synced()
 
     def store(self, project_key: str) -> Store:
         path = checkpoint_file(self.home, project_key)

@@ -51,8 +51,8 @@ class SecretFiles:
     def paths(self) -> list[Path]:
         return list(self._committed)
 
-    def refresh(self, origin: SessionCreated) -> None:
-        is_full = time.monotonic() >= self._full_search_due
+    def refresh(self, origin: SessionCreated, everywhere: bool) -> None:
+        is_full = everywhere or time.monotonic() >= self._full_search_due
         for root in {origin.project, origin.worktree} - {""}:
             search = self._searches.setdefault(root, FolderSearch(Path(root), is_secret_file))
             for name in search.run(_may_hold_secrets, MOST_FOLDERS if is_full else _FOLDERS_EVERY_TIME):

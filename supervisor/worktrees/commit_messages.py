@@ -33,7 +33,9 @@ def commit_message(session: Session, turn: Turn) -> str:
         textwrap.dedent(body[:BODY_CHARACTERS]).strip(),
         _trailers(session, turns),
     )
-    return "\n\n".join(filter(None, parts)) + "\n"
+    lines = "\n\n".join(parts).split("\n")
+    # This is how `git commit` tidies a message.
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip(" \t") for line in lines)).strip("\n") + "\n"
 
 
 def _trailers(session: Session, turns: Iterable[Turn]) -> str:

@@ -31,7 +31,7 @@ class GitState(NamedTuple):
     @classmethod
     async def read(cls, worktree: Worktree) -> "GitState":
         head = await worktree.tip()
-        question = ("diff-index", "--cached", "-z", "--no-renames", head, "--")
+        question = ("diff-index", "--cached", "-z", "--no-renames", "--ignore-submodules=none", head, "--")
         staged = await remembered(worktree.git_dir, question, lambda: worktree.git.output(*question))
         unmerged = await entries.unmerged_entries(worktree.git) if b" U\0" in staged else {}
         stopped = _Stopped(await worktree.unfinished(), unmerged)

@@ -112,9 +112,14 @@ class Workspace:
         return [Path(os.path.expanduser(name)) for name in paths_to_read(rules)]
 
     async def confined_git(
-        self, allowed: CommitSettings | None = None, *, confined: bool = True, writing: bool = True
+        self,
+        allowed: CommitSettings | None = None,
+        confinement: Confinement | None = None,
+        *,
+        confined: bool = True,
+        writing: bool = True,
     ) -> ConfinedGit:
-        confinement = await self.confinement()
+        confinement = confinement or await self.confinement()
         worktree = self.worktree
         with writing_to(worktree.common_dir):
             limits = await confinement.for_commit(

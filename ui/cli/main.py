@@ -1,5 +1,7 @@
 """The `tinyharness` executable. A subcommand's module is imported only when it runs."""
 
+import atexit
+import gc
 import importlib
 import io
 import sys
@@ -108,6 +110,7 @@ def _is_piped_in() -> bool:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # Python's last collection would free only what the exit frees anyway.
     arguments = _with_subcommand(sys.argv[1:])
     try:
         sys.exit(tinyharness.main(arguments, "tinyharness", standalone_mode=False))

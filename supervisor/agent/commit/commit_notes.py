@@ -24,15 +24,20 @@ _LARGEST_FILTERED = 8 * MIB
 
 
 async def about_users_changes(
-    workspace: Workspace, git: ConfinedGit, spans: list[Span], committed: Moves
+    workspace: Workspace,
+    git: ConfinedGit,
+    spans: list[Span],
+    committed: Moves,
+    left: tuple[list[str], list[str]],
 ) -> list[str]:
+    """`left` names what is still staged, and what is not."""
     mixed, doubtful = await workspace.read(lambda store: _with_earlier_edits(store, spans, committed))
     for path, digest in list(doubtful.items())[:_FILTERED_AT_MOST]:
         content = await workspace.read(operator.methodcaller("get", digest))
         blob = await git.blob_of(printable(path), content)
         if not (committed[path].before or b"").endswith(blob.encode()):
             mixed.add(path)
-    staged, unstaged = await git.uncommitted()
+    staged, unstaged = left
     # What was copied from the checkout is expected to be there, and no merge brings it unasked.
     templates = {
         "It includes what was already uncommitted in {}.": name_paths(

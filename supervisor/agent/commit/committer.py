@@ -1,4 +1,4 @@
-"""The commit protocol: stage exactly the turn's delta, journal it, run `git commit`, then look at the branch.
+"""The commit protocol: stage exactly the turn's delta, journal it, commit it, then look at the branch.
 
 Whether a commit was made is never taken from Git's exit code. `settle` reads the branch, the same
 way after a commit as after a crash, so none is made twice and none is claimed that did not happen.
@@ -29,9 +29,11 @@ from supervisor.git.entries import Entry
 from supervisor.git.program import GitFailed
 from supervisor.git.staging import Staging
 from supervisor.git.worktree import CommitObject
+from supervisor.sandbox.confinement import Confinement
 from supervisor.sessions import conflict_messages
 from supervisor.worktrees import commit_messages, conflicts
 from supervisor.worktrees.checkout.users_work import UsersWork
+from supervisor.worktrees.git_state import GitState
 from supervisor.worktrees.populate import require_hooks
 from supervisor.worktrees.workspace import listed, spans_to_commit
 
@@ -66,7 +68,7 @@ class Committer:
         self._worktree = context.workspace.worktree
         self._staging: Staging | None = None
         self._staged: Staged | None = None
-        self._has_hooks: bool | None = None
+        self._confinement: Confinement | None = None
         self._asking_git = trio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -78,8 +80,9 @@ class Committer:
 
     async def _confined(self) -> Staging:
         if self._staging is None:
+            runs_programs = await self.runs_programs()
             git = await self._workspace.confined_git(
-                self._allowed, confined=self._is_confined, writing=await self._commit_runs_programs()
+                self._allowed, self._confinement, confined=self._is_confined, writing=runs_programs
             )
             self._staging = Staging(git)
         return self._staging
@@ -88,7 +91,9 @@ class Committer:
         """Starts Git while the checkpoint is being taken, if there will surely be something to stage."""
         if any(operation.writes for operation in self._context.turn.operations.values()):
             with contextlib.suppress(GitFailed):  # Staging will try again, and say why.
-                await (await self._confined()).begin(await self._worktree.tip())
+                staging = await self._confined()
+                now = await GitState.read(self._worktree)
+                await staging.begin(now.head, is_anything_staged=bool(now.staged))
 
     async def _stage(self) -> Staged:
         if self._staged is None:
@@ -182,13 +187,13 @@ class Committer:
         only_files = all(op.writes or op.effect is Effect.READ for op in turn.operations.values())
         if not (turn.is_open and turn.in_span and only_files):
             return False
-        return not await self._commit_runs_programs()
+        return not await self.runs_programs()
 
-    async def _commit_runs_programs(self) -> bool:
+    async def runs_programs(self) -> bool:
+        """Whether the commit runs a hook or a filter. Git's settings are read once for the whole commit."""
         async with self._asking_git:
-            if self._has_hooks is None:
-                self._has_hooks = await self._worktree.runs_programs()
-        return self._has_hooks
+            self._confinement = self._confinement or await self._workspace.confinement()
+            return (await self._confinement.user_config()).runs_programs
 
     def _carried(self) -> list[Turn]:
         return self._context.session.state.carried_by(self._context.id)
@@ -245,9 +250,9 @@ class Committer:
             ),
         )
         staging = await self._confined()
-        parent = staged.parent.id
+        committing = functools.partial(staging.commit, staged.parent.id, staged.tree, message)
         try:
-            output = await first_of(lambda: staging.commit(parent, message), self._until_stopped)
+            output = await first_of(committing, self._until_stopped)
         except (GitFailed, Stopped) as error:
             await staging.git.end_processes()
             return await self.settle(str(error))
@@ -361,23 +366,35 @@ class Committer:
     async def _tidy_after(self, parent: str, commit: str) -> tuple[r.Changes, list[str]]:
         """Updates the index. Returns what the commit changed, and what the user should know."""
         moves: entries.Moves = {}
+
+        async def update_the_index() -> None:
+            moves.update(await entries.tree_moves(self._worktree.repository, parent, commit))
+            committed = {path: move.after for path, move in moves.items()}
+            await entries.set_and_refresh(self._worktree.git, committed, commit)
+
         try:
-            moves = await entries.tree_moves(self._worktree.repository, parent, commit)
-            await entries.set_and_refresh(
-                self._worktree.git, {path: move.after for path, move in moves.items()}, commit
-            )
+            unstaged, _ = await both(self._unstaged_if_known, update_the_index)
         except GitFailed as error:
             notes = [f"The index still shows the files as before the commit. {error.message}"]
         else:
-            notes = await self._notes_on_users_changes(moves)
+            notes = await self._notes_on_users_changes(moves, unstaged)
         return entries.listed(moves), notes
 
-    async def _notes_on_users_changes(self, moves: entries.Moves) -> list[str]:
+    async def _unstaged_if_known(self) -> list[str] | None:
+        """Usually this need not wait for the worktree's index. Both are slow in a large project."""
+        if self._staging and self._staging.knows_what_is_left:
+            with contextlib.suppress(GitFailed):  # It is tried again, and then says why.
+                return await self._staging.unstaged()
+        return None
+
+    async def _notes_on_users_changes(self, moves: entries.Moves, unstaged: list[str] | None) -> list[str]:
         spans = spans_to_commit(self._context.session.state, self._context.turn)
         try:
             git = (await self._confined()).git
-            await git.view.agree(head=True, index=True)
-            return await commit_notes.about_users_changes(self._workspace, git, spans, moves)
+            if unstaged is None:
+                await git.view.agree(head=True, index=True)
+            left = await git.uncommitted() if unstaged is None else ([], unstaged)
+            return await commit_notes.about_users_changes(self._workspace, git, spans, moves, left)
         except (CheckpointError, GitFailed) as error:
             return [f"What is left uncommitted could not be listed. {error.message}"]
 

@@ -16,7 +16,7 @@ from supervisor.agent.commit import git_takeover_rules
 from supervisor.agent.commit.git_takeover_rules import Position
 from supervisor.agent.turn.context import TurnContext
 from supervisor.base.wording import name_paths
-from supervisor.git import commits, entries, gc_pins, history, signing, view_changes
+from supervisor.git import commits, entries, gc_pins, history, signing, user_config, view_changes
 from supervisor.git.commit_graph import LoggedCommit
 from supervisor.git.confined import ConfinedGit
 from supervisor.git.program import GitFailed
@@ -194,7 +194,7 @@ class Takeover:
         for commit in new:
             if commit.id in contents and not by_user:
                 await commit_checks.require_fit_content(worktree, commit, contents[commit.id])
-        has_programs = await worktree.runs_programs()
+        has_programs = (await user_config.read(worktree)).runs_programs
         signs = await history.signs(worktree.admin_git)
         if (has_programs or signs) and not runs_programs:
             raise GitFailed(git_takeover_rules.CUT_OFF)

@@ -9,7 +9,7 @@ from protocol.session import Operation, Turn
 from protocol.states import OperationState
 from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.turn.context import TurnContext
-from supervisor.git import conflict_markers, entries, staging
+from supervisor.git import conflict_markers, entries, staging, user_config
 from supervisor.git.confined import ConfinedGit, is_plain_file
 from supervisor.git.program import GitFailed
 from supervisor.git.unfinished import Unfinished
@@ -26,7 +26,7 @@ async def conclude(context: TurnContext) -> list[str]:
     if conflict is None or not _may_go_on(turn, conflict, unfinished):
         return []
     was_cut_off = any(op.state is OperationState.CANCELLED for op in _git_operations(turn))
-    if was_cut_off and await workspace.worktree.runs_programs():
+    if was_cut_off and (await user_config.read(workspace.worktree)).runs_programs:
         return []  # A hook that was cut off is not run again unasked.
     resolved = await _resolved(context, unfinished)
     left = {file.path for file in conflict.files} - set(map(printable, resolved))

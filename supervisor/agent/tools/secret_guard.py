@@ -23,9 +23,11 @@ _NAMES_CHECKED = 2000
 
 
 async def learn_secrets_for(session: LiveSession, call: ToolCall, path: Path | None) -> None:
-    if path and is_secret_file(path.name) and not path.is_relative_to(session.state.folder):
-        # The user has let the model read another project's file.
-        await trio.to_thread.run_sync(session.secret_files.read, [path])
+    if path and is_secret_file(path.name):
+        if path.is_relative_to(session.state.folder):
+            await session.learn_secrets(everywhere=True)
+        else:  # The user has let the model read another project's file.
+            await trio.to_thread.run_sync(session.secret_files.read, [path])
     if secret_markers.has_marker(call):
         await session.learn_secrets()
 

@@ -4,17 +4,19 @@ The trace is replayed against a disk that keeps only what was synced. At each ef
 record of success, that disk must already hold what the design says it holds.
 """
 
+import contextlib
 import os
 import re
 import subprocess
 
 import pytest
 
+from protocol import requests as q
 from tests.support.desk import EXECUTABLE, eventually
 from tests.support.model import edits, runs
 from tests.support.needs import program
 
-_CALLS = "write,pwrite64,fsync,fdatasync,execve,rename,renameat,renameat2,link"
+_CALLS = "write,pwrite64,fsync,fdatasync,execve,rename,renameat,renameat2,link,sendto"
 _RECORD = re.compile(
     r'\\"type\\":\\"(\w+)\\",\\"turn\\":\\"[\w-]+\\"(?:,\\"operation\\":\\"[\w-]+-(o\d)\\")?'
 )
@@ -54,12 +56,12 @@ class Disk:
 
 
 def check(trace, desk):
-    disk, effects = Disk(), []
+    disk, effects, is_shown = Disk(), [], False
     for text in system_calls(trace):
         is_effect = {
             "o1": text.startswith("renameat") and ".tinyharness-" in text,
             "o2": text.startswith('execve("/bin/bash"'),
-            "o3": text.startswith("execve(") and '"commit", "-q"' in text and "ENOENT" not in text,
+            "o3": text.startswith("execve(") and '"commit-tree"' in text and "ENOENT" not in text,
         }
         for operation in [name for name, holds in is_effect.items() if holds and name not in effects]:
             effects.append(operation)
@@ -70,6 +72,10 @@ def check(trace, desk):
             assert disk.holds(r"checkpoints/.*\.db-wal$")
             assert disk.holds("/open$")
             assert disk.holds(r"\.tinyharness-.*\.tmp$")
+        # The record that starts a turn shares the sync of its first request, which comes much later.
+        if text.startswith("sendto") and r'\"state\":\"running\"' in text:
+            assert ("turn_started", "") in disk.records, "a client saw a record before it was synced"
+            is_shown = True
         disk.apply(text)
         if ("operation_ended", "o1") in disk.records:
             assert str(desk.work) in disk.synced, "the rename was not synced before its success"
@@ -78,6 +84,7 @@ def check(trace, desk):
             assert disk.holds(rf"\.git/refs/heads/{desk.branch}\.lock$")
     assert effects == ["o1", "o2", "o3"]
     assert ("turn_ended", "") in disk.records
+    assert is_shown
 
 
 def test_everything_is_synced_before_anything_depends_on_it(plain_desk):
@@ -90,7 +97,9 @@ def test_everything_is_synced_before_anything_depends_on_it(plain_desk):
     with subprocess.Popen(command, env=desk.env, stderr=subprocess.DEVNULL):
         try:
             eventually(desk.client().is_running)
-            desk.turn(edits("README.md", "Apples", "Pears"), runs("echo run >> runs"))
+            with contextlib.closing(desk.client().stream(q.Follow(desk.id))) as updates:
+                next(updates)
+                desk.turn(edits("README.md", "Apples", "Pears"), runs("echo run >> runs"))
         finally:
             desk.stop()
     trace = output.read_text()
@@ -98,5 +107,5 @@ def test_everything_is_synced_before_anything_depends_on_it(plain_desk):
     check(trace, desk)
 
     without_journal_syncs = re.sub(r"(?m)^\d+ +f(data)?sync\(\d+<[^>]*journal.*\n", "", trace)
-    with pytest.raises(AssertionError, match="before its intent was synced"):
+    with pytest.raises(AssertionError, match="before (it|its intent) was synced"):
         check(without_journal_syncs, desk)

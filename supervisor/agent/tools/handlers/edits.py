@@ -20,6 +20,7 @@ from supervisor.agent.tools.handler import Prepared, handles
 from supervisor.agent.tools.handlers.in_worker import InWorker
 from supervisor.policy.verdicts import Allow, Deny, strictest
 from supervisor.processes.workers import WorkerLost
+from supervisor.sessions.secret_files import is_secret_file
 from supervisor.worktrees import busy_files
 
 
@@ -50,6 +51,8 @@ class EditHandler(InWorker[FileWrite | FileEdit | ApplyPatch | BatchEdit]):
         prepared = dataclasses.replace(prepared, verdict=strictest(prepared.verdict, *verdicts))
         if isinstance(prepared.verdict, Deny) or planned.instead:
             return dataclasses.replace(prepared, instead=planned.instead)
+        if not prepared.path and any(is_secret_file(path.name) for path in paths):
+            await session.learn_secrets(everywhere=True)
         if not self._with_secrets:
             await secret_guard.refuse_markers(session, self.operation, paths)
         # A temporary file is in no checkpoint and no commit.
