@@ -1,6 +1,7 @@
 """Starts the supervisor, and tells whoever started it how that went."""
 
 import contextlib
+import ctypes
 import gc
 import logging
 import os
@@ -19,6 +20,7 @@ from supervisor.base.lease import take_lease
 from supervisor.processes.children import Children
 from supervisor.processes.workers import start_the_forkserver
 
+_M_ARENA_MAX = -8
 log = logging.getLogger(__name__)
 
 
@@ -26,6 +28,7 @@ def run(starter: socket.socket | None, *, as_json: bool = False, for_work: bool 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.raiseExceptions = False  # A full disk must not turn a log line into a crash.
     logging.getLogger("dotenv").setLevel(logging.ERROR)
+    _use_one_heap()
     try:
         home = Home.from_environment()
         os.chdir("/")
@@ -40,6 +43,12 @@ def run(starter: socket.socket | None, *, as_json: bool = False, for_work: bool 
         print(msgspec.json.encode(Status(running=False)).decode(), flush=True)
     # Exit at once: the client that asked for the stop waits until our sockets and the lease are gone.
     os._exit(0)
+
+
+def _use_one_heap() -> None:
+    """glibc would give each thread a heap of its own, and each heap keeps what was freed in it."""
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_ARENA_MAX, 1)
 
 
 def _report(starter: socket.socket | None, response: Response[None]) -> None:

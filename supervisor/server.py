@@ -107,7 +107,7 @@ async def _serve_one(service: Service, stream: trio.SocketStream) -> None:
             return service.stopping.set()
         is_a_mere_look = isinstance(envelope.request, Ping | GetStatus)
         with contextlib.nullcontext() if is_a_mere_look else service.workers.kept_ready():
-            await _send(service, channel, await _answer(service, channel, envelope))
+            await _send(service, channel, envelope, await _answer(service, channel, envelope))
     except Failure as refusal:
         await _refuse(channel, refusal.code, service.redactor.text(refusal.message), refusal.remedy)
     except trio.Cancelled:
@@ -124,9 +124,9 @@ async def _serve_one(service: Service, stream: trio.SocketStream) -> None:
         )
 
 
-async def _send(service: Service, channel: Channel, result: object) -> None:
-    """No client is told of a record before it is synced."""
-    await service.sessions.until_synced()
+async def _send(service: Service, channel: Channel, envelope: Envelope, result: object) -> None:
+    """No client is told of a record before it is synced. A request that names no session may show any."""
+    await service.sessions.until_synced(getattr(envelope.request, "session", None) or "")
     await channel.send(Response(result))
 
 
@@ -149,7 +149,7 @@ async def _answer(service: Service, channel: Channel, envelope: Envelope) -> obj
         service,
         envelope.client,
         envelope.variables,
-        lambda result: _send(service, channel, result),
+        lambda result: _send(service, channel, envelope, result),
         envelope.environment,
         envelope.terminal,
     )

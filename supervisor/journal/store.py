@@ -19,6 +19,8 @@ from supervisor.journal.migrations import decode_record
 
 FORMAT = 3
 INLINE_BYTES = 64 * 1024
+_CACHE_KIB = 128
+"""Appending needs only the last few pages."""
 
 _SCHEMA = """
 CREATE TABLE blobs (hash TEXT PRIMARY KEY, content BLOB NOT NULL);
@@ -57,7 +59,9 @@ class Journal:
     @contextlib.contextmanager
     def _writing(self, *, sync: bool) -> Iterator[sqlite3.Connection]:
         with writing_to(self.path):
-            self._connection = self._connection or open_database(self.path, _SCHEMA, FORMAT)
+            if self._connection is None:
+                self._connection = open_database(self.path, _SCHEMA, FORMAT)
+                self._connection.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
             self._connection.execute(f"PRAGMA synchronous={'FULL' if sync else 'NORMAL'}")
             with transaction(self._connection):
                 yield self._connection

@@ -87,7 +87,7 @@ class LiveSession:
         self._searching = trio.CapacityLimiter(1)
         self._in_doubt = False
         self._synced = Signal()
-        self._is_synced = True
+        self.is_synced = True
         self._unsaved = 0
         """How many records the snapshot lacks."""
         self.recorded_at: float | None = None
@@ -212,7 +212,7 @@ class LiveSession:
 
     async def until_synced(self) -> None:
         """Returns once all that `state` holds now would survive a power cut."""
-        if self._is_synced:
+        if self.is_synced:
             return
         next_sync = self._synced.next
         with trio.move_on_after(NEXT_SYNC_SECONDS):
@@ -228,7 +228,7 @@ class LiveSession:
             # A commit that failed may still have reached the disk. Only the disk can say.
             self._in_doubt = True
             raise
-        self._is_synced = syncs
+        self.is_synced = syncs
         if syncs:
             self._synced.fire()
 

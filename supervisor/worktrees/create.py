@@ -102,6 +102,7 @@ async def create(
 async def _fill(workspace: Workspace, source: Source, start: Start) -> tuple[list[str], list[r.Record]]:
     """Makes the worktree. Returns what to tell the user, and what to record with its creation."""
     service = workspace.service
+    workspace.session.source = source
     staged = await copying.staged_tree(workspace.worktree, source, start.status)
     await workspace.worktree.create(staged)
     notes = await populate(service.children, service.home, workspace.worktree)

@@ -73,7 +73,7 @@ def check(trace, desk):
             assert disk.holds("/open$")
             assert disk.holds(r"\.tinyharness-.*\.tmp$")
         # The record that starts a turn shares the sync of its first request, which comes much later.
-        if text.startswith("sendto") and r'\"state\":\"running\"' in text:
+        if text.startswith("sendto") and r"\"state\":\"running\"" in text:
             assert ("turn_started", "") in disk.records, "a client saw a record before it was synced"
             is_shown = True
         disk.apply(text)
@@ -107,5 +107,5 @@ def test_everything_is_synced_before_anything_depends_on_it(plain_desk):
     check(trace, desk)
 
     without_journal_syncs = re.sub(r"(?m)^\d+ +f(data)?sync\(\d+<[^>]*journal.*\n", "", trace)
-    with pytest.raises(AssertionError, match="before (it|its intent) was synced"):
+    with pytest.raises(AssertionError, match=r"before (it|its intent) was synced"):
         check(without_journal_syncs, desk)
