@@ -51,15 +51,13 @@ async def fix(run: Run) -> Report:
         await run.end_round(f"Round {number}", _verdict(tests, weakened))
         if tests_have_passed(tests) and not weakened:
             skipped = f" {wording.count(tests['skipped'], 'test')} did not run." if tests["skipped"] else ""
-            return Report(f"The tests pass, after {_rounds(number)}.{skipped}")
+            return Report(f"The tests pass, after {wording.count(number, 'round')}.{skipped}")
         if (module := broken_runs.missing_module(tests)) and module == broken_runs.missing_module(first):
             return _cannot_run(f"`{module}` cannot be imported, and a round did not change that.")
     if tests_have_passed(tests):
-        verdict = (
-            f"The tests are not mended, after {_rounds(most)}. They pass only with changes to the tests."
-        )
+        verdict = f"The tests are not mended, after {wording.count(most, 'round')}. They pass only with changes to the tests."
     else:
-        verdict = f"The tests still fail, after {_rounds(most)}."
+        verdict = f"The tests still fail, after {wording.count(most, 'round')}."
     return Report(f"{_listed([*weakened, *tests['failures']])}\n\n{verdict}".strip(), succeeded=False)
 
 
@@ -161,7 +159,3 @@ def _verdict(tests: Tests, weakened: list[str]) -> str:
 
 def _listed(lines: list[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
-
-
-def _rounds(number: int) -> str:
-    return wording.count(number, "round")

@@ -16,10 +16,6 @@ STALLED_ROUNDS = 3
 SMALLEST_GAIN = 0.05
 
 
-def _rounds(number: int) -> str:
-    return wording.count(number, "round")
-
-
 @dataclasses.dataclass(frozen=True)
 class Round:
     score: float
@@ -77,7 +73,7 @@ async def _enforce_limits(run: Run, rounds: list[Round]) -> None:
     options = run.options
     budget = run.options["budget"]
     if len(rounds) >= options["most"]:
-        await run.halt(f"It did not get there in {_rounds(len(rounds))}.")
+        await run.halt(f"It did not get there in {wording.count(len(rounds), 'round')}.")
     if budget is not None and run.spent >= budget:
         await run.halt(f"It has spent ${run.spent:.4f}, of a budget of ${budget:g}.")
     if budget is not None and any(
@@ -145,7 +141,7 @@ def _report(run: Run, verdict: str, rounds: list[Round]) -> str:
     sections = {
         "Verdict": verdict,
         "Goal": run.options["goal"],
-        "Stats": f"{_rounds(len(rounds))}, {tokens:,} tokens, at least ${run.spent:.4f}, "
+        "Stats": f"{wording.count(len(rounds), 'round')}, {tokens:,} tokens, at least ${run.spent:.4f}, "
         "the critic included.",
         "Per-round scores": documents.markdown_table(["Round", "Score", "Criteria met"], rows),
         "Done Criteria": documents.checklist(criteria, rounds[-1].met if rounds else [None] * len(criteria))

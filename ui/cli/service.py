@@ -65,8 +65,9 @@ def status() -> None:
 def kill_worker(session: str | None) -> None:
     """Kill a running turn's worker, to watch the recovery."""
     connected = client(start=False)
-    if not _status(connected, q.GetStatus()).workers:
-        say("No turn is running, so nothing was killed.", stderr=True)
+    named = (session or "").strip().lower()
+    if not any(worker.session.startswith(named) for worker in _status(connected, q.GetStatus()).workers):
+        say(f"No turn is running{' in that session' if named else ''}, so nothing was killed.", stderr=True)
     report(_status(connected, q.KillWorker(session)), display.status)
 
 

@@ -14,14 +14,14 @@ import msgspec
 import trio
 
 from protocol import records as r
-from protocol.session import Operation, Turn
+from protocol.session import Turn
 from protocol.settings import CommitSettings
 from protocol.states import Effect, OperationState, TurnState
-from supervisor.agent.commit import commit_notes, stopped_operations, uncommitted_git_work
+from supervisor.agent.commit import commit_notes, commit_outcome, stopped_operations, uncommitted_git_work
 from supervisor.agent.commit.git_takeover import Takeover
 from supervisor.agent.turn.context import Stopped, TurnContext
 from supervisor.base.concurrency import all_of, both, first_of
-from supervisor.base.wording import name_paths, name_some
+from supervisor.base.wording import name_some
 from supervisor.checkpoints.compare import Delta
 from supervisor.checkpoints.store import CheckpointError
 from supervisor.git import entries
@@ -335,7 +335,7 @@ class Committer:
             self._worktree.remove_our_locks()
         notes = [f"Git hooks said:\n{output}"] if output else []
         try:
-            made = await self._find(intended, notes)
+            made = await commit_outcome.find(self._worktree, intended, notes)
             doubt = None
         except GitFailed as error:
             made = None
@@ -356,7 +356,7 @@ class Committer:
 
         def outcome(_: object) -> list[r.Record]:
             if made is None:
-                return _without_commit(context.turn, operation, doubt, if_absent, changes)
+                return commit_outcome.without_commit(context.turn, operation, doubt, if_absent, changes)
             result = msgspec.json.encode({"commit": made.id}).decode()
             ended = r.OperationEnded(context.id, operation.id, OperationState.SUCCEEDED, result)
             return [ended, *self._completed(commit, changes, notes)]
@@ -397,43 +397,3 @@ class Committer:
             return await commit_notes.about_users_changes(self._workspace, git, spans, moves, left)
         except (CheckpointError, GitFailed) as error:
             return [f"What is left uncommitted could not be listed. {error.message}"]
-
-    async def _find(self, intended: r.CommitEvidence, notes: list[str]) -> CommitObject | None:
-        """Returns the intended commit, or None if the branch has not moved. Anything else raises."""
-        await self._worktree.require_on_branch()
-        tip = await self._worktree.read_commit(self._worktree.ref)
-        if tip.id == intended.parent:
-            return None
-        if tip.parents != [intended.parent]:
-            raise GitFailed(
-                f"The branch is at {tip.id[:12]}, which is not one commit after {intended.parent[:12]}."
-            )
-        if tip.tree != intended.tree:
-            adjusted = await self._worktree.paths_between(intended.tree, tip.tree)
-            expected = await self._worktree.paths_between(intended.parent, intended.tree)
-            if extra := set(adjusted) - set(expected):
-                raise GitFailed(
-                    f"Commit {tip.id[:12]} also changes {name_paths(extra)}, which the turn did not."
-                )
-            notes.append(f"A Git hook adjusted {name_paths(adjusted)}.")
-        if tip.message.split() != intended.message.split():
-            notes.append("A Git hook adjusted the message.")
-        return tip
-
-
-def _without_commit(
-    turn: Turn, operation: Operation, doubt: str | None, failure: str, changes: r.Changes
-) -> list[r.Record]:
-    if doubt and turn.is_open:
-        reason = f"The commit is not as intended. {doubt} Look at the branch; to continue accepts it."
-        return [
-            r.OperationUncertain(turn.id, operation.id, doubt),
-            r.AttentionNeeded(turn.id, reason, changes),
-        ]
-    reason = doubt or failure
-    failed = r.OperationEnded(
-        turn.id, operation.id, OperationState.FAILED, msgspec.json.encode({"error": reason}).decode()
-    )
-    if turn.is_open and turn.stop:
-        return [failed, r.TurnEnded(turn.id, TurnState.INTERRUPTED, turn.stop.reason, changes=changes)]
-    return [failed, r.TurnEnded(turn.id, TurnState.COMPLETED_UNCOMMITTED, reason, changes=changes)]

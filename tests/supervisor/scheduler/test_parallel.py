@@ -145,6 +145,7 @@ def test_status_lists_every_worker_and_one_is_killed_by_its_session(desk):
     status = desk.json("status")
     assert {worker["session"] for worker in status["workers"]} == set(sessions)
     assert status["worker_pid"] == status["workers"][0]["pid"]
+    assert "nothing was killed" in desk.cli("kill-worker", desk.open().id).stderr
     desk.json("kill-worker", sessions[1][:8])
     go_on.set()
     assert [desk.ask(q.Wait(session)).resumes for session in sessions] == [0, 1]
