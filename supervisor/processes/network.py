@@ -1,4 +1,4 @@
-"""Relays between a session's loopback and the host's. They copy bytes, so any protocol over TCP works."""
+"""Relays between a session's loopback and the host's. Any protocol over TCP works through them."""
 
 import contextlib
 import functools
@@ -82,7 +82,7 @@ async def _copy_under_the_name(name: str, near: Socket, far: Socket) -> None:
 
     async def from_the_client() -> None:
         message = await own_name.first_message(client)
-        if answer := own_name.redirect(message, name, near.getsockname()[1]):
+        if answer := own_name.redirect(message, name):
             await near.send(answer)
             raise ConnectionAbortedError
         checked.set()

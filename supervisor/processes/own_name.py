@@ -11,11 +11,15 @@ import trio
 LONGEST_HEAD = 4 * 1024 * 1024
 _FIRST_WORDS = re.compile(rb"[!-~]+ /")
 _REQUEST_LINE = re.compile(rb"[!-~]+ (/[!-~]*) HTTP/1\.[01]\r\n")
-_HOST = re.compile(rb"(?im)^host: *([^:\r]*)")
-_ONLY_FROM_BROWSERS = re.compile(rb"(?im)^(cookie|origin|sec-fetch-\w+):")
+_HOST = re.compile(rb"(?im)^host: *(\[[^\r]*\]|[^:\r]*)(:\d+)?")
+# A browser sends no `Sec-Fetch-Site` for a WebSocket. Node's `fetch` sends only `Sec-Fetch-Mode`.
+_FROM_A_BROWSER = re.compile(rb"(?ims)^sec-fetch-site:|\A(?=.*^user-agent: *mozilla/)(?=.*^cookie:)")
+_START_OF_A_PAGE = re.compile(rb"(?is)\A.{0,8}http|http/\d")
+_SEARCHED_FOR_A_PAGE = 4096
 _REDIRECT = (
-    b"HTTP/1.1 307 Temporary Redirect\r\nLocation: http://%s:%d%s\r\n"
-    b"Content-Length: 0\r\nConnection: close\r\n\r\n"
+    b"HTTP/1.1 307 Temporary Redirect\r\nLocation: http://%s%s%s\r\n"
+    b"Content-Type: text/plain\r\nConnection: close\r\n\r\n"
+    b"A browser must use this server's own host name. To use it at 127.0.0.1, run /ports open.\n"
 )
 
 
@@ -37,16 +41,20 @@ def _is_an_unfinished_request(message: bytes) -> bool:
     return bool(_REQUEST_LINE.match(message)) and b"\r\n\r\n" not in message
 
 
-def redirect(message: bytes, name: str, port: int) -> bytes | None:
-    """Returns the answer for a browser that used another name. A connection never changes its name."""
+def redirect(message: bytes, name: str) -> bytes | None:
+    """Returns the answer for a browser that used another name.
+
+    Only a connection's first request is checked, since a browser uses a connection for one name only.
+    """
     request = _REQUEST_LINE.match(message)
     head = message.partition(b"\r\n\r\n")[0]
-    if not (request and _ONLY_FROM_BROWSERS.search(head)):
-        return None
     host = _HOST.search(head)
-    if host and (b"." + host[1].lower()).endswith(f".{name}".encode()):
+    if not (request and host and _FROM_A_BROWSER.search(head)):
         return None
-    return _REDIRECT % (name.encode(), port, request[1])
+    if (b"." + host[1].lower()).endswith(f".{name}".encode()):
+        return None
+    # The port is the one that the browser used, which may be that of an SSH tunnel.
+    return _REDIRECT % (name.encode(), host[2] or b"", request[1])
 
 
 async def pass_on_a_greeting(
@@ -54,8 +62,11 @@ async def pass_on_a_greeting(
 ) -> None:
     """Some servers speak first. A web page that is sent unasked waits until the client has been checked."""
     said = b""
-    while not checked.is_set() and (part := await server.receive_some()):
-        said = said[-len(b"http") :] + part.lower()
-        if b"http" in said:
+    while len(said) < _SEARCHED_FOR_A_PAGE and not checked.is_set():
+        part = await server.receive_some()
+        if not part:
+            return
+        said += part
+        if _START_OF_A_PAGE.search(said):
             await checked.wait()
         await client.send_all(part)

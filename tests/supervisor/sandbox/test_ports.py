@@ -51,11 +51,11 @@ def test_a_server_on_any_local_address_is_opened_only_at_127_0_0_1(desk, address
 
 
 def test_a_connection_stays_open_both_ways_as_a_websocket_needs(desk):
-    echo = "import socket; c = socket.create_server(('', 8000)).accept()[0]; c.send(b'hi')\n"
+    echo = "import socket; c = socket.create_server(('', 8000)).accept()[0]; c.send(b'220 Welcome to http://x')\n"
     echo += "while data := c.recv(65536): c.sendall(data.upper())"
     desk.turn(serves(f'python -ISc "{echo}"'))
     with socket.create_connection(("127.0.0.1", urlsplit(link(desk)).port)) as client:
-        assert client.recv(2) == b"hi"
+        assert client.recv(100) == b"220 Welcome to http://x"
         desk.turn(runs("true"))
         client.sendall(b"pear" * 1000)
         client.shutdown(socket.SHUT_WR)
@@ -73,16 +73,20 @@ def answer_to(url, *pieces):
 def test_a_browser_reaches_a_server_only_under_the_sessions_own_name(desk):
     desk.turn(serves())
     url = link(desk)
-    own = f"{desk.id}.localhost:{urlsplit(url).port}"
-    for host in ("127.0.0.1", "localhost", "shop.localhost", f"x{own}"):
-        for header in ("Cookie: a=b", "sec-fetch-mode: navigate", f"X: {'.' * 200_000}\r\nOrigin: null"):
-            answer = answer_to(url, "GET /a?b HTTP/1.1\r\n", f"Host: {host}\r\n", f"{header}\r\n\r\n")
-            assert answer.splitlines()[:2] == [
-                "HTTP/1.1 307 Temporary Redirect",
-                f"Location: http://{own}/a?b",
-            ]
+    own = f"{desk.id}.localhost:3000"
+    with_a_cookie = "Cookie: a=b\r\nUser-Agent: Mozilla/5.0"
+
+    def answer(host, headers):
+        return answer_to(url, "GET /a?b HTTP/1.1\r\n", f"Host: {host}\r\n", f"{headers}\r\n\r\n")
+
+    for host in ("127.0.0.1:3000", "[::1]:3000", "shop.localhost:3000", f"x{own}"):
+        for headers in (with_a_cookie, f"X: {'.' * 200_000}\r\nsec-fetch-site: none"):
+            redirect = ["HTTP/1.1 307 Temporary Redirect", f"Location: http://{own}/a?b"]
+            assert answer(host, headers).splitlines()[:2] == redirect
     for host in (own, f"tenant.{own}"):
-        assert answer_to(url, f"GET / HTTP/1.1\r\nHost: {host}\r\nCookie: a=b\r\n\r\n").endswith("Apples.\n")
+        assert answer(host, with_a_cookie).endswith("Apples.\n")
+    for from_a_script in ("Cookie: a=b\r\nUser-Agent: curl/8", "Sec-Fetch-Mode: cors", "Origin: null"):
+        assert answer("127.0.0.1", from_a_script).endswith("Apples.\n")
 
 
 def test_a_page_that_a_server_sends_unasked_does_not_reach_a_browser(desk):
@@ -91,7 +95,7 @@ def test_a_page_that_a_server_sends_unasked_does_not_reach_a_browser(desk):
     desk.turn(serves(f'python -uISc "{eager}"'))
     with socket.create_connection(("127.0.0.1", urlsplit(link(desk)).port)) as client:
         eventually(lambda: "sent" in processes(desk)[0].log)
-        client.sendall(b"GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nCookie: a=b\r\n\r\n")
+        client.sendall(b"GET / HTTP/1.1\r\nHost: 127.0.0.1\r\nSec-Fetch-Site: none\r\n\r\n")
         assert client.makefile().readline() == "HTTP/1.1 307 Temporary Redirect\n"
 
 
@@ -146,7 +150,7 @@ def test_only_the_user_chooses_the_number(desk, free_port):
     with refused("bad_request"):
         desk.command(f"/ports open {free_port} {urlsplit(desk.model.url).port}")
     assert f"http://127.0.0.1:{free_port}/" in desk.command(f"/ports open {free_port} {free_port}")
-    callback = "GET / HTTP/1.1\r\nHost: localhost\r\nCookie: a=b\r\n\r\n"
+    callback = "GET / HTTP/1.1\r\nHost: localhost\r\nSec-Fetch-Site: none\r\n\r\n"
     assert answer_to(f"http://127.0.0.1:{free_port}", callback).endswith("Apples.\n")
 
 
