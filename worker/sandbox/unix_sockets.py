@@ -7,6 +7,8 @@ from pathlib import Path
 from protocol.sandbox import Policy
 
 _FIELDS_BEFORE_THE_PATH = 7
+_NAME_SERVICE = "/var/lib/sss/pipes/nss"
+"""Where accounts come from a directory, programs look up users and groups here."""
 
 
 def to_cover(policy: Policy) -> set[str]:
@@ -16,6 +18,6 @@ def to_cover(policy: Policy) -> set[str]:
         names = {row.split(maxsplit=_FIELDS_BEFORE_THE_PATH)[-1] for row in rows if b" /" in row}
         paths = {os.path.realpath(os.fsdecode(name)) for name in names if name.startswith(b"/")}
         # The sandbox has a /tmp of its own.
-        own = tuple(f"{folder}/" for folder in (*policy.writable, "/tmp"))
+        own = tuple(f"{folder}/" for folder in (*policy.writable, "/tmp", _NAME_SERVICE))
         return {path for path in paths if not f"{path}/".startswith(own)}
     return set()
