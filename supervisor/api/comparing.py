@@ -39,6 +39,7 @@ async def try_several(context: RequestContext, request: q.TrySeveral) -> v.Compa
         operations.require_idle(session.state)
         choices = [_choice_of(context, session.state, model) for model in request.models]
         await context.change(session, request, context.new_variables)
+        await session.learn_secrets()
         prompt = session.redactor.text(request.prompt)
         options = marked_if_managed(session, r.TurnOptions(workflow="w0"))
         images = list(map(r.ImagesQueued, session.state.images))
@@ -84,7 +85,10 @@ async def _comparison(context: RequestContext, session: LiveSession) -> v.Compar
         async with context.service.sessions.use(name) as fork:
             variants.append(await _variant(Workspace(context.service, fork)))
     found = v.Comparison(prompt=compared.prompt, variants=variants, kept=compared.kept)
-    redacted: v.Comparison = session.redactor.data(found) if context.is_remote else found
+    if not context.is_remote:
+        return found
+    await session.learn_secrets()
+    redacted: v.Comparison = session.redactor.data(found)
     return redacted
 
 

@@ -193,7 +193,8 @@ class LiveSession:
             if self.damage:
                 raise Refusal(Code.READ_ONLY, self.damage)
             records = rule(self.state)
-            if any(needs_a_search_for_secrets(record, self.state) for record in records):
+            is_first = records and not self.secret_files.were_searched
+            if is_first or any(needs_a_search_for_secrets(record, self.state) for record in records):
                 await self.learn_secrets()
             records = list(map(self.redactor.record, records))
             if records:
@@ -219,6 +220,8 @@ class LiveSession:
             await next_sync.wait()
         if not next_sync.is_set():
             async with self._writing:
+                if self._in_doubt:
+                    await self._reload()
                 await self._store(self._journal.sync, syncs=True)
 
     async def _store(self, write: Callable[[], None], *, syncs: bool) -> None:

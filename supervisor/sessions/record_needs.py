@@ -7,19 +7,22 @@ from protocol.session import Session
 from protocol.states import TurnState
 from supervisor.sessions.project_redaction import OUTSIDE_TEXT
 
-_SHOW_NO_OTHER_FILE = (r.FileEvidence, r.FilesEvidence, r.CommitEvidence)
-
 
 def needs_a_search_for_secrets(record: r.Record, state: Session) -> bool:
-    """Whether it may quote a file that nobody has named. An effect may print a file, and then remove it."""
+    """Whether it may quote a file. An intent counts, since its effect may print a file and then remove it."""
     if isinstance(record, r.IntentCommitted):
-        return not isinstance(record.evidence, _SHOW_NO_OTHER_FILE)
+        return not _quotes_no_file(record.evidence)
     if isinstance(record, r.OperationEnded) and (turn := state.turns.get(record.turn or "")):
         operation = turn.operations.get(record.operation)
-        # What a commit's hooks print is in the record that ends the turn.
-        if operation and isinstance(operation.evidence, _SHOW_NO_OTHER_FILE):
+        if operation and _quotes_no_file(operation.evidence):
             return False
     return any(getattr(record, field) for field in OUTSIDE_TEXT.get(type(record), ()))
+
+
+def _quotes_no_file(evidence: r.Evidence | None) -> bool:
+    """A new file has only the model's text. The output of a commit's hooks is in the turn's last record."""
+    is_a_new_file = isinstance(evidence, r.FileEvidence) and evidence.before is None
+    return is_a_new_file or isinstance(evidence, r.CommitEvidence)
 
 
 def can_share_the_next_sync(records: Sequence[r.Record], after: Session) -> bool:

@@ -51,6 +51,10 @@ class SecretFiles:
     def paths(self) -> list[Path]:
         return list(self._committed)
 
+    @property
+    def were_searched(self) -> bool:
+        return self._full_search_due > 0
+
     def refresh(self, origin: SessionCreated, everywhere: bool) -> None:
         is_full = everywhere or time.monotonic() >= self._full_search_due
         for root in {origin.project, origin.worktree} - {""}:

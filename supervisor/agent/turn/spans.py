@@ -157,7 +157,10 @@ class Spans:
         """Returns whether it could."""
         if watch := self._context.session.folder_watch:
             with trio.CancelScope(shield=True), contextlib.suppress(CheckpointError):
+                known = len(watch.changed)
                 await self._context.workspace.read(watch.note_changes)
+                if len(watch.changed) > known:  # A program may have made an env file, and printed it.
+                    await self._context.session.learn_secrets(everywhere=True)
                 return True
         return False
 

@@ -1,5 +1,7 @@
 """A project's secrets reach its programs, and not the model, the journal or a remote client."""
 
+import threading
+
 import pytest
 
 from protocol import requests as q
@@ -119,3 +121,51 @@ def test_a_remote_client_gets_neither_the_file_nor_the_values_in_a_diff(shop):
     assert "PAYMENT_SECRET=(redacted)" in shop.ask(q.GetDiff(shop.id), "telegram").diff
     with refused("bad_request"):
         shop.ask(q.FetchFile(shop.id, ".env"), "telegram")
+
+
+def test_an_edit_that_is_allowed_after_a_restart_shows_no_secret_beside_it(shop):
+    put(shop.work / "config.py", f"PORT = 80\nKEY = '{SECRET}'\n")
+    shop.command("/approvals always")
+    shop.turn(edits("config.py", "PORT = 80", "PORT = 81"), state="awaiting_approval")
+    shop.stop()
+    assert shop.allow().state == "completed"
+    assert_kept(shop, SECRET)
+
+
+def test_an_edit_shows_no_secret_that_was_added_while_the_model_answered(desk):
+    desk.open({".gitignore": ".env\n", "config.py": "PORT = 80\n"})
+    go_on = threading.Event()
+    edit = edits("config.py", "PORT = 80", "PORT = 81")
+    edit.events.insert(0, go_on)
+    desk.begin(edit)
+    desk.model.await_requests(1)
+    put(desk.work / ".env", ENV)
+    put(desk.work / "config.py", f"PORT = 80\nKEY = '{SECRET}'\n")
+    go_on.set()
+    assert desk.wait().state == "completed"
+    assert_kept(desk, SECRET)
+
+
+@pytest.fixture
+def large(desk):
+    desk.open()
+    for number in range(400):
+        (desk.work / f"a{number}").mkdir()
+    return desk
+
+
+def test_an_env_file_that_a_command_makes_deep_in_a_large_project_is_known_at_once(large):
+    (made,) = large.shell("mkdir -p z/z; echo NEW_SECRET=quince-$((6 * 7)) | tee z/z/.env")
+    assert made["output"] == "NEW_SECRET=(redacted)\n"
+
+
+def test_an_env_file_that_the_user_adds_deep_in_a_large_project_is_known_before_it_is_read(large):
+    go_on = threading.Event()
+    read = uses("file_read", path="z/z/.env")
+    read.events.insert(0, go_on)
+    large.begin(read)
+    large.model.await_requests(1)
+    put(large.work / "z/z/.env", ENV)
+    go_on.set()
+    large.wait()
+    assert large.results()[0]["content"] == SHOWN
