@@ -17,16 +17,16 @@ class Staging:
         self.git = git
         self._variables = {"GIT_INDEX_FILE": str(git.view.git_dir / _INDEX)}
         self._begun_from: str | None = None
-        self._is_the_whole_index = False
-        """Whether the worktree's index held nothing but the parent, so that ours began as a plain copy."""
+        self._began_as_a_plain_copy = False
+        """Whether nothing was staged in the worktree's index, so that ours needed no reset."""
 
     async def begin(self, parent: str, *, is_anything_staged: bool = True) -> None:
         view = self.git.view
         with writing_to(view.git_dir):
             # A copy has the stat data, which saves Git from reading every file again.
             view.copy_seed_index(_INDEX)
-        self._is_the_whole_index = not (is_anything_staged or view.real_index_has_changed())
-        if not self._is_the_whole_index:
+        self._began_as_a_plain_copy = not (is_anything_staged or view.real_index_has_changed())
+        if not self._began_as_a_plain_copy:
             await self.git.run("read-tree", "--reset", parent, variables=self._variables)
         self._begun_from = parent
 
@@ -34,7 +34,7 @@ class Staging:
     def knows_what_is_left(self) -> bool:
         """Whether our index is what the worktree's will be after the commit. A hook could change ours."""
         is_untouched = not (self.git.config.runs_programs or self.git.view.real_index_has_changed())
-        return self._is_the_whole_index and is_untouched
+        return self._began_as_a_plain_copy and is_untouched
 
     async def unstaged(self) -> list[str]:
         return (await self.git.uncommitted(self._variables))[1]

@@ -14,7 +14,6 @@ from protocol.session import Session
 from supervisor.base.concurrency import Signal, all_of
 from supervisor.base.layout import SessionFiles, checkpoint_file, session_ids
 from supervisor.base.redaction import Redactor
-from supervisor.base.storage import StorageFailed
 from supervisor.checkpoints.store import Store
 from supervisor.sessions.live import LiveSession
 from supervisor.sessions.queue import Queue
@@ -51,17 +50,11 @@ class Sessions:
         return [session.state for session in self.loaded.values() if not (session.fault or session.damage)]
 
     async def until_synced(self, prefix: str) -> None:
-        """Waits for the sessions whose id begins so, and for their subagents."""
-
-        async def wait_for(session: LiveSession) -> None:
-            # The session's next write fails too, and that is what its clients are shown.
-            with contextlib.suppress(StorageFailed):
-                await session.until_synced()
-
+        """Waits for the sessions whose id begins so, and for their subagents. Raises `StorageFailed`."""
         named = [session for name, session in self.loaded.items() if name.startswith(prefix.strip().lower())]
         unsynced = {one for session in named for one in (session, *session.subagents) if not one.is_synced}
         if unsynced:
-            await all_of(*(functools.partial(wait_for, session) for session in unsynced))
+            await all_of(*(session.until_synced for session in unsynced))
 
     def store(self, project_key: str) -> Store:
         path = checkpoint_file(self.home, project_key)

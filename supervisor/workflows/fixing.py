@@ -54,10 +54,11 @@ async def fix(run: Run) -> Report:
             return Report(f"The tests pass, after {wording.count(number, 'round')}.{skipped}")
         if (module := broken_runs.missing_module(tests)) and module == broken_runs.missing_module(first):
             return _cannot_run(f"`{module}` cannot be imported, and a round did not change that.")
+    rounds = wording.count(most, "round")
     if tests_have_passed(tests):
-        verdict = f"The tests are not mended, after {wording.count(most, 'round')}. They pass only with changes to the tests."
+        verdict = f"The tests are not mended, after {rounds}. They pass only with changes to the tests."
     else:
-        verdict = f"The tests still fail, after {wording.count(most, 'round')}."
+        verdict = f"The tests still fail, after {rounds}."
     return Report(f"{_listed([*weakened, *tests['failures']])}\n\n{verdict}".strip(), succeeded=False)
 
 

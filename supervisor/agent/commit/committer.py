@@ -381,7 +381,7 @@ class Committer:
         return entries.listed(moves), notes
 
     async def _unstaged_if_known(self) -> list[str] | None:
-        """Usually this need not wait for the worktree's index. Both are slow in a large project."""
+        """Runs while the worktree's index is updated, since each is slow in a large project."""
         if self._staging and self._staging.knows_what_is_left:
             with contextlib.suppress(GitFailed):  # It is tried again, and then says why.
                 return await self._staging.unstaged()
