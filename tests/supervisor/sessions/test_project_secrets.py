@@ -151,6 +151,7 @@ def large(desk):
     desk.open()
     for number in range(400):
         (desk.work / f"a{number}").mkdir()
+    desk.shell("true")  # A first command is slow, and after a second every folder is searched anyway.
     return desk
 
 
@@ -163,9 +164,10 @@ def test_an_env_file_that_the_user_adds_deep_in_a_large_project_is_known_before_
     go_on = threading.Event()
     read = uses("file_read", path="z/z/.env")
     read.events.insert(0, go_on)
+    earlier = len(large.model.requests)
     large.begin(read)
-    large.model.await_requests(1)
+    large.model.await_requests(earlier + 1)
     put(large.work / "z/z/.env", ENV)
     go_on.set()
     large.wait()
-    assert large.results()[0]["content"] == SHOWN
+    assert large.results()[-1]["content"] == SHOWN

@@ -105,8 +105,9 @@ def test_a_long_call_is_on_screen_with_its_button(page, desk, call, start, size)
 def test_queued_prompts_do_not_push_an_approval_out_of_view(page, desk):
     ask_for(page, desk, runs("rm README.md"))
     for number in range(5):
-        send(page, f"Later {number}.")
+        # Send does nothing until the prompt before has been taken.
         expect(page.get_by_role("textbox", name="Prompt")).to_have_value("")
+        send(page, f"Later {number}.")
     expect(button(page, "Withdraw")).to_have_count(5)
     expect(page.get_by_role("region", name="Approval")).to_be_in_viewport(ratio=0.99)
 
