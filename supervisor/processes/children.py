@@ -168,9 +168,6 @@ class Children:
         await self.start_forkserver(module, environment)
         socket.send_fds(self._forkservers[module][1], [b"."], descriptors)
 
-    def has_forkserver(self, module: str) -> bool:
-        return module in self._forkservers
-
     async def start_forkserver(self, module: str, environment: Mapping[str, str]) -> None:
         """Returns at once. The forkserver does its imports meanwhile."""
         async with self._fork_lock:

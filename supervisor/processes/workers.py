@@ -23,8 +23,6 @@ NETWORK_VARIABLES = (
     "SSL_CERT_DIR",
 )
 KEPT_READY_SECONDS = 600
-HEAD_START_SECONDS = 0.5
-"""The first use, such as opening the page, gets the cores for this long before the forkserver's imports."""
 
 Answer = TypeVar("Answer")
 
@@ -113,8 +111,6 @@ class Workers:
                     await self._children.end_forkservers()
                     if not self._users:
                         continue
-                if not self._children.has_forkserver("worker"):
-                    await trio.sleep(HEAD_START_SECONDS)
                 # Not during a job, so that the next one's start does not slow this one's work.
                 if not (self._spare or self._is_taken):
                     with contextlib.suppress(OSError, Failure, WorkerLost):  # Whoever needs one hears why.
