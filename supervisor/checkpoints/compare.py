@@ -1,6 +1,6 @@
 """What differs between checkpoints. Call these inside `Store.reading`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import pygit2
@@ -46,12 +46,19 @@ def _differences(
         return
     olds, news = (store.folder(digest) if digest else {} for digest in (old, new))
     for name in sorted(olds.keys() | news.keys()):
-        sides = olds.get(name), news.get(name)
-        itself = Difference(*map(without_children, sides))
+        before = olds.get(name)
+        after = news.get(name)
+        if before == after:
+            continue
+        itself = Difference(without_children(before), without_children(after))
         if itself.before != itself.after:
             yield prefix + name, itself
-        old_inner, new_inner = (node.digest if node and is_folder(node) else None for node in sides)
-        yield from _differences(store, old_inner, new_inner, prefix + name + b"/")
+        if is_folder(before) or is_folder(after):
+            yield from _differences(store, _listing_of(before), _listing_of(after), prefix + name + b"/")
+
+
+def _listing_of(node: Node | None) -> bytes | None:
+    return node.digest if node and is_folder(node) else None
 
 
 def without_children(node: Node | None) -> Node | None:
@@ -68,8 +75,10 @@ def across(store: Store, spans: Iterable[Span]) -> Delta:
     return {path: delta[path] for path in sorted(delta) if delta[path].before != delta[path].after}
 
 
-def interleaved(store: Store, spans: Iterable[Span]) -> set[bytes]:
+def interleaved(store: Store, spans: Sequence[Span]) -> set[bytes]:
     """Returns the paths that someone else also changed: within a span, or between two spans' changes."""
+    if len(spans) == 1 and not spans[0].mixed:
+        return set()
     left: dict[bytes, Node | None] = {}
     found = set()
     for span in spans:
