@@ -26,7 +26,11 @@ def _effect(order):
 
 def install(role, address):
     director = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    director.connect(address)
+    try:
+        director.connect(address)
+    except (FileNotFoundError, ConnectionRefusedError):  # A spare worker can start as the test ends.
+        director.close()
+        return
     lock = threading.Lock()
 
     def report(label, side, numbers=()):
