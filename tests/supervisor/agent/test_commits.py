@@ -128,6 +128,22 @@ def test_a_draft_cannot_forge_trailers(desk):
     )
 
 
+def test_a_commit_is_the_same_with_a_hook_and_without(desk):
+    """Only with a hook does `git commit` itself make it."""
+
+    def commit_of(name):
+        turn = desk.turn(writes(name))
+        shown = desk.git("show", "-s", "--format=%an %ae %cn %ce%n%B", turn.commit)
+        return shown.replace(turn.id, "TURN")
+
+    desk.model.commit_message = says("Pick pears\n\n# Ripe ones. \t\n\n \n\n  Indented.")
+    desk.open()
+    without = commit_of("a.txt")
+    desk.hook("pre-commit", "true")
+    assert commit_of("b.txt") == without
+    assert "Pick pears\n\n# Ripe ones.\n\n  Indented.\n\n" in without
+
+
 def test_a_sha256_repository_works(desk):
     desk.commit_files({"a": ""}, "--object-format=sha256")
     assert len(desk.open().turn(writes("b")).commit) == 64
