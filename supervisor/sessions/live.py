@@ -212,17 +212,19 @@ class LiveSession:
             return records
 
     async def until_synced(self) -> None:
-        """Returns once all that `state` holds now would survive a power cut."""
-        if self.is_synced:
+        """Returns once all that `state` holds now would survive a power cut, or once storage has failed.
+
+        A failure does not hold an answer back, since clients must be able to show it.
+        """
+        if self.is_synced or self._in_doubt:
             return
         next_sync = self._synced.next
         with trio.move_on_after(NEXT_SYNC_SECONDS):
             await next_sync.wait()
         if not next_sync.is_set():
             async with self._writing:
-                if self._in_doubt:
-                    await self._reload()
-                await self._store(self._journal.sync, syncs=True)
+                with contextlib.suppress(StorageFailed):
+                    await self._store(self._journal.sync, syncs=True)
 
     async def _store(self, write: Callable[[], None], *, syncs: bool) -> None:
         try:

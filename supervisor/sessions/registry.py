@@ -50,7 +50,7 @@ class Sessions:
         return [session.state for session in self.loaded.values() if not (session.fault or session.damage)]
 
     async def until_synced(self, prefix: str) -> None:
-        """Waits for the sessions whose id begins so, and for their subagents. Raises `StorageFailed`."""
+        """Waits for the sessions whose id begins so, and for their subagents."""
         named = [session for name, session in self.loaded.items() if name.startswith(prefix.strip().lower())]
         unsynced = {one for session in named for one in (session, *session.subagents) if not one.is_synced}
         if unsynced:
