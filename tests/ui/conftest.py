@@ -25,13 +25,14 @@ def browser():
 
 
 def _is_complaint(message):
-    """Not a refusal's status code, nor Chromium's remark when a test types before autofocus has run."""
-    return message.type in ("error", "warning") and "Failed to load resource" not in message.text
+    """A request that fails is none, since tests stop the service under an open page."""
+    is_failed_request = message.text.startswith(("Failed to load resource", "WebSocket connection to"))
+    return message.type in ("error", "warning") and not is_failed_request
 
 
 @pytest.fixture
-def page(browser):
-    """Any script error or broken security policy fails the test."""
+def page(browser, make_desk):
+    """Any script error or broken security policy fails the test. The page closes before any desk does."""
     errors = []
     with browser.new_context() as context:
         page = context.new_page()

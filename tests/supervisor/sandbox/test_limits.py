@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from supervisor.processes.watchdog import machine_memory
-from tests.support.desk import eventually
+from tests.support.desk import eventually, is_gone
 from tests.support.model import runs, says, writes
 from tests.support.needs import need
 
@@ -52,8 +52,9 @@ def test_a_process_in_the_background_is_ended_and_the_model_and_the_user_are_tol
     waits = f"(until [ -e go ]; do sleep 0.02; done; {HOLDS_MEMORY.format(200 * 2**20)}) > /dev/null &"
     tight.begin(runs(waits), says("Waiting.", ended, *writes("a.txt").events[:1]))
     tight.await_text("Waiting.")
+    waiting = tight.commands("held")
     (tight.work / "go").touch()
-    eventually(lambda: not tight.commands("held"))
+    eventually(lambda: all(map(is_gone, waiting)))
     # The script starts again after each message, and must not start the process again.
     tight.model.script = []
     ended.set()
