@@ -7,7 +7,9 @@ import struct
 import sys
 from typing import Literal, Protocol
 
-Peer = Literal["ours", "another account", "gone"]
+from protocol.listeners import LISTENING, TABLES, Address, ListedSocket, sockets_in
+
+Peer = Literal["ours", "another account", "gone", "unknown"]
 
 # Linux finds one socket by its addresses, as sock_diag(7) describes.
 _NETLINK_SOCK_DIAG = 4
@@ -18,12 +20,11 @@ _HEADER = struct.Struct("=IHHII")
 _QUESTION = struct.Struct("=BBxxI36sIII")
 _ANSWER = struct.Struct("=xB62xII")
 _ESTABLISHED = 1
-_LISTENING = 10
 
 
 class Connection(Protocol):
-    def getsockname(self) -> tuple[str, int]: ...
-    def getpeername(self) -> tuple[str, int]: ...
+    def getsockname(self) -> Address: ...
+    def getpeername(self) -> Address: ...
     def getsockopt(self, level: int, option: int, length: int, /) -> bytes: ...
 
 
@@ -32,20 +33,33 @@ def peer_of(connection: Connection) -> Peer:
     if sys.platform != "linux":
         return "ours"
     try:
-        found = _look_up(connection.getpeername(), connection.getsockname())
-        our_state = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0]
+        near, far = connection.getsockname(), connection.getpeername()
+        # A lookup that cannot find even our own end does not work on this system.
+        look_up = next((way for way in (_ask_the_kernel, _read_the_tables) if way(near, far)), None)
+        found = look_up(far, near) if look_up else None
+        is_open = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _ESTABLISHED
     except OSError:
         return "gone"
+    if look_up is None:
+        return "unknown"
     if found is None:  # An open connection may come from outside this kernel, as from Windows to WSL.
-        return "ours" if our_state == _ESTABLISHED else "gone"
-    owner, inode = found
-    if not inode:  # A socket that its program has closed no longer has an owner.
+        return "ours" if is_open else "gone"
+    if not found.inode:  # A socket that its program has closed no longer has an owner.
         return "gone"
-    return "ours" if owner in (os.getuid(), 0) else "another account"
+    return "ours" if found.owner in (os.getuid(), 0) else "another account"
 
 
-def _look_up(source: tuple[str, int], target: tuple[str, int]) -> tuple[int, int] | None:
-    """Returns the owner and the inode of the socket that is connected from `source` to `target`."""
+def _read_the_tables(source: Address, target: Address) -> ListedSocket | None:
+    """It is slower than asking, but also works where netlink sockets are forbidden."""
+    for name in TABLES:
+        with contextlib.suppress(FileNotFoundError), open(f"/proc/self/net/{name}", "rb") as table:
+            for found in sockets_in([table.fileno()]):
+                if (found.local, found.remote) == (source, target):
+                    return found
+    return None
+
+
+def _ask_the_kernel(source: Address, target: Address) -> ListedSocket | None:
     hosts = (socket.inet_aton(source[0]), socket.inet_aton(target[0]))
     addresses = struct.pack("!HH16s16s", source[1], target[1], *hosts)
     question = _QUESTION.pack(socket.AF_INET, socket.IPPROTO_TCP, _ANY, addresses, 0, _ANY, _ANY)
@@ -57,6 +71,6 @@ def _look_up(source: tuple[str, int], target: tuple[str, int]) -> tuple[int, int
         kernel.send(header + question)
         answer = kernel.recv(4096, socket.MSG_DONTWAIT)
         if _HEADER.unpack_from(answer)[1] == _BY_FAMILY:
-            state, owner, inode = _ANSWER.unpack_from(answer, _HEADER.size)
-            return None if state == _LISTENING else (owner, inode)
+            found = ListedSocket(source, target, *_ANSWER.unpack_from(answer, _HEADER.size))
+            return None if found.state == LISTENING else found
     return None

@@ -145,7 +145,7 @@ class Network:
         assert loopback
 
         async def exchange(near: Socket) -> None:
-            if peer_of(near) == "another account":
+            if peer_of(near) != "ours":
                 return
             unconnected = await loopback.new_socket(_family_of(server.address))
             with await _connected(unconnected, *server[:2]) as far:

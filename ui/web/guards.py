@@ -19,6 +19,10 @@ _PAGE_POLICY = (
 # xterm.js writes its own styles. It has a frame to itself, so that the page's policy can stay strict.
 _TERMINAL = f"{assets.ADDRESS}/panel/terminal-frame.html"
 _TERMINAL_POLICY = f"{_POLICY}; style-src 'self' 'unsafe-inline'; frame-ancestors 'self'"
+_UNKNOWN_ACCOUNT = (
+    "This system does not say which account has connected, so nobody is let in. "
+    "The service needs netlink sockets or /proc/net/tcp. Meanwhile, use `tinyharness attach`."
+)
 _HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -68,7 +72,10 @@ async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 def _check_account(request: web.Request) -> None:
     """Another account can read the launcher's arguments, and have our port while the service is stopped."""
     connection = request.get_extra_info("socket")
-    if connection is None or peer_of(connection) != "ours":
+    peer = peer_of(connection) if connection else "gone"
+    if peer == "unknown":
+        raise Forbidden(403, "unknown_account", _UNKNOWN_ACCOUNT)
+    if peer != "ours":
         raise Forbidden(403, "foreign_account", "Only the account that runs TinyHarness may use it.")
 
 
