@@ -7,9 +7,11 @@ import collections
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+
+from supervisor.base.storage import opened_folder
 
 _CLOCK_TICK_NS = 50_000_000
 _COARSE_CLOCK_TICK_NS = 2_000_000_000
@@ -70,16 +72,6 @@ class FolderSearch:
                     subfolders.append(f"{folder}{entry.name}/")
         entered = filter(enters, sorted(subfolders))
         return _Listing(changed if is_settled(changed) else None, tuple(sorted(matches)), tuple(entered))
-
-
-@contextlib.contextmanager
-def opened_folder(path: str | bytes) -> Iterator[int]:
-    """A `stat` from here is much quicker than one that follows the whole path."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def change_time(path: str, within: int | None = None) -> int | None:

@@ -43,12 +43,19 @@ def writing_to(where: Path) -> Iterator[None]:
         raise StorageFailed(where, error) from error
 
 
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+@contextlib.contextmanager
+def opened_folder(path: Path | str | bytes) -> Iterator[int]:
+    """A `stat` from here is much quicker than one that follows the whole path."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        os.fsync(descriptor)
+        yield descriptor
     finally:
         os.close(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    with opened_folder(folder) as descriptor:
+        os.fsync(descriptor)
 
 
 def make_folder(folder: Path) -> None:

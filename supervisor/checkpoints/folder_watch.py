@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from supervisor.base.folder_search import opened_folder
+from supervisor.base.storage import opened_folder
 from supervisor.checkpoints.activity import Activity, file_clock
 from supervisor.checkpoints.capture import Walk
 from supervisor.checkpoints.compare import Tree, is_folder

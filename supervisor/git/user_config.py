@@ -56,6 +56,7 @@ class UserConfig:
     runs_programs: bool = False
     """Whether a commit would run a hook, or a filter other than that of Git LFS."""
     may_sign: bool = False
+    """False only if commits are certainly not signed. `history.signs` lets Git read the value."""
 
     @property
     def has_other_filters(self) -> bool:

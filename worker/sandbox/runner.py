@@ -56,7 +56,7 @@ def live(channel: BlockingChannel) -> None:
         descendants.adopt_orphans()
         has_two_networks = policy.network and policy.loopback
         proc = os.open("/proc", os.O_PATH) if has_two_networks else None
-        sockets = unix_sockets.to_cover(policy)
+        sockets = unix_sockets.to_cover(policy) if policy.level == "full" else set()
         confine.prepare_for_commands(policy)
         to_inner, to_keeper = socket.socketpair()
         if inner := os.fork():
