@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import sys
+from types import ModuleType
 
 import click
 
@@ -46,6 +47,16 @@ _MODULE_OF = {
 }
 
 
+def _imported(name: str) -> ModuleType:
+    """An import makes many objects and hardly any garbage, so collecting would only slow the start."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULE_OF)
@@ -69,7 +80,7 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULE_OF:
             return None
-        members = vars(importlib.import_module(f"ui.cli.{_MODULE_OF[cmd_name]}")).values()
+        members = vars(_imported(f"ui.cli.{_MODULE_OF[cmd_name]}")).values()
         return next(
             member for member in members if isinstance(member, click.Command) and member.name == cmd_name
         )
