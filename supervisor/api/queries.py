@@ -141,9 +141,16 @@ async def follow(context: RequestContext, request: q.Follow) -> NoReturn:
                 earlier_turns=skipped,
             )
             if is_new(sent, "", update.session) or update.turns or update.steps:
-                await context.reply(update)
-                await trio.sleep(UPDATE_PAUSE_SECONDS)
+                await _send_and_pause(context, session, update)
             await first_of(*wake_ups)
+
+
+async def _send_and_pause(context: RequestContext, session: LiveSession, update: v.Update) -> None:
+    """The pause gathers streamed pieces into one update. A turn's end does not wait for it."""
+    open_turns = session.state.open_turn_ids
+    await context.reply(update)
+    with trio.move_on_after(UPDATE_PAUSE_SECONDS):
+        await session.changed.until(lambda: session.state.open_turn_ids != open_turns)
 
 
 @handles(q.GetDiff)
