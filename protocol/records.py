@@ -34,6 +34,7 @@ OperationKind = Literal[
     "commit",
     "git",
     "create",
+    "first_worktree",
     "recreate",
     "install",
     "undo",
@@ -271,6 +272,8 @@ class SessionCreated(Fact, frozen=True, tag="session_created"):
     in_place: bool = False
     """The session only reads `project`, which need not be a repository. It has no worktree or branch."""
     imported: bool = False
+    deferred: bool = False
+    """The worktree is made when it is first needed, from the checkout as it then stands."""
     subfolder: str = ""
     """The folder of the project in which the user started, and in which the model works."""
     follows_checkout: bool = False
@@ -299,7 +302,7 @@ class Relocated(Fact, frozen=True, tag="located"):
 
 
 class BaseChosen(Fact, frozen=True, tag="based"):
-    """An imported session gets its first worktree, from where the source now stands."""
+    """An imported or deferred session gets its first worktree, from where the source now stands."""
 
     base: str
     source_branch: str | None

@@ -122,6 +122,8 @@ class NewSession(Request[v.SessionView], frozen=True):
     """None takes the user's default for the project."""
     init: bool = False
     """Make the folder a Git repository if it is not one."""
+    defer: bool = False
+    """If possible, make the worktree only when it is first needed."""
 
 
 class Import(Request[v.Imported], frozen=True):

@@ -480,6 +480,10 @@ class Session(msgspec.Struct, frozen=True):
     def awaits_its_first_worktree(self) -> bool:
         return self.origin.imported and not self._has_succeeded("recreate")
 
+    @property
+    def worktree_is_deferred(self) -> bool:
+        return self.origin.deferred and not self._has_succeeded("first_worktree")
+
     def _has_succeeded(self, kind: OperationKind) -> bool:
         return any(
             op.kind == kind and op.state is OperationState.SUCCEEDED for op in self.operations.values()

@@ -83,9 +83,9 @@ class Confinement:
             make_folder(self._cache)
             make_folder(self.temporary)
 
-    def job(self, settings: Settings, skills: Iterable[Path] = ()) -> WorktreeJob:
+    def job(self, settings: Settings, skills: Iterable[Path] = (), *, writing: bool = True) -> WorktreeJob:
         """The worker runs only our own code, and reads only the paths that the supervisor has allowed."""
-        policy = self.with_skills(self._policy(network=True), skills)
+        policy = self.with_skills(self._policy(network=True, writing=writing), skills)
         if any(Path(folder) in self.bounds.home.parents for folder in ("/tmp", "/var/tmp")):
             # Otherwise the private /tmp would hide the home folder.
             policy = replace(policy, read_only=(*policy.read_only, str(self.bounds.home)))

@@ -19,10 +19,11 @@ from protocol.states import WAITING_FOR_A_PERSON, OperationState, TurnState
 from supervisor import workflows
 from supervisor.agent.commit.committer import Committer
 from supervisor.agent.commit.git_takeover import Takeover
+from supervisor.agent.loop import without_worktree
 from supervisor.agent.loop.conversation import converse
 from supervisor.agent.tools import editing_subagents
 from supervisor.agent.turn.context import Stopped, TurnContext
-from supervisor.agent.turn.extensions import Extensions, extensions_of
+from supervisor.agent.turn.extensions import NO_EXTENSIONS, Extensions, extensions_of
 from supervisor.base.concurrency import first_of
 from supervisor.base.storage import StorageFailed, replace_file, sync_folder
 from supervisor.processes.workers import WorkerLost
@@ -118,6 +119,10 @@ class Driver:
             await first_of(context.take_slot, overtaken)
         if context.turn.state is not TurnState.RUNNING:
             return None
+        if without_worktree.can_begin(context):
+            await converse(context, Committer(context), NO_EXTENSIONS)
+            if context.turn.is_finished and not context.turn.operations:
+                return await context.advance(r.TurnEnded(context.id, TurnState.COMPLETED))
         try:
             await make_ready(self._workspace)
         except Refusal as refusal:
@@ -171,7 +176,7 @@ class Driver:
         turn = context.turn
         chosen = extensions_of(self._service, self._session, context.resolved)
         if turn.options.source == "eval":
-            chosen = Extensions([], [], {}, {}, {})
+            chosen = NO_EXTENSIONS
         if turn.needs_a_model and not turn.is_finished:
             context.endpoint()
         if turn.options.managed and not any(hook.source == "managed" for hook in chosen.listed):

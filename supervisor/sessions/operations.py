@@ -10,7 +10,12 @@ from protocol.settings import Settings
 from protocol.states import OperationState, TurnState
 from protocol.tools.added import MCP_PREFIX
 
-_NAMES = {"pull_request": "pull request", "unapply": "undo of the apply", "refresh": "copy from the checkout"}
+_NAMES = {
+    "pull_request": "pull request",
+    "unapply": "undo of the apply",
+    "refresh": "copy from the checkout",
+    "first_worktree": "making of the worktree",
+}
 
 
 def name_of(operation: Operation) -> str:

@@ -4,7 +4,7 @@ import os
 import secrets
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -20,6 +20,7 @@ from protocol.views import SessionView
 from supervisor.base.layout import SessionFiles, project_key, worktree_folder
 from supervisor.base.storage import make_folder, sync_folder, writing_to
 from supervisor.config.hidden_paths import hidden_paths
+from supervisor.config.resolve import without_keys
 from supervisor.git.source import Source, existing_folder
 from supervisor.git.worktree import Worktree, branch_name
 from supervisor.journal.store import Journal
@@ -57,15 +58,24 @@ async def create(
     source = await starting_point.find_or_make(
         service.children, service.home, request.repository, init=request.init
     )
-    start = await starting_point.choose(service.home, source, request)
     name = name or secrets.token_hex(6)
+    if head := await starting_point.head_if_deferred(service.home, source, request):
+        origin = msgspec.structs.replace(
+            origin_of(service.home, source, head, name),
+            subfolder=subfolder_of(source.root, request.repository),
+            follows_checkout=True,
+            deferred=True,
+        )
+        known = [r.VariablesChanged(without_keys(variables))] if variables else []
+        missing = r.StatusChanged(abandoned=False, cleaned=True)
+        return await _create_without_a_worktree(service, origin, source, then=[missing, *known])
+    start = await starting_point.choose(service.home, source, request)
     origin = msgspec.structs.replace(
         origin_of(service.home, source, (start.commit, start.branch), name),
         subfolder=subfolder_of(source.root, request.repository),
         follows_checkout=start.status is not None,
         unborn=start.unborn,
     )
-    path = Path(origin.worktree)
     operation = f"{name}-o1"
     opening: list[r.Record] = [
         origin,
@@ -81,9 +91,7 @@ async def create(
         )
         async with service.sessions.use(name) as session:
             try:
-                with writing_to(path.parent):
-                    make_folder(path.parent)
-                notes, then = await _fill(Workspace(service, session), source, start)
+                notes, then = await make_worktree(Workspace(service, session), source, start)
                 installing = await install.for_a_new_session(Workspace(service, session), variables)
                 notes += installing.notes
                 then += installing.records
@@ -99,9 +107,13 @@ async def create(
         service.creating.discard(name)
 
 
-async def _fill(workspace: Workspace, source: Source, start: Start) -> tuple[list[str], list[r.Record]]:
-    """Makes the worktree. Returns what to tell the user, and what to record with its creation."""
+async def make_worktree(
+    workspace: Workspace, source: Source, start: Start
+) -> tuple[list[str], list[r.Record]]:
+    """Returns what to tell the user, and what to record with the worktree's creation."""
     service = workspace.service
+    with writing_to(workspace.worktree.path.parent):
+        make_folder(workspace.worktree.path.parent)
     workspace.session.source = source
     staged = await copying.staged_tree(workspace.worktree, source, start.status)
     await workspace.worktree.create(staged)
@@ -140,16 +152,30 @@ async def create_in_place(service: Service, folder: str) -> SessionView:
         in_place=True,
     )
     note = f"{root} is not a Git checkout, so this session has no worktree and can only read."
-    operation = f"{name}-o1"
+    return await _create_without_a_worktree(service, origin, notes=(note,))
+
+
+async def _create_without_a_worktree(
+    service: Service,
+    origin: r.SessionCreated,
+    source: Source | None = None,
+    *,
+    notes: tuple[str, ...] = (),
+    then: Sequence[r.Record] = (),
+) -> SessionView:
+    operation = f"{origin.session}-o1"
     opening: list[r.Record] = [
         origin,
         r.OperationProposed(None, operation, "create"),
         r.IntentCommitted(None, operation),
-        r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=(note,)),
+        r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=notes),
+        *map(service.redactor.struct, then),
     ]
-    files = SessionFiles(home, name)
+    files = SessionFiles(service.home, origin.session)
     await trio.to_thread.run_sync(begin_journal, service.scratch, service.generation, files, _now(opening))
-    async with service.sessions.use(name) as session:
+    async with service.sessions.use(origin.session) as session:
+        session.source = source
+        session.announce()
         return session_view(session)
 
 

@@ -14,7 +14,7 @@ from supervisor.git import gc_pins, history
 from supervisor.git.source import find_source
 from supervisor.git.worktree import Worktree
 from supervisor.sessions import operations
-from supervisor.worktrees import conflicts
+from supervisor.worktrees import conflicts, first_worktree
 from supervisor.worktrees.recreate import recreate, register
 from supervisor.worktrees.workspace import Workspace
 
@@ -67,7 +67,9 @@ async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
     if tip is not None and tip != session.state.tip:
         await _keep_if_rewritten(worktree, session.state.tip, tip)
         await session.record(r.WorktreeSeen(tip))
-    if _is_missing(worktree):
+    if session.state.worktree_is_deferred:
+        await first_worktree.make(workspace)
+    elif _is_missing(worktree):
         await recreate(workspace)
     await workspace.close_spans_left_open()
     await conflicts.notice(workspace)

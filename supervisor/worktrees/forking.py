@@ -87,8 +87,9 @@ async def _after(workspace: Workspace, turn: Turn) -> tuple[list[r.Entry], str |
     copied = entries[:last]
     if turn.spans:
         return copied, turn.spans[-1].after
-    if checkpoint := (await trio.to_thread.run_sync(fold, copied)).checkpoint:
-        return copied, checkpoint
+    then = await trio.to_thread.run_sync(fold, copied)
+    if then.checkpoint or then.worktree_is_deferred:
+        return copied, then.checkpoint
     # No turn had changed anything yet, so the next checkpoint comes nearest.
     for entry in entries[last:]:
         if isinstance(entry.record, r.CheckpointTaken | r.CheckpointKept):
@@ -101,7 +102,9 @@ async def for_a_subagent(
 ) -> None:
     state = workspace.session.state
     base = await workspace.head_at(checkpoint)
-    origin = replace(_origin(workspace, name), task=task, base=base, imported=False, follows_checkout=False)
+    origin = replace(
+        _origin(workspace, name), task=task, base=base, imported=False, deferred=False, follows_checkout=False
+    )
     creation = f"{name}-o1"
     created: list[r.Record] = [
         r.OperationProposed(None, creation, "create"),

@@ -6,7 +6,17 @@ from protocol.errors import Refusal
 from protocol.session import Operation
 from protocol.states import OperationState
 from supervisor.sessions import operations
-from supervisor.worktrees import advancing, install, paths, recreate, removal, shipping, undo, updating
+from supervisor.worktrees import (
+    advancing,
+    first_worktree,
+    install,
+    paths,
+    recreate,
+    removal,
+    shipping,
+    undo,
+    updating,
+)
 from supervisor.worktrees.checkout import transfer
 from supervisor.worktrees.workspace import Workspace
 
@@ -26,6 +36,7 @@ _SETTLE: dict[str, Callable[[Workspace, Operation, str], Awaitable[None]]] = {
     "refresh": transfer.settle,
     "abandon": removal.settle_abandon,
     "cleanup": removal.settle_cleanup,
+    "first_worktree": first_worktree.settle,
     "recreate": recreate.settle,
     "install": install.settle,
 }

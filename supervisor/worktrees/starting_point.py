@@ -12,6 +12,7 @@ from protocol.home import Home
 from supervisor.base.storage import make_folder, writing_to
 from supervisor.config.hidden_paths import hidden_paths
 from supervisor.config.resolve import is_live_by_default
+from supervisor.config.worktree_choices import remembered
 from supervisor.git import commits, uncommitted
 from supervisor.git.program import Git
 from supervisor.git.source import Source, find_source
@@ -49,6 +50,20 @@ async def choose(home: Home, source: Source, request: q.NewSession) -> Start:
         is_live = not is_from_a_commit and is_live_by_default(home, source.root)
     commit = head or await commits.stand_in(source.git, await commits.empty_tree(source.git), [])
     return Start(commit, branch, status, unborn=head is None, live=is_live)
+
+
+async def head_if_deferred(
+    home: Home, source: Source, request: q.NewSession
+) -> tuple[str, str | None] | None:
+    """Returns HEAD and its branch if the worktree can wait. It cannot if more than Git's files go into it."""
+    if not request.defer or request.clean or request.start is not None:
+        return None
+    is_live = is_live_by_default(home, source.root) if request.live is None else request.live
+    choice = remembered(home, str(source.root))
+    if is_live or (choice and choice.install) or (source.root / ".worktreeinclude").is_file():
+        return None
+    head, branch = await source.position()
+    return (head, branch) if head else None
 
 
 async def _from_a_name(source: Source, name: str) -> Start:

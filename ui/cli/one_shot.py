@@ -34,7 +34,7 @@ def print_answer(prompt: str | None, allow_tools: bool, latest: bool, model: str
         os.environ["AGENT_MODEL"] = model
     client = common.client()
     known = sessions_here(client.ask(q.ListSessions())) if latest else []
-    session = known[0] if known else client.ask(q.NewSession(os.getcwd(), or_in_place=True))
+    session = known[0] if known else client.ask(q.NewSession(os.getcwd(), or_in_place=True, defer=True))
     request = q.Send(prompt, uuid.uuid4().hex, one_shot=True, allow_tools=allow_tools, session=session.id)
     turn = run_once(client, session, request, is_new=not known)
     report(turn, lambda _: None, 0 if turn.limit == "steps" else exit_code_of(turn))
@@ -65,7 +65,7 @@ def run_once(
             shown_by=shown_by,
         )
     finally:
-        if is_new and session.has_worktree and not (turn and turn.change_count):
+        if is_new and not session.in_place and not (turn and turn.change_count):
             with contextlib.suppress(Refusal):
                 client.ask(q.Cleanup(session=session.id))
     if not common.wants_json() and (turn.commit or turn.state is not TurnState.COMPLETED):

@@ -127,7 +127,7 @@ def run(
     view = (
         with_live(client, known[0], live)
         if known
-        else client.ask(q.NewSession(os.getcwd(), or_in_place=True, live=live))
+        else client.ask(q.NewSession(os.getcwd(), or_in_place=True, defer=True, live=live))
     )
     if title:
         client.ask(q.RunCommand(f"/session title {title}", session=view.id))

@@ -21,14 +21,19 @@ from supervisor.base.concurrency import all_of, first_of
 
 
 async def converse(context: TurnContext, committer: Committer, chosen: Extensions) -> None:
-    """Returns once the model has no more to say. However it ends, the turn's processes are gone."""
+    """Returns once the model has no more to say, or calls a tool while the worktree is deferred.
+
+    However it ends, the turn's processes are gone.
+    """
     confinement = await context.workspace.confinement()
     service = context.service
     settings = context.turn.settings
     async with service.workers.take() as worker, contextlib.AsyncExitStack() as stack:
         model = Model(context, worker)
         pipeline = await stack.enter_async_context(Pipeline(context, confinement, worker, model, chosen))
-        conversation = Conversation(pipeline, committer, confinement.job(settings, _skill_folders(context)))
+        is_deferred = context.session.state.worktree_is_deferred
+        job = confinement.job(settings, _skill_folders(context), writing=not is_deferred)
+        conversation = Conversation(pipeline, committer, job)
         service.busy_workers[context.session.state.id] = worker
         try:
             await first_of(
@@ -90,6 +95,8 @@ class Conversation:
             )
         await toolbox.own_tools.begin()
         await toolbox.mcp_servers.begin()
+        if context.session.state.worktree_is_deferred:
+            return await self._ask_until_a_tool_is_called()
         await self._work_until_finished()
         await formatter_offer.make(context)
         await toolbox.spans.keep_ahead()
@@ -100,6 +107,10 @@ class Conversation:
         assert query
         request = Request("query", query.system, [Prompt(query.text)], query.tools, reply_schema=query.schema)
         await self._model.ask(lambda _: request)
+
+    async def _ask_until_a_tool_is_called(self) -> None:
+        while not (self._context.turn.is_finished or self._context.turn.operations):
+            await self._step()
 
     async def _work_until_finished(self) -> None:
         context = self._context

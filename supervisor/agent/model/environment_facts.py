@@ -4,9 +4,10 @@ The first facts go into the system prompt, and stay as they are there. A later c
 """
 
 import contextlib
-import os
 import platform
+from collections.abc import Iterator
 from datetime import date
+from pathlib import Path
 
 from protocol import records as r
 from protocol.errors import Refusal
@@ -17,6 +18,8 @@ from protocol.states import OperationState
 from supervisor.agent.turn.context import TurnContext
 from supervisor.base.wording import name_some, one_line
 from supervisor.config import project_approvals
+from supervisor.git.source import is_ignored
+from supervisor.worktrees.checkout import sides
 from supervisor.worktrees.installers import install_command
 from supervisor.worktrees.workspace import Workspace
 
@@ -70,13 +73,19 @@ def _branch(state: Session) -> str:
 
 async def _uncommitted(workspace: Workspace) -> str:
     try:
+        if workspace.session.state.worktree_is_deferred:
+            status = await sides.status_of(workspace, await sides.known_source(workspace))
+            return _named(sorted(status.changed - status.unwatched))
         git = await workspace.worktree.git.without_filters()
     except Refusal:
         return "unknown"
     listing = ("status", "--porcelain", "-z", "--no-renames", "--ignore-submodules=all", "-unormal")
     done = await git.attempt(*listing, limit=_STATUS_BYTES)
-    names = [one_line(row[3:], 100) for row in done.output.decode(errors="replace").split("\0")[:-1]]
-    return "unknown" if done.code else name_some(names) or "nothing"
+    return "unknown" if done.code else _named([row[3:] for row in done.output.split(b"\0")[:-1]])
+
+
+def _named(paths: list[bytes]) -> str:
+    return name_some([one_line(path.decode(errors="replace"), 100) for path in paths]) or "nothing"
 
 
 def _about_commands(workspace: Workspace, level: Level) -> dict[str, str]:
@@ -105,10 +114,18 @@ def _dependencies(state: Session) -> str:
         has_worked = install.state is OperationState.SUCCEEDED
         command = one_line(install.call.arguments["command"], 120)
         return f"`{command}` {'installed them' if has_worked else 'did not succeed'}."
-    names: set[str] = set()
-    for folder in {state.folder, state.working_folder}:
-        with contextlib.suppress(OSError):
-            names.update(os.listdir(folder))
+    names = {path.name for path in _top_files(state)}
     if present := sorted(names.intersection(_DEPENDENCY_FOLDERS)):
         return f"There is {', '.join(present)}."
     return "None were installed in this copy." if install_command(names, lambda _: True) else ""
+
+
+def _top_files(state: Session) -> Iterator[Path]:
+    """Lists the root and the working folder. A deferred worktree will have what Git does not ignore."""
+    root = Path(state.origin.project if state.worktree_is_deferred else state.folder)
+    for folder in {root, root / state.origin.subfolder}:
+        with contextlib.suppress(OSError):
+            for path in folder.iterdir():
+                is_a_dependency = path.name in _DEPENDENCY_FOLDERS
+                if not (is_a_dependency and state.worktree_is_deferred and is_ignored(root, path)):
+                    yield path

@@ -61,7 +61,12 @@ def _project_instructions(session: Session, folder: str) -> tuple[Path, str] | N
         """A link may lead to another instruction file, and never to an ignored file such as `.env`."""
         return path.resolve().suffix.lower() == ".md" and is_ignored(project, path)
 
-    copied = _instruction_file(worktree / folder, worktree)
+    if session.worktree_is_deferred:
+        copied = _instruction_file(
+            project / folder, project, lambda path: not is_ignored(project, path.resolve())
+        )
+    else:
+        copied = _instruction_file(worktree / folder, worktree)
     own = _instruction_file(project / folder, project, is_only_in_the_checkout)
     found = [file for file in (copied, own) if file]
     return min(found, key=lambda file: _NAMES.index(file[0].name.lower()), default=None)
@@ -153,13 +158,12 @@ async def load(
     if news:
         await context.advance(r.Interjected(turn.id, "rules", news))
     memory = turn.settings.project_memory
-    is_wanted = memory.enabled and memory.auto_inject and turn.settings.shares_context
     is_first = not any(
         interjection.source == "map"
         for earlier in state.remembered_turns
         for interjection in earlier.interjections
     )
-    if is_wanted and is_first and (memory.auto_index or await trio.Path(job.index_file).exists()):
+    if wants_a_map(turn) and is_first and (memory.auto_index or await trio.Path(job.index_file).exists()):
         # At about four bytes a token, that is an eighth of the window.
         size = min(memory.max_injected_bytes, window // 2) if window else memory.max_injected_bytes
         order = j.AskMap("map", turn.task[:2000], _INDEX_AHEAD_SECONDS, size)
@@ -168,6 +172,11 @@ async def load(
             await context.advance(
                 r.Interjected(turn.id, "map", f"Files that may matter, with what they define:\n{outline}")
             )
+
+
+def wants_a_map(turn: Turn) -> bool:
+    memory = turn.settings.project_memory
+    return memory.enabled and memory.auto_inject and turn.settings.shares_context
 
 
 def _failed_commit(session: Session, turn: Turn) -> r.Interjected | None:

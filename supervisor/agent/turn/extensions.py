@@ -46,6 +46,9 @@ class Extensions:
         return [os.path.realpath(os.path.expanduser(folder)) for folder in folders]
 
 
+NO_EXTENSIONS = Extensions([], [], {}, {}, {})
+
+
 def extensions_of(
     service: Service,
     session: LiveSession,

@@ -37,7 +37,7 @@ class Spans:
         context = self._context
         async with self._capturing:
             with contextlib.suppress(CheckpointError):
-                if context.turn.can_commit:
+                if context.turn.can_commit and not context.session.state.worktree_is_deferred:
                     with trio.move_on_after(HEAD_START_SECONDS):
                         await self._is_needed.wait()
                     self._ahead = await context.workspace.capture(), trio.current_time()

@@ -16,7 +16,13 @@ _A_MOMENT_SECONDS = 0.1
 async def notice(workspace: Workspace, turn: Turn) -> str | None:
     """Returns None if the checkout is as it was at the last look, which then costs one `git status`."""
     session = workspace.session
-    if not session.state.has_worktree or session.state.live or _began_with_the_session(session.state, turn):
+    state = session.state
+    if (
+        not state.has_worktree
+        or state.worktree_is_deferred
+        or state.live
+        or _began_with_the_session(state, turn)
+    ):
         return None
     try:
         if session.source is None or str(session.source.root) != session.state.origin.project:

@@ -30,6 +30,14 @@ async def source_of(workspace: Workspace) -> Source:
     return await find_source(workspace.service.children, workspace.worktree.origin.project)
 
 
+async def known_source(workspace: Workspace) -> Source:
+    """Returns the checkout as it was last found, which saves a process."""
+    session = workspace.session
+    if session.source is None or str(session.source.root) != session.state.origin.project:
+        session.source = await source_of(workspace)
+    return session.source
+
+
 async def status_of(workspace: Workspace, source: Source) -> uncommitted.Status:
     return await uncommitted.status(source, hidden_paths(workspace.service.home))
 

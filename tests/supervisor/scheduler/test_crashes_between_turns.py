@@ -209,6 +209,17 @@ def recreate(desk):
     return retiring(desk, "recreate")
 
 
+def first_worktree(desk):
+    put(desk.repo / "edited", "The user's.")
+    put(desk.repo / "untracked", "The user's.")
+    whole = snapshot(desk.repo)
+    while True:
+        desk.attend(desk.ask(q.NewSession(str(desk.repo), defer=True)))
+        yield Round(q.Adopt(session=desk.id), lambda: not desk.show().cleaned)
+        assert snapshot(desk.work) == whole, "lost: the user's uncommitted work"
+        assert desk.git("status", "--porcelain", cwd=desk.work) == desk.git("status", "--porcelain")
+
+
 def collect(desk):
     desk.configure(checkpoints={"keepDays": 0})
     for number in itertools.count():
@@ -242,7 +253,7 @@ def ask_through_a_crash(desk, request, is_done, has_stages):
 
 
 SCENARIOS = [undo, redo, undo_of_a_merge, switch, rewind, fork, merge, update, conflicting_update]
-SCENARIOS += [apply, undo_of_an_apply, abandon, cleanup, recreate, collect]
+SCENARIOS += [apply, undo_of_an_apply, abandon, cleanup, recreate, first_worktree, collect]
 
 
 @pytest.mark.timeout(600)
