@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from protocol import jobs as j
+from protocol import records as r
 from protocol.conversation import Prompt
 from supervisor.agent.commit.committer import Committer
 from supervisor.agent.loop import formatter_offer, loop_detection
@@ -17,7 +19,8 @@ from supervisor.agent.tools import steering, subagent_rules
 from supervisor.agent.tools.pipeline import Pipeline
 from supervisor.agent.turn.context import TurnContext
 from supervisor.agent.turn.extensions import Extensions
-from supervisor.base.concurrency import all_of, first_of
+from supervisor.base.concurrency import all_of, both, first_of
+from supervisor.worktrees.checkout import moved_on
 
 
 async def converse(context: TurnContext, committer: Committer, chosen: Extensions) -> None:
@@ -82,25 +85,46 @@ class Conversation:
         toolbox = self._pipeline.toolbox
         if context.turn.is_finished:  # It was cut off after its answer, and only its hooks are left.
             return await self._work_until_finished()
-        if all(attempt.purpose == "route" for attempt in context.turn.attempts.values()):
+        is_beginning = all(attempt.purpose == "route" for attempt in context.turn.attempts.values())
+        # In a large checkout, Git looks for news while the model thinks.
+        is_news_late = is_beginning and moved_on.is_slow_to_find(context.workspace)
+        if is_beginning:
             if context.turn.options.from_a_server and context.turn.rewritten is None:
                 await toolbox.mcp_servers.fetch_the_prompt()
             await self._events.begin()
             await self._router.begin()
-            window = await self._model.window()
-            is_guarded = toolbox.judge().guards_reading
-            await all_of(
-                functools.partial(instructions.load, context, self._worker, self._job, window, is_guarded),
-                functools.partial(environment_facts.tell, context),
-            )
+            if is_news_late:
+                await self._describe_the_project()
+            else:
+                await self._with_news(self._describe_the_project)
         await toolbox.own_tools.begin()
         await toolbox.mcp_servers.begin()
         if context.session.state.worktree_is_deferred:
             return await self._ask_until_a_tool_is_called()
+        if is_news_late:
+            await self._with_news(self._advance)
         await self._work_until_finished()
         await formatter_offer.make(context)
         await toolbox.spans.keep_ahead()
         await self._draft_the_commit_message()
+
+    async def _describe_the_project(self) -> None:
+        context = self._context
+        window = await self._model.window()
+        is_guarded = self._pipeline.toolbox.judge().guards_reading
+        await all_of(
+            functools.partial(instructions.load, context, self._worker, self._job, window, is_guarded),
+            functools.partial(environment_facts.tell, context),
+        )
+
+    async def _with_news(self, work: Callable[[], Awaitable[None]]) -> None:
+        """Looks for changes in the user's checkout during `work`, and then tells the model of them."""
+        context = self._context
+        _, news = await both(work, lambda: moved_on.news(context.workspace, context.turn))
+        if news:
+            if news.text:
+                await context.advance(r.Interjected(context.id, "rules", news.text))
+            context.session.checkout_seen = news.fingerprint
 
     async def _answer_the_side_query(self) -> None:
         query = self._context.turn.side_query
@@ -113,20 +137,24 @@ class Conversation:
             await self._step()
 
     async def _work_until_finished(self) -> None:
-        context = self._context
-        while not context.turn.is_finished:
-            await self._pipeline.report_ended_processes()
-            await context.advance(*steering.held_calls(context.turn))
-            if await self._events.around_calls():
-                continue
-            if operation := subagent_rules.next_call(context.turn):
-                await self._pipeline.advance(operation)
-            else:
-                await self._step()
+        while not self._context.turn.is_finished:
+            await self._advance()
         await self._pipeline.report_ended_processes()
         await self._events.finish()
         await self._pipeline.report_left_running()
         await self._pipeline.end()
+
+    async def _advance(self) -> None:
+        """Does the next thing: a hook, a tool call or a request."""
+        context = self._context
+        await self._pipeline.report_ended_processes()
+        await context.advance(*steering.held_calls(context.turn))
+        if await self._events.around_calls():
+            return
+        if operation := subagent_rules.next_call(context.turn):
+            await self._pipeline.advance(operation)
+        else:
+            await self._step()
 
     async def _draft_the_commit_message(self) -> None:
         context = self._context

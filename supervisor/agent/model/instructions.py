@@ -14,7 +14,6 @@ from protocol.errors import Refusal
 from protocol.session import Session, Turn
 from protocol.states import TurnState
 from supervisor.agent.turn.context import TurnContext
-from supervisor.base.concurrency import both
 from supervisor.config.compat import instruction_files
 from supervisor.config.files import read_inside
 from supervisor.config.notes import Notes
@@ -23,7 +22,6 @@ from supervisor.git.source import is_ignored
 from supervisor.policy import permissions
 from supervisor.processes.workers import Worker
 from supervisor.service import NO_CALLER, Service
-from supervisor.worktrees.checkout import moved_on
 
 FILE_CHARACTERS = 32 * 1024
 _NAMES = ("agents.md", "claude.md")
@@ -145,18 +143,13 @@ async def load(
     state = context.session.state
     turn = context.turn
     try:
-        found, news = await both(
-            lambda: trio.to_thread.run_sync(gather, context.service, state, context.resolved),
-            lambda: moved_on.notice(context.workspace, turn),
-        )
+        found = await trio.to_thread.run_sync(gather, context.service, state, context.resolved)
     except Refusal as refusal:
         await context.fail(refusal.message)
     if context.session.redactor.record(found) != r.InstructionsLoaded(state.instructions, state.subagents):
         await context.advance(found)
     if failure := _failed_commit(state, turn):
         await context.advance(failure)
-    if news:
-        await context.advance(r.Interjected(turn.id, "rules", news))
     memory = turn.settings.project_memory
     is_first = not any(
         interjection.source == "map"

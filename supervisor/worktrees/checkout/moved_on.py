@@ -1,5 +1,6 @@
 """Telling the model that the user's checkout has changed since its copy was made."""
 
+import contextlib
 import dataclasses
 import tempfile
 
@@ -11,38 +12,46 @@ from supervisor.worktrees.checkout import sides
 from supervisor.worktrees.workspace import Workspace
 
 _A_MOMENT_SECONDS = 0.1
+_LARGE_INDEX_BYTES = 1024 * 1024
+"""An index of this size lists about 10,000 files."""
 
 
-async def notice(workspace: Workspace, turn: Turn) -> str | None:
-    """Returns None if the checkout is as it was at the last look, which then costs one `git status`."""
+@dataclasses.dataclass(frozen=True)
+class News:
+    fingerprint: bytes
+    """The checkout's fingerprint. Once the model has been told, it is kept as `checkout_seen`."""
+    text: str | None = None
+
+
+def is_slow_to_find(workspace: Workspace) -> bool:
+    with contextlib.suppress(OSError):
+        return (workspace.worktree.git_dir / "index").stat().st_size >= _LARGE_INDEX_BYTES
+    return False
+
+
+async def news(workspace: Workspace, turn: Turn) -> News | None:
+    """If the checkout is as the model was last told, this costs only one `git status`."""
     session = workspace.session
     state = session.state
-    if (
-        not state.has_worktree
-        or state.worktree_is_deferred
-        or state.live
-        or _began_with_the_session(state, turn)
-    ):
+    has_a_copy = state.has_worktree and not state.worktree_is_deferred
+    if not has_a_copy or state.live or _began_with_the_session(state, turn):
         return None
     try:
-        if session.source is None or str(session.source.root) != session.state.origin.project:
-            session.source = await sides.source_of(workspace)
-        source = session.source
+        source = await sides.known_source(workspace)
         status = await sides.status_of(workspace, source)
-        is_known = status.fingerprint == session.checkout_seen
-        session.checkout_seen = status.fingerprint
-        if is_known or status.branch != session.state.origin.source_branch:
-            return None
+        if status.fingerprint == session.checkout_seen or status.branch != state.origin.source_branch:
+            return News(status.fingerprint)
         with tempfile.TemporaryDirectory(dir=workspace.service.scratch) as folder:
             changed = await _changed_paths(workspace, _writing_to(source, folder))
     except (Refusal, OSError):  # The turn does not need the checkout.
         session.source = None
         return None
     if not changed:
-        return None
-    return (
+        return News(status.fingerprint)
+    return News(
+        status.fingerprint,
         f"The user's checkout has changes that your copy lacks, in {name_paths(changed)}. "
-        "If the task needs them, ask the user to run /update."
+        "If the task needs them, ask the user to run /update.",
     )
 
 

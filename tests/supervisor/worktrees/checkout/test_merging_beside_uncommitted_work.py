@@ -14,7 +14,7 @@ from tests.supervisor.worktrees.checkout.helpers import (
     user_edits,
 )
 from tests.support.desk import put, refused, snapshot
-from tests.support.model import edits, says, writes
+from tests.support.model import edits, hangs, says, writes
 
 STYLES = ["merge", "rebase", "squash"]
 WAYS_TO_COMMIT_IT = {
@@ -193,6 +193,19 @@ def test_the_model_is_told_once_when_the_checkout_has_moved_on(desk):
     desk.turn(says("Still."))
     assert str(desk.model.requests[-1]).count("changes that your copy lacks, in notes.") == 1
     assert desk.git("count-objects") == objects
+
+
+def test_in_a_large_checkout_the_model_is_told_after_its_first_reply_and_a_stop_loses_nothing(desk):
+    deep = "/".join(["x" * 200] * 10)  # Long names make a large index of few files.
+    desk.open({f"{deep}/{number}": "" for number in range(600)})
+    put(desk.repo / "notes", "mine\n")
+    desk.model.first(hangs("Half"))
+    desk.begin()
+    desk.await_text("Half")
+    desk.change(q.Cancel, state="interrupted")
+    desk.turn(writes("c"), says("Noted."))
+    told = ["changes that your copy lacks, in notes." in str(request) for request in desk.model.requests]
+    assert told[:3] == [False, False, True]
 
 
 NOTES = "".join(f"mine, private {number}\n" for number in range(10))
