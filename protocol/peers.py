@@ -34,23 +34,25 @@ def peer_of(connection: Connection) -> Peer:
         return "ours"
     try:
         near, far = connection.getsockname(), connection.getpeername()
-        # A lookup that cannot find even our own end does not work on this system.
-        look_up = next((way for way in (_ask_the_kernel, _read_the_tables) if way(near, far)), None)
-        found = look_up(far, near) if look_up else None
+        found = _ask_the_kernel(far, near) or _read_the_tables(far, near)
         is_open = connection.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 1)[0] == _ESTABLISHED
     except OSError:
         return "gone"
-    if look_up is None:
-        return "unknown"
-    if found is None:  # An open connection may come from outside this kernel, as from Windows to WSL.
-        return "ours" if is_open else "gone"
+    if found is None and not is_open:
+        return "gone"
+    if found is None:  # In WSL, a connection from Windows has no socket in this kernel.
+        return "ours" if _is_wsl() else "unknown"
     if not found.inode:  # A socket that its program has closed no longer has an owner.
         return "gone"
     return "ours" if found.owner in (os.getuid(), 0) else "another account"
 
 
+def _is_wsl() -> bool:
+    return "microsoft" in os.uname().release.lower()
+
+
 def _read_the_tables(source: Address, target: Address) -> ListedSocket | None:
-    """It is slower than asking, but also works where netlink sockets are forbidden."""
+    """It is slower than asking, but needs no netlink, and also finds a socket that is bound to a device."""
     for name in TABLES:
         with contextlib.suppress(FileNotFoundError), open(f"/proc/self/net/{name}", "rb") as table:
             for found in sockets_in([table.fileno()]):

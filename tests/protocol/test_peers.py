@@ -45,8 +45,18 @@ def test_another_user_is_known(server):
         assert peer_at(server) == "another account"
 
 
+def test_another_user_is_known_when_their_socket_is_bound_to_a_device(server):
+    need(os.getuid() == 0, "root, to be another user")
+    with socket.socket() as client:
+        os.fchown(client.fileno(), 65534, -1)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        client.connect(server.getsockname())
+        assert peer_at(server) == "another account"
+
+
 def test_nobody_is_ours_where_the_system_does_not_say(server, monkeypatch):
     monkeypatch.setattr(peers, "_NETLINK_SOCK_DIAG", NO_SUCH_NETLINK_PROTOCOL)
     monkeypatch.setattr(peers, "TABLES", ("missing",))
+    monkeypatch.setattr(peers, "_is_wsl", lambda: False)
     with socket.create_connection(server.getsockname()):
         assert peer_at(server) == "unknown"
