@@ -477,11 +477,12 @@ class Session(msgspec.Struct, frozen=True):
         return self._has_succeeded("create")
 
     @property
-    def awaits_its_first_worktree(self) -> bool:
+    def is_an_unused_import(self) -> bool:
         return self.origin.imported and not self._has_succeeded("recreate")
 
     @property
     def worktree_is_deferred(self) -> bool:
+        """The session may have a worktree, but has not needed it yet. It counts as `cleaned` until then."""
         return self.origin.deferred and not self._has_succeeded("first_worktree")
 
     def _has_succeeded(self, kind: OperationKind) -> bool:

@@ -121,11 +121,6 @@ class Worktree:
             return CommitObject(commit_id, tree, parent_ids.split(), message)
 
     async def find_commit(self, name: str) -> str | None:
-        # A session without a worktree has no branch, and Git would be started on every request to say so.
-        if name == self.ref and not self.git_dir.exists():
-            with contextlib.suppress(pygit2.GitError, ValueError):
-                if name not in pygit2.Repository(str(self.common_dir), _THIS_FOLDER_ONLY).references:
-                    return None
         try:
             return (await self.read_commit(name)).id
         except GitFailed:

@@ -122,7 +122,9 @@ class Driver:
         if without_worktree.can_begin(context):
             await converse(context, Committer(context), NO_EXTENSIONS)
             if context.turn.is_finished and not context.turn.operations:
+                await self._workspace.remove_leftovers()
                 return await context.advance(r.TurnEnded(context.id, TurnState.COMPLETED))
+            # The model has called a tool. The turn goes on below, with a worktree and a new worker.
         try:
             await make_ready(self._workspace)
         except Refusal as refusal:

@@ -40,7 +40,8 @@ async def look(workspace: Workspace) -> None:
         if session.state is state and not session.effects.locked() and str(trouble) != str(session.trouble):
             session.trouble = trouble
             session.changed.fire()
-        if not (trouble or session.damage or session.fault or _is_missing(workspace.worktree)):
+        is_there = not (state.worktree_is_deferred or _is_missing(workspace.worktree))
+        if is_there and not (trouble or session.damage or session.fault):
             await _look_for_a_conflict(workspace, state)
 
 
@@ -58,18 +59,18 @@ async def make_ready(workspace: Workspace, despite: Sequence[str] = ()) -> None:
     if not session.state.has_worktree:
         if not os.path.isdir(session.state.folder):
             raise Refusal(Code.READ_ONLY, f"The folder {session.state.folder} is gone.")
-        return
+        return None
     session.trouble = await _trouble(worktree, session.state)
     refusal = session.trouble or operations.obstacle(session.state, despite)
     if refusal:
         raise refusal
+    if session.state.worktree_is_deferred:
+        return await first_worktree.make(workspace)
     tip = await worktree.find_commit(worktree.ref)
     if tip is not None and tip != session.state.tip:
         await _keep_if_rewritten(worktree, session.state.tip, tip)
         await session.record(r.WorktreeSeen(tip))
-    if session.state.worktree_is_deferred:
-        await first_worktree.make(workspace)
-    elif _is_missing(worktree):
+    if _is_missing(worktree):
         await recreate(workspace)
     await workspace.close_spans_left_open()
     await conflicts.notice(workspace)
@@ -94,6 +95,8 @@ async def _holds_base(worktree: Worktree) -> bool:
 async def _trouble(worktree: Worktree, state: Session) -> Refusal | None:
     if not await _holds_base(worktree):
         return missing_source(state.id, worktree.origin.project)
+    if state.worktree_is_deferred:
+        return None
     tip = await worktree.find_commit(worktree.ref)
     branch = worktree.origin.branch
     if moved := _moved_to(worktree):
@@ -136,6 +139,8 @@ async def adopt(workspace: Workspace) -> None:
     origin = worktree.origin
     if not await _holds_base(worktree):
         raise missing_source(origin.session, origin.project)
+    if session.state.worktree_is_deferred:
+        return
     if moved := _moved_to(worktree):
         if Path(origin.project).is_relative_to(moved) or workspace.service.home.state.is_relative_to(moved):
             raise Refusal(Code.BAD_REQUEST, f"{moved} holds more than a worktree, so it cannot be adopted.")

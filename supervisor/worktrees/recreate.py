@@ -40,7 +40,7 @@ async def _build(workspace: Workspace, worktree: Worktree) -> None:
     state = workspace.session.state
     children = workspace.service.children
     if await worktree.find_commit(worktree.ref) is None:
-        if state.awaits_its_first_worktree:
+        if state.is_an_unused_import:
             source = await find_source(children, state.origin.project)
             await workspace.session.record(r.BaseChosen(*await source.head()))
         await history.move_ref(
@@ -121,7 +121,7 @@ async def settle(workspace: Workspace, operation: Operation, cause: str) -> None
 def _is_the_first(state: Session) -> bool:
     own = (operation for operation in state.operations.values() if operation.id.startswith(state.id))
     had_one = any(op.kind == "recreate" and op.state is OperationState.SUCCEEDED for op in own)
-    return state.awaits_its_first_worktree or bool(state.origin.parent and not had_one)
+    return state.is_an_unused_import or bool(state.origin.parent and not had_one)
 
 
 async def _missing(workspace: Workspace) -> list[str]:

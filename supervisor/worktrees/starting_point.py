@@ -55,7 +55,10 @@ async def choose(home: Home, source: Source, request: q.NewSession) -> Start:
 async def head_if_deferred(
     home: Home, source: Source, request: q.NewSession
 ) -> tuple[str, str | None] | None:
-    """Returns HEAD and its branch if the worktree can wait. It cannot if more than Git's files go into it."""
+    """Returns HEAD and its branch if the worktree can wait.
+
+    It cannot in a live session, or where the first request must say which dependencies it has.
+    """
     if not request.defer or request.clean or request.start is not None:
         return None
     is_live = is_live_by_default(home, source.root) if request.live is None else request.live

@@ -293,7 +293,7 @@ class Workspace:
         folder = UntrustedFolder(self.session.files.temporary)
 
         def remove() -> None:
-            if not self.session.state.has_worktree:
+            if not self.session.state.has_worktree or self.session.state.worktree_is_deferred:
                 remove_tree(folder.path)
             for name in folder.names_in("."):
                 if name.startswith(TURN_FILE_PREFIX):

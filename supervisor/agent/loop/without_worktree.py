@@ -14,6 +14,8 @@ def can_begin(context: TurnContext) -> bool:
         return False
     if turn.kind != "prompt" or turn.operations or turn.options.managed or instructions.wants_a_map(turn):
         return False
+    if not instructions.can_be_read_from_the_checkout(session.state):
+        return False
     try:
         chosen = extensions_of(context.service, session, context.resolved)
         context.endpoint()

@@ -35,18 +35,21 @@ def read_clipped(path: Path, root: Path) -> str:
     return f"{text[:FILE_CHARACTERS]}\n[Cut off. Read the file for the rest.]"
 
 
+def _candidates(folder: Path) -> list[Path]:
+    """Lists a folder's instruction files, the preferred one first."""
+    try:
+        names = [name for name in os.listdir(folder) if name.lower() in _NAMES]
+    except OSError:
+        return []
+    return [folder / name for name in sorted(names, key=lambda name: (_NAMES.index(name.lower()), name))]
+
+
 def _instruction_file(
     folder: Path, root: Path, counts: Callable[[Path], bool] = lambda _: True
 ) -> tuple[Path, str] | None:
-    try:
-        present = sorted(
-            (_NAMES.index(name.lower()), name) for name in os.listdir(folder) if name.lower() in _NAMES
-        )
-    except OSError:
-        return None
-    for _, name in present:
-        if counts(folder / name) and (text := read_clipped(folder / name, root)):
-            return folder / name, text
+    for file in _candidates(folder):
+        if counts(file) and (text := read_clipped(file, root)):
+            return file, text
     return None
 
 
@@ -60,9 +63,7 @@ def _project_instructions(session: Session, folder: str) -> tuple[Path, str] | N
         return path.resolve().suffix.lower() == ".md" and is_ignored(project, path)
 
     if session.worktree_is_deferred:
-        copied = _instruction_file(
-            project / folder, project, lambda path: not is_ignored(project, path.resolve())
-        )
+        copied = _instruction_file(project / folder, project, _is_the_same_in_a_copy)
     else:
         copied = _instruction_file(worktree / folder, worktree)
     own = _instruction_file(project / folder, project, is_only_in_the_checkout)
@@ -70,11 +71,25 @@ def _project_instructions(session: Session, folder: str) -> tuple[Path, str] | N
     return min(found, key=lambda file: _NAMES.index(file[0].name.lower()), default=None)
 
 
-def _on_the_way(session: Session) -> dict[str, str]:
-    """Returns the instructions of the root, and of each folder down to the one in which the user started."""
+def _is_the_same_in_a_copy(path: Path) -> bool:
+    """A link counts only to an instruction file beside it. Any other could lead to an ignored file."""
+    target = Path(os.path.realpath(path))
+    return target.parent == path.parent and target.name.lower() in _NAMES
+
+
+def can_be_read_from_the_checkout(session: Session) -> bool:
+    folders = (Path(session.origin.project, folder) for folder in _folders_on_the_way(session))
+    return all(_is_the_same_in_a_copy(file) for folder in folders for file in _candidates(folder))
+
+
+def _folders_on_the_way(session: Session) -> list[str]:
+    """Returns the root, and each folder down to the one in which the user started."""
     parts = Path(session.origin.subfolder).parts
-    folders = ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
-    found = ((folder, _project_instructions(session, folder)) for folder in folders)
+    return ["/".join(parts[:depth]) for depth in range(len(parts) + 1)]
+
+
+def _on_the_way(session: Session) -> dict[str, str]:
+    found = ((folder, _project_instructions(session, folder)) for folder in _folders_on_the_way(session))
     return {posixpath.join(folder, file[0].name): file[1] for folder, file in found if file}
 
 

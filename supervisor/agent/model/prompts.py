@@ -78,12 +78,13 @@ def system_prompt(session: Session, settings: Settings) -> str:
 def situation(session: Session) -> str:
     """Says what is particular about where the session works."""
     subfolder = session.origin.subfolder
+    # A deferred copy is made after the first request, and a prompt that changed then could not be cached.
+    may_have_users_work = session.origin.follows_checkout and (session.borrowed or session.origin.deferred)
     sentences = {
         f"The user started you in {subfolder}/. Work there unless the task needs more. "
         "Commands start there, and relative paths are read from there.": subfolder,
-        "Your copy has the user's uncommitted work, as git status shows. "
-        "Do not stash, reset or clean it away unless asked.": session.origin.follows_checkout
-        and session.borrowed,
+        "Your copy began with the user's uncommitted work, if git status shows any. "
+        "Do not stash, reset or clean it away unless asked.": may_have_users_work,
         EDITING_SUBAGENT: session.origin.task,
         "When you finish, your changes are written into the user's own checkout.": session.live,
         "This folder is no Git repository, so you can only read it. "

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from protocol import requests as q
-from tests.support.desk import put
+from tests.support.desk import put, refused, snapshot
 from tests.support.model import hangs, runs, says, uses, writes
 
 
@@ -22,8 +22,8 @@ def deferred(desk):
 
 
 def is_untouched(desk):
-    """A worktree that was made and removed again would have left the objects of its copy, and a folder."""
-    return not desk.work.parent.exists() and not (desk.repo / ".git/worktrees").exists()
+    """A worktree that was made and removed again would have left the folders around it."""
+    return not (desk.work.parent.exists() or (desk.repo / ".git/worktrees").exists())
 
 
 def test_a_question_is_answered_with_the_checkouts_instructions_and_no_worktree(desk):
@@ -38,14 +38,52 @@ def test_a_question_is_answered_with_the_checkouts_instructions_and_no_worktree(
     assert "AGENTS.md, package.json" in heard
     assert "None were installed in this copy." in heard
     assert is_untouched(desk.attend(desk.ask(q.ListSessions())[0]))
+    assert list(desk.home.data.glob("tmp/*")) == []
     desk.assert_sound()
 
 
-def test_an_instruction_file_that_leads_to_an_ignored_file_is_not_read(desk):
-    put(desk.repo / ".env", "Only for the orchard keeper.")
-    (desk.repo / "AGENTS.md").symlink_to(".env")
+@pytest.mark.parametrize("hashes", ["sha1", "sha256"])
+def test_an_instruction_file_that_leads_to_an_ignored_file_is_not_read(make_desk, hashes):
+    desk = make_desk()
+    desk.commit_files({".gitignore": "private.md\n"}, f"--object-format={hashes}")
+    put(desk.repo / "private.md", "Only for the orchard keeper.")
+    (desk.repo / "AGENTS.md").symlink_to("private.md")
     deferred(desk).turn(says("Yes."))
     assert "orchard keeper" not in desk.model.heard()
+
+
+@pytest.mark.parametrize(("target", "is_deferred"), [("CLAUDE.md", True), ("docs/rules", False)])
+def test_an_instruction_file_that_leads_to_a_tracked_file_is_read(desk, target, is_deferred):
+    (desk.repo / "AGENTS.md").symlink_to(target)
+    desk.commit_files({target: "Prune in winter."})
+    deferred(desk).turn(says("Yes."))
+    assert "Prune in winter." in desk.model.heard()
+    assert is_untouched(desk) == is_deferred
+
+
+def test_the_session_keeps_its_target_when_the_user_switches_branches(desk):
+    deferred(desk).turn(says("Yes."))
+    desk.git("switch", "-qc", "other")
+    desk.commit_files({"elsewhere": "Plums."})
+    turn = desk.turn(writes("pear"))
+    assert "changed its branch" in turn.asides[0].text
+    desk.do(q.Merge)
+    assert desk.git("ls-tree", "--name-only", "trunk").split() == [".gitignore", "README.md", "pear"]
+    assert not (desk.repo / "pear").exists()
+
+
+@pytest.mark.parametrize("taken", ["branch", "folder"])
+def test_what_the_user_has_made_under_the_sessions_names_is_left_alone(desk, taken):
+    deferred(desk).turn(says("Yes."))
+    if taken == "branch":
+        desk.git("switch", "-qc", desk.branch)
+    else:
+        put(desk.work / "mine", "Unsaved.")
+    before = desk.git("show-ref"), snapshot(desk.work.parent)
+    assert "this session did not make it" in desk.turn(writes("pear"), state="failed").reason
+    with refused("git_failed"):
+        desk.do(q.Adopt)
+    assert (desk.git("show-ref"), snapshot(desk.work.parent)) == before
 
 
 def test_the_first_tool_call_gets_the_checkout_as_it_then_stands_and_the_turn_is_one_commit(desk):
@@ -59,6 +97,8 @@ def test_the_first_tool_call_gets_the_checkout_as_it_then_stands_and_the_turn_is
     turn = desk.wait("completed")
     assert (desk.work / "copy").read_text() == "Committed. Unsaved."
     assert [aside.text for aside in turn.asides] == ["It has a copy of your uncommitted work in notes."]
+    first, second, *_ = (request["messages"][0] for request in desk.model.requests)
+    assert first == second, "The system prompt must stay the same, to be cached."
     assert desk.committed() == ["copy"]
     assert desk.git("rev-parse", f"{desk.branch}^") == desk.git("rev-parse", "trunk")
     desk.do(q.Undo)
