@@ -21,6 +21,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
+from protocol.text import decode
 from tests.support import measuring
 from worker import forkserver
 
@@ -167,6 +168,7 @@ def _do_what_is_done_once(role):
     main = importlib.import_module(MAINS[role])
     if role == "worker.sandbox.runner":
         return main.live
+    decode(b"Any text makes the encoding detector load its tables.")
     if role == "worker":
         return functools.partial(main.live, main.prepare())
     if role == "ui.web":
