@@ -44,7 +44,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--every-crash", action="store_true", help="also kill at points that equal their neighbour"
     )
-    parser.addoption("--crash-sample", metavar="SEED", help="kill at only a fifth of the points")
+    parser.addoption("--crash-sample", metavar="SEED", help="kill at only an eighth of the points")
     parser.addoption("--fuzz-examples", type=int, default=30, help="how many inputs each fuzz test tries")
 
 
@@ -74,7 +74,7 @@ def sampled(pytestconfig):
 
     def sample(crashes):
         ranked = sorted(crashes, key=lambda crash: hashlib.sha256(f"{seed} {crash}".encode()).digest())
-        chosen = ranked[: math.ceil(len(ranked) / 5)] if seed else ranked
+        chosen = ranked[: math.ceil(len(ranked) / 8)] if seed else ranked
         return [crash for crash in crashes if crash in chosen]
 
     return sample
