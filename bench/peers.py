@@ -146,6 +146,7 @@ BIG = (
     ("Write step, big", write_step, None),
     ("Shell step, big", shell_step, None),
     ("Turn with one write, big, less the model's 2 s", slow_turn, 1),
+    ("One-shot run, warm, big", warm_one_shot, None),
 )
 
 
