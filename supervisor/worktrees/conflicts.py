@@ -37,6 +37,11 @@ async def news(workspace: Workspace) -> list[r.Record]:
     return [] if conflict == session.state.conflict else [r.ConflictSeen(conflict)]
 
 
+def note_a_new_worktree(workspace: Workspace) -> None:
+    """It has no conflict, so Git need not be asked before the first turn."""
+    workspace.session.conflict_found = (workspace.worktree.index_stamp(), Unfinished(None, {})), None
+
+
 async def notice(workspace: Workspace) -> r.Conflict | None:
     """Records any change in the conflict, and returns the conflict. The caller holds `effects`."""
     if records := await news(workspace):

@@ -29,7 +29,7 @@ from supervisor.service import Service
 from supervisor.sessions.live import LiveSession, mark_open
 from supervisor.sessions.registry import Sessions
 from supervisor.sessions.views import session_view
-from supervisor.worktrees import install, starting_point
+from supervisor.worktrees import conflicts, install, starting_point
 from supervisor.worktrees.checkout import copying
 from supervisor.worktrees.populate import populate
 from supervisor.worktrees.starting_point import Start
@@ -117,6 +117,7 @@ async def make_worktree(
     workspace.session.source = source
     staged = await copying.staged_tree(workspace.worktree, source, start.status)
     await workspace.worktree.create(staged)
+    conflicts.note_a_new_worktree(workspace)
     notes = await populate(service.children, service.home, workspace.worktree)
     records: list[r.Record] = []
     if start.status:
