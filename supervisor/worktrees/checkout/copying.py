@@ -82,7 +82,7 @@ def _sync(path: bytes) -> None:
 
 def notes(status: Status) -> list[str]:
     sentences = {
-        "It has a copy of your uncommitted work in {}.": status.changed - status.unwatched,
+        "The session has a copy of your uncommitted work in {}.": status.changed - status.unwatched,
         "Copied with their conflict markers, and without the stopped merge: {}.": status.unmerged,
         "Not copied, since they are too large, unreadable or repositories of their own: {}.": status.left_out,
     }

@@ -96,7 +96,9 @@ def test_the_first_tool_call_gets_the_checkout_as_it_then_stands_and_the_turn_is
     thought.set()
     turn = desk.wait("completed")
     assert (desk.work / "copy").read_text() == "Committed. Unsaved."
-    assert [aside.text for aside in turn.asides] == ["It has a copy of your uncommitted work in notes."]
+    assert [aside.text for aside in turn.asides] == [
+        "The session has a copy of your uncommitted work in notes."
+    ]
     first, second, *_ = (request["messages"][0] for request in desk.model.requests)
     assert first == second, "The system prompt must stay the same, to be cached."
     assert desk.committed() == ["copy"]
