@@ -32,7 +32,10 @@ def open_conversation(page, desk):
 
 
 def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
+    """A click waits until it is enabled. Playwright's own retries can scroll its card out of view."""
+    found = page.get_by_role("button", name=name, exact=True)
+    found.click = found.and_(found.page.locator(":not(:disabled)")).click
+    return found
 
 
 def side_panel(page, tab):
