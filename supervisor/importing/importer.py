@@ -13,7 +13,6 @@ from protocol import records as r
 from protocol.errors import Code, Failure, Refusal
 from protocol.frames import MIB
 from protocol.session import Session
-from protocol.states import OperationState
 from protocol.views import Imported, SessionView
 from supervisor.base.layout import SessionFiles
 from supervisor.base.wording import one_line
@@ -24,6 +23,7 @@ from supervisor.config.compat.smallharness.files import SmallHarness
 from supervisor.config.files import mistake, read_text
 from supervisor.git.source import Source
 from supervisor.service import Service
+from supervisor.sessions import operations
 from supervisor.sessions.views import session_view
 from supervisor.worktrees import create
 
@@ -157,12 +157,9 @@ def _create_journal(
     service: Service, files: SessionFiles, origin: r.SessionCreated, found: Conversation
 ) -> None:
     """Writes the new session's journal. The session gets no worktree or branch until it is continued."""
-    operation = f"{files.id}-o1"
-    opening: list[r.Record] = [
+    opening = [
         origin,
-        r.OperationProposed(None, operation, "create"),
-        r.IntentCommitted(None, operation),
-        r.OperationEnded(None, operation, OperationState.SUCCEEDED),
+        *operations.instant_creation(files.id),
         r.StatusChanged(abandoned=False, cleaned=True),
     ]
     if found.title:

@@ -64,6 +64,16 @@ def begin(session: Session, kind: r.OperationKind, evidence: r.Evidence | None =
     return [r.OperationProposed(None, name, kind), r.IntentCommitted(None, name, evidence=evidence)]
 
 
+def instant_creation(session: str, *notes: str) -> list[r.Record]:
+    """Returns the creation of a session that begins without a worktree, and so has nothing to wait for."""
+    name = f"{session}-o1"
+    return [
+        r.OperationProposed(None, name, "create"),
+        r.IntentCommitted(None, name),
+        r.OperationEnded(None, name, OperationState.SUCCEEDED, notes=notes),
+    ]
+
+
 def instant_turn(
     session: Session, prompt: str, turn_options: r.TurnOptions, span: tuple[str, ...] = (), **ending: Any
 ) -> list[r.Record]:

@@ -26,6 +26,7 @@ from supervisor.git.worktree import Worktree, branch_name
 from supervisor.journal.store import Journal
 from supervisor.processes.children import Children
 from supervisor.service import Service
+from supervisor.sessions import operations
 from supervisor.sessions.live import LiveSession, mark_open
 from supervisor.sessions.registry import Sessions
 from supervisor.sessions.views import session_view
@@ -59,6 +60,7 @@ async def create(
         service.children, service.home, request.repository, init=request.init
     )
     name = name or secrets.token_hex(6)
+    sent = [r.VariablesChanged(without_keys(variables))] if variables else []
     if head := await starting_point.head_if_deferred(service.home, source, request):
         origin = msgspec.structs.replace(
             origin_of(service.home, source, head, name),
@@ -66,9 +68,8 @@ async def create(
             follows_checkout=True,
             deferred=True,
         )
-        known = [r.VariablesChanged(without_keys(variables))] if variables else []
         missing = r.StatusChanged(abandoned=False, cleaned=True)
-        return await _create_without_a_worktree(service, origin, source, then=[missing, *known])
+        return await _create_without_a_worktree(service, origin, source, then=[missing, *sent])
     start = await starting_point.choose(service.home, source, request)
     origin = msgspec.structs.replace(
         origin_of(service.home, source, (start.commit, start.branch), name),
@@ -92,9 +93,9 @@ async def create(
         async with service.sessions.use(name) as session:
             try:
                 notes, then = await make_worktree(Workspace(service, session), source, start)
-                installing = await install.for_a_new_session(Workspace(service, session), variables)
+                installing = await install.for_a_new_session(Workspace(service, session))
                 notes += installing.notes
-                then += installing.records
+                then += [*sent, *installing.records]
                 ended = r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=tuple(notes))
                 await session.record(ended, *then)
             except Exception:
@@ -164,12 +165,9 @@ async def _create_without_a_worktree(
     notes: tuple[str, ...] = (),
     then: Sequence[r.Record] = (),
 ) -> SessionView:
-    operation = f"{origin.session}-o1"
-    opening: list[r.Record] = [
+    opening = [
         origin,
-        r.OperationProposed(None, operation, "create"),
-        r.IntentCommitted(None, operation),
-        r.OperationEnded(None, operation, OperationState.SUCCEEDED, notes=notes),
+        *operations.instant_creation(origin.session, *notes),
         *map(service.redactor.struct, then),
     ]
     files = SessionFiles(service.home, origin.session)

@@ -16,7 +16,6 @@ from protocol.errors import Code, Refusal
 from protocol.fold import fold
 from protocol.processes import PortChoices
 from protocol.session import Session, Turn
-from protocol.states import OperationState
 from supervisor.base.layout import SessionFiles, worktree_folder
 from supervisor.git.worktree import branch_name
 from supervisor.sessions import operations
@@ -105,11 +104,8 @@ async def for_a_subagent(
     origin = replace(
         _origin(workspace, name), task=task, base=base, imported=False, deferred=False, follows_checkout=False
     )
-    creation = f"{name}-o1"
-    created: list[r.Record] = [
-        r.OperationProposed(None, creation, "create"),
-        r.IntentCommitted(None, creation),
-        r.OperationEnded(None, creation, OperationState.SUCCEEDED),
+    created = [
+        *operations.instant_creation(name),
         r.WorktreeSeen(base, checkpoint),
         r.StatusChanged(abandoned=False, cleaned=True),
     ]

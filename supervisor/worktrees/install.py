@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Mapping
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -18,7 +17,6 @@ from protocol.states import OperationState
 from protocol.views import Preparation
 from supervisor.base.concurrency import first_of
 from supervisor.checkpoints.store import CheckpointError
-from supervisor.config.resolve import without_keys
 from supervisor.config.worktree_choices import remember, remembered
 from supervisor.policy import sandbox_denials
 from supervisor.processes.runner import Runner, RunnerLost, shell_command
@@ -50,20 +48,17 @@ class Installing(NamedTuple):
     records: list[r.Record]
 
 
-async def for_a_new_session(workspace: Workspace, variables: Mapping[str, str] | None) -> Installing:
+async def for_a_new_session(workspace: Workspace) -> Installing:
     """Proposes the install that the user chose for the project, or says why it does not run."""
     state = workspace.session.state
     choice = remembered(workspace.service.home, state.origin.project)
-    records: list[r.Record] = [r.VariablesChanged(without_keys(variables))] if variables else []
     if not (choice and choice.install):
-        return Installing([], records)
+        return Installing([], [])
     if choice.failed:
-        return Installing([f"`{choice.install}` failed last time, so it was not run. {_AGAIN}"], records)
+        return Installing([f"`{choice.install}` failed last time, so it was not run. {_AGAIN}"], [])
     if (await workspace.service.sandbox()).level == "none":
-        return Installing(
-            ["With no sandbox, the install runs only if you ask: `tinyharness prepare`."], records
-        )
-    return Installing([], [*records, propose(state.next_operation_id(), choice.install)])
+        return Installing(["With no sandbox, the install runs only if you ask: `tinyharness prepare`."], [])
+    return Installing([], [propose(state.next_operation_id(), choice.install)])
 
 
 def propose(operation: str, command: str) -> r.Record:
