@@ -94,6 +94,8 @@ export function startComposer(session, { onSent, onCommand }) {
     complain({ message: "Is the pasted text part of this command?" }, waysOn(...ways));
   }
 
+  // The page comes with Send disabled, since a click before this handler exists would be lost.
+  send.disabled = false;
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     const hasContent = prompt.value.trim() || attachments.items.length;
